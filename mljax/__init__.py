@@ -1,0 +1,52 @@
+"""Multi-label learning as pure JAX functions.
+
+Names are imported on first use, so that `mljax --help` and `mljax.data` do not pay for JAX.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from mljax.learners import NAMES as _LEARNERS
+
+if TYPE_CHECKING:
+    from mljax import data, metrics, splits, stats, thresholds
+    from mljax.evaluation.selection import select
+    from mljax.evaluation.sweep import sweep
+    from mljax.learners import br, lift, liftace, liftpnl, llsf, mlknn
+
+__version__ = "0.1.0"
+
+__all__ = [
+    "br",
+    "data",
+    "lift",
+    "liftace",
+    "liftpnl",
+    "llsf",
+    "metrics",
+    "mlknn",
+    "select",
+    "splits",
+    "stats",
+    "sweep",
+    "thresholds",
+]
+
+_FUNCTIONS = {
+    "select": "mljax.evaluation.selection",
+    "sweep": "mljax.evaluation.sweep",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name in _LEARNERS:
+        return import_module(f"mljax.learners.{name}")
+    if name in _FUNCTIONS:
+        return getattr(import_module(_FUNCTIONS[name]), name)
+    if name in __all__:
+        return import_module(f"mljax.{name}")
+    raise AttributeError(f"module 'mljax' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]

@@ -1,0 +1,159 @@
+"""Checks at the public boundary.
+
+Shapes are always checked. Values are checked when they are concrete, in NumPy, so that a check
+compiles nothing and also works on a constant inside `jit`. The results are NumPy arrays or
+tracers, ready to pass to a jitted function.
+"""
+
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+
+def is_concrete(*values: Any) -> bool:
+    """Whether none of `values` is being traced by `jit`, `vmap` or `grad`."""
+    return not any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves(values))
+
+
+def numeric(value: Any, name: str) -> Any:
+    """`value` as a real NumPy array, or as it is if traced."""
+    if isinstance(value, jax.core.Tracer):
+        return value
+    if hasattr(value, "toarray"):
+        value = value.toarray()
+    try:
+        array = np.asarray(value)
+        if array.dtype == object:
+            array = array.astype(float)
+    except jax.errors.TracerArrayConversionError:
+        return jnp.asarray(value)
+    except (TypeError, ValueError) as error:
+        raise ValueError(f"{name} must be a rectangular array of numbers: {error}") from None
+    if array.dtype.kind in "USMmc":
+        raise ValueError(f"{name} must hold real numbers, but has dtype {array.dtype}.")
+    return array
+
+
+def features(x: Any, *, width: int | None = None, where: Any = None) -> Any:
+    """`x` as a finite float matrix: float32, unless x64 is on and `x` is not float32 already.
+
+    `width` is the number of columns that a model expects. Rows outside `where` may hold anything.
+    """
+    x = numeric(x, "x")
+    if x.ndim != 2 or x.shape[1] == 0:
+        raise ValueError(f"x must be a matrix of rows × features, but has shape {x.shape}.")
+    if width is not None and x.shape[1] != width:
+        raise ValueError(f"x has {x.shape[1]} features, but the model was fitted on {width}.")
+    dtype = np.float32 if x.dtype == np.float32 else jax.dtypes.canonicalize_dtype(float)
+    with np.errstate(over="ignore"):
+        cast = x if x.dtype == dtype else x.astype(dtype)
+    if is_concrete(x, where) and not np.isfinite(cast).all():
+        bad = np.argwhere(~np.isfinite(cast) & (True if where is None else where[:, None]))
+        if len(bad):
+            row, column = bad[0]
+            raise ValueError(
+                f"x has NaN or infinite values in {np.dtype(dtype).name} ({len(bad)} in all): "
+                f"x[{row}, {column}] is {x[row, column]}. Impute, rescale or drop them."
+            )
+    return cast
+
+
+def labels(y: Any, name: str = "y") -> Any:
+    """`y`, given as 0/1, ±1 or booleans, as booleans."""
+    y = numeric(y, name)
+    if y.dtype == bool:
+        return y
+    if is_concrete(y):
+        rest = y[y != 1]
+        if not ((rest == 0).all() or (rest == -1).all()):
+            found = ", ".join(f"{value:g}" for value in np.unique(y)[:6])
+            raise ValueError(f"{name} must hold 0/1, ±1 or booleans, but has the values {found}.")
+    return y > 0
+
+
+def mask(where: Any, name: str = "where") -> Any:
+    """A row mask, given as booleans or 0/1, as booleans."""
+    where = numeric(where, name)
+    if where.dtype != bool and is_concrete(where) and not np.isin(where, (0, 1)).all():
+        raise ValueError(f"{name} must be a boolean mask over the rows, not indices or weights.")
+    return where if where.dtype == bool else where != 0
+
+
+def training_set(x: Any, y: Any, where: Any) -> tuple[Any, Any, Any]:
+    """The arguments of `fit` as float (n, d), boolean (n, L) and boolean (n,) arrays."""
+    x, y = numeric(x, "x"), numeric(y, "y")
+    if y.ndim != 2 or y.shape[1] == 0:
+        raise ValueError(
+            f"y must be a matrix of rows × labels, but has shape {y.shape}. "
+            "For one label, pass y[:, None]."
+        )
+    if x.ndim == 2 and len(x) != len(y):
+        raise ValueError(f"x and y must have the same rows, but have shapes {x.shape}, {y.shape}.")
+    where = np.ones(len(y), bool) if where is None else mask(where)
+    if where.shape != (len(y),):
+        raise ValueError(f"where must have shape ({len(y)},), one per row, but has {where.shape}.")
+    if is_concrete(where) and not where.any():
+        raise ValueError(
+            "There are no training rows: x is empty, or the mask `where` is all False."
+        )
+    if is_concrete(y, where) and y.dtype != bool and not where.all():
+        y = np.where(where[:, None], y, 1)  # Rows outside the mask may be unlabelled.
+    return features(x, where=where), labels(y), where
+
+
+def number(
+    value: Any,
+    name: str,
+    *,
+    above: float | None = None,
+    at_least: float | None = None,
+    at_most: float | None = None,
+    whole: bool = False,
+) -> Any:
+    """A scalar hyperparameter as a Python number within its range, or as it is if traced."""
+    array = numeric(value, name) if not isinstance(value, str | None) else None
+    if array is None or array.shape != ():
+        raise ValueError(
+            f"{name} must be one number, but is {value!r}. To try several, use mljax.sweep."
+        )
+    if not is_concrete(array):
+        return array
+    value = float(array)
+    for holds, rule in (
+        (np.isfinite(value), "finite"),
+        (not whole or value.is_integer(), "a whole number"),
+        (above is None or value > above, "positive" if above == 0 else f"above {above}"),
+        (at_least is None or value >= at_least, f"at least {at_least}"),
+        (at_most is None or value <= at_most, f"at most {at_most}"),
+    ):
+        if not holds:
+            raise ValueError(f"{name} must be {rule}, but is {value:g}.")
+    return int(value) if whole else value
+
+
+def size(value: Any, name: str, *, at_least: int = 1) -> int:
+    """A whole number that sets a shape, and so cannot be traced."""
+    if not is_concrete(value):
+        raise ValueError(f"{name} sets a shape and cannot be traced: name it in static_argnames.")
+    return int(number(value, name, at_least=at_least, whole=True))
+
+
+def switch(value: Any, name: str) -> bool:
+    """A static on/off option."""
+    if not is_concrete(value):
+        raise ValueError(f"{name} cannot be traced: name it in static_argnames.")
+    if np.ndim(value) or value not in (True, False):
+        raise ValueError(f"{name} must be True or False, but is {value!r}.")
+    return bool(value)
+
+
+def random_key(key: Any, who: str) -> jax.Array:
+    """`key` as a typed JAX key. `who` is the randomised function that needs it."""
+    dtype = getattr(key, "dtype", None)
+    if dtype is not None and jnp.issubdtype(dtype, jax.dtypes.prng_key) and key.shape == ():
+        return key
+    if dtype == np.uint32 and key.shape == (2,):
+        return jax.random.wrap_key_data(key)
+    raise ValueError(f"{who} is randomised and needs key=jax.random.key(seed), but key is {key!r}.")

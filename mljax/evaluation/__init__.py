@@ -1,0 +1,1 @@
+"""Splits, sweeps, selection, thresholds and statistical tests."""

@@ -1,0 +1,1 @@
+"""Private numerical building blocks."""
