@@ -1,1 +1,5 @@
-"""The `mljax` command. Commands import JAX only when they run, so that `--help` is quick."""
+"""The `mljax` command: argument parsing and printing only."""
+
+from mljax.cli.app import main
+
+__all__ = ["main"]

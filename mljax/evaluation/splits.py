@@ -1,0 +1,120 @@
+"""Train/test splits as boolean masks of shape (splits, rows), in which True means train.
+
+Masks give every split one shape, and so one compilation. They are made once, on the host, from a
+NumPy generator seeded by the key: that compiles nothing, and gives the same rows on every device.
+"""
+
+from fractions import Fraction
+from typing import Any
+
+import jax
+import numpy as np
+
+from mljax import _checks
+
+
+def holdout(
+    key: jax.Array, n: int, test_fraction: float = 0.2, repeats: int = 5, *, stratify: Any = None
+) -> np.ndarray:
+    """Independent random splits, each with round((1 − test_fraction) · n) training rows.
+
+    With `stratify=y`, each label's positives are shared between the two sides in proportion, by
+    iterative stratification. The sizes stay the same.
+
+    >>> holdout(jax.random.key(0), 8, test_fraction=0.25, repeats=3).sum(axis=1)
+    array([6, 6, 6])
+    """
+    n, repeats = _checks.size(n, "n"), _checks.size(repeats, "repeats")
+    test_fraction = _checks.number(test_fraction, "test_fraction", above=0, at_most=1)
+    # In decimal, as typed: binary rounding must not decide which way a half goes.
+    train = round((1 - Fraction(str(test_fraction))) * n)
+    if not 0 < train < n:
+        raise ValueError(
+            f"test_fraction={test_fraction:g} of {n} rows leaves {train} to train on and "
+            f"{n - train} to test on. Each side needs at least one row."
+        )
+    sizes, y = np.array([train, n - train]), _labels(stratify, n)
+    return np.stack([_assign(rng, sizes, y) == 0 for rng in _generators(key, repeats, "holdout")])
+
+
+def kfold(
+    key: jax.Array, n: int, folds: int = 10, repeats: int = 1, *, stratify: Any = None
+) -> np.ndarray:
+    """Shuffled cross-validation: `repeats · folds` splits, with one repeat's folds adjacent.
+
+    In each repeat every row is tested once, and fold sizes differ by at most one. With
+    `stratify=y`, each label's positives are spread evenly over the folds.
+
+    >>> (~kfold(jax.random.key(0), 10, folds=3)).sum(axis=1)
+    array([4, 3, 3])
+    """
+    n, repeats = _checks.size(n, "n"), _checks.size(repeats, "repeats")
+    folds = _checks.size(folds, "folds", at_least=2)
+    if folds > n:
+        raise ValueError(f"folds={folds} is more than the {n} rows. Ask for fewer folds.")
+    fold = np.arange(folds)
+    sizes, y = n // folds + (fold < n % folds), _labels(stratify, n)
+    return np.concatenate(
+        [_assign(rng, sizes, y) != fold[:, None] for rng in _generators(key, repeats, "kfold")]
+    )
+
+
+def predefined(data: Any) -> np.ndarray:
+    """The one train/test cut that a data set was published with, as a (1, n) mask."""
+    if data.train is None:
+        raise ValueError(
+            f"The data set {data.name!r} has no train/test cut of its own. "
+            "Use holdout or kfold splits."
+        )
+    return np.array(data.train, bool)[None]
+
+
+def _generators(key: jax.Array, repeats: int, who: str) -> list[np.random.Generator]:
+    """One generator per repeat, so that asking for more repeats keeps the earlier ones."""
+    key = _checks.random_key(key, who)
+    if not _checks.is_concrete(key):
+        raise ValueError(f"{who} cannot be traced. Make the splits outside jit and pass them in.")
+    words = np.asarray(jax.random.key_data(key)).tolist()
+    return [np.random.default_rng([*words, repeat]) for repeat in range(repeats)]
+
+
+def _labels(stratify: Any, n: int) -> np.ndarray | None:
+    if stratify is None:
+        return None
+    y = _checks.labels(stratify, "stratify")
+    if y.ndim != 2 or len(y) != n:
+        raise ValueError(f"stratify must be the {n} × labels matrix y, but has shape {y.shape}.")
+    return y
+
+
+def _assign(rng: np.random.Generator, sizes: np.ndarray, y: np.ndarray | None) -> np.ndarray:
+    """Each row's part, with exactly `sizes[part]` rows in each."""
+    order = np.argsort(rng.random(sizes.sum()), kind="stable")
+    part = np.empty(len(order), int)
+    part[order] = (
+        np.repeat(np.arange(len(sizes)), sizes) if y is None else _stratify(rng, sizes, y[order])
+    )
+    return part
+
+
+def _stratify(rng: np.random.Generator, sizes: np.ndarray, y: np.ndarray) -> np.ndarray:
+    """Iterative stratification (Sechidis, Tsoumakas and Vlahavas, ECML PKDD 2011).
+
+    Take the label with the fewest rows left, and give each of them to the part that most lacks
+    that label; on a tie, to the one that most lacks rows; then at random. Unlike in the paper, a
+    full part takes no more, which keeps the sizes.
+    """
+    n = len(y)
+    room, left = sizes.copy(), y.sum(axis=0)
+    wanted = np.outer(left, sizes)  # Labels × parts, times n so that ties are exact.
+    part = np.full(n, -1)
+    while left.any():
+        label = np.where(left > 0, left, n + 1).argmin()
+        for row in np.flatnonzero(y[:, label] & (part < 0)):
+            chosen = np.lexsort((rng.random(len(sizes)), room, wanted[label], room > 0))[-1]
+            part[row] = chosen
+            room[chosen] -= 1
+            wanted[y[row], chosen] -= n
+            left -= y[row]
+    part[part < 0] = np.repeat(np.arange(len(sizes)), room)  # The rows without a label.
+    return part
