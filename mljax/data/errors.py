@@ -1,0 +1,36 @@
+"""How the data layer refuses a file, and how it says what it did with one."""
+
+import warnings
+from collections.abc import Sequence
+
+
+class DataError(ValueError):
+    """A data set cannot be found or read. The message names the cause and the cure."""
+
+
+class DataNotice(UserWarning):
+    """A data set was read, with a decision that its owner should know about."""
+
+
+def notice(message: str) -> None:
+    warnings.warn(message, DataNotice, stacklevel=2)
+
+
+def shown(text: object, most: int = 40) -> str:
+    """A value from a file, quoted, and cut so that it cannot flood a message."""
+    text = str(text)
+    return repr(text if len(text) <= most else text[: most - 1] + "…")
+
+
+def listed(names: Sequence[object], most: int = 6) -> str:
+    rest = f" and {len(names) - most:,} more" if len(names) > most else ""
+    return ", ".join(shown(name) for name in names[:most]) + rest
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def option(name: str) -> str:
+    """An option as Python and the command line spell it."""
+    return f"{name}= (--{name.replace('_', '-')})"
