@@ -1,0 +1,55 @@
+"""Multi-label metrics. All broadcast over leading axes and work under `jit` and `vmap`.
+
+Set metrics take `(y, predicted)`, and ranking metrics and AUC take `(y, scores)`. `where` is a
+boolean mask over the rows. `average=False` gives the per-row or per-label values, with NaN for
+those that the mean leaves out. A ratio 0/0 counts as `zero_division`.
+"""
+
+from mljax.metrics.auc import macro_auc, micro_auc
+from mljax.metrics.ranking import (
+    average_precision,
+    coverage,
+    ndcg_at_k,
+    one_error,
+    precision_at_k,
+    ranking_loss,
+)
+from mljax.metrics.sets import (
+    example_accuracy,
+    example_f1,
+    example_precision,
+    example_recall,
+    hamming_loss,
+    label_accuracy,
+    label_f1,
+    label_precision,
+    label_recall,
+    micro_f1,
+    micro_precision,
+    micro_recall,
+    subset_accuracy,
+)
+
+__all__ = [
+    "average_precision",
+    "coverage",
+    "example_accuracy",
+    "example_f1",
+    "example_precision",
+    "example_recall",
+    "hamming_loss",
+    "label_accuracy",
+    "label_f1",
+    "label_precision",
+    "label_recall",
+    "macro_auc",
+    "micro_auc",
+    "micro_f1",
+    "micro_precision",
+    "micro_recall",
+    "ndcg_at_k",
+    "one_error",
+    "precision_at_k",
+    "ranking_loss",
+    "subset_accuracy",
+]

@@ -1,0 +1,87 @@
+"""The boundary that every metric, loss and threshold rule shares."""
+
+from typing import Any
+
+import jax
+import numpy as np
+
+from mljax import _checks
+
+
+def arrays(y: Any, other: Any, where: Any, name: str) -> tuple[Any, Any, Any]:
+    """Two (..., n, L) arrays and a boolean (..., n) mask whose leading axes broadcast."""
+    y, other = _checks.numeric(y, "y"), _checks.numeric(other, name)
+    if y.ndim < 2 or y.shape[-1] == 0:
+        raise ValueError(
+            f"y must have shape (..., rows, labels), but has {y.shape}. "
+            "Pass y[None] for one row, or y[:, None] for one label."
+        )
+    if other.shape[-2:] != y.shape[-2:]:
+        raise ValueError(
+            f"y and {name} must have the same rows and labels, "
+            f"but have shapes {y.shape} and {other.shape}."
+        )
+    rows = y.shape[-2]
+    where = np.ones(rows, bool) if where is None else _checks.mask(where)
+    if where.shape[-1:] != (rows,):
+        raise ValueError(
+            f"where must have shape (..., {rows}), one per row, but has {where.shape}."
+        )
+    try:
+        np.broadcast_shapes(y.shape[:-2], other.shape[:-2], where.shape[:-1])
+    except ValueError:
+        raise ValueError(
+            f"The leading axes of y {y.shape}, {name} {other.shape} and where {where.shape} "
+            "must broadcast. Insert axes with [:, None]."
+        ) from None
+    return y, other, where
+
+
+def counted_only(values: Any, where: Any, fill: int) -> Any:
+    """Concrete `values` with `fill` in the rows that no mask counts, which may hold anything."""
+    if not _checks.is_concrete(values, where) or where.all():
+        return values
+    used = where.reshape(-1, where.shape[-1]).any(axis=0)
+    return np.where(used[:, None], values, fill)
+
+
+def labels(y: Any, where: Any, name: str = "y") -> Any:
+    """`y` as booleans."""
+    return y if y.dtype == bool else _checks.labels(counted_only(y, where, 1), name)
+
+
+def soft_labels(y: Any, where: Any) -> Any:
+    """`y` as booleans, or as floats that are in [0, 1] once −1 is read as 0."""
+    if y.dtype.kind in "biu":
+        return labels(y, where)
+    if _checks.is_concrete(y):
+        seen = counted_only(y, where, 1)
+        if not (((seen >= 0) & (seen <= 1)).all() or (np.abs(seen) == 1).all()):
+            raise ValueError(
+                "y must hold 0/1, ±1, booleans or soft labels in [0, 1], "
+                f"but ranges from {seen.min():g} to {seen.max():g}."
+            )
+    return y
+
+
+def floats(scores: Any) -> Any:
+    """`scores` as float32, or as float64 when x64 is on and they are not narrower already."""
+    wide = scores.dtype.itemsize > 4 or scores.dtype.kind in "iu"
+    dtype = jax.dtypes.canonicalize_dtype(float) if wide else np.float32
+    with np.errstate(over="ignore"):
+        return scores if scores.dtype == dtype else scores.astype(dtype)
+
+
+def ordered(scores: Any, *, within_rows: bool = True) -> Any:
+    """`scores` as floats in the same order, even where float32 would merge some of them."""
+    cast = floats(scores)
+    if cast is scores or not _checks.is_concrete(scores) or (cast == scores).all():
+        return cast
+    exact = np.sort(scores, axis=-1 if within_rows else None)
+    rounded = floats(exact)
+    if not ((rounded[..., 1:] == rounded[..., :-1]) & (exact[..., 1:] != exact[..., :-1])).any():
+        return cast
+    # Consecutive bit patterns, from the smallest normal number on, are increasing floats.
+    position = np.unique(scores, return_inverse=True)[1].reshape(scores.shape)
+    recoded = (position + 2**23).astype(np.int32).view(np.float32)
+    return np.where(np.isnan(cast), cast, recoded)

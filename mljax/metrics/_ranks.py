@@ -1,0 +1,45 @@
+"""Exact ranks along the last axis, in which a tie counts against the model."""
+
+import jax.numpy as jnp
+from jax import Array, lax
+
+from mljax.metrics._formulas import Ranks
+
+# Up to this many labels, comparing all pairs is quicker than sorting.
+PAIRWISE_LIMIT = 96
+
+
+def descending(scores: Array, *companions: Array) -> tuple[Array, ...]:
+    """`scores` from high to low along the last axis, and the companions in the same order."""
+    # On CPU, `top_k` sorts many times faster than `argsort`.
+    values, order = lax.top_k(scores, scores.shape[-1])
+    moved = (jnp.broadcast_to(companion, scores.shape) for companion in companions)
+    return values, *(jnp.take_along_axis(array, order, -1, mode="clip") for array in moved)
+
+
+def ends_tie(values: Array) -> Array:
+    """Which of the sorted `values` are the last of their run of equals."""
+    last = jnp.ones_like(values[..., :1], bool)
+    return jnp.concatenate([values[..., :-1] != values[..., 1:], last], -1)
+
+
+def count_at_least(values: Array, marked: Array) -> Array:
+    """For each of the sorted `values`, how many marked ones are at least as high."""
+    running = jnp.cumsum(marked, -1, dtype=jnp.int32)
+    at_ends = jnp.where(ends_tie(values), running, values.shape[-1])
+    return lax.cummin(at_ends, at_ends.ndim - 1, reverse=True)
+
+
+def ranks(y: Array, scores: Array) -> Ranks:
+    """The ranks of `scores` against the boolean `y`."""
+    y, scores = jnp.broadcast_arrays(y, scores)
+    if scores.shape[-1] <= PAIRWISE_LIMIT:
+        # One integer holds both counts, so that the pairs are visited once.
+        code = jnp.where(y, jnp.int32(1 << 16), jnp.int32(1))
+        above = scores[..., :, None] >= scores[..., None, :]
+        packed = jnp.where(above, code[..., :, None], 0).sum(-2, dtype=jnp.int32)
+        true, false = packed >> 16, packed & 0xFFFF
+    else:
+        scores, y = descending(scores, y)
+        true, false = count_at_least(scores, y), count_at_least(scores, ~y)
+    return Ranks(*(part.astype(scores.dtype) for part in (y, true - y, false - ~y)))

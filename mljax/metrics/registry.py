@@ -1,0 +1,111 @@
+"""Metrics by name, with what each one takes and which way is better."""
+
+import inspect
+import re
+from collections.abc import Callable
+from functools import cache, partial
+from typing import NamedTuple
+
+from mljax._names import unknown
+from mljax.metrics import auc, ranking, sets
+
+
+class Metric(NamedTuple):
+    """`function(y, scores if takes_scores else predicted, *, where)`, and its name in tables."""
+
+    name: str
+    function: Callable
+    takes_scores: bool
+    higher_is_better: bool
+
+
+STANDARD = (
+    "example_accuracy",
+    "example_f1",
+    "label_accuracy",
+    "label_f1",
+    "subset_accuracy",
+    "micro_f1",
+    "hamming_loss",
+    "one_error",
+    "coverage",
+    "ranking_loss",
+    "average_precision",
+)
+
+_FUNCTIONS = {
+    name: getattr(module, name)
+    for name in (
+        *STANDARD,
+        *(
+            f"{per}_{what}"
+            for per in ("example", "label", "micro")
+            for what in ("precision", "recall")
+        ),
+        "macro_auc",
+        "micro_auc",
+    )
+    for module in (sets, ranking, auc)
+    if hasattr(module, name)
+}
+_AT_K = {"precision": ranking.precision_at_k, "ndcg": ranking.ndcg_at_k}
+
+NAMES = (*_FUNCTIONS, *(f"{name}@K" for name in _AT_K))
+
+
+def resolve(metric: str | Callable | Metric) -> Metric:
+    """The metric with this name, or the description of a function `f(y, second, *, where)`.
+
+    A function gets scores if its second parameter is called `scores` or `logits` (or `y_score`),
+    and predictions otherwise. Higher is better, unless its name ends in `loss` or `error` or is
+    `coverage`. The attributes `takes_scores` and `higher_is_better` overrule both.
+    """
+    if isinstance(metric, Metric):
+        return metric
+    if isinstance(metric, str):
+        return _named(metric)
+    if not callable(metric):
+        raise unknown("metric", metric, NAMES)
+    return _described(metric)
+
+
+@cache  # The same name gives the same object, so that a jitted caller does not retrace.
+def _named(name: str) -> Metric:
+    if name in _FUNCTIONS:
+        return _described(_FUNCTIONS[name])
+    match = re.fullmatch(r"(\w+)@([1-9]\d*)", name)
+    if match and match[1] in _AT_K:
+        return _described(partial(_AT_K[match[1]], k=int(match[2])))
+    raise unknown("metric", name, NAMES)
+
+
+def _described(function: Callable) -> Metric:
+    base = function.func if isinstance(function, partial) else function
+    bound = dict(function.keywords) if isinstance(function, partial) else {}
+    name = getattr(function, "__name__", None) or getattr(base, "__name__", type(base).__name__)
+    signature = inspect.signature(function)
+    try:
+        signature.bind("y", "second", where=None)
+    except TypeError as error:
+        raise ValueError(
+            f"The metric {name} must be callable as f(y, predicted, where=mask) or "
+            f"f(y, scores, where=mask): {error}. Fix other arguments with functools.partial."
+        ) from None
+    second = "".join(list(signature.parameters)[1:2])
+    takes_scores = "score" in second or "logit" in second
+    higher = not (name.endswith(("loss", "error")) or name == "coverage")
+    module = getattr(base, "__module__", None)
+    if module == "mljax.metrics.losses":
+        higher = False
+    if module == "mljax.metrics.soft":
+        name = f"soft_{name}"
+    if base in _AT_K.values():
+        name = f"{name.removesuffix('_at_k')}@{bound.pop('k')}"
+    if bound and not hasattr(function, "__name__"):
+        name += f"({', '.join(f'{key}={value}' for key, value in bound.items())})"
+    return Metric(
+        name,
+        function,
+        bool(getattr(function, "takes_scores", getattr(base, "takes_scores", takes_scores))),
+        bool(getattr(function, "higher_is_better", getattr(base, "higher_is_better", higher))),
+    )

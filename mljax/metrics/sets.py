@@ -1,0 +1,254 @@
+"""Set metrics, which compare predicted label sets with the true ones.
+
+In the formulas, Y and P are a row's true and predicted sets, and TP, FP and FN count cells.
+"""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+from jax.typing import ArrayLike
+
+from mljax import _checks
+from mljax.metrics import _formulas, _inputs
+from mljax.metrics._formulas import Overlap
+
+
+def example_accuracy(
+    y: ArrayLike,
+    predicted: ArrayLike,
+    *,
+    where: ArrayLike | None = None,
+    average: bool = True,
+    zero_division: float = 0.0,
+) -> Array:
+    """Mean over rows of |Y ∩ P| / |Y ∪ P|, the Jaccard index.
+
+    >>> print(f"{example_accuracy([[1, 1, 1], [0, 1, 0]], [[1, 0, 0], [1, 1, 0]]):.3f}")
+    0.417
+    """
+    formula = Overlap(_formulas.jaccard, "example")
+    return _measure(formula, y, predicted, where, average, zero_division)
+
+
+def example_f1(
+    y: ArrayLike,
+    predicted: ArrayLike,
+    *,
+    where: ArrayLike | None = None,
+    average: bool = True,
+    zero_division: float = 0.0,
+) -> Array:
+    """Mean over rows of 2|Y ∩ P| / (|Y| + |P|).
+
+    >>> print(f"{example_f1([[1, 1, 1], [0, 1, 0]], [[1, 0, 0], [1, 1, 0]]):.3f}")
+    0.583
+    """
+    formula = Overlap(_formulas.f1, "example")
+    return _measure(formula, y, predicted, where, average, zero_division)
+
+
+def example_precision(
+    y: ArrayLike,
+    predicted: ArrayLike,
+    *,
+    where: ArrayLike | None = None,
+    average: bool = True,
+    zero_division: float = 0.0,
+) -> Array:
+    """Mean over rows of |Y ∩ P| / |P|.
+
+    >>> print(f"{example_precision([[1, 1, 1], [0, 1, 0]], [[1, 0, 0], [1, 1, 0]]):.3f}")
+    0.750
+    """
+    formula = Overlap(_formulas.precision, "example")
+    return _measure(formula, y, predicted, where, average, zero_division)
+
+
+def example_recall(
+    y: ArrayLike,
+    predicted: ArrayLike,
+    *,
+    where: ArrayLike | None = None,
+    average: bool = True,
+    zero_division: float = 0.0,
+) -> Array:
+    """Mean over rows of |Y ∩ P| / |Y|.
+
+    >>> print(f"{example_recall([[1, 1, 1], [0, 1, 0]], [[1, 0, 0], [1, 1, 0]]):.3f}")
+    0.667
+    """
+    formula = Overlap(_formulas.recall, "example")
+    return _measure(formula, y, predicted, where, average, zero_division)
+
+
+def label_accuracy(
+    y: ArrayLike,
+    predicted: ArrayLike,
+    *,
+    where: ArrayLike | None = None,
+    average: bool = True,
+    zero_division: float = 0.0,
+) -> Array:
+    """Mean over labels of TP / (TP + FP + FN).
+
+    >>> print(f"{label_accuracy([[1, 1, 1], [0, 1, 0]], [[1, 0, 0], [1, 1, 0]]):.3f}")
+    0.333
+    """
+    formula = Overlap(_formulas.jaccard, "label")
+    return _measure(formula, y, predicted, where, average, zero_division)
+
+
+def label_f1(
+    y: ArrayLike,
+    predicted: ArrayLike,
+    *,
+    where: ArrayLike | None = None,
+    average: bool = True,
+    zero_division: float = 0.0,
+) -> Array:
+    """Mean over labels of 2TP / (2TP + FP + FN): macro F1.
+
+    >>> print(f"{label_f1([[1, 1, 1], [0, 1, 0]], [[1, 0, 0], [1, 1, 0]]):.3f}")
+    0.444
+    """
+    formula = Overlap(_formulas.f1, "label")
+    return _measure(formula, y, predicted, where, average, zero_division)
+
+
+def label_precision(
+    y: ArrayLike,
+    predicted: ArrayLike,
+    *,
+    where: ArrayLike | None = None,
+    average: bool = True,
+    zero_division: float = 0.0,
+) -> Array:
+    """Mean over labels of TP / (TP + FP): macro precision.
+
+    >>> print(f"{label_precision([[1, 1, 1], [0, 1, 0]], [[1, 0, 0], [1, 1, 0]]):.3f}")
+    0.500
+    """
+    formula = Overlap(_formulas.precision, "label")
+    return _measure(formula, y, predicted, where, average, zero_division)
+
+
+def label_recall(
+    y: ArrayLike,
+    predicted: ArrayLike,
+    *,
+    where: ArrayLike | None = None,
+    average: bool = True,
+    zero_division: float = 0.0,
+) -> Array:
+    """Mean over labels of TP / (TP + FN): macro recall.
+
+    >>> print(f"{label_recall([[1, 1, 1], [0, 1, 0]], [[1, 0, 0], [1, 1, 0]]):.3f}")
+    0.500
+    """
+    formula = Overlap(_formulas.recall, "label")
+    return _measure(formula, y, predicted, where, average, zero_division)
+
+
+def micro_f1(
+    y: ArrayLike,
+    predicted: ArrayLike,
+    *,
+    where: ArrayLike | None = None,
+    average: bool = True,
+    zero_division: float = 0.0,
+) -> Array:
+    """2TP / (2TP + FP + FN) of all cells pooled; per label with `average=False`.
+
+    >>> print(f"{micro_f1([[1, 1, 1], [0, 1, 0]], [[1, 0, 0], [1, 1, 0]]):.3f}")
+    0.571
+    """
+    formula = Overlap(_formulas.f1, "micro")
+    return _measure(formula, y, predicted, where, average, zero_division)
+
+
+def micro_precision(
+    y: ArrayLike,
+    predicted: ArrayLike,
+    *,
+    where: ArrayLike | None = None,
+    average: bool = True,
+    zero_division: float = 0.0,
+) -> Array:
+    """TP / (TP + FP) of all cells pooled; per label with `average=False`.
+
+    >>> print(f"{micro_precision([[1, 1, 1], [0, 1, 0]], [[1, 0, 0], [1, 1, 0]]):.3f}")
+    0.667
+    """
+    formula = Overlap(_formulas.precision, "micro")
+    return _measure(formula, y, predicted, where, average, zero_division)
+
+
+def micro_recall(
+    y: ArrayLike,
+    predicted: ArrayLike,
+    *,
+    where: ArrayLike | None = None,
+    average: bool = True,
+    zero_division: float = 0.0,
+) -> Array:
+    """TP / (TP + FN) of all cells pooled; per label with `average=False`.
+
+    >>> print(f"{micro_recall([[1, 1, 1], [0, 1, 0]], [[1, 0, 0], [1, 1, 0]]):.3f}")
+    0.500
+    """
+    formula = Overlap(_formulas.recall, "micro")
+    return _measure(formula, y, predicted, where, average, zero_division)
+
+
+def subset_accuracy(
+    y: ArrayLike, predicted: ArrayLike, *, where: ArrayLike | None = None, average: bool = True
+) -> Array:
+    """Share of rows with P = Y.
+
+    >>> print(f"{subset_accuracy([[1, 1, 1], [0, 1, 0]], [[1, 0, 0], [0, 1, 0]]):.3f}")
+    0.500
+    """
+    return _measure(_formulas.subset_accuracy, y, predicted, where, average, 0.0)
+
+
+def hamming_loss(
+    y: ArrayLike, predicted: ArrayLike, *, where: ArrayLike | None = None, average: bool = True
+) -> Array:
+    """Share of wrong cells, (FP + FN) / (rows × labels). Lower is better.
+
+    >>> print(f"{hamming_loss([[1, 1, 1], [0, 1, 0]], [[1, 0, 0], [1, 1, 0]]):.3f}")
+    0.500
+    """
+    return _measure(_formulas.hamming_loss, y, predicted, where, average, 0.0)
+
+
+def _measure(
+    formula: Callable, y: Any, predicted: Any, where: Any, average: Any, zero_division: Any
+) -> Array:
+    y, predicted, where = _inputs.arrays(y, predicted, where, "predicted")
+    if _checks.is_concrete(predicted):
+        try:
+            predicted = _inputs.labels(predicted, where, "predicted")
+        except ValueError as error:
+            raise ValueError(
+                f"{error} A set metric takes predictions, not scores: "
+                "pass learner.predict(params, x) or scores > threshold."
+            ) from None
+    zero_division = _checks.number(zero_division, "zero_division", at_least=0, at_most=1)
+    average = _checks.switch(average, "average")
+    return _compute(formula, _inputs.labels(y, where), predicted, where, average, zero_division)
+
+
+@partial(jax.jit, static_argnames=("formula", "average"))
+def _compute(
+    formula: Callable, y: Array, predicted: Array, where: Array, average: bool, zero_division: Any
+) -> Array:
+    chosen = (predicted > 0).astype(float)
+    if predicted.dtype != bool:
+        # Traced values cannot be refused, so scores passed by mistake show up as NaN.
+        chosen = jnp.where((predicted == 0) | (jnp.abs(predicted) == 1), chosen, jnp.nan)
+    return formula(y.astype(float), chosen, where, average, zero_division)
