@@ -1,0 +1,31 @@
+"""Keeping users' names as text in a terminal or a spreadsheet."""
+
+import csv
+import io
+import math
+import re
+from collections.abc import Iterable
+
+
+def one_line(text: str) -> str:
+    """`text` with a space for each run of line breaks, terminal escapes and other controls."""
+    return re.sub(r"[\s\x00-\x1f\x7f-\x9f\ud800-\udfff]+", " ", text).strip()
+
+
+def spreadsheet_safe(text: str) -> str:
+    """`text`, behind an apostrophe if a spreadsheet would run it as a formula."""
+    is_formula = text.lstrip().startswith(("=", "+", "-", "@")) or text.startswith(("\t", "\r"))
+    return f"'{text}" if is_formula else text
+
+
+def csv_text(rows: Iterable[Iterable[object]]) -> str:
+    """`rows` as CSV. Text is guarded, numbers are left alone, and NaN and None are empty."""
+    text = io.StringIO()
+    csv.writer(text, lineterminator="\n").writerows(map(_csv_cell, row) for row in rows)
+    return text.getvalue()
+
+
+def _csv_cell(value: object) -> object:
+    if isinstance(value, str):
+        return spreadsheet_safe(value)
+    return None if isinstance(value, float) and math.isnan(value) else value
