@@ -120,7 +120,7 @@ def number(
         )
     if not is_concrete(array):
         return array
-    value = float(array)
+    value = float(str(array) if array.dtype == np.float32 else array)  # float32(0.3) means 0.3.
     for holds, rule in (
         (np.isfinite(value), "finite"),
         (not whole or value.is_integer(), "a whole number"),
@@ -157,3 +157,28 @@ def random_key(key: Any, who: str) -> jax.Array:
     if dtype == np.uint32 and key.shape == (2,):
         return jax.random.wrap_key_data(key)
     raise ValueError(f"{who} is randomised and needs key=jax.random.key(seed), but key is {key!r}.")
+
+
+def neighbourhood(k: Any, max_k: Any, where: Any) -> tuple[Any, int]:
+    """A number of neighbours, and the capacity that holds it."""
+    k = number(k, "k", at_least=1, whole=True)
+    max_k = None if max_k is None else size(max_k, "max_k")
+    if not is_concrete(k):
+        if max_k is None:
+            raise ValueError("k is traced, so fit also needs max_k=, the largest k to allow.")
+        return k, max_k
+    rows = int(where.sum()) if is_concrete(where) else len(where)
+    if k >= rows:
+        raise ValueError(f"k must be below the number of training rows, {rows}, but is {k}.")
+    if max_k is not None and k > max_k:
+        raise ValueError(f"k must be at most max_k, {max_k}, but is {k}.")
+    return k, max_k or k
+
+
+def optimizer(value: Any) -> Any:
+    """An optax transformation, or None for the learner's own."""
+    if value is not None and not (hasattr(value, "init") and hasattr(value, "update")):
+        raise ValueError(
+            f"optimizer must be an optax transformation such as optax.adam(0.01), but is {value!r}."
+        )
+    return value

@@ -1,0 +1,183 @@
+"""LLSF (Huang, Li, Huang and Wu, ICDM 2015).
+
+    minimise  ½‖XW − Y‖² + (α/2) tr(R WᵀW) + β‖W‖₁,    R = 1 − cosine(label columns)
+
+R is indefinite and the objective is often unbounded below, so the number of steps is part of the
+method. The intercept is our addition: without one, LLSF fails on centred features.
+"""
+
+from functools import partial
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import optax
+from jax import Array
+from jax.scipy.linalg import cho_factor, cho_solve
+from jax.typing import ArrayLike
+from jaxtyping import Bool, Float
+
+from mljax import _checks
+from mljax.ops.distances import column_cosines, inner, masked, matmul, unit_rows
+from mljax.ops.fista import fista
+
+__all__ = ["fit", "predict", "scores", "selected", "threshold"]
+
+TRACED = ("alpha", "beta", "gamma")
+
+
+class Params(NamedTuple):
+    weights: Float[Array, "L d"]
+    intercept: Float[Array, " L"]
+    normalize: Array
+    steps: Array
+    objective: Array
+    converged: Array  # False when the fit has run away: ‖XW − Y‖² ends above ‖Y‖².
+
+
+def fit(
+    x: ArrayLike,
+    y: ArrayLike,
+    *,
+    key: Array | None = None,
+    where: ArrayLike | None = None,
+    alpha: ArrayLike = 0.1,
+    beta: ArrayLike = 0.1,
+    gamma: ArrayLike = 0.01,
+    steps: int = 100,
+    normalize: bool = True,
+    bias: bool = True,
+    optimizer: optax.GradientTransformation | None = None,
+) -> Params:
+    """Fit LLSF on the rows in `where`.
+
+    Args:
+        x: Features, (n, d).
+        y: Labels, (n, L), as 0/1, ±1 or booleans.
+        key: Unused.
+        where: Boolean mask of the training rows. By default, all.
+        alpha: Weight of the term that keeps unrelated labels from sharing features.
+        beta: Weight of the L1 penalty.
+        gamma: Ridge of the least-squares start.
+        steps: Number of optimiser steps.
+        normalize: Scale each row to unit length.
+        bias: Append a column of ones, which is then treated like any other feature.
+        optimizer: Used in place of FISTA. It gets subgradients, so it leaves no exact zeros.
+    """
+    return _fit(
+        *_checks.training_set(x, y, where),
+        _checks.number(alpha, "alpha", at_least=0),
+        _checks.number(beta, "beta", at_least=0),
+        _checks.number(gamma, "gamma", above=0),
+        steps=_checks.size(steps, "steps", at_least=0),
+        normalize=_checks.switch(normalize, "normalize"),
+        bias=_checks.switch(bias, "bias"),
+        optimizer=_checks.optimizer(optimizer),
+    )
+
+
+@partial(jax.jit, static_argnames=("steps", "normalize", "bias", "optimizer"))
+def _fit(
+    x: Array,
+    y: Array,
+    where: Array,
+    alpha: Array,
+    beta: Array,
+    gamma: Array,
+    *,
+    steps: int,
+    normalize: bool,
+    bias: bool,
+    optimizer: optax.GradientTransformation | None,
+) -> Params:
+    alpha, beta, gamma = (jnp.asarray(value, x.dtype) for value in (alpha, beta, gamma))
+    features = x.shape[1]
+    x, y = masked(x, where), masked(y, where).astype(x.dtype)
+    x = unit_rows(x) if normalize else x
+    x = jnp.column_stack([x, where.astype(x.dtype)]) if bias else x
+
+    # w is Wᵀ, so that a batch of settings shares one matrix product with the Gram matrix.
+    gram, target = matmul(x.T, x), matmul(y.T, x)
+    r = (1 - column_cosines(y)) * (1 - jnp.eye(y.shape[1], dtype=x.dtype))
+
+    def squared_error(w: Array) -> Array:
+        return jnp.square(inner(w, x) - y.T).sum()
+
+    def objective(w: Array) -> Array:
+        penalty = alpha / 2 * (matmul(r, w) * w).sum() + beta * jnp.abs(w).sum()
+        return squared_error(w) / 2 + penalty
+
+    lipschitz = jnp.sqrt(2.0) * jnp.hypot(_spectral_norm(gram), alpha * _spectral_norm(r))
+    step_size = 1 / jnp.where(lipschitz > 0, lipschitz, 1)
+    solver = optax.with_extra_args_support(optimizer or fista(step_size, beta))
+
+    def step(carry: tuple[Any, Any], _: None) -> tuple[tuple[Any, Any], None]:
+        w, state = carry
+        gradient = matmul(w, gram) - target + alpha * matmul(r, w)
+        if optimizer is not None:
+            gradient += beta * jnp.sign(w)
+        updates, state = solver.update(
+            gradient, state, w, value=objective(w), grad=gradient, value_fn=objective
+        )
+        return (optax.apply_updates(w, updates), state), None
+
+    start = _ridge(x, y, gram, gamma)
+    (w, state), _ = jax.lax.scan(step, (start, solver.init(start)), length=steps)
+    w = state.iterate if optimizer is None else w
+    w = jnp.where(where.any() & (alpha >= 0) & (beta >= 0) & (gamma > 0), w, jnp.nan)
+    return Params(
+        weights=w[:, :features],
+        intercept=w[:, features:].sum(1),
+        normalize=jnp.asarray(normalize),
+        steps=jnp.asarray(steps, jnp.int32),
+        objective=objective(w),
+        converged=squared_error(w) <= y.sum(),
+    )
+
+
+def _spectral_norm(symmetric: Array) -> Array:
+    return jnp.abs(jnp.linalg.eigvalsh(jax.lax.stop_gradient(symmetric))).max()
+
+
+def _ridge(x: Array, y: Array, gram: Array, gamma: Array) -> Array:
+    """The transpose of (XᵀX + γI)⁻¹XᵀY.
+
+    Rounding can leave the Gram matrix indefinite by more than γ, so the factor is of a slightly
+    stiffer matrix. Refining against X itself removes that bias and the Gram matrix's rounding.
+    """
+    rounding = 4 * len(gram) ** 0.5 * jnp.finfo(x.dtype).eps * jnp.diag(gram)
+    factor = cho_factor(gram + jnp.diag(jnp.maximum(gamma, rounding)), lower=True)
+
+    def refine(w: Array, _: None) -> tuple[Array, None]:
+        return w + cho_solve(factor, matmul(x.T, y - matmul(x, w)) - gamma * w), None
+
+    return jax.lax.scan(refine, jnp.zeros((len(gram), y.shape[1]), x.dtype), length=3)[0].T
+
+
+def scores(params: Params, x: ArrayLike) -> Float[Array, "m L"]:
+    """The regression estimates xW."""
+    return _scores(params, _checks.features(x, width=params.weights.shape[-1]))
+
+
+@jax.jit
+def _scores(params: Params, x: Array) -> Array:
+    return inner(jnp.where(params.normalize, unit_rows(x), x), params.weights) + params.intercept
+
+
+def threshold(params: Params) -> float:
+    """The score from which a label is predicted: 0.5."""
+    return 0.5
+
+
+def decide(params: Params, scores: Array) -> Array:
+    return scores >= threshold(params)
+
+
+def predict(params: Params, x: ArrayLike) -> Bool[Array, "m L"]:
+    """The labels whose score is at least 0.5."""
+    return decide(params, scores(params, x))
+
+
+def selected(params: Params) -> Bool[Array, "d L"]:
+    """Each label's specific features: the non-zero entries of W, without the intercept."""
+    return jnp.swapaxes(params.weights, -1, -2) != 0
