@@ -85,3 +85,17 @@ def ordered(scores: Any, *, within_rows: bool = True) -> Any:
     position = np.unique(scores, return_inverse=True)[1].reshape(scores.shape)
     recoded = (position + 2**23).astype(np.int32).view(np.float32)
     return np.where(np.isnan(cast), cast, recoded)
+
+
+def threshold(value: Any, label_count: int) -> Any:
+    """One threshold or one per label, with shape (..., 1) or (..., L)."""
+    array = floats(_checks.numeric(value, "threshold"))
+    array = array[None] if array.ndim == 0 else array
+    if array.shape[-1] not in (1, label_count):
+        raise ValueError(
+            f"threshold must be one number or one per label ({label_count}), "
+            f"but has shape {array.shape}."
+        )
+    if _checks.is_concrete(array) and np.isnan(array).any():
+        raise ValueError(f"threshold must not be NaN, but is {value!r}.")
+    return array
