@@ -1,0 +1,112 @@
+"""A learner over splits × a hyperparameter grid."""
+
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from jax import Array
+from jax.typing import ArrayLike
+
+from mljax.evaluation.grid import Setting
+from mljax.evaluation.plan import Plan, Progress, counter
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+Metrics = Iterable[str | Callable] | Mapping[str, str | Callable]
+
+
+@dataclass(frozen=True)
+class SweepResult:
+    """`metrics[name]` and `converged` are (splits, settings); `scores` adds (rows, labels)."""
+
+    metrics: dict[str, np.ndarray]
+    settings: list[Setting]
+    converged: np.ndarray
+    scores: np.ndarray | None = None
+
+    def to_frame(self) -> "pd.DataFrame":
+        """One row per split, setting and metric, with a column per hyperparameter."""
+        return tidy(
+            (split, setting, name, values[split, column], self.converged[split, column])
+            for split in range(len(self.converged))
+            for column, setting in enumerate(self.settings)
+            for name, values in self.metrics.items()
+        )
+
+
+def tidy(cells: Iterable[tuple[int, Setting, str, Any, Any]]) -> "pd.DataFrame":
+    import pandas as pd
+
+    own = ("split", "metric", "value", "converged")
+    return pd.DataFrame(
+        {
+            "split": split,
+            **{f"param_{key}" if key in own else key: chosen for key, chosen in setting.items()},
+            "metric": metric,
+            "value": float(value),
+            "converged": bool(converged),
+        }
+        for split, setting, metric, value, converged in cells
+    )
+
+
+def sweep(
+    learner: Any,
+    x: ArrayLike,
+    y: ArrayLike,
+    splits: ArrayLike,
+    *,
+    grid: Mapping[str, Iterable[Any]] | None = None,
+    key: Array | None = None,
+    test: ArrayLike | None = None,
+    metrics: Metrics | None = None,
+    keep_scores: bool = False,
+    scale: str | None = None,
+    impute: bool = False,
+    threshold: str | Callable | None = None,
+    memory: float | None = None,
+    progress: Progress | None = None,
+) -> SweepResult:
+    """Fit and measure `learner` on every split with every setting, as batched compiled code.
+
+    A cell with NaN scores is NaN in every metric.
+
+    Args:
+        learner: A learner, its name, or any object with `fit`, `scores` and `predict`.
+        x: Features, (n, d).
+        y: Labels, (n, L).
+        splits: Boolean masks, (splits, n), in which True means train.
+        grid: Lists of values by hyperparameter. Settings follow `itertools.product` order.
+        key: Split i gets `fold_in(key, i)` for every setting, so settings do not differ by luck.
+        test: Masks of the rows to measure on. By default, `~splits`.
+        metrics: Names or functions, or a dict of them by name. By default, the standard eleven.
+        keep_scores: Also return every row's scores in every cell.
+        scale: "standard", "minmax" or "maxabs", fitted on each split's training rows.
+        impute: Replace NaN features by the means of each split's training rows.
+        threshold: A rule from `mljax.thresholds`, or its name, in place of the learner's `predict`.
+            It is fitted on leave-one-out scores if the learner has them, and otherwise on a fifth
+            of the training rows, held out of an extra fit.
+        memory: Bytes of working memory for the compiled chunks. By default, 2 GiB.
+        progress: Called with the number of finished cells and their total.
+    """
+    plan = Plan(
+        learner,
+        x,
+        y,
+        splits,
+        grid=grid,
+        key=key,
+        test=test,
+        metrics=metrics,
+        keep_scores=keep_scores,
+        scale=scale,
+        impute=impute,
+        threshold=threshold,
+        memory=memory,
+    )
+    rows, columns = range(len(plan.train)), range(len(plan.settings))
+    outcome = plan.run([(rows, columns)], counter(progress, len(rows) * len(columns)))
+    values = {metric.name: outcome.metrics[..., i] for i, metric in enumerate(plan.recipe.metrics)}
+    return SweepResult(values, plan.settings, outcome.converged, outcome.scores)
