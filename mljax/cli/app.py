@@ -12,6 +12,7 @@ from typing import Annotated, NoReturn
 import typer
 
 import mljax
+from mljax.cli import compare, studies, terminal
 
 app = typer.Typer(
     add_completion=False,
@@ -20,6 +21,8 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
+for command in (compare.compare, studies.run, studies.report, studies.rank):
+    app.command()(command)
 
 
 def _print_version(asked: bool) -> None:
@@ -40,6 +43,7 @@ def _options(
 
 def main(arguments: Sequence[str] | None = None) -> NoReturn:
     """Run one command, and exit with its status."""
+    terminal.survive_any_encoding()
     with warnings.catch_warnings():
         warnings.showwarning = _show_warning
         try:
@@ -54,9 +58,9 @@ def main(arguments: Sequence[str] | None = None) -> NoReturn:
 
 
 def _show_warning(message: Warning | str, *_: object, **__: object) -> None:
-    print(f"Warning: {message}", file=sys.stderr)
+    terminal.tell(f"Warning: {message}")
 
 
 def _fail(message: str) -> NoReturn:
-    print(f"Error: {message}", file=sys.stderr)
+    terminal.tell(f"Error: {message}")
     sys.exit(1)

@@ -1,0 +1,155 @@
+"""`mljax compare`: a study described by options."""
+
+import json
+import re
+from enum import StrEnum
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from mljax import learners as registry
+from mljax._names import unknown
+
+if TYPE_CHECKING:
+    from mljax.study.results import Results
+
+
+class Format(StrEnum):
+    table = "table"
+    json = "json"
+    csv = "csv"
+
+
+class Select(StrEnum):
+    none = "none"
+    validation = "validation"
+    test = "test"
+
+
+def compare(
+    data: Annotated[
+        list[str] | None,
+        typer.Argument(
+            metavar="[DATA]...", help="Catalog names or files. The default, digits, is built in."
+        ),
+    ] = None,
+    learners: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="NAME,...",
+            help=f"Any of {', '.join(registry.NAMES)}. The default is all"
+            f"{' but mlp' * ('mlp' in registry.NAMES)}.",
+        ),
+    ] = None,
+    metrics: Annotated[
+        list[str] | None,
+        typer.Option(metavar="NAME,...", help="The default is the eleven standard metrics."),
+    ] = None,
+    grid: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="KEY=VALUE,...",
+            help="Values to try, as in k=3,5,7, for each learner that has the key. Repeatable.",
+        ),
+    ] = None,
+    select: Annotated[
+        Select,
+        typer.Option(help="The rows on which to choose from the grid; none shows every setting."),
+    ] = Select.none,
+    scale: Annotated[
+        str | None,
+        typer.Option(metavar="KIND", help="standard, minmax or maxabs, fitted on training rows."),
+    ] = None,
+    threshold: Annotated[
+        str | None,
+        typer.Option(metavar="RULE", help="A rule such as pcut, in place of each learner's own."),
+    ] = None,
+    seed: Annotated[int, typer.Option(help="Decides the splits and randomised learners.")] = 0,
+    output_format: Annotated[
+        Format, typer.Option("--format", help="How to print the results.")
+    ] = Format.table,
+    out: Annotated[
+        Path | None,
+        typer.Option(metavar="FOLDER", help="Keep results here, to resume or to report on."),
+    ] = None,
+    # READER_OPTIONS
+) -> None:
+    """Compare learners over five random 80/20 splits."""
+    from mljax.cli import running
+    from mljax.study import study_file
+
+    reader_options: dict[str, Any] = {}
+    names = study_file.default_learners()
+    if learners is not None and learners != ["all"]:
+        names = [_registered(name) for name in _names(learners)]
+    document = {
+        "seed": seed,
+        "data": [{"source": source, **reader_options} for source in data or ["digits"]],
+        "learners": _with_grids(list(dict.fromkeys(names)), _grid(grid or [])),
+        "metrics": _names(metrics) if metrics else None,
+        "selection": {"on": select.value},
+        "scale": scale,
+        "threshold": threshold,
+    }
+    study = study_file.parse({key: value for key, value in document.items() if value is not None})
+    running.require_complete(running.run(study, out, lambda r: _show(r, output_format)))
+
+
+def _show(results: "Results", output_format: Format) -> None:
+    from mljax.cli import tables
+
+    if output_format is Format.json:
+        print("[\n" + ",\n".join(map(json.dumps, results.records())) + "\n]")
+    elif output_format is Format.csv:
+        print(results.to_csv(), end="")
+    else:
+        tables.print_results(results)
+
+
+def _names(options: list[str]) -> list[str]:
+    return re.findall(r"[^\s,]+", ",".join(options))
+
+
+def _registered(name: str) -> str:
+    """The registry's name for a learner that was typed as the tables show it."""
+    by_label = {label.lower(): key for key, label in registry.NAMES.items()}
+    return by_label.get(name.lower(), name)
+
+
+def _grid(options: list[str]) -> dict[str, list[Any]]:
+    grid: dict[str, list[Any]] = {}
+    for option in options:
+        key, _, values = (part.strip() for part in option.partition("="))
+        # Commas separate values, except within brackets: hidden=[64,64],[128].
+        texts = re.findall(r"\[[^\]]*\]|[^\s,]+", values)
+        if not key or not texts or "=" in values:
+            raise ValueError(
+                f"--grid takes one key and its values, as in --grid k=3,5,7, but got {option!r}. "
+                "Repeat --grid for another key."
+            )
+        grid.setdefault(key, []).extend(map(_value, texts))
+    return grid
+
+
+def _value(text: str) -> Any:
+    for convert in (int, float, lambda text: json.loads(text.lower())):
+        try:
+            return convert(text)
+        except ValueError:
+            pass
+    return text
+
+
+def _with_grids(names: list[str], grid: dict[str, list[Any]]) -> list[dict[str, Any]]:
+    from mljax.evaluation.grid import hyperparameters
+
+    keys = {name: hyperparameters(registry.get(name)) for name in names}
+    valid = dict.fromkeys(key for name in names for key in keys[name])
+    for key in grid:
+        if key not in valid:
+            raise unknown("grid key", key, valid)
+    return [
+        {"learner": name, "grid": {key: grid[key] for key in grid if key in keys[name]}}
+        for name in names
+    ]

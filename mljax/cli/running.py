@@ -1,0 +1,119 @@
+"""Running a study in a terminal: a progress bar, failures as they happen, and Ctrl-C."""
+
+import os
+import sys
+import threading
+from collections.abc import Callable
+from concurrent.futures import Future, wait
+from pathlib import Path
+from typing import NoReturn
+
+from rich.console import Console
+from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeElapsedColumn
+
+from mljax.cli import compile_cache
+from mljax.cli.terminal import tell
+from mljax.study import plan as plans
+from mljax.study import runner
+from mljax.study.cell import Job
+from mljax.study.results import Results
+from mljax.study.spec import Study
+
+
+def run(study: Study, folder: Path | None, show: Callable[[Results], None]) -> Results:
+    """Run `study` and `show` whatever finished, even after a failure or Ctrl-C."""
+    compile_cache.enable()
+    plan = plans.prepare(study)
+    outcomes: list[runner.Outcome] = []
+
+    def conclude() -> Results:
+        results = Results(plan.manifest, [o.cell for o in list(outcomes) if o.cell is not None])
+        if results.cells:
+            show(results)
+            sys.stdout.flush()
+        for caution in results.cautions():
+            tell(f"Warning: {caution}")
+        return results
+
+    try:
+        with _progress_bar() as bar:
+            _in_background(lambda: _follow(plan, folder, bar, outcomes))
+    except KeyboardInterrupt:
+        try:
+            done = f"Stopped with {len(conclude().cells)} of {len(plan.jobs)} cells finished."
+            tell(done + (" Run the same command to go on." if folder else ""))
+        finally:
+            _exit_now(130)
+    except OSError:  # The disk filled up, say. What is in memory can still be shown.
+        conclude()
+        raise
+    return conclude()
+
+
+def require_complete(results: Results) -> None:
+    if results.missing:
+        total = len(results.missing) + len(results.cells)
+        cells = [f"{results.labels[learner]} on {data}" for data, learner in results.missing]
+        if total > 1:  # A lone cell's error has said it all.
+            tell(f"{len(cells)} of {total} cells failed: {', '.join(cells)}.")
+        sys.exit(1)
+
+
+def _follow(
+    plan: plans.Plan, folder: Path | None, bar: Progress, outcomes: list[runner.Outcome]
+) -> None:
+    labels = Results(plan.manifest, []).labels
+    task = bar.add_task("Starting", total=len(plan.jobs))
+
+    def describe(job: Job) -> str:
+        return f"{labels[job.learner]} on {job.data}"
+
+    def progress(job: Job, done: int, total: int) -> None:
+        bar.update(task, description=describe(job), completed=len(outcomes) + done / total)
+
+    for outcome in runner.run(plan, folder, progress):
+        outcomes.append(outcome)
+        if outcome.error is not None:
+            tell(f"Error: {describe(outcome.job)} failed: {outcome.error}")
+        elif bar.disable:  # A log file gets a line for each cell, in place of the bar.
+            state = "already finished" if outcome.reused else "finished"
+            tell(f"[{len(outcomes)}/{len(plan.jobs)}] {describe(outcome.job)}: {state}")
+    if (reused := sum(outcome.reused for outcome in outcomes)) and not bar.disable:
+        tell(f"{reused} of {len(plan.jobs)} cells were already finished in {folder}.")
+
+
+def _progress_bar() -> Progress:
+    console = Console(stderr=True)
+    return Progress(
+        TextColumn("{task.description}", markup=False),
+        BarColumn(),
+        TaskProgressColumn(),
+        TimeElapsedColumn(),
+        console=console,
+        transient=True,
+        redirect_stdout=False,
+        refresh_per_second=4,
+        disable=not console.is_interactive,
+    )
+
+
+def _in_background(work: Callable[[], None]) -> None:
+    """Wait for `work` in another thread. In this one, XLA would hold Ctrl-C until it returned."""
+    ended: Future[None] = Future()
+
+    def target() -> None:
+        try:
+            ended.set_result(work())
+        except BaseException as error:
+            ended.set_exception(error)
+
+    threading.Thread(target=target, daemon=True).start()
+    while not wait([ended], timeout=0.1).done:  # A signal may land on any thread, so poll.
+        pass
+    ended.result()
+
+
+def _exit_now(status: int) -> NoReturn:
+    """Leave without waiting for XLA. Cells are written atomically, so none is half made."""
+    sys.stderr.flush()
+    os._exit(status)

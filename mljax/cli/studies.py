@@ -1,0 +1,100 @@
+"""`mljax run`, `mljax report` and `mljax rank`."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from mljax._names import unknown
+from mljax.cli import terminal
+
+if TYPE_CHECKING:
+    from mljax.study.results import Results
+
+Alpha = Annotated[float, typer.Option(help="The significance level of the tests.")]
+Control = Annotated[
+    str | None,
+    typer.Option(metavar="LEARNER", help="Also test each learner against this (Bonferroni-Dunn)."),
+]
+
+
+def run(
+    study: Annotated[Path, typer.Argument(metavar="STUDY.toml", help="The study file.")],
+    out: Annotated[
+        Path, typer.Option(metavar="FOLDER", help="Where to keep the results and the report.")
+    ],
+) -> None:
+    """Run or resume a study, and write its report."""
+    from mljax.cli import running, tables
+    from mljax.study import study_file
+
+    results = running.run(study_file.read(study), out, tables.print_results)
+    if results.cells:
+        terminal.tell(f"Report: {_write_report(results, out / 'report')}")
+    running.require_complete(results)
+
+
+def report(
+    folder: Annotated[Path, typer.Argument(help="The results of `run` or `compare --out`.")],
+    out: Annotated[
+        Path | None,
+        typer.Option(metavar="FOLDER", help="Where to write. The default is FOLDER/report."),
+    ] = None,
+    alpha: Alpha = 0.05,
+    control: Control = None,
+) -> None:
+    """Write a study's tables, tests and figures."""
+    from mljax.study.results import Results
+
+    results = Results.read(folder)
+    print(_write_report(results, out or folder / "report", alpha, control))
+    if results.missing:
+        total = len(results.missing) + len(results.cells)
+        terminal.tell(f"Warning: the report lacks {len(results.missing)} of {total} cells.")
+
+
+def _write_report(
+    results: "Results", folder: Path, alpha: float = 0.05, control: str | None = None
+) -> Path:
+    from mljax.study.report import content, write
+
+    return write(content.of_study(results, alpha, control), folder)
+
+
+def rank(
+    table: Annotated[
+        Path,
+        typer.Argument(
+            metavar="TABLE.csv", help="A row for each data set and a column for each learner."
+        ),
+    ],
+    lower_is_better: Annotated[
+        bool, typer.Option("--lower-is-better", help="The table holds a loss or an error.")
+    ] = False,
+    alpha: Alpha = 0.05,
+    control: Control = None,
+    out: Annotated[
+        Path | None, typer.Option(metavar="FOLDER", help="Also write a report with the diagram.")
+    ] = None,
+) -> None:
+    """Rank and test results that were made elsewhere."""
+    from mljax.cli import tables
+    from mljax.study import ranking as rankings
+    from mljax.study import score_table
+
+    scores = score_table.read(table, not lower_is_better)
+    if control is not None and control not in scores.learners:
+        raise unknown("control", control, scores.learners)
+    ranking = rankings.by_rank(scores.values, scores.data, scores.learners, not lower_is_better)
+    ranking = rankings.tested(ranking, alpha, control)
+    if labels := ranking.best_first():
+        sets = f"{ranking.data_sets} data set{'s' * (ranking.data_sets > 1)}"
+        title = f"Ranks over {sets}, where {'lower' if lower_is_better else 'higher'} is better"
+        ranks = [f"{ranking.rank_of(label):.2f}" for label in labels]
+        tables.print_table(title, labels, {"mean rank": ranks})
+    for finding in ranking.findings:
+        terminal.paragraph(finding, indent="  ")
+    if out is not None:
+        from mljax.study.report import content, write
+
+        terminal.tell(f"Report: {write(content.of_table(scores, ranking), out)}")

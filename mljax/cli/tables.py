@@ -1,0 +1,87 @@
+"""Results as terminal tables, with learners down the page and metrics in blocks that fit."""
+
+import math
+
+import numpy as np
+from rich.cells import cell_len
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text
+
+from mljax.cli import terminal
+from mljax.study import ranking as rankings
+from mljax.study.results import TEST_ROWS_NOTE, Results
+
+BEST, GAP = "*", 2
+
+
+def print_results(results: Results) -> None:
+    """A table for each data set, then mean ranks if there are several, then the legend."""
+    finished = [
+        d for d in results.manifest["data"] if any(d["name"] == n for n, _ in results.cells)
+    ]
+    best = {metric: results.best(metric) for metric in results.higher_is_better}
+    labels = [entry.label for entry in results.entries]
+    for data in finished:
+        name, columns = data["name"], {}
+        for metric, marks in best.items():
+            scores = [results.score(name, entry, metric) for entry in results.entries]
+            cells = [score.text(3) if score else "–" for score in scores]
+            columns[_heading(results, metric)] = _marked(cells, marks[results.data.index(name)])
+        sizes = ", ".join(f"{data[key]:,} {key}" for key in ("rows", "features", "labels"))
+        print_table(f"{name}: {sizes}", labels, columns)
+    if len(finished) > 1 and len(labels) > 1 and not results.missing:
+        _print_ranks(results, labels)
+    legend = f"{results.protocol()} ↑ higher is better, ↓ lower is better"
+    terminal.paragraph(legend + (f", {BEST} best mean." if len(labels) > 1 else "."))
+    if results.chosen_on_test_rows:
+        terminal.paragraph(TEST_ROWS_NOTE)
+    elif any(entry.index for entry in results.entries):
+        terminal.paragraph(
+            "Every setting is scored on the test rows, so the best of them is optimistic. "
+            "Selection on validation rows gives a fair figure."
+        )
+
+
+def _print_ranks(results: Results, labels: list[str]) -> None:
+    columns = {}
+    for metric, higher in results.higher_is_better.items():
+        ranking = rankings.by_rank(results.means(metric), results.data, labels, higher)
+        ranks = np.array([ranking.rank_of(label) for label in labels])
+        cells = ["–" if math.isnan(rank) else f"{rank:.2f}" for rank in ranks]
+        columns[metric] = _marked(cells, ranks == np.fmin.reduce(ranks))
+    print_table(f"Mean rank over {len(results.data)} data sets (1 is best)", labels, columns)
+
+
+def print_table(title: str, labels: list[str], columns: dict[str, list[str]]) -> None:
+    """Print `columns` beside `labels`, in as many blocks as the terminal's width needs."""
+    console = Console(width=terminal.width(), highlight=False)
+    label_width = min(max(map(cell_len, labels)), console.width // 2)
+    blocks: list[dict[str, list[str]]] = []
+    room = 0
+    for heading, cells in columns.items():
+        needed = GAP + max(map(cell_len, [heading, *cells]))
+        if needed > room:
+            blocks.append({})
+            room = console.width - label_width
+        blocks[-1][heading] = cells
+        room -= needed
+    console.print(Text(title, "bold"))
+    for block in blocks:
+        table = Table(box=None, padding=(0, 0, 0, GAP), pad_edge=False, header_style="dim")
+        table.add_column(max_width=label_width, overflow="fold")
+        for heading in block:
+            table.add_column(Text(heading), no_wrap=True)
+        for label, *cells in zip(labels, *block.values(), strict=True):
+            styled = (Text(cell, "bold" if cell.endswith(BEST) else "") for cell in cells)
+            table.add_row(Text(label), *styled)
+        console.print(table)
+        console.print()
+
+
+def _heading(results: Results, metric: str) -> str:
+    return metric + ("↑" if results.higher_is_better[metric] else "↓")
+
+
+def _marked(cells: list[str], best: np.ndarray) -> list[str]:
+    return [cell + BEST * bool(mark) for cell, mark in zip(cells, best, strict=True)]

@@ -1,0 +1,27 @@
+"""A report is one list of blocks, written out as HTML, Markdown and LaTeX."""
+
+from pathlib import Path
+
+from mljax._files import write_atomically
+from mljax.study.report import html, latex, markdown
+from mljax.study.report.blocks import Figure, Report, Table
+
+
+def write(report: Report, folder: Path) -> Path:
+    """Write every format into `folder`, and return the path of the HTML page."""
+    files = {
+        "report.html": html.page(report).encode(),
+        "report.md": markdown.page(report).encode(),
+        "report.tex": latex.page(report).encode(),
+        **{name: text.encode() for name, text in report.csv.items()},
+    }
+    for block in report.blocks:
+        if isinstance(block, Table):
+            files[f"tables/{block.name}.tex"] = latex.table(block).encode()
+        elif isinstance(block, Figure):
+            files[f"figures/{block.name}.svg"] = block.svg
+            files[f"figures/{block.name}.pdf"] = block.pdf
+    for name, contents in files.items():
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        write_atomically(folder / name, contents)
+    return folder / "report.html"

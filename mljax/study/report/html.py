@@ -1,0 +1,80 @@
+"""A report as one HTML page that needs no other file, no script and no network."""
+
+from base64 import b64encode
+from html import escape
+
+from mljax.study.report.blocks import Best, Block, Bullets, Figure, Heading, Report, Table
+
+STYLE = """
+body { font: 16px/1.5 system-ui, sans-serif; color: #1c2128; background: #fff;
+  max-width: 66rem; margin: 2rem auto; padding: 0 1rem; overflow-wrap: break-word }
+h1 { line-height: 1.2 }
+h2 { margin-top: 2.5rem; border-bottom: 1px solid #d0d7de }
+nav { display: flex; flex-wrap: wrap; gap: .1rem 1rem; font-size: .9rem }
+a { color: #0b5cad }
+figure { margin: 1.5rem 0; break-inside: avoid }
+figcaption { color: #4b535d; font-size: .9rem; margin: .4rem 0 }
+img { max-width: 100% }
+.scroll { overflow-x: auto }
+table { border-collapse: collapse; border-block: 2px solid; font-size: .9rem;
+  font-variant-numeric: tabular-nums }
+th, td { padding: .25rem .6rem; text-align: right }
+td, tbody th, tfoot th { white-space: nowrap }
+tr > :first-child { text-align: left }
+tbody th, tfoot th { font-weight: normal }
+tbody { border-block: 1px solid }
+td:has(strong) { background: #e7f1fb }
+"""
+
+
+def page(report: Report) -> str:
+    links = [
+        f'<a href="#part-{i}">{escape(block.text)}</a>'
+        for i, block in enumerate(report.blocks)
+        if isinstance(block, Heading)
+    ]
+    return "\n".join(
+        [
+            '<!DOCTYPE html>\n<html lang="en">\n<head>\n<meta charset="utf-8">',
+            '<meta name="viewport" content="width=device-width, initial-scale=1">',
+            f"<title>{escape(report.title)}</title>\n<style>{STYLE}</style>\n</head>\n<body>",
+            f"<h1>{escape(report.title)}</h1>",
+            f"<nav>{' '.join(links)}</nav>" if len(links) > 1 else "",
+            *(_block(block, f"part-{i}") for i, block in enumerate(report.blocks)),
+            "</body>\n</html>\n",
+        ]
+    )
+
+
+def _block(block: Block, anchor: str) -> str:
+    if isinstance(block, Heading):
+        return f'<h2 id="{anchor}">{escape(block.text)}</h2>'
+    if isinstance(block, Bullets):
+        return f"<ul>{''.join(f'<li>{escape(item)}</li>' for item in block.items)}</ul>"
+    if isinstance(block, Table):
+        return _table(block)
+    if isinstance(block, Figure):
+        source, caption = b64encode(block.svg).decode(), escape(block.caption)
+        image = f'<img src="data:image/svg+xml;base64,{source}" alt="{caption}">'
+        return f"<figure>{image}<figcaption>{caption}</figcaption></figure>"
+    return f"<p>{escape(block.text)}</p>"
+
+
+def _table(table: Table) -> str:
+    header = "".join(f'<th scope="col">{escape(text)}</th>' for text in table.header)
+    footer = f"<tfoot>{_row(table.footer)}</tfoot>" if table.footer else ""
+    body = "\n".join(map(_row, table.rows))
+    return (
+        f'<figure><figcaption>{escape(table.caption)}</figcaption><div class="scroll"><table>\n'
+        f"<thead><tr>{header}</tr></thead>\n<tbody>{body}</tbody>{footer}</table></div></figure>"
+    )
+
+
+def _row(row: list[str]) -> str:
+    cells = "".join(
+        f"<td><strong>{escape(text)}</strong></td>"
+        if isinstance(text, Best)
+        else f"<td>{escape(text)}</td>"
+        for text in row[1:]
+    )
+    return f'<tr><th scope="row">{escape(row[0])}</th>{cells}</tr>'

@@ -1,0 +1,93 @@
+"""A report as a LaTeX article, whose booktabs tables are files that a paper can \\input."""
+
+import re
+import unicodedata
+
+from mljax.study.report.blocks import Best, Block, Bullets, Figure, Heading, Report, Table
+
+PREAMBLE = r"""\documentclass{article}
+\ifdefined\Umathchar\else\usepackage[T1]{fontenc}\fi
+\usepackage{lmodern,booktabs,graphicx,float}
+\usepackage[margin=2cm]{geometry}
+\floatplacement{table}{H}
+\floatplacement{figure}{H}
+\setlength{\belowcaptionskip}{4pt}
+\raggedbottom
+\begin{document}"""
+
+# Shrinks its argument to the line's width, and never enlarges it.
+FIT = r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}"
+
+_MATHEMATICS = {
+    **{"±": r"\pm", "×": r"\times", "∞": r"\infty", "†": r"^\dagger", "²": "^2", "−": "-"},
+    **{"≤": r"\leq", "≥": r"\geq", "↑": r"\uparrow", "↓": r"\downarrow", "→": r"\rightarrow"},
+    **{
+        letter: "\\" + unicodedata.name(letter).split()[-1].lower().replace("lamda", "lambda")
+        for letter in "αβγδεζηθικλμνξπρστυφχψω"
+    },
+}
+_ESCAPES = {
+    **{character: f"\\{character}" for character in "&%$#_{}"},
+    # Braced so that `\\` and `\midrule` cannot take them for their own options.
+    **{character: f"{{{character}}}" for character in "[]*"},
+    **{"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}"},
+    **{"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}", "`": r"\`{}"},
+    **{"–": "--", "—": "---", "…": r"\dots{}", "‘": "`", "’": "'", "“": "``", "”": "''"},
+    **{character: f"${command}$" for character, command in _MATHEMATICS.items()},
+}
+# The characters that pdfLaTeX's T1 fonts have: Latin-1 and most of Latin Extended-A.
+_LATIN = re.compile("(?![ĦħĸĿŀŉŦŧſ])[ -~¡-ſ]")
+
+
+def page(report: Report) -> str:
+    title = rf"{{\centering\LARGE {escape(report.title)}\par}}\bigskip"
+    return "\n\n".join([PREAMBLE, title, *map(_block, report.blocks), "\\end{document}\n"])
+
+
+def table(block: Table) -> str:
+    """A table that needs only booktabs and graphicx."""
+    footer = [r"\midrule", _row(block.footer)] if block.footer else []
+    return "\n".join(
+        [
+            r"\begin{table}\centering",
+            rf"\caption{{{escape(block.caption)}}}",
+            rf"{FIT}{{\begin{{tabular}}{{l{'r' * (len(block.header) - 1)}}}",
+            *(r"\toprule", _row(block.header), r"\midrule", *map(_row, block.rows), *footer),
+            *(r"\bottomrule", r"\end{tabular}}", "\\end{table}\n"),
+        ]
+    )
+
+
+def escape(text: str) -> str:
+    text, escaped = unicodedata.normalize("NFC", text), []
+    for character, following in zip(text, text[1:] + " ", strict=False):
+        if character in _ESCAPES:
+            escaped.append(_ESCAPES[character])
+        elif _LATIN.match(character):
+            is_ligature = character == following and character in "-,'"
+            escaped.append(character + "{}" * is_ligature)
+        else:  # XeLaTeX and LuaLaTeX can set it. pdfLaTeX would stop, so it gets the code point.
+            escaped.append(rf"\ifdefined\Umathchar {character}\else(U+{ord(character):04X})\fi{{}}")
+    return "".join(escaped)
+
+
+def _block(block: Block) -> str:
+    if isinstance(block, Heading):
+        return rf"\section*{{{escape(block.text)}}}"
+    if isinstance(block, Bullets):
+        items = (rf"\item {escape(item)}" for item in block.items)
+        return "\n".join([r"\begin{itemize}", *items, r"\end{itemize}"])
+    if isinstance(block, Table):
+        return rf"\input{{tables/{block.name}.tex}}"
+    if isinstance(block, Figure):
+        return (
+            "\\begin{figure}\\centering\n"
+            f"{FIT}{{\\includegraphics{{figures/{block.name}.pdf}}}}\n"
+            f"\\caption{{{escape(block.caption)}}}\n\\end{{figure}}"
+        )
+    return rf"\noindent {escape(block.text)}\medskip"
+
+
+def _row(row: list[str]) -> str:
+    cells = (rf"\textbf{{{escape(t)}}}" if isinstance(t, Best) else escape(t) for t in row)
+    return " & ".join(cells) + r" \\"

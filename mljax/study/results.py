@@ -1,0 +1,246 @@
+"""A study's finished cells, read under its selection rule. Nothing here imports JAX."""
+
+import json
+import math
+import warnings
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from mljax._text import csv_text
+from mljax.study import store
+from mljax.study.store import Document
+
+Setting = dict[str, Any]
+
+TEST_ROWS_MARK = "†"
+TEST_ROWS_NOTE = (
+    f"{TEST_ROWS_MARK} The setting was chosen on the test rows (for each data set and metric, the "
+    "best mean over splits), so these figures are optimistic."
+)
+
+
+@dataclass(frozen=True)
+class Entry:
+    """A competitor in the tables: a learner, or one of its settings when none is chosen.
+
+    `selection` is the study's rule where there was a choice to make, and otherwise "none".
+    """
+
+    learner: str
+    label: str
+    selection: str
+    index: int = 0
+
+
+@dataclass(frozen=True, eq=False)
+class Score:
+    """One metric's values over the splits. `chosen` is each split's setting, if one was chosen."""
+
+    values: np.ndarray
+    setting: Setting
+    converged: bool
+    chosen: list[Setting] | None = None
+
+    @property
+    def mean(self) -> float:
+        return float(self.values.mean())
+
+    @property
+    def std(self) -> float:
+        return float(self.values.std(ddof=1)) if len(self.values) > 1 else math.nan
+
+    def text(self, decimals: int) -> str:
+        if math.isnan(self.mean):
+            return "NaN"
+        spread = "" if math.isnan(self.std) else f" ± {self.std:.{decimals}f}"
+        return f"{self.mean:.{decimals}f}{spread}"
+
+
+class Results:
+    """The cells that have finished, in the order of the study's `manifest`."""
+
+    def __init__(self, manifest: Document, cells: list[Document]) -> None:
+        self.manifest = manifest
+        self.data = [entry["name"] for entry in manifest["data"]]
+        self.labels = {entry["name"]: entry["label"] for entry in manifest["learners"]}
+        self.higher_is_better = {m["name"]: m["higher_is_better"] for m in manifest["metrics"]}
+        found = {(cell["data"], cell["learner"]): cell for cell in cells}
+        wanted = [(data, learner) for data in self.data for learner in self.labels]
+        self.cells = {pair: found[pair] for pair in wanted if pair in found}
+        self.missing = [pair for pair in wanted if pair not in found]
+
+    @classmethod
+    def read(cls, folder: Path) -> "Results":
+        """What `folder` holds now, even while a run is adding to it."""
+        if not (folder / store.MANIFEST).is_file():
+            raise ValueError(
+                f"{folder} is not a folder of results: it has no {store.MANIFEST}. "
+                "Make one with `mljax run` or `mljax compare --out`."
+            )
+        try:
+            manifest = store.read(folder / store.MANIFEST)
+        except store.Damaged as error:
+            raise ValueError(
+                f"{error} Rerun the study to restore it; its cells are kept."
+            ) from None
+        cells, damaged = store.read_cells(folder)
+        for problem in damaged.values():
+            warnings.warn(f"{problem} Rerun the study to recompute it.", stacklevel=2)
+        return cls(manifest, list(cells.values()))
+
+    def cells_of(self, learner: str) -> list[Document]:
+        return [cell for (_, name), cell in self.cells.items() if name == learner]
+
+    @cached_property
+    def entries(self) -> list[Entry]:
+        """The competitors that have a result on some data set."""
+        entries, rule = [], self.manifest["selection"]["on"]
+        for learner, label in self.labels.items():
+            for cell in self.cells_of(learner)[:1]:
+                if len(cell["settings"]) == 1:
+                    entries.append(Entry(learner, label, "none"))
+                elif rule == "none":
+                    entries += [
+                        Entry(learner, f"{label} {setting_text(varied(cell, setting))}", rule, i)
+                        for i, setting in enumerate(cell["settings"])
+                    ]
+                else:
+                    entries.append(Entry(learner, label + TEST_ROWS_MARK * (rule == "test"), rule))
+        return entries
+
+    @property
+    def chosen_on_test_rows(self) -> bool:
+        return any(entry.selection == "test" for entry in self.entries)
+
+    def score(self, data: str, entry: Entry, metric: str) -> Score | None:
+        """None if the cell has not finished."""
+        cell = self.cells.get((data, entry.learner))
+        if cell is None:
+            return None
+        values, converged = np.array(cell["metrics"][metric], float), np.array(cell["converged"])
+        settings, grid = cell["settings"], cell["inputs"]["grid"]
+        fixed = {key: options[0] for key, options in grid.items() if len(options) == 1}
+        if "chosen" in cell:
+            chosen = [varied(cell, settings[i]) for i in cell["chosen"]]
+            return Score(values, fixed, bool(converged.all()), chosen)
+        index: int | None = entry.index
+        if entry.selection == "test":
+            index = best_setting(values, self.higher_is_better[metric])
+        if index is None:
+            return Score(np.full(len(values), np.nan), fixed, bool(converged.all()))
+        return Score(values[:, index], settings[index], bool(converged[:, index].all()))
+
+    def means(self, metric: str) -> np.ndarray:
+        """Data sets × entries, with NaN where there is no result, rounded for comparing."""
+        scores = [[self.score(data, entry, metric) for entry in self.entries] for data in self.data]
+        return _comparable([[score.mean if score else np.nan for score in row] for row in scores])
+
+    def best(self, metric: str) -> np.ndarray:
+        """Data sets × entries: whether the entry beats or ties all others, if there are others."""
+        means = self.means(metric) * (1 if self.higher_is_better[metric] else -1)
+        top = np.fmax.reduce(means, axis=1, keepdims=True, initial=-np.inf)
+        return (means == top) & (len(self.entries) > 1)
+
+    def records(self) -> list[dict[str, Any]]:
+        """One per data set, entry and metric. There are no timings, so reruns compare equal."""
+        return [
+            {
+                "data": data,
+                "learner": entry.learner,
+                "setting": score.setting,
+                "metric": metric,
+                "mean": None if math.isnan(score.mean) else score.mean,
+                "std": None if math.isnan(score.std) else score.std,
+                "splits": len(score.values),
+                "converged": score.converged,
+                "selection": entry.selection,
+                "chosen": score.chosen,
+            }
+            for data in self.data
+            for entry in self.entries
+            for metric in self.higher_is_better
+            if (score := self.score(data, entry, metric))
+        ]
+
+    def to_csv(self) -> str:
+        records = [
+            record
+            | {
+                "setting": setting_text(record["setting"]),
+                "chosen": "; ".join(map(setting_text, record["chosen"] or [])),
+            }
+            for record in self.records()
+        ]
+        return csv_text([*records[:1], *(record.values() for record in records)])
+
+    def cautions(self) -> list[str]:
+        """The cells with fits that did not converge, or with NaN results."""
+        lines = []
+        for (data, learner), cell in self.cells.items():
+            which, converged = f"{self.labels[learner]} on {data}", np.array(cell["converged"])
+            if not converged.all():
+                count = f"{(~converged).sum()} of {converged.size}"
+                lines.append(f"{which}: {count} fits did not converge.")
+            undefined = [
+                m for m, v in cell["metrics"].items() if np.isnan(np.array(v, float)).any()
+            ]
+            if undefined:
+                names = "every metric" if len(undefined) == len(cell["metrics"]) > 1 else ""
+                lines.append(f"{which}: some fits gave NaN in {names or ', '.join(undefined)}.")
+        return lines
+
+    def protocol(self) -> str:
+        """The splits and the selection, in a sentence or two."""
+        splits, selection = self.manifest["splits"], self.manifest["selection"]
+        stratified = "stratified " * splits.get("stratify", False)
+        if splits["kind"] == "holdout":
+            shares, repeats = _shares(splits["test_fraction"]), splits["repeats"]
+            over = f"{repeats} {stratified or 'random '}{shares} split{'s' * (repeats > 1)}"
+            text = f"Mean ± std over {over}" if repeats > 1 else f"Results of {over}"
+        elif splits["kind"] == "kfold":
+            repeats = f"{splits['repeats']} × " * (splits["repeats"] > 1)
+            text = f"Mean ± std over {repeats}{stratified}{splits['folds']}-fold cross-validation"
+        else:
+            text = "Results on each data set's own train/test cut"
+        text += f", seed {self.manifest['seed']}."
+        if any(entry.selection == "validation" for entry in self.entries):
+            count, shares = selection["inner_splits"], _shares(selection["validation_fraction"])
+            text += (
+                f" Settings are chosen by {selection['by']} on {count} inner {shares} "
+                f"split{'s' * (count > 1)} of each split's training rows, then refitted."
+            )
+        return text
+
+
+def best_setting(values: np.ndarray, higher_is_better: bool) -> int | None:
+    """The column of splits × settings with the best mean: the first of equals, and never a NaN."""
+    means = _comparable(values.mean(axis=0))
+    if np.isnan(means).all():
+        return None
+    return int(np.nanargmax(means if higher_is_better else -means))
+
+
+def varied(cell: Document, setting: Setting) -> Setting:
+    """`setting` without the hyperparameters that the grid holds fixed."""
+    return {key: value for key, value in setting.items() if len(cell["inputs"]["grid"][key]) > 1}
+
+
+def setting_text(setting: Setting) -> str:
+    return " ".join(f"{key}={value_text(value)}" for key, value in setting.items())
+
+
+def value_text(value: Any) -> str:
+    return value if isinstance(value, str) else json.dumps(value, separators=(",", ":"))
+
+
+def _comparable(means: Any) -> np.ndarray:
+    """Metrics are float32, so digits past the sixth would break true ties."""
+    return np.round(means, 6)
+
+
+def _shares(held_out: float) -> str:
+    return f"{100 * (1 - held_out):g}/{100 * held_out:g}"
