@@ -1,14 +1,31 @@
-"""What every reader's work ends in."""
+"""What `load` returns."""
 
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
 
-@dataclass(frozen=True, eq=False)
+from mljax.data.encoding import Encoding
+
+
+@dataclass(frozen=True, eq=False, repr=False)
 class Dataset:
+    """Features and labels, with their names."""
+
     x: Any
+    """(n, d) float64: a NumPy array, or a SciPy CSR array if loaded with `sparse=True`."""
     y: Any
+    """(n, L) int32 array of 0 and 1, or None if the file is unlabelled."""
     feature_names: tuple[str, ...]
     label_names: tuple[str, ...]
     name: str
-    train: Any = None
+    train: np.ndarray | None = None
+    """(n,) booleans, True on the training rows of the set's own cut; None if it has no cut."""
+    encoding: Encoding | None = None
+    """Plain JSON data. `load(other, encoding=...)` gives another file the same columns."""
+
+    def __repr__(self) -> str:
+        labels = "unlabelled" if self.y is None else f"labels={self.y.shape[1]}"
+        return (
+            f"Dataset({self.name!r}, rows={self.x.shape[0]}, features={self.x.shape[1]}, {labels})"
+        )

@@ -1,7 +1,11 @@
 """How the data layer refuses a file, and how it says what it did with one."""
 
 import warnings
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
+
+_notices: ContextVar[list[str]] = ContextVar("notices")
 
 
 class DataError(ValueError):
@@ -12,8 +16,26 @@ class DataNotice(UserWarning):
     """A data set was read, with a decision that its owner should know about."""
 
 
+@contextmanager
+def about(source: str) -> Iterator[None]:
+    """Names the source in errors and notices. Notices wait, so that an error stands alone."""
+    held: list[str] = []
+    token = _notices.set(held)
+    try:
+        yield
+    except DataError as error:
+        error.args = (f"{source}: {error}",)
+        raise
+    finally:
+        _notices.reset(token)
+    for message in dict.fromkeys(held):
+        # Past this generator, contextlib and `load`, to the caller's line.
+        warnings.warn(f"{source}: {message}", DataNotice, stacklevel=4)
+
+
 def notice(message: str) -> None:
-    warnings.warn(message, DataNotice, stacklevel=2)
+    """Tell the user, once the source named by the enclosing `about` has been read."""
+    _notices.get().append(message)
 
 
 def shown(text: object, most: int = 40) -> str:

@@ -1,76 +1,122 @@
-"""From a catalog name or an ARFF path to a Dataset."""
+"""`load`: finds the source, has it read, and names it in every message."""
 
-import bz2
-import gzip
 import os
-import re
+from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
-import numpy as np
-
+from mljax._names import unknown
 from mljax.data import catalog
 from mljax.data.dataset import Dataset
-from mljax.data.errors import DataError
+from mljax.data.encoding import Encoding, checked
+from mljax.data.errors import DataError, about, notice
+from mljax.data.options import Columns, Options
 
-ATTRIBUTE = re.compile(r"""(?im)^@attribute\s+('(?:\\.|[^'])*'|[^\s{]+)\s*(.*)""")
-SEGMENTS = "abcdef bc abdeg abcdg bcfg acdfg acdefg abc abcdefg abcdfg"
+_UNLABELLED = "It is unlabelled, so it can be predicted on, but not trained on."
 
 
-def load(source: str | os.PathLike[str], *, sparse: bool = False) -> Dataset:
-    """Read a catalog set or an ARFF file."""
-    from scipy.sparse import csr_array
+def load(
+    source: Any,
+    *,
+    sparse: bool = False,
+    labels: Columns | int | None = None,
+    tags: str | None = None,
+    tag_separator: str | None = None,
+    xml: str | os.PathLike[str] | None = None,
+    missing: str | None = None,
+    drop: Columns | None = None,
+    nominal: Columns | None = None,
+    numeric: Columns | None = None,
+    encoding: Encoding | None = None,
+    need_labels: bool = False,
+    file_format: str | None = None,
+    charset: str | None = None,
+    delimiter: str | None = None,
+    decimal: str | None = None,
+    header: int | None = None,
+    x_var: str | Sequence[str] | None = None,
+    y_var: str | Sequence[str] | None = None,
+    orientation: str | None = None,
+    index_base: int | None = None,
+    label_base: int | None = None,
+) -> Dataset:
+    """Read a multi-label data set.
 
-    if source == "digits":
-        from sklearn.datasets import load_digits
+    >>> load("digits")
+    Dataset('digits', rows=1797, features=64, labels=7)
 
-        digits = load_digits()
-        lit = np.array([[s in on for s in "abcdefg"] for on in SEGMENTS.split()], np.int32)
-        x = csr_array(digits.data / 16) if sparse else digits.data / 16
-        return Dataset(x, lit[digits.target], tuple(digits.feature_names), (*"abcdefg",), "digits")
-    if source in catalog.SETS:
-        name, paths = str(source), catalog.fetch(str(source))
-    elif Path(source).is_file():
-        name, paths = Path(source).stem, [Path(source), Path(source).with_suffix(".xml")]
+    Args:
+        source: A name in `CATALOG`; the path of an ARFF, CSV, LIBSVM, MATLAB or npz file, which
+            may be compressed; or a pandas DataFrame.
+        sparse: Return `x` as a SciPy CSR array.
+        labels: The label columns: names, patterns such as "tag_*", a compiled regular expression,
+            "first:N" or "last:N", or a count, which is negative for the last columns.
+        tags: One column that lists each row's labels, such as "sport;news".
+        tag_separator: What stands between tags.
+        xml: The Mulan XML file that names an ARFF file's labels.
+        missing: What to do with missing features. "refuse" is the default. "impute" fills in the
+            means of the set's own training rows, or of all rows if it has no cut. "keep" leaves
+            NaN. With an `encoding`, its means are used, by default if it was made with either.
+        drop: Columns to leave out.
+        nominal: Columns to read as categories, whatever they look like.
+        numeric: Columns to read as numbers, even if they look like identifiers.
+        encoding: An earlier Dataset's `.encoding`, to get the same columns from this source.
+        need_labels: Refuse an unlabelled source, where `y` would be None.
+        file_format: "arff", "csv", "libsvm", "mat" or "npz", if the content does not tell.
+        charset: The text encoding, if it is not Unicode or Windows-1252.
+        delimiter: CSV: the field separator.
+        decimal: CSV: the decimal mark, "." or ",".
+        header: CSV: the line of column names, counted from 1, or 0 if there is none.
+        x_var: MATLAB and npz: the variable of features, or a training and a test variable.
+        y_var: MATLAB and npz: the same for labels.
+        orientation: MATLAB and npz: whether examples are "rows" or "columns"; "rows,columns"
+            says it for features and labels apart.
+        index_base: LIBSVM: the number of the first feature, 0 or 1.
+        label_base: LIBSVM: the number of the first label, 0 or 1.
+
+    Raises:
+        DataError: If the source is absent, malformed or ambiguous.
+    """
+    given = {name: value for name, value in locals().items() if name in Options.__annotations__}
+    options = Options(**given | {"encoding": None if encoding is None else checked(encoding)})
+    # SciPy and the readers are imported only now, so that `import mljax.data` stays light.
+    from mljax.data import digits, readers
+    from mljax.data.assembly import assemble
+    from mljax.data.source import unpacked_name
+
+    if hasattr(source, "iloc") and hasattr(source, "columns"):
+        name, title, paths = "frame", "DataFrame", []
+    elif isinstance(source, str) and source in catalog.CATALOG:
+        name, title, paths = source, source, catalog.fetch(source) if source != "digits" else []
     else:
-        raise DataError(f"Unknown data set {source!r}. Valid: {', '.join(catalog.CATALOG)}.")
-    parts = [_arff(path) for path in paths if path.suffix != ".xml"]
-    header, names, categories, _ = parts[0]
-    values = np.concatenate([part[3] for part in parts])
-    if paths[-1].suffix == ".xml" and paths[-1].exists():
-        from defusedxml.ElementTree import parse
-
-        wanted = {node.get("name") for node in parse(paths[-1]).iter()}
-        labels = [j for j, column in enumerate(names) if column in wanted]
-    elif found := re.search(r"-C (-?\d+)", header):
-        count = int(found[1])
-        labels = list(range(len(names))[slice(count) if count > 0 else slice(count, None)])
-    else:
-        raise DataError(f"{source} does not say which columns are labels.")
-    columns = {}
-    for j in sorted(set(range(len(names))) - set(labels)):
-        if len(categories[j]) > 2:
-            columns |= {f"{names[j]}={c}": values[:, j] == k for k, c in enumerate(categories[j])}
+        paths = [_existing(source)]
+        name, title = unpacked_name(paths[0]).stem, str(source)
+    with about(title):
+        if not paths:
+            table = digits.table() if name == "digits" else readers.read_frame(source, options)
+        elif name == source and name in catalog.SETS:
+            table = readers.read_parts([path for path in paths if path.suffix != ".xml"], options)
         else:
-            columns[names[j]] = values[:, j]
-    x = np.column_stack(list(columns.values())).astype(float)
-    train = np.arange(len(x)) < len(parts[0][3]) if len(parts) > 1 else None
-    y, label_names = values[:, labels].astype(np.int32), tuple(names[j] for j in labels)
-    return Dataset(csr_array(x) if sparse else x, y, tuple(columns), label_names, name, train)
+            table = readers.read_file(paths[0], options)
+        dataset = assemble(table, name, options, sparse=sparse)
+        if dataset.y is None and need_labels:
+            raise DataError(_UNLABELLED)
+        if dataset.y is None and encoding is None:
+            notice(_UNLABELLED)
+    return dataset
 
 
-def _arff(path: Path) -> tuple[str, list[str], list[list[str]], np.ndarray]:
-    unpack = {".gz": gzip.decompress, ".bz2": bz2.decompress}.get(path.suffix, bytes)
-    header, body = re.split(r"(?im)^@data", unpack(path.read_bytes()).decode())
-    declared = ATTRIBUTE.findall(header)
-    names = [name.strip("'").replace("\\", "") for name, _ in declared]
-    categories = [re.findall(r"[^\s{},]+", kind) if "{" in kind else [] for _, kind in declared]
-    lines = [line for line in map(str.strip, body.splitlines()) if line and line[0] != "%"]
-    values = np.zeros((len(lines), len(names)))
-    for i, line in enumerate(lines):
-        if line[0] == "{":
-            cells = [(int(j), cell) for j, cell in re.findall(r"(\d+) ([^,}]+)", line)]
-        else:
-            cells = list(enumerate(line.split(",")))
-        for j, cell in cells:
-            values[i, j] = categories[j].index(cell) if categories[j] else float(cell)
-    return header, names, categories, values
+def _existing(source: Any) -> Path:
+    if not isinstance(source, str | os.PathLike):
+        raise DataError(
+            f"The source must be a name, a path or a DataFrame, but is a {type(source).__name__}."
+        )
+    text = os.fspath(source)
+    path = Path(os.path.expanduser(text))
+    if text and os.path.isdir(path):
+        raise DataError(f"{text} is a folder. Give a file in it.")
+    if text and os.path.exists(path):
+        return path
+    if path.suffix or len(path.parts) > 1:
+        raise DataError(f"{text}: there is no such file.")
+    raise DataError(f"{unknown('data set', text, catalog.CATALOG)} Or give a file's path.")

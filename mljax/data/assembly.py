@@ -1,0 +1,156 @@
+"""From a Table to a Dataset: afresh, or into the columns of an earlier Dataset."""
+
+from collections.abc import Sequence
+from copy import deepcopy
+from typing import Any
+
+import numpy as np
+
+from mljax.data import features, labels, missing
+from mljax.data.dataset import Dataset
+from mljax.data.encoding import VERSION, Encoding, feature_names
+from mljax.data.errors import DataError, counted, listed, notice, option, shown
+from mljax.data.kinds import choose_features
+from mljax.data.options import Options
+from mljax.data.selection import select
+from mljax.data.table import Table
+
+
+def assemble(table: Table, name: str, options: Options, *, sparse: bool) -> Dataset:
+    policy = options.missing or ("impute" if options.remembered("impute") else "refuse")
+    if options.encoding is None:
+        y, encoding, columns = _fresh(table, options)
+    else:
+        encoding = deepcopy(options.encoding)
+        y, columns = _matched(table, options, encoding)
+    categories = [encoding["categories"].get(column) for column in encoding["columns"]]
+    x, origins = features.build(table, columns, categories, sparse=sparse)
+    gaps = features.check_values(x, origins, table, allow_missing=policy != "refuse")
+    if options.encoding is None:
+        encoding["fill"] = missing.training_means(x, table.train).tolist()
+        encoding["reading"]["impute"] = policy != "refuse"
+    if gaps and policy == "impute":
+        x = missing.filled(x, encoding["fill"])
+        rows = "all rows" if options.encoding is None and table.train is None else "training rows"
+        notice(f"Filled {counted(gaps, 'missing value')} with the means of {rows}.")
+    names = feature_names(encoding), tuple(encoding["labels"])
+    return Dataset(x, y, *names, name, table.train, encoding)
+
+
+def _fresh(table: Table, options: Options) -> tuple[np.ndarray | None, Encoding, list[int]]:
+    reading: dict[str, Any] = {**table.reading, "named": table.named}
+    if options.tags is not None:
+        taken: Sequence[int] = [_tag_column(table, options.tags)]
+        y, names, separator = labels.from_tags(table, taken[0], options.tag_separator, None, None)
+        if y is None:
+            raise DataError(f"The column {shown(options.tags)} has no tags.")
+        reading |= {"tags": table.names[taken[0]], "tag_separator": separator}
+    else:
+        taken = _label_columns(table, options)
+        y = labels.from_columns(table, taken, lenient=False)
+        names = [table.names[j] for j in taken]
+    columns, categories = choose_features(table, taken, options)
+    encoding = Encoding(
+        version=VERSION,
+        columns=[table.names[j] for j in columns],
+        categories=categories,
+        fill=[],
+        labels=names,
+        reading=reading,
+    )
+    return y, encoding, columns
+
+
+def _tag_column(table: Table, name: str) -> int:
+    first, *others = select(table, [name], "tags")
+    if others:
+        raise DataError(f"{option('tags')} must name one column, but {shown(name)} matches more.")
+    return first
+
+
+def _label_columns(table: Table, options: Options) -> Sequence[int]:
+    if options.labels is not None:
+        columns: Sequence[int] = select(table, options.labels, "labels")
+    else:
+        columns = table.own_labels() if table.own_labels else []
+    if not columns:
+        raise DataError(
+            f"Which columns are labels? Set {option('labels')} to names such as 'a,b', a pattern "
+            f"such as 'tag_*', 'first:N' or 'last:N'; or set {option('tags')} to a column of tags "
+            f"such as sport;news. The columns are {listed(table.names, 12)}."
+        )
+    return columns
+
+
+def _matched(
+    table: Table, options: Options, encoding: Encoding
+) -> tuple[np.ndarray | None, list[int]]:
+    """The labels, and the table's column for each column of the encoding."""
+    columns = _by_name(table, encoding["columns"])
+    # Made-up names mean the same only in two headerless tables of one width.
+    alike = table.reading.get("width", -1) == options.remembered("width")
+    if not (table.named or alike):
+        return _matched_by_position(table, options, encoding)
+    if absent := [name for name, j in zip(encoding["columns"], columns, strict=True) if j is None]:
+        raise DataError(
+            f"It lacks {counted(len(absent), 'column')} that the model needs: {listed(absent)}. "
+            f"Its columns are {listed(table.names, 12)}."
+        )
+    found = [j for j in columns if j is not None]
+    return _matched_labels(table, options, encoding["labels"], set(found)), found
+
+
+def _by_name(table: Table, names: Sequence[str]) -> list[int | None]:
+    """One column cannot serve both "a" and "A": it goes to the name that it has exactly."""
+    exact, found = set(names), []
+    for name in names:
+        j = table.find(name)
+        usable = j is not None and (table.names[j] == name or table.names[j] not in exact)
+        found.append(j if usable else None)
+    return found
+
+
+def _matched_labels(
+    table: Table, options: Options, names: list[str], features: set[int]
+) -> np.ndarray | None:
+    tags = options.tag_column
+    if tags is not None and (options.tags is not None or table.find(tags) is not None):
+        separators = options.tag_separator, options.remembered("tag_separator")
+        return labels.from_tags(table, _tag_column(table, tags), *separators, names)[0]
+    # A tag may share its name with a feature, which then is no label column.
+    found = [None if j in features else j for j in _by_name(table, names)]
+    absent = [name for name, j in zip(names, found, strict=True) if j is None]
+    if not absent:
+        return labels.from_columns(table, [j for j in found if j is not None], lenient=True)
+    if options.labels is not None:
+        raise DataError(f"It lacks the model's label columns {listed(absent)}.")
+    if len(absent) < len(names):
+        notice(f"It lacks the label columns {listed(absent)}, so its labels are not used.")
+    return None
+
+
+def _matched_by_position(
+    table: Table, options: Options, encoding: Encoding
+) -> tuple[np.ndarray | None, list[int]]:
+    if options.tags is not None:
+        taken: Sequence[int] = [_tag_column(table, options.tags)]
+    elif options.labels is not None:
+        taken = select(table, options.labels, "labels")
+    else:
+        taken = table.own_labels() if table.own_labels else []
+    skipped = {*taken, *select(table, options.drop, "drop")}
+    columns = [j for j in range(len(table.names)) if j not in skipped]
+    if len(columns) != len(encoding["columns"]):
+        raise DataError(
+            f"Its columns have no names, and it has {len(columns)} features where the model has "
+            f"{len(encoding['columns'])}."
+        )
+    if options.remembered("named"):
+        notice("Its columns have no names, so they are matched to the model's by position.")
+    if options.tags is not None:
+        return _matched_labels(table, options, encoding["labels"], set()), columns
+    if taken and len(taken) != len(encoding["labels"]):
+        raise DataError(
+            f"It has {len(taken)} labels where the model has {len(encoding['labels'])}."
+        )
+    return labels.from_columns(table, taken, lenient=True) if taken else None, columns

@@ -1,0 +1,125 @@
+"""Which columns are numbers, which are categories, and which are of no use as features."""
+
+import re
+from collections.abc import Iterable
+
+import numpy as np
+
+from mljax.data import cells
+from mljax.data.errors import DataError, listed, notice, option, shown
+from mljax.data.options import Options
+from mljax.data.selection import select
+from mljax.data.table import Table
+
+MAX_CATEGORIES = 1000
+FEW_CATEGORIES = 20
+
+_IDENTIFIER = re.compile(
+    r"(?i:|#|(.*[\s_.-])?(id|uuid|guid)|id[\s_.-].*|index|idx|row|no\.?|nr\.?|unnamed: 0(\.\d+)?)"
+    r"|.*[a-z](Id|ID)"
+)
+_IDENTIFIERS, _FREE_TEXT, _DATES = "identifiers", "free text", "dates"
+
+
+class _Useless(Exception):
+    """A column is no feature. The argument says what it holds."""
+
+
+def choose_features(
+    table: Table, taken: Iterable[int], options: Options
+) -> tuple[list[int], dict[str, list[str]]]:
+    """The feature columns, and the categories of the nominal ones."""
+    skipped = {*taken, *select(table, options.drop, "drop")}
+    nominal = set(select(table, options.nominal, "nominal"))
+    numeric = set(select(table, options.numeric, "numeric"))
+    if both := sorted(nominal & numeric):
+        raise DataError(f"{shown(table.names[both[0]])} cannot be both nominal and numeric.")
+    columns, categories = [], {}
+    left_out: dict[str, list[str]] = {}
+    for j, name in enumerate(table.names):
+        if j in skipped:
+            continue
+        try:
+            found = None if j in numeric else _categories(table, j, forced=j in nominal)
+        except _Useless as why:
+            left_out.setdefault(str(why), []).append(name)
+            continue
+        columns.append(j)
+        if found:
+            categories[name] = found
+    if left_out:
+        which = "; ".join(f"{listed(names)} ({why})" for why, names in left_out.items())
+        notice(
+            f"Left out {which}. To keep a column, use {option('nominal')} or {option('numeric')}."
+        )
+    if not columns:
+        raise DataError("No column is left to be a feature.")
+    return columns, categories
+
+
+def _categories(table: Table, j: int, *, forced: bool) -> list[str] | None:
+    """The categories of column `j`, or None if it holds numbers."""
+    if j in table.dates and not forced:
+        raise _Useless(_DATES)
+    if table.holds_numbers(j) and not forced:
+        if table.named:
+            _check_not_identifier(table, j)
+        return None
+    codes, texts = table.texts(j)
+    counts = np.bincount(codes[codes >= 0], minlength=len(texts))
+    if j not in table.untyped:
+        if not forced and cells.are_yes_no(texts):
+            return None
+        if not forced and counts.sum() > FEW_CATEGORIES and counts.max() == 1:
+            raise _Useless(_IDENTIFIERS)
+        return list(texts)
+    seen = {text: int(count) for text, count in zip(texts, counts, strict=True) if count}
+    if not forced:
+        if _are_numbers(table, j, seen):
+            return None
+        _check_not_free_text(seen)
+    _mention_near_twins(table.names[j], seen)
+    return sorted(seen)
+
+
+def _check_not_identifier(table: Table, j: int) -> None:
+    if len(table) > 1 and _IDENTIFIER.fullmatch(table.names[j]):
+        column = table.column(j)
+        if (column == np.round(column)).all() and len(np.unique(column)) == len(column) > 2:
+            raise _Useless(_IDENTIFIERS)
+
+
+def _are_numbers(table: Table, j: int, seen: dict[str, int]) -> bool:
+    """Whether a column of text is meant as numbers. If so, any other cell in it is an error."""
+    filled = {t: count for t, count in seen.items() if t.lower() not in cells.MISSING_NUMBER}
+    if not filled or cells.are_yes_no(filled):
+        return True
+    if _IDENTIFIER.fullmatch(table.names[j]) and max(seen.values()) == 1 and len(seen) > 1:
+        if all(text.isdecimal() or not cells.is_number(text) for text in seen):
+            raise _Useless(_IDENTIFIERS)
+    if cells.are_dates(filled):
+        raise _Useless(_DATES)
+    numbers = sum(count for text, count in filled.items() if cells.is_number(text))
+    return 2 * numbers >= sum(filled.values()) or cells.are_amounts(filled)
+
+
+def _check_not_free_text(seen: dict[str, int]) -> None:
+    distinct, rows = len(seen), sum(seen.values())
+    wordy = sum(len(text.split()) for text in seen) >= 3 * distinct
+    # In a table of a few rows, even a real category may never repeat.
+    never_repeats = distinct == rows > 1 and (
+        rows > 5 or all(re.search(r"\d", text) for text in seen)
+    )
+    seldom_repeats = 2 * distinct > rows and (wordy or distinct > FEW_CATEGORIES)
+    if never_repeats or seldom_repeats:
+        raise _Useless(_FREE_TEXT if wordy else _IDENTIFIERS)
+    if distinct > MAX_CATEGORIES:
+        raise _Useless(f"over {MAX_CATEGORIES:,} different texts")
+
+
+def _mention_near_twins(name: str, texts: Iterable[str]) -> None:
+    first: dict[str, str] = {}
+    for text in sorted(texts):
+        if (twin := first.setdefault(cells.folded(text).rstrip("."), text)) != text:
+            notice(f"{shown(name)} has both {listed([twin, text])}; they are separate categories.")
+            return

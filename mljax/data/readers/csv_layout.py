@@ -1,0 +1,197 @@
+"""How a CSV file is laid out: its separator, and where its header and its rows are."""
+
+import csv
+import re
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from itertools import islice
+
+from mljax.data import cells
+from mljax.data.errors import DataError, notice, option, shown
+from mljax.data.options import Options
+from mljax.data.selection import parts
+
+Record = tuple[int, list[str]]
+"""A row's first line, and its cells."""
+
+# In order of preference: a comma is the likeliest to occur inside a cell.
+_DELIMITERS = "\t;|,"
+_SAMPLE_ROWS = 60
+_TOTALS = re.compile(r"(?i)(grand |sub)?totals?:?|sum:?")
+
+
+@dataclass
+class Layout:
+    text: str
+    delimiter: str
+    names: list[str]
+    named: bool
+    first_line: int
+
+    def rows(self) -> Iterator[Record]:
+        """The data rows, each with one cell per name."""
+        width = len(self.names)
+        # An empty last column, left by a separator at the end of the header, may be absent.
+        needed = max((j + 1 for j, name in enumerate(self.names) if name), default=width)
+        for line, row in _records(self.text, self.delimiter):
+            if line < self.first_line:
+                continue
+            if len(row) < needed or "".join(row[width:]).strip():
+                hint = "Is it cut short?" if len(row) < needed else "Quote cells that hold one."
+                raise DataError(
+                    f"line {line}: expected {needed} fields between {self.delimiter!r} "
+                    f"separators, but found {len(row)}. {hint} If the layout was misread, set "
+                    f"{option('delimiter')} or {option('header')}."
+                )
+            yield line, row if len(row) == width else (row + [""] * width)[:width]
+
+
+def find(text: str, options: Options) -> Layout:
+    delimiter = options.delimiter
+    if hint := re.match(r'"?sep=(.)"?[,;\t]*(?=\n)', text):  # Excel's own first line
+        text, delimiter = text[hint.end() :], delimiter or hint[1]
+    if delimiter is None:
+        delimiter = max(_DELIMITERS, key=lambda mark: _agreement(text, mark, options.header))
+    delimiter = {"tab": "\t", "\\t": "\t", "space": " "}.get(delimiter, delimiter)
+    if len(delimiter) != 1 or delimiter in '"\n\r':
+        raise DataError(f"{option('delimiter')} must be one character or 'tab', not {delimiter!r}.")
+    text = _without_totals(_tidied(text, delimiter), delimiter)
+    sample = _sample(text, delimiter, options.header)
+    if not sample:
+        raise DataError("It has no rows of data.")
+    if options.header is None:
+        at = _header(sample, options)
+    elif options.header and sample[0][0] != options.header:
+        raise DataError(f"{option('header')} is {options.header}, but that line is empty.")
+    else:
+        at = 0 if options.header else None
+    if at is not None:
+        line, row = sample[at]
+        return Layout(text, delimiter, [" ".join(name.split()) for name in row], True, line + 1)
+    width = max(_filled_width(row) for _, row in sample)
+    width = max(width, len(sample[0][1]) - 1)
+    return Layout(text, delimiter, [f"column{j + 1}" for j in range(width)], False, 1)
+
+
+def _tidied(text: str, delimiter: str) -> str:
+    """Without spaces after closing quotes, which the strict parser would refuse."""
+    if delimiter == " ":
+        return re.sub(r"(?<! ) +(?=\n|\Z)", "", text)
+    return re.sub(rf'" +(?=[{re.escape(delimiter)}\n]|\Z)', '"', text) if '" ' in text else text
+
+
+def _without_totals(text: str, delimiter: str) -> str:
+    """Without a last row that starts with "Total", unless other rows start like that too."""
+    end = len(text.rstrip(f' \n"{delimiter}'))
+    start = text.rfind("\n", 0, end) + 1
+    first = text[start:end].partition(delimiter)[0]
+    if _TOTALS.fullmatch(first.strip(' "')) and text.count(f"\n{first}{delimiter}") == 1:
+        line = text.count("\n", 0, start) + 1
+        notice(f"Left out line {line}, a row of totals.")
+        return text[:start]
+    return text
+
+
+def _records(text: str, delimiter: str, start: int = 1) -> Iterator[Record]:
+    """The rows that are not blank, from line `start` on."""
+    lines = islice((found[0] for found in re.finditer(r"[^\n]*\n|[^\n]+", text)), start - 1, None)
+    reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=True)
+    line = start
+    try:
+        for row in reader:
+            if row and (row[0].strip() or "".join(row).strip()):
+                yield line, row
+            line = start + reader.line_num
+    except csv.Error as error:
+        raise DataError(
+            f'line {line}: a quote is misplaced or not closed ({error}). Write "" for a quote '
+            "inside a quoted cell."
+        ) from None
+
+
+def _sample(text: str, delimiter: str, header: int | None) -> list[Record]:
+    return list(islice(_records(text, delimiter, header or 1), _SAMPLE_ROWS))
+
+
+def _agreement(text: str, delimiter: str, header: int | None) -> int:
+    """How many of the first rows this delimiter cuts into the same number of cells."""
+    widths: Counter[int] = Counter()
+    head = text[: 2**24]
+    with suppress(DataError):
+        for _, row in islice(
+            _records(_tidied(head, delimiter), delimiter, header or 1), _SAMPLE_ROWS
+        ):
+            widths[len(row)] += len(row) > 1
+    # With nothing to go by, the comma is the one to name in messages.
+    return 2 * max(widths.values(), default=0) or int(delimiter == ",")
+
+
+def _filled_width(row: list[str]) -> int:
+    return max(j + 1 for j, cell in enumerate(row) if cell.strip())
+
+
+def _header(sample: list[Record], options: Options) -> int | None:
+    """Which record of the sample holds the column names, or None if they are all data."""
+    rows = [[cell.strip() for cell in row] for _, row in sample]
+    at = _row_with_known_names(rows, options)
+    if at is None:
+        at = _first_full_row(rows)
+        if _looks_like_data(rows[at], rows[at + 1 :]):
+            if at:
+                raise DataError(
+                    f"Which line has the column names? line {sample[at][0]} looks like data, and "
+                    f"no line above it names every column. Set {option('header')}, to 0 for none."
+                )
+            notice(
+                "Its first row looks like data, so the columns are called column1, column2 and "
+                f"so on. If it is the header, set {option('header')} to {sample[0][0]}."
+            )
+            return None
+    if at:
+        title = shown(next(cell for cell in rows[0] if cell))
+        notice(f"Took line {sample[at][0]} as the header, and skipped {title} above it.")
+    return at
+
+
+def _row_with_known_names(rows: list[list[str]], options: Options) -> int | None:
+    """The first row with all the names that the options or the model expect."""
+    known = parts(options.labels) if options.tags is None else [options.tags]
+    if options.encoding:
+        known = options.encoding["columns"][:20]
+    wanted = {cells.folded(name) for name in known}
+    if all(map(cells.is_number, wanted)):  # a count, or names that data could equal
+        return None
+    full = len(rows[_first_full_row(rows)])
+    for at, row in enumerate(rows):
+        if len(row) >= full - 1 and wanted <= set(map(cells.folded, row)):
+            return at
+    return None
+
+
+def _first_full_row(rows: list[list[str]]) -> int:
+    """Titles and notes leave columns empty. A header leaves at most the first, an index."""
+    body = rows[len(rows) // 2 :]
+    width = Counter(map(len, body)).most_common(1)[0][0]
+    used = {j for row in body if len(row) == width for j, cell in enumerate(row) if cell}
+    needed = used - {0} or used
+    full = (at for at, row in enumerate(rows) if all(j < len(row) and row[j] for j in needed))
+    return next(full, 0)
+
+
+def _looks_like_data(row: list[str], below: list[list[str]]) -> bool:
+    """Whether `row` has values, not names, wherever the rows below it have values."""
+
+    def is_value(cell: str) -> bool:
+        return cells.is_number(cell) or cells.value(cell) is not None
+
+    counting = [str(j) for j in range(len(row))]
+    if len(row) > 2 and row in (counting, ["", *counting[:-1]]):  # pandas' default names
+        return False
+    below = below[:10]
+    columns = [
+        j for j in range(len(row)) if all(j < len(other) and is_value(other[j]) for other in below)
+    ]
+    # "y" and "n" are common names, so a row of data must show a number too.
+    return all(is_value(row[j]) for j in columns) and any(cells.is_number(row[j]) for j in columns)

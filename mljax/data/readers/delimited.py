@@ -1,0 +1,206 @@
+"""CSV and TSV, as people and spreadsheets save them.
+
+One pass converts the columns that are plainly numbers. Only if others remain does a second pass
+collect their text, so memory is 8 bytes a cell plus the distinct texts.
+"""
+
+import csv
+import re
+from array import array
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+from fnmatch import fnmatchcase
+from itertools import islice
+from typing import Any
+
+import numpy as np
+
+from mljax.data import cells, limits
+from mljax.data.errors import DataError, option, shown
+from mljax.data.options import Options
+from mljax.data.readers import csv_layout
+from mljax.data.readers.csv_layout import Layout
+from mljax.data.selection import parts
+from mljax.data.table import Table
+
+_CELLS_AT_A_TIME = 2**18
+_MAX_CELL_CHARACTERS = 2**24
+# A cell whose mark cannot be a thousands separator, as that in 1,234 or 1.234 can.
+_SURELY_DECIMAL = re.compile(r"(?m)^(?![ ]*[+-]?[1-9]\d{0,2}[.,]\d{3}[ ]*$).*[.,].*$")
+
+
+class _Numbers:
+    """What the first pass learns about one column."""
+
+    def __init__(self, plain: bool) -> None:
+        self.plain = plain
+        self.marks: set[str] = set()
+        self.proof: str | None = None
+        """A cell that shows the mark to be decimal."""
+
+    def convert(self, texts: Sequence[str]) -> np.ndarray | float:
+        if not self.plain:
+            return np.nan
+        joined = "\n".join(texts)
+        self.marks.update(mark for mark in ".," if mark in joined)
+        try:
+            if "_" in joined or len(self.marks) > 1:  # Python would read 1_2 as 12
+                raise ValueError
+            values = np.array([float(text.replace(",", ".") or "nan") for text in texts])
+        except ValueError:
+            self.plain = False
+            return np.nan
+        if self.marks and not self.proof and (found := _SURELY_DECIMAL.search(joined)):
+            self.proof = found[0].strip()
+        return values
+
+    def is_settled(self, decimal: str | None) -> bool:
+        return self.plain and (self.marks <= {decimal} or not (decimal or not self.proof))
+
+
+def read(text: str, options: Options) -> Table:
+    with _long_cells():
+        layout = csv_layout.find(text, options)
+        limits.check_shape(0, len(layout.names))
+        as_text = _named_in(layout.names, _text_columns(options))
+        columns = [_Numbers(plain=j not in as_text) for j in range(len(layout.names))]
+        values, lines = _first_pass(layout, columns)
+        unsettled = [
+            j for j, column in enumerate(columns) if not column.is_settled(options.decimal)
+        ]
+        categories = _second_pass(layout, unsettled, values)
+    if not lines:
+        raise DataError("It has a header but no rows of data.")
+    names, kept = _column_names(layout, values, categories)
+    table = Table(
+        names,
+        values if len(kept) == values.shape[1] else values[:, kept],
+        {k: categories[j] for k, j in enumerate(kept) if j in categories},
+        named=layout.named,
+        lines=lines,
+    )
+    ignored = as_text | _named_in(layout.names, [options.drop])
+    if options.encoding and layout.named:
+        ignored |= set(kept) - _named_in(layout.names, [options.encoding["columns"]])
+    used = [j for j in kept if j not in ignored]
+    decimal = options.decimal or _decimal(layout, used, columns, categories, options)
+    reading: dict[str, Any] = {} if layout.named else {"width": len(names)}
+    if any(columns[j].marks for j in used):
+        reading["decimal"] = [layout.delimiter, decimal]
+    return replace(table, untyped=set(table.categories), decimal=decimal, reading=reading)
+
+
+@contextmanager
+def _long_cells() -> Iterator[None]:
+    """The csv module's limit, which is global, is too low for a column of documents."""
+    before = csv.field_size_limit(_MAX_CELL_CHARACTERS)
+    try:
+        yield
+    finally:
+        csv.field_size_limit(before)
+
+
+def _text_columns(options: Options) -> list[Any]:
+    """Columns whose spelling counts: the tags "1,2" are no number, and "01" is not "1"."""
+    nominal = list(options.encoding["categories"]) if options.encoding else options.nominal
+    return [nominal, None if options.tag_column is None else [options.tag_column]]
+
+
+def _named_in(names: list[str], specs: list[Any]) -> set[int]:
+    """The columns that any of `specs` may mean. Unlike `select`, it refuses nothing."""
+    found = set()
+    for spec in filter(None, specs):
+        if isinstance(spec, re.Pattern):
+            found |= {j for j, name in enumerate(names) if spec.search(name)}
+            continue
+        wanted = {cells.folded(part) for part in [*parts(spec), str(spec)]}
+        patterns = [part for part in wanted if "*" in part or "?" in part]
+        for j, name in enumerate(map(cells.folded, names)):
+            if name in wanted or any(fnmatchcase(name, pattern) for pattern in patterns):
+                found.add(j)
+    return found
+
+
+def _blocks(layout: Layout) -> Iterator[tuple[tuple[int, ...], list[tuple[str, ...]]]]:
+    """Some rows at a time: their lines, and their cells by column."""
+    rows = layout.rows()
+    while block := list(islice(rows, max(16, _CELLS_AT_A_TIME // len(layout.names)))):
+        lines, texts = zip(*block, strict=True)
+        yield lines, list(zip(*texts, strict=True))
+
+
+def _first_pass(layout: Layout, columns: list[_Numbers]) -> tuple[np.ndarray, array]:
+    buffer, lines = array("d"), array("i")
+    for block_lines, texts in _blocks(layout):
+        lines.extend(block_lines)
+        limits.check_shape(len(lines), len(columns))
+        limits.check_dense(len(lines), len(columns), "It")
+        block = np.empty((len(block_lines), len(columns)))
+        for j, column in enumerate(columns):
+            block[:, j] = column.convert(texts[j])
+        buffer.frombytes(block.tobytes())
+    return np.frombuffer(buffer).reshape(-1, len(columns)), lines
+
+
+def _second_pass(
+    layout: Layout, columns: list[int], values: np.ndarray
+) -> dict[int, tuple[str, ...]]:
+    """Writes each text's index into `values`, and returns the texts of each column."""
+    codes: dict[int, dict[str, int]] = {j: {} for j in columns}
+    top = 0
+    for lines, texts in _blocks(layout) if columns else ():
+        for j, known in codes.items():
+            found = [known.setdefault(text.strip(), len(known)) for text in texts[j]]
+            values[top : top + len(lines), j] = found
+        top += len(lines)
+    return {j: tuple(known) for j, known in codes.items()}
+
+
+def _column_names(
+    layout: Layout, values: np.ndarray, categories: dict[int, tuple[str, ...]]
+) -> tuple[list[str], list[int]]:
+    """The names and places of the columns, less those with neither a name nor a value."""
+
+    def is_empty(j: int) -> bool:
+        return not any(categories[j]) if j in categories else bool(np.isnan(values[:, j]).all())
+
+    kept = [j for j, name in enumerate(layout.names) if name or not is_empty(j)]
+    # "Unnamed: 0" is what pandas calls a saved index.
+    return [layout.names[j] or f"Unnamed: {j}" for j in kept], kept
+
+
+def _decimal(
+    layout: Layout,
+    used: list[int],
+    columns: list[_Numbers],
+    categories: dict[int, tuple[str, ...]],
+    options: Options,
+) -> str | None:
+    """The file's decimal mark, or None if its numbers can be read with either."""
+    proofs: dict[str, str] = {}
+    commas = False
+    for j in used:
+        if j not in categories:
+            texts: Sequence[str] = [proof] if (proof := columns[j].proof) else []
+        elif all(cells.is_number(t) or cells.number(t) is not None for t in categories[j]):
+            texts = categories[j]
+        else:
+            continue
+        for text in texts:
+            marks = [mark for mark in ".," if cells.number(text, mark) is not None]
+            commas = commas or "," in text
+            if len(marks) == 1:
+                proofs.setdefault(marks[0], f"{shown(text)} in {shown(layout.names[j])}")
+    if len(proofs) > 1:
+        raise DataError(
+            f"It has both a decimal point, {proofs['.']}, and a decimal comma, {proofs[',']}. "
+            f"Correct one, or if it is not a number, use {option('nominal')} or {option('drop')}."
+        )
+    if proofs:
+        return next(iter(proofs))
+    earlier = options.remembered("decimal")
+    if earlier and earlier[0] == layout.delimiter:
+        return earlier[1]
+    # Semicolons come from countries where 1.234 is over a thousand.
+    return None if commas or layout.delimiter == ";" else "."

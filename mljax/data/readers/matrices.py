@@ -1,0 +1,168 @@
+"""Finding features and labels among the named matrices of a MATLAB or npz file."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from itertools import product
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from mljax.data import limits
+from mljax.data.errors import DataError, option, shown
+from mljax.data.options import Options
+from mljax.data.selection import parts
+from mljax.data.table import Table
+
+_USUAL = {
+    "x_var": "x|data|features?|feats?|fea|inputs?|samples|instances",
+    "y_var": "y|targets?|labels?|gnd",
+}
+_PARTS = {
+    "whole": "{0}",
+    "train": "(train(ing)?|trn?)({0})|({0})(train|trn?)",
+    "test": "(test(ing)?|te|ts|tst)({0})|({0})(test|te|ts|tst|t)",
+}
+_ROLES = {"x_var": "features", "y_var": "labels"}
+
+
+@dataclass
+class Variables:
+    """A file's contents by name. A struct's field is "data.X" and a cell is "views{1}"."""
+
+    matrices: dict[str, Any] = field(default_factory=dict)
+    texts: dict[str, list[str]] = field(default_factory=dict)
+    unusable: dict[str, str] = field(default_factory=dict)
+
+    def add(self, name: str, value: Any) -> None:
+        if value.dtype.kind == "U":
+            self.texts[name] = [text.strip() for text in value.ravel().tolist()]
+        elif value.dtype.kind not in "biuf" or value.ndim > 2 or 0 in value.shape:
+            self.unusable[name] = f"{value.dtype.name}, shape {value.shape}"
+        else:
+            self.matrices[name] = value if value.ndim == 2 else value.reshape(-1, 1)
+
+    def listing(self) -> str:
+        found = [f"{name} ({m.shape[0]} × {m.shape[1]})" for name, m in self.matrices.items()]
+        found += [f"{name} (text)" for name in self.texts]
+        found += [f"{name} ({why})" for name, why in self.unusable.items()]
+        more = ", …" if len(found) > 20 else ""
+        return f"The variables are: {', '.join(found[:20]) or 'none'}{more}."
+
+
+def to_table(variables: Variables, options: Options, *, rows_first: bool) -> Table:
+    """`rows_first` says that the format keeps examples in rows wherever the shapes allow it."""
+    x_names, y_names = (_choose(variables, options, role) for role in _ROLES)
+    if y_names and len(x_names) != len(y_names):
+        raise DataError(
+            f"The features are {', '.join(x_names)}, but the labels {', '.join(y_names)}. Name "
+            f"as many of each with {option('x_var')} and {option('y_var')}. {variables.listing()}"
+        )
+    xs, ys = ([variables.matrices[name] for name in names] for names in (x_names, y_names))
+    turn_x, turn_y = _orientation(xs, ys, options, rows_first, variables)
+    xs, ys = _turned(xs, turn_x), _turned(ys, turn_y)
+    rows, d = sum(x.shape[0] for x in xs), xs[0].shape[1]
+    count = ys[0].shape[1] if ys else 0
+    limits.check_shape(rows, max(d, count))
+    blocks = [[x, *ys[k : k + 1]] for k, x in enumerate(xs)]
+    if any(map(sparse.issparse, xs + ys)):
+        blocks = [[sparse.csr_array(m.astype(float)) for m in block] for block in blocks]
+        values = sparse.block_array(blocks, format="csr")
+        values.sum_duplicates()
+    else:
+        limits.check_dense(rows, d + count, "It")
+        values = np.block(blocks).astype(float, copy=False)
+    features, labels = _names(variables, "feature", d), _names(variables, "label", count)
+    names = features or [f"x{j + 1}" for j in range(d)]
+    names = names + (labels or [f"y{k + 1}" for k in range(count)])
+    return Table(
+        names,
+        values,
+        own_labels=lambda: range(d, d + count),
+        named=bool(features and (labels or not count)),
+        train=np.arange(rows) < xs[0].shape[0] if len(xs) == 2 else None,
+        reading={"x_var": x_names, "y_var": y_names, "turned": [turn_x, turn_y]},
+    )
+
+
+def _leaf(name: str) -> str:
+    return re.sub(r"[_\s-]", "", name.rpartition(".")[2]).lower()
+
+
+def _names(variables: Variables, kind: str, count: int) -> list[str] | None:
+    for name, texts in variables.texts.items():
+        usual = _leaf(name) in (f"{kind}names", "targetnames" if kind == "label" else None)
+        if usual and len(set(texts)) == len(texts) == count:
+            return texts
+    return None
+
+
+def _choose(variables: Variables, options: Options, role: str) -> list[str]:
+    """The variable for `role`, or its training and test variables."""
+    if given := parts(getattr(options, role)):
+        for name in given:
+            if name not in variables.matrices:
+                raise DataError(f"It has no numeric matrix {shown(name)}. {variables.listing()}")
+        if len(given) > 2:
+            raise DataError(f"{option(role)} takes one name, or a training and a test name.")
+        return given
+    earlier = options.remembered(role)
+    if earlier and all(name in variables.matrices for name in earlier):
+        return list(earlier)
+    whole, train, test = (
+        [n for n in variables.matrices if re.fullmatch(pattern.format(_USUAL[role]), _leaf(n))]
+        for pattern in _PARTS.values()
+    )
+    if len(whole + train) <= 1 and len(test) <= 1:
+        if found := whole + train + test:
+            return found
+        if options.encoding and role == "y_var":
+            return []
+        if options.encoding and len(variables.matrices) == 1:
+            return list(variables.matrices)
+    raise DataError(
+        f"Which variable holds the {_ROLES[role]}? Name it with {option(role)}. "
+        + variables.listing()
+    )
+
+
+def _turned(matrices: Sequence[Any], turn: bool) -> list[Any]:
+    return [matrix.T if turn else matrix for matrix in matrices]
+
+
+def _orientation(
+    xs: list[Any], ys: list[Any], options: Options, rows_first: bool, variables: Variables
+) -> tuple[bool, bool]:
+    """Whether the features, and the labels, must be transposed to have examples in rows."""
+
+    def fits(turn_x: bool, turn_y: bool) -> bool:
+        x, y = (
+            [m.shape[:: -1 if turn else 1] for m in ms] for ms, turn in ((xs, turn_x), (ys, turn_y))
+        )
+        same_width = all(len({width for _, width in shapes}) <= 1 for shapes in (x, y))
+        return same_width and all(a[0] == b[0] for a, b in zip(x, y, strict=False))
+
+    turns = [(x, y) for x, y in product((False, True), repeat=2) if ys or not y]
+    if options.orientation:
+        given = [word == "columns" for word in options.orientation.split(",")]
+        turns = [(given[0], given[-1])]
+    possible = [turn for turn in turns if fits(*turn)]
+    if not possible:
+        raise DataError(
+            f"The shapes of the features and the labels do not match. {variables.listing()}"
+        )
+    if options.encoding:
+        width = len(options.encoding["columns"])
+        possible = [turn for turn in possible if xs[0].shape[not turn[0]] == width] or possible[:1]
+        earlier = options.remembered("turned") or [None, None]
+        possible = [
+            t for t in possible if t[0] == earlier[0] and (t[1] == earlier[1] or not ys)
+        ] or possible
+    if len(possible) > 1 and not (rows_first and possible[0] == (False, False)):
+        raise DataError(
+            "The shapes do not tell whether the examples are rows or columns. Set "
+            f"{option('orientation')} to 'rows' or 'columns', or to 'rows,columns' for the "
+            f"features and the labels apart. {variables.listing()}"
+        )
+    return possible[0]

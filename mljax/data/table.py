@@ -1,0 +1,114 @@
+"""What a reader returns: a file's columns, before any is taken as a feature or a label."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from mljax.data import cells
+from mljax.data.errors import DataError, option, shown
+
+
+@dataclass(eq=False)
+class Table:
+    names: list[str]
+    values: Any
+    """(rows, columns) float64, dense or CSR. NaN is missing. A category is stored as its index."""
+    categories: dict[int, tuple[str, ...]] = field(default_factory=dict)
+    """The columns that hold text, and the text of each index."""
+    untyped: set[int] = field(default_factory=set)
+    """Those columns of text that the file does not declare to be nominal."""
+    dates: set[int] = field(default_factory=set)
+    own_labels: Callable[[], Sequence[int]] | None = None
+    """Finds the label columns by the format's own rule. It is not called if an option says."""
+    named: bool = True
+    """False if the reader made the names up, so that only the position identifies a column."""
+    lines: Sequence[int] | None = None
+    decimal: str | None = "."
+    """None if the file does not show which mark it uses."""
+    train: np.ndarray | None = None
+    reading: dict[str, Any] = field(default_factory=dict)
+    """What the reader settled, for reading another file of the same kind."""
+
+    def __post_init__(self) -> None:
+        if not len(self):
+            raise DataError("It has no rows of data.")
+        if len(self.index) < len(self.names):
+            twice = next(name for j, name in enumerate(self.names) if self.index[name] != j)
+            raise DataError(f"Two columns are named {shown(twice)}. Rename one.")
+
+    def __len__(self) -> int:
+        return int(self.values.shape[0])
+
+    @property
+    def is_sparse(self) -> bool:
+        return not isinstance(self.values, np.ndarray)
+
+    @cached_property
+    def index(self) -> dict[str, int]:
+        return {name: j for j, name in enumerate(self.names)}
+
+    @cached_property
+    def _by_folded_name(self) -> dict[str, list[int]]:
+        found: dict[str, list[int]] = {}
+        for j, name in enumerate(self.names):
+            found.setdefault(cells.folded(name), []).append(j)
+        return found
+
+    def find(self, name: str) -> int | None:
+        """The column of that name, or else the only one that differs just in case or spaces."""
+        if name in self.index:
+            return self.index[name]
+        alike = self._by_folded_name.get(cells.folded(name), [])
+        return alike[0] if len(alike) == 1 else None
+
+    def place(self, row: int) -> str:
+        return f"row {row + 1}" if self.lines is None else f"line {self.lines[row]}"
+
+    @cached_property
+    def _by_column(self) -> Any:
+        return self.values.tocsc()
+
+    def column(self, j: int) -> np.ndarray:
+        """Column `j` as it is stored."""
+        if not self.is_sparse:
+            return self.values[:, j]
+        entries = slice(*self._by_column.indptr[j : j + 2])
+        column = np.zeros(len(self))
+        column[self._by_column.indices[entries]] = self._by_column.data[entries]
+        return column
+
+    def texts(self, j: int) -> tuple[np.ndarray, tuple[str, ...]]:
+        """Column `j` as categories: each row's index, which is -1 if missing, and their texts."""
+        column = self.column(j)
+        filled, codes = ~np.isnan(column), np.full(len(self), -1)
+        if j not in self.categories:
+            distinct, codes[filled] = np.unique(column[filled], return_inverse=True)
+            return codes, tuple(map(cells.spelled, distinct.tolist()))
+        codes[filled] = column[filled]
+        texts = self.categories[j]
+        if j in self.untyped:
+            blank = [k for k, text in enumerate(texts) if text.lower() in cells.MISSING_TEXT]
+            codes[np.isin(codes, blank)] = -1
+        return codes, texts
+
+    def holds_numbers(self, j: int) -> bool:
+        """Whether column `j` is stored as its own values, with nothing to look up."""
+        return self.categories.get(j) in (None, ("0", "1"))
+
+    def numbers(self, j: int, cure: str) -> np.ndarray:
+        """Column `j` as numbers. `cure` ends the error for a cell that is not one."""
+        if self.holds_numbers(j):
+            return self.column(j)
+        codes, texts = self.texts(j)
+        values = [cells.value(text, self.decimal) for text in texts]
+        if (bad := np.isin(codes, [k for k, value in enumerate(values) if value is None])).any():
+            row = int(bad.argmax())
+            found = f"{self.place(row)}: {shown(texts[codes[row]])} in {shown(self.names[j])}"
+            if cells.is_number(texts[codes[row]]):
+                why = "is ambiguous" if self.decimal is None else "has the other decimal mark"
+                raise DataError(f"{found} {why}. Set {option('decimal')} to '.' or ','.")
+            raise DataError(f"{found} {cure}")
+        return np.array([*values, np.nan], float)[codes]
