@@ -36,8 +36,8 @@ def feature_names(encoding: Encoding) -> tuple[str, ...]:
     return tuple(names)
 
 
-def checked(given: Any) -> Encoding:
-    """`given`, which may have come from a model's file, if it is a whole encoding."""
+def check(given: Any) -> None:
+    """Refuses anything but a whole encoding: `given` may have come from a model's file."""
     if isinstance(given, str):
         raise DataError(
             f"encoding= takes a Dataset's .encoding. For a text encoding, use {option('charset')}."
@@ -49,7 +49,6 @@ def checked(given: Any) -> Encoding:
         )
     if not (isinstance(given, dict) and _is_whole(given)):
         raise DataError("The feature encoding is damaged, or is not a Dataset's .encoding.")
-    return cast(Encoding, given)
 
 
 def _is_whole(given: dict[str, Any]) -> bool:

@@ -29,8 +29,8 @@ def about(source: str) -> Iterator[None]:
     finally:
         _notices.reset(token)
     for message in dict.fromkeys(held):
-        # Past this generator, contextlib and `load`, to the caller's line.
-        warnings.warn(f"{source}: {message}", DataNotice, stacklevel=4)
+        # Past this generator, contextlib and `load`'s two frames, to the caller's line.
+        warnings.warn(f"{source}: {message}", DataNotice, stacklevel=5)
 
 
 def notice(message: str) -> None:

@@ -94,9 +94,9 @@ def _are_numbers(table: Table, j: int, seen: dict[str, int]) -> bool:
     filled = {t: count for t, count in seen.items() if t.lower() not in cells.MISSING_NUMBER}
     if not filled or cells.are_yes_no(filled):
         return True
-    if _IDENTIFIER.fullmatch(table.names[j]) and max(seen.values()) == 1 and len(seen) > 1:
-        if all(text.isdecimal() or not cells.is_number(text) for text in seen):
-            raise _Useless(_IDENTIFIERS)
+    named_so = _IDENTIFIER.fullmatch(table.names[j]) and len(seen) == sum(seen.values()) > 1
+    if named_so and all(text.isdecimal() or not cells.is_number(text) for text in seen):
+        raise _Useless(_IDENTIFIERS)
     if cells.are_dates(filled):
         raise _Useless(_DATES)
     numbers = sum(count for text, count in filled.items() if cells.is_number(text))

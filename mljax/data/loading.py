@@ -1,16 +1,21 @@
 """`load`: finds the source, has it read, and names it in every message."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
+
+import numpy as np
 
 from mljax._names import unknown
 from mljax.data import catalog
 from mljax.data.dataset import Dataset
-from mljax.data.encoding import Encoding, checked
-from mljax.data.errors import DataError, about, notice
+from mljax.data.encoding import Encoding
+from mljax.data.errors import DataError, about, notice, option
 from mljax.data.options import Columns, Options
+from mljax.data.table import Table
 
 _UNLABELLED = "It is unlabelled, so it can be predicted on, but not trained on."
 
@@ -19,6 +24,7 @@ def load(
     source: Any,
     *,
     sparse: bool = False,
+    test: Any = None,
     labels: Columns | int | None = None,
     tags: str | None = None,
     tag_separator: str | None = None,
@@ -49,6 +55,7 @@ def load(
         source: A name in `CATALOG`; the path of an ARFF, CSV, LIBSVM, MATLAB or npz file, which
             may be compressed; or a pandas DataFrame.
         sparse: Return `x` as a SciPy CSR array.
+        test: A second source, whose rows follow as the test rows of the set's own cut.
         labels: The label columns: names, patterns such as "tag_*", a compiled regular expression,
             "first:N" or "last:N", or a count, which is negative for the last columns.
         tags: One column that lists each row's labels, such as "sport;news".
@@ -78,32 +85,54 @@ def load(
         DataError: If the source is absent, malformed or ambiguous.
     """
     given = {name: value for name, value in locals().items() if name in Options.__annotations__}
-    options = Options(**given | {"encoding": None if encoding is None else checked(encoding)})
+    options = Options(**given)
+    dataset = _load(source, options, sparse=sparse, need_labels=need_labels or test is not None)
+    if test is None:
+        return dataset
+    if dataset.train is not None:
+        raise DataError(
+            f"{dataset.name} has its own test rows, so {option('test')} cannot add any."
+        )
+    options = replace(options, encoding=dataset.encoding)
+    return _joined(dataset, _load(test, options, sparse=sparse, need_labels=True))
+
+
+def _load(source: Any, options: Options, *, sparse: bool, need_labels: bool) -> Dataset:
     # SciPy and the readers are imported only now, so that `import mljax.data` stays light.
-    from mljax.data import digits, readers
     from mljax.data.assembly import assemble
+
+    name, title, read = _locate(source)
+    with about(title):
+        dataset = assemble(read(options), name, options, sparse=sparse)
+        if dataset.y is None and need_labels:
+            raise DataError(_UNLABELLED)
+        if dataset.y is None and options.encoding is None:
+            notice(_UNLABELLED)
+    return dataset
+
+
+def _joined(train: Dataset, test: Dataset) -> Dataset:
+    from scipy.sparse import issparse, vstack
+
+    stack = partial(vstack, format="csr") if issparse(train.x) else np.vstack
+    x, y = stack([train.x, test.x]), np.vstack([train.y, test.y])
+    return replace(train, x=x, y=y, train=np.arange(len(y)) < len(train.y))
+
+
+def _locate(source: Any) -> tuple[str, str, Callable[[Options], Table]]:
+    """The set's name, what to call it in messages, and its reader."""
+    from mljax.data import digits, readers
     from mljax.data.source import unpacked_name
 
     if hasattr(source, "iloc") and hasattr(source, "columns"):
-        name, title, paths = "frame", "DataFrame", []
-    elif isinstance(source, str) and source in catalog.CATALOG:
-        name, title, paths = source, source, catalog.fetch(source) if source != "digits" else []
-    else:
-        paths = [_existing(source)]
-        name, title = unpacked_name(paths[0]).stem, str(source)
-    with about(title):
-        if not paths:
-            table = digits.table() if name == "digits" else readers.read_frame(source, options)
-        elif name == source and name in catalog.SETS:
-            table = readers.read_parts([path for path in paths if path.suffix != ".xml"], options)
-        else:
-            table = readers.read_file(paths[0], options)
-        dataset = assemble(table, name, options, sparse=sparse)
-        if dataset.y is None and need_labels:
-            raise DataError(_UNLABELLED)
-        if dataset.y is None and encoding is None:
-            notice(_UNLABELLED)
-    return dataset
+        return "frame", "DataFrame", partial(readers.read_frame, source)
+    if not isinstance(source, str) or source not in catalog.CATALOG:
+        path = _existing(source)
+        return unpacked_name(path).stem, os.fspath(source), partial(readers.read_file, path)
+    if source == "digits":
+        return source, source, lambda _: digits.table()
+    paths = [path for path in catalog.fetch(source) if path.suffix != ".xml"]
+    return source, source, partial(readers.read_parts, paths)
 
 
 def _existing(source: Any) -> Path:

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from mljax.data.encoding import Encoding
+from mljax.data.encoding import check as check_encoding
 from mljax.data.errors import DataError, option
 
 Columns = str | Sequence[str] | re.Pattern[str]
@@ -46,6 +47,8 @@ class Options:
     label_base: int | None = None
 
     def __post_init__(self) -> None:
+        if self.encoding is not None:
+            check_encoding(self.encoding)
         for name, choices in _CHOICES.items():
             if (given := getattr(self, name)) is not None and given not in choices:
                 valid = ", ".join(map(repr, choices))

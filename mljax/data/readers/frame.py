@@ -17,8 +17,9 @@ def read(frame: Any, options: Options) -> Table:
 
     if options.xml is not None:
         raise DataError(f"{option('xml')} is for ARFF files. Use {option('labels')}.")
-    limits.check_shape(*frame.shape)
-    limits.check_dense(*frame.shape, "It")
+    rows, width = frame.shape
+    limits.check_shape(rows, width)
+    limits.check_dense(rows, width, "It")
     names = [_text(".".join(map(str, n)) if isinstance(n, tuple) else n) for n in frame.columns]
     table = Table(names, np.empty(frame.shape, order="F"), decimal=options.decimal)
     for j, (_, column) in enumerate(frame.items()):
