@@ -5,6 +5,7 @@ boolean mask over the rows. `average=False` gives the per-row or per-label value
 those that the mean leaves out. A ratio 0/0 counts as `zero_division`.
 """
 
+from mljax.metrics import losses, soft
 from mljax.metrics.auc import macro_auc, micro_auc
 from mljax.metrics.ranking import (
     average_precision,
@@ -42,6 +43,7 @@ __all__ = [
     "label_f1",
     "label_precision",
     "label_recall",
+    "losses",
     "macro_auc",
     "micro_auc",
     "micro_f1",
@@ -51,5 +53,6 @@ __all__ = [
     "one_error",
     "precision_at_k",
     "ranking_loss",
+    "soft",
     "subset_accuracy",
 ]

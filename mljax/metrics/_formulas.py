@@ -4,12 +4,19 @@ Labels and predictions are floats in [0, 1] here, and `where` is a boolean mask 
 """
 
 from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import jax.numpy as jnp
 from jax import Array
 
 ROWS, LABELS = -2, -1
+
+
+def counted_floats(y: Array, scores: Array, where: Array) -> tuple[Array, Array]:
+    """Labels as floats in [0, 1], and scores. Both are 0 outside `where`, to protect gradients."""
+    keep = where[..., None]
+    return jnp.where(keep & ~(y < 0), y, 0).astype(scores.dtype), jnp.where(keep, scores, 0)
 
 
 def mean_over_rows(values: Array, counted: Array, average: bool) -> Array:
@@ -56,7 +63,8 @@ def ratio(numerator: Array, denominator: Array, zero_division: Any = 0.0) -> Arr
     return (numerator + zero_division * missing) / (denominator + missing)
 
 
-class Overlap(NamedTuple):
+@dataclass(frozen=True)
+class Overlap:
     """A set metric that is a ratio of counts, taken per "example", per "label" or "micro"."""
 
     fraction: Callable[[Counts], tuple[Array, Array]]

@@ -7,7 +7,7 @@ from functools import cache, partial
 from typing import NamedTuple
 
 from mljax._names import unknown
-from mljax.metrics import auc, ranking, sets
+from mljax.metrics import auc, losses, ranking, sets, soft
 
 
 class Metric(NamedTuple):
@@ -79,7 +79,7 @@ def _named(name: str) -> Metric:
     raise unknown("metric", name, NAMES)
 
 
-def _described(function: Callable) -> Metric:
+def _described(function: Callable, role: str = "metric") -> Metric:
     base = function.func if isinstance(function, partial) else function
     bound = dict(function.keywords) if isinstance(function, partial) else {}
     name = getattr(function, "__name__", None) or getattr(base, "__name__", type(base).__name__)
@@ -88,16 +88,16 @@ def _described(function: Callable) -> Metric:
         signature.bind("y", "second", where=None)
     except TypeError as error:
         raise ValueError(
-            f"The metric {name} must be callable as f(y, predicted, where=mask) or "
-            f"f(y, scores, where=mask): {error}. Fix other arguments with functools.partial."
+            f"The {role} {name} must be callable as f(y, scores or predicted, where=mask): "
+            f"{error}. Fix other arguments with functools.partial."
         ) from None
     second = "".join(list(signature.parameters)[1:2])
     takes_scores = "score" in second or "logit" in second
     higher = not (name.endswith(("loss", "error")) or name == "coverage")
     module = getattr(base, "__module__", None)
-    if module == "mljax.metrics.losses":
+    if module == losses.__name__:
         higher = False
-    if module == "mljax.metrics.soft":
+    if module == soft.__name__:
         name = f"soft_{name}"
     if base in _AT_K.values():
         name = f"{name.removesuffix('_at_k')}@{bound.pop('k')}"
@@ -109,3 +109,29 @@ def _described(function: Callable) -> Metric:
         bool(getattr(function, "takes_scores", getattr(base, "takes_scores", takes_scores))),
         bool(getattr(function, "higher_is_better", getattr(base, "higher_is_better", higher))),
     )
+
+
+LOSSES = (*losses.__all__, *(f"soft_{name}" for name in STANDARD))
+
+
+def resolve_loss(loss: str | Callable) -> Metric:
+    """A training objective `f(y, scores, *, where)`, from a name in `LOSSES` or a function.
+
+    A metric's plain name also means its soft version. Soft metrics keep their direction, and
+    every other function is to be minimised.
+    """
+    if isinstance(loss, str) and loss.removeprefix("soft_") in STANDARD:
+        loss = getattr(soft, loss.removeprefix("soft_"))
+    elif isinstance(loss, str) and loss in LOSSES:
+        loss = getattr(losses, loss)
+    if not callable(loss):
+        raise unknown("loss", loss, LOSSES)
+    described = _described(loss, "loss")
+    module = getattr(getattr(loss, "func", loss), "__module__", None)
+    if module in (sets.__name__, ranking.__name__, auc.__name__):
+        raise ValueError(
+            f"loss is the hard metric {described.name}, which has no gradient. "
+            "Pass one from mljax.metrics.soft or mljax.metrics.losses."
+        )
+    maximise = module == soft.__name__ and described.higher_is_better
+    return described._replace(takes_scores=True, higher_is_better=maximise)
