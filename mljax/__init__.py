@@ -12,19 +12,21 @@ if TYPE_CHECKING:
     from mljax import data, metrics, splits, stats, thresholds
     from mljax.evaluation.selection import select
     from mljax.evaluation.sweep import sweep
-    from mljax.learners import br, lift, liftace, liftpnl, llsf, mlknn
+    from mljax.learners import br, kernel_ridge, lift, liftace, liftpnl, llsf, mlknn, mlp
 
 __version__ = "0.1.0"
 
 __all__ = [
     "br",
     "data",
+    "kernel_ridge",
     "lift",
     "liftace",
     "liftpnl",
     "llsf",
     "metrics",
     "mlknn",
+    "mlp",
     "select",
     "splits",
     "stats",

@@ -13,6 +13,8 @@ NAMES = {
     "lift": "LIFT",
     "liftace": "LIFTACE",
     "liftpnl": "LIFTPNL",
+    "kernel_ridge": "Kernel ridge",
+    "mlp": "MLP",
 }
 
 

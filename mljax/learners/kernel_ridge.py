@@ -1,0 +1,251 @@
+"""Kernel ridge regression that tunes itself on exact leave-one-out scores.
+
+1. Regress the centred labels with the kernel exp(−width · (distance / median distance)^power),
+   keeping the kernel and ridge with the least squared leave-one-out residual.
+2. Second stage: correct each label's score from the others', and lift rare labels, whose scores
+   regression shrinks the most.
+3. Choose the threshold, and the floor above which a row's top label is predicted regardless.
+"""
+
+from functools import partial
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+from jax.scipy.linalg import cho_factor, cho_solve
+from jax.typing import ArrayLike
+from jaxtyping import Bool, Float
+
+from mljax import _checks, metrics
+from mljax.ops import kernels
+from mljax.ops import ridge as regression
+from mljax.ops.distances import central_row, masked, matmul, unit_rows
+
+__all__ = ["chosen", "fit", "loo_scores", "predict", "scores", "threshold"]
+
+TRACED = ("ridge", "width", "power")
+
+KERNELS = ((2, 0.5), (2, 1), (2, 2), (2, 4), (1, 1), (1, 3))  # (power, width)
+RIDGES = (0.03, 0.1, 0.3, 1, 3)
+THRESHOLDS = np.arange(4, 24) / 40
+FLOORS = np.arange(11) / 10  # As shares of the threshold.
+SPARSE_DENSITY = 0.3
+EXHAUSTIVE_ROWS = 1000
+MIXING_RIDGE = 30
+RARITY_POWERS = (0, 0.1, 0.2, 0.3)
+
+_TIE = 1e-6  # Metrics this close differ only by rounding.
+
+
+class Params(NamedTuple):
+    normalize: Array
+    origin: Float[Array, " d"]
+    median: Array
+    rows: Float[Array, "r d"]  # Less the origin, in units of the median distance.
+    power: Array
+    width: Array
+    ridge: Array
+    dual: Float[Array, "r L"]  # With the second stage folded in.
+    intercept: Float[Array, " L"]
+    threshold: Array
+    floor: Array
+    loo: Float[Array, "n L"]
+
+
+def fit(
+    x: ArrayLike,
+    y: ArrayLike,
+    *,
+    key: Array | None = None,
+    where: ArrayLike | None = None,
+    ridge: ArrayLike | None = None,
+    width: ArrayLike | None = None,
+    power: ArrayLike | None = None,
+    second_stage: bool = True,
+) -> Params:
+    """Fit on the rows in `where`, choosing whichever of `ridge`, `width` and `power` is left out.
+
+    Rows are scaled to unit length when under 30% of the training features are non-zero.
+
+    Args:
+        x: Features, (n, d).
+        y: Labels, (n, L), as 0/1, ±1 or booleans.
+        key: Unused.
+        where: Boolean mask of the training rows. By default, all.
+        ridge: λ in (K + λI)⁻¹.
+        width: The factor in the kernel's exponent. A larger one makes the kernel more local.
+        power: The power of the distance, in (0, 2]: 2 is Gaussian and 1 is Laplacian.
+        second_stage: False gives plain kernel ridge scores, and no floor under the top label.
+    """
+    x, y, where = _checks.training_set(x, y, where)
+    ridge = None if ridge is None else _checks.number(ridge, "ridge", above=0)
+    width = None if width is None else _checks.number(width, "width", above=0)
+    power = None if power is None else _checks.number(power, "power", above=0, at_most=2)
+    second_stage = _checks.switch(second_stage, "second_stage")
+    # A known mask is applied by slicing, since the cost is cubic in the rows.
+    kept = np.flatnonzero(where) if _checks.is_concrete(where) else np.arange(len(x))
+    params = _fit(x, y, where, kept, ridge, width, power, second_stage)
+    if _checks.is_concrete(params) and not np.isfinite(params.dual).all():
+        raise ValueError(
+            f"The kernel matrix cannot be factored in {x.dtype} at ridge={params.ridge:g}. "
+            "Scale the features, pass a larger ridge, or turn on jax_enable_x64."
+        )
+    return params
+
+
+@partial(jax.jit, static_argnames="second_stage")
+def _fit(
+    x: Array,
+    y: Array,
+    where: Array,
+    kept: Array,
+    ridge: Array | None,
+    width: Array | None,
+    power: Array | None,
+    second_stage: bool,
+) -> Params:
+    loo_of_all_rows = jnp.zeros(y.shape, x.dtype)
+    x, y, where = masked(x, where)[kept], masked(y, where)[kept], where[kept]
+    count = where.sum(dtype=x.dtype)
+
+    normalize = (x != 0).sum(1).sum(dtype=x.dtype) / (count * x.shape[1]) < SPARSE_DENSITY
+    x = jnp.where(normalize, unit_rows(x), x)
+    origin = central_row(x, where)
+    x = masked(x - origin, where)
+    median = kernels.median_distance(x, where)
+    rows = x / median
+    logs = kernels.log_distances(rows, rows)
+
+    means = y.sum(0, dtype=x.dtype) / count
+    targets = masked(y - means, where)
+    power, width, ridge = _select(logs, targets, where, power, width, ridge)
+    dual, residuals = regression.solve(kernels.kernel(logs, power, width), targets, where, ridge)
+    loo, intercept = targets - residuals + means, means
+
+    if second_stage:
+        mixing = _mixing(loo - means, residuals)
+        dual, loo = matmul(dual, mixing), matmul(loo - means, mixing) + means
+        weights = _rarity_weights(y, loo, means, where)
+        dual, loo, intercept = dual * weights, loo * weights, means * weights
+    cut, floor = _choose_cut(y, loo, where, FLOORS if second_stage else FLOORS[:1])
+
+    valid = (ridge > 0) & (width > 0) & (power > 0) & (power <= 2)
+    dual, loo = jnp.where(valid, dual, jnp.nan), jnp.where(valid, loo, jnp.nan)
+    loo = loo_of_all_rows.at[kept].set(masked(loo, where))
+    return Params(
+        normalize, origin, median, rows, power, width, ridge, dual, intercept, cut, floor, loo
+    )
+
+
+def _select(
+    logs: Array, targets: Array, where: Array, power: Any, width: Any, ridge: Any
+) -> tuple[Array, Array, Array]:
+    """The power, width and ridge: those given, and the best candidates for the others."""
+    pairs: Any = KERNELS
+    if power is not None or width is not None:
+        each_power = sorted({p for p, _ in KERNELS}) if power is None else [power]
+        each_width = sorted({w for _, w in KERNELS}) if width is None else [width]
+        pairs = [(p, w) for p in each_power for w in each_width]
+    powers, widths = jnp.array(pairs, logs.dtype).T
+    ridges = jnp.array(RIDGES if ridge is None else [ridge], logs.dtype)
+
+    # The choice is piecewise constant, so no gradient needs to pass through the search.
+    frozen = lax.stop_gradient((logs, targets, powers, widths, ridges))
+
+    def error(i: Array, j: Array) -> Array:
+        logs, targets, powers, widths, ridges = frozen
+        kernel = kernels.kernel(logs, powers[i], widths[i])
+        return jnp.square(regression.solve(kernel, targets, where, ridges[j])[1]).sum()
+
+    i, j = regression.search(error, (len(powers), len(ridges)), where.sum() <= EXHAUSTIVE_ROWS)
+    return powers[i], widths[i], ridges[j]
+
+
+def _mixing(loo: Array, residuals: Array) -> Array:
+    """I + the ridge regression of all labels' residuals on their centred leave-one-out scores."""
+    identity = jnp.eye(loo.shape[1], dtype=loo.dtype)
+    gram = matmul(loo.T, loo) + MIXING_RIDGE * identity
+    return identity + cho_solve(cho_factor(gram), matmul(loo.T, residuals))
+
+
+def _rarity_weights(y: Array, loo: Array, means: Array, where: Array) -> Array:
+    """(typical frequency / the label's)^a, with the a that gives the best average precision."""
+    one_row = 1 / where.sum(dtype=means.dtype)
+    frequency = means + one_row
+    typical = (means * frequency).sum() / jnp.maximum(means.sum(), one_row)
+    varies = (means > one_row / 2) & (means < 1 - one_row / 2)
+    powers = jnp.asarray(RARITY_POWERS, means.dtype)[:, None]
+    weights = jnp.where(varies, typical / frequency, 1) ** powers
+    precision = metrics.average_precision(y, lax.stop_gradient(loo) * weights[:, None], where=where)
+    return weights[jnp.argmax(precision >= precision.max() - _TIE)]
+
+
+def _choose_cut(y: Array, loo: Array, where: Array, floors: np.ndarray) -> tuple[Array, Array]:
+    """The threshold with the best example accuracy + micro F1, and then the floor.
+
+    The floor decides when a row gets no label at all. Example accuracy gives no credit for
+    that, so subset accuracy is added.
+    """
+
+    def quality(candidate: Array) -> tuple[Array, Array]:
+        predicted = _decide(loo, *candidate)
+        overlap = metrics.example_accuracy(y, predicted, where=where)
+        overlap += metrics.micro_f1(y, predicted, where=where)
+        return overlap, overlap + metrics.subset_accuracy(y, predicted, where=where)
+
+    def best(values: Array) -> Array:
+        # The middle of equally good candidates leaves a margin on both sides.
+        near = jnp.cumsum(values >= values.max() - _TIE)
+        return (2 * near < near[-1]).sum()
+
+    pairs = jnp.array([(cut, cut * floor) for cut in THRESHOLDS for floor in floors], loo.dtype)
+    overlap, total = (values.reshape(-1, len(floors)) for values in lax.map(quality, pairs))
+    row = best(overlap[:, 0])
+    cut, floor = pairs[row * len(floors) + best(total[row])]
+    return cut, floor
+
+
+def scores(params: Params, x: ArrayLike) -> Float[Array, "m L"]:
+    """Regression estimates of the labels: near 0 for false and near 1 for true, but unbounded."""
+    return _scores(params, _checks.features(x, width=len(params.origin)))
+
+
+@jax.jit
+def _scores(params: Params, x: Array) -> Array:
+    x = (jnp.where(params.normalize, unit_rows(x), x) - params.origin) / params.median
+    kernel = kernels.kernel(kernels.log_distances(x, params.rows), params.power, params.width)
+    return matmul(kernel, params.dual) + params.intercept
+
+
+def loo_scores(params: Params) -> Float[Array, "n L"]:
+    """Each training row's scores from a regression on the other rows; 0 outside `where`.
+
+    The label means, the median distance and the second stage are held fixed.
+    """
+    return params.loo
+
+
+def chosen(params: Params) -> dict[str, Array]:
+    """The `power`, `width` and `ridge` of a fit, as keywords that repeat it without the search."""
+    return {"power": params.power, "width": params.width, "ridge": params.ridge}
+
+
+def threshold(params: Params) -> Array:
+    """The score above which a label is predicted."""
+    return params.threshold
+
+
+@jax.jit
+def _decide(scores: Array, cut: Array, floor: Array) -> Array:
+    return (scores > cut) | ((scores == scores.max(-1, keepdims=True)) & (scores > floor))
+
+
+def decide(params: Params, scores: Array) -> Array:
+    return _decide(scores, params.threshold, params.floor)
+
+
+def predict(params: Params, x: ArrayLike) -> Bool[Array, "m L"]:
+    """The labels above the threshold, and a row's top label if it is above the floor."""
+    return decide(params, scores(params, x))

@@ -1,0 +1,200 @@
+"""A linear model or a multi-layer perceptron, trained on any loss or soft metric.
+
+    minimise  loss(y, logits / temperature) + (weight_decay / 2) Σ ‖W‖²
+
+Every step sees all training rows, because metrics such as F1 do not split into a sum over rows.
+"""
+
+from collections.abc import Callable, Sequence
+from functools import partial
+from itertools import pairwise
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import optax
+from jax import Array, lax
+from jax.typing import ArrayLike
+from jaxtyping import Bool, Float
+
+from mljax import _checks
+from mljax.metrics.registry import Metric, resolve_loss
+from mljax.ops.distances import masked, matmul
+
+__all__ = ["fit", "predict", "scores", "threshold"]
+
+TRACED = ("learning_rate", "weight_decay", "temperature")
+
+LEARNING_RATE = 0.01
+
+# A fit has settled when the second half of its steps made under this share of its progress.
+SETTLED = 0.05
+
+
+class Layer(NamedTuple):
+    weights: Float[Array, "inputs outputs"]
+    bias: Float[Array, " outputs"]
+
+
+class Params(NamedTuple):
+    origin: Float[Array, " d"]
+    layers: tuple[Layer, ...]
+    steps: Array
+    objective: Array
+    converged: Array
+
+
+def fit(
+    x: ArrayLike,
+    y: ArrayLike,
+    *,
+    key: Array | None = None,
+    where: ArrayLike | None = None,
+    loss: str | Callable = "cross_entropy",
+    hidden: int | Sequence[int] = (128,),
+    optimizer: optax.GradientTransformation | Callable | None = None,
+    learning_rate: ArrayLike | None = None,
+    weight_decay: ArrayLike = 1e-3,
+    temperature: ArrayLike = 1.0,
+    steps: int = 300,
+) -> Params:
+    """Train on the rows in `where`.
+
+    Args:
+        x: Features, (n, d). They are centred, but not scaled.
+        y: Labels, (n, L), as 0/1, ±1 or booleans.
+        key: Draws the first weights. A linear model starts from zero and needs none.
+        where: Boolean mask of the training rows. By default, all.
+        loss: A function `loss(y, logits, *, where)` that gives one number to minimise, or a name
+            such as "zlpr" or "soft_micro_f1". A metric from `mljax.metrics.soft` in which higher
+            is better counts as 1 − metric.
+        hidden: Sizes of the hidden layers; `()` gives a linear model.
+        optimizer: An optax transformation, or a function such as `optax.sgd` that makes one from
+            the learning rate. By default, Adam with a cosine decay.
+        learning_rate: By default, 0.01. A ready-made transformation has its own.
+        weight_decay: Weight of the squared norm of the weights. Biases are free.
+        temperature: Divides the logits before the loss, which is a soft metric's temperature.
+        steps: Number of optimiser steps.
+    """
+    x, y, where = _checks.training_set(x, y, where)
+    sizes: Any = hidden if np.iterable(hidden) and not isinstance(hidden, str) else [hidden]
+    hidden = tuple(_checks.size(size, "hidden") for size in sizes)
+    key = _checks.random_key(key, "mlp with a hidden layer") if hidden else None
+    if not callable(optimizer) and _checks.optimizer(optimizer) and learning_rate is not None:
+        raise ValueError(
+            "learning_rate has no effect on a ready-made optimizer. Leave it out, or pass a "
+            "function of it, as in optimizer=optax.sgd."
+        )
+    learning_rate = LEARNING_RATE if learning_rate is None else learning_rate
+    return _fit(
+        x,
+        y,
+        where,
+        key,
+        _checks.number(learning_rate, "learning_rate", above=0),
+        _checks.number(weight_decay, "weight_decay", at_least=0),
+        _checks.number(temperature, "temperature", above=0),
+        loss=resolve_loss(loss),
+        hidden=hidden,
+        optimizer=optimizer,
+        steps=_checks.size(steps, "steps"),
+    )
+
+
+@partial(jax.jit, static_argnames=("loss", "hidden", "optimizer", "steps"))
+def _fit(
+    x: Array,
+    y: Array,
+    where: Array,
+    key: Array | None,
+    learning_rate: Array,
+    weight_decay: Array,
+    temperature: Array,
+    *,
+    loss: Metric,
+    hidden: tuple[int, ...],
+    optimizer: Any,
+    steps: int,
+) -> Params:
+    count = where.sum(dtype=x.dtype)
+    origin = masked(x, where).sum(0) / count
+    x, y = masked(x - origin, where), masked(y, where).astype(x.dtype)
+    learning_rate, weight_decay, temperature = jnp.array(
+        [learning_rate, weight_decay, temperature], x.dtype
+    )
+
+    def objective(layers: tuple[Layer, ...]) -> Array:
+        value = loss.function(y, _logits(layers, x) / temperature, where=where)
+        if jnp.shape(value) != ():
+            raise ValueError(
+                f"loss must give a scalar, but {loss.name} gives shape {jnp.shape(value)}. "
+                "Average it over the rows in `where`."
+            )
+        penalty = sum(jnp.square(layer.weights).sum() for layer in layers)
+        return (1 - value if loss.higher_is_better else value) + weight_decay / 2 * penalty
+
+    if optimizer is None:
+        optimizer = optax.adam(optax.cosine_decay_schedule(learning_rate, steps))
+    elif callable(optimizer):
+        optimizer = _checks.optimizer(optimizer(learning_rate))
+    optimizer = optax.with_extra_args_support(optimizer)
+
+    def step(carry: tuple[Any, Any], _: None) -> tuple[tuple[Any, Any], Array]:
+        layers, state = carry
+        value, grad = jax.value_and_grad(objective)(layers)
+        # Line searches, as in L-BFGS, need the extra arguments.
+        updates, state = optimizer.update(
+            grad, state, layers, value=value, grad=grad, value_fn=objective
+        )
+        return (optax.apply_updates(layers, updates), state), value
+
+    log_odds = jnp.log((y.sum(0) + 1) / (count - y.sum(0) + 1))
+    layers = _start(key, (x.shape[1], *hidden), temperature * log_odds)
+    (layers, _), history = lax.scan(step, (layers, optimizer.init(layers)), length=steps)
+
+    final = objective(layers)
+    valid = (learning_rate > 0) & (weight_decay >= 0) & (temperature > 0)
+    slack = SETTLED * (history[0] - final) + 1e-4 * jnp.abs(history[0])
+    converged = valid & jnp.isfinite(final) & (jnp.abs(history[steps // 2] - final) <= slack)
+    return Params(jnp.where(valid, origin, jnp.nan), layers, jnp.array(steps), final, converged)
+
+
+def _start(key: Any, sizes: tuple[int, ...], bias: Array) -> tuple[Layer, ...]:
+    """Random hidden layers, under an output layer that gives every row the scores `bias`."""
+    draw = jax.nn.initializers.lecun_uniform()
+    hidden = (
+        Layer(draw(jax.random.fold_in(key, i), shape, bias.dtype), jnp.zeros(shape[1], bias.dtype))
+        for i, shape in enumerate(pairwise(sizes))
+    )
+    return (*hidden, Layer(jnp.zeros((sizes[-1], len(bias)), bias.dtype), bias))
+
+
+def _logits(layers: tuple[Layer, ...], x: Array) -> Array:
+    for layer in layers[:-1]:
+        x = jax.nn.gelu(matmul(x, layer.weights) + layer.bias)
+    return matmul(x, layers[-1].weights) + layers[-1].bias
+
+
+def scores(params: Params, x: ArrayLike) -> Float[Array, "m L"]:
+    """The logits."""
+    return _scores(params, _checks.features(x, width=len(params.origin)))
+
+
+@jax.jit
+def _scores(params: Params, x: Array) -> Array:
+    return _logits(params.layers, x - params.origin)
+
+
+def threshold(params: Params) -> float:
+    """The score above which a label is predicted: 0."""
+    return 0.0
+
+
+def decide(params: Params, scores: Array) -> Array:
+    return scores > threshold(params)
+
+
+def predict(params: Params, x: ArrayLike) -> Bool[Array, "m L"]:
+    """The labels with a positive logit."""
+    return decide(params, scores(params, x))

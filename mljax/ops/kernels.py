@@ -1,0 +1,53 @@
+"""The kernels exp(−width · (distance / median distance)^power)."""
+
+import jax.numpy as jnp
+from jax import Array, lax
+
+from mljax.ops.distances import safe_sqrt, squared_distances
+
+MEDIAN_ROWS = 500
+
+# The rounding error of ‖a‖² + ‖b‖² − 2a·b, in units of eps · (‖a‖² + ‖b‖²).
+_ROUNDING = 16
+
+
+def squares(a: Array, b: Array) -> Array:
+    """Squared distances between centred rows, with exactly 0 between equal rows.
+
+    A root would otherwise blow a rounding error of 1e-7 up to 3e-4, and its gradient to 1e3.
+    """
+    values = squared_distances(a, b)
+    lengths = jnp.square(a).sum(1)[:, None] + jnp.square(b).sum(1)
+    return jnp.where(values <= _ROUNDING * jnp.finfo(values.dtype).eps * lengths, 0, values)
+
+
+def log_distances(a: Array, b: Array) -> Array:
+    """Log distances, −inf between equal rows. All kernels of a search share them."""
+    values = squares(a, b)
+    return jnp.where(values == 0, -jnp.inf, jnp.log(jnp.where(values == 0, 1, values)) / 2)
+
+
+def kernel(logs: Array, power: Array, width: Array) -> Array:
+    """exp(−width · distance^power) from log distances. Gradients are 0 between equal rows."""
+    equal = logs == -jnp.inf
+    return jnp.where(equal, 1, jnp.exp(-width * jnp.exp(power * jnp.where(equal, 0, logs))))
+
+
+def median_distance(x: Array, where: Array) -> Array:
+    """The median distance between two training rows; if that is 0 the mean, and then 1.
+
+    Of more than `MEDIAN_ROWS` training rows, that many are taken at even steps.
+    """
+    size, count = min(len(x), MEDIAN_ROWS), where.sum()
+    slot, spread = jnp.arange(size), jnp.maximum(count, size)
+    # `top_k` is stable, and on CPU much quicker than `sort`, to compile as well as to run.
+    _, training_rows = lax.top_k(where.astype(jnp.float32), len(x))
+    sample = x[training_rows[slot * (spread // size) + slot * (spread % size) // size]]
+    is_pair = (slot[:, None] < slot) & (slot < count)
+    distances = jnp.where(is_pair, safe_sqrt(squares(sample, sample)), 0).ravel()
+
+    pairs = jnp.maximum(is_pair.sum(), 1)
+    upper_half, _ = lax.top_k(distances, size * (size - 1) // 4 + 1)
+    median = (upper_half[(pairs - 1) // 2] + upper_half[pairs // 2]) / 2
+    mean = distances.sum() / pairs.astype(x.dtype)
+    return jnp.where(median > 0, median, jnp.where(mean > 0, mean, 1))
