@@ -10,6 +10,7 @@ import typer
 
 from mljax import learners as registry
 from mljax._names import unknown
+from mljax.cli.reading import with_reader_options
 
 if TYPE_CHECKING:
     from mljax.study.results import Results
@@ -27,6 +28,7 @@ class Select(StrEnum):
     test = "test"
 
 
+@with_reader_options
 def compare(
     data: Annotated[
         list[str] | None,
@@ -73,19 +75,19 @@ def compare(
         Path | None,
         typer.Option(metavar="FOLDER", help="Keep results here, to resume or to report on."),
     ] = None,
-    # READER_OPTIONS
+    *,
+    reading: dict[str, Any],
 ) -> None:
     """Compare learners over five random 80/20 splits."""
     from mljax.cli import running
     from mljax.study import study_file
 
-    reader_options: dict[str, Any] = {}
     names = study_file.default_learners()
     if learners is not None and learners != ["all"]:
         names = [_registered(name) for name in _names(learners)]
     document = {
         "seed": seed,
-        "data": [{"source": source, **reader_options} for source in data or ["digits"]],
+        "data": _with_options(data or ["digits"], reading),
         "learners": _with_grids(list(dict.fromkeys(names)), _grid(grid or [])),
         "metrics": _names(metrics) if metrics else None,
         "selection": {"on": select.value},
@@ -105,6 +107,14 @@ def _show(results: "Results", output_format: Format) -> None:
         print(results.to_csv(), end="")
     else:
         tables.print_results(results)
+
+
+def _with_options(sources: list[str], reading: dict[str, Any]) -> list[dict[str, Any]]:
+    """Beside files, catalog sets are read as they stand: the options describe the files."""
+    from mljax.data import CATALOG
+
+    described = [source for source in sources if source not in CATALOG] or sources
+    return [{"source": source, **(reading if source in described else {})} for source in sources]
 
 
 def _names(options: list[str]) -> list[str]:

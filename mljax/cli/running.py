@@ -103,7 +103,8 @@ def _in_background(work: Callable[[], None]) -> None:
 
     def target() -> None:
         try:
-            ended.set_result(work())
+            work()
+            ended.set_result(None)
         except BaseException as error:
             ended.set_exception(error)
 

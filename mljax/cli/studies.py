@@ -76,13 +76,26 @@ def rank(
     out: Annotated[
         Path | None, typer.Option(metavar="FOLDER", help="Also write a report with the diagram.")
     ] = None,
+    delimiter: Annotated[
+        str | None, typer.Option(metavar="CHAR", help="The field separator, or 'tab'.")
+    ] = None,
+    decimal: Annotated[
+        str | None, typer.Option(metavar="CHAR", help="The decimal mark, '.' or ','.")
+    ] = None,
+    header: Annotated[
+        int | None, typer.Option(metavar="LINE", help="The line of learners' names, from 1.")
+    ] = None,
+    charset: Annotated[
+        str | None, typer.Option(metavar="NAME", help="The text encoding, like shift_jis.")
+    ] = None,
 ) -> None:
     """Rank and test results that were made elsewhere."""
     from mljax.cli import tables
     from mljax.study import ranking as rankings
     from mljax.study import score_table
 
-    scores = score_table.read(table, not lower_is_better)
+    reading = {"delimiter": delimiter, "decimal": decimal, "header": header, "charset": charset}
+    scores = score_table.read(table, not lower_is_better, **reading)
     if control is not None and control not in scores.learners:
         raise unknown("control", control, scores.learners)
     ranking = rankings.by_rank(scores.values, scores.data, scores.learners, not lower_is_better)

@@ -3,7 +3,7 @@
 A `table` is a data sets × learners array of one metric. Rank 1 is the best.
 """
 
-from itertools import combinations
+from itertools import combinations, product
 from typing import NamedTuple
 
 import numpy as np
@@ -130,7 +130,12 @@ def wilcoxon_holm(
 def _signed_rank_p(first: np.ndarray, second: np.ndarray) -> float:
     # Without rounding, 0.3 − 0.2 and 0.2 − 0.1 would get different ranks.
     gaps = np.array([float(f"{gap:.10g}") for gap in first - second if gap != 0])
-    return float(stats.wilcoxon(gaps).pvalue) if len(gaps) > 1 else 1.0
+    if len(gaps) > 13:
+        return float(stats.wilcoxon(gaps).pvalue)
+    # SciPy's own rule at this size, every choice of signs, which takes it seconds when gaps tie.
+    ranks = stats.rankdata(np.abs(gaps))
+    signs = np.array(list(product((-1, 1), repeat=len(gaps))))
+    return float(np.mean(np.abs(signs @ ranks) >= abs(np.sign(gaps) @ ranks)))
 
 
 def _groups(ranks: np.ndarray, different: np.ndarray) -> tuple[tuple[int, ...], ...]:

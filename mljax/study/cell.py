@@ -36,7 +36,7 @@ def compute(job: Job, progress: Callable[[int, int], None] | None = None) -> dic
     inputs = job.inputs
     started = time.perf_counter()
     with jax.enable_x64(inputs["precision"] == "float64"):
-        arguments = learners.get(inputs["learner"]), job.x, job.y, job.splits
+        learner = learners.get(inputs["learner"])
         options = {
             "key": jax.random.key(inputs["seed"]),
             "progress": progress,
@@ -44,10 +44,11 @@ def compute(job: Job, progress: Callable[[int, int], None] | None = None) -> dic
         }
         result: Any
         if inputs["validation"]:
-            result = mljax.select(*arguments, **options, **inputs["validation"])
+            options |= inputs["validation"]
+            result = mljax.select(learner, job.x, job.y, job.splits, **options)
             choice = {"chosen": _plain(result.chosen), "validation": _plain(result.validation)}
         else:
-            result, choice = mljax.sweep(*arguments, **options), {}
+            result, choice = mljax.sweep(learner, job.x, job.y, job.splits, **options), {}
         numbers = {
             "settings": _plain(result.settings),
             "metrics": _plain(result.metrics),

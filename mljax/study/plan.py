@@ -52,9 +52,12 @@ def prepare(study: Study) -> Plan:
 
 
 def _load(entry: DataEntry) -> tuple[str, data.Dataset]:
+    options = dict(entry.options)
+    if options.get("missing") == "impute":
+        options["missing"] = "keep"  # Each split fills the gaps from its own training rows.
     try:
-        dataset = data.load(entry.source, **entry.options)
-    except TypeError as error:
+        dataset = data.load(entry.source, need_labels=True, **options)
+    except (TypeError, AttributeError) as error:  # A study file can give an option any type.
         if not entry.options:
             raise
         raise ValueError(f"Cannot read {entry.source} with {entry.options}: {error}") from None

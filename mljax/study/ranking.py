@@ -115,8 +115,8 @@ def _test(ranking: Ranking, table: np.ndarray, control: str | None) -> None:
     pairs, least = k * (k - 1) // 2, 2.0 ** (1 - n)
     if least * pairs > alpha:
         say(
-            f"Wilcoxon–Holm cannot reject here: with {n} data sets the smallest p is {least:.2g}, "
-            f"and it needs {alpha / pairs:.2g} for {k} learners. That takes at least "
+            f"Wilcoxon–Holm cannot reject here: with {n} data sets the smallest p is {least:.3g}, "
+            f"and it needs {alpha / pairs:.3g} for {k} learners. That takes at least "
             f"{math.ceil(1 + math.log2(pairs / alpha))} data sets."
         )
     else:

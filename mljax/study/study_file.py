@@ -21,7 +21,14 @@ KEYS = (
     *("title", "notes", "seed", "data", "learners", "metrics"),
     *("scale", "threshold", "splits", "selection"),
 )
-PATH_OPTIONS = ("xml", "test")  # The options of `mljax.data.load` that name a file.
+DATA_KEYS = (
+    *(
+        key
+        for key in inspect.signature(data.load).parameters
+        if key not in ("encoding", "need_labels")
+    ),
+    "name",
+)
 LEARNER_KEYS = ("learner", "name", "grid", "scale", "threshold")
 _TYPE_NAMES = {
     str: "text in quotes",
@@ -87,14 +94,13 @@ def require_distinct(kind: str, names: list[str]) -> None:
 def _data(entry: Any, folder: Path) -> DataEntry:
     table = entry if isinstance(entry, dict) else {"source": entry}
     with _within("data"):
-        _only(table, [*inspect.signature(data.load).parameters, "name"])
+        _only(table, DATA_KEYS)
         if "source" not in table:
             raise ValueError('A table needs source = "a catalog name or a path".')
         source = _get(table, "source", "")
         options = {key: value for key, value in table.items() if key not in ("source", "name")}
-        for key in PATH_OPTIONS:
-            if isinstance(options.get(key), str):
-                options[key] = _beside(folder, options[key])
+        if "xml" in options:
+            options["xml"] = _beside(folder, _get(options, "xml", ""))
         # A bare word that is not a file is left for `load` to refuse as a mistyped catalog name.
         is_word = re.fullmatch(r"[\w-]*", source) and not (folder / source).is_file()
         if source not in data.CATALOG and not is_word:

@@ -91,6 +91,13 @@ def test_wilcoxon_holm_matches_scipy_and_a_step_down_by_hand():
     assert 0 < result.different.sum() < 12
 
 
+@given(arrays(int, st.tuples(st.integers(2, 7), st.just(2)), elements=st.integers(0, 9)))
+def test_wilcoxon_matches_scipy_on_few_sets_with_ties(table):
+    table[0] = 0, 1  # SciPy has no answer when every pair ties.
+    expected = scipy.stats.wilcoxon(*table.T).pvalue
+    assert stats.wilcoxon_holm(table).p_values[0, 1] == pytest.approx(expected)
+
+
 def test_wilcoxon_holm_cannot_reject_among_five_learners_on_six_sets():
     result = stats.wilcoxon_holm(RANDOM + np.arange(5))
     assert result.p_values.min() == pytest.approx(10 * 2 / 64)

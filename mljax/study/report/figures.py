@@ -12,6 +12,7 @@ import matplotlib.figure
 import matplotlib.style
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.layout_engine import ConstrainedLayoutEngine
 
 from mljax.study.ranking import Ranking
 from mljax.study.report.blocks import Figure
@@ -62,7 +63,7 @@ def critical_difference(name: str, title: str, ranking: Ranking, note: str = "")
             left = place < half
             y = first_name + (place if left else k - 1 - place)
             end = 1 - margin if left else k + margin
-            _line(axes, [ranks[j], ranks[j], end], [0, y, y])
+            _line(axes, [ranks[j], ranks[j], end], [0, y, y], gid=f"learner-{j}")
             label = f"{ranking.labels[j]} ({ranks[j]:.2f})"
             x = end - margin / 2 if left else end + margin / 2
             axes.text(x, y, label, ha="right" if left else "left", va="center")
@@ -84,8 +85,8 @@ def curves(
     name: str, title: str, caption: str, parameter: str, ticks: list[Any], panels: list[Panel]
 ) -> Figure:
     """In each panel, the mean over splits against a hyperparameter, with ± one std around it."""
-    columns = min(len(panels), 3 if len(panels) <= 9 else 4)
-    rows = math.ceil(len(panels) / columns)
+    rows = math.ceil(len(panels) / (3 if len(panels) <= 9 else 4))
+    columns = math.ceil(len(panels) / rows)
     numeric = all(type(tick) in (int, float) for tick in ticks)
     order = np.argsort(ticks) if numeric else np.arange(len(ticks))
     x = np.array(ticks, float)[order] if numeric else order
@@ -93,10 +94,12 @@ def curves(
     if numeric and x[0] > 0 and np.diff(x).max() > 5 * np.diff(x).min():
         x, parameter = np.log(x), f"{parameter} (log scale)"
     shown = slice(None, None, math.ceil(len(x) / 10) if numeric else 1)
-    slant = {"rotation": 40, "ha": "right"} if len("".join(labels[shown])) > 20 else {}
+    crowded = len("".join(labels[shown])) > 20
+    slant: dict[str, Any] = {"rotation": 40, "ha": "right"} if crowded else {}
     with _style():
-        size = max(2.5 * columns, 4), 1.9 * rows + 0.6
-        figure = matplotlib.figure.Figure(figsize=size, layout="constrained")
+        size = max(2.5 * columns, 4), 2 * rows + 0.7
+        layout = ConstrainedLayoutEngine(h_pad=0.08, w_pad=0.08)
+        figure = matplotlib.figure.Figure(figsize=size, layout=layout)
         figure.suptitle(title, weight="bold", fontsize=9)
         figure.supxlabel(parameter, fontsize=9)
         for i, panel in enumerate(panels):
