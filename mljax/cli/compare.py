@@ -87,7 +87,7 @@ def compare(
         names = [_registered(name) for name in _names(learners)]
     document = {
         "seed": seed,
-        "data": _with_options(data or ["digits"], reading),
+        "data": _data_entries(data or ["digits"], reading),
         "learners": _with_grids(list(dict.fromkeys(names)), _grid(grid or [])),
         "metrics": _names(metrics) if metrics else None,
         "selection": {"on": select.value},
@@ -109,12 +109,19 @@ def _show(results: "Results", output_format: Format) -> None:
         tables.print_results(results)
 
 
-def _with_options(sources: list[str], reading: dict[str, Any]) -> list[dict[str, Any]]:
-    """Beside files, catalog sets are read as they stand: the options describe the files."""
+def _data_entries(sources: list[str], reading: dict[str, Any]) -> list[dict[str, Any]]:
     from mljax.data import CATALOG
 
+    # Beside files, catalog sets are read as they stand: the options describe the files.
     described = [source for source in sources if source not in CATALOG] or sources
-    return [{"source": source, **(reading if source in described else {})} for source in sources]
+    stems = {source: Path(source).name.partition(".")[0] for source in sources}
+    entries = []
+    for source, stem in stems.items():
+        entry = {"source": source, **(reading if source in described else {})}
+        if list(stems.values()).count(stem) > 1:
+            entry["name"] = source
+        entries.append(entry)
+    return entries
 
 
 def _names(options: list[str]) -> list[str]:

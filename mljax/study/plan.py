@@ -9,7 +9,7 @@ import jax
 import numpy as np
 from scipy import sparse
 
-from mljax import data, learners, splits
+from mljax import data, splits
 from mljax._text import one_line
 from mljax.metrics import registry
 from mljax.study.cell import Job
@@ -105,10 +105,7 @@ def _manifest(study: Study, loaded: list[tuple[str, data.Dataset]]) -> dict[str,
             {"name": name, "rows": len(d.y), "features": d.x.shape[1], "labels": d.y.shape[1]}
             for name, d in loaded
         ],
-        "learners": [
-            {"name": entry.name, "label": learners.NAMES.get(entry.name, entry.name)}
-            for entry in study.learners
-        ],
+        "learners": [{"name": entry.name, "label": entry.label} for entry in study.learners],
     }
 
 

@@ -90,6 +90,15 @@ class Results:
         cells, damaged = store.read_cells(folder)
         for problem in damaged.values():
             warnings.warn(f"{problem} Rerun the study to recompute it.", stacklevel=2)
+        checksums: dict[str, str] = {}
+        for path, cell in cells.items():
+            checksum = cell["inputs"]["data_checksum"]
+            same_data = checksums.setdefault(cell["data"], checksum) == checksum
+            if not same_data or not _follows(cell, manifest):
+                raise ValueError(
+                    f"{path} has other data or settings than the rest of {folder}. "
+                    "If it was copied from another study, remove it."
+                )
         return cls(manifest, list(cells.values()))
 
     def cells_of(self, learner: str) -> list[Document]:
@@ -235,6 +244,18 @@ def setting_text(setting: Setting) -> str:
 
 def value_text(value: Any) -> str:
     return value if isinstance(value, str) else json.dumps(value, separators=(",", ":"))
+
+
+def _follows(cell: Document, manifest: Document) -> bool:
+    """Whether `cell` was computed under the protocol that `manifest` states."""
+    inputs, selection = cell["inputs"], manifest["selection"]
+    validated = selection["on"] == "validation" and len(cell["settings"]) > 1
+    return (
+        (inputs["seed"], inputs["splits"]) == (manifest["seed"], manifest["splits"])
+        and set(inputs["metrics"]) == {metric["name"] for metric in manifest["metrics"]}
+        and bool(inputs["validation"]) == validated
+        and (inputs["validation"] or {}).items() <= selection.items()
+    )
 
 
 def _comparable(means: Any) -> np.ndarray:

@@ -39,8 +39,12 @@ def run(
         for path, job in jobs.items():
             if path not in stored:
                 outcome = _attempt(job, progress)
-                if outcome.cell is not None:
-                    store.write(path, outcome.cell)
+                try:
+                    if outcome.cell is not None:
+                        store.write(path, outcome.cell)
+                except OSError:
+                    yield outcome  # It cannot be kept, but it can still be shown.
+                    raise
                 yield outcome
 
 

@@ -61,16 +61,7 @@ def _results_only(layout: csv_layout.Layout) -> tuple[list[str], list[Record]]:
     rows = [r for r in rows if not all(re.fullmatch(r":?-{2,}:?|", cell) for cell in r[1])]
     if not rows:
         raise DataError(f"It has no results. {LAYOUT}")
-    used = [j for j, name in enumerate(header) if name or any(row[j] for _, row in rows)]
-    # pandas and R put unnamed row numbers before the names.
-    if len(used) > 2 and not header[used[0]]:
-        numbered = all(row[used[0]].isdigit() for _, row in rows)
-        if numbered and not any(cells.is_number(_bare(row[used[1]])) for _, row in rows):
-            used = used[1:]
-    for j in used[1:]:
-        if header[j] and _SUMMARY.fullmatch(header[j]):
-            notice(f"Left out the column {shown(header[j])}, a summary.")
-            used.remove(j)
+    used = _columns(header, rows)
     kept = []
     for line, row in rows:
         if row[used[0]] and _SUMMARY.fullmatch(row[used[0]]):
@@ -80,15 +71,40 @@ def _results_only(layout: csv_layout.Layout) -> tuple[list[str], list[Record]]:
     return [header[j] for j in used], kept
 
 
-def _check_names(header: list[str], rows: list[Record]) -> None:
-    data = [row[0] for _, row in rows]
-    if not rows or len(header) < 2:
-        raise DataError(f"It has no results. {LAYOUT}")
+def _columns(header: list[str], rows: list[Record]) -> list[int]:
+    """The column of the data sets' names, then those of the learners."""
     if {"learner", "metric"} <= set(header):
         raise DataError(
             f"It has one record for each metric. {LAYOUT} For mljax's own results, "
             "use `mljax compare --out FOLDER` and then `mljax report FOLDER`."
         )
+    texts = {j: [_bare(row[j]) for _, row in rows] for j in range(len(header))}
+    filled = [j for j in texts if header[j] or any(texts[j])]
+    # Numbers and gaps are results. A column of words holds the names, or else remarks.
+    words = [
+        j
+        for j in filled
+        if not any(map(cells.is_number, texts[j])) and None in map(cells.number, texts[j])
+    ]
+    headed = [j for j in filled if header[j] and _HEADS_NAMES.fullmatch(header[j])]
+    names = [*(j for j in headed if j in words), *headed, *words, *filled][0]
+    used = [names]
+    for j in filled:
+        # pandas and R put unnamed row numbers first.
+        is_index = j == 0 and _HEADS_NAMES.fullmatch(header[j]) and all(map(str.isdigit, texts[j]))
+        if j == names or is_index:
+            continue
+        if j in words or (header[j] and _SUMMARY.fullmatch(header[j])):
+            notice(f"Left out the column {shown(header[j])}, which is not a learner's results.")
+        else:
+            used.append(j)
+    return used
+
+
+def _check_names(header: list[str], rows: list[Record]) -> None:
+    data = [row[0] for _, row in rows]
+    if not rows or len(header) < 2:
+        raise DataError(f"It has no results. {LAYOUT}")
     if all(cells.is_number(_bare(name)) for name in data) and not _HEADS_NAMES.fullmatch(header[0]):
         raise DataError(
             f"The first column, {shown(header[0])}, holds numbers, but must name the data sets. "
@@ -100,7 +116,7 @@ def _check_names(header: list[str], rows: list[Record]) -> None:
             raise DataError(f"The learner in column {j + 1} {fault}.")
     for i, name in enumerate(data):
         if not name:
-            raise DataError(f"line {rows[i][0]} has no data set's name in its first column.")
+            raise DataError(f"line {rows[i][0]} has no data set's name.")
         if name in data[:i]:
             raise DataError(
                 f"line {rows[i][0]} repeats the data set {shown(name)}. The tests need one row "

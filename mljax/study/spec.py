@@ -3,6 +3,8 @@
 from dataclasses import dataclass, field
 from typing import Any
 
+from mljax.learners import NAMES
+
 # Each kind of split, with its options and their defaults.
 SPLIT_KINDS: dict[str, dict[str, Any]] = {
     "holdout": {"repeats": 5, "test_fraction": 0.2, "stratify": False},
@@ -36,6 +38,11 @@ class LearnerEntry:
     grid: dict[str, list[Any]]
     scale: str | None
     threshold: str | None
+
+    @property
+    def label(self) -> str:
+        """The name in tables."""
+        return NAMES.get(self.name, self.name)
 
 
 @dataclass(frozen=True)

@@ -65,6 +65,7 @@ def parse(document: dict[str, Any], folder: Path = Path()) -> Study:
         for name in _list(document, "metrics", registry.STANDARD)
     ]
     require_distinct("learner", [entry.name for entry in entries])
+    require_distinct("learner", [entry.label for entry in entries])
     return Study(
         title=one_line(_get(document, "title", "Comparison")),
         notes=_get(document, "notes", "").strip(),
@@ -247,6 +248,8 @@ def _syntax_hint(error: Exception, text: str) -> str:
     line = text.split("\n")[int(found[1]) - 1] if found else ""
     if re.search("[“”‘’]", line):
         return " Use straight quotes."
+    if "\xa0" in line:
+        return " The line has a no-break space. Retype its spaces."
     if "\\" in line:
         return " Write a path with / or in single quotes."
     return f" The line is {line.strip()[:60]!r}." if line.strip() else ""

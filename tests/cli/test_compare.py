@@ -74,6 +74,13 @@ def test_reader_options_reach_the_file(cli):
     assert (from_csv.status, from_csv.out) == (0, cli(*SMALL, "--format", "csv").out)
 
 
+def test_files_of_one_name_go_by_their_paths(cli):
+    Path("b").mkdir()
+    Path("two.arff").rename("b/one.arff")
+    records = json.loads(cli(*SMALL, "b/one.arff", "--format", "json").out)
+    assert {record["data"] for record in records} == {"one.arff", "b/one.arff"}
+
+
 def test_a_fit_that_ran_away_is_warned_of(cli):
     result = cli("compare", "one.arff", "--learners", "llsf", *FEW, "--grid", "alpha=1e3")
     assert "Warning: LLSF on one: 5 of 5 fits did not converge." in result.err

@@ -36,6 +36,7 @@ def test_one_data_set_is_a_note(cli):
         TABLE.replace(",", "\t").replace("data", ""),
         TABLE.replace("0.9", "0.9 ± 0.01*").replace("0.4", "40%").replace("0.1\n", "0.1 (0.02)\n"),
         ",data,A,[bold]B,C\n0,x,0.9,0.8,0.7\n1,y,0.6,0.4,0.5\n2,z,0.3,0.2,0.1\n",
+        "A,[bold]B,C,Data set\n.9,.8,.7,x\n.6,.4,.5,y\n.3,.2,.1,z\n",
         "|data|A|[bold]B|C|\n|:--|--:|--:|--:|\n|x|.9|.8|.7|\n|y|.6|.4|.5|\n|z|.3|.2|.1|\n",
     ],
 )
@@ -46,10 +47,13 @@ def test_tables_as_people_save_them(tmp_path, text):
     assert table.values.tolist() == VALUES
 
 
-def test_a_summary_row_is_left_out_aloud_and_a_gap_is_nan(tmp_path):
-    (tmp_path / "t.csv").write_text(TABLE + "w,0.5,,n/a\nAvg. rank,1,2.33,2.67\n")
-    with pytest.warns(DataNotice, match="line 6, 'Avg. rank'"):
+def test_summaries_and_remarks_are_left_out_aloud_and_a_gap_is_nan(tmp_path):
+    text = TABLE + "w,0.5,,n/a\nAvg. rank,1,2.33,2.67\n"
+    (tmp_path / "t.csv").write_text(text.replace("\n", ",remark\n"))
+    with pytest.warns(DataNotice) as notices:
         table = score_table.read(tmp_path / "t.csv")
+    assert "column 'remark'" in str(notices[0].message)
+    assert "line 6, 'Avg. rank'" in str(notices[1].message)
     np.testing.assert_array_equal(table.values, [*VALUES, [0.5, np.nan, np.nan]])
 
 

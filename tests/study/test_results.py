@@ -38,6 +38,17 @@ def test_a_later_format_is_refused_and_not_overwritten(cli, workspace):
     assert snapshot(folder) == before
 
 
+@pytest.mark.parametrize(
+    "change", [{"seed": 1}, {"data_checksum": "0"}, {"metrics": []}, {"validation": None}]
+)
+def test_a_cell_copied_from_another_study_is_not_reported(tmp_path, change):
+    folder = shutil.copytree(FORMAT_1, tmp_path / "out")
+    cell = store.read(path := store.cell_path(folder, "one", "mlknn"))
+    store.write(path, cell | {"inputs": cell["inputs"] | change})
+    with pytest.raises(ValueError, match=f"{path.name} has other data or settings"):
+        Results.read(folder)
+
+
 def test_names_cannot_collide_or_leave_the_folder():
     names = ["a b", "a-b", "A b", "../../x", "酵母", "con", "x" * 500]
     paths = [store.cell_path(Path("out"), name, "llsf") for name in names]

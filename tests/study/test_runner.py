@@ -135,6 +135,17 @@ def test_a_failing_cell_is_reported_and_the_others_go_on(cli):
     assert cli(*COMPARE, "--out", OUT).status == 0  # A failed cell does not bind the folder.
 
 
+def test_a_result_that_cannot_be_stored_is_still_shown(cli, monkeypatch):
+    def full_disk(path, contents):
+        if path.parent.name == "cells":
+            raise OSError(28, "No space left on device", str(path))
+
+    monkeypatch.setattr(store, "write_atomically", full_disk)
+    result = cli(*COMPARE, "--out", OUT)
+    assert result.status == 1 and result.err.endswith(".json: No space left on device.\n")
+    assert len(json.loads(result.out)) == len(METRICS)
+
+
 def test_a_damaged_manifest_is_restored_but_a_strangers_is_kept(cli):
     cli(*COMPARE, "--out", OUT)
     sound = (OUT / "study.json").read_bytes()
