@@ -39,17 +39,24 @@ def assemble(table: Table, name: str, options: Options, *, sparse: bool) -> Data
 
 def _fresh(table: Table, options: Options) -> tuple[np.ndarray | None, Encoding, list[int]]:
     reading: dict[str, Any] = {**table.reading, "named": table.named}
+    own = set(table.own_labels()) if table.labels_fixed and table.own_labels else set()
     if options.tags is not None:
         taken: Sequence[int] = [_tag_column(table, options.tags)]
+        _check_among(own, taken, table, "tags")
         y, names, separator = labels.from_tags(table, taken[0], options.tag_separator, None, None)
         if y is None:
             raise DataError(f"The column {shown(options.tags)} has no tags.")
         reading |= {"tags": table.names[taken[0]], "tag_separator": separator}
     else:
         taken = _label_columns(table, options)
+        _check_among(own, taken, table, "labels")
         y = labels.from_columns(table, taken, lenient=False)
         names = [table.names[j] for j in taken]
-    columns, categories = choose_features(table, taken, options)
+    columns, categories = choose_features(table, {*taken, *own}, options)
+    if not table.named and len(columns) + len(taken) < len(table.names):
+        # Without names, the next file's features are known only by their places among these.
+        rest = np.delete(np.arange(len(table.names)), taken)
+        reading |= {"span": len(rest), "kept": np.searchsorted(rest, columns).tolist()}
     encoding = Encoding(
         version=VERSION,
         columns=[table.names[j] for j in columns],
@@ -59,6 +66,14 @@ def _fresh(table: Table, options: Options) -> tuple[np.ndarray | None, Encoding,
         reading=reading,
     )
     return y, encoding, columns
+
+
+def _check_among(own: set[int], taken: Sequence[int], table: Table, name: str) -> None:
+    """Where the labels are beyond doubt, an option can at most keep some of them, by name."""
+    chooses_some = name == "labels" and (own == set(taken) or (table.named and own >= set(taken)))
+    if own and not chooses_some:
+        names = listed([table.names[j] for j in sorted(own)])
+        raise DataError(f"It has its own labels, {names}. Leave out {option(name)}.")
 
 
 def _tag_column(table: Table, name: str) -> int:
@@ -121,9 +136,11 @@ def _matched_labels(
     found = [None if j in features else j for j in _by_name(table, names)]
     absent = [name for name, j in zip(names, found, strict=True) if j is None]
     if not absent:
-        return labels.from_columns(table, [j for j in found if j is not None], lenient=True)
-    if options.labels is not None:
-        raise DataError(f"It lacks the model's label columns {listed(absent)}.")
+        return labels.from_columns(
+            table, [j for j in found if j is not None], lenient=not options.need_labels
+        )
+    if options.labels is not None or options.need_labels:
+        raise DataError(f"It lacks the label columns {listed(absent)}.")
     if len(absent) < len(names):
         notice(f"It lacks the label columns {listed(absent)}, so its labels are not used.")
     return None
@@ -140,6 +157,8 @@ def _matched_by_position(
         taken = table.own_labels() if table.own_labels else []
     skipped = {*taken, *select(table, options.drop, "drop")}
     columns = [j for j in range(len(table.names)) if j not in skipped]
+    if len(columns) == options.remembered("span"):
+        columns = [columns[place] for place in options.remembered("kept")]
     if len(columns) != len(encoding["columns"]):
         raise DataError(
             f"Its columns have no names, and it has {len(columns)} features where the model has "
@@ -153,4 +172,6 @@ def _matched_by_position(
         raise DataError(
             f"It has {len(taken)} labels where the model has {len(encoding['labels'])}."
         )
-    return labels.from_columns(table, taken, lenient=True) if taken else None, columns
+    return labels.from_columns(
+        table, taken, lenient=not options.need_labels
+    ) if taken else None, columns

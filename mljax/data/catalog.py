@@ -76,13 +76,10 @@ def _download(address: str, checksum: str, path: Path) -> None:
 def _cause(error: Exception) -> str:
     if (response := getattr(error, "response", None)) is not None:
         return f"the server answered {response.status_code}"
+    if hasattr(error, "request"):  # the HTTP library's errors are OSErrors too
+        return "the connection failed"
     if isinstance(error, OSError):
-        # Errors from the file system have a reason of their own; those from the network do not.
-        return (
-            f"the folder cannot be written ({error.strerror})"
-            if error.strerror
-            else "the connection failed"
-        )
+        return f"the folder cannot be written ({error.strerror or 'no permission'})"
     return "what arrived has the wrong checksum"
 
 

@@ -91,6 +91,15 @@ def are_dates(texts: Iterable[str]) -> bool:
     return all(_DATE.fullmatch(text.lower()) for text in texts)
 
 
+def near_twins(texts: Iterable[str]) -> list[str]:
+    """Two texts that differ only as by a slip in typing, or none."""
+    first: dict[str, str] = {}
+    for text in sorted(texts):
+        if (twin := first.setdefault(folded(text).rstrip("."), text)) != text:
+            return [twin, text]
+    return []
+
+
 def spelled(amount: float) -> str:
     """A number as the name of a category."""
     return str(int(amount)) if amount.is_integer() else repr(amount)

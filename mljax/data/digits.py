@@ -25,4 +25,6 @@ def table() -> Table:
     lit = np.array([[digit in lit_by for lit_by in SEGMENTS.values()] for digit in "0123456789"])
     values = np.hstack([digits.data / _DARKEST, lit[digits.target]])
     labels = range(digits.data.shape[1], values.shape[1])
-    return Table([*digits.feature_names, *SEGMENTS], values, own_labels=lambda: labels)
+    return Table(
+        [*digits.feature_names, *SEGMENTS], values, own_labels=lambda: labels, labels_fixed=True
+    )

@@ -18,6 +18,13 @@ _IDENTIFIER = re.compile(
     r"(?i:|#|(.*[\s_.-])?(id|uuid|guid)|id[\s_.-].*|index|idx|row|no\.?|nr\.?|unnamed: 0(\.\d+)?)"
     r"|.*[a-z](Id|ID)"
 )
+_COUNTER = re.compile(
+    r"(?i)(sample|case|record|subject|patient|instance|example|item|serial|row|line|key|number)"
+    r"[\s_.-]?(no\.?|nr|num|number)?"
+)
+_UNIQUE_TEXT = re.compile(
+    r"(?i)(.*[\s_.-])?((file|user)?name|title|text|notes?|comments?|description|e?mail|url|path)"
+)
 _IDENTIFIERS, _FREE_TEXT, _DATES = "identifiers", "free text", "dates"
 
 
@@ -77,16 +84,24 @@ def _categories(table: Table, j: int, *, forced: bool) -> list[str] | None:
     if not forced:
         if _are_numbers(table, j, seen):
             return None
-        _check_not_free_text(seen)
-    _mention_near_twins(table.names[j], seen)
+        _check_not_free_text(table.names[j], seen)
+    if twins := cells.near_twins(seen):
+        notice(f"{shown(table.names[j])} has both {listed(twins)}; they are separate categories.")
     return sorted(seen)
 
 
 def _check_not_identifier(table: Table, j: int) -> None:
-    if len(table) > 1 and _IDENTIFIER.fullmatch(table.names[j]):
-        column = table.column(j)
-        if (column == np.round(column)).all() and len(np.unique(column)) == len(column) > 2:
-            raise _Useless(_IDENTIFIERS)
+    """Whole numbers may be measurements, so only the name can make them identifiers."""
+    identifies = _IDENTIFIER.fullmatch(table.names[j])
+    if not (identifies or _COUNTER.fullmatch(table.names[j])):
+        return
+    column = table.column(j)
+    distinct = np.unique(column[np.isfinite(column)])
+    if len(distinct) < 3 or (distinct != distinct.round()).any():
+        return
+    counts_up = len(distinct) == len(column) and bool((np.diff(column) == 1).all())
+    if counts_up or (identifies and 2 * len(distinct) > len(column)):
+        raise _Useless(_IDENTIFIERS)
 
 
 def _are_numbers(table: Table, j: int, seen: dict[str, int]) -> bool:
@@ -103,23 +118,14 @@ def _are_numbers(table: Table, j: int, seen: dict[str, int]) -> bool:
     return 2 * numbers >= sum(filled.values()) or cells.are_amounts(filled)
 
 
-def _check_not_free_text(seen: dict[str, int]) -> None:
+def _check_not_free_text(name: str, seen: dict[str, int]) -> None:
     distinct, rows = len(seen), sum(seen.values())
     wordy = sum(len(text.split()) for text in seen) >= 3 * distinct
     # In a table of a few rows, even a real category may never repeat.
-    never_repeats = distinct == rows > 1 and (
-        rows > 5 or all(re.search(r"\d", text) for text in seen)
-    )
+    telling = rows > 5 or _UNIQUE_TEXT.fullmatch(name) or all(re.search(r"\d", t) for t in seen)
+    never_repeats = distinct == rows > 1 and telling
     seldom_repeats = 2 * distinct > rows and (wordy or distinct > FEW_CATEGORIES)
     if never_repeats or seldom_repeats:
         raise _Useless(_FREE_TEXT if wordy else _IDENTIFIERS)
     if distinct > MAX_CATEGORIES:
         raise _Useless(f"over {MAX_CATEGORIES:,} different texts")
-
-
-def _mention_near_twins(name: str, texts: Iterable[str]) -> None:
-    first: dict[str, str] = {}
-    for text in sorted(texts):
-        if (twin := first.setdefault(cells.folded(text).rstrip("."), text)) != text:
-            notice(f"{shown(name)} has both {listed([twin, text])}; they are separate categories.")
-            return

@@ -81,9 +81,8 @@ def from_tags(
         return None, names, separator
     limits.check_dense(max(len(table), len(texts)), len(names), "The labels")
     position = {cells.folded(name): k for k, name in enumerate(names)}
-    if known is None and len(position) < len(names):
-        alike = [name for k, name in enumerate(names) if position[cells.folded(name)] != k]
-        notice(f"Tags that differ only in case or spaces are separate labels: {listed(alike)}.")
+    if known is None and (twins := cells.near_twins(names)):
+        notice(f"{shown(table.names[j])} has both {listed(twins)}; they are separate labels.")
     exact = {name: k for k, name in enumerate(names)}
     columns = {tag: exact.get(tag, position.get(cells.folded(tag))) for tag in found}
     if unseen := [tag for tag in found if columns[tag] is None]:

@@ -6,6 +6,7 @@ MAX_BYTES = 4 * 2**30
 MAX_ROWS = 20_000_000
 MAX_COLUMNS = 5_000_000
 MAX_DENSE_CELLS = 10**9
+MAX_LINE_CHARACTERS = 2**24
 
 # A compressed file may always unpack to this much. Beyond it, only by a ratio that real data has.
 ALWAYS_UNPACKED_BYTES = 128 * 2**20
@@ -13,17 +14,32 @@ TEXT_RATIO = 200
 ARRAY_RATIO = 800
 
 
-def most_unpacked(packed: int, ratio: int) -> int:
-    return min(MAX_BYTES, max(ALWAYS_UNPACKED_BYTES, ratio * packed))
+def check_size(size: int) -> None:
+    if size > MAX_BYTES:
+        raise DataError(f"It is larger than the limit of {MAX_BYTES:,} bytes.")
 
 
 def check_unpacked(unpacked: int, packed: int, ratio: int) -> None:
-    most = most_unpacked(packed, ratio)
-    if unpacked > most:
+    if unpacked > max(ALWAYS_UNPACKED_BYTES, ratio * packed):
         raise DataError(
-            f"Its {packed:,} bytes unpack to more than the limit of {most:,}, as a decompression "
-            "bomb would. If you trust the file, store it without compression."
+            f"It unpacks to more than the limit of {ratio} times its size, as a decompression "
+            "bomb does. If you trust the file, store it without compression."
         )
+    check_size(unpacked)
+
+
+def check_lines(text: str) -> None:
+    if text.count("\n") > MAX_ROWS + MAX_COLUMNS:  # an ARFF header has a line per column
+        raise DataError(f"It has more lines than the limit of {MAX_ROWS:,} rows allows.")
+    start = 0
+    while len(text) - start > MAX_LINE_CHARACTERS:
+        end = text.rfind("\n", start, start + MAX_LINE_CHARACTERS + 1)
+        if end < 0:
+            line = text.count("\n", 0, start) + 1
+            raise DataError(
+                f"line {line} is longer than the limit of {MAX_LINE_CHARACTERS:,} characters."
+            )
+        start = end + 1
 
 
 def check_shape(rows: int, columns: int) -> None:

@@ -85,8 +85,8 @@ def load(
         DataError: If the source is absent, malformed or ambiguous.
     """
     given = {name: value for name, value in locals().items() if name in Options.__annotations__}
-    options = Options(**given)
-    dataset = _load(source, options, sparse=sparse, need_labels=need_labels or test is not None)
+    options = replace(Options(**given), need_labels=need_labels or test is not None)
+    dataset = _load(source, options, sparse=sparse)
     if test is None:
         return dataset
     if dataset.train is not None:
@@ -94,17 +94,17 @@ def load(
             f"{dataset.name} has its own test rows, so {option('test')} cannot add any."
         )
     options = replace(options, encoding=dataset.encoding)
-    return _joined(dataset, _load(test, options, sparse=sparse, need_labels=True))
+    return _joined(dataset, _load(test, options, sparse=sparse))
 
 
-def _load(source: Any, options: Options, *, sparse: bool, need_labels: bool) -> Dataset:
+def _load(source: Any, options: Options, *, sparse: bool) -> Dataset:
     # SciPy and the readers are imported only now, so that `import mljax.data` stays light.
     from mljax.data.assembly import assemble
 
     name, title, read = _locate(source)
     with about(title):
         dataset = assemble(read(options), name, options, sparse=sparse)
-        if dataset.y is None and need_labels:
+        if dataset.y is None and options.need_labels:
             raise DataError(_UNLABELLED)
         if dataset.y is None and options.encoding is None:
             notice(_UNLABELLED)
@@ -126,6 +126,8 @@ def _locate(source: Any) -> tuple[str, str, Callable[[Options], Table]]:
 
     if hasattr(source, "iloc") and hasattr(source, "columns"):
         return "frame", "DataFrame", partial(readers.read_frame, source)
+    if isinstance(source, Path) and str(source) in catalog.CATALOG and not source.is_file():
+        source = str(source)
     if not isinstance(source, str) or source not in catalog.CATALOG:
         path = _existing(source)
         return unpacked_name(path).stem, os.fspath(source), partial(readers.read_file, path)

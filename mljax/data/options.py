@@ -35,6 +35,7 @@ class Options:
     nominal: Columns | None = None
     numeric: Columns | None = None
     encoding: Encoding | None = None
+    need_labels: bool = False
     file_format: str | None = None
     charset: str | None = None
     delimiter: str | None = None

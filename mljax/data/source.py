@@ -39,40 +39,33 @@ def unpacked_name(path: Path) -> Path:
 
 def read_bytes(path: Path) -> bytes:
     """The file's contents, unpacked if its first bytes say that it is compressed."""
+    contents = BytesIO()
     try:
+        limits.check_size(path.stat().st_size)
         with path.open("rb") as file:
-            raw = _read_at_most(file, limits.MAX_BYTES) if not _too_large(path) else None
+            while block := file.read(_BLOCK_BYTES):  # a pipe does not tell its size
+                contents.write(block)
+                limits.check_size(contents.tell())
     except OSError as error:
         raise DataError(f"It cannot be read: {error.strerror}.") from None
-    if raw is None or len(raw) > limits.MAX_BYTES:
-        raise DataError(f"It is larger than the limit of {limits.MAX_BYTES:,} bytes.")
+    raw = contents.getvalue()
     for magic, unpack in _PACKERS.items():
         if re.match(magic, raw):
-            return _unpack(raw, unpack)
+            return _unpack(BytesIO(raw), unpack)
     return raw
 
 
-def _too_large(path: Path) -> bool:
-    return path.stat().st_size > limits.MAX_BYTES
-
-
-def _read_at_most(file: Any, most: int) -> bytes:
-    """Reads to the end, or to just past `most`: pipes and archives do not tell their size."""
-    blocks, size = [], 0
-    while size <= most and (block := file.read(_BLOCK_BYTES)):
-        blocks.append(block)
-        size += len(block)
-    return b"".join(blocks)
-
-
-def _unpack(packed: bytes, unpack: Callable[..., Any]) -> bytes:
+def _unpack(packed: BytesIO, unpack: Callable[..., Any]) -> bytes:
+    contents = BytesIO()
     try:
-        with unpack(BytesIO(packed)) as file:
-            raw = _read_at_most(file, limits.most_unpacked(len(packed), limits.TEXT_RATIO))
+        with unpack(packed) as file:
+            while block := file.read(_BLOCK_BYTES):
+                contents.write(block)
+                # Against the part read so far, so that a large bomb stops as soon as a small one.
+                limits.check_unpacked(contents.tell(), packed.tell(), limits.TEXT_RATIO)
     except (OSError, EOFError, zlib.error, lzma.LZMAError) as error:
         raise DataError(f"The compressed file is truncated or damaged ({error}).") from None
-    limits.check_unpacked(len(raw), len(packed), limits.TEXT_RATIO)
-    return raw
+    return contents.getvalue()
 
 
 def decode(raw: bytes, charset: str | None = None) -> str:
@@ -92,8 +85,7 @@ def decode(raw: bytes, charset: str | None = None) -> str:
         raise DataError("It is neither text nor a MATLAB or npz file.")
     text = text.replace("\r\r\n", "\n").replace("\r\n", "\n").replace("\r", "\n")
     text = text.replace("\x00", "")
-    if text.count("\n") > limits.MAX_ROWS + limits.MAX_COLUMNS:
-        raise DataError(f"It has more lines than the limit of {limits.MAX_ROWS:,} rows allows.")
+    limits.check_lines(text)
     if fence := _FENCE.match(text):  # pasted from a web page; the lines keep their numbers
         text = "\n" * fence[0].count("\n") + text[fence.end() :].rstrip().removesuffix("```")
     return text if text.isascii() else unicodedata.normalize("NFC", text)

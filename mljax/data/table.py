@@ -23,6 +23,8 @@ class Table:
     dates: set[int] = field(default_factory=set)
     own_labels: Callable[[], Sequence[int]] | None = None
     """Finds the label columns by the format's own rule. It is not called if an option says."""
+    labels_fixed: bool = False
+    """Whether `own_labels` is beyond doubt, so that an option can only choose among them."""
     named: bool = True
     """False if the reader made the names up, so that only the position identifies a column."""
     lines: Sequence[int] | None = None
@@ -110,5 +112,7 @@ class Table:
             if cells.is_number(texts[codes[row]]):
                 why = "is ambiguous" if self.decimal is None else "has the other decimal mark"
                 raise DataError(f"{found} {why}. Set {option('decimal')} to '.' or ','.")
+            if row == 0 and self.lines is not None:
+                cure += f" If that line is the header, set {option('header')}."
             raise DataError(f"{found} {cure}")
         return np.array([*values, np.nan], float)[codes]

@@ -55,6 +55,7 @@ def read_file(path: Path, options: Options) -> Table:
 def read_parts(paths: Sequence[Path], options: Options) -> Table:
     """A catalog set: one file, or a dense training file and its test file."""
     first, *others = (read_file(path, options) for path in paths)
+    first.labels_fixed = True
     if not others:
         return first
     values = np.vstack([part.values for part in (first, *others)])

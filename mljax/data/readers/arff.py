@@ -33,6 +33,7 @@ class _Attribute:
     kind: str
     codes: dict[str, int] = field(default_factory=dict)
     """Code 0 is what a sparse row leaves out: the first declared value, or the empty string."""
+    respelled: dict[str, int] = field(default_factory=dict)
 
     def quick_reader(self) -> Callable[[str], float]:
         """Reads the usual unquoted cell, and raises for any other."""
@@ -55,7 +56,12 @@ class _Attribute:
             return self.codes.setdefault(word.text, len(self.codes))
         if word.text in self.codes:
             return self.codes[word.text]
-        # 1.0 for 1, or TRUE for true.
+        if word.text not in self.respelled:
+            self.respelled[word.text] = self._code_alike(word)
+        return self.respelled[word.text]
+
+    def _code_alike(self, word: Word) -> int:
+        """Accepts 1.0 for 1, and TRUE for true."""
         amount = cells.number(word.text) if cells.is_number(word.text) else None
         alike = [
             code

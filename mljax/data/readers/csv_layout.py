@@ -29,15 +29,15 @@ class Layout:
     names: list[str]
     named: bool
     first_line: int
+    """The line of the header, or of the first row if there is none."""
 
     def rows(self) -> Iterator[Record]:
         """The data rows, each with one cell per name."""
         width = len(self.names)
         # An empty last column, left by a separator at the end of the header, may be absent.
         needed = max((j + 1 for j, name in enumerate(self.names) if name), default=width)
-        for line, row in _records(self.text, self.delimiter):
-            if line < self.first_line:
-                continue
+        records = _records(self.text, self.delimiter, self.first_line)
+        for line, row in islice(records, int(self.named), None):
             if len(row) < needed or "".join(row[width:]).strip():
                 hint = "Is it cut short?" if len(row) < needed else "Quote cells that hold one."
                 raise DataError(
@@ -69,7 +69,7 @@ def find(text: str, options: Options) -> Layout:
         at = 0 if options.header else None
     if at is not None:
         line, row = sample[at]
-        return Layout(text, delimiter, [" ".join(name.split()) for name in row], True, line + 1)
+        return Layout(text, delimiter, [" ".join(name.split()) for name in row], True, line)
     width = max(_filled_width(row) for _, row in sample)
     width = max(width, len(sample[0][1]) - 1)
     return Layout(text, delimiter, [f"column{j + 1}" for j in range(width)], False, 1)
@@ -161,7 +161,7 @@ def _row_with_known_names(rows: list[list[str]], options: Options) -> int | None
     if options.encoding:
         known = options.encoding["columns"][:20]
     wanted = {cells.folded(name) for name in known}
-    if all(map(cells.is_number, wanted)):  # a count, or names that data could equal
+    if len(wanted) <= 1 and all(map(cells.is_number, wanted)):  # a count, not a name
         return None
     full = len(rows[_first_full_row(rows)])
     for at, row in enumerate(rows):

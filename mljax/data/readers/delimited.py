@@ -25,7 +25,6 @@ from mljax.data.selection import parts
 from mljax.data.table import Table
 
 _CELLS_AT_A_TIME = 2**18
-_MAX_CELL_CHARACTERS = 2**24
 # A cell whose mark cannot be a thousands separator, as that in 1,234 or 1.234 can.
 _SURELY_DECIMAL = re.compile(r"(?m)^(?![ ]*[+-]?[1-9]\d{0,2}[.,]\d{3}[ ]*$).*[.,].*$")
 
@@ -56,7 +55,9 @@ class _Numbers:
         return values
 
     def is_settled(self, decimal: str | None) -> bool:
-        return self.plain and (self.marks <= {decimal} or not (decimal or not self.proof))
+        """Whether the first pass's numbers stand, given the mark that the user set, if any."""
+        proven = decimal is None and self.proof is not None
+        return self.plain and (proven or self.marks <= {decimal})
 
 
 def read(text: str, options: Options) -> Table:
@@ -86,7 +87,7 @@ def read(text: str, options: Options) -> Table:
     used = [j for j in kept if j not in ignored]
     decimal = options.decimal or _decimal(layout, used, columns, categories, options)
     reading: dict[str, Any] = {} if layout.named else {"width": len(names)}
-    if any(columns[j].marks for j in used):
+    if any(columns[j].plain and columns[j].marks for j in used):
         reading["decimal"] = [layout.delimiter, decimal]
     return replace(table, untyped=set(table.categories), decimal=decimal, reading=reading)
 
@@ -94,7 +95,7 @@ def read(text: str, options: Options) -> Table:
 @contextmanager
 def _long_cells() -> Iterator[None]:
     """The csv module's limit, which is global, is too low for a column of documents."""
-    before = csv.field_size_limit(_MAX_CELL_CHARACTERS)
+    before = csv.field_size_limit(limits.MAX_LINE_CHARACTERS)
     try:
         yield
     finally:

@@ -65,7 +65,11 @@ def read(text: str, options: Options) -> Table:
         raise DataError(
             f"No row has {'a label' if x.indices else 'a feature'}, so it cannot be trained on."
         )
-    widths = (len(model["columns"]), len(model["labels"])) if model else sizes or (None, None)
+    widths = (
+        (options.remembered("span") or len(model["columns"]), len(model["labels"]))
+        if model
+        else sizes or (None, None)
+    )
     index_base, d = _numbering(x, widths[0], sizes is not None, "index_base", options)
     blocks, names = [x.matrix(index_base, d)], [f"x{index_base + j}" for j in range(d)]
     reading = {"index_base": index_base}
@@ -77,7 +81,13 @@ def read(text: str, options: Options) -> Table:
         reading["label_base"] = label_base
     values, labels = hstack(blocks, format="csr"), range(d, len(names))
     return Table(
-        names, values, own_labels=lambda: labels, named=False, lines=lines, reading=reading
+        names,
+        values,
+        own_labels=lambda: labels,
+        labels_fixed=True,
+        named=False,
+        lines=lines,
+        reading=reading,
     )
 
 

@@ -17,7 +17,7 @@ from mljax.data.table import Table
 
 _USUAL = {
     "x_var": "x|data|features?|feats?|fea|inputs?|samples|instances",
-    "y_var": "y|targets?|labels?|gnd",
+    "y_var": "y|targets?|labels?",
 }
 _PARTS = {
     "whole": "{0}",
@@ -80,6 +80,7 @@ def to_table(variables: Variables, options: Options, *, rows_first: bool) -> Tab
         names,
         values,
         own_labels=lambda: range(d, d + count),
+        labels_fixed=bool(count),
         named=bool(features and (labels or not count)),
         train=np.arange(rows) < xs[0].shape[0] if len(xs) == 2 else None,
         reading={"x_var": x_names, "y_var": y_names, "turned": [turn_x, turn_y]},
@@ -117,9 +118,11 @@ def _choose(variables: Variables, options: Options, role: str) -> list[str]:
     if len(whole + train) <= 1 and len(test) <= 1:
         if found := whole + train + test:
             return found
-        if options.encoding and role == "y_var":
+        # Features alone are enough to predict on, or when some of their columns are the labels.
+        alone = options.encoding is not None or options.labels is not None
+        if alone and role == "y_var":
             return []
-        if options.encoding and len(variables.matrices) == 1:
+        if alone and len(variables.matrices) == 1 and not variables.unusable:
             return list(variables.matrices)
     raise DataError(
         f"Which variable holds the {_ROLES[role]}? Name it with {option(role)}. "
@@ -153,7 +156,7 @@ def _orientation(
             f"The shapes of the features and the labels do not match. {variables.listing()}"
         )
     if options.encoding:
-        width = len(options.encoding["columns"])
+        width = options.remembered("span") or len(options.encoding["columns"])
         possible = [turn for turn in possible if xs[0].shape[not turn[0]] == width] or possible[:1]
         earlier = options.remembered("turned") or [None, None]
         possible = [
