@@ -6,7 +6,10 @@ from jax import Array, lax
 from mljax.metrics._formulas import Ranks
 
 # Up to this many labels, comparing all pairs is quicker than sorting.
-PAIRWISE_LIMIT = 96
+PAIRWISE_LIMIT = 512
+
+# XLA's CPU backend fuses a sum of up to this many terms. For more, it would store every pair.
+FUSED_LIMIT = 32
 
 
 def descending(scores: Array, *companions: Array) -> tuple[Array, ...]:
@@ -35,11 +38,23 @@ def ranks(y: Array, scores: Array) -> Ranks:
     y, scores = jnp.broadcast_arrays(y, scores)
     if scores.shape[-1] <= PAIRWISE_LIMIT:
         # One integer holds both counts, so that the pairs are visited once.
-        code = jnp.where(y, jnp.int32(1 << 16), jnp.int32(1))
-        above = scores[..., :, None] >= scores[..., None, :]
-        packed = jnp.where(above, code[..., :, None], 0).sum(-2, dtype=jnp.int32)
+        packed = _sum_at_least(scores, jnp.where(y, jnp.int32(1 << 16), jnp.int32(1)))
         true, false = packed >> 16, packed & 0xFFFF
     else:
         scores, y = descending(scores, y)
         true, false = count_at_least(scores, y), count_at_least(scores, ~y)
     return Ranks(*(part.astype(scores.dtype) for part in (y, true - y, false - ~y)))
+
+
+def _sum_at_least(scores: Array, weights: Array) -> Array:
+    """For each score, the sum of the weights of those that are at least as high."""
+    if scores.shape[-1] <= FUSED_LIMIT:
+        above = scores[..., :, None] >= scores[..., None, :]
+        return jnp.where(above, weights[..., :, None], 0).sum(-2, dtype=weights.dtype)
+
+    def add(total: Array, column: tuple[Array, Array]) -> tuple[Array, None]:
+        score, weight = column
+        return total + jnp.where(score[..., None] >= scores, weight[..., None], 0), None
+
+    columns = jnp.moveaxis(scores, -1, 0), jnp.moveaxis(weights, -1, 0)
+    return lax.scan(add, jnp.zeros_like(weights), columns, unroll=4)[0]

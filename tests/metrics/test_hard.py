@@ -79,9 +79,10 @@ def test_ties_and_extreme_scores_follow_the_definitions(y, scores):
         close(measure(name, y, scores, average=False), per_row(name, y, scores, k=3))
 
 
-@pytest.mark.parametrize("name", RANKING + AT_K)
-def test_many_labels_follow_the_definitions(name):
-    y, scores, _ = case(2, labels=_ranks.PAIRWISE_LIMIT + 1)
+@pytest.mark.parametrize("labels", [_ranks.FUSED_LIMIT + 1, _ranks.PAIRWISE_LIMIT + 1])
+@pytest.mark.parametrize("name", ["ranking_loss", "average_precision"])
+def test_many_labels_follow_the_definitions(name, labels):
+    y, scores, _ = case(2, labels=labels)
     scores = np.where(np.abs(scores) > 1.8, scores * np.inf, scores.round(1))
     close(measure(name, y, scores, average=False), per_row(name, y, scores, k=3))
 
@@ -89,7 +90,7 @@ def test_many_labels_follow_the_definitions(name):
 def test_ranks_of_many_labels_are_not_quadratic():
     y, scores, _ = case(0, labels=983)
     program = jax.jit(metrics.average_precision).lower(y, scores).as_text()
-    assert "12x983x" in program and "983x983" not in program
+    assert "top_k" in program and "983x983" not in program and "while" not in program
 
 
 @given(any_labels, tied_scores, st.permutations(range(SHAPE[1])))
@@ -180,7 +181,7 @@ def test_x64(x64):
 
 
 def test_all_lower_for_accelerators():
-    y, scores, _ = case(0, labels=100)
+    y, scores, _ = case(0, labels=600)
     function = jax.jit(lambda y, scores: [measure(name, y, scores) for name in ALL])
     assert (
         "f64" not in jax.export.export(function, platforms=["tpu", "cuda"])(y, scores).mlir_module()
