@@ -29,14 +29,14 @@ def from_columns(table: Table, columns: Sequence[int], *, lenient: bool) -> np.n
                 f"The target {name} has {len(declared)} values ({listed(declared)}), so this "
                 f"data is not multi-label. {_RULE}"
             )
-        column = table.numbers(j, f"is not a label value. {_RULE} {_tags_hint(columns)}".strip())
+        column = table.numbers(j, f"is not a label value. {_RULE}{_tags_hint(columns)}")
         y[k], absent = column == 1, np.isnan(column)
         kinds = {"0": column == 0, "-1": column == -1, "missing": absent}
         if (other := ~(y[k] | kinds["0"] | kinds["-1"] | absent)).any():
             row = int(other.argmax())
             raise DataError(
                 f"{table.place(row)}: the label {name} has the value {column[row]:g}, so this "
-                f"data is not multi-label. {_RULE} {_tags_hint(columns)}".strip()
+                f"data is not multi-label. {_RULE}{_tags_hint(columns)}{table.header_hint(row)}"
             )
         for kind, rows in kinds.items():
             if kind not in first and rows.any():
@@ -60,7 +60,7 @@ def from_columns(table: Table, columns: Sequence[int], *, lenient: bool) -> np.n
 
 
 def _tags_hint(columns: Sequence[int]) -> str:
-    return f"If the column lists tags, use {option('tags')}." if len(columns) == 1 else ""
+    return f" If the column lists tags, use {option('tags')}." if len(columns) == 1 else ""
 
 
 def from_tags(

@@ -4,6 +4,7 @@ import os
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
+from numbers import Integral
 from typing import Any
 
 from mljax.data.encoding import Encoding
@@ -57,10 +58,14 @@ class Options:
         given_ways = [name for name in ("labels", "tags", "xml") if getattr(self, name) is not None]
         if len(given_ways) > 1:
             raise DataError(f"Give only one of {' and '.join(map(option, given_ways))}.")
-        if self.header is not None and (self.header is True or self.header < 0):
+        if isinstance(self.labels, bool | float):
+            raise DataError(f"{option('labels')} takes names or a count, not {self.labels!r}.")
+        for name in ("tag_separator", "charset", "delimiter"):
+            if not isinstance(given := getattr(self, name), str | None) or given == "":
+                raise DataError(f"{option(name)} must be text that is not empty, but is {given!r}.")
+        is_line = isinstance(self.header, Integral) and self.header is not True
+        if self.header is not None and not (is_line and self.header >= 0):
             raise DataError(f"{option('header')} must be a line number from 1, or 0 for none.")
-        if self.tag_separator == "":
-            raise DataError(f"{option('tag_separator')} cannot be empty.")
 
     def remembered(self, name: str) -> Any:
         """What was settled for the file that the encoding came from."""

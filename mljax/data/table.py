@@ -27,6 +27,7 @@ class Table:
     """Whether `own_labels` is beyond doubt, so that an option can only choose among them."""
     named: bool = True
     """False if the reader made the names up, so that only the position identifies a column."""
+    header_in_doubt: bool = False
     lines: Sequence[int] | None = None
     decimal: str | None = "."
     """None if the file does not show which mark it uses."""
@@ -68,6 +69,11 @@ class Table:
 
     def place(self, row: int) -> str:
         return f"row {row + 1}" if self.lines is None else f"line {self.lines[row]}"
+
+    def header_hint(self, row: int) -> str:
+        """For an error in `row`, which may be no row of data at all."""
+        doubtful = self.header_in_doubt and row == 0
+        return f" If that line is a title or the header, set {option('header')}." * doubtful
 
     @cached_property
     def _by_column(self) -> Any:
@@ -112,7 +118,5 @@ class Table:
             if cells.is_number(texts[codes[row]]):
                 why = "is ambiguous" if self.decimal is None else "has the other decimal mark"
                 raise DataError(f"{found} {why}. Set {option('decimal')} to '.' or ','.")
-            if row == 0 and self.lines is not None:
-                cure += f" If that line is the header, set {option('header')}."
-            raise DataError(f"{found} {cure}")
+            raise DataError(f"{found} {cure}{self.header_hint(row)}")
         return np.array([*values, np.nan], float)[codes]

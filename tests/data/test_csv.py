@@ -128,6 +128,7 @@ def test_numbered_tags_are_not_decimals(read):
         ("a,t\n7,x;y|z\n", {"tags": "t"}, "either could separate", {"tag_separator": "|"}, 7),
         ("a,l\n7,1\n", {}, "Which columns are labels", {"labels": "l"}, 7),
         ("a,,l\n7,2,1\n8,3,0\n", {"labels": -1}, "Which line", {"header": 1}, 7),
+        ("Poll,2024\na,l\n7,1\n8,0\n", {"labels": -1}, "title", {"header": 2}, 7),
         ("a,l\n3G,1\n4G,0\n", {"labels": "l"}, "'3G' in 'a' is not", {"nominal": "a"}, 0),
     ],
 )
@@ -195,6 +196,10 @@ def test_identifiers_free_text_and_dates_are_left_out(read):
 def test_categories_keep_their_spelling(read):
     data = read("d.csv", "zip,area,l\n01,NA,1\n1,EU,0\n2,None,0\n", labels="l", nominal="zip")
     assert data.feature_names == ("zip=01", "zip=1", "zip=2", "area=EU", "area=NA", "area=None")
+
+
+def test_a_quoted_cell_is_kept_as_it_is(read):
+    assert read("d.csv", '"5"" ,wide" ,l\n1,1\n', labels="l").feature_names == ('5" ,wide',)
 
 
 def test_likely_slips_in_typing_get_a_notice(read):

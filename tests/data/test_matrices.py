@@ -1,5 +1,7 @@
 """MATLAB and npz files."""
 
+import struct
+
 import h5py
 import numpy as np
 import pytest
@@ -129,6 +131,14 @@ def test_errors(mat, write):
         load(mat(X=X, y=np.arange(5)[:, None]))
     with pytest.raises(DataError, match="not a whole MATLAB file"):
         load(write("cut.mat", mat(X=X, Y=Y).read_bytes()[:-20]))
+
+
+def test_a_damaged_element_type_does_not_crash_scipy(tmp_path, write):
+    savemat(tmp_path / "d.mat", {"X": X, "Y": Y})
+    doubles = struct.pack("=II", 9, X.nbytes)
+    damaged = (tmp_path / "d.mat").read_bytes().replace(doubles, struct.pack("=II", 99, X.nbytes))
+    with pytest.raises(DataError, match="unknown type 99"):
+        load(write("d.mat", damaged))
 
 
 def test_npz(tmp_path):

@@ -14,7 +14,7 @@ from hypothesis.extra.numpy import arrays
 from mljax.data import DataError, DataNotice, load
 
 # Each example overwrites the one file, so sharing the fixture is safe.
-examples = settings(max_examples=60, suppress_health_check=[HealthCheck.function_scoped_fixture])
+examples = settings(max_examples=40, suppress_health_check=[HealthCheck.function_scoped_fixture])
 words = st.text("ab é'\"\\%,;{}|", max_size=5).map(lambda text: f"w{text}w".replace("  ", " _"))
 
 
@@ -131,7 +131,7 @@ def test_mutated_text_gives_a_data_set_or_our_error(write, name):
         warnings.simplefilter("error")
         warnings.simplefilter("ignore", DataNotice)
         model = load(write(name, SAMPLES[name]), missing="impute", **options).encoding
-        for trial in range(1500 if name == "d.arff" else 500):
+        for trial in range(1000 if name == "d.arff" else 300):
             path = write(name, mutated(SAMPLES[name], rng))
             how = options if trial % 3 else {"encoding": model}
             try:

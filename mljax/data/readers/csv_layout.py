@@ -39,7 +39,7 @@ class Layout:
         records = _records(self.text, self.delimiter, self.first_line)
         for line, row in islice(records, int(self.named), None):
             if len(row) < needed or "".join(row[width:]).strip():
-                hint = "Is it cut short?" if len(row) < needed else "Quote cells that hold one."
+                hint = "Is it cut short?" if len(row) < needed else "Is a cell's quote missing?"
                 raise DataError(
                     f"line {line}: expected {needed} fields between {self.delimiter!r} "
                     f"separators, but found {len(row)}. {hint} If the layout was misread, set "
@@ -79,7 +79,8 @@ def _tidied(text: str, delimiter: str) -> str:
     """Without spaces after closing quotes, which the strict parser would refuse."""
     if delimiter == " ":
         return re.sub(r"(?<! ) +(?=\n|\Z)", "", text)
-    return re.sub(rf'" +(?=[{re.escape(delimiter)}\n]|\Z)', '"', text) if '" ' in text else text
+    quoted_cell = rf'(?m)(?:^|(?<={re.escape(delimiter)}))( *+"(?:[^"]++|"")*+") *'
+    return re.sub(quoted_cell, r"\1", text) if '" ' in text else text
 
 
 def _without_totals(text: str, delimiter: str) -> str:

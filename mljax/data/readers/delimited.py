@@ -79,6 +79,7 @@ def read(text: str, options: Options) -> Table:
         values if len(kept) == values.shape[1] else values[:, kept],
         {k: categories[j] for k, j in enumerate(kept) if j in categories},
         named=layout.named,
+        header_in_doubt=options.header is None,
         lines=lines,
     )
     ignored = as_text | _named_in(layout.names, [options.drop])
@@ -111,7 +112,7 @@ def _text_columns(options: Options) -> list[Any]:
 def _named_in(names: list[str], specs: list[Any]) -> set[int]:
     """The columns that any of `specs` may mean. Unlike `select`, it refuses nothing."""
     found = set()
-    for spec in filter(None, specs):
+    for spec in (spec for spec in specs if spec is not None):
         if isinstance(spec, re.Pattern):
             found |= {j for j, name in enumerate(names) if spec.search(name)}
             continue

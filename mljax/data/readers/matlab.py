@@ -1,8 +1,6 @@
 """MATLAB files: version 5 to 7 through SciPy, and version 7.3, which is HDF5, through h5py."""
 
-import struct
 import warnings
-import zlib
 from io import BytesIO
 from typing import Any
 
@@ -12,11 +10,11 @@ from scipy import sparse
 from mljax.data import limits
 from mljax.data.errors import DataError
 from mljax.data.options import Options
+from mljax.data.readers import matlab_check
 from mljax.data.readers.matrices import Variables, to_table
 from mljax.data.table import Table
 
 _HDF5 = b"\x89HDF"
-_HEADER_BYTES, _COMPRESSED = 128, 15
 # Deeper or longer containers hold something other than a data set, and HDF5's may be cyclic.
 _MAX_DEPTH, _MAX_CELLS, _MAX_OBJECTS = 4, 16, 10_000
 
@@ -38,29 +36,13 @@ def read(raw: bytes, options: Options) -> Table:
 def _read_v5(raw: bytes, variables: Variables) -> None:
     from scipy.io import loadmat
 
-    limits.check_unpacked(_unpacked_size(raw), len(raw), limits.ARRAY_RATIO)
+    matlab_check.check(raw)
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")  # about variables that SciPy skips, and future defaults
         contents = loadmat(BytesIO(raw))
     for name, value in contents.items():
         if not name.startswith("__"):
             _add_v5(variables, name, value, 0)
-
-
-def _unpacked_size(raw: bytes) -> int:
-    """The size that the variables declare, from the first bytes of each."""
-    order = {b"IM": "<", b"MI": ">"}.get(raw[_HEADER_BYTES - 2 : _HEADER_BYTES])
-    total, position = 0, _HEADER_BYTES
-    while order and position + 8 <= len(raw):
-        kind, size = struct.unpack_from(f"{order}II", raw, position)
-        position += 8
-        if position + size > len(raw):
-            raise ValueError("it is truncated")
-        if kind == _COMPRESSED:
-            tag = zlib.decompressobj().decompress(raw[position : position + 4096], 8)
-            total += struct.unpack(f"{order}II", tag)[1]
-        position += size
-    return total
 
 
 def _add_v5(variables: Variables, name: str, value: Any, depth: int) -> None:
