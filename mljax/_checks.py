@@ -182,3 +182,9 @@ def optimizer(value: Any) -> Any:
             f"optimizer must be an optax transformation such as optax.adam(0.01), but is {value!r}."
         )
     return value
+
+
+def function(value: Any, name: str) -> Any:
+    if not callable(value):
+        raise ValueError(f"{name} must be a function, but is {value!r}.")
+    return value

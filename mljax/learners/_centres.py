@@ -1,0 +1,272 @@
+"""What LIFT, LIFTACE and LIFTPNL share: group each label's rows, and classify by distance."""
+
+import math
+from fractions import Fraction
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+from jax.typing import ArrayLike
+from jaxtyping import Bool, Float, Int
+
+from mljax import _checks
+from mljax.ops import kmeans, spectral, svm
+from mljax.ops.distances import (
+    central_row,
+    masked,
+    matmul,
+    safe_sqrt,
+    squared_distances,
+    unit_rows,
+)
+from mljax.ops.lanes import map_ragged
+
+RATIO = 0.1
+TRACED = ("ratio", *svm.TRACED)
+
+
+class Params(NamedTuple):
+    """Column 2·j + side of a label is cluster j of its negative (0) or positive (1) rows."""
+
+    origin: Float[Array, " d"]
+    centres: Float[Array, "L columns d"]  # Less the origin.
+    used: Bool[Array, "L columns"]
+    mean: Float[Array, "L columns"]  # Of the training rows' distances.
+    machines: svm.Machines
+
+    steps = svm.diagnostic("steps")  # type: ignore[misc]
+    objective = svm.diagnostic("objective")  # type: ignore[misc]
+    converged = svm.diagnostic("converged")  # type: ignore[misc]
+
+
+class Task(NamedTuple):
+    """A training set, arranged by label."""
+
+    origin: Float[Array, " d"]
+    rows: Float[Array, "n d"]  # Less the origin.
+    sides: Int[Array, "L n"]  # 0 or 1, and −1 outside the training rows.
+    counts: Int[Array, " L"]  # Clusters per side; 0 for a constant label.
+    uniforms: Float[Array, "L 2 capacity 2 candidates"]  # For the first and the second k-means.
+    valid: Array  # False if a traced argument is out of range.
+
+    @property
+    def capacity(self) -> int:
+        return self.uniforms.shape[2]
+
+    @property
+    def where(self) -> Bool[Array, " n"]:
+        return self.sides[0] >= 0
+
+    @property
+    def y(self) -> Float[Array, "n L"]:
+        return (self.sides.T > 0).astype(self.rows.dtype)
+
+    def each_label(self, function: Any, *lanes: Any) -> Any:
+        """Stack `function(room, *lane)`, where `room` holds the label's clusters."""
+        return map_ragged(
+            lambda room, lane: function(room, *lane),
+            lanes,
+            self.counts,
+            self.capacity,
+            len(self.rows),
+        )
+
+
+def checked(
+    x: Any, y: Any, where: Any, key: Any, ratio: Any, max_clusters: Any, name: str
+) -> tuple[tuple[Any, ...], int]:
+    """The arguments of `prepare`, checked: the traced ones, and the capacity."""
+    x, y, where = _checks.training_set(x, y, where)
+    ratio = _checks.number(ratio, "ratio", above=0, at_most=1)
+    known = _checks.is_concrete(y, where, ratio)
+    if max_clusters is not None:
+        max_clusters = _checks.size(max_clusters, "max_clusters")
+        if known and (needed := _needed(y, where[None], ratio)) > max_clusters:
+            raise ValueError(
+                f"max_clusters is {max_clusters}, but ratio={ratio:g} gives a label {needed} "
+                "clusters a side. Raise it, or leave it out."
+            )
+    elif known:
+        max_clusters = _rounded(_needed(y, where[None], ratio))
+    elif _checks.is_concrete(ratio):
+        max_clusters = _rounded(_clusters(ratio, len(y) // 2))
+    else:
+        raise ValueError(
+            "ratio is traced, so fit also needs max_clusters=, the most clusters to allow a side."
+        )
+    return (x, y, where, _checks.random_key(key, name), ratio), max_clusters
+
+
+def capacity(x: Any, y: Any, masks: Any, settings: list[dict[str, Any]]) -> dict[str, int]:
+    """The static arguments that let one compilation serve all `masks` and `settings`."""
+    ratios = [_checks.number(s.get("ratio", RATIO), "ratio", above=0, at_most=1) for s in settings]
+    needed = _needed(y, masks, max(ratios))
+    for allowed in (setting.get("max_clusters") for setting in settings):
+        if allowed is not None and _checks.size(allowed, "max_clusters") < needed:
+            raise ValueError(f"max_clusters is {allowed}, but a label needs {needed}.")
+    return {"max_clusters": _rounded(needed)}
+
+
+def _needed(y: np.ndarray, masks: np.ndarray, ratio: float) -> int:
+    positives = np.stack([y[mask].sum(0) for mask in masks])
+    return _clusters(ratio, np.minimum(positives, masks.sum(1)[:, None] - positives).max())
+
+
+def _clusters(ratio: float, rows: int) -> int:
+    return math.ceil(Fraction(str(ratio)) * int(rows))
+
+
+def _rounded(clusters: int) -> int:
+    """A little more room than needed, so that similar training sets share a compilation."""
+    step = max(2 ** (clusters.bit_length() - 4), 4)
+    return int(step * max(math.ceil(clusters / step), 1))
+
+
+def cluster_counts(ratio: ArrayLike, rows: Array) -> Array:
+    """⌈ratio · rows⌉ as in decimal arithmetic, where 0.3 × 50 is 15 and 0.07 × 100 is 7."""
+    product = jnp.asarray(ratio * 1.0) * rows
+    return jnp.ceil(product * (1 - 2 * jnp.finfo(product.dtype).eps)).astype(jnp.int32)
+
+
+def prepare(x: Array, y: Array, where: Array, key: Array, ratio: Array, capacity: int) -> Task:
+    origin = central_row(x, where)
+    sides = jnp.where(where, y.T, -1).astype(jnp.int32)
+    counts = cluster_counts(ratio, jnp.minimum((sides == 0).sum(1), (sides == 1).sum(1)))
+
+    def draws(stream: Array) -> Array:
+        return kmeans.draws(jax.random.fold_in(key, stream), capacity)
+
+    uniforms = jax.vmap(jax.vmap(draws))(jnp.arange(2 * len(sides)).reshape(-1, 2))
+    valid = (ratio > 0) & (ratio <= 1) & (counts <= capacity).all() & where.any()
+    counts = jnp.clip(counts, 0, capacity)
+    return Task(origin, masked(x - origin, where), sides, counts, uniforms, valid)
+
+
+def cluster(task: Task) -> Int[Array, "L n"]:
+    """Each label's groups by k-means on each side, in the feature space."""
+    rows = jax.lax.stop_gradient(task.rows)
+
+    def one_label(room: int, side: Array, count: Array, uniforms: Array) -> Array:
+        return kmeans.cluster(rows, side, count, uniforms[:room])
+
+    return task.each_label(one_label, task.sides, task.counts, task.uniforms[:, 0])
+
+
+def recluster(task: Task, groups: Array, weights: Array, connection: Array) -> Int[Array, "L n"]:
+    """Each label's groups by spectral clustering of all labels' `groups`, weighted by its row."""
+    labels, dtype = len(groups), task.rows.dtype
+    if jnp.shape(weights) != (labels, labels):
+        raise ValueError(
+            f"weights must give shape {(labels, labels)}, but gives {jnp.shape(weights)}."
+        )
+    weights = jax.lax.stop_gradient(varying_weights(task, weights))
+    connection = jax.lax.stop_gradient(jnp.asarray(connection, dtype))
+
+    def graph(side: Array, weights: Array) -> spectral.Graph:
+        return spectral.Graph(groups, side, weights, connection, task.capacity)
+
+    def one_label(
+        room: int,
+        side: Array,
+        weights: Array,
+        own: Array,
+        degree: Array,
+        count: Array,
+        uniforms: Array,
+    ) -> Array:
+        embedding = spectral.embed(graph(side, weights), degree, own, count, room)
+        return kmeans.cluster(unit_rows(embedding), side, count, uniforms[:room])
+
+    degrees = jax.lax.map(lambda lane: spectral.degrees(graph(*lane)), (task.sides, weights))
+    return task.each_label(
+        one_label, task.sides, weights, groups, degrees, task.counts, task.uniforms[:, 1]
+    )
+
+
+def varying_weights(task: Task, weights: Array) -> Array:
+    """`weights` without the constant labels, which have no clusters to lend."""
+    varying = task.counts > 0
+    return jnp.where(varying[:, None] & varying, weights, 0).astype(task.rows.dtype)
+
+
+def classify(task: Task, groups: Array, options: svm.Options) -> Params:
+    """An SVM per label, on the distances to its groups' means."""
+
+    def one_label(room: int, side: Array, groups: Array, count: Array) -> tuple[Any, ...]:
+        centres, sizes = kmeans.means(task.rows, groups, room)
+        used = (sizes > 0) & (count > 0)
+        return (
+            centres,
+            used,
+            *svm.fit(_distances(task.rows, centres, used), side > 0, side >= 0, options),
+        )
+
+    centres, used, mean, machines = task.each_label(one_label, task.sides, groups, task.counts)
+    machines = machines._replace(
+        bias=jnp.where(task.valid, machines.bias, jnp.nan),
+        converged=machines.converged & task.valid,
+    )
+    return Params(task.origin, centres, used, mean, machines)
+
+
+def _distances(rows: Array, centres: Array, used: Array) -> Array:
+    return jnp.where(used, safe_sqrt(squared_distances(rows, centres)), 0)
+
+
+def scores(params: Params, x: ArrayLike) -> Float[Array, "m L"]:
+    """Each label's margin, or its probability if fitted with `probability=True`."""
+    return _scores(params, _checks.features(x, width=params.origin.shape[-1]))
+
+
+@jax.jit
+def _scores(params: Params, x: Array) -> Array:
+    rows, columns = x - params.origin, params.used.shape[1]
+
+    def one_label(room: int, label: Array) -> Array:
+        centres, used, mean, weights = (
+            jax.lax.dynamic_slice_in_dim(leaf, label, 1)[0, : 2 * room]
+            for leaf in (params.centres, params.used, params.mean, params.machines.weights)
+        )
+        return matmul(_distances(rows, centres, used) - mean, weights)
+
+    sizes = jnp.where(params.used, jnp.arange(columns) // 2 + 1, 0).max(1)
+    margins = map_ragged(one_label, jnp.arange(len(sizes)), sizes, columns // 2, len(x))
+    return svm.scores(params.machines, margins.T + params.machines.bias)
+
+
+def predict(params: Params, x: ArrayLike) -> Bool[Array, "m L"]:
+    """The labels whose score is above `threshold(params)`."""
+    return svm.decide(params, scores(params, x))
+
+
+def transform(params: Params, x: ArrayLike, label: ArrayLike) -> Float[Array, "m centres"]:
+    """One label's features: the distances to its positive centres, then to its negative ones.
+
+    When `params` or `label` is traced the number of centres is unknown, so there is a column for
+    each that the capacity allows, and the spare ones are 0.
+    """
+    x = _checks.features(x, width=params.origin.shape[-1])
+    labels, columns = params.used.shape
+    label = _checks.number(label, "label", at_least=0, at_most=labels - 1, whole=True)
+    order = np.r_[1:columns:2, 0:columns:2]
+    if _checks.is_concrete(params, label):
+        order = order[np.asarray(params.used)[label, order]]
+    return _transform(params, x, label, order)
+
+
+@jax.jit
+def _transform(params: Params, x: Array, label: Array, order: Array) -> Array:
+    return _distances(x - params.origin, params.centres[label, order], params.used[label, order])
+
+
+def checked_connection(connection: Any) -> Any:
+    """The three values of S, for rows in one cluster, on one side, and on opposite sides."""
+    values = _checks.numeric(connection, "connection")
+    if values.shape != (3,) or (_checks.is_concrete(values) and not np.isfinite(values).all()):
+        raise ValueError(
+            "connection must be three finite numbers (same cluster, same side, opposite sides), "
+            f"but is {connection!r}."
+        )
+    return values

@@ -1,0 +1,84 @@
+"""Binary relevance (Boutell, Luo, Shen and Brown, Pattern Recognition 37, 2004).
+
+One linear SVM per label, on the features as given.
+"""
+
+from typing import NamedTuple
+
+import jax
+import optax
+from jax import Array
+from jax.typing import ArrayLike
+from jaxtyping import Bool, Float
+
+from mljax import _checks
+from mljax.ops import svm
+from mljax.ops.distances import inner
+from mljax.ops.svm import decide, threshold
+
+__all__ = ["fit", "predict", "scores", "threshold"]
+
+TRACED = svm.TRACED
+
+
+class Params(NamedTuple):
+    mean: Float[Array, " d"]
+    machines: svm.Machines
+
+    steps = svm.diagnostic("steps")  # type: ignore[misc]
+    objective = svm.diagnostic("objective")  # type: ignore[misc]
+    converged = svm.diagnostic("converged")  # type: ignore[misc]
+
+
+def fit(
+    x: ArrayLike,
+    y: ArrayLike,
+    *,
+    key: Array | None = None,
+    where: ArrayLike | None = None,
+    c: ArrayLike = 1.0,
+    probability: bool = False,
+    smoothing: ArrayLike = 0.0,
+    tol: ArrayLike = svm.TOL,
+    max_steps: int = svm.MAX_STEPS,
+    optimizer: optax.GradientTransformation | None = None,
+) -> Params:
+    """Fit an SVM per label on the rows in `where`.
+
+    The params' `steps`, `objective` and `converged` have one entry per label.
+
+    Args:
+        x: Features, (n, d).
+        y: Labels, (n, L), as 0/1, ±1 or booleans.
+        key: Unused.
+        where: Boolean mask of the training rows. By default, all.
+        c: Weight of the hinge loss against ½‖w‖².
+        probability: Give Platt's probabilities as scores, in place of margins.
+        smoothing: Width over which to round the hinge's corner. 0 is LIBSVM's problem.
+        tol: Stop when the estimated duality gap is below this share of the objective.
+        max_steps: Stop here at the latest, and report `converged` as false.
+        optimizer: Used in place of L-BFGS with an exact line search.
+    """
+    options = svm.options(c, smoothing, tol, max_steps, probability, optimizer)
+    return _fit(*_checks.training_set(x, y, where), options)
+
+
+@jax.jit
+def _fit(x: Array, y: Array, where: Array, options: svm.Options) -> Params:
+    return Params(*svm.fit(x, y.T, where, options))
+
+
+def scores(params: Params, x: ArrayLike) -> Float[Array, "m L"]:
+    """Each label's margin, or its probability if fitted with `probability=True`."""
+    return _scores(params, _checks.features(x, width=params.mean.shape[-1]))
+
+
+@jax.jit
+def _scores(params: Params, x: Array) -> Array:
+    machines = params.machines
+    return svm.scores(machines, inner(x - params.mean, machines.weights) + machines.bias)
+
+
+def predict(params: Params, x: ArrayLike) -> Bool[Array, "m L"]:
+    """The labels whose score is above `threshold(params)`."""
+    return decide(params, scores(params, x))

@@ -1,0 +1,58 @@
+"""LIFT (Zhang and Wu, IEEE TPAMI 37, 2015).
+
+For each label, run k-means on its positive rows and on its negative rows. A row's features for
+that label are its distances to those centres, and a linear SVM classifies them.
+"""
+
+from functools import partial
+from typing import Any
+
+import jax
+import optax
+from jax import Array
+from jax.typing import ArrayLike
+
+from mljax.learners import _centres
+from mljax.learners._centres import Params, capacity, predict, scores, transform  # noqa: F401
+from mljax.ops import svm
+from mljax.ops.svm import decide, threshold  # noqa: F401
+
+__all__ = ["fit", "predict", "scores", "threshold", "transform"]
+
+TRACED = _centres.TRACED
+
+
+def fit(
+    x: ArrayLike,
+    y: ArrayLike,
+    *,
+    key: Array | None = None,
+    where: ArrayLike | None = None,
+    ratio: ArrayLike = _centres.RATIO,
+    c: ArrayLike = 1.0,
+    probability: bool = False,
+    smoothing: ArrayLike = 0.0,
+    tol: ArrayLike = svm.TOL,
+    max_steps: int = svm.MAX_STEPS,
+    optimizer: optax.GradientTransformation | None = None,
+    max_clusters: int | None = None,
+) -> Params:
+    """Fit LIFT on the rows in `where`. The SVM's arguments are those of `br.fit`.
+
+    Args:
+        x: Features, (n, d).
+        y: Labels, (n, L), as 0/1, ±1 or booleans.
+        key: Seeds k-means. Required.
+        where: Boolean mask of the training rows. By default, all.
+        ratio: A label with P positive and N negative rows gets ⌈ratio·min(P, N)⌉ clusters a side.
+        max_clusters: The most clusters to allow a side. Needed when `ratio` is traced.
+    """
+    data, max_clusters = _centres.checked(x, y, where, key, ratio, max_clusters, "LIFT")
+    options = svm.options(c, smoothing, tol, max_steps, probability, optimizer)
+    return _fit(data, options, max_clusters)
+
+
+@partial(jax.jit, static_argnames="max_clusters")
+def _fit(data: tuple[Any, ...], options: svm.Options, max_clusters: int) -> Params:
+    task = _centres.prepare(*data, capacity=max_clusters)
+    return _centres.classify(task, _centres.cluster(task), options)

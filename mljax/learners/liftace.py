@@ -1,0 +1,79 @@
+"""LIFTACE (Zhan and Zhang, 2017): a reconstruction.
+
+The formulas are our reading of a prose description, not the authors'. `weights=` and
+`connection=` let you supply theirs.
+
+Cluster as LIFT does. For each label, link the rows that share a cluster of any label, weighted by
+how alike the two labels are. Take the centres from a spectral clustering of those links, and go on
+as LIFT.
+"""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import jax
+import optax
+from jax import Array
+from jax.typing import ArrayLike
+
+from mljax import _checks
+from mljax.learners import _centres
+from mljax.learners._centres import Params, capacity, predict, scores, transform  # noqa: F401
+from mljax.ops import svm
+from mljax.ops.distances import column_cosines
+from mljax.ops.svm import decide, threshold  # noqa: F401
+
+__all__ = ["fit", "predict", "scores", "threshold", "transform"]
+
+TRACED = _centres.TRACED
+
+
+def label_cosines(y: Array, where: Array) -> Array:
+    """v[c, c′]: the cosine of the two 0/1 label columns."""
+    return column_cosines(y)
+
+
+def fit(
+    x: ArrayLike,
+    y: ArrayLike,
+    *,
+    key: Array | None = None,
+    where: ArrayLike | None = None,
+    ratio: ArrayLike = _centres.RATIO,
+    weights: Callable[[Array, Array], Array] = label_cosines,
+    connection: Any = (1.0, 0.0, 0.0),
+    c: ArrayLike = 1.0,
+    probability: bool = False,
+    smoothing: ArrayLike = 0.0,
+    tol: ArrayLike = svm.TOL,
+    max_steps: int = svm.MAX_STEPS,
+    optimizer: optax.GradientTransformation | None = None,
+    max_clusters: int | None = None,
+) -> Params:
+    """Fit our reconstruction of LIFTACE. The arguments not listed are those of `lift.fit`.
+
+    Args:
+        weights: `weights(y, where)` gives v, (L, L), where v[c, c′] is how much label c listens to
+            the clusters of c′. `y` holds 0.0 and 1.0, and is 0 outside `where`.
+        connection: The link between two rows that share a cluster of c′, that share only its
+            side, and that are on its opposite sides.
+    """
+    data, max_clusters = _centres.checked(x, y, where, key, ratio, max_clusters, "LIFTACE")
+    options = svm.options(c, smoothing, tol, max_steps, probability, optimizer)
+    connection = _centres.checked_connection(connection)
+    return _fit(data, connection, options, _checks.function(weights, "weights"), max_clusters)
+
+
+@partial(jax.jit, static_argnames=("weights", "max_clusters"))
+def _fit(
+    data: tuple[Any, ...],
+    connection: Array,
+    options: svm.Options,
+    weights: Callable,
+    max_clusters: int,
+) -> Params:
+    task = _centres.prepare(*data, capacity=max_clusters)
+    v = weights(task.y, task.where)
+    groups = _centres.recluster(task, _centres.cluster(task), v, connection)
+    return _centres.classify(task, groups, options)

@@ -1,0 +1,113 @@
+"""LIFTPNL (Huang Rui and Kang Liuyue): a reconstruction.
+
+The paper is "Multi-label learning with label-specific features based on positive and negative label
+correlation". The formulas are our reading of its prose, not the authors'. `weights=` and
+`connection=` let you supply theirs.
+
+It is LIFTACE with signs. Rows on opposite sides of a label repel each other, and labels are
+weighted by a correlation, positive or negative, of each row's own and its neighbours' labels.
+"""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import optax
+from jax import Array
+from jax.typing import ArrayLike
+
+from mljax import _checks
+from mljax.learners import _centres
+from mljax.learners._centres import Params, predict, scores, transform
+from mljax.ops import svm
+from mljax.ops.distances import column_cosines, masked
+from mljax.ops.neighbours import has_neighbours, neighbour_counts
+from mljax.ops.svm import decide, threshold  # noqa: F401
+
+__all__ = ["fit", "predict", "scores", "threshold", "transform"]
+
+TRACED = ("k", *_centres.TRACED)
+
+_K = 11
+
+
+def damped_correlations(y: Array, nearby: Array, where: Array) -> Array:
+    """v[c, c′] = θ[c′] · Pearson(η[c], η[c′]), and 0 where an η is constant.
+
+    η = (t + mean of t over the row's neighbours) / 2 with t = 2y − 1, and θ is the share of the
+    rows that lack the label.
+    """
+    n = where.sum().astype(y.dtype)
+    eta = y + nearby - 1
+    # Less one of its own values, a constant η is exactly 0, and so is its mean.
+    eta = masked(eta - eta[jnp.argmax(where)], where)
+    theta = 1 - y.sum(0) / n
+    return theta * column_cosines(masked(eta - eta.sum(0) / n, where))
+
+
+def fit(
+    x: ArrayLike,
+    y: ArrayLike,
+    *,
+    key: Array | None = None,
+    where: ArrayLike | None = None,
+    ratio: ArrayLike = _centres.RATIO,
+    k: ArrayLike = _K,
+    weights: Callable[[Array, Array, Array], Array] = damped_correlations,
+    connection: Any = (1.0, 0.0, -1.0),
+    c: ArrayLike = 1.0,
+    probability: bool = False,
+    smoothing: ArrayLike = 0.0,
+    tol: ArrayLike = svm.TOL,
+    max_steps: int = svm.MAX_STEPS,
+    optimizer: optax.GradientTransformation | None = None,
+    max_clusters: int | None = None,
+    max_k: int | None = None,
+) -> Params:
+    """Fit our reconstruction of LIFTPNL. The arguments not listed are those of `liftace.fit`.
+
+    Args:
+        k: Number of neighbours that give a row's local labels.
+        weights: `weights(y, nearby, where)` gives v, (L, L). `nearby` is the share of each row's
+            neighbours that have each label. It and `y` are 0 outside `where`.
+        max_k: The largest `k` to allow. Needed when `k` is traced.
+    """
+    data, max_clusters = _centres.checked(x, y, where, key, ratio, max_clusters, "LIFTPNL")
+    k, max_k = _checks.neighbourhood(k, max_k, where=data[2])
+    options = svm.options(c, smoothing, tol, max_steps, probability, optimizer)
+    connection, weights = (
+        _centres.checked_connection(connection),
+        _checks.function(weights, "weights"),
+    )
+    return _fit(data, k, connection, options, weights, max_clusters, max_k)
+
+
+@partial(jax.jit, static_argnames=("weights", "max_clusters", "max_k"))
+def _fit(
+    data: tuple[Any, ...],
+    k: Array,
+    connection: Array,
+    options: svm.Options,
+    weights: Callable,
+    max_clusters: int,
+    max_k: int,
+) -> Params:
+    task = _centres.prepare(*data, capacity=max_clusters)
+    task = task._replace(valid=task.valid & has_neighbours(k, max_k, task.where))
+    v = weights(task.y, nearby_labels(task, k, max_k), task.where)
+    groups = _centres.recluster(task, _centres.cluster(task), v, connection)
+    return _centres.classify(task, groups, options)
+
+
+def nearby_labels(task: _centres.Task, k: Array, max_k: int) -> Array:
+    """The share of each training row's `k` neighbours that have each label."""
+    counts = neighbour_counts(None, task.rows, task.y, task.where, k, max_k)
+    return masked(counts / jnp.asarray(k, task.rows.dtype), task.where)
+
+
+def capacity(x: Any, y: Any, masks: Any, settings: list[dict[str, Any]]) -> dict[str, int]:
+    """The static arguments that let one compilation serve all `masks` and `settings`."""
+    max_k = max(_checks.size(setting.get("k", _K), "k") for setting in settings)
+    return {**_centres.capacity(x, y, masks, settings), "max_k": max_k}

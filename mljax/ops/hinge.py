@@ -1,0 +1,206 @@
+"""The solver of LIBSVM's problem: minimise ½‖w‖² + c Σ max(0, 1 − t_i (w·z_i + b)).
+
+It is the method of multipliers. Each round takes a few optax steps on a smoothed hinge, and then
+moves each row's kink by its dual variable α. The rounds converge to the exact hinge's solution
+while the smoothing stays wide, so the inner problem never becomes stiff, and α gives a duality
+gap to stop on.
+"""
+
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import optax
+from jax import Array
+
+from mljax.ops.distances import matmul
+from mljax.ops.lanes import keep_if, largest
+
+_ROUND_STEPS = 10
+# About how much of the Gram matrix the rows on the margin add to the Hessian, per unit of c.
+_WHITENING = 0.1
+_LINE_SEARCH_STEPS = 20
+
+
+class Basis(NamedTuple):
+    """Centred features along their principal axes, so that w = `axes` @ (its coordinates)."""
+
+    axes: Array  # (d, r), orthonormal.
+    coordinates: Array  # (n, r)
+    variances: Array  # (r,), the eigenvalues of the Gram matrix.
+
+
+class Solution(NamedTuple):
+    weights: Array
+    bias: Array
+    duals: Array
+    steps: Array
+    objective: Array
+    converged: Array
+
+
+def principal_axes(z: Array) -> Basis:
+    """The basis of centred features. With more features than rows it spans the rows alone."""
+    span = None
+    if z.shape[1] > z.shape[0]:
+        span, triangle = jnp.linalg.qr(z.T)
+        z = triangle.T
+    variances, axes = jnp.linalg.eigh(matmul(z.T, z))
+    coordinates = matmul(z, axes)
+    # Measured, since small eigenvalues are lost to rounding.
+    variances = jnp.square(coordinates).sum(0)
+    return Basis(axes if span is None else matmul(span, axes), coordinates, variances)
+
+
+def solve(
+    basis: Basis,
+    t: Array,
+    c: Array,
+    smoothing: Array,
+    tol: Array,
+    max_steps: Array,
+    optimizer: optax.GradientTransformation | None,
+) -> Solution:
+    """Solve for the targets `t`: ±1, and 0 for a row to ignore. One class gives w = 0, b = ±1."""
+    rows, dtype = len(t), t.dtype
+    ceiling = c * jnp.abs(t)
+    # The unknowns are u = (w, b) / scale, in which the Hessian is roughly the identity.
+    moments = jnp.append(basis.variances, jnp.maximum(jnp.abs(t).sum(), 1))
+    penalised = jnp.ones_like(moments).at[-1].set(0)
+    scale = jax.lax.rsqrt(penalised + _WHITENING * c * moments)
+    ridge = penalised * scale**2
+
+    def margins_of(u: Array) -> Array:
+        return t * (matmul(basis.coordinates, (scale * u)[:-1]) + scale[-1] * u[-1])
+
+    def gradient_of(u: Array, duals: Array) -> Array:
+        pull = duals * t
+        return ridge * u - scale * jnp.append(matmul(pull, basis.coordinates), pull.sum())
+
+    def hinge(margins: Array) -> Array:
+        slack = jnp.maximum(1 - margins, 0)
+        rounded = jnp.minimum(slack, smoothing)
+        corner = rounded**2 / (2 * jnp.where(smoothing > 0, smoothing, 1))
+        return (ceiling * (slack - rounded + corner)).sum(-1)
+
+    solver = optax.scale_by_lbfgs() if optimizer is None else optimizer
+    solver = optax.with_extra_args_support(solver)
+
+    def one_round(carry: _Round) -> _Round:
+        # The smoothed hinge's slope at a row is its dual: clip(offset − stiffness·margin, 0, c).
+        damping = 1 + carry.stiffness * smoothing / c
+        stiffness, offset = carry.stiffness / damping, (carry.duals + carry.stiffness) / damping
+
+        def duals_at(margins: Array) -> Array:
+            return jnp.clip(offset - stiffness * margins, 0, ceiling)
+
+        def smoothed(u: Array) -> Array:
+            raw = offset - stiffness * margins_of(u)
+            duals = jnp.clip(raw, 0, ceiling)
+            return (ridge * u**2).sum() / 2 + (duals * (raw - duals / 2)).sum() / stiffness
+
+        def step(_: Array, inner: tuple[Any, ...]) -> tuple[Any, ...]:
+            u, state, margins, gradient = inner
+            update, state = solver.update(
+                gradient, state, u, value=smoothed(u), grad=gradient, value_fn=smoothed
+            )
+            if optimizer is None:
+                # L-BFGS fails on vanishing curvature, until that pair leaves its memory.
+                descent = (update * gradient).sum()
+                update = -jnp.where(jnp.isfinite(descent) & (descent > 0), update, gradient)
+            change = margins_of(update)
+            if optimizer is None:
+                slope, curvature = (ridge * u * update).sum(), (ridge * update**2).sum()
+                raw = offset - stiffness * margins
+                length = _line_search(slope, curvature, raw, change, stiffness, ceiling)
+                update, change = length * update, length * change
+            u, margins = u + update, margins + change
+            return u, state, margins, gradient_of(u, duals_at(margins))
+
+        def shifted(state: Any, shift: Array) -> Any:
+            return state._replace(updates=state.updates + shift) if optimizer is None else state
+
+        # Moving the kinks changes the gradient, and L-BFGS must not take that for curvature.
+        margins = margins_of(carry.u)
+        gradient = gradient_of(carry.u, duals_at(margins))
+        count = jnp.minimum(_ROUND_STEPS, max_steps - carry.steps)
+        inner = (carry.u, shifted(carry.state, gradient), margins, gradient)
+        u, state, margins, gradient = jax.lax.fori_loop(0, count, step, inner)
+        duals, steps = duals_at(margins), carry.steps + count
+
+        # On a separable label a row just inside the margin is costly, and stretching w is not.
+        stretch = 1 + jnp.array([0, 1e-5, 1e-4, 3e-4, 1e-3], dtype)
+        penalty = (ridge * u**2).sum() / 2
+        objectives = stretch**2 * penalty + hinge(stretch[:, None] * margins)
+        objective, best = objectives.min(), stretch[objectives.argmin()] * scale * u
+
+        # The dual objective is the Lagrangian less what minimising it over u would gain. Rows on
+        # the margin could absorb some of the gradient: one average row's worth is allowed for.
+        lagrangian = penalty + (duals * (1 - margins - smoothing / c * duals / 2)).sum()
+        curvatures = penalised + stiffness * moments / moments[-1]
+        gap = objective - lagrangian + ((gradient / scale) ** 2 / curvatures).sum() / 2
+
+        # Follow the size of the duals, which on a separable label is far below c.
+        typical = jnp.square(duals).sum() / duals.sum()
+        sharpness = jnp.minimum(carry.sharpness * jnp.where(carry.sharpness < 16, 2, 1.05), 64)
+        stiffness = jnp.where(typical > 0, sharpness * typical, carry.stiffness / 4)
+
+        found = Solution(best[:-1], best[-1], duals, steps, objective, gap <= tol * objective)
+        better = found.converged | (objective <= carry.best.objective)
+        found = keep_if(better, found, carry.best._replace(steps=steps))
+        found = keep_if(carry.best.converged, carry.best, found)
+        return _Round(u, shifted(state, -gradient), duals, sharpness, stiffness, steps, found)
+
+    def unfinished(carry: _Round) -> Array:
+        return largest(~carry.best.converged & usable) & (carry.steps < max_steps)
+
+    usable = jnp.isfinite(scale).all() & (c > 0)
+    one_class = ~((t > 0).any() & (t < 0).any())
+    u, duals, steps = jnp.zeros_like(scale), jnp.zeros(rows, dtype), jnp.zeros((), jnp.int32)
+    bias = jnp.where(one_class, jnp.sign(t.sum()), 0)
+    best = Solution(u[:-1], bias, duals, steps, hinge(t * bias), one_class & usable)
+    start = _Round(u, solver.init(u), duals, jnp.asarray(2, dtype), 2 * c, steps, best)
+    best = jax.lax.while_loop(unfinished, one_round, start).best
+    return best._replace(
+        weights=matmul(basis.axes, best.weights), bias=jnp.where(usable, best.bias, jnp.nan)
+    )
+
+
+class _Round(NamedTuple):
+    u: Array
+    state: Any
+    duals: Array
+    sharpness: Array  # One over the width of the smoothing, for a row with a typical dual.
+    stiffness: Array
+    steps: Array
+    best: Solution
+
+
+def _line_search(
+    slope: Array, curvature: Array, raw: Array, change: Array, stiffness: Array, ceiling: Array
+) -> Array:
+    """The step length that minimises the smoothed objective along a direction.
+
+    Its derivative is piecewise linear and needs only the cached margins, so this takes bracketed
+    Newton steps and no matrix product. `slope` and `curvature` are those of ½‖w‖².
+    """
+
+    def newton(carry: tuple[Array, ...]) -> tuple[Array, ...]:
+        length, low, high, done, count = carry
+        moved = raw - length * stiffness * change
+        first = slope + length * curvature - (jnp.clip(moved, 0, ceiling) * change).sum()
+        bending = (moved > 0) & (moved < ceiling)
+        second = curvature + stiffness * jnp.where(bending, change**2, 0).sum()
+        low, high = jnp.where(first <= 0, length, low), jnp.where(first >= 0, length, high)
+        guess = length - first / second
+        inside = (guess >= low) & (guess <= jnp.minimum(high, 10 * length))
+        guess = jnp.where(inside, guess, jnp.where(jnp.isinf(high), 4 * length, (low + high) / 2))
+        settled = ~(jnp.abs(guess - length) > 0.05 * length)
+        return jnp.where(done, length, guess), low, high, done | settled, count + 1
+
+    def searching(carry: tuple[Array, ...]) -> Array:
+        return largest(~carry[3]) & (carry[4] < _LINE_SEARCH_STEPS)
+
+    one = jnp.ones((), raw.dtype)
+    start = (one, 0 * one, jnp.inf * one, ~jnp.isfinite(curvature), jnp.zeros((), jnp.int32))
+    return jax.lax.while_loop(searching, newton, start)[0]

@@ -1,0 +1,161 @@
+"""The spectral embedding of both sides of a label, with no n × n matrix.
+
+On each side of label c, W = Σ v[c′] S^{c′} and D_ii = Σ |v[c′]| Σ_j |S^{c′}_ij|, where S^{c′}_ij is
+one of three connection values: for rows that share a cluster of c′, that share only a side of c′,
+or that lie on its opposite sides. The two sides of c have no rows in common, so one n × m array
+holds the eigenvectors of both.
+"""
+
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+from jax.scipy.linalg import solve_triangular
+
+from mljax.ops.distances import matmul
+from mljax.ops.lanes import largest
+
+TOL = 0.1
+MAX_CYCLES = 10
+_KRYLOV_BLOCKS = 3
+
+
+class Graph(NamedTuple):
+    """One label's W. `groups` and `side` are numbered as in `kmeans`."""
+
+    groups: Array  # (L, n), below 2·capacity.
+    side: Array  # (n,)
+    weights: Array  # (L,)
+    connection: Array  # (3,)
+    capacity: int
+
+
+def product(graph: Graph, vectors: Array) -> Array:
+    """W @ vectors, in L·n·m operations: sum over each group, mix the sums, and hand them back."""
+    same_cluster, same_side, opposite = graph.connection
+    width = vectors.shape[1]
+
+    def add_label(total: Array, label: tuple[Array, Array]) -> tuple[Array, None]:
+        groups, weight = label
+        segments = jnp.maximum(2 * groups + graph.side, 0)
+        clusters = jax.ops.segment_sum(vectors, segments, 4 * graph.capacity, mode="clip")
+        clusters = clusters.reshape(graph.capacity, 2, 2, width)  # Cluster, side of c′, side of c.
+        sides = clusters.sum(0)
+        mixed = (same_cluster - same_side) * clusters + same_side * sides + opposite * sides[::-1]
+        return total + (weight * mixed).reshape(-1, width).at[segments].get(mode="clip"), None
+
+    total, _ = jax.lax.scan(add_label, jnp.zeros_like(vectors), (graph.groups, graph.weights))
+    return jnp.where(graph.side[:, None] >= 0, total, 0)
+
+
+def degrees(graph: Graph) -> Array:
+    """The diagonal of D."""
+    unsigned = graph._replace(weights=jnp.abs(graph.weights), connection=jnp.abs(graph.connection))
+    return product(unsigned, (graph.side[:, None] >= 0).astype(graph.weights.dtype))[:, 0]
+
+
+def embed(
+    graph: Graph,
+    degree: Array,
+    start: Array,
+    count: Array,
+    room: int,
+    tol: float = TOL,
+    max_cycles: int = MAX_CYCLES,
+) -> Array:
+    """On each side, the `count` algebraically largest eigenvectors of D^−½ W D^−½, as (n, room).
+
+    W is indefinite, so power iteration would drift to its large negative eigenvalues. This is a
+    restarted block Krylov method, whose Rayleigh–Ritz step picks the right end of the spectrum. It
+    starts from the indicators of the groups `start`, and stops when the residuals' root mean square
+    is below `tol` times the last wanted eigenvalue. Columns past `count` are zero.
+    """
+    side, dtype = graph.side, degree.dtype
+    scale = jnp.where(degree > 0, jax.lax.rsqrt(degree), 0)[:, None]
+    wanted = jnp.arange(room) < count
+
+    def extend(
+        carry: tuple[Array, Array], _: None
+    ) -> tuple[tuple[Array, Array], tuple[Array, ...]]:
+        earlier, image = carry
+        block, kept = _orthonormal(image, earlier, side, count)
+        image = scale * product(graph, scale * block)
+        return (jnp.hstack([earlier[:, room:], block]), image), (block, image, kept)
+
+    def cycle(carry: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
+        vectors, done, cycles = carry
+        nothing = jnp.zeros((len(side), (_KRYLOV_BLOCKS - 1) * room), dtype)
+        _, stacks = jax.lax.scan(extend, (nothing, vectors), length=_KRYLOV_BLOCKS)
+        basis, image, kept = (jnp.hstack(stack) for stack in stacks)
+        # The spectrum lies within ±1, so an empty column at −2 is never picked.
+        empty = jax.vmap(jnp.diag)(jnp.where(kept, 0, -2).astype(dtype))
+        values, rotation = jnp.linalg.eigh(_gram(basis, image, side) + empty)
+        values, rotation = values[:, ::-1][:, :room], rotation[..., ::-1][..., :room] * wanted
+        ritz = _mix(basis, rotation, side)
+
+        residuals = _mix(image, rotation, side) - ritz * _of_side(values, side)
+        error = _sum_by_side(jnp.square(residuals).sum(1, keepdims=True), side)[:, 0]
+        # The last wanted eigenvalue may be 0, and no residual is below the rounding error.
+        unit = jnp.maximum(jnp.abs(values[:, count - 1]), 1e-3 * jnp.abs(values[:, 0]))
+        small = (error <= count * (tol * unit) ** 2).all()
+        return jnp.where(done, vectors, ritz), done | small, cycles + 1
+
+    def unfinished(carry: tuple[Array, Array, Array]) -> Array:
+        return largest(~carry[1]) & (carry[2] < max_cycles)
+
+    # The noise gives an empty group a column, and reaches eigenvectors that symmetry would hide.
+    first = (start[:, None] // 2 == jnp.arange(room)) + 1e-3 * _noise(side, room, dtype)
+    first = jnp.where(wanted & (side[:, None] >= 0), first, 0)
+    return jax.lax.while_loop(unfinished, cycle, (first, count <= 1, jnp.zeros((), jnp.int32)))[0]
+
+
+def _orthonormal(block: Array, earlier: Array, side: Array, count: Array) -> tuple[Array, Array]:
+    """What `block` adds to the span of `earlier`, as orthonormal or zero columns, and which are not 0.
+
+    Two passes of Cholesky QR. A shift keeps the factor finite, and shrinks a dependent column.
+    """
+    limits, identity = jnp.finfo(block.dtype), jnp.eye(block.shape[1], dtype=block.dtype)
+    rounding = (300 * limits.eps) ** 2 * _sum_by_side(block**2, side) + limits.tiny**0.5
+
+    def one_pass(number: Array, block: Array) -> Array:
+        block = block - _mix(earlier, _gram(earlier, block, side), side)
+        gram = _gram(block, block, side)
+        relative = limits.eps * (20 + 4 * count.astype(block.dtype))
+        first = relative * jnp.diagonal(gram, axis1=1, axis2=2) + rounding
+        shift = jnp.where(number == 0, first, 30 * limits.eps)
+        factor = jnp.linalg.cholesky(gram + shift[:, None] * identity)
+        inverse = solve_triangular(factor, jnp.stack([identity, identity]), lower=True, trans="T")
+        return _mix(block, inverse, side)
+
+    block = jax.lax.fori_loop(0, 2, one_pass, block)
+    kept = _sum_by_side(block**2, side) > 1 - 3 * limits.eps**0.5
+    return jnp.where(_of_side(kept, side), block, 0), kept
+
+
+def _of_side(values: Array, side: Array) -> Array:
+    return jnp.where(side[:, None] == 1, values[1], values[0])
+
+
+def _sum_by_side(values: Array, side: Array) -> Array:
+    return matmul((side == jnp.arange(2)[:, None]).astype(values.dtype), values)
+
+
+def _gram(a: Array, b: Array, side: Array) -> Array:
+    """aᵀb over the rows of each side."""
+    both = jnp.where((side[:, None] == jnp.arange(2))[..., None], b[:, None], 0)
+    return jnp.einsum("ni,nsj->sij", a, both, precision=jax.lax.Precision.HIGHEST)
+
+
+def _mix(vectors: Array, matrices: Array, side: Array) -> Array:
+    """Each row times its side's matrix."""
+    both = jnp.einsum("ni,sij->nsj", vectors, matrices, precision=jax.lax.Precision.HIGHEST)
+    return jnp.where(side[:, None] == 1, both[:, 1], both[:, 0])
+
+
+def _noise(side: Array, width: int, dtype: jnp.dtype) -> Array:
+    """Numbers within ±1, hashed from the column and from the row's rank among the training rows."""
+    rank = jnp.cumsum(side >= 0).astype(jnp.uint32)[:, None]
+    bits = (rank * jnp.uint32(2654435761) + jnp.arange(width, dtype=jnp.uint32)) ** 2
+    bits = (bits ^ (bits >> 15)) * jnp.uint32(2246822519)
+    return (bits >> 16).astype(dtype) / 2**15 - 1

@@ -1,0 +1,155 @@
+"""Linear SVMs for labels that share their features: fitting, derivatives and scores."""
+
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import optax
+from jax import Array
+
+from mljax import _checks
+from mljax.ops import hinge, platt
+from mljax.ops.distances import inner, masked, matmul
+
+TOL = 1e-4
+MAX_STEPS = 3000
+TRACED = ("c", "smoothing", "tol")
+
+
+@jax.tree_util.register_dataclass
+@dataclass(frozen=True)
+class Options:
+    c: Any
+    smoothing: Any
+    tol: Any
+    max_steps: Any
+    probability: bool = field(metadata={"static": True})
+    optimizer: optax.GradientTransformation | None = field(metadata={"static": True})
+
+
+def options(
+    c: Any, smoothing: Any, tol: Any, max_steps: Any, probability: Any, optimizer: Any
+) -> Options:
+    """The SVM's arguments, checked."""
+    return Options(
+        _checks.number(c, "c", above=0),
+        _checks.number(smoothing, "smoothing", at_least=0),
+        _checks.number(tol, "tol", at_least=0),
+        _checks.number(max_steps, "max_steps", at_least=0, at_most=2**31 - 1, whole=True),
+        _checks.switch(probability, "probability"),
+        _checks.optimizer(optimizer),
+    )
+
+
+class Machines(NamedTuple):
+    """One SVM per label. A margin is weights·(z − mean) + bias, with `mean` as `fit` returns it."""
+
+    weights: Array
+    bias: Array
+    constant: Array  # +1 or −1 for a label with one class in the training rows, else 0.
+    sigmoid: Array | None  # Platt's slope and intercept.
+    steps: Array
+    objective: Array
+    converged: Array
+
+
+def fit(z: Array, y: Array, where: Array, options: Options) -> tuple[Array, Machines]:
+    """The training mean of `z`, and an SVM for `y`, which is one label (n,) or several (L, n)."""
+    z = masked(z, where)
+    mean = jax.lax.stop_gradient(z.sum(0) / where.sum().astype(z.dtype))
+    z = masked(z - mean, where)
+    basis = hinge.principal_axes(jax.lax.stop_gradient(z))
+    c, smoothing, tol = (jnp.asarray(getattr(options, name), z.dtype) for name in TRACED)
+    limits = (tol, jnp.asarray(options.max_steps, jnp.int32))
+
+    def solve(t: Array) -> hinge.Solution:
+        return _solve(options.optimizer, z, c, smoothing, basis, t, limits)
+
+    def machine(label: Array) -> Machines:
+        t = jnp.where(where, jnp.where(label, 1, -1), 0).astype(z.dtype)
+        constant = (t > 0).any().astype(jnp.int32) - (t < 0).any().astype(jnp.int32)
+        if not options.probability:
+            best, sigmoid = solve(t), None
+        else:
+            fold = platt.folds(t)
+            # No row is in the last fold, so that lane is the SVM on all rows.
+            held_out = fold == jnp.arange(platt.FOLDS + 1)[:, None]
+            fits = jax.vmap(solve)(jnp.where(held_out, 0, t))
+            margins = inner(fits.weights, z) + fits.bias[:, None]
+            sigmoid = platt.fit(jnp.where(held_out, margins, 0).sum(0), t)
+            best = jax.tree.map(lambda leaf: leaf[-1], fits)
+            best = best._replace(converged=fits.converged.all())
+        return Machines(
+            best.weights, best.bias, constant, sigmoid, best.steps, best.objective, best.converged
+        )
+
+    return mean, machine(y) if y.ndim == 1 else jax.vmap(machine)(y)
+
+
+@partial(jax.custom_jvp, nondiff_argnums=(0,))
+def _solve(
+    optimizer: Any, z: Array, c: Array, smoothing: Array, basis: hinge.Basis, t: Array, limits: Any
+) -> hinge.Solution:
+    tol, max_steps = limits
+    return hinge.solve(basis, t, c, smoothing, tol, max_steps, optimizer)
+
+
+@_solve.defjvp
+def _implicit_derivative(optimizer: Any, primals: Any, tangents: Any) -> tuple[Any, Any]:
+    """Differentiate the optimality conditions, in place of the solver's steps.
+
+    With β = α·t they are w = Σ β_i z_i and Σ β_i = 0, where a free row (0 < α < c) stays on the
+    margin, w·z_i + b = t_i − β_i·smoothing/c, and every other α is 0 or c.
+    """
+    z, c, smoothing, _, t, _ = primals
+    dz, dc, dsmoothing, *_ = tangents
+    best = _solve(optimizer, *primals)
+    beta, free = best.duals * t, (best.duals > 0) & (best.duals < c)
+    share = free / jnp.maximum(free.sum(), 1).astype(z.dtype)
+
+    # How w and the free rows' margins would move if each α/c were held fixed...
+    drift = matmul(beta, dz) + dc / c * best.weights
+    slip = matmul(dz, best.weights) + dsmoothing / c * beta
+    # ...and the change in the free α that puts those rows back.
+    centre = matmul(share, z)
+    left, values, right = jnp.linalg.svd(masked(z - centre, free), full_matrices=False)
+    noise = 30 * jnp.finfo(z.dtype).eps * jnp.linalg.norm(masked(z, free))
+    gain = jnp.where(values > noise, values / (values**2 + smoothing / c), 0)
+    pushed = values * matmul(right, drift) + matmul(jnp.where(free, slip, 0), left)
+    dweights = drift - matmul(gain * pushed, right)
+    dbias = -(centre * dweights).sum() - (share * slip).sum()
+
+    loss = best.objective - jnp.square(best.weights).sum() / 2
+    dobjective = dc / c * loss - (beta * (slip - dsmoothing / c * beta / 2)).sum()
+    still = jax.tree.map(jax.custom_derivatives.zero_from_primal, best)
+    return best, still._replace(weights=dweights, bias=dbias, objective=dobjective)
+
+
+def scores(machines: Machines, margins: Array) -> Array:
+    """Margins or probabilities, (rows, L), with constant labels above or below all the others."""
+    constant = machines.constant
+    if machines.sigmoid is not None:
+        limits = jnp.finfo(margins.dtype)
+        p = jax.nn.sigmoid(machines.sigmoid[:, 0] * margins + machines.sigmoid[:, 1])
+        values, low, high = jnp.clip(p, limits.tiny, 1 - limits.epsneg), 0.0, 1.0
+    else:
+        reach = 2 * jnp.abs(margins).max(1, keepdims=True)
+        values, low, high = margins, -reach, reach
+    ranked = jnp.where(constant > 0, high, jnp.where(constant < 0, low, values))
+    return jnp.where(jnp.isnan(margins), jnp.nan, ranked)
+
+
+def threshold(params: Any) -> float:
+    """The score above which a label is predicted: 0 for margins, 0.5 for probabilities."""
+    return 0.0 if params.machines.sigmoid is None else 0.5
+
+
+def decide(params: Any, scores: Array) -> Array:
+    return scores > threshold(params)
+
+
+def diagnostic(name: str) -> Any:
+    """A property that shows a field of `params.machines` on the params themselves."""
+    return property(lambda params: getattr(params.machines, name), doc=f"Each label's {name}.")
