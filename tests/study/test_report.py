@@ -112,6 +112,7 @@ def test_whatever_was_chosen_on_the_test_rows_says_so(awkward):
     ("table", "groups", "sentence"),
     [
         ([[5, 4, 3, 2, 1]] * 6, ["ABC", "BCD", "CDE"], "{A, B, C}; {B, C, D}; {C, D, E}"),
+        ([[3, 2, 1]] * 51 + [[3, 1, 2]] * 50, ["BC"], "{B, C}"),
         ([[3, 2, 1]] * 30, [], "every pair differs"),
         ([[1, 1, 1]] * 4, ["ABC"], "all learners form one group"),
     ],

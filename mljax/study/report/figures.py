@@ -69,7 +69,10 @@ def critical_difference(name: str, title: str, ranking: Ranking, note: str = "")
             axes.text(x, y, label, ha="right" if left else "left", va="center")
         for i, group in enumerate(ranking.groups):
             members, y = ranks[list(group)], 0.6 + 0.5 * i
-            ends = [members.min() - margin / 3, members.max() + margin / 3]
+            # A bar overhangs its ends, but never so far as to touch a learner outside the group.
+            outside = np.abs(np.delete(ranks, group)[:, None] - members)
+            overhang = min(margin / 3, outside.min(initial=np.inf) / 2)
+            ends = [members.min() - overhang, members.max() + overhang]
             _line(axes, ends, [y, y], color=ACCENT, linewidth=3, gid=f"group-{i}")
         if note:
             axes.text(middle, bottom, textwrap.fill(note, 95), ha="center", va="top", fontsize=7)
