@@ -5,6 +5,7 @@ depend on the setting, so neighbours, Gram matrices and k-means are computed onc
 """
 
 import os
+import re
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from functools import lru_cache, partial
@@ -13,6 +14,7 @@ from typing import Any
 import jax
 import numpy as np
 from jax import Array
+from threadpoolctl import ThreadpoolController
 
 from mljax.evaluation.cell import Outcome, Recipe, Split, evaluate
 
@@ -66,10 +68,14 @@ def run(
         kept = np.s_[: total - rows.start, : count - columns.start]
         return rows, columns, jax.tree.map(lambda leaf: leaf[kept], outcome)
 
-    threads = max(min(_cores(), memory // max(needed, 1)), 1) if on_cpu else 1
+    threads = min(_cores(), len(chunks), memory // max(needed, 1))
+    if threads < 2 or not on_cpu or _batches_lapack(compiled.runtime_executable()):
+        yield from map(compute, chunks)
+        return
     pool = ThreadPoolExecutor(threads)
     try:
-        yield from pool.map(compute, chunks)
+        with _blas().limit(limits=max(_cores() // threads, 1)):
+            yield from pool.map(compute, chunks)
     finally:
         pool.shutdown(wait=False, cancel_futures=True)
 
@@ -119,3 +125,18 @@ def _working_memory(compiled: Any) -> int:
 
 def _cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+@lru_cache(maxsize=1)
+def _blas() -> Any:
+    """The BLAS libraries, whose own threads would compete with the chunks for cores."""
+    import scipy.linalg  # noqa: F401  # jaxlib's LAPACK is SciPy's, and must be loaded to be found.
+
+    return ThreadpoolController().select(user_api="blas")
+
+
+@lru_cache(maxsize=64)
+def _batches_lapack(executable: Any) -> bool:
+    """Whether running chunks side by side could hang: see `ops.lanes.one_at_a_time`."""
+    lines = (line for module in executable.hlo_modules() for line in module.to_string().splitlines())
+    return any('="lapack_' in line and re.search(r"\[\d+,\d+,\d+", line) for line in lines)

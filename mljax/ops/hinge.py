@@ -14,7 +14,7 @@ import optax
 from jax import Array
 
 from mljax.ops.distances import matmul
-from mljax.ops.lanes import keep_if, largest
+from mljax.ops.lanes import keep_if, largest, one_at_a_time
 
 _ROUND_STEPS = 10
 # About how much of the Gram matrix the rows on the margin add to the Hessian, per unit of c.
@@ -43,9 +43,9 @@ def principal_axes(z: Array) -> Basis:
     """The basis of centred features. With more features than rows it spans the rows alone."""
     span = None
     if z.shape[1] > z.shape[0]:
-        span, triangle = jnp.linalg.qr(z.T)
+        span, triangle = one_at_a_time(lambda a: tuple(jnp.linalg.qr(a)))(z.T)
         z = triangle.T
-    variances, axes = jnp.linalg.eigh(matmul(z.T, z))
+    axes = one_at_a_time(lambda a: jnp.linalg.eigh(a)[1])(matmul(z.T, z))
     coordinates = matmul(z, axes)
     # Measured, since small eigenvalues are lost to rounding.
     variances = jnp.square(coordinates).sum(0)

@@ -30,6 +30,16 @@ def _(axis_size: int, in_batched: list[bool], value: Array) -> tuple[Array, bool
     return largest(value.max(0) if in_batched[0] else value), False
 
 
+def one_at_a_time(function: Callable) -> Callable:
+    """`function`, a matrix factorisation, such that on a CPU `vmap` loops over it.
+
+    jaxlib's batched LAPACK kernels wait on XLA's thread pool from inside it, so that as many
+    concurrent calls as there are cores never return.
+    """
+    looped = jax.custom_batching.sequential_vmap(function)
+    return lambda *args: (looped if jax.default_backend() == "cpu" else function)(*args)
+
+
 def keep_if(condition: Array, new: Any, old: Any) -> Any:
     return jax.tree.map(partial(jnp.where, condition), new, old)
 

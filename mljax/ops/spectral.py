@@ -14,7 +14,7 @@ from jax import Array
 from jax.scipy.linalg import solve_triangular
 
 from mljax.ops.distances import matmul
-from mljax.ops.lanes import largest
+from mljax.ops.lanes import largest, one_at_a_time
 
 TOL = 0.1
 MAX_CYCLES = 10
@@ -90,7 +90,7 @@ def embed(
         basis, image, kept = (jnp.hstack(stack) for stack in stacks)
         # The spectrum lies within ±1, so an empty column at −2 is never picked.
         empty = jax.vmap(jnp.diag)(jnp.where(kept, 0, -2).astype(dtype))
-        values, rotation = jnp.linalg.eigh(_gram(basis, image, side) + empty)
+        values, rotation = jax.vmap(_eigh)(_gram(basis, image, side) + empty)
         values, rotation = values[:, ::-1][:, :room], rotation[..., ::-1][..., :room] * wanted
         ritz = _mix(basis, rotation, side)
 
@@ -124,13 +124,23 @@ def _orthonormal(block: Array, earlier: Array, side: Array, count: Array) -> tup
         relative = limits.eps * (20 + 4 * count.astype(block.dtype))
         first = relative * jnp.diagonal(gram, axis1=1, axis2=2) + rounding
         shift = jnp.where(number == 0, first, 30 * limits.eps)
-        factor = jnp.linalg.cholesky(gram + shift[:, None] * identity)
-        inverse = solve_triangular(factor, jnp.stack([identity, identity]), lower=True, trans="T")
-        return _mix(block, inverse, side)
+        return _mix(block, jax.vmap(_inverse_root)(gram + shift[:, None] * identity), side)
 
     block = jax.lax.fori_loop(0, 2, one_pass, block)
     kept = _sum_by_side(block**2, side) > 1 - 3 * limits.eps**0.5
     return jnp.where(_of_side(kept, side), block, 0), kept
+
+
+@one_at_a_time
+def _eigh(matrix: Array) -> tuple[Array, Array]:
+    values, vectors = jnp.linalg.eigh(matrix)
+    return values, vectors
+
+
+@one_at_a_time
+def _inverse_root(gram: Array) -> Array:
+    factor = jnp.linalg.cholesky(gram)
+    return solve_triangular(factor, jnp.eye(len(gram), dtype=gram.dtype), lower=True, trans="T")
 
 
 def _of_side(values: Array, side: Array) -> Array:
