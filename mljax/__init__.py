@@ -9,24 +9,28 @@ from typing import TYPE_CHECKING, Any
 from mljax.learners import NAMES as _LEARNERS
 
 if TYPE_CHECKING:
-    from mljax import data, metrics, splits, stats, thresholds
+    from mljax import data, estimators, metrics, splits, stats, thresholds
     from mljax.evaluation.selection import select
     from mljax.evaluation.sweep import sweep
     from mljax.learners import br, kernel_ridge, lift, liftace, liftpnl, llsf, mlknn, mlp
+    from mljax.models.storage import load, save
 
 __version__ = "0.1.0"
 
 __all__ = [
     "br",
     "data",
+    "estimators",
     "kernel_ridge",
     "lift",
     "liftace",
     "liftpnl",
     "llsf",
+    "load",
     "metrics",
     "mlknn",
     "mlp",
+    "save",
     "select",
     "splits",
     "stats",
@@ -35,6 +39,8 @@ __all__ = [
 ]
 
 _FUNCTIONS = {
+    "load": "mljax.models.storage",
+    "save": "mljax.models.storage",
     "select": "mljax.evaluation.selection",
     "sweep": "mljax.evaluation.sweep",
 }

@@ -12,7 +12,7 @@ from typing import Annotated, NoReturn
 import typer
 
 import mljax
-from mljax.cli import compare, describe, studies, terminal
+from mljax.cli import compare, describe, fit, predict, studies, terminal
 
 app = typer.Typer(
     add_completion=False,
@@ -21,7 +21,15 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for command in (compare.compare, describe.describe, studies.run, studies.report, studies.rank):
+for command in (
+    compare.compare,
+    describe.describe,
+    fit.fit,
+    predict.predict,
+    studies.run,
+    studies.report,
+    studies.rank,
+):
     app.command()(command)
 
 

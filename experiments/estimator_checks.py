@@ -1,0 +1,41 @@
+"""Run all of scikit-learn's estimator checks on the named estimators, or on all eight.
+
+    python experiments/estimator_checks.py [NAME ...]
+
+The checks fit on dozens of shapes, each of which compiles, so this is too slow for the tests.
+"""
+
+import sys
+import warnings
+from collections import Counter
+
+import jax
+import sklearn
+from sklearn.utils.estimator_checks import check_estimator
+
+from mljax import estimators
+
+# Some checks fit on ten rows, and k must be below the number of rows.
+SETTINGS = {"MLkNN": {"k": 3}, "LIFTPNL": {"k": 3}}
+
+
+def passes(name: str) -> bool:
+    estimator = getattr(estimators, name)(**SETTINGS.get(name, {}))
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        results = check_estimator(estimator, on_skip=None, on_fail=None)
+    counts = Counter(result["status"] for result in results)
+    print(f"{estimator}: {', '.join(f'{n} {status}' for status, n in counts.items())}")
+    for result in results:
+        if result["status"] != "passed":
+            reason = " ".join(str(result["exception"]).split())[:300]
+            print(f"  {result['status']}: {result['check_name']}: {reason}")
+    sys.stdout.flush()
+    jax.clear_caches()  # Hundreds of compiled programs would otherwise pile up.
+    return not counts["failed"]
+
+
+if __name__ == "__main__":
+    print(f"scikit-learn {sklearn.__version__}")
+    outcomes = [passes(name) for name in sys.argv[1:] or estimators.__all__]
+    sys.exit(not all(outcomes))

@@ -1,0 +1,136 @@
+"""scikit-learn classifiers over the learners.
+
+Each takes the hyperparameters of its learner's `fit`, with `random_state` in place of `key`.
+After fitting, `params_` holds the learner's own params.
+
+>>> model = MLkNN(k=1).fit([[0], [1], [10], [11]], [[1], [0], [1], [0]])
+>>> model.predict_proba([[0.1]])
+array([[0.25]], dtype=float32)
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from mljax import _checks
+from mljax.estimators._base import Classifier
+from mljax.learners._centres import RATIO
+from mljax.ops import svm
+
+__all__ = ["BR", "LIFT", "LIFTACE", "LIFTPNL", "LLSF", "MLP", "KernelRidge", "MLkNN"]
+
+
+# `dataclass` writes only `__init__`. scikit-learn supplies the repr, and compares by identity.
+@dataclass(repr=False, eq=False)
+class MLkNN(Classifier):
+    """ML-KNN: see `mljax.mlknn.fit`. As in scikit-multilearn, `s` is the smoothing."""
+
+    _learner = "mlknn"
+
+    k: int = 10
+    s: float = 1.0
+
+    def _keywords(self) -> dict[str, Any]:
+        return {"k": self.k, "smoothing": _checks.number(self.s, "s", above=0)}
+
+    def _gives_probabilities(self) -> bool:
+        return True
+
+
+@dataclass(repr=False, eq=False, kw_only=True)
+class _SVM(Classifier):
+    c: float = 1.0
+    probability: bool = False
+    smoothing: float = 0.0
+    tol: float = svm.TOL
+    max_steps: int = svm.MAX_STEPS
+    optimizer: Any = None
+
+    def _gives_probabilities(self) -> bool:
+        # Once fitted, the model decides: `set_params` does not turn margins into probabilities.
+        if hasattr(self, "params_"):
+            return self.params_.machines.sigmoid is not None
+        return bool(self.probability)
+
+
+class BR(_SVM):
+    """Binary relevance with linear SVMs: see `mljax.br.fit`."""
+
+    _learner = "br"
+
+
+@dataclass(repr=False, eq=False, kw_only=True)
+class _Clustering(_SVM):
+    ratio: float = RATIO
+    random_state: Any = 0
+
+
+class LIFT(_Clustering):
+    """LIFT: see `mljax.lift.fit`."""
+
+    _learner = "lift"
+
+
+@dataclass(repr=False, eq=False, kw_only=True)
+class LIFTACE(_Clustering):
+    """Our reconstruction of LIFTACE: see `mljax.liftace.fit`. `weights=None` is its default."""
+
+    _learner = "liftace"
+
+    weights: Callable | None = None
+    connection: Sequence[float] = (1.0, 0.0, 0.0)
+
+
+@dataclass(repr=False, eq=False, kw_only=True)
+class LIFTPNL(_Clustering):
+    """Our reconstruction of LIFTPNL: see `mljax.liftpnl.fit`. `weights=None` is its default."""
+
+    _learner = "liftpnl"
+
+    k: int = 11
+    weights: Callable | None = None
+    connection: Sequence[float] = (1.0, 0.0, -1.0)
+
+
+@dataclass(repr=False, eq=False, kw_only=True)
+class LLSF(Classifier):
+    """LLSF: see `mljax.llsf.fit`."""
+
+    _learner = "llsf"
+
+    alpha: float = 0.1
+    beta: float = 0.1
+    gamma: float = 0.01
+    steps: int = 100
+    normalize: bool = True
+    bias: bool = True
+    optimizer: Any = None
+
+
+@dataclass(repr=False, eq=False, kw_only=True)
+class KernelRidge(Classifier):
+    """Self-tuning kernel ridge: see `mljax.kernel_ridge.fit`. What is left None is chosen."""
+
+    _learner = "kernel_ridge"
+    _pads_rows = False  # The learner slices masked rows away, since its cost is cubic.
+
+    ridge: float | None = None
+    width: float | None = None
+    power: float | None = None
+    second_stage: bool = True
+
+
+@dataclass(repr=False, eq=False, kw_only=True)
+class MLP(Classifier):
+    """A linear model or perceptron trained on any loss: see `mljax.mlp.fit`."""
+
+    _learner = "mlp"
+
+    loss: str | Callable = "cross_entropy"
+    hidden: int | Sequence[int] = (128,)
+    optimizer: Any = None
+    learning_rate: float | None = None
+    weight_decay: float = 1e-3
+    temperature: float = 1.0
+    steps: int = 300
+    random_state: Any = 0

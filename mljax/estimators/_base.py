@@ -1,0 +1,132 @@
+"""What all the estimators share: scikit-learn's conventions around a learner's functions."""
+
+import numbers
+import warnings
+from typing import Any, ClassVar, Self
+
+import jax
+import numpy as np
+from scipy import sparse
+from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.utils import Tags, check_random_state, column_or_1d
+from sklearn.utils.metaestimators import available_if
+from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from mljax import _checks, learners
+from mljax.models import blocks, convergence
+
+_FEWEST_PADDED_ROWS = 64
+_FEATURES = {"accept_sparse": "csr", "dtype": [np.float64, np.float32]}
+
+
+class Classifier(ClassifierMixin, BaseEstimator):
+    """A subclass names its learner, and lists that learner's hyperparameters as fields."""
+
+    _learner: ClassVar[str]
+    _pads_rows: ClassVar[bool] = True
+
+    def fit(self, X: Any, y: Any) -> Self:
+        """Fit to a rows × labels matrix of 0/1, ±1 or booleans, or to a vector of classes."""
+        names = getattr(y, "columns", None)
+        vars(self).pop("params_", None)  # A failed refit must not leave half of each model.
+        X, y = validate_data(self, X, y, multi_output=True, ensure_min_samples=2, **_FEATURES)
+        self.classes_, labels = _targets(y)
+        keywords, where = self._keywords(), None
+        # A user's own function might overlook the mask, and would then count the padding.
+        if self._pads_rows and not any(map(callable, keywords.values())):
+            X, labels, where = _padded(X, labels)
+        params = learners.get(self._learner).fit(X, labels, where=where, **keywords)
+        # NumPy arrays keep their precision through pickle, whatever JAX's settings are then.
+        self.params_ = jax.device_get(params)
+        if self.classes_.ndim == 1:
+            names = self.classes_
+        names = range(labels.shape[1]) if names is None else names
+        if text := convergence.complaint(self._learner, self.params_, names):
+            warnings.warn(text, ConvergenceWarning, stacklevel=2)
+        return self
+
+    def predict(self, X: Any) -> np.ndarray:
+        """Each row's labels, or its class, written as `y` was."""
+        scores, predicted = self._evaluate(X)
+        if self.classes_.ndim == 1:
+            return self.classes_[scores.argmax(1)]
+        return self.classes_[0][predicted.astype(int)]
+
+    def decision_function(self, X: Any) -> np.ndarray:
+        """The scores less the learner's threshold: positive exactly for the predicted labels."""
+        scores, predicted = self._evaluate(X)
+        if self.classes_.ndim == 1:
+            return scores[:, 1] - scores[:, 0] if len(self.classes_) == 2 else scores
+        margins = scores - learners.get(self._learner).threshold(self.params_)
+        # Some learners predict a label at the threshold, or a row's top label below it.
+        return np.where(predicted, np.maximum(margins, np.finfo(margins.dtype).tiny), margins)
+
+    def _gives_probabilities(self) -> bool:
+        return False
+
+    @available_if(lambda self: self._gives_probabilities())
+    def predict_proba(self, X: Any) -> np.ndarray:
+        """One probability per row and label. For a vector of classes, each row sums to 1."""
+        return self._evaluate(X)[0]
+
+    def _evaluate(self, X: Any) -> tuple[np.ndarray, np.ndarray]:
+        check_is_fitted(self, "params_")
+        X = validate_data(self, X, reset=False, **_FEATURES)
+        scores, predicted = blocks.evaluate(learners.get(self._learner), self.params_, X)
+        if self.classes_.ndim == 1 and self._gives_probabilities():
+            scores = scores / scores.sum(1, keepdims=True)
+        return scores, predicted
+
+    def _keywords(self) -> dict[str, Any]:
+        """The hyperparameters as keywords of the learner's `fit`."""
+        keywords = self.get_params(deep=False)
+        if "random_state" in keywords:
+            keywords["key"] = _key(keywords.pop("random_state"))
+        if "weights" in keywords and keywords["weights"] is None:
+            del keywords["weights"]
+        return keywords
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "params_")
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        tags.classifier_tags.multi_label = True
+        return tags
+
+
+def _targets(y: Any) -> tuple[np.ndarray, np.ndarray]:
+    """`classes_` and the boolean label matrix. A vector of classes gives one label per class."""
+    y = y.toarray() if sparse.issparse(y) else y
+    if y.ndim == 2 and (y.shape[1] > 1 or _is_one_label(y)):
+        y = _checks.numeric(y, "y")
+        labels = _checks.labels(y)
+        # One row per label. With 0 … L−1 here, scorers would take two labels for two classes.
+        return np.tile(np.array([min(y.min(), 0), 1], y.dtype), (y.shape[1], 1)), labels
+    y = column_or_1d(y, warn=True)
+    check_classification_targets(y)
+    classes, index = np.unique(y, return_inverse=True)
+    return classes, index[:, None] == np.arange(len(classes))
+
+
+def _is_one_label(column: np.ndarray) -> bool:
+    values = set(column.ravel().tolist())
+    return values <= {0, 1} or values <= {-1, 1}
+
+
+def _padded(x: Any, y: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Masked rows up to one of four sizes per doubling, so that folds share a compilation."""
+    rows = len(y)
+    step = max(2 ** (rows.bit_length() - 3), _FEWEST_PADDED_ROWS)
+    extra = ((0, -rows % step), (0, 0))
+    x, y = np.pad(_checks.features(x), extra), np.pad(y, extra)
+    return x, y, np.arange(len(y)) < rows
+
+
+def _key(random_state: Any) -> jax.Array:
+    generator = check_random_state(random_state)
+    is_seed = isinstance(random_state, numbers.Integral)
+    return jax.random.key(int(random_state if is_seed else generator.randint(2**31 - 1)))

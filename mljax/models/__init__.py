@@ -1,0 +1,1 @@
+"""Fitted models at work: scoring in blocks, saving, and what `mljax fit` makes."""
