@@ -195,15 +195,12 @@ def _choose_cut(y: Array, loo: Array, where: Array, floors: np.ndarray) -> tuple
         overlap += metrics.micro_f1(y, predicted, where=where)
         return overlap, overlap + metrics.subset_accuracy(y, predicted, where=where)
 
-    def best(values: Array) -> Array:
-        # The middle of equally good candidates leaves a margin on both sides.
-        near = jnp.cumsum(values >= values.max() - _TIE)
-        return (2 * near < near[-1]).sum()
-
     pairs = jnp.array([(cut, cut * floor) for cut in THRESHOLDS for floor in floors], loo.dtype)
     overlap, total = (values.reshape(-1, len(floors)) for values in lax.map(quality, pairs))
-    row = best(overlap[:, 0])
-    cut, floor = pairs[row * len(floors) + best(total[row])]
+    # Of equally good thresholds the middle one has a margin on both sides. Of floors, the lowest.
+    good = jnp.cumsum(overlap[:, 0] >= overlap[:, 0].max() - _TIE)
+    row = (2 * good < good[-1]).sum()
+    cut, floor = pairs[row * len(floors) + jnp.argmax(total[row] >= total[row].max() - _TIE)]
     return cut, floor
 
 

@@ -18,7 +18,7 @@ def squares(a: Array, b: Array) -> Array:
     """
     values = squared_distances(a, b)
     lengths = jnp.square(a).sum(1)[:, None] + jnp.square(b).sum(1)
-    return jnp.where(values <= _ROUNDING * jnp.finfo(values.dtype).eps * lengths, 0, values)
+    return jnp.where(values < _ROUNDING * jnp.finfo(values.dtype).eps * lengths, 0, values)
 
 
 def log_distances(a: Array, b: Array) -> Array:

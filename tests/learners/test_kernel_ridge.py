@@ -123,6 +123,13 @@ def test_shifting_and_scaling_the_features_changes_nothing():
         np.testing.assert_allclose(moved, expected, atol=1e-4)
 
 
+def test_a_far_query_gets_the_same_scores_when_its_distances_overflow():
+    x, y, queries = problem()
+    params = kernel_ridge.fit(x, y)
+    far, overflowing = (kernel_ridge.scores(params, queries * scale) for scale in (1e6, 1e30))
+    np.testing.assert_array_equal(overflowing, far)
+
+
 def test_gradients_match_finite_differences(x64):
     x, y, _ = problem()
     train = np.arange(ROWS) < 45
