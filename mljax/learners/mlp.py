@@ -55,7 +55,7 @@ def fit(
     hidden: int | Sequence[int] = (128,),
     optimizer: optax.GradientTransformation | Callable | None = None,
     learning_rate: ArrayLike | None = None,
-    weight_decay: ArrayLike = 1e-3,
+    weight_decay: ArrayLike | None = None,
     temperature: ArrayLike = 1.0,
     steps: int = 300,
 ) -> Params:
@@ -73,7 +73,8 @@ def fit(
         optimizer: An optax transformation, or a function such as `optax.sgd` that makes one from
             the learning rate. By default, Adam with a cosine decay.
         learning_rate: By default, 0.01. A ready-made transformation has its own.
-        weight_decay: Weight of the squared norm of the weights. Biases are free.
+        weight_decay: Weight of the squared norm of the weights. Biases are free. By default,
+            0.001, or 0.0001 for a soft metric, whose gradients are smaller.
         temperature: Divides the logits before the loss, which is a soft metric's temperature.
         steps: Number of optimiser steps.
     """
@@ -87,6 +88,9 @@ def fit(
             "function of it, as in optimizer=optax.sgd."
         )
     learning_rate = LEARNING_RATE if learning_rate is None else learning_rate
+    resolved = resolve_loss(loss)
+    if weight_decay is None:
+        weight_decay = 1e-4 if resolved.name.startswith(("soft_", "sigmoid_f1")) else 1e-3
     return _fit(
         x,
         y,
@@ -95,7 +99,7 @@ def fit(
         _checks.number(learning_rate, "learning_rate", above=0),
         _checks.number(weight_decay, "weight_decay", at_least=0),
         _checks.number(temperature, "temperature", above=0),
-        loss=resolve_loss(loss),
+        loss=resolved,
         hidden=hidden,
         optimizer=optimizer,
         steps=_checks.size(steps, "steps"),
@@ -124,8 +128,19 @@ def _fit(
         [learning_rate, weight_decay, temperature], x.dtype
     )
 
+    def forward(layers: tuple[Layer, ...]) -> tuple[Array, Array]:
+        """The logits, and the output bias that gives them.
+
+        While training, the output layer sees centred inputs. Otherwise all hidden units shift a
+        label's logits together, and saturate a soft metric before anything is learnt.
+        """
+        inputs, (weights, bias) = _hidden(layers, x), layers[-1]
+        if hidden:
+            bias = bias - matmul(masked(inputs, where).sum(0) / count, weights)
+        return matmul(inputs, weights) + bias, bias
+
     def objective(layers: tuple[Layer, ...]) -> Array:
-        value = loss.function(y, _logits(layers, x) / temperature, where=where)
+        value = loss.function(y, forward(layers)[0] / temperature, where=where)
         if jnp.shape(value) != ():
             raise ValueError(
                 f"loss must give a scalar, but {loss.name} gives shape {jnp.shape(value)}. "
@@ -154,6 +169,7 @@ def _fit(
     (layers, _), history = lax.scan(step, (layers, optimizer.init(layers)), length=steps)
 
     final = objective(layers)
+    layers = (*layers[:-1], layers[-1]._replace(bias=forward(layers)[1]))
     valid = (learning_rate > 0) & (weight_decay >= 0) & (temperature > 0)
     slack = SETTLED * (history[0] - final) + 1e-4 * jnp.abs(history[0])
     converged = valid & jnp.isfinite(final) & (jnp.abs(history[steps // 2] - final) <= slack)
@@ -170,10 +186,10 @@ def _start(key: Any, sizes: tuple[int, ...], bias: Array) -> tuple[Layer, ...]:
     return (*hidden, Layer(jnp.zeros((sizes[-1], len(bias)), bias.dtype), bias))
 
 
-def _logits(layers: tuple[Layer, ...], x: Array) -> Array:
+def _hidden(layers: tuple[Layer, ...], x: Array) -> Array:
     for layer in layers[:-1]:
         x = jax.nn.gelu(matmul(x, layer.weights) + layer.bias)
-    return matmul(x, layers[-1].weights) + layers[-1].bias
+    return x
 
 
 def scores(params: Params, x: ArrayLike) -> Float[Array, "m L"]:
@@ -183,7 +199,8 @@ def scores(params: Params, x: ArrayLike) -> Float[Array, "m L"]:
 
 @jax.jit
 def _scores(params: Params, x: Array) -> Array:
-    return _logits(params.layers, x - params.origin)
+    weights, bias = params.layers[-1]
+    return matmul(_hidden(params.layers, x - params.origin), weights) + bias
 
 
 def threshold(params: Params) -> float:

@@ -54,6 +54,16 @@ def test_a_hidden_layer_learns_what_a_line_cannot():
     assert metrics.hamming_loss(y, mlp.predict(flat, X)) > 0.3
 
 
+def test_soft_f1_does_not_collapse_to_a_constant_on_frequent_labels():
+    data = mljax.data.load("digits")
+    x, y = data.x[:400] / 16, data.y[:400]
+    params = mlp.fit(x, y, key=KEY, loss="soft_micro_f1")
+    assert metrics.label_f1(y, mlp.predict(params, x)) > 0.92  # All true gives 0.83.
+    penalty = 1e-4 / 2 * sum(np.square(layer.weights).sum() for layer in params.layers)
+    objective = 1 - metrics.soft.micro_f1(y, mlp.scores(params, x)) + penalty
+    np.testing.assert_allclose(params.objective, objective, rtol=1e-4)
+
+
 def test_soft_f1_raises_f1_above_cross_entropy():
     y = X + 2 * np.random.default_rng(1).normal(size=X.shape) > 2
     f1 = [
