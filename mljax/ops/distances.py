@@ -15,6 +15,15 @@ def inner(a: Array, b: Array) -> Array:
     return jnp.einsum("id,jd->ij", a, b, precision=jax.lax.Precision.HIGHEST)
 
 
+def tall_inner(few: Array, many: Array) -> Array:
+    """`few @ many.T`, for a loop in which `many` is large and fixed.
+
+    A CPU repacks a product's right factor on every call, so `many` goes on the left, and the
+    barrier stops XLA from swapping it back.
+    """
+    return jax.lax.optimization_barrier(matmul(many, few.T)).T
+
+
 def masked(x: Array, where: Array) -> Array:
     """`x` with the rows outside `where` set to zero, whatever they held."""
     return jnp.where(where[:, None], x, jnp.zeros((), x.dtype))

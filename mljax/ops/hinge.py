@@ -13,7 +13,7 @@ import jax.numpy as jnp
 import optax
 from jax import Array
 
-from mljax.ops.distances import matmul
+from mljax.ops.distances import matmul, tall_inner
 from mljax.ops.lanes import keep_if, largest, one_at_a_time
 
 _ROUND_STEPS = 10
@@ -69,13 +69,14 @@ def solve(
     penalised = jnp.ones_like(moments).at[-1].set(0)
     scale = jax.lax.rsqrt(penalised + _WHITENING * c * moments)
     ridge = penalised * scale**2
+    transposed = jax.lax.optimization_barrier(basis.coordinates.T)
 
     def margins_of(u: Array) -> Array:
-        return t * (matmul(basis.coordinates, (scale * u)[:-1]) + scale[-1] * u[-1])
+        return t * (tall_inner((scale * u)[:-1], basis.coordinates) + scale[-1] * u[-1])
 
     def gradient_of(u: Array, duals: Array) -> Array:
         pull = duals * t
-        return ridge * u - scale * jnp.append(matmul(pull, basis.coordinates), pull.sum())
+        return ridge * u - scale * jnp.append(tall_inner(pull, transposed), pull.sum())
 
     def hinge(margins: Array) -> Array:
         slack = jnp.maximum(1 - margins, 0)
@@ -140,9 +141,12 @@ def solve(
         curvatures = penalised + stiffness * moments / moments[-1]
         gap = objective - lagrangian + ((gradient / scale) ** 2 / curvatures).sum() / 2
 
-        # Follow the size of the duals, which on a separable label is far below c.
+        # A sharper hinge moves the duals faster, but is harder to minimise: keep the two in step.
+        unsolved = stiffness * jnp.square(gradient).sum() / jnp.square(duals - carry.duals).sum()
+        growth = jnp.where(unsolved < 0.2, 2, jnp.where(unsolved > 0.6, 0.7, 1))
+        sharpness = jnp.clip(carry.sharpness * growth, 1, 128)
+        # It is relative to the size of the duals, which on a separable label is far below c.
         typical = jnp.square(duals).sum() / duals.sum()
-        sharpness = jnp.minimum(carry.sharpness * jnp.where(carry.sharpness < 16, 2, 1.05), 64)
         stiffness = jnp.where(typical > 0, sharpness * typical, carry.stiffness / 4)
 
         found = Solution(best[:-1], best[-1], duals, steps, objective, gap <= tol * objective)

@@ -10,7 +10,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from mljax.ops.distances import inner, matmul
+from mljax.ops.distances import matmul, tall_inner
 from mljax.ops.lanes import largest
 
 LLOYD_STEPS = 300
@@ -51,7 +51,7 @@ def seed(points: Array, side: Array, count: Array, uniforms: Array) -> Array:
         targets = uniforms[j, :, :tries] * totals.max(1, keepdims=True)
         candidates = jnp.where(totals[:, None] >= targets[..., None], index, rows - 1).min(2)
 
-        products = inner(points[candidates.ravel()], points).reshape(2, tries, rows)
+        products = tall_inner(points[candidates.ravel()], points).reshape(2, tries, rows)
         distances = jnp.maximum(squares[candidates][..., None] + squares - 2 * products, 0)
         distances = jnp.minimum(distances, nearest[:, None])
         counted = jnp.where(j == 0, jnp.arange(tries) == 0, allowed)
@@ -71,7 +71,7 @@ def lloyd(points: Array, side: Array, count: Array, centres: Array) -> Array:
 
     def step(carry: tuple[Array, ...]) -> tuple[Array, ...]:
         centres, before, _, steps = carry
-        costs = jnp.square(centres).sum(1, keepdims=True) / 2 - inner(centres, points)
+        costs = jnp.square(centres).sum(1, keepdims=True) / 2 - tall_inner(centres, points)
         costs = costs.reshape(room, 2, -1)
         costs = jnp.where(number < count, jnp.where(side == 1, costs[:, 1], costs[:, 0]), jnp.inf)
         # Two minima are far quicker than one argmin on a CPU.
@@ -97,4 +97,9 @@ def means(points: Array, groups: Array, room: int) -> tuple[Array, Array]:
     """The (2·room, d) means of the groups, and their sizes. An empty group's mean is 0."""
     member = (groups == jnp.arange(2 * room)[:, None]).astype(points.dtype)
     sizes = member.sum(1)
-    return matmul(member, points) / jnp.maximum(sizes, 1)[:, None], sizes
+    # A scatter is many times quicker on a CPU. On a GPU its order of addition varies between runs.
+    if jax.default_backend() == "cpu":
+        sums = jax.ops.segment_sum(points, groups, 2 * room)
+    else:
+        sums = matmul(member, points)
+    return sums / jnp.maximum(sizes, 1)[:, None], sizes
