@@ -130,7 +130,7 @@ class MLP(Classifier):
     hidden: int | Sequence[int] = (128,)
     optimizer: Any = None
     learning_rate: float | None = None
-    weight_decay: float = 1e-3
+    weight_decay: float | None = None
     temperature: float = 1.0
     steps: int = 300
     random_state: Any = 0

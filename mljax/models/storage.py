@@ -122,9 +122,17 @@ def _contents(path: Path) -> tuple[Header, Arrays]:
             header = _header(str(path), (file.metadata() or {}).get(_KEY))
             return header, {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
     except (safetensors.SafetensorError, TypeError, AttributeError):  # Or a type NumPy lacks.
-        if is_ours or path.stat().st_size < 8 + len(_OPENING):
+        if is_ours or _could_be_our_start(path):
             raise _damaged(str(path), "it is cut short or altered") from None
         raise _foreign(str(path), "it is not a safetensors file") from None
+
+
+def _could_be_our_start(path: Path) -> bool:
+    """Whether the file ends within the opening. Text never has a length's zero bytes."""
+    if path.stat().st_size >= 8 + len(_OPENING):
+        return False
+    contents = path.read_bytes()
+    return not any(contents[4:8]) and _OPENING.startswith(contents[8:])
 
 
 def _header(name: str, text: str | None) -> Header:

@@ -1,0 +1,71 @@
+"""Write the saved models of the current format version, which every later release must open.
+
+    python tests/models/make_fixtures.py
+
+Run it once after raising `storage.FORMAT`. It refuses to touch an earlier version's folder.
+"""
+
+import json
+import subprocess
+import sys
+from pathlib import Path
+
+import jax
+import numpy as np
+import pandas as pd
+
+import mljax
+from mljax.learners import get
+from mljax.models.storage import FORMAT
+
+# File name -> the learner and its hyperparameters.
+PARAMS = {
+    "mlknn": ("mlknn", {"k": 3}),
+    "br": ("br", {}),
+    "br_probability": ("br", {"probability": True}),
+    "llsf": ("llsf", {}),
+    "lift": ("lift", {}),
+    "liftace": ("liftace", {}),
+    "liftpnl": ("liftpnl", {"k": 3}),
+    "kernel_ridge": ("kernel_ridge", {}),
+    "mlp": ("mlp", {"hidden": (5, 3)}),
+}
+QUERIES = "colour,height,weight\nred,171,\nblue,150.5,80\ngreen,190,55\n"
+
+
+def main():
+    folder = Path(__file__).parent / f"format_{FORMAT}"
+    folder.mkdir()
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=(48, 4)).round(2)
+    y = x[:, :3] + rng.normal(size=(48, 3)) / 2 > 0
+    expected = {"x": x[40:].tolist(), "params": {}}
+    for name, (learner, setting) in PARAMS.items():
+        module = get(learner)
+        params = module.fit(x[:40], y[:40], key=jax.random.key(0), **setting)
+        mljax.save(folder / f"{name}.safetensors", params)
+        answers = _answers(module.scores(params, x[40:]), module.predict(params, x[40:]))
+        expected["params"][name] = {"learner": learner, **answers}
+
+    table = pd.DataFrame({"height": 170 + 10 * x[:, 0], "weight": 70 + 9 * x[:, 1]}).round(1)
+    table["colour"] = np.array(["red", "green", "blue"])[np.digitize(x[:, 2], [-0.5, 0.5])]
+    table[["tall", "heavy", "cool"]] = y.astype(int)
+    table.loc[0, "weight"] = np.nan
+    train, queries, out = (folder / name for name in ("train.csv", "queries.csv", "fit.model"))
+    table.to_csv(train, index=False)
+    queries.write_text(QUERIES)
+    options = "--learner llsf --labels last:3 --scale standard --missing impute --grid beta=0.2"
+    command = [sys.executable, "-m", "mljax", "fit", train, "--out", out, *options.split()]
+    subprocess.run(command, check=True)
+    train.unlink()
+    model = mljax.load(out)
+    expected["fit"] = _answers(model.scores(queries), model.predict(queries))
+    (folder / "expected.json").write_text(json.dumps(expected) + "\n")
+
+
+def _answers(scores, predicted):
+    return {"scores": np.asarray(scores).tolist(), "predicted": np.asarray(predicted).tolist()}
+
+
+if __name__ == "__main__":
+    main()
