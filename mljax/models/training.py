@@ -47,7 +47,7 @@ def choose(
         splits.holdout(key, len(dataset.y), repeats=HOLDOUTS),
         grid=grid,
         key=key,
-        metrics=[criterion],
+        metrics=[by],
         scale=scale,
         impute=bool(np.isnan(dataset.x).any()),
         progress=progress,
@@ -59,7 +59,7 @@ def choose(
             "The fits gave NaN scores, or no row counts."
         )
     best = int(selection.best(validation[None], criterion)[0])
-    return Choice(result.settings, validation, result.converged.all(0), best)
+    return Choice(result.settings, validation, np.asarray(result.converged.all(0)), best)
 
 
 def fit(learner: str, dataset: Dataset, setting: Setting, *, scale: str | None, seed: int) -> Model:
