@@ -30,7 +30,7 @@ class Classifier(ClassifierMixin, BaseEstimator):
     def fit(self, X: Any, y: Any) -> Self:
         """Fit to a rows × labels matrix of 0/1, ±1 or booleans, or to a vector of classes."""
         names = getattr(y, "columns", None)
-        vars(self).pop("params_", None)  # A failed refit must not leave half of each model.
+        self.__dict__.pop("params_", None)  # A failed refit must not leave half of each model.
         X, y = validate_data(self, X, y, multi_output=True, ensure_min_samples=2, **_FEATURES)
         self.classes_, labels = _targets(y)
         keywords, where = self._keywords(), None

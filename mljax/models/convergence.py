@@ -21,7 +21,7 @@ def complaint(learner: str, params: Any, label_names: Sequence[object]) -> str |
         return None
     if learner in _CURES:
         return f"{NAMES[learner]} did not converge: {_CURES[learner]}."
-    names = [label_names[j] for j in np.flatnonzero(~converged)]
+    names = [label_names[j] for j in np.flatnonzero(~converged).tolist()]
     return (
         f"{NAMES[learner]} did not converge for {len(names)} of {converged.size} labels: "
         f"{listed(names)}. Scale the features, raise max_steps, or lower c."
