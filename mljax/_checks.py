@@ -49,14 +49,20 @@ def features(x: Any, *, width: int | None = None, where: Any = None) -> Any:
     dtype = np.float32 if x.dtype == np.float32 else jax.dtypes.canonicalize_dtype(float)
     with np.errstate(over="ignore"):
         cast = x if x.dtype == dtype else x.astype(dtype)
-    if is_concrete(x, where) and not np.isfinite(cast).all():
-        bad = np.argwhere(~np.isfinite(cast) & (True if where is None else where[:, None]))
-        if len(bad):
-            row, column = bad[0]
-            raise ValueError(
-                f"x has NaN or infinite values in {np.dtype(dtype).name} ({len(bad)} in all): "
-                f"x[{row}, {column}] is {x[row, column]}. Impute, rescale or drop them."
-            )
+    # Sums of squares over rows and features must not overflow.
+    limit = np.finfo(dtype).max ** 0.4
+    if is_concrete(x, where) and cast.size and not -limit <= cast.min() <= cast.max() <= limit:
+        counted = True if where is None else where[:, None]
+        for bad, fault, cure in (
+            (~np.isfinite(x), "NaN or infinite values", "Impute or drop them"),
+            (np.abs(cast) > limit, f"values too large for {cast.dtype}", "Rescale the features"),
+        ):
+            if len(found := np.argwhere(bad & counted)):
+                row, column = found[0]
+                raise ValueError(
+                    f"x has {fault} ({len(found)} in all): x[{row}, {column}] is "
+                    f"{x[row, column]}. {cure}."
+                )
     return cast
 
 

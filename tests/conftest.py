@@ -33,3 +33,13 @@ def x64():
 
     with jax.enable_x64():
         yield
+
+
+@pytest.fixture
+def quick_compile():
+    """Turns off LLVM's optimiser, which on tiny data takes far longer than it saves."""
+    import jax
+
+    jax.config.update("jax_disable_most_optimizations", True)
+    yield
+    jax.config.update("jax_disable_most_optimizations", False)

@@ -59,7 +59,7 @@ def run(
         for row in range(0, total, height)
         for column in range(0, count, width)
     ]
-    x64 = jax.config.jax_enable_x64
+    x64 = jax.dtypes.canonicalize_dtype(float) == np.float64
 
     def compute(chunk: tuple[slice, slice]) -> tuple[slice, slice, Outcome]:
         rows, columns = chunk
@@ -138,5 +138,7 @@ def _blas() -> Any:
 @lru_cache(maxsize=64)
 def _batches_lapack(executable: Any) -> bool:
     """Whether running chunks side by side could hang: see `ops.lanes.one_at_a_time`."""
-    lines = (line for module in executable.hlo_modules() for line in module.to_string().splitlines())
+    lines = (
+        line for module in executable.hlo_modules() for line in module.to_string().splitlines()
+    )
     return any('="lapack_' in line and re.search(r"\[\d+,\d+,\d+", line) for line in lines)

@@ -10,22 +10,24 @@ from jax import Array
 from mljax.evaluation import scaling, thresholds
 from mljax.metrics.registry import Metric
 
+AnyArray = Any  # NumPy's outside the compiled code, and JAX's inside.
+
 
 class Split(NamedTuple):
     """Row numbers, padded to one length for all splits, and masks over them."""
 
-    train_rows: Array
-    train: Array
-    test_rows: Array
-    test: Array
+    train_rows: AnyArray
+    train: AnyArray
+    test_rows: AnyArray
+    test: AnyArray
     key: Array | None
-    inner: Array | None  # The part of `train` to fit on while a threshold is fitted on the rest.
+    inner: AnyArray | None  # The part of `train` to fit on; a threshold is fitted on the rest.
 
 
 class Outcome(NamedTuple):
-    metrics: Array
-    converged: Array
-    scores: Array | None
+    metrics: AnyArray
+    converged: AnyArray
+    scores: AnyArray | None
 
 
 class Recipe(NamedTuple):

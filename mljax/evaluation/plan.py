@@ -94,7 +94,7 @@ class Plan:
         for rows, columns in cells:
             some = jax.tree.map(lambda leaf, rows=rows: leaf[np.asarray(rows)], splits)
             for done_rows, done_columns, outcome in self._blocks(x, y, some, columns, capacity):
-                block = np.ix_(np.asarray(rows)[done_rows], done_columns)
+                block = np.ix_(np.asarray(rows)[done_rows], np.asarray(done_columns))
                 for whole, part in zip(result, outcome, strict=True):
                     if whole is not None:
                         whole[block] = part

@@ -27,7 +27,7 @@ RATIO = 0.1
 TRACED = ("ratio", *svm.TRACED)
 
 
-class Params(NamedTuple):
+class _Fields(NamedTuple):
     """Column 2·j + side of a label is cluster j of its negative (0) or positive (1) rows."""
 
     origin: Float[Array, " d"]
@@ -36,9 +36,9 @@ class Params(NamedTuple):
     mean: Float[Array, "L columns"]  # Of the training rows' distances.
     machines: svm.Machines
 
-    steps = svm.diagnostic("steps")  # type: ignore[misc]
-    objective = svm.diagnostic("objective")  # type: ignore[misc]
-    converged = svm.diagnostic("converged")  # type: ignore[misc]
+
+class Params(_Fields, svm.Diagnostics):
+    __slots__ = ()
 
 
 class Task(NamedTuple):
@@ -130,7 +130,8 @@ def cluster_counts(ratio: ArrayLike, rows: Array) -> Array:
     return jnp.ceil(product * (1 - 2 * jnp.finfo(product.dtype).eps)).astype(jnp.int32)
 
 
-def prepare(x: Array, y: Array, where: Array, key: Array, ratio: Array, capacity: int) -> Task:
+def prepare(data: tuple[Array, ...], capacity: int) -> Task:
+    x, y, where, key, ratio = data
     origin = central_row(x, where)
     sides = jnp.where(where, y.T, -1).astype(jnp.int32)
     counts = cluster_counts(ratio, jnp.minimum((sides == 0).sum(1), (sides == 1).sum(1)))
@@ -180,9 +181,9 @@ def recluster(task: Task, groups: Array, weights: Array, connection: Array) -> I
         return kmeans.cluster(unit_rows(embedding), side, count, uniforms[:room])
 
     degrees = jax.lax.map(lambda lane: spectral.degrees(graph(*lane)), (task.sides, weights))
-    return task.each_label(
-        one_label, task.sides, weights, groups, degrees, task.counts, task.uniforms[:, 1]
-    )
+    lanes = (task.sides, weights, groups, degrees, task.counts, task.uniforms[:, 1])
+    # k-means would hide a NaN weight. Leaving no row in a group makes `classify` report it.
+    return jnp.where(jnp.isfinite(degrees).all(), task.each_label(one_label, *lanes), -1)
 
 
 def varying_weights(task: Task, weights: Array) -> Array:
@@ -204,9 +205,10 @@ def classify(task: Task, groups: Array, options: svm.Options) -> Params:
         )
 
     centres, used, mean, machines = task.each_label(one_label, task.sides, groups, task.counts)
+    valid = task.valid & (groups >= 0).any()
     machines = machines._replace(
-        bias=jnp.where(task.valid, machines.bias, jnp.nan),
-        converged=machines.converged & task.valid,
+        bias=jnp.where(valid, machines.bias, jnp.nan),
+        converged=machines.converged & valid,
     )
     return Params(task.origin, centres, used, mean, machines)
 

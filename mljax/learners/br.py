@@ -21,13 +21,13 @@ __all__ = ["fit", "predict", "scores", "threshold"]
 TRACED = svm.TRACED
 
 
-class Params(NamedTuple):
+class _Fields(NamedTuple):
     mean: Float[Array, " d"]
     machines: svm.Machines
 
-    steps = svm.diagnostic("steps")  # type: ignore[misc]
-    objective = svm.diagnostic("objective")  # type: ignore[misc]
-    converged = svm.diagnostic("converged")  # type: ignore[misc]
+
+class Params(_Fields, svm.Diagnostics):
+    __slots__ = ()
 
 
 def fit(

@@ -54,5 +54,5 @@ def fit(
 
 @partial(jax.jit, static_argnames="max_clusters")
 def _fit(data: tuple[Any, ...], options: svm.Options, max_clusters: int) -> Params:
-    task = _centres.prepare(*data, capacity=max_clusters)
+    task = _centres.prepare(data, max_clusters)
     return _centres.classify(task, _centres.cluster(task), options)

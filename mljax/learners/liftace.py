@@ -73,7 +73,7 @@ def _fit(
     weights: Callable,
     max_clusters: int,
 ) -> Params:
-    task = _centres.prepare(*data, capacity=max_clusters)
+    task = _centres.prepare(data, max_clusters)
     v = weights(task.y, task.where)
     groups = _centres.recluster(task, _centres.cluster(task), v, connection)
     return _centres.classify(task, groups, options)

@@ -94,7 +94,7 @@ def _fit(
     max_clusters: int,
     max_k: int,
 ) -> Params:
-    task = _centres.prepare(*data, capacity=max_clusters)
+    task = _centres.prepare(data, max_clusters)
     task = task._replace(valid=task.valid & has_neighbours(k, max_k, task.where))
     v = weights(task.y, nearby_labels(task, k, max_k), task.where)
     groups = _centres.recluster(task, _centres.cluster(task), v, connection)

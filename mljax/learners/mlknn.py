@@ -77,7 +77,7 @@ def _fit(x: Array, y: Array, where: Array, k: Array, smoothing: Array, max_k: in
     # In this form, equal evidence gives exactly 0.5 however the compiler fuses the products.
     posterior = 1 / (1 + negative / positive)
 
-    valid = has_neighbours(k, max_k, where) & (s > 0)
+    valid = has_neighbours(k, max_k, where) & (s > 0) & jnp.isfinite(rows).all()
     k = jnp.asarray(k, jnp.int32)
     return Params(origin, rows, y, where, k, jnp.where(valid, posterior, jnp.nan))
 

@@ -206,5 +206,6 @@ def _line_search(
         return largest(~carry[3]) & (carry[4] < _LINE_SEARCH_STEPS)
 
     one = jnp.ones((), raw.dtype)
-    start = (one, 0 * one, jnp.inf * one, ~jnp.isfinite(curvature), jnp.zeros((), jnp.int32))
+    hopeless = ~jnp.isfinite(curvature)
+    start: tuple[Array, ...] = (one, 0 * one, jnp.inf * one, hopeless, jnp.zeros((), jnp.int32))
     return jax.lax.while_loop(searching, newton, start)[0]

@@ -89,7 +89,7 @@ def lloyd(points: Array, side: Array, count: Array, centres: Array) -> Array:
         return largest(carry[2]) & (carry[3] <= LLOYD_STEPS)
 
     # With one centre a side there is nothing to move.
-    start = (centres, side, count > 1, jnp.zeros((), jnp.int32))
+    start: tuple[Array, ...] = (centres, side, count > 1, jnp.zeros((), jnp.int32))
     return jax.lax.while_loop(moving, step, start)[1]
 
 

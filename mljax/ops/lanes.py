@@ -64,7 +64,7 @@ def map_ragged(
     def padded(room: int, lane: Any) -> Any:
         return jax.tree.map(_pad, function(room, lane), shapes)
 
-    branches = [*(partial(padded, room) for room in rooms), widest]
+    branches: list[Callable] = [*(partial(padded, room) for room in rooms), widest]
     buckets = (largest(sizes)[:, None] > jnp.array(rooms, sizes.dtype)).sum(1)
     return jax.lax.map(lambda job: jax.lax.switch(job[0], branches, job[1]), (buckets, lanes))
 

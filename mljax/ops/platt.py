@@ -15,7 +15,7 @@ def folds(t: Array) -> Array:
 
 
 def fit(margins: Array, t: Array) -> Array:
-    """(a, b) for which sigmoid(a·margin + b) best fits Platt's smoothed targets. t = 0 is ignored."""
+    """(a, b) for which sigmoid(a·margin + b) best fits the smoothed targets. t = 0 is ignored."""
     weight = jnp.abs(t) / jnp.maximum(jnp.abs(t).sum(), 1)
     positives, negatives = jnp.maximum(t, 0).sum(), jnp.maximum(-t, 0).sum()
     targets = jnp.where(t > 0, (positives + 1) / (positives + 2), 1 / (negatives + 2))

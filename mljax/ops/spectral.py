@@ -16,7 +16,7 @@ from jax.scipy.linalg import solve_triangular
 from mljax.ops.distances import matmul
 from mljax.ops.lanes import largest, one_at_a_time
 
-TOL = 0.1
+TOL = 0.03
 MAX_CYCLES = 10
 _KRYLOV_BLOCKS = 3
 
@@ -111,7 +111,7 @@ def embed(
 
 
 def _orthonormal(block: Array, earlier: Array, side: Array, count: Array) -> tuple[Array, Array]:
-    """What `block` adds to the span of `earlier`, as orthonormal or zero columns, and which are not 0.
+    """What `block` adds to the span of `earlier`, as orthonormal columns, and which add anything.
 
     Two passes of Cholesky QR. A shift keeps the factor finite, and shrinks a dependent column.
     """

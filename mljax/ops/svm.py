@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field
 from functools import partial
+from operator import attrgetter
 from typing import Any, NamedTuple
 
 import jax
@@ -53,6 +54,16 @@ class Machines(NamedTuple):
     steps: Array
     objective: Array
     converged: Array
+
+
+class Diagnostics:
+    """Shows each label's steps, objective and convergence on params that have `machines`."""
+
+    __slots__ = ()
+
+    steps = property(attrgetter("machines.steps"))
+    objective = property(attrgetter("machines.objective"))
+    converged = property(attrgetter("machines.converged"))
 
 
 def fit(z: Array, y: Array, where: Array, options: Options) -> tuple[Array, Machines]:
@@ -133,7 +144,8 @@ def scores(machines: Machines, margins: Array) -> Array:
     if machines.sigmoid is not None:
         limits = jnp.finfo(margins.dtype)
         p = jax.nn.sigmoid(machines.sigmoid[:, 0] * margins + machines.sigmoid[:, 1])
-        values, low, high = jnp.clip(p, limits.tiny, 1 - limits.epsneg), 0.0, 1.0
+        values = jnp.clip(p, limits.tiny, 1 - limits.epsneg)
+        low, high = jnp.zeros_like(p), jnp.ones_like(p)
     else:
         reach = 2 * jnp.abs(margins).max(1, keepdims=True)
         values, low, high = margins, -reach, reach
@@ -148,8 +160,3 @@ def threshold(params: Any) -> float:
 
 def decide(params: Any, scores: Array) -> Array:
     return scores > threshold(params)
-
-
-def diagnostic(name: str) -> Any:
-    """A property that shows a field of `params.machines` on the params themselves."""
-    return property(lambda params: getattr(params.machines, name), doc=f"Each label's {name}.")

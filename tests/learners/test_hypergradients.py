@@ -1,0 +1,71 @@
+"""The gradient of a soft validation metric through a fit, against central differences."""
+
+import jax
+import numpy as np
+import pytest
+
+from mljax import br, lift, llsf, metrics, mlknn
+from tests.samples import noisy
+
+pytestmark = pytest.mark.usefixtures("x64", "quick_compile")
+
+TRAIN = np.arange(120) < 80
+TIGHT = {"tol": 1e-14, "max_steps": 5000}
+
+
+def check(function, value, step=1e-4):
+    function = jax.jit(jax.value_and_grad(function))
+    difference = (function(value + step)[0] - function(value - step)[0]) / (2 * step)
+    assert abs(difference) > 1e-5
+    assert function(value)[1] == pytest.approx(float(difference), rel=2e-3)
+
+
+def validation(learner, params, x, y):
+    return metrics.soft.micro_f1(
+        y,
+        learner.scores(params, x),
+        temperature=0.3,
+        threshold=learner.threshold(params),
+        where=~TRAIN,
+    )
+
+
+@pytest.mark.parametrize(
+    ("learner", "name", "value", "fixed", "features"),
+    [
+        (llsf, "alpha", 0.5, {}, 6),
+        (llsf, "beta", 0.3, {}, 6),
+        (llsf, "gamma", 1.0, {"steps": 3}, 6),
+        (mlknn, "smoothing", 0.7, {}, 6),
+        (br, "c", 0.3, {"smoothing": 0.2, **TIGHT}, 6),
+        (br, "c", 0.3, TIGHT, 6),
+        (br, "c", 0.01, {"smoothing": 0.2, **TIGHT}, 100),
+        (br, "c", 0.3, {"smoothing": 0.2, "probability": True, **TIGHT}, 6),
+        (br, "smoothing", 0.4, TIGHT, 6),
+        (lift, "c", 0.5, {"smoothing": 0.2, **TIGHT}, 6),
+    ],
+    ids=lambda value: getattr(value, "__name__", None),
+)
+def test_hyperparameter(learner, name, value, fixed, features):
+    x, y = noisy(d=features)
+
+    def metric(value):
+        params = learner.fit(x, y, where=TRAIN, key=jax.random.key(0), **fixed, **{name: value})
+        return validation(learner, params, x, y)
+
+    check(metric, value, step=1e-4 * value)
+
+
+def test_svm_in_its_training_features():
+    x, y = noisy()
+    direction = noisy(seed=1)[0]
+
+    def metric(distance):
+        params = br.fit(x + distance * direction, y, where=TRAIN, smoothing=0.2, **TIGHT)
+        return validation(br, params, x, y) + 0.01 * params.objective.sum()
+
+    check(metric, 0.1)
+
+
+def test_svm_objective_in_c():
+    check(lambda c: br.fit(*noisy(), c=c, **TIGHT).objective.sum(), 0.7)
