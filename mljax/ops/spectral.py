@@ -16,7 +16,7 @@ from jax.scipy.linalg import solve_triangular
 from mljax.ops.distances import matmul
 from mljax.ops.lanes import largest, one_at_a_time
 
-TOL = 0.03
+TOL = 0.01
 MAX_CYCLES = 10
 _KRYLOV_BLOCKS = 3
 
@@ -68,8 +68,8 @@ def embed(
 
     W is indefinite, so power iteration would drift to its large negative eigenvalues. This is a
     restarted block Krylov method, whose Rayleigh–Ritz step picks the right end of the spectrum. It
-    starts from the indicators of the groups `start`, and stops when the residuals' root mean square
-    is below `tol` times the last wanted eigenvalue. Columns past `count` are zero.
+    starts from the indicators of the groups `start`, and stops when a cycle raises the mean Ritz
+    value by under `tol` times the last one. Columns past `count` are zero.
     """
     side, dtype = graph.side, degree.dtype
     scale = jnp.where(degree > 0, jax.lax.rsqrt(degree), 0)[:, None]
@@ -90,15 +90,16 @@ def embed(
         basis, image, kept = (jnp.hstack(stack) for stack in stacks)
         # The spectrum lies within ±1, so an empty column at −2 is never picked.
         empty = jax.vmap(jnp.diag)(jnp.where(kept, 0, -2).astype(dtype))
-        values, rotation = jax.vmap(_eigh)(_gram(basis, image, side) + empty)
-        values, rotation = values[:, ::-1][:, :room], rotation[..., ::-1][..., :room] * wanted
-        ritz = _mix(basis, rotation, side)
+        projected = _gram(basis, image, side)
+        values, rotation = jax.vmap(_eigh)(projected + empty)
+        values, rotation = values[:, ::-1][:, :room], rotation[..., ::-1][..., :room]
+        ritz = _mix(basis, rotation * wanted, side)
 
-        residuals = _mix(image, rotation, side) - ritz * _of_side(values, side)
-        error = _sum_by_side(jnp.square(residuals).sum(1, keepdims=True), side)[:, 0]
-        # The last wanted eigenvalue may be 0, and no residual is below the rounding error.
+        before = jnp.diagonal(projected, axis1=1, axis2=2)[:, :room]
+        gain = jnp.where(wanted, values - before, 0).sum(1) / count
+        # The last wanted eigenvalue may be 0, and no gain is below the rounding error.
         unit = jnp.maximum(jnp.abs(values[:, count - 1]), 1e-3 * jnp.abs(values[:, 0]))
-        small = (error <= count * (tol * unit) ** 2).all()
+        small = (gain <= tol * unit).all()
         return jnp.where(done, vectors, ritz), done | small, cycles + 1
 
     def unfinished(carry: tuple[Array, Array, Array]) -> Array:

@@ -4,6 +4,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
+from jax.extend.core import jaxprs_in_params
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn import preprocessing
 from sklearn.impute import SimpleImputer
@@ -90,7 +91,7 @@ def test_new_splits_and_settings_compile_nothing(caplog):
 def equations(jaxpr):
     for equation in jaxpr.eqns:
         yield equation
-        for inner in jax.core.jaxprs_in_params(equation.params):
+        for inner in jaxprs_in_params(equation.params):
             yield from equations(inner)
 
 
@@ -159,6 +160,7 @@ def test_a_users_learner_and_metric(learner):
 )
 def test_scaling_and_imputing_use_training_rows_alone(kind, scaler):
     x, train = X * [1, 10, 100, 1, 1, 0] + [0, 0, 0, 5, 0, 0.1], SPLITS[0]
+    x = x.astype(np.float32)
     x[~train] *= 3
     x[::9, 1] = np.nan
     filled = SimpleImputer().fit(x[train]).transform(x)

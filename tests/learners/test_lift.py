@@ -78,7 +78,7 @@ def test_w_d_and_the_embedding_match_dense_eigh(task, connection):
         w = np.asarray(spectral.product(graph, jnp.diag(TRAIN * 1.0)))
         default, tight = (
             np.asarray(embed(*graph[:4], degree, groups[label], count, tol))
-            for tol in (spectral.TOL, 1e-8)
+            for tol in (spectral.TOL, 1e-14)
         )
         assert not w[side != 1][:, side == 1].any()
         assert not tight[~TRAIN].any() and not tight[:, count:].any()
@@ -105,7 +105,7 @@ def embed(groups, side, weights, connection, degree, start, count, tol):
 def test_the_centres_are_the_means_of_spectral_clusters(task, learner, monkeypatch):
     # To equal dense eigh's clusters row for row, the eigenvectors must be exact. No other test has
     # this capacity, so no other meets this compilation.
-    monkeypatch.setattr(spectral, "embed", partial(spectral.embed, tol=1e-8, max_cycles=50))
+    monkeypatch.setattr(spectral, "embed", partial(spectral.embed, tol=1e-14, max_cycles=50))
     params = learner.fit(X, Y, where=TRAIN, key=KEY, max_clusters=7)
     groups = _centres.cluster(task)
     if learner is liftpnl:
