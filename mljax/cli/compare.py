@@ -10,6 +10,7 @@ import typer
 
 from mljax import learners as registry
 from mljax._names import unknown
+from mljax.cli import parsing
 from mljax.cli.reading import with_reader_options
 
 if TYPE_CHECKING:
@@ -84,11 +85,11 @@ def compare(
 
     names = study_file.default_learners()
     if learners is not None and learners != ["all"]:
-        names = [_registered(name) for name in _names(learners)]
+        names = [parsing.learner(name) for name in _names(learners)]
     document = {
         "seed": seed,
         "data": _data_entries(data or ["digits"], reading),
-        "learners": _with_grids(list(dict.fromkeys(names)), _grid(grid or [])),
+        "learners": _with_grids(list(dict.fromkeys(names)), parsing.grid(grid or [])),
         "metrics": _names(metrics) if metrics else None,
         "selection": {"on": select.value},
         "scale": scale,
@@ -126,36 +127,6 @@ def _data_entries(sources: list[str], reading: dict[str, Any]) -> list[dict[str,
 
 def _names(options: list[str]) -> list[str]:
     return re.findall(r"[^\s,]+", ",".join(options))
-
-
-def _registered(name: str) -> str:
-    """The registry's name for a learner that was typed as the tables show it."""
-    by_label = {label.lower(): key for key, label in registry.NAMES.items()}
-    return by_label.get(name.lower(), name)
-
-
-def _grid(options: list[str]) -> dict[str, list[Any]]:
-    grid: dict[str, list[Any]] = {}
-    for option in options:
-        key, _, values = (part.strip() for part in option.partition("="))
-        # Commas separate values, except within brackets: hidden=[64,64],[128].
-        texts = re.findall(r"\[[^\]]*\]|[^\s,]+", values)
-        if not key or not texts or "=" in values:
-            raise ValueError(
-                f"--grid takes one key and its values, as in --grid k=3,5,7, but got {option!r}. "
-                "Repeat --grid for another key."
-            )
-        grid.setdefault(key, []).extend(map(_value, texts))
-    return grid
-
-
-def _value(text: str) -> Any:
-    for convert in (int, float, lambda text: json.loads(text.lower())):
-        try:
-            return convert(text)
-        except ValueError:
-            pass
-    return text
 
 
 def _with_grids(names: list[str], grid: dict[str, list[Any]]) -> list[dict[str, Any]]:

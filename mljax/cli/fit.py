@@ -8,7 +8,7 @@ import typer
 
 from mljax import learners as registry
 from mljax._text import one_line
-from mljax.cli import compare, compile_cache, destination
+from mljax.cli import compile_cache, destination, interrupts, parsing
 from mljax.cli.reading import with_reader_options
 from mljax.cli.terminal import tell
 
@@ -46,13 +46,12 @@ def fit(
     reading: dict[str, Any],
 ) -> None:
     """Fit a learner on all rows, and save it for `mljax predict`."""
-    from mljax.cli import running
     from mljax.evaluation import grid as grids
     from mljax.evaluation import scaling
     from mljax.metrics.registry import resolve
     from mljax.models import convergence, storage, training
 
-    name, values = compare._registered(learner), compare._grid(grid or [])
+    name, values = parsing.learner(learner), parsing.grid(grid or [])
     settings, criterion = grids.expand(registry.get(name), values), resolve(by).name
     scaling.check(scale)
     target = destination.checked(out, [data, reading.get("xml")])
@@ -80,10 +79,10 @@ def fit(
         )
 
     try:
-        running._in_background(work)
+        interrupts.in_background(work)
     except KeyboardInterrupt:
         tell("Stopped.")
-        running._exit_now(130)
+        interrupts.exit_now(130)
 
 
 def _load(data: str, reading: dict[str, Any]) -> "Dataset":

@@ -1,17 +1,13 @@
 """Running a study in a terminal: a progress bar, failures as they happen, and Ctrl-C."""
 
-import os
 import sys
-import threading
 from collections.abc import Callable
-from concurrent.futures import Future, wait
 from pathlib import Path
-from typing import NoReturn
 
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeElapsedColumn
 
-from mljax.cli import compile_cache
+from mljax.cli import compile_cache, interrupts
 from mljax.cli.terminal import tell
 from mljax.study import plan as plans
 from mljax.study import runner
@@ -37,13 +33,13 @@ def run(study: Study, folder: Path | None, show: Callable[[Results], None]) -> R
 
     try:
         with _progress_bar() as bar:
-            _in_background(lambda: _follow(plan, folder, bar, outcomes))
+            interrupts.in_background(lambda: _follow(plan, folder, bar, outcomes))
     except KeyboardInterrupt:
         try:
             done = f"Stopped with {len(conclude().cells)} of {len(plan.jobs)} cells finished."
             tell(done + (" Run the same command to go on." if folder else ""))
         finally:
-            _exit_now(130)
+            interrupts.exit_now(130)
     except OSError:  # The disk filled up, say. What is in memory can still be shown.
         conclude()
         raise
@@ -95,26 +91,3 @@ def _progress_bar() -> Progress:
         refresh_per_second=4,
         disable=not console.is_interactive,
     )
-
-
-def _in_background(work: Callable[[], None]) -> None:
-    """Wait for `work` in another thread. In this one, XLA would hold Ctrl-C until it returned."""
-    ended: Future[None] = Future()
-
-    def target() -> None:
-        try:
-            work()
-            ended.set_result(None)
-        except BaseException as error:
-            ended.set_exception(error)
-
-    threading.Thread(target=target, daemon=True).start()
-    while not wait([ended], timeout=0.1).done:  # A signal may land on any thread, so poll.
-        pass
-    ended.result()
-
-
-def _exit_now(status: int) -> NoReturn:
-    """Leave without waiting for XLA. Cells are written atomically, so none is half made."""
-    sys.stderr.flush()
-    os._exit(status)

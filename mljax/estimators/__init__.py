@@ -41,7 +41,7 @@ class MLkNN(Classifier):
 class _SVM(Classifier):
     c: float = 1.0
     probability: bool = False
-    smoothing: float = 0.0
+    hinge_smoothing: float = 0.0
     tol: float = svm.TOL
     max_steps: int = svm.MAX_STEPS
     optimizer: Any = None

@@ -38,7 +38,7 @@ def fit(
     where: ArrayLike | None = None,
     c: ArrayLike = 1.0,
     probability: bool = False,
-    smoothing: ArrayLike = 0.0,
+    hinge_smoothing: ArrayLike = 0.0,
     tol: ArrayLike = svm.TOL,
     max_steps: int = svm.MAX_STEPS,
     optimizer: optax.GradientTransformation | None = None,
@@ -54,12 +54,12 @@ def fit(
         where: Boolean mask of the training rows. By default, all.
         c: Weight of the hinge loss against ½‖w‖².
         probability: Give Platt's probabilities as scores, in place of margins.
-        smoothing: Width over which to round the hinge's corner. 0 is LIBSVM's problem.
+        hinge_smoothing: Width over which to round the hinge's corner. 0 is LIBSVM's problem.
         tol: Stop when the estimated duality gap is below this share of the objective.
         max_steps: Stop here at the latest, and report `converged` as false.
         optimizer: Used in place of L-BFGS with an exact line search.
     """
-    options = svm.options(c, smoothing, tol, max_steps, probability, optimizer)
+    options = svm.options(c, hinge_smoothing, tol, max_steps, probability, optimizer)
     return _fit(*_checks.training_set(x, y, where), options)
 
 

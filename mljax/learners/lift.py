@@ -31,7 +31,7 @@ def fit(
     ratio: ArrayLike = _centres.RATIO,
     c: ArrayLike = 1.0,
     probability: bool = False,
-    smoothing: ArrayLike = 0.0,
+    hinge_smoothing: ArrayLike = 0.0,
     tol: ArrayLike = svm.TOL,
     max_steps: int = svm.MAX_STEPS,
     optimizer: optax.GradientTransformation | None = None,
@@ -48,7 +48,7 @@ def fit(
         max_clusters: The most clusters to allow a side. Needed when `ratio` is traced.
     """
     data, max_clusters = _centres.checked(x, y, where, key, ratio, max_clusters, "LIFT")
-    options = svm.options(c, smoothing, tol, max_steps, probability, optimizer)
+    options = svm.options(c, hinge_smoothing, tol, max_steps, probability, optimizer)
     return _fit(data, options, max_clusters)
 
 

@@ -45,7 +45,7 @@ def fit(
     connection: Any = (1.0, 0.0, 0.0),
     c: ArrayLike = 1.0,
     probability: bool = False,
-    smoothing: ArrayLike = 0.0,
+    hinge_smoothing: ArrayLike = 0.0,
     tol: ArrayLike = svm.TOL,
     max_steps: int = svm.MAX_STEPS,
     optimizer: optax.GradientTransformation | None = None,
@@ -60,7 +60,7 @@ def fit(
             side, and that are on its opposite sides.
     """
     data, max_clusters = _centres.checked(x, y, where, key, ratio, max_clusters, "LIFTACE")
-    options = svm.options(c, smoothing, tol, max_steps, probability, optimizer)
+    options = svm.options(c, hinge_smoothing, tol, max_steps, probability, optimizer)
     connection = _centres.checked_connection(connection)
     return _fit(data, connection, options, _checks.function(weights, "weights"), max_clusters)
 

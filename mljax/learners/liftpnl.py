@@ -59,7 +59,7 @@ def fit(
     connection: Any = (1.0, 0.0, -1.0),
     c: ArrayLike = 1.0,
     probability: bool = False,
-    smoothing: ArrayLike = 0.0,
+    hinge_smoothing: ArrayLike = 0.0,
     tol: ArrayLike = svm.TOL,
     max_steps: int = svm.MAX_STEPS,
     optimizer: optax.GradientTransformation | None = None,
@@ -76,7 +76,7 @@ def fit(
     """
     data, max_clusters = _centres.checked(x, y, where, key, ratio, max_clusters, "LIFTPNL")
     k, max_k = _checks.neighbourhood(k, max_k, where=data[2])
-    options = svm.options(c, smoothing, tol, max_steps, probability, optimizer)
+    options = svm.options(c, hinge_smoothing, tol, max_steps, probability, optimizer)
     connection, weights = (
         _centres.checked_connection(connection),
         _checks.function(weights, "weights"),

@@ -16,14 +16,14 @@ from mljax.ops.distances import inner, masked, matmul
 
 TOL = 1e-4
 MAX_STEPS = 3000
-TRACED = ("c", "smoothing", "tol")
+TRACED = ("c", "hinge_smoothing", "tol")
 
 
 @jax.tree_util.register_dataclass
 @dataclass(frozen=True)
 class Options:
     c: Any
-    smoothing: Any
+    hinge_smoothing: Any
     tol: Any
     max_steps: Any
     probability: bool = field(metadata={"static": True})
@@ -36,7 +36,7 @@ def options(
     """The SVM's arguments, checked."""
     return Options(
         _checks.number(c, "c", above=0),
-        _checks.number(smoothing, "smoothing", at_least=0),
+        _checks.number(smoothing, "hinge_smoothing", at_least=0),
         _checks.number(tol, "tol", at_least=0),
         _checks.number(max_steps, "max_steps", at_least=0, at_most=2**31 - 1, whole=True),
         _checks.switch(probability, "probability"),

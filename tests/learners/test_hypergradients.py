@@ -37,12 +37,12 @@ def validation(learner, params, x, y):
         (llsf, "beta", 0.3, {}, 6),
         (llsf, "gamma", 1.0, {"steps": 3}, 6),
         (mlknn, "smoothing", 0.7, {}, 6),
-        (br, "c", 0.3, {"smoothing": 0.2, **TIGHT}, 6),
+        (br, "c", 0.3, {"hinge_smoothing": 0.2, **TIGHT}, 6),
         (br, "c", 0.3, TIGHT, 6),
-        (br, "c", 0.01, {"smoothing": 0.2, **TIGHT}, 100),
-        (br, "c", 0.3, {"smoothing": 0.2, "probability": True, **TIGHT}, 6),
-        (br, "smoothing", 0.4, TIGHT, 6),
-        (lift, "c", 0.5, {"smoothing": 0.2, **TIGHT}, 6),
+        (br, "c", 0.01, {"hinge_smoothing": 0.2, **TIGHT}, 100),
+        (br, "c", 0.3, {"hinge_smoothing": 0.2, "probability": True, **TIGHT}, 6),
+        (br, "hinge_smoothing", 0.4, TIGHT, 6),
+        (lift, "c", 0.5, {"hinge_smoothing": 0.2, **TIGHT}, 6),
     ],
     ids=lambda value: getattr(value, "__name__", None),
 )
@@ -61,7 +61,7 @@ def test_svm_in_its_training_features():
     direction = noisy(seed=1)[0]
 
     def metric(distance):
-        params = br.fit(x + distance * direction, y, where=TRAIN, smoothing=0.2, **TIGHT)
+        params = br.fit(x + distance * direction, y, where=TRAIN, hinge_smoothing=0.2, **TIGHT)
         return validation(br, params, x, y) + 0.01 * params.objective.sum()
 
     check(metric, 0.1)

@@ -1,0 +1,31 @@
+"""Keeping Ctrl-C prompt while XLA computes."""
+
+import os
+import sys
+import threading
+from collections.abc import Callable
+from concurrent.futures import Future, wait
+from typing import NoReturn
+
+
+def in_background(work: Callable[[], None]) -> None:
+    """Wait for `work` in another thread. In this one, XLA would hold Ctrl-C until it returned."""
+    ended: Future[None] = Future()
+
+    def target() -> None:
+        try:
+            work()
+            ended.set_result(None)
+        except BaseException as error:
+            ended.set_exception(error)
+
+    threading.Thread(target=target, daemon=True).start()
+    while not wait([ended], timeout=0.1).done:  # A signal may land on any thread, so poll.
+        pass
+    ended.result()
+
+
+def exit_now(status: int) -> NoReturn:
+    """Leave without waiting for XLA. Files are written atomically, so none is half made."""
+    sys.stderr.flush()
+    os._exit(status)

@@ -1,0 +1,38 @@
+"""Learner names and grids, as typed on the command line."""
+
+import json
+import re
+from typing import Any
+
+from mljax import learners as registry
+
+
+def learner(name: str) -> str:
+    """The registry's name for a learner that was typed as the tables show it."""
+    by_label = {label.lower(): key for key, label in registry.NAMES.items()}
+    return by_label.get(name.lower(), name)
+
+
+def grid(options: list[str]) -> dict[str, list[Any]]:
+    """The values of each key, from options such as k=3,5,7."""
+    parsed: dict[str, list[Any]] = {}
+    for option in options:
+        key, _, values = (part.strip() for part in option.partition("="))
+        # Commas separate values, except within brackets: hidden=[64,64],[128].
+        texts = re.findall(r"\[[^\]]*\]|[^\s,]+", values)
+        if not key or not texts or "=" in values:
+            raise ValueError(
+                f"--grid takes one key and its values, as in --grid k=3,5,7, but got {option!r}. "
+                "Repeat --grid for another key."
+            )
+        parsed.setdefault(key, []).extend(map(_value, texts))
+    return parsed
+
+
+def _value(text: str) -> Any:
+    for convert in (int, float, lambda text: json.loads(text.lower())):
+        try:
+            return convert(text)
+        except ValueError:
+            pass
+    return text
