@@ -11,6 +11,8 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from mljax import _precision
+
 
 def is_concrete(*values: Any) -> bool:
     """Whether none of `values` is being traced by `jit`, `vmap` or `grad`."""
@@ -87,8 +89,11 @@ def mask(where: Any, name: str = "where") -> Any:
     return where if where.dtype == bool else where != 0
 
 
-def training_set(x: Any, y: Any, where: Any) -> tuple[Any, Any, Any]:
-    """The arguments of `fit` as float (n, d), boolean (n, L) and boolean (n,) arrays."""
+def training_set(x: Any, y: Any, where: Any, *, distances: bool = False) -> tuple[Any, Any, Any]:
+    """The arguments of `fit` as float (n, d), boolean (n, L) and boolean (n,) arrays.
+
+    `distances` says that the learner takes Euclidean distances between the rows.
+    """
     x, y = numeric(x, "x"), numeric(y, "y")
     if y.ndim != 2 or y.shape[1] == 0:
         raise ValueError(
@@ -106,7 +111,30 @@ def training_set(x: Any, y: Any, where: Any) -> tuple[Any, Any, Any]:
         )
     if is_concrete(y, where) and y.dtype != bool and not where.all():
         y = np.where(where[:, None], y, 1)  # Rows outside the mask may be unlabelled.
-    return features(x, where=where), labels(y), where
+    cast = features(x, where=where)
+    if is_concrete(x, where):
+        if cast.dtype != x.dtype and cast.dtype == np.float32:
+            _precision.warn_of_rounded_columns(x, where)
+        if distances:
+            _precision.warn_of_distant_groups(cast, where)
+    if not is_concrete(y) and y.dtype != bool:
+        # Other values cannot raise an error under a trace, so they turn the scores NaN.
+        known = (y == 1) | ~where[:, None]
+        cast = jnp.where((known | (y == 0)).all() | (known | (y == -1)).all(), cast, jnp.nan)
+    return cast, labels(y), where
+
+
+def queries(x: Any, params: Any, kind: type, field: str, ndim: int = 1) -> Any:
+    """`x` for one model of the type `kind`, whose `field` has `ndim` axes and ends in features."""
+    if not isinstance(params, kind):
+        raise ValueError(
+            f"params must come from this learner's fit, but is a {type(params).__module__}."
+            f"{type(params).__name__}."
+        )
+    shape = getattr(params, field).shape
+    if len(shape) != ndim:
+        raise ValueError(f"params is a batch of models, {shape[:-ndim]}. Use jax.vmap over it.")
+    return features(x, width=shape[-1])
 
 
 def number(
@@ -121,9 +149,8 @@ def number(
     """A scalar hyperparameter as a Python number within its range, or as it is if traced."""
     array = numeric(value, name) if not isinstance(value, str | None) else None
     if array is None or array.shape != ():
-        raise ValueError(
-            f"{name} must be one number, but is {value!r}. To try several, use mljax.sweep."
-        )
+        hint = "" if array is None else " To try several, use mljax.sweep."
+        raise ValueError(f"{name} must be one number, but is {value!r}.{hint}")
     if not is_concrete(array):
         return array
     value = float(str(array) if array.dtype == np.float32 else array)  # float32(0.3) means 0.3.

@@ -101,9 +101,16 @@ def _ready_list(text: str) -> list[str] | None:
     """The tags in a list from a data frame, or in the text that pandas saves one as."""
     if LIST_MARK in text:
         return text.split(LIST_MARK)
-    if text.startswith("[") and text.endswith("]"):
-        items = re.findall(r"""'([^']*)'|"([^"]*)"|([^,'"\s][^,]*)""", text[1:-1])
-        return ["".join(item) for item in items] if "]" not in text[:-1] else None
+    if text == "set()":
+        return []
+    inside, brackets = text[1:-1], text[:1] + text[-1:]
+    if re.fullmatch(r"[\d\s]+", inside) and brackets == "[]":  # NumPy writes no commas.
+        return inside.split()
+    # Round and curly brackets also occur in plain tags, so they must hold Python's own spelling.
+    literal = re.fullmatch(r"""(?:(?:'[^']*'|"[^"]*"|\d++)(?:, ?|$))*+""", inside)
+    if (brackets == "[]" and "]" not in inside) or (brackets in ("()", "{}") and literal):
+        items = re.findall(r"""'([^']*)'|"([^"]*)"|([^,'"\s][^,]*)""", inside)
+        return ["".join(item) for item in items]
     return None
 
 

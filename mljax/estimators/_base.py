@@ -104,6 +104,12 @@ def _targets(y: Any) -> tuple[np.ndarray, np.ndarray]:
     if y.ndim == 2 and (y.shape[1] > 1 or _is_one_label(y)):
         y = _checks.numeric(y, "y")
         labels = _checks.labels(y)
+        if y.shape[1] > 1 and y.min() < 0:
+            warnings.warn(
+                "y holds ±1. The fit is right, but scikit-learn's multi-label scorers count −1 as "
+                "true, and would report a perfect F1. Pass y > 0.",
+                stacklevel=3,
+            )
         # One row per label. With 0 … L−1 here, scorers would take two labels for two classes.
         return np.tile(np.array([min(y.min(), 0), 1], y.dtype), (y.shape[1], 1)), labels
     y = column_or_1d(y, warn=True)
@@ -122,7 +128,7 @@ def _padded(x: Any, y: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     rows = len(y)
     step = max(2 ** (rows.bit_length() - 3), _FEWEST_PADDED_ROWS)
     extra = ((0, -rows % step), (0, 0))
-    x, y = np.pad(_checks.features(x), extra), np.pad(y, extra)
+    x, y = np.pad(_checks.numeric(x, "X"), extra), np.pad(y, extra)
     return x, y, np.arange(len(y)) < rows
 
 

@@ -1,6 +1,7 @@
 """One cell of a sweep: fit on a split's training rows, and measure on its test rows."""
 
 from collections.abc import Callable
+from contextlib import nullcontext
 from typing import Any, NamedTuple
 
 import jax
@@ -47,7 +48,9 @@ class Recipe(NamedTuple):
     static: tuple[tuple[str, Any], ...] = ()
 
 
-def evaluate(recipe: Recipe, x: Array, y: Array, split: Split, traced: dict[str, Any]) -> Outcome:
+def evaluate(
+    recipe: Recipe, x: Array, y: Array, split: Split, traced: dict[str, Any], eager: bool = False
+) -> Outcome:
     """Fit with the hyperparameters `traced` and `recipe.static`, and compute the metrics."""
     train_x, train_y = x[split.train_rows], y[split.train_rows]
     queries = x if recipe.keep_scores else x[split.test_rows]
@@ -66,7 +69,8 @@ def evaluate(recipe: Recipe, x: Array, y: Array, split: Split, traced: dict[str,
 
     if recipe.threshold is not None and split.inner is not None:
         # A loop over the two fits compiles the learner once.
-        both, converged = jax.lax.map(fit_and_score, jnp.stack([split.inner, split.train]))
+        with jax.disable_jit() if eager else nullcontext():
+            both, converged = jax.lax.map(fit_and_score, jnp.stack([split.inner, split.train]))
         validation, scores, converged = (
             both[0, : len(train_x)],
             both[1, len(train_x) :],

@@ -47,7 +47,9 @@ class Plan:
         self.learner = learner = _learner(learner)
         self.settings = grids.expand(learner, grid)
         self.train, self.test = _masks(splits, test, len(np.atleast_1d(_checks.numeric(y, "y"))))
-        self.x, self.y = _data(x, y, (self.train | self.test).any(0), impute)
+        name = getattr(learner, "__name__", "").removeprefix("mljax.learners.")
+        distances = name in learners.DISTANCE_BASED and scale is None
+        self.x, self.y = _data(x, y, (self.train | self.test).any(0), impute, distances)
         self.seeded = key is not None
         key = _checks.random_key(key, "The sweep") if self.seeded else jax.random.key(0)
         self.keys = _fold_in(key, np.arange(len(self.train)))
@@ -148,13 +150,14 @@ class Plan:
         first = self.settings[columns[0]]
         floats = [name for name, value in first.items() if isinstance(value, float)]
         for traceable in [floats, []] if floats else [[]]:
-            with suppress(*_CANNOT_TRACE):
+            # A fit may refuse a tracer in its own words. A real error comes again further down.
+            with suppress(*_CANNOT_TRACE, *[ValueError] * bool(traceable)):
                 yield from list(self._compiled(x, y, splits, columns, capacity, traceable))
                 return
         for row in range(len(splits.train)):
             split = jax.tree.map(lambda leaf, row=row: leaf[row], splits)
             for column in columns:
-                outcome = evaluate(self.recipe, x, y, split, self.settings[column])
+                outcome = evaluate(self.recipe, x, y, split, self.settings[column], eager=True)
                 yield slice(row, row + 1), [column], jax.tree.map(lambda a: a[None, None], outcome)
 
     def _compiled(
@@ -243,10 +246,14 @@ def _masks(splits: Any, test: Any, n: int) -> tuple[np.ndarray, np.ndarray]:
     return train, test
 
 
-def _data(x: Any, y: Any, used: np.ndarray, impute: bool) -> tuple[np.ndarray, np.ndarray]:
+def _data(
+    x: Any, y: Any, used: np.ndarray, impute: bool, distances: bool
+) -> tuple[np.ndarray, np.ndarray]:
     x = _checks.numeric(x, "x")
     gaps = np.isnan(x) if impute else None
-    x, y, _ = _checks.training_set(x if gaps is None else np.where(gaps, 0, x), y, used)
+    if gaps is not None:  # Only for the checks: each split fills its own gaps.
+        x = np.where(gaps, np.ma.median(np.ma.array(x, mask=gaps), 0).filled(0), x)
+    x, y, _ = _checks.training_set(x, y, used, distances=distances)
     return x if gaps is None else np.where(gaps, np.nan, x), y
 
 

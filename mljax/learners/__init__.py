@@ -17,6 +17,9 @@ NAMES = {
     "mlp": "MLP",
 }
 
+# Those that take Euclidean distances between rows, which float32 can get wrong.
+DISTANCE_BASED = ("mlknn", "lift", "liftace", "liftpnl", "kernel_ridge")
+
 
 def get(name: str) -> ModuleType:
     """The learner registered as `name`."""

@@ -78,7 +78,7 @@ def checked(
     x: Any, y: Any, where: Any, key: Any, ratio: Any, max_clusters: Any, name: str
 ) -> tuple[tuple[Any, ...], int]:
     """The arguments of `prepare`, checked: the traced ones, and the capacity."""
-    x, y, where = _checks.training_set(x, y, where)
+    x, y, where = _checks.training_set(x, y, where, distances=True)
     ratio = _checks.number(ratio, "ratio", above=0, at_most=1)
     known = _checks.is_concrete(y, where, ratio)
     if max_clusters is not None:
@@ -140,9 +140,11 @@ def prepare(data: tuple[Array, ...], capacity: int) -> Task:
         return kmeans.draws(jax.random.fold_in(key, stream), capacity)
 
     uniforms = jax.vmap(jax.vmap(draws))(jnp.arange(2 * len(sides)).reshape(-1, 2))
-    valid = (ratio > 0) & (ratio <= 1) & (counts <= capacity).all() & where.any()
+    rows = masked(x - origin, where)
+    valid = (ratio > 0) & (ratio <= 1) & (counts <= capacity).all()
+    valid &= where.any() & jnp.isfinite(rows).all()
     counts = jnp.clip(counts, 0, capacity)
-    return Task(origin, masked(x - origin, where), sides, counts, uniforms, valid)
+    return Task(origin, rows, sides, counts, uniforms, valid)
 
 
 def cluster(task: Task) -> Int[Array, "L n"]:
@@ -219,7 +221,7 @@ def _distances(rows: Array, centres: Array, used: Array) -> Array:
 
 def scores(params: Params, x: ArrayLike) -> Float[Array, "m L"]:
     """Each label's margin, or its probability if fitted with `probability=True`."""
-    return _scores(params, _checks.features(x, width=params.origin.shape[-1]))
+    return _scores(params, _checks.queries(x, params, Params, "origin"))
 
 
 @jax.jit
@@ -249,7 +251,7 @@ def transform(params: Params, x: ArrayLike, label: ArrayLike) -> Float[Array, "m
     When `params` or `label` is traced the number of centres is unknown, so there is a column for
     each that the capacity allows, and the spare ones are 0.
     """
-    x = _checks.features(x, width=params.origin.shape[-1])
+    x = _checks.queries(x, params, Params, "origin")
     labels, columns = params.used.shape
     label = _checks.number(label, "label", at_least=0, at_most=labels - 1, whole=True)
     order = np.r_[1:columns:2, 0:columns:2]
@@ -260,7 +262,8 @@ def transform(params: Params, x: ArrayLike, label: ArrayLike) -> Float[Array, "m
 
 @jax.jit
 def _transform(params: Params, x: Array, label: Array, order: Array) -> Array:
-    return _distances(x - params.origin, params.centres[label, order], params.used[label, order])
+    z = _distances(x - params.origin, params.centres[label, order], params.used[label, order])
+    return jnp.where((label >= 0) & (label < len(params.used)), z, jnp.nan)
 
 
 def checked_connection(connection: Any) -> Any:

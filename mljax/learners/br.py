@@ -70,7 +70,7 @@ def _fit(x: Array, y: Array, where: Array, options: svm.Options) -> Params:
 
 def scores(params: Params, x: ArrayLike) -> Float[Array, "m L"]:
     """Each label's margin, or its probability if fitted with `probability=True`."""
-    return _scores(params, _checks.features(x, width=params.mean.shape[-1]))
+    return _scores(params, _checks.queries(x, params, Params, "mean"))
 
 
 @jax.jit

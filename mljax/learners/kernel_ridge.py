@@ -79,7 +79,7 @@ def fit(
         power: The power of the distance, in (0, 2]: 2 is Gaussian and 1 is Laplacian.
         second_stage: False gives plain kernel ridge scores, and no floor under the top label.
     """
-    x, y, where = _checks.training_set(x, y, where)
+    x, y, where = _checks.training_set(x, y, where, distances=True)
     ridge = None if ridge is None else _checks.number(ridge, "ridge", above=0)
     width = None if width is None else _checks.number(width, "width", above=0)
     power = None if power is None else _checks.number(power, "power", above=0, at_most=2)
@@ -129,7 +129,9 @@ def _fit(
         dual, loo = matmul(dual, mixing), matmul(loo - means, mixing) + means
         weights = _rarity_weights(y, loo, means, where)
         dual, loo, intercept = dual * weights, loo * weights, means * weights
-    cut, floor = _choose_cut(y, loo, where, FLOORS if second_stage else FLOORS[:1])
+    floors = FLOORS if second_stage else FLOORS[:1]
+    # A lone label is always the top one, so its floor is the threshold itself.
+    cut, floor = _choose_cut(y, loo, where, floors if y.shape[1] > 1 else FLOORS[-1:])
 
     valid = (ridge > 0) & (width > 0) & (power > 0) & (power <= 2)
     dual, loo = jnp.where(valid, dual, jnp.nan), jnp.where(valid, loo, jnp.nan)
@@ -186,14 +188,15 @@ def _choose_cut(y: Array, loo: Array, where: Array, floors: np.ndarray) -> tuple
     """The threshold with the best example accuracy + micro F1, and then the floor.
 
     The floor decides when a row gets no label at all. Example accuracy gives no credit for
-    that, so subset accuracy is added.
+    that, so subset accuracy is added. With one label, that holds for the threshold too.
     """
 
     def quality(candidate: Array) -> tuple[Array, Array]:
         predicted = _decide(loo, *candidate)
-        overlap = metrics.example_accuracy(y, predicted, where=where)
+        exact = metrics.subset_accuracy(y, predicted, where=where)
+        overlap = metrics.example_accuracy(y, predicted, where=where) if y.shape[1] > 1 else exact
         overlap += metrics.micro_f1(y, predicted, where=where)
-        return overlap, overlap + metrics.subset_accuracy(y, predicted, where=where)
+        return overlap, overlap + exact
 
     pairs = jnp.array([(cut, cut * floor) for cut in THRESHOLDS for floor in floors], loo.dtype)
     overlap, total = (values.reshape(-1, len(floors)) for values in lax.map(quality, pairs))
@@ -206,7 +209,7 @@ def _choose_cut(y: Array, loo: Array, where: Array, floors: np.ndarray) -> tuple
 
 def scores(params: Params, x: ArrayLike) -> Float[Array, "m L"]:
     """Regression estimates of the labels: near 0 for false and near 1 for true, but unbounded."""
-    return _scores(params, _checks.features(x, width=len(params.origin)))
+    return _scores(params, _checks.queries(x, params, Params, "origin"))
 
 
 @jax.jit

@@ -156,7 +156,7 @@ def _ridge(x: Array, y: Array, gram: Array, gamma: Array) -> Array:
 
 def scores(params: Params, x: ArrayLike) -> Float[Array, "m L"]:
     """The regression estimates xW."""
-    return _scores(params, _checks.features(x, width=params.weights.shape[-1]))
+    return _scores(params, _checks.queries(x, params, Params, "weights", ndim=2))
 
 
 @jax.jit

@@ -52,7 +52,7 @@ def fit(
         smoothing: Pseudo-count added to the priors and likelihoods.
         max_k: The largest `k` to allow. Needed when `k` is traced.
     """
-    x, y, where = _checks.training_set(x, y, where)
+    x, y, where = _checks.training_set(x, y, where, distances=True)
     k, max_k = _checks.neighbourhood(k, max_k, where)
     return _fit(x, y, where, k, _checks.number(smoothing, "smoothing", above=0), max_k)
 
@@ -84,7 +84,7 @@ def _fit(x: Array, y: Array, where: Array, k: Array, smoothing: Array, max_k: in
 
 def scores(params: Params, x: ArrayLike) -> Float[Array, "m L"]:
     """Each label's posterior probability."""
-    return _scores(params, _checks.features(x, width=len(params.origin)))
+    return _scores(params, _checks.queries(x, params, Params, "origin"))
 
 
 @jax.jit

@@ -194,7 +194,7 @@ def _hidden(layers: tuple[Layer, ...], x: Array) -> Array:
 
 def scores(params: Params, x: ArrayLike) -> Float[Array, "m L"]:
     """The logits."""
-    return _scores(params, _checks.features(x, width=len(params.origin)))
+    return _scores(params, _checks.queries(x, params, Params, "origin"))
 
 
 @jax.jit

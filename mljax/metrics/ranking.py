@@ -142,7 +142,9 @@ def _measure(per_row: Callable, y: Any, scores: Any, where: Any, average: Any, *
     y, scores, where = _inputs.arrays(y, scores, where, "scores")
     options = tuple(_checks.size(value, name) for name, value in top.items())
     if options and options[0] > y.shape[-1]:
-        raise ValueError(f"k must be at most the {y.shape[-1]} labels, but is {options[0]}.")
+        raise ValueError(
+            f"The metric's k must be at most the {y.shape[-1]} labels, but is {options[0]}."
+        )
     y, scores = _inputs.labels(y, where), _inputs.ordered(scores)
     return _compute(per_row, y, scores, where, _checks.switch(average, "average"), options)
 

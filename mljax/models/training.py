@@ -65,7 +65,8 @@ def choose(
 def fit(learner: str, dataset: Dataset, setting: Setting, *, scale: str | None, seed: int) -> Model:
     """Fit on every row. Gaps get the encoding's means, as they will when predicting."""
     assert dataset.encoding is not None
-    x, scaler = _checks.features(missing.filled(dataset.x, dataset.encoding["fill"])), None
+    filled = missing.filled(dataset.x, dataset.encoding["fill"])
+    x, scaler = _checks.training_set(filled, dataset.y, None)[0], None
     if scale is not None:
         scaler = jax.device_get(_fit_scaling(x, np.ones(len(x), bool), scale))
         x = scaled(scaler, x)

@@ -158,7 +158,7 @@ def solve(
     def unfinished(carry: _Round) -> Array:
         return largest(~carry.best.converged & usable) & (carry.steps < max_steps)
 
-    usable = jnp.isfinite(scale).all() & (c > 0)
+    usable = jnp.isfinite(scale).all() & (c > 0) & (smoothing >= 0)
     one_class = ~((t > 0).any() & (t < 0).any())
     u, duals, steps = jnp.zeros_like(scale), jnp.zeros(rows, dtype), jnp.zeros((), jnp.int32)
     bias = jnp.where(one_class, jnp.sign(t.sum()), 0)

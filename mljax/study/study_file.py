@@ -127,6 +127,8 @@ def _learner(entry: Any, shared: dict[str, Any]) -> LearnerEntry:
         _only(table, LEARNER_KEYS)
         grid = {key: _values(key, values) for key, values in _get(table, "grid", {}).items()}
         grids.expand(learner, grid)
+        for loss in grid.get("loss", []):
+            registry.resolve_loss(loss)
         return LearnerEntry(name, _name(table) or name, grid, **_preparation(table, shared))
 
 

@@ -236,3 +236,21 @@ def test_a_data_frame():
     assert (data.label_names, data.y.tolist()) == (("a;c", "b"), [[1, 1], [0, 0], [0, 1]])
     with pytest.raises(DataError, match="in 'n', first at row 2"):
         load(frame, tags="tags")
+
+
+def test_a_row_of_empty_cells_is_left_out_with_a_notice(read):
+    with pytest.warns(DataNotice, match="1 row of empty cells, first at line 3"):
+        assert_clean(read("a.csv", CLEAN.replace("\n-", "\n,,,,\n-") + ",,,,\n", labels="tag_*"))
+
+
+@pytest.mark.parametrize("kind", [list, tuple, set, np.array])
+@pytest.mark.parametrize("names", [("x", "y z"), (1, 20)])
+def test_tags_as_pandas_saves_any_collection(read, kind, names):
+    tags = [kind(names), kind(names[:1]), kind([])]
+    data = read("a.csv", pd.DataFrame({"a": [1, 2, 3], "t": tags}).to_csv(index=False), tags="t")
+    assert data.label_names == tuple(map(str, names))
+    assert data.y.tolist() == [[1, 1], [1, 0], [0, 0]]
+
+
+def test_brackets_in_a_plain_tag_are_kept(read):
+    assert read("a.csv", "a,t\n1,(none)\n2,{b}\n", tags="t").label_names == ("(none)", "{b}")

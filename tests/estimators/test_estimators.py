@@ -243,3 +243,9 @@ def test_kernel_ridge_classifies_a_vector_of_classes():
 @parametrize_with_checks([MLkNN(k=3)])
 def test_scikit_learns_checks(estimator, check):
     check(estimator)
+
+
+def test_plus_minus_labels_are_warned_of_since_scorers_misread_them():
+    assert f1_score(2 * Y - 1, 1 - 2 * Y, average="micro") == 1
+    with pytest.warns(UserWarning, match="Pass y > 0"):
+        MLkNN().fit(X, 2 * Y - 1)

@@ -226,3 +226,18 @@ def test_a_threshold_uses_leave_one_out_scores_where_there_are_any():
 def test_bad_input_is_named(change, message):
     with pytest.raises(ValueError, match=message):
         sweep(**{"learner": mlknn, "x": X, "y": Y, "splits": SPLITS, **change})
+
+
+def test_a_numpy_learner_takes_a_threshold_rule():
+    plain, compiled = (
+        sweep(centroids(xp), X, Y, SPLITS, threshold="pcut", metrics=F1) for xp in (np, jnp)
+    )
+    assert_allclose(plain.metrics["micro_f1"], compiled.metrics["micro_f1"], atol=1e-6)
+
+
+def test_a_fit_that_refuses_a_tracer_in_its_own_words_is_compiled_per_setting():
+    wrapped = SimpleNamespace(fit=mlknn.fit, scores=mlknn.scores, predict=mlknn.predict)
+    theirs, ours = (
+        sweep(one, X, Y, SPLITS, grid={"k": [3.0, 5.0]}, metrics=F1) for one in (wrapped, mlknn)
+    )
+    assert_allclose(theirs.metrics["micro_f1"], ours.metrics["micro_f1"])

@@ -63,6 +63,9 @@ class Transformations(chex.TestCase):
         expected = self.fitted_scores(X, Y, MASKS[0], KEY)
         self.assert_same(self.variant(learner.scores)(params, QUERIES), expected)
         assert all(isinstance(leaf, jax.Array) for leaf in jax.tree.leaves(params))
+        if self.variant.type is chex.ChexVariantType.WITH_JIT:  # It cannot raise, so it gives NaN.
+            params = self.variant(learner.fit)(X, Y + 1, where=MASKS[0], key=KEY)
+            assert np.isnan(learner.scores(params, QUERIES)).all()
 
     def test_vmap_equals_a_loop_and_a_new_split_or_setting_does_not_retrace(self):
         name, values, capacity = SETTINGS[self.name]
@@ -187,6 +190,10 @@ def test_bad_input_is_named(learner, change, message):
 
 def test_bad_queries_are_named(learner):
     params = learner.fit(awkward_features()["ordinary"], awkward_labels(40), key=KEY)
+    with pytest.raises(ValueError, match="this learner's fit"):
+        learner.scores(tuple(params), X[:, :3])
+    with pytest.raises(ValueError, match=r"batch of models, \(2,\)"):
+        learner.scores(jax.tree.map(lambda leaf: np.stack([leaf, leaf]), params), X[:, :3])
     with pytest.raises(ValueError, match="4 features, but the model was fitted on 3"):
         learner.scores(params, X)
     with pytest.raises(ValueError, match="NaN or infinite"):

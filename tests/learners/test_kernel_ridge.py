@@ -223,3 +223,11 @@ def test_langlog_beats_the_reference_and_the_other_learners(shared, catalog):
     table = pd.read_csv(shared / "reference.tsv", sep="\t").query("dataset == 'langlog'")
     for name in names:
         assert result.metrics[name].mean() > table[table.metric == name]["mean"].max()
+
+
+def test_a_lone_label_gets_a_tuned_threshold():
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=(1300, 5))
+    y = (x.sum(1) / 5**0.5 + rng.normal(size=1300) > 0)[:, None]
+    predicted = kernel_ridge.predict(kernel_ridge.fit(x[:300], y[:300]), x[300:])
+    assert (predicted != y[300:]).mean() < 0.3  # The Bayes error is 0.25.

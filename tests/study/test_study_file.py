@@ -30,6 +30,11 @@ START_SMALL = START + 'learners = ["mlknn"]\n'
         (START_SMALL + '[selection]\nby = "mikro_f1"', "Did you mean 'micro_f1'?"),
         (START_SMALL + "[selection]\ninner_splits = 0", "inner_splits must be at least 1"),
         (LEARNER + "grid = { smothing = [1] }", "'smothing'. Did you mean 'smoothing'?"),
+        (
+            START_SMALL.split("learners")[0]
+            + 'learners = [{ learner = "mlp", grid = { loss = "zlrp" } }]',
+            "Did you mean 'zlpr'?",
+        ),
         (LEARNER + "gird = { k = [1] }", "'gird'. Did you mean 'grid'?"),
         (LEARNER + "k = [1, 2]", "k belongs in the grid"),
         (LEARNER + "grid = { k = [] }", "k must be a list of finite values"),
@@ -42,7 +47,10 @@ START_SMALL = START + 'learners = ["mlknn"]\n'
         ('learners = ["llsf"]\ndata = ["one.arff", "yest"]', "'yest'. Did you mean 'yeast'?"),
         ('learners = ["llsf"]\ndata = ["one.arff", "./one.arff"]', "'one' is listed twice"),
         ('learners = ["llsf"]\ndata = [{ source = "a.csv", lables = 3 }]', "mean 'labels'?"),
-        ('learners = ["llsf"]\ndata = [{ source = "one.arff", header = "x" }]', "Cannot read"),
+        (
+            'learners = ["llsf"]\ndata = [{ source = "one.arff", header = "x" }]',
+            "must be a line number",
+        ),
         ("data = [“yeast”]", "line 1, column 9). Use straight quotes."),
         ('data = ["C:\\data\\x.arff"]', "Write a path with /"),
     ],

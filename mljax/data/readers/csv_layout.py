@@ -47,6 +47,15 @@ class Layout:
                 )
             yield line, row if len(row) == width else (row + [""] * width)[:width]
 
+    def empty_rows(self) -> list[int]:
+        """The lines below the header that have cells but no values, and that `rows` skips."""
+        lines, line, seen = [], 1, 0
+        mark = re.escape(self.delimiter)
+        for found in re.finditer(rf'(?m)^(?:{mark}|"")(?:{mark}|""| )*+$', self.text):
+            line, seen = line + self.text.count("\n", seen, found.start()), found.start()
+            lines.append(line)
+        return [line for line in lines if line > self.first_line]
+
 
 def find(text: str, options: Options) -> Layout:
     delimiter = options.delimiter

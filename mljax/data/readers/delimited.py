@@ -17,7 +17,7 @@ from typing import Any
 import numpy as np
 
 from mljax.data import cells, limits
-from mljax.data.errors import DataError, option, shown
+from mljax.data.errors import DataError, counted, notice, option, shown
 from mljax.data.options import Options
 from mljax.data.readers import csv_layout
 from mljax.data.readers.csv_layout import Layout
@@ -73,6 +73,12 @@ def read(text: str, options: Options) -> Table:
         categories = _second_pass(layout, unsettled, values)
     if not lines:
         raise DataError("It has a header but no rows of data.")
+    # A spreadsheet saves a blank line like this, and pandas a row whose values are all missing.
+    if empty := [line for line in layout.empty_rows() if line < lines[-1]]:
+        notice(
+            f"Left out {counted(len(empty), 'row')} of empty cells, first at line {empty[0]}, so "
+            "later rows move up. To keep such a row, write ? in it."
+        )
     names, kept = _column_names(layout, values, categories)
     table = Table(
         names,
