@@ -10,18 +10,13 @@ micro F1.
 import argparse
 import sys
 
-import numpy as np
 import pandas as pd
+from common import reference_splits
 
 import mljax
 
 PAPERS = ["mlknn", "br", "llsf", "lift", "liftace", "liftpnl"]
 TOLERANCE = 0.005
-
-
-def reference_splits(rows: int) -> np.ndarray:
-    places = [np.random.default_rng(seed).permutation(rows).argsort() for seed in range(5)]
-    return np.array(places) < round(0.8 * rows)
 
 
 def main() -> int:

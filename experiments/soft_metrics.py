@@ -13,11 +13,11 @@ from pathlib import Path
 import jax
 import numpy as np
 import pandas as pd
+from common import SIX
 
 import mljax
 from mljax import metrics, thresholds
 
-DATA = ["yeast", "scene", "image", "enron", "slashdot", "langlog"]
 TARGETS = ["micro_f1", "label_f1", "example_f1", "subset_accuracy"]
 WEIGHT_DECAYS = [1e-5, 1e-4, 1e-3, 1e-2]
 BASELINE = "cross-entropy"
@@ -108,7 +108,7 @@ def plot(records: pd.DataFrame, path: Path) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("data", nargs="*", default=DATA, help="catalog names or files")
+    parser.add_argument("data", nargs="*", default=SIX, help="catalog names or files")
     parser.add_argument(
         "--metrics", nargs="+", default=TARGETS, choices=[*TARGETS, "average_precision"]
     )

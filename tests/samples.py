@@ -21,11 +21,3 @@ def noisy(n=120, d=6, labels=4, seed=0):
 def masks(n, count=2, seed=1):
     """Training masks of unequal sizes."""
     return np.random.default_rng(seed).random((count, n)) < 0.8
-
-
-def reference_splits(n):
-    """The five 80/20 splits of the reference figures."""
-    splits = np.zeros((5, n), bool)
-    for seed, train in enumerate(splits):
-        train[np.random.default_rng(seed).permutation(n)[: round(0.8 * n)]] = True
-    return splits

@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 import mljax
-from tests.samples import reference_splits
+from experiments.common import reference_splits
 
 
 @pytest.mark.parametrize(
