@@ -10,6 +10,7 @@ from mljax.learners import NAMES as _LEARNERS
 
 if TYPE_CHECKING:
     from mljax import data, estimators, metrics, splits, stats, thresholds
+    from mljax._budget import memory_budget
     from mljax.evaluation.selection import select
     from mljax.evaluation.sweep import sweep
     from mljax.learners import br, kernel_ridge, lift, liftace, liftpnl, llsf, mlknn, mlp
@@ -27,6 +28,7 @@ __all__ = [
     "liftpnl",
     "llsf",
     "load",
+    "memory_budget",
     "metrics",
     "mlknn",
     "mlp",
@@ -40,6 +42,7 @@ __all__ = [
 
 _FUNCTIONS = {
     "load": "mljax.models.storage",
+    "memory_budget": "mljax._budget",
     "save": "mljax.models.storage",
     "select": "mljax.evaluation.selection",
     "sweep": "mljax.evaluation.sweep",

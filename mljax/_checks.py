@@ -12,6 +12,11 @@ import jax.numpy as jnp
 import numpy as np
 
 from mljax import _precision
+from mljax.ops import sparse
+
+# A sparse matrix this small, or this full, is quicker to work with when dense.
+_SMALL_CELLS = 2**22
+_FULL_DENSITY = 0.05
 
 
 def is_concrete(*values: Any) -> bool:
@@ -38,34 +43,54 @@ def numeric(value: Any, name: str) -> Any:
     return array
 
 
+def matrix(x: Any) -> Any:
+    """`x` as `numeric` gives it, except that a large sparse matrix stays sparse, as CSR."""
+    if isinstance(x, sparse.Rows):
+        return x
+    if hasattr(x, "tocsr") and x.ndim == 2:
+        cells = x.shape[0] * x.shape[1]
+        if cells > _SMALL_CELLS and x.nnz < _FULL_DENSITY * cells:
+            x = x.tocsr()
+            numeric(x.data, "x")
+            if not x.has_canonical_format:
+                x = x.copy()
+                x.sum_duplicates()
+            return x
+    return numeric(x, "x")
+
+
 def features(x: Any, *, width: int | None = None, where: Any = None) -> Any:
     """`x` as a finite float matrix: float32, unless x64 is on and `x` is not float32 already.
 
     `width` is the number of columns that a model expects. Rows outside `where` may hold anything.
     """
-    x = numeric(x, "x")
+    x = matrix(x)
     if x.ndim != 2 or x.shape[1] == 0:
         raise ValueError(f"x must be a matrix of rows × features, but has shape {x.shape}.")
     if width is not None and x.shape[1] != width:
         raise ValueError(f"x has {x.shape[1]} features, but the model was fitted on {width}.")
+    if isinstance(x, sparse.Rows):  # Only a sweep passes these, and it has checked them.
+        return x
+    is_sparse = hasattr(x, "indptr")
+    values = x.data if is_sparse else x
     dtype = np.float32 if x.dtype == np.float32 else jax.dtypes.canonicalize_dtype(float)
     with np.errstate(over="ignore"):
-        cast = x if x.dtype == dtype else x.astype(dtype)
+        cast = values if x.dtype == dtype else values.astype(dtype)
     # Sums of squares over rows and features must not overflow.
     limit = np.finfo(dtype).max ** 0.4
     if is_concrete(x, where) and cast.size and not -limit <= cast.min() <= cast.max() <= limit:
-        counted = True if where is None else where[:, None]
         for bad, fault, cure in (
-            (~np.isfinite(x), "NaN or infinite values", "Impute or drop them"),
+            (~np.isfinite(values), "NaN or infinite values", "Impute or drop them"),
             (np.abs(cast) > limit, f"values too large for {cast.dtype}", "Rescale the features"),
         ):
-            if len(found := np.argwhere(bad & counted)):
+            found = np.column_stack(x.tocoo().coords)[bad] if is_sparse else np.argwhere(bad)
+            if len(found := found if where is None else found[where[found[:, 0]]]):
                 row, column = found[0]
                 raise ValueError(
                     f"x has {fault} ({len(found)} in all): x[{row}, {column}] is "
                     f"{x[row, column]}. {cure}."
                 )
-    return cast
+    return sparse.from_scipy(type(x)((cast, x.indices, x.indptr), x.shape)) if is_sparse else cast
 
 
 def labels(y: Any, name: str = "y") -> Any:
@@ -94,13 +119,13 @@ def training_set(x: Any, y: Any, where: Any, *, distances: bool = False) -> tupl
 
     `distances` says that the learner takes Euclidean distances between the rows.
     """
-    x, y = numeric(x, "x"), numeric(y, "y")
+    x, y = matrix(x), numeric(y, "y")
     if y.ndim != 2 or y.shape[1] == 0:
         raise ValueError(
             f"y must be a matrix of rows × labels, but has shape {y.shape}. "
             "For one label, pass y[:, None]."
         )
-    if x.ndim == 2 and len(x) != len(y):
+    if x.ndim == 2 and x.shape[0] != len(y):
         raise ValueError(f"x and y must have the same rows, but have shapes {x.shape}, {y.shape}.")
     where = np.ones(len(y), bool) if where is None else mask(where)
     if where.shape != (len(y),):
@@ -112,15 +137,19 @@ def training_set(x: Any, y: Any, where: Any, *, distances: bool = False) -> tupl
     if is_concrete(y, where) and y.dtype != bool and not where.all():
         y = np.where(where[:, None], y, 1)  # Rows outside the mask may be unlabelled.
     cast = features(x, where=where)
-    if is_concrete(x, where):
+    if is_concrete(x, where) and not isinstance(x, sparse.Rows):
         if cast.dtype != x.dtype and cast.dtype == np.float32:
             _precision.warn_of_rounded_columns(x, where)
         if distances:
-            _precision.warn_of_distant_groups(cast, where)
+            _precision.warn_of_distant_groups(x, where, cast.dtype)
     if not is_concrete(y) and y.dtype != bool:
         # Other values cannot raise an error under a trace, so they turn the scores NaN.
         known = (y == 1) | ~where[:, None]
-        cast = jnp.where((known | (y == 0)).all() | (known | (y == -1)).all(), cast, jnp.nan)
+        valid = (known | (y == 0)).all() | (known | (y == -1)).all()
+        if isinstance(cast, sparse.Rows):
+            cast = cast.with_values(jnp.where(valid, cast.values, jnp.nan))
+        else:
+            cast = jnp.where(valid, cast, jnp.nan)
     return cast, labels(y), where
 
 

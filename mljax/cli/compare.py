@@ -10,7 +10,7 @@ import typer
 
 from mljax import learners as registry
 from mljax._names import unknown
-from mljax.cli import parsing
+from mljax.cli import parsing, resources
 from mljax.cli.reading import with_reader_options
 
 if TYPE_CHECKING:
@@ -76,10 +76,15 @@ def compare(
         Path | None,
         typer.Option(metavar="FOLDER", help="Keep results here, to resume or to report on."),
     ] = None,
+    scheduler: resources.Scheduler = None,
+    workers: resources.Workers = None,
+    memory: resources.Memory = None,
     *,
     reading: dict[str, Any],
 ) -> None:
     """Compare learners over five random 80/20 splits."""
+    cluster = resources.cluster(scheduler, workers)
+
     from mljax.cli import running
     from mljax.study import study_file
 
@@ -96,7 +101,8 @@ def compare(
         "threshold": threshold,
     }
     study = study_file.parse({key: value for key, value in document.items() if value is not None})
-    running.require_complete(running.run(study, out, lambda r: _show(r, output_format)))
+    results = running.run(study, out, lambda r: _show(r, output_format), cluster, memory)
+    running.require_complete(results)
 
 
 def _show(results: "Results", output_format: Format) -> None:

@@ -6,9 +6,10 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+import mljax
 from mljax import learners as registry
 from mljax._text import one_line
-from mljax.cli import compile_cache, destination, interrupts, parsing
+from mljax.cli import compile_cache, destination, interrupts, parsing, resources
 from mljax.cli.reading import with_reader_options
 from mljax.cli.terminal import tell
 
@@ -42,6 +43,7 @@ def fit(
     seed: Annotated[
         int, typer.Option(min=0, max=2**32 - 1, help="Decides holdouts and randomised learners.")
     ] = 0,
+    memory: resources.Memory = None,
     *,
     reading: dict[str, Any],
 ) -> None:
@@ -78,8 +80,12 @@ def fit(
             flush=True,
         )
 
+    def work_within_budget() -> None:
+        with mljax.memory_budget(memory):  # It holds only in the thread that enters it.
+            work()
+
     try:
-        interrupts.in_background(work)
+        interrupts.in_background(work_within_budget)
     except KeyboardInterrupt:
         tell("Stopped.")
         interrupts.exit_now(130)

@@ -1,5 +1,6 @@
 """Keeping Ctrl-C prompt while XLA computes."""
 
+import multiprocessing
 import os
 import sys
 import threading
@@ -28,4 +29,8 @@ def in_background(work: Callable[[], None]) -> None:
 def exit_now(status: int) -> NoReturn:
     """Leave without waiting for XLA. Files are written atomically, so none is half made."""
     sys.stderr.flush()
-    os._exit(status)
+    try:
+        for worker in multiprocessing.active_children():
+            worker.kill()
+    finally:
+        os._exit(status)

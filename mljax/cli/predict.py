@@ -9,9 +9,10 @@ from typing import Annotated, Any, TextIO
 
 import typer
 
+import mljax
 from mljax._files import write_atomically
 from mljax._text import csv_text, one_line
-from mljax.cli import compile_cache, destination
+from mljax.cli import compile_cache, destination, resources
 from mljax.cli.reading import with_reader_options
 
 _ROWS_PER_WRITE = 1024
@@ -38,6 +39,7 @@ def predict(
     out: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Write here, not to standard output.")
     ] = None,
+    memory: resources.Memory = None,
     *,
     reading: dict[str, Any],
 ) -> None:
@@ -57,7 +59,8 @@ def predict(
         )
     dataset = load(data, encoding=fitted.encoding, sparse=True, **reading)
     compile_cache.enable()
-    values, predicted = evaluate(fitted, dataset)
+    with mljax.memory_budget(memory):
+        values, predicted = evaluate(fitted, dataset)
 
     if output_format is None and out is not None and out.suffix.lower() in (".jsonl", ".ndjson"):
         output_format = Format.jsonl

@@ -1,7 +1,9 @@
 """Running a study in a terminal: a progress bar, failures as they happen, and Ctrl-C."""
 
+import os
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from functools import partial
 from pathlib import Path
 
 from rich.console import Console
@@ -11,19 +13,31 @@ from mljax.cli import compile_cache, interrupts
 from mljax.cli.terminal import tell
 from mljax.study import plan as plans
 from mljax.study import runner
+from mljax.study.attempt import Outcome
 from mljax.study.cell import Job
+from mljax.study.cluster import Cluster, ClusterError
 from mljax.study.results import Results
 from mljax.study.spec import Study
 
 
-def run(study: Study, folder: Path | None, show: Callable[[Results], None]) -> Results:
+def run(
+    study: Study,
+    folder: Path | None,
+    show: Callable[[Results], None],
+    cluster: Cluster | None = None,
+    memory: int | None = None,
+) -> Results:
     """Run `study` and `show` whatever finished, even after a failure or Ctrl-C."""
+    if cluster is not None:  # JAX would take most of a GPU that workers may need, to draw splits.
+        os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
     compile_cache.enable()
     plan = plans.prepare(study)
-    outcomes: list[runner.Outcome] = []
+    start = partial(runner.run, plan, folder, memory=memory, cluster=cluster, notify=tell)
+    outcomes: list[Outcome] = []
 
     def conclude() -> Results:
-        results = Results(plan.manifest, [o.cell for o in list(outcomes) if o.cell is not None])
+        cells = {o.job: o.cell for o in list(outcomes) if o.cell is not None}
+        results = Results(plan.manifest, [cells[job] for job in plan.jobs if job in cells])
         if results.cells:
             show(results)
             sys.stdout.flush()
@@ -31,15 +45,22 @@ def run(study: Study, folder: Path | None, show: Callable[[Results], None]) -> R
             tell(f"Warning: {caution}")
         return results
 
+    def stopped() -> str:
+        done = f"Stopped with {len(conclude().cells)} of {len(plan.jobs)} cells finished."
+        return done + (" Run the same command to go on." if folder else "")
+
     try:
         with _progress_bar() as bar:
-            interrupts.in_background(lambda: _follow(plan, folder, bar, outcomes))
+            interrupts.in_background(lambda: _follow(start, plan, folder, bar, outcomes))
     except KeyboardInterrupt:
         try:
-            done = f"Stopped with {len(conclude().cells)} of {len(plan.jobs)} cells finished."
-            tell(done + (" Run the same command to go on." if folder else ""))
+            tell(stopped())
         finally:
             interrupts.exit_now(130)
+    except ClusterError as error:
+        if any(outcome.cell is not None for outcome in outcomes):
+            raise ClusterError(f"{error} {stopped()}") from None
+        raise
     except OSError:  # The disk filled up, say. What is in memory can still be shown.
         conclude()
         raise
@@ -56,19 +77,33 @@ def require_complete(results: Results) -> None:
 
 
 def _follow(
-    plan: plans.Plan, folder: Path | None, bar: Progress, outcomes: list[runner.Outcome]
+    start: Callable[..., Iterator[Outcome]],
+    plan: plans.Plan,
+    folder: Path | None,
+    bar: Progress,
+    outcomes: list[Outcome],
 ) -> None:
     labels = Results(plan.manifest, []).labels
     task = bar.add_task("Starting", total=len(plan.jobs))
+    in_hand: dict[Job, float] = {}
 
     def describe(job: Job) -> str:
         return f"{labels[job.learner]} on {job.data}"
 
-    def progress(job: Job, done: int, total: int) -> None:
-        bar.update(task, description=describe(job), completed=len(outcomes) + done / total)
+    def redraw() -> None:
+        bar.update(task, completed=len(outcomes) + sum(in_hand.values()))
+        if in_hand:
+            others = f" and {len(in_hand) - 1} more" * (len(in_hand) > 1)
+            bar.update(task, description=describe(next(iter(in_hand))) + others)
 
-    for outcome in runner.run(plan, folder, progress):
+    def progress(job: Job, done: int, total: int) -> None:
+        in_hand[job] = done / total
+        redraw()
+
+    for outcome in start(progress):
         outcomes.append(outcome)
+        in_hand.pop(outcome.job, None)
+        redraw()
         if outcome.error is not None:
             tell(f"Error: {describe(outcome.job)} failed: {outcome.error}")
         elif bar.disable:  # A log file gets a line for each cell, in place of the bar.

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from mljax._names import unknown
-from mljax.cli import terminal
+from mljax.cli import resources, terminal
 
 if TYPE_CHECKING:
     from mljax.study.results import Results
@@ -23,12 +23,17 @@ def run(
     out: Annotated[
         Path, typer.Option(metavar="FOLDER", help="Where to keep the results and the report.")
     ],
+    scheduler: resources.Scheduler = None,
+    workers: resources.Workers = None,
+    memory: resources.Memory = None,
 ) -> None:
     """Run or resume a study, and write its report."""
+    cluster = resources.cluster(scheduler, workers)
+
     from mljax.cli import running, tables
     from mljax.study import study_file
 
-    results = running.run(study_file.read(study), out, tables.print_results)
+    results = running.run(study_file.read(study), out, tables.print_results, cluster, memory)
     if results.cells:
         terminal.tell(f"Report: {_write_report(results, out / 'report')}")
     running.require_complete(results)

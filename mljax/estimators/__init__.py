@@ -118,6 +118,7 @@ class KernelRidge(Classifier):
     width: float | None = None
     power: float | None = None
     second_stage: bool = True
+    landmarks: int | None = None
 
 
 @dataclass(repr=False, eq=False, kw_only=True)

@@ -123,12 +123,16 @@ def _is_one_label(column: np.ndarray) -> bool:
     return values <= {0, 1} or values <= {-1, 1}
 
 
-def _padded(x: Any, y: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+def _padded(x: Any, y: np.ndarray) -> tuple[Any, np.ndarray, np.ndarray]:
     """Masked rows up to one of four sizes per doubling, so that folds share a compilation."""
     rows = len(y)
     step = max(2 ** (rows.bit_length() - 3), _FEWEST_PADDED_ROWS)
     extra = ((0, -rows % step), (0, 0))
-    x, y = np.pad(_checks.numeric(x, "X"), extra), np.pad(y, extra)
+    y = np.pad(y, extra)
+    if sparse.issparse(x):
+        x = sparse.vstack([x, sparse.csr_array((len(y) - rows, x.shape[1]), dtype=x.dtype)], "csr")
+    else:
+        x = np.pad(x, extra)
     return x, y, np.arange(len(y)) < rows
 
 

@@ -4,100 +4,153 @@ A chunk is a `vmap` over settings inside a `vmap` over splits. JAX does not batc
 depend on the setting, so neighbours, Gram matrices and k-means are computed once per split.
 """
 
-import os
-import re
 from collections.abc import Callable, Iterator
-from concurrent.futures import ThreadPoolExecutor
 from functools import lru_cache, partial
-from typing import Any
+from operator import itemgetter
+from typing import Any, NamedTuple
 
 import jax
+import jax.numpy as jnp
 import numpy as np
-from jax import Array
-from threadpoolctl import ThreadpoolController
 
+from mljax import _budget
+from mljax.evaluation import dispatch
 from mljax.evaluation.cell import Outcome, Recipe, Split, evaluate
 
-DEFAULT_MEMORY = 2 * 2**30
+# Larger chunks are no faster on a CPU, so it leaves the rest of its budget alone.
+_AMPLE_FOR_A_CPU = 2 * 2**30
+
+Chunk = tuple[slice, slice]  # Of the splits, and of the settings.
 
 
-def run(
-    recipe: Recipe,
-    x: Array,
-    y: Array,
-    splits: Split,
-    traced: dict[str, np.ndarray],
-    count: int,
-    memory: int,
-) -> Iterator[tuple[slice, slice, Outcome]]:
-    """Yield each chunk's splits, settings and outcome, for `count` settings.
+class Layout(NamedTuple):
+    """A chunk's shape and code, and how many run at once."""
 
-    `traced` holds `count` values of each hyperparameter that varies, and a scalar for the others.
-    """
-    total = len(splits.train)
-    on_cpu = jax.default_backend() == "cpu"
-    function = _chunk_function(recipe)
+    height: int
+    width: int
+    compiled: Any
+    devices: tuple[Any, ...]
+    threads: int
+    estimate: int  # Of the peak memory, in bytes.
 
-    def arguments(rows: slice, columns: slice) -> tuple[Any, ...]:
-        values = {name: _take(v, columns) if v.ndim else v for name, v in traced.items()}
-        return x, y, jax.tree.map(lambda leaf: _take(leaf, rows), splits), values
+
+class Batch(NamedTuple):
+    """`traced` holds `count` values of each hyperparameter that varies, and scalars for others."""
+
+    recipe: Recipe
+    data: tuple[Any, Any]
+    splits: Split
+    traced: dict[str, np.ndarray]
+    count: int
+
+    def arguments(self, chunks: list[Chunk]) -> Any:
+        """The splits and settings of one chunk, or stacked for one chunk per device."""
+        each = [
+            (
+                jax.tree.map(partial(_take, part=rows), self.splits),
+                {name: _take(v, columns) if v.ndim else v for name, v in self.traced.items()},
+            )
+            for rows, columns in chunks
+        ]
+        return each[0] if len(each) == 1 else jax.tree.map(lambda *a: jnp.stack(a), *each)
+
+
+def lay_out(batch: Batch, devices: tuple[Any, ...] | None = None) -> Layout:
+    """Compile the largest chunks that suit the devices and the budget, or refuse the batch."""
+    total, on_cpu = len(batch.splits.train), jax.default_backend() == "cpu"
+    settings = batch.count if any(v.ndim for v in batch.traced.values()) else 1
+    devices = devices or tuple(jax.local_devices()[: total * settings])
+    # Devices on one CPU share its memory.
+    copies = len(devices) if on_cpu else 1
+
+    def attempt(height: int, width: int) -> Layout:
+        chunks = [(slice(0, height), slice(0, width))] * len(devices)
+        function = _chunk_function(batch.recipe, devices)
+        compiled = function.lower(batch.data, batch.arguments(chunks)).compile()
+        estimate = _budget.held(compiled) + copies * _budget.working(compiled)
+        return Layout(height, width, compiled, devices, 1, estimate)
 
     # A CPU gains nothing from batching splits, and would wait for the slowest: threads do better.
-    height, width = 1 if on_cpu else total, count if any(v.ndim for v in traced.values()) else 1
-    while True:
-        compiled = function.lower(*arguments(slice(0, height), slice(0, width))).compile()
-        needed = _working_memory(compiled)
-        if needed <= memory or height == width == 1:
-            break
-        if height > 1:
-            height = _even(total, height * memory // needed)
+    layout = attempt(*_shares(total, settings, len(devices), 1 if on_cpu else total))
+    if len(devices) > 1 and dispatch.batches_lapack(layout.compiled.runtime_executable()):
+        return lay_out(batch, devices[:1])
+    held = _budget.held(layout.compiled)
+    room = max(_budget.total() - held, 0)
+    wanted = min(room, _AMPLE_FOR_A_CPU) if on_cpu else room
+    while (needed := layout.estimate - held) > wanted and layout.height * layout.width > 1:
+        if layout.height > 1:
+            smaller = attempt(_even(total, layout.height * wanted // needed), layout.width)
         else:
-            width = _even(count, width * memory // needed)
+            smaller = attempt(1, _even(settings, layout.width * wanted // needed))
+        if needed <= room and smaller.estimate - held > 0.7 * needed:
+            break  # Most of it is shared work, which more chunks would only repeat.
+        layout = smaller
+    _budget.require(layout.estimate, "One split and setting of this sweep")
 
+    if not on_cpu or len(devices) > 1:
+        return layout
+    needed, chunks = max(layout.estimate - held, 1), total * -(-batch.count // layout.width)
+    threads = min(dispatch.cores(), chunks, wanted // needed)
+    if threads < 2 or dispatch.batches_lapack(layout.compiled.runtime_executable()):
+        return layout
+    return layout._replace(threads=threads, estimate=held + threads * needed)
+
+
+def _shares(splits: int, settings: int, devices: int, tallest: int) -> tuple[int, int]:
+    """The chunk with which the devices finish soonest. A split's shared work counts as a cell."""
+
+    def duration(shape: tuple[int, int]) -> int:
+        height, width = shape
+        chunks = -(-splits // height) * -(-settings // width)
+        return -(-chunks // devices) * height * (width + 1)
+
+    parts = range(1, devices + 1)
+    shapes = [(min(-(-splits // a), tallest), -(-settings // b)) for a in parts for b in parts]
+    return min(shapes, key=duration)
+
+
+def run(batch: Batch, layout: Layout) -> Iterator[tuple[slice, slice, Outcome]]:
+    """Yield each chunk's splits, settings and outcome."""
+    total, devices = len(batch.splits.train), len(layout.devices)
     chunks = [
-        (slice(row, row + height), slice(column, column + width))
-        for row in range(0, total, height)
-        for column in range(0, count, width)
+        (slice(row, row + layout.height), slice(column, column + layout.width))
+        for row in range(0, total, layout.height)
+        for column in range(0, batch.count, layout.width)
     ]
-    x64 = jax.dtypes.canonicalize_dtype(float) == np.float64
+    data = dispatch.replicated(batch.data, layout.devices)
 
-    def compute(chunk: tuple[slice, slice]) -> tuple[slice, slice, Outcome]:
-        rows, columns = chunk
-        with jax.enable_x64(x64):  # The caller's setting may be local to its thread.
-            outcome = jax.device_get(compiled(*arguments(rows, columns)))
-        kept = np.s_[: total - rows.start, : count - columns.start]
-        return rows, columns, jax.tree.map(lambda leaf: leaf[kept], outcome)
+    def compute(some: list[Chunk]) -> Outcome:
+        spare = some[-1:] * (devices - len(some))  # A device with no chunk repeats the last.
+        outcome = jax.device_get(layout.compiled(data, batch.arguments(some + spare)))
+        return outcome if devices > 1 else jax.tree.map(lambda leaf: leaf[None], outcome)
 
-    threads = min(_cores(), len(chunks), memory // max(needed, 1))
-    if threads < 2 or not on_cpu or _batches_lapack(compiled.runtime_executable()):
-        yield from map(compute, chunks)
-        return
-    pool = ThreadPoolExecutor(threads)
+    rounds = [chunks[first : first + devices] for first in range(0, len(chunks), devices)]
+    outcomes = dispatch.on_threads(compute, rounds, layout.threads)
+    for some, outcome in zip(rounds, outcomes, strict=True):
+        for device, (rows, columns) in enumerate(some):
+            kept = np.s_[device, : total - rows.start, : batch.count - columns.start]
+            yield rows, columns, jax.tree.map(itemgetter(kept), outcome)
+
+
+def _chunk_function(recipe: Recipe, devices: tuple[Any, ...]) -> Any:
     try:
-        with _blas().limit(limits=max(_cores() // threads, 1)):
-            yield from pool.map(compute, chunks)
-    finally:
-        pool.shutdown(wait=False, cancel_futures=True)
-
-
-def _chunk_function(recipe: Recipe) -> Any:
-    try:
-        return _jitted(recipe)
+        return _jitted(recipe, devices)
     except TypeError:  # A static value that does not hash, such as an array.
-        return _jitted.__wrapped__(recipe)
+        return _jitted.__wrapped__(recipe, devices)
 
 
 @lru_cache(maxsize=64)
-def _jitted(recipe: Recipe) -> Any:
-    def chunk(x: Array, y: Array, splits: Split, traced: dict[str, Array]) -> Outcome:
+def _jitted(recipe: Recipe, devices: tuple[Any, ...]) -> Any:
+    def chunk(data: tuple[Any, Any], own: tuple[Split, dict[str, Any]]) -> Outcome:
+        splits, traced = own
         varying = {name: values for name, values in traced.items() if values.ndim}
 
-        def cell(split: Split, setting: dict[str, Array]) -> Outcome:
-            return evaluate(recipe, x, y, split, traced | setting)
+        def cell(split: Split, setting: dict[str, Any]) -> Outcome:
+            return evaluate(recipe, *data, split, traced | setting)
 
         return _batched(lambda split: _batched(partial(cell, split), varying), splits)
 
-    return jax.jit(chunk)
+    return jax.jit(chunk) if len(devices) == 1 else dispatch.sharded(chunk, devices)
 
 
 def _batched(function: Callable, lanes: Any) -> Any:
@@ -116,29 +169,3 @@ def _take(values: Any, part: slice) -> Any:
 def _even(total: int, most: int) -> int:
     """The size of the fewest equal chunks of at most `most` that cover `total`."""
     return -(-total // -(-total // max(most, 1)))
-
-
-def _working_memory(compiled: Any) -> int:
-    analysis = compiled.memory_analysis()
-    return analysis.temp_size_in_bytes + analysis.output_size_in_bytes if analysis else 0
-
-
-def _cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-
-
-@lru_cache(maxsize=1)
-def _blas() -> Any:
-    """The BLAS libraries, whose own threads would compete with the chunks for cores."""
-    import scipy.linalg  # noqa: F401  # jaxlib's LAPACK is SciPy's, and must be loaded to be found.
-
-    return ThreadpoolController().select(user_api="blas")
-
-
-@lru_cache(maxsize=64)
-def _batches_lapack(executable: Any) -> bool:
-    """Whether running chunks side by side could hang: see `ops.lanes.one_at_a_time`."""
-    lines = (
-        line for module in executable.hlo_modules() for line in module.to_string().splitlines()
-    )
-    return any('="lapack_' in line and re.search(r"\[\d+,\d+,\d+", line) for line in lines)

@@ -10,6 +10,7 @@ from jax import Array
 
 from mljax.evaluation import scaling, thresholds
 from mljax.metrics.registry import Metric
+from mljax.ops import sparse
 
 AnyArray = Any  # NumPy's outside the compiled code, and JAX's inside.
 
@@ -56,16 +57,16 @@ def evaluate(
     queries = x if recipe.keep_scores else x[split.test_rows]
     keywords = {**dict(recipe.static), **traced, **({"key": split.key} if recipe.takes_key else {})}
 
-    def fit(where: Array, queries: Array) -> tuple[Any, Array]:
-        rows = train_x
+    def fit(where: Array) -> tuple[Any, Any, Any]:
+        rows, asked = train_x, queries
         if recipe.scale or recipe.impute:
             scaler = scaling.fit(rows, where, recipe.scale)
-            rows, queries = scaling.apply(scaler, rows), scaling.apply(scaler, queries)
-        return recipe.fit(rows, train_y.astype(jnp.int32), where=where, **keywords), queries
+            rows, asked = scaling.apply(scaler, rows), scaling.apply(scaler, asked)
+        return recipe.fit(rows, train_y.astype(jnp.int32), where=where, **keywords), rows, asked
 
     def fit_and_score(where: Array) -> tuple[Array, Array]:
-        params, rows = fit(where, jnp.concatenate([train_x, queries]))
-        return recipe.scores(params, rows), _converged(params)
+        params, *parts = fit(where)
+        return recipe.scores(params, sparse.stacked(*parts)), _converged(params)
 
     if recipe.threshold is not None and split.inner is not None:
         # A loop over the two fits compiles the learner once.
@@ -79,7 +80,7 @@ def evaluate(
         cut = recipe.threshold(train_y, validation, where=split.train & ~split.inner)
         predicted = thresholds.apply(cut, scores)
     else:
-        params, queries = fit(split.train, queries)
+        params, _, queries = fit(split.train)
         scores, converged = jnp.asarray(recipe.scores(params, queries)), _converged(params)
         if recipe.threshold is not None and recipe.loo_scores is not None:
             cut = recipe.threshold(train_y, recipe.loo_scores(params), where=split.train)

@@ -1,5 +1,6 @@
 """A sweep's arguments, checked and arranged so that its cells share compilations."""
 
+import math
 import numbers
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
@@ -8,7 +9,7 @@ from typing import Any
 import jax
 import numpy as np
 
-from mljax import _checks, learners
+from mljax import _budget, _checks, learners
 from mljax.evaluation import batching, scaling, thresholds
 from mljax.evaluation import grid as grids
 from mljax.evaluation.cell import Outcome, Recipe, Split, evaluate
@@ -40,7 +41,6 @@ class Plan:
         scale: str | None,
         impute: bool,
         threshold: str | Callable | None,
-        memory: float | None,
     ) -> None:
         if not _checks.is_concrete(x, y, splits, test, key):
             raise ValueError("A sweep compiles and batches itself: call it outside jit and vmap.")
@@ -49,12 +49,14 @@ class Plan:
         self.train, self.test = _masks(splits, test, len(np.atleast_1d(_checks.numeric(y, "y"))))
         name = getattr(learner, "__name__", "").removeprefix("mljax.learners.")
         distances = name in learners.DISTANCE_BASED and scale is None
+        if not hasattr(learner, "TRACED"):  # A user's learner expects an array.
+            x = _checks.numeric(x, "x")
+        x = scaling.suited(x, scale)
         self.x, self.y = _data(x, y, (self.train | self.test).any(0), impute, distances)
         self.seeded = key is not None
         key = _checks.random_key(key, "The sweep") if self.seeded else jax.random.key(0)
         self.keys = _fold_in(key, np.arange(len(self.train)))
-        memory = batching.DEFAULT_MEMORY if memory is None else memory
-        self.memory = int(_checks.number(memory, "memory", above=0))
+        self.estimate = 0
         self.recipe = Recipe(
             fit=learner.fit,
             scores=learner.scores,
@@ -84,8 +86,10 @@ class Plan:
         """Compute each (split numbers, setting numbers) block. Other cells are left NaN."""
         splits, fewest = self._splits()
         capacity = self._capacity(splits, fewest)
-        x, y = jax.device_put((self.x, self.y))
+        x, y = self.x, self.y
         shape = (len(self.train), len(self.settings))
+        if self.recipe.keep_scores:
+            _budget.require(x.dtype.itemsize * math.prod(shape + y.shape), "keep_scores=True")
         result = Outcome(
             np.full(
                 (*shape, len(self.recipe.metrics)), np.nan, jax.dtypes.canonicalize_dtype(float)
@@ -128,7 +132,7 @@ class Plan:
         if hasattr(self.learner, "capacity"):
             capacity = self.learner.capacity(self.x, self.y, self.train, self.settings)
         # A fit cannot check a traced value, so show it each value once, concretely.
-        x = jax.ShapeDtypeStruct((len(fewest), self.x.shape[1]), self.x.dtype)
+        x = jax.eval_shape(lambda x: x[np.arange(len(fewest))], self.x)
         y = jax.ShapeDtypeStruct((len(fewest), self.y.shape[1]), np.int32)
         key = None if splits.key is None else splits.key[0]
         seen: set[tuple[str, str]] = set()
@@ -154,6 +158,7 @@ class Plan:
             with suppress(*_CANNOT_TRACE, *[ValueError] * bool(traceable)):
                 yield from list(self._compiled(x, y, splits, columns, capacity, traceable))
                 return
+        x, y = jax.device_put((x, y))
         for row in range(len(splits.train)):
             split = jax.tree.map(lambda leaf, row=row: leaf[row], splits)
             for column in columns:
@@ -180,15 +185,20 @@ class Plan:
             identity = tuple((name, _identity(value)) for name, value in static.items())
             groups.setdefault(identity, (static, []))[1].append(column)
 
+        batches = []
         for static, members in groups.values():
             traced = {}
             for name in self.settings[members[0]].keys() - static.keys():
                 values = np.array([self.settings[member][name] for member in members])
                 traced[name] = np.asarray(values[0]) if (values == values[0]).all() else values
             recipe = self.recipe._replace(static=tuple({**capacity, **static}.items()))
-            for rows, part, outcome in batching.run(
-                recipe, x, y, splits, traced, len(members), self.memory
-            ):
+            batch = batching.Batch(recipe, (x, y), splits, traced, len(members))
+            batches.append((members, batch, batching.lay_out(batch)))
+
+        # All are laid out first, so that one that is over the budget stops the sweep at its start.
+        for members, batch, layout in batches:
+            self.estimate = max(self.estimate, layout.estimate)
+            for rows, part, outcome in batching.run(batch, layout):
                 yield rows, members[part], outcome
 
 
@@ -246,15 +256,21 @@ def _masks(splits: Any, test: Any, n: int) -> tuple[np.ndarray, np.ndarray]:
     return train, test
 
 
-def _data(
-    x: Any, y: Any, used: np.ndarray, impute: bool, distances: bool
-) -> tuple[np.ndarray, np.ndarray]:
-    x = _checks.numeric(x, "x")
-    gaps = np.isnan(x) if impute else None
-    if gaps is not None:  # Only for the checks: each split fills its own gaps.
+def _data(x: Any, y: Any, used: np.ndarray, impute: bool, distances: bool) -> tuple[Any, Any]:
+    x = _checks.matrix(x)
+    if not impute:
+        return _checks.training_set(x, y, used, distances=distances)[:2]
+    # The gaps are filled only for the checks: each split fills its own.
+    if isinstance(x, np.ndarray):
+        gaps = np.isnan(x)
         x = np.where(gaps, np.ma.median(np.ma.array(x, mask=gaps), 0).filled(0), x)
+        x, y, _ = _checks.training_set(x, y, used, distances=distances)
+        return np.where(gaps, np.nan, x), y
+    gaps, x = np.flatnonzero(np.isnan(x.data)), x.copy()
+    x.data[gaps] = 0
     x, y, _ = _checks.training_set(x, y, used, distances=distances)
-    return x if gaps is None else np.where(gaps, np.nan, x), y
+    x.values[gaps] = np.nan
+    return x, y
 
 
 def _metrics(metrics: Any) -> tuple[registry.Metric, ...]:

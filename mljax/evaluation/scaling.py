@@ -1,11 +1,13 @@
 """Imputing and scaling features, fitted on training rows alone."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax.numpy as jnp
 from jax import Array
 
+from mljax import _budget
 from mljax._names import unknown
+from mljax.ops.sparse import Rows
 
 KINDS = ("standard", "minmax", "maxabs")
 
@@ -24,9 +26,20 @@ def check(kind: str | None) -> str | None:
     return kind
 
 
-def fit(x: Array, where: Array, kind: str | None) -> Scaling:
+def suited(x: Any, kind: str | None) -> Any:
+    """A user's `x`, made dense if `kind` shifts its zeros."""
+    if kind in ("standard", "minmax") and hasattr(x, "toarray"):
+        size = x.dtype.itemsize * x.shape[0] * x.shape[1]
+        _budget.require(size, f"scale={kind!r}, which unlike 'maxabs' makes sparse features dense,")
+        return x.toarray()
+    return x
+
+
+def fit(x: Any, where: Array, kind: str | None) -> Scaling:
     """Means for the gaps, and the scaling of `kind`. A constant feature is not stretched."""
     check(kind)
+    if isinstance(x, Rows):
+        return _fit_sparse(x, where, kind)
     known = where[:, None] & ~jnp.isnan(x)
     low = jnp.where(known.any(0), jnp.min(x, 0, where=known, initial=jnp.inf), 0)
     high = jnp.where(known.any(0), jnp.max(x, 0, where=known, initial=-jnp.inf), 0)
@@ -43,5 +56,17 @@ def fit(x: Array, where: Array, kind: str | None) -> Scaling:
     return Scaling(mean, shift, jnp.where(spread > 0, spread, 1))
 
 
-def apply(scaling: Scaling, x: Array) -> Array:
+def _fit_sparse(x: Rows, where: Array, kind: str | None) -> Scaling:
+    counted, gaps, zeros = where[x.owners], jnp.isnan(x.values), jnp.zeros(x.width, x.dtype)
+    values = jnp.where(counted & ~gaps, x.values, 0)
+    known = where.sum() - zeros.at[x.columns].add((counted & gaps).astype(x.dtype))
+    mean = zeros.at[x.columns].add(values) / jnp.maximum(known, 1)
+    spread = zeros.at[x.columns].max(jnp.abs(values)) if kind else zeros
+    return Scaling(mean, zeros, jnp.where(spread > 0, spread, 1))
+
+
+def apply(scaling: Scaling, x: Any) -> Any:
+    """Sparse rows need a scaling with no shift."""
+    if isinstance(x, Rows):
+        return x.with_values(apply(Scaling(*(part[x.columns] for part in scaling)), x.values))
     return (jnp.where(jnp.isnan(x), scaling.fill, x) - scaling.shift) / scaling.spread

@@ -57,7 +57,6 @@ def select(
     scale: str | None = None,
     impute: bool = False,
     threshold: str | Callable | None = None,
-    memory: float | None = None,
     progress: Progress | None = None,
 ) -> Selection:
     """In each split, choose a setting on the training rows, refit it, and measure on the test rows.
@@ -89,7 +88,6 @@ def select(
         scale=scale,
         impute=impute,
         threshold=threshold,
-        memory=memory,
     )
     total, settings = len(outer.train), len(outer.settings)
     advance = counter(progress, total * (repeats * settings + 1))

@@ -25,6 +25,8 @@ class SweepResult:
     settings: list[Setting]
     converged: np.ndarray
     scores: np.ndarray | None = None
+    memory: int = 0
+    """The peak memory in bytes that the sweep was estimated to need."""
 
     def to_frame(self) -> "pd.DataFrame":
         """One row per split, setting and metric, with a column per hyperparameter."""
@@ -66,7 +68,6 @@ def sweep(
     scale: str | None = None,
     impute: bool = False,
     threshold: str | Callable | None = None,
-    memory: float | None = None,
     progress: Progress | None = None,
 ) -> SweepResult:
     """Fit and measure `learner` on every split with every setting, as batched compiled code.
@@ -75,7 +76,7 @@ def sweep(
 
     Args:
         learner: A learner, its name, or any object with `fit`, `scores` and `predict`.
-        x: Features, (n, d).
+        x: Features, (n, d), dense or scipy.sparse.
         y: Labels, (n, L).
         splits: Boolean masks, (splits, n), in which True means train.
         grid: Lists of values by hyperparameter. Settings follow `itertools.product` order.
@@ -88,7 +89,6 @@ def sweep(
         threshold: A rule from `mljax.thresholds`, or its name, in place of the learner's `predict`.
             It is fitted on leave-one-out scores if the learner has them, and otherwise on a fifth
             of the training rows, held out of an extra fit.
-        memory: Bytes of working memory for the compiled chunks. By default, 2 GiB.
         progress: Called with the number of finished cells and their total.
     """
     plan = Plan(
@@ -104,9 +104,8 @@ def sweep(
         scale=scale,
         impute=impute,
         threshold=threshold,
-        memory=memory,
     )
     rows, columns = range(len(plan.train)), range(len(plan.settings))
     outcome = plan.run([(rows, columns)], counter(progress, len(rows) * len(columns)))
     values = {metric.name: outcome.metrics[..., i] for i, metric in enumerate(plan.recipe.metrics)}
-    return SweepResult(values, plan.settings, outcome.converged, outcome.scores)
+    return SweepResult(values, plan.settings, outcome.converged, outcome.scores, plan.estimate)

@@ -1,6 +1,7 @@
 """What LIFT, LIFTACE and LIFTPNL share: group each label's rows, and classify by distance."""
 
 import math
+from collections.abc import Callable
 from fractions import Fraction
 from typing import Any, NamedTuple
 
@@ -12,9 +13,13 @@ from jax.typing import ArrayLike
 from jaxtyping import Bool, Float, Int
 
 from mljax import _checks
-from mljax.ops import kmeans, spectral, svm
+from mljax.ops import kmeans, sparse, spectral, svm
+from mljax.ops.blocks import map_rows
 from mljax.ops.distances import (
+    Features,
     central_row,
+    centred,
+    finite_rows,
     masked,
     matmul,
     safe_sqrt,
@@ -27,11 +32,18 @@ RATIO = 0.1
 TRACED = ("ratio", *svm.TRACED)
 
 
+class Members(NamedTuple):
+    """The centres of sparse rows, kept as their groups. Dense, they could be far larger."""
+
+    rows: sparse.Rows
+    groups: Int[Array, "L n"]
+
+
 class _Fields(NamedTuple):
     """Column 2·j + side of a label is cluster j of its negative (0) or positive (1) rows."""
 
     origin: Float[Array, " d"]
-    centres: Float[Array, "L columns d"]  # Less the origin.
+    centres: Float[Array, "L columns d"] | Members  # Less the origin.
     used: Bool[Array, "L columns"]
     mean: Float[Array, "L columns"]  # Of the training rows' distances.
     machines: svm.Machines
@@ -45,7 +57,7 @@ class Task(NamedTuple):
     """A training set, arranged by label."""
 
     origin: Float[Array, " d"]
-    rows: Float[Array, "n d"]  # Less the origin.
+    rows: Features  # Less the origin.
     sides: Int[Array, "L n"]  # 0 or 1, and −1 outside the training rows.
     counts: Int[Array, " L"]  # Clusters per side; 0 for a constant label.
     uniforms: Float[Array, "L 2 capacity 2 candidates"]  # For the first and the second k-means.
@@ -140,9 +152,9 @@ def prepare(data: tuple[Array, ...], capacity: int) -> Task:
         return kmeans.draws(jax.random.fold_in(key, stream), capacity)
 
     uniforms = jax.vmap(jax.vmap(draws))(jnp.arange(2 * len(sides)).reshape(-1, 2))
-    rows = masked(x - origin, where)
+    rows = masked(centred(x, origin), where)
     valid = (ratio > 0) & (ratio <= 1) & (counts <= capacity).all()
-    valid &= where.any() & jnp.isfinite(rows).all()
+    valid &= where.any() & finite_rows(rows).all()
     counts = jnp.clip(counts, 0, capacity)
     return Task(origin, rows, sides, counts, uniforms, valid)
 
@@ -197,11 +209,13 @@ def varying_weights(task: Task, weights: Array) -> Array:
 def classify(task: Task, groups: Array, options: svm.Options) -> Params:
     """An SVM per label, on the distances to its groups' means."""
 
+    is_sparse = isinstance(task.rows, sparse.Rows)
+
     def one_label(room: int, side: Array, groups: Array, count: Array) -> tuple[Any, ...]:
         centres, sizes = kmeans.means(task.rows, groups, room)
         used = (sizes > 0) & (count > 0)
         return (
-            centres,
+            None if is_sparse else centres,
             used,
             *svm.fit(_distances(task.rows, centres, used), side > 0, side >= 0, options),
         )
@@ -212,10 +226,11 @@ def classify(task: Task, groups: Array, options: svm.Options) -> Params:
         bias=jnp.where(valid, machines.bias, jnp.nan),
         converged=machines.converged & valid,
     )
+    centres = Members(task.rows, groups) if is_sparse else centres
     return Params(task.origin, centres, used, mean, machines)
 
 
-def _distances(rows: Array, centres: Array, used: Array) -> Array:
+def _distances(rows: Features, centres: Array, used: Array) -> Array:
     return jnp.where(used, safe_sqrt(squared_distances(rows, centres)), 0)
 
 
@@ -225,19 +240,45 @@ def scores(params: Params, x: ArrayLike) -> Float[Array, "m L"]:
 
 
 @jax.jit
-def _scores(params: Params, x: Array) -> Array:
-    rows, columns = x - params.origin, params.used.shape[1]
-
-    def one_label(room: int, label: Array) -> Array:
-        centres, used, mean, weights = (
-            jax.lax.dynamic_slice_in_dim(leaf, label, 1)[0, : 2 * room]
-            for leaf in (params.centres, params.used, params.mean, params.machines.weights)
-        )
-        return matmul(_distances(rows, centres, used) - mean, weights)
-
+def _scores(params: Params, x: Features) -> Array:
+    columns = params.used.shape[1]
     sizes = jnp.where(params.used, jnp.arange(columns) // 2 + 1, 0).max(1)
-    margins = map_ragged(one_label, jnp.arange(len(sizes)), sizes, columns // 2, len(x))
-    return svm.scores(params.machines, margins.T + params.machines.bias)
+
+    def margins(rows: Features) -> Array:
+        def one_label(room: int, label: Array) -> Array:
+            centres = _centres_of(params, label, room)
+            used, mean, weights = (
+                _first(leaf, label, 2 * room)
+                for leaf in (params.used, params.mean, params.machines.weights)
+            )
+            return map_rows(
+                lambda block: matmul(_distances(block, centres, used) - mean, weights),
+                rows,
+                2 * room,
+            )
+
+        return map_ragged(one_label, jnp.arange(len(sizes)), sizes, columns // 2, len(rows)).T
+
+    return svm.scores(params.machines, _over_queries(margins, params, x) + params.machines.bias)
+
+
+def _centres_of(params: Params, label: Array, room: int) -> Array:
+    if isinstance(params.centres, Members):
+        return kmeans.means(params.centres.rows, params.centres.groups[label], room)[0]
+    return _first(params.centres, label, 2 * room)
+
+
+def _first(leaf: Array, label: Array, columns: int) -> Array:
+    return jax.lax.dynamic_slice_in_dim(leaf, label, 1)[0, :columns]
+
+
+def _over_queries(function: Callable[[Features], Array], params: Params, x: Features) -> Array:
+    """`function` of `x` less the origin, which is 0 if the training rows were sparse."""
+    if isinstance(params.centres, Members):
+        return function(x)
+    if isinstance(x, sparse.Rows):
+        return map_rows(lambda block: function(block.dense() - params.origin), x, x.width)
+    return function(x - params.origin)
 
 
 def predict(params: Params, x: ArrayLike) -> Bool[Array, "m L"]:
@@ -262,7 +303,8 @@ def transform(params: Params, x: ArrayLike, label: ArrayLike) -> Float[Array, "m
 
 @jax.jit
 def _transform(params: Params, x: Array, label: Array, order: Array) -> Array:
-    z = _distances(x - params.origin, params.centres[label, order], params.used[label, order])
+    centres, used = _centres_of(params, label, params.used.shape[1] // 2), params.used[label]
+    z = _over_queries(lambda rows: _distances(rows, centres[order], used[order]), params, x)
     return jnp.where((label >= 0) & (label < len(params.used)), z, jnp.nan)
 
 

@@ -11,9 +11,9 @@ from jax import Array
 from jax.typing import ArrayLike
 from jaxtyping import Bool, Float
 
-from mljax import _checks
+from mljax import _budget, _checks
 from mljax.ops import svm
-from mljax.ops.distances import inner
+from mljax.ops.distances import shifted_product
 from mljax.ops.svm import decide, threshold
 
 __all__ = ["fit", "predict", "scores", "threshold"]
@@ -60,7 +60,7 @@ def fit(
         optimizer: Used in place of L-BFGS with an exact line search.
     """
     options = svm.options(c, hinge_smoothing, tol, max_steps, probability, optimizer)
-    return _fit(*_checks.training_set(x, y, where), options)
+    return _budget.call(_fit, *_checks.training_set(x, y, where), options)
 
 
 @jax.jit
@@ -76,7 +76,7 @@ def scores(params: Params, x: ArrayLike) -> Float[Array, "m L"]:
 @jax.jit
 def _scores(params: Params, x: Array) -> Array:
     machines = params.machines
-    return svm.scores(machines, inner(x - params.mean, machines.weights) + machines.bias)
+    return svm.scores(machines, shifted_product(x, params.mean, machines.weights.T) + machines.bias)
 
 
 def predict(params: Params, x: ArrayLike) -> Bool[Array, "m L"]:

@@ -1,7 +1,8 @@
 """Kernel ridge regression that tunes itself on exact leave-one-out scores.
 
 1. Regress the centred labels with the kernel exp(−width · (distance / median distance)^power),
-   keeping the kernel and ridge with the least squared leave-one-out residual.
+   keeping the kernel and ridge with the least squared leave-one-out residual. With many rows,
+   the kernel is Nyström's approximation from some of them, the landmarks.
 2. Second stage: correct each label's score from the others', and lift rare labels, whose scores
    regression shrinks the most.
 3. Choose the threshold, and the floor above which a row's top label is predicted regardless.
@@ -18,10 +19,11 @@ from jax.scipy.linalg import cho_factor, cho_solve
 from jax.typing import ArrayLike
 from jaxtyping import Bool, Float
 
-from mljax import _checks, metrics
-from mljax.ops import kernels
+from mljax import _budget, _checks, metrics
+from mljax.ops import kernels, nystrom, sparse
 from mljax.ops import ridge as regression
-from mljax.ops.distances import central_row, masked, matmul, unit_rows
+from mljax.ops.blocks import map_rows
+from mljax.ops.distances import Features, central_row, centred, masked, matmul, unit_rows
 
 __all__ = ["chosen", "fit", "loo_scores", "predict", "scores", "threshold"]
 
@@ -33,17 +35,22 @@ THRESHOLDS = np.arange(4, 24) / 40
 FLOORS = np.arange(11) / 10  # As shares of the threshold.
 SPARSE_DENSITY = 0.3
 EXHAUSTIVE_ROWS = 1000
+EXACT_ROWS = 10_000
+LANDMARKS = 4000
+SEARCH_LANDMARKS = 1000
 MIXING_RIDGE = 30
 RARITY_POWERS = (0, 0.1, 0.2, 0.3)
 
 _TIE = 1e-6  # Metrics this close differ only by rounding.
+
+Settings = tuple[Array, Array, Array]  # Power, width and ridge.
 
 
 class Params(NamedTuple):
     normalize: Array
     origin: Float[Array, " d"]
     median: Array
-    rows: Float[Array, "r d"]  # Less the origin, in units of the median distance.
+    rows: Features  # Training rows or landmarks, less the origin, in units of the median distance.
     power: Array
     width: Array
     ridge: Array
@@ -64,13 +71,14 @@ def fit(
     width: ArrayLike | None = None,
     power: ArrayLike | None = None,
     second_stage: bool = True,
+    landmarks: int | None = None,
 ) -> Params:
     """Fit on the rows in `where`, choosing whichever of `ridge`, `width` and `power` is left out.
 
     Rows are scaled to unit length when under 30% of the training features are non-zero.
 
     Args:
-        x: Features, (n, d).
+        x: Features, (n, d), dense or `scipy.sparse`.
         y: Labels, (n, L), as 0/1, ±1 or booleans.
         key: Unused.
         where: Boolean mask of the training rows. By default, all.
@@ -78,6 +86,9 @@ def fit(
         width: The factor in the kernel's exponent. A larger one makes the kernel more local.
         power: The power of the distance, in (0, 2]: 2 is Gaussian and 1 is Laplacian.
         second_stage: False gives plain kernel ridge scores, and no floor under the top label.
+        landmarks: How many training rows the Nyström approximation is built on. With no more
+            training rows than that, the fit is exact. By default it is exact up to 10,000
+            training rows, and has 4,000 landmarks above. If `where` is traced, all rows count.
     """
     x, y, where = _checks.training_set(x, y, where, distances=True)
     ridge = None if ridge is None else _checks.number(ridge, "ridge", above=0)
@@ -86,7 +97,10 @@ def fit(
     second_stage = _checks.switch(second_stage, "second_stage")
     # A known mask is applied by slicing, since the cost is cubic in the rows.
     kept = np.flatnonzero(where) if _checks.is_concrete(where) else np.arange(len(x))
-    params = _fit(x, y, where, kept, ridge, width, power, second_stage)
+    if landmarks is None:
+        landmarks = len(kept) if len(kept) <= EXACT_ROWS else LANDMARKS
+    landmarks = min(_checks.size(landmarks, "landmarks"), len(kept))
+    params = _budget.call(_fit, x, y, where, kept, ridge, width, power, second_stage, landmarks)
     if _checks.is_concrete(params) and not np.isfinite(params.dual).all():
         raise ValueError(
             f"The kernel matrix cannot be factored in {x.dtype} at ridge={params.ridge:g}. "
@@ -95,9 +109,9 @@ def fit(
     return params
 
 
-@partial(jax.jit, static_argnames="second_stage")
+@partial(jax.jit, static_argnames=("second_stage", "landmarks"))
 def _fit(
-    x: Array,
+    x: Features,
     y: Array,
     where: Array,
     kept: Array,
@@ -105,23 +119,31 @@ def _fit(
     width: Array | None,
     power: Array | None,
     second_stage: bool,
+    landmarks: int,
 ) -> Params:
     loo_of_all_rows = jnp.zeros(y.shape, x.dtype)
     x, y, where = masked(x, where)[kept], masked(y, where)[kept], where[kept]
     count = where.sum(dtype=x.dtype)
 
-    normalize = (x != 0).sum(1).sum(dtype=x.dtype) / (count * x.shape[1]) < SPARSE_DENSITY
-    x = jnp.where(normalize, unit_rows(x), x)
+    normalize = _non_zeros(x) / (count * x.shape[1]) < SPARSE_DENSITY
+    x = unit_rows(x, normalize)
     origin = central_row(x, where)
-    x = masked(x - origin, where)
+    x = masked(centred(x, origin), where)
     median = kernels.median_distance(x, where)
-    rows = x / median
-    logs = kernels.log_distances(rows, rows)
+    rows = _divided(x, median)
 
     means = y.sum(0, dtype=x.dtype) / count
     targets = masked(y - means, where)
-    power, width, ridge = _select(logs, targets, where, power, width, ridge)
-    dual, residuals = regression.solve(kernels.kernel(logs, power, width), targets, where, ridge)
+    candidates = _candidates(power, width, ridge, x.dtype)
+    if landmarks < len(rows):
+        power, width, ridge = _select_on_landmarks(rows, targets, where, landmarks, candidates)
+        problem = nystrom.problem(rows, targets, where, landmarks)
+        rows, (dual, residuals) = problem.landmarks, nystrom.solve(problem, power, width, ridge)
+    else:
+        logs = kernels.log_distances(rows, rows)
+        power, width, ridge = _select(logs, targets, where, candidates)
+        kernel = kernels.kernel(logs, power, width)
+        dual, residuals = regression.solve(kernel, targets, where, ridge)
     loo, intercept = targets - residuals + means, means
 
     if second_stage:
@@ -141,18 +163,30 @@ def _fit(
     )
 
 
-def _select(
-    logs: Array, targets: Array, where: Array, power: Any, width: Any, ridge: Any
-) -> tuple[Array, Array, Array]:
-    """The power, width and ridge: those given, and the best candidates for the others."""
+def _non_zeros(x: Features) -> Array:
+    if isinstance(x, sparse.Rows):
+        return (x.values != 0).sum().astype(x.dtype)
+    return (x != 0).sum(1).sum(dtype=x.dtype)
+
+
+def _divided(x: Features, unit: Array) -> Features:
+    return x.with_values(x.values / unit) if isinstance(x, sparse.Rows) else x / unit
+
+
+def _candidates(power: Any, width: Any, ridge: Any, dtype: Any) -> Settings:
+    """Each kernel's power and width, and the ridges: what is given, and lists for the rest."""
     pairs: Any = KERNELS
     if power is not None or width is not None:
         each_power = sorted({p for p, _ in KERNELS}) if power is None else [power]
         each_width = sorted({w for _, w in KERNELS}) if width is None else [width]
         pairs = [(p, w) for p in each_power for w in each_width]
-    powers, widths = jnp.array(pairs, logs.dtype).T
-    ridges = jnp.array(RIDGES if ridge is None else [ridge], logs.dtype)
+    powers, widths = jnp.array(pairs, dtype).T
+    return powers, widths, jnp.array(RIDGES if ridge is None else [ridge], dtype)
 
+
+def _select(logs: Array, targets: Array, where: Array, candidates: Settings) -> Settings:
+    """The best candidate for the exact regression."""
+    powers, widths, ridges = candidates
     # The choice is piecewise constant, so no gradient needs to pass through the search.
     frozen = lax.stop_gradient((logs, targets, powers, widths, ridges))
 
@@ -162,6 +196,20 @@ def _select(
         return jnp.square(regression.solve(kernel, targets, where, ridges[j])[1]).sum()
 
     i, j = regression.search(error, (len(powers), len(ridges)), where.sum() <= EXHAUSTIVE_ROWS)
+    return powers[i], widths[i], ridges[j]
+
+
+def _select_on_landmarks(
+    rows: Features, targets: Array, where: Array, landmarks: int, candidates: Settings
+) -> Settings:
+    """The best candidate for a regression of all rows on at most `SEARCH_LANDMARKS` landmarks."""
+    powers, widths, ridges = candidates
+    if len(powers) == len(ridges) == 1:
+        return powers[0], widths[0], ridges[0]
+    problem = nystrom.problem(rows, targets, where, min(landmarks, SEARCH_LANDMARKS))
+    problem, (*pairs, frozen_ridges) = lax.stop_gradient((problem, candidates))
+    errors = lax.map(lambda pair: nystrom.errors(problem, *pair, frozen_ridges), pairs)
+    i, j = jnp.unravel_index(jnp.where(jnp.isnan(errors), jnp.inf, errors).argmin(), errors.shape)
     return powers[i], widths[i], ridges[j]
 
 
@@ -213,10 +261,17 @@ def scores(params: Params, x: ArrayLike) -> Float[Array, "m L"]:
 
 
 @jax.jit
-def _scores(params: Params, x: Array) -> Array:
-    x = (jnp.where(params.normalize, unit_rows(x), x) - params.origin) / params.median
-    kernel = kernels.kernel(kernels.log_distances(x, params.rows), params.power, params.width)
-    return matmul(kernel, params.dual) + params.intercept
+def _scores(params: Params, x: Features) -> Array:
+    def block(x: Features) -> Array:
+        x = unit_rows(x, params.normalize)
+        # A sparse model's origin is 0. A dense one's would fill sparse queries anyway.
+        if not isinstance(params.rows, sparse.Rows):
+            x = sparse.dense(x) - params.origin
+        logs = kernels.log_distances(_divided(x, params.median), params.rows)
+        return matmul(kernels.kernel(logs, params.power, params.width), params.dual)
+
+    width = len(params.rows) if isinstance(params.rows, sparse.Rows) else max(params.rows.shape)
+    return map_rows(block, x, width) + params.intercept
 
 
 def loo_scores(params: Params) -> Float[Array, "n L"]:

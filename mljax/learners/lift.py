@@ -12,6 +12,7 @@ import optax
 from jax import Array
 from jax.typing import ArrayLike
 
+from mljax import _budget
 from mljax.learners import _centres
 from mljax.learners._centres import Params, capacity, predict, scores, transform  # noqa: F401
 from mljax.ops import svm
@@ -49,7 +50,7 @@ def fit(
     """
     data, max_clusters = _centres.checked(x, y, where, key, ratio, max_clusters, "LIFT")
     options = svm.options(c, hinge_smoothing, tol, max_steps, probability, optimizer)
-    return _fit(data, options, max_clusters)
+    return _budget.call(_fit, data, options, max_clusters)
 
 
 @partial(jax.jit, static_argnames="max_clusters")

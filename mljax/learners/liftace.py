@@ -17,7 +17,7 @@ import optax
 from jax import Array
 from jax.typing import ArrayLike
 
-from mljax import _checks
+from mljax import _budget, _checks
 from mljax.learners import _centres
 from mljax.learners._centres import Params, capacity, predict, scores, transform  # noqa: F401
 from mljax.ops import svm
@@ -62,7 +62,9 @@ def fit(
     data, max_clusters = _centres.checked(x, y, where, key, ratio, max_clusters, "LIFTACE")
     options = svm.options(c, hinge_smoothing, tol, max_steps, probability, optimizer)
     connection = _centres.checked_connection(connection)
-    return _fit(data, connection, options, _checks.function(weights, "weights"), max_clusters)
+    return _budget.call(
+        _fit, data, connection, options, _checks.function(weights, "weights"), max_clusters
+    )
 
 
 @partial(jax.jit, static_argnames=("weights", "max_clusters"))

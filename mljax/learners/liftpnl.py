@@ -18,7 +18,7 @@ import optax
 from jax import Array
 from jax.typing import ArrayLike
 
-from mljax import _checks
+from mljax import _budget, _checks
 from mljax.learners import _centres
 from mljax.learners._centres import Params, predict, scores, transform
 from mljax.ops import svm
@@ -81,7 +81,7 @@ def fit(
         _centres.checked_connection(connection),
         _checks.function(weights, "weights"),
     )
-    return _fit(data, k, connection, options, weights, max_clusters, max_k)
+    return _budget.call(_fit, data, k, connection, options, weights, max_clusters, max_k)
 
 
 @partial(jax.jit, static_argnames=("weights", "max_clusters", "max_k"))
@@ -103,7 +103,7 @@ def _fit(
 
 def nearby_labels(task: _centres.Task, k: Array, max_k: int) -> Array:
     """The share of each training row's `k` neighbours that have each label."""
-    counts = neighbour_counts(None, task.rows, task.y, task.where, k, max_k)
+    counts = neighbour_counts(None, task.origin, task.rows, task.y, task.where, k, max_k)
     return masked(counts / jnp.asarray(k, task.rows.dtype), task.where)
 
 

@@ -13,11 +13,11 @@ import jax
 import jax.numpy as jnp
 import optax
 from jax import Array
-from jax.scipy.linalg import cho_factor, cho_solve
 from jax.typing import ArrayLike
 from jaxtyping import Bool, Float
 
-from mljax import _checks
+from mljax import _budget, _checks
+from mljax.ops import least_squares
 from mljax.ops.distances import column_cosines, inner, masked, matmul, unit_rows
 from mljax.ops.fista import fista
 
@@ -64,7 +64,8 @@ def fit(
         bias: Append a column of ones, which is then treated like any other feature.
         optimizer: Used in place of FISTA. It gets subgradients, so it leaves no exact zeros.
     """
-    return _fit(
+    return _budget.call(
+        _fit,
         *_checks.training_set(x, y, where),
         _checks.number(alpha, "alpha", at_least=0),
         _checks.number(beta, "beta", at_least=0),
@@ -94,26 +95,28 @@ def _fit(
     features = x.shape[1]
     x, y = masked(x, where), masked(y, where).astype(x.dtype)
     x = unit_rows(x) if normalize else x
-    x = jnp.column_stack([x, where.astype(x.dtype)]) if bias else x
+    ones = where.astype(x.dtype)[:, None]
+    design = least_squares.design(x, ones if bias else ones[:, :0])
 
     # w is Wᵀ, so that a batch of settings shares one matrix product with the Gram matrix.
-    gram, target = matmul(x.T, x), matmul(y.T, x)
+    target = design.correlate(y.T)
     r = (1 - column_cosines(y)) * (1 - jnp.eye(y.shape[1], dtype=x.dtype))
 
     def squared_error(w: Array) -> Array:
-        return jnp.square(inner(w, x) - y.T).sum()
+        return jnp.square(design.predict(w) - y.T).sum()
 
     def objective(w: Array) -> Array:
         penalty = alpha / 2 * (matmul(r, w) * w).sum() + beta * jnp.abs(w).sum()
         return squared_error(w) / 2 + penalty
 
-    lipschitz = jnp.sqrt(2.0) * jnp.hypot(_spectral_norm(gram), alpha * _spectral_norm(r))
+    norms = least_squares.gram_norm(design), alpha * least_squares.spectral_norm(r)
+    lipschitz = jnp.sqrt(2.0) * jnp.hypot(*norms)
     step_size = 1 / jnp.where(lipschitz > 0, lipschitz, 1)
     solver = optax.with_extra_args_support(optimizer or fista(step_size, beta))
 
     def step(carry: tuple[Any, Any], _: None) -> tuple[tuple[Any, Any], None]:
         w, state = carry
-        gradient = matmul(w, gram) - target + alpha * matmul(r, w)
+        gradient = design.times_gram(w) - target + alpha * matmul(r, w)
         if optimizer is not None:
             gradient += beta * jnp.sign(w)
         updates, state = solver.update(
@@ -121,7 +124,7 @@ def _fit(
         )
         return (optax.apply_updates(w, updates), state), None
 
-    start = _ridge(x, y, gram, gamma)
+    start, started = least_squares.ridge(design, y.T, gamma)
     (w, state), _ = jax.lax.scan(step, (start, solver.init(start)), length=steps)
     w = state.iterate if optimizer is None else w
     w = jnp.where(where.any() & (alpha >= 0) & (beta >= 0) & (gamma > 0), w, jnp.nan)
@@ -131,27 +134,8 @@ def _fit(
         normalize=jnp.asarray(normalize),
         steps=jnp.asarray(steps, jnp.int32),
         objective=objective(w),
-        converged=squared_error(w) <= y.sum(),
+        converged=started & (squared_error(w) <= y.sum()),
     )
-
-
-def _spectral_norm(symmetric: Array) -> Array:
-    return jnp.abs(jnp.linalg.eigvalsh(jax.lax.stop_gradient(symmetric))).max()
-
-
-def _ridge(x: Array, y: Array, gram: Array, gamma: Array) -> Array:
-    """The transpose of (XᵀX + γI)⁻¹XᵀY.
-
-    Rounding can leave the Gram matrix indefinite by more than γ, so the factor is of a slightly
-    stiffer matrix. Refining against X itself removes that bias and the Gram matrix's rounding.
-    """
-    rounding = 4 * len(gram) ** 0.5 * jnp.finfo(x.dtype).eps * jnp.diag(gram)
-    factor = cho_factor(gram + jnp.diag(jnp.maximum(gamma, rounding)), lower=True)
-
-    def refine(w: Array, _: None) -> tuple[Array, None]:
-        return w + cho_solve(factor, matmul(x.T, y - matmul(x, w)) - gamma * w), None
-
-    return jax.lax.scan(refine, jnp.zeros((len(gram), y.shape[1]), x.dtype), length=3)[0].T
 
 
 def scores(params: Params, x: ArrayLike) -> Float[Array, "m L"]:
@@ -161,7 +145,7 @@ def scores(params: Params, x: ArrayLike) -> Float[Array, "m L"]:
 
 @jax.jit
 def _scores(params: Params, x: Array) -> Array:
-    return inner(jnp.where(params.normalize, unit_rows(x), x), params.weights) + params.intercept
+    return inner(unit_rows(x, params.normalize), params.weights) + params.intercept
 
 
 def threshold(params: Params) -> float:

@@ -13,8 +13,8 @@ from jax import Array
 from jax.typing import ArrayLike
 from jaxtyping import Bool, Float
 
-from mljax import _checks
-from mljax.ops.distances import central_row, masked
+from mljax import _budget, _checks
+from mljax.ops.distances import Features, central_row, centred, finite_rows, masked
 from mljax.ops.neighbours import has_neighbours, neighbour_counts
 
 __all__ = ["fit", "predict", "scores", "threshold"]
@@ -24,7 +24,7 @@ TRACED = ("k", "smoothing")
 
 class Params(NamedTuple):
     origin: Float[Array, " d"]
-    rows: Float[Array, "n d"]  # Less the origin.
+    rows: Features  # Less the origin.
     y: Bool[Array, "n L"]
     where: Bool[Array, " n"]
     k: Array
@@ -54,14 +54,15 @@ def fit(
     """
     x, y, where = _checks.training_set(x, y, where, distances=True)
     k, max_k = _checks.neighbourhood(k, max_k, where)
-    return _fit(x, y, where, k, _checks.number(smoothing, "smoothing", above=0), max_k)
+    smoothing = _checks.number(smoothing, "smoothing", above=0)
+    return _budget.call(_fit, x, y, where, k, smoothing, max_k)
 
 
 @partial(jax.jit, static_argnames="max_k")
 def _fit(x: Array, y: Array, where: Array, k: Array, smoothing: Array, max_k: int) -> Params:
     origin = central_row(x, where)
-    rows, y = masked(x - origin, where), masked(y, where)
-    counts = neighbour_counts(None, rows, y, where, k, max_k)
+    rows, y = masked(centred(x, origin), where), masked(y, where)
+    counts = neighbour_counts(None, origin, rows, y, where, k, max_k)
 
     # histogram[b, label, j]: the training rows of value b that have j positive neighbours.
     labels, bins = y.shape[1], max_k + 1
@@ -77,7 +78,7 @@ def _fit(x: Array, y: Array, where: Array, k: Array, smoothing: Array, max_k: in
     # In this form, equal evidence gives exactly 0.5 however the compiler fuses the products.
     posterior = 1 / (1 + negative / positive)
 
-    valid = has_neighbours(k, max_k, where) & (s > 0) & jnp.isfinite(rows).all()
+    valid = has_neighbours(k, max_k, where) & (s > 0) & finite_rows(rows).all()
     k = jnp.asarray(k, jnp.int32)
     return Params(origin, rows, y, where, k, jnp.where(valid, posterior, jnp.nan))
 
@@ -91,10 +92,10 @@ def scores(params: Params, x: ArrayLike) -> Float[Array, "m L"]:
 def _scores(params: Params, x: Array) -> Array:
     labels, bins = params.posterior.shape
     counts = neighbour_counts(
-        x - params.origin, params.rows, params.y, params.where, params.k, bins - 1
+        x, params.origin, params.rows, params.y, params.where, params.k, bins - 1
     )
     posterior = params.posterior[jnp.arange(labels), counts]
-    return jnp.where(jnp.isfinite(x).all(1, keepdims=True), posterior, jnp.nan)
+    return jnp.where(finite_rows(x)[:, None], posterior, jnp.nan)
 
 
 def threshold(params: Params) -> float:

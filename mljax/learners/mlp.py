@@ -18,9 +18,11 @@ from jax import Array, lax
 from jax.typing import ArrayLike
 from jaxtyping import Bool, Float
 
-from mljax import _checks
+from mljax import _budget, _checks
 from mljax.metrics.registry import Metric, resolve_loss
-from mljax.ops.distances import masked, matmul
+from mljax.ops import sparse
+from mljax.ops.blocks import map_rows
+from mljax.ops.distances import Features, column_means, masked, matmul, shifted_product
 
 __all__ = ["fit", "predict", "scores", "threshold"]
 
@@ -91,7 +93,8 @@ def fit(
     resolved = resolve_loss(loss)
     if weight_decay is None:
         weight_decay = 1e-4 if resolved.name.startswith(("soft_", "sigmoid_f1")) else 1e-3
-    return _fit(
+    return _budget.call(
+        _fit,
         x,
         y,
         where,
@@ -122,8 +125,8 @@ def _fit(
     steps: int,
 ) -> Params:
     count = where.sum(dtype=x.dtype)
-    origin = masked(x, where).sum(0) / count
-    x, y = masked(x - origin, where), masked(y, where).astype(x.dtype)
+    origin = column_means(x, where)
+    x, y = sparse.two_way(masked(x, where)), masked(y, where).astype(x.dtype)
     learning_rate, weight_decay, temperature = jnp.array(
         [learning_rate, weight_decay, temperature], x.dtype
     )
@@ -134,10 +137,10 @@ def _fit(
         While training, the output layer sees centred inputs. Otherwise all hidden units shift a
         label's logits together, and saturate a soft metric before anything is learnt.
         """
-        inputs, (weights, bias) = _hidden(layers, x), layers[-1]
+        products, bias = _output_products(layers, x, origin), layers[-1].bias
         if hidden:
-            bias = bias - matmul(masked(inputs, where).sum(0) / count, weights)
-        return matmul(inputs, weights) + bias, bias
+            bias = bias - column_means(products, where)
+        return products + bias, bias
 
     def objective(layers: tuple[Layer, ...]) -> Array:
         value = loss.function(y, forward(layers)[0] / temperature, where=where)
@@ -186,10 +189,12 @@ def _start(key: Any, sizes: tuple[int, ...], bias: Array) -> tuple[Layer, ...]:
     return (*hidden, Layer(jnp.zeros((sizes[-1], len(bias)), bias.dtype), bias))
 
 
-def _hidden(layers: tuple[Layer, ...], x: Array) -> Array:
-    for layer in layers[:-1]:
-        x = jax.nn.gelu(matmul(x, layer.weights) + layer.bias)
-    return x
+def _output_products(layers: tuple[Layer, ...], x: Features, origin: Array) -> Array:
+    """The logits, less the last layer's bias."""
+    products = shifted_product(x, origin, layers[0].weights)
+    for below, above in pairwise(layers):
+        products = matmul(jax.nn.gelu(products + below.bias), above.weights)
+    return products
 
 
 def scores(params: Params, x: ArrayLike) -> Float[Array, "m L"]:
@@ -199,8 +204,9 @@ def scores(params: Params, x: ArrayLike) -> Float[Array, "m L"]:
 
 @jax.jit
 def _scores(params: Params, x: Array) -> Array:
-    weights, bias = params.layers[-1]
-    return matmul(_hidden(params.layers, x - params.origin), weights) + bias
+    width = max(len(layer.bias) for layer in params.layers)
+    products = map_rows(lambda x: _output_products(params.layers, x, params.origin), x, width)
+    return products + params.layers[-1].bias
 
 
 def threshold(params: Params) -> float:

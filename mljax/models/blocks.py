@@ -1,6 +1,5 @@
 """Scoring any number of rows with bounded memory and at most three compilations."""
 
-from collections.abc import Callable
 from typing import Any
 
 import jax
@@ -8,10 +7,14 @@ import numpy as np
 from scipy import sparse
 
 from mljax import _checks
+from mljax.evaluation.scaling import Scaling, apply
+
+scaled = jax.jit(apply)
 
 HEIGHTS = (16, 128, 1024)
 _MOST_SHORT_BLOCKS = 4  # A batch that needs more takes the next height.
 _MOST_CELLS = 2**24  # Of one dense block of features.
+_WIDEST_DENSE = 2**14
 
 
 def precision(params: Any) -> np.dtype:
@@ -20,21 +23,26 @@ def precision(params: Any) -> np.dtype:
 
 
 def evaluate(
-    learner: Any, params: Any, x: Any, prepare: Callable[[Any], Any] | None = None
+    learner: Any, params: Any, x: Any, scaling: Scaling | None = None
 ) -> tuple[np.ndarray, np.ndarray]:
     """The scores and predictions for a dense or sparse matrix, in the precision of `params`.
 
-    `prepare` transforms each block of features first.
+    `scaling` is applied to each block of features first.
     """
     x, dtype = x.tocsr() if sparse.issparse(x) else x, precision(params)
-    rows, height = x.shape[0], _height(*x.shape)
+    shifts = scaling is not None and np.any(scaling.shift)
+    rows, stays_sparse = (
+        x.shape[0],
+        sparse.issparse(x) and x.shape[1] > _WIDEST_DENSE and not shifts,
+    )
+    height = _height(rows, 1 if stays_sparse else x.shape[1])
     scores, predicted = [], []
     with jax.enable_x64(dtype == np.float64):
         params = jax.device_put(params)
         # An empty batch takes one block too, which gives the results their width.
         for start in range(0, max(rows, 1), height):
-            block = _block(x, start, height, dtype)
-            values = learner.scores(params, block if prepare is None else prepare(block))
+            block = (_sparse_block if stays_sparse else _block)(x, start, height, dtype)
+            values = learner.scores(params, block if scaling is None else scaled(scaling, block))
             # Slicing a JAX array would compile once for each length.
             scores.append(np.asarray(values)[: rows - start])
             predicted.append(np.asarray(learner.decide(params, values))[: rows - start])
@@ -59,6 +67,16 @@ def _block(x: Any, start: int, height: int, dtype: np.dtype) -> np.ndarray:
             f"{dtype.name}. Impute, rescale or drop it."
         )
     return block
+
+
+def _sparse_block(x: Any, start: int, height: int, dtype: np.dtype) -> Any:
+    """As `_block`. Each doubling of the entries that a block holds may cost four compilations."""
+    with np.errstate(over="ignore"):
+        block = x[start : start + height].astype(dtype)
+    for row in block.tocoo().row[~np.isfinite(block.data)][:1]:
+        _block(x, start + row, 1, dtype)  # Raises the error.
+    block.resize(height, x.shape[1])
+    return _checks.features(block)
 
 
 def _finite(scores: np.ndarray) -> np.ndarray:

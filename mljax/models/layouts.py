@@ -12,7 +12,7 @@ import numpy as np
 
 from mljax.data.errors import listed
 from mljax.learners import _centres, br, kernel_ridge, llsf, mlknn, mlp
-from mljax.ops import svm
+from mljax.ops import sparse, svm
 
 Arrays = dict[str, np.ndarray]
 # By name: the kind of number, then the axes. `d` counts features, and `L` labels.
@@ -49,6 +49,34 @@ def _with_machines(params: type, weights: str, **own: str) -> Layout:
     return Layout(params, shapes, build)
 
 
+def _or_sparse(dense: Layout, field: str) -> Layout:
+    """`dense`, or the same with sparse rows in `field`, as a fit on sparse features leaves them."""
+    prefix = "centres.rows" if field == "centres" else field
+    parts = {"values": "float entries", "columns": "int entries", "starts": "int starts"}
+
+    def shapes(arrays: Arrays) -> Shapes:
+        found = dict(dense.shapes(arrays))
+        if f"{prefix}.starts" in arrays:
+            del found[field]
+            found |= {f"{prefix}.{name}": shape for name, shape in parts.items()}
+            found |= {"centres.groups": "int L n"} if field == "centres" else {}
+        return found
+
+    def build(arrays: Arrays) -> Any:
+        if field in arrays:
+            return dense.build(arrays)
+        rest: dict[str, Any] = dict(arrays)
+        values, columns, starts = (rest.pop(f"{prefix}.{name}") for name in parts)
+        per_row = next(name for name in ("centres.groups", "where", "dual") if name in rest)
+        count = rest[per_row].shape[-2 if per_row == "dual" else -1]
+        rest[field] = sparse.checked(values, columns, starts, (count, rest["origin"].shape[-1]))
+        if field == "centres":
+            rest[field] = _centres.Members(rest[field], rest.pop("centres.groups"))
+        return dense.build(rest)
+
+    return Layout(dense.params, shapes, build)
+
+
 def _depth(arrays: Arrays) -> int:
     return max(sum(name.endswith(".weights") for name in arrays), 1)
 
@@ -70,7 +98,7 @@ def _mlp(arrays: Any) -> mlp.Params:
     return mlp.Params(arrays["origin"], layers, **{name: arrays[name] for name in _DIAGNOSTICS})
 
 
-_CENTRES = _with_machines(
+_DENSE_CENTRES = _with_machines(
     _centres.Params,
     weights="float L columns",
     origin="float d",
@@ -78,16 +106,20 @@ _CENTRES = _with_machines(
     used="bool L columns",
     mean="float L columns",
 )
+_CENTRES = _or_sparse(_DENSE_CENTRES, "centres")
 
 LAYOUTS = {
-    "mlknn": _flat(
-        mlknn.Params,
-        origin="float d",
-        rows="float n d",
-        y="bool n L",
-        where="bool n",
-        k="int",
-        posterior="float L counts",
+    "mlknn": _or_sparse(
+        _flat(
+            mlknn.Params,
+            origin="float d",
+            rows="float n d",
+            y="bool n L",
+            where="bool n",
+            k="int",
+            posterior="float L counts",
+        ),
+        "rows",
     ),
     "br": _with_machines(br.Params, weights="float L d", mean="float d"),
     "llsf": _flat(
@@ -96,15 +128,18 @@ LAYOUTS = {
     "lift": _CENTRES,
     "liftace": _CENTRES,
     "liftpnl": _CENTRES,
-    "kernel_ridge": _flat(
-        kernel_ridge.Params,
-        origin="float d",
-        normalize="bool",
-        rows="float r d",
-        dual="float r L",
-        intercept="float L",
-        loo="float n L",
-        **dict.fromkeys(["median", "power", "width", "ridge", "threshold", "floor"], "float"),
+    "kernel_ridge": _or_sparse(
+        _flat(
+            kernel_ridge.Params,
+            origin="float d",
+            normalize="bool",
+            rows="float r d",
+            dual="float r L",
+            intercept="float L",
+            loo="float n L",
+            **dict.fromkeys(["median", "power", "width", "ridge", "threshold", "floor"], "float"),
+        ),
+        "rows",
     ),
     "mlp": Layout(mlp.Params, _mlp_shapes, _mlp),
 }

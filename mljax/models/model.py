@@ -2,10 +2,8 @@
 
 import os
 from dataclasses import dataclass
-from functools import partial
 from typing import Any
 
-import jax
 import numpy as np
 from scipy import sparse
 
@@ -13,8 +11,6 @@ from mljax import _checks, data, learners
 from mljax.data.encoding import Encoding, feature_names
 from mljax.evaluation import scaling as scalings
 from mljax.models import blocks
-
-scaled = jax.jit(scalings.apply)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -55,9 +51,8 @@ class Model:
 
 def evaluate(model: Model, source: Any) -> tuple[np.ndarray, np.ndarray]:
     """The scores and the predictions, from one pass."""
-    prepare = None if model.scaling is None else partial(scaled, model.scaling)
     return blocks.evaluate(
-        learners.get(model.learner), model.params, _matrix(model, source), prepare
+        learners.get(model.learner), model.params, _matrix(model, source), model.scaling
     )
 
 

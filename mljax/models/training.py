@@ -4,6 +4,7 @@ from typing import Any, NamedTuple
 
 import jax
 import numpy as np
+from scipy import sparse
 
 from mljax import _checks, learners
 from mljax.data import Dataset, missing
@@ -12,7 +13,8 @@ from mljax.evaluation.grid import Setting
 from mljax.evaluation.plan import Progress
 from mljax.evaluation.sweep import sweep
 from mljax.metrics import registry
-from mljax.models.model import Model, scaled
+from mljax.models.blocks import scaled
+from mljax.models.model import Model
 
 HOLDOUTS = 5
 
@@ -49,7 +51,7 @@ def choose(
         key=key,
         metrics=[by],
         scale=scale,
-        impute=bool(np.isnan(dataset.x).any()),
+        impute=bool(np.isnan(dataset.x.data if sparse.issparse(dataset.x) else dataset.x).any()),
         progress=progress,
     )
     validation = result.metrics[criterion.name].mean(0)
@@ -65,7 +67,7 @@ def choose(
 def fit(learner: str, dataset: Dataset, setting: Setting, *, scale: str | None, seed: int) -> Model:
     """Fit on every row. Gaps get the encoding's means, as they will when predicting."""
     assert dataset.encoding is not None
-    filled = missing.filled(dataset.x, dataset.encoding["fill"])
+    filled = scaling.suited(missing.filled(dataset.x, dataset.encoding["fill"]), scale)
     x, scaler = _checks.training_set(filled, dataset.y, None)[0], None
     if scale is not None:
         scaler = jax.device_get(_fit_scaling(x, np.ones(len(x), bool), scale))

@@ -13,21 +13,13 @@ import jax.numpy as jnp
 import optax
 from jax import Array
 
-from mljax.ops.distances import matmul, tall_inner
-from mljax.ops.lanes import keep_if, largest, one_at_a_time
+from mljax.ops.basis import Basis
+from mljax.ops.lanes import keep_if, largest
 
 _ROUND_STEPS = 10
 # About how much of the Gram matrix the rows on the margin add to the Hessian, per unit of c.
 _WHITENING = 0.1
 _LINE_SEARCH_STEPS = 20
-
-
-class Basis(NamedTuple):
-    """Centred features along their principal axes, so that w = `axes` @ (its coordinates)."""
-
-    axes: Array  # (d, r), orthonormal.
-    coordinates: Array  # (n, r)
-    variances: Array  # (r,), the eigenvalues of the Gram matrix.
 
 
 class Solution(NamedTuple):
@@ -37,19 +29,6 @@ class Solution(NamedTuple):
     steps: Array
     objective: Array
     converged: Array
-
-
-def principal_axes(z: Array) -> Basis:
-    """The basis of centred features. With more features than rows it spans the rows alone."""
-    span = None
-    if z.shape[1] > z.shape[0]:
-        span, triangle = one_at_a_time(lambda a: tuple(jnp.linalg.qr(a)))(z.T)
-        z = triangle.T
-    axes = one_at_a_time(lambda a: jnp.linalg.eigh(a)[1])(matmul(z.T, z))
-    coordinates = matmul(z, axes)
-    # Measured, since small eigenvalues are lost to rounding.
-    variances = jnp.square(coordinates).sum(0)
-    return Basis(axes if span is None else matmul(span, axes), coordinates, variances)
 
 
 def solve(
@@ -69,14 +48,13 @@ def solve(
     penalised = jnp.ones_like(moments).at[-1].set(0)
     scale = jax.lax.rsqrt(penalised + _WHITENING * c * moments)
     ridge = penalised * scale**2
-    transposed = jax.lax.optimization_barrier(basis.coordinates.T)
 
     def margins_of(u: Array) -> Array:
-        return t * (tall_inner((scale * u)[:-1], basis.coordinates) + scale[-1] * u[-1])
+        return t * (basis.times((scale * u)[:-1]) + scale[-1] * u[-1])
 
     def gradient_of(u: Array, duals: Array) -> Array:
         pull = duals * t
-        return ridge * u - scale * jnp.append(tall_inner(pull, transposed), pull.sum())
+        return ridge * u - scale * jnp.append(basis.correlate(pull), pull.sum())
 
     def hinge(margins: Array) -> Array:
         slack = jnp.maximum(1 - margins, 0)
@@ -166,7 +144,7 @@ def solve(
     start = _Round(u, solver.init(u), duals, jnp.asarray(2, dtype), 2 * c, steps, best)
     best = jax.lax.while_loop(unfinished, one_round, start).best
     return best._replace(
-        weights=matmul(basis.axes, best.weights), bias=jnp.where(usable, best.bias, jnp.nan)
+        weights=basis.weights(best.weights), bias=jnp.where(usable, best.bias, jnp.nan)
     )
 
 

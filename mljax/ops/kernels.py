@@ -3,7 +3,7 @@
 import jax.numpy as jnp
 from jax import Array, lax
 
-from mljax.ops.distances import safe_sqrt, squared_distances
+from mljax.ops.distances import Features, row_squares, safe_sqrt, squared_distances
 
 MEDIAN_ROWS = 500
 
@@ -11,17 +11,17 @@ MEDIAN_ROWS = 500
 _ROUNDING = 16
 
 
-def squares(a: Array, b: Array) -> Array:
+def squares(a: Features, b: Features) -> Array:
     """Squared distances between centred rows, with exactly 0 between equal rows.
 
     A root would otherwise blow a rounding error of 1e-7 up to 3e-4, and its gradient to 1e3.
     """
     values = squared_distances(a, b)
-    lengths = jnp.square(a).sum(1)[:, None] + jnp.square(b).sum(1)
+    lengths = row_squares(a)[:, None] + row_squares(b)
     return jnp.where(values < _ROUNDING * jnp.finfo(values.dtype).eps * lengths, 0, values)
 
 
-def log_distances(a: Array, b: Array) -> Array:
+def log_distances(a: Features, b: Features) -> Array:
     """Log distances, −inf between equal rows. All kernels of a search share them."""
     values = squares(a, b)
     return jnp.where(values == 0, -jnp.inf, jnp.log(jnp.where(values == 0, 1, values)) / 2)
@@ -33,17 +33,27 @@ def kernel(logs: Array, power: Array, width: Array) -> Array:
     return jnp.where(equal, 1, jnp.exp(-width * jnp.exp(power * jnp.where(equal, 0, logs))))
 
 
-def median_distance(x: Array, where: Array) -> Array:
+def even_steps(where: Array, size: int) -> tuple[Array, Array]:
+    """`size` different row numbers at even steps through `where`, and which of them are in it.
+
+    If `where` has too few rows, all of them come first.
+    """
+    slot, count = jnp.arange(size), where.sum()
+    spread = jnp.maximum(count, size)
+    # `top_k` is stable, and on CPU much quicker than `sort`, to compile as well as to run.
+    _, training_rows = lax.top_k(where.astype(jnp.float32), len(where))
+    return training_rows[slot * (spread // size) + slot * (spread % size) // size], slot < count
+
+
+def median_distance(x: Features, where: Array) -> Array:
     """The median distance between two training rows; if that is 0 the mean, and then 1.
 
     Of more than `MEDIAN_ROWS` training rows, that many are taken at even steps.
     """
-    size, count = min(len(x), MEDIAN_ROWS), where.sum()
-    slot, spread = jnp.arange(size), jnp.maximum(count, size)
-    # `top_k` is stable, and on CPU much quicker than `sort`, to compile as well as to run.
-    _, training_rows = lax.top_k(where.astype(jnp.float32), len(x))
-    sample = x[training_rows[slot * (spread // size) + slot * (spread % size) // size]]
-    is_pair = (slot[:, None] < slot) & (slot < count)
+    size = min(len(x), MEDIAN_ROWS)
+    picked, used = even_steps(where, size)
+    sample, slot = x[picked], jnp.arange(size)
+    is_pair = (slot[:, None] < slot) & used
     distances = jnp.where(is_pair, safe_sqrt(squares(sample, sample)), 0).ravel()
 
     pairs = jnp.maximum(is_pair.sum(), 1)

@@ -10,8 +10,9 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from mljax.ops.distances import matmul, tall_inner
+from mljax.ops.distances import Features, matmul, row_squares, tall_inner
 from mljax.ops.lanes import largest
+from mljax.ops.sparse import Rows, dense_rows
 
 LLOYD_STEPS = 300
 _MOST_CANDIDATES = 16
@@ -27,19 +28,19 @@ def draws(key: Array, capacity: int) -> Array:
     return jax.vmap(for_centre)(jnp.arange(capacity))
 
 
-def cluster(points: Array, side: Array, count: Array, uniforms: Array) -> Array:
+def cluster(points: Features, side: Array, count: Array, uniforms: Array) -> Array:
     """Each row's group, with `count` centres a side: greedy k-means++, and then Lloyd's steps."""
     centres = seed(points, side, count, uniforms)
     return lloyd(points, side, count, centres)
 
 
-def seed(points: Array, side: Array, count: Array, uniforms: Array) -> Array:
+def seed(points: Features, side: Array, count: Array, uniforms: Array) -> Array:
     """Greedy k-means++ (Arthur and Vassilvitskii 2007), as (2·room, d) centres."""
     room, rows = len(uniforms), len(points)
     tries = 2 + int(math.log(room))
     allowed = jnp.arange(tries) < 2 + jnp.floor(jnp.log(jnp.maximum(count, 1)))
     member, index = side == jnp.arange(2)[:, None], jnp.arange(rows, dtype=jnp.int32)
-    squares = jnp.square(points).sum(1)
+    squares = row_squares(points)
 
     def add_centre(j: Array, carry: tuple[Array, Array]) -> tuple[Array, Array]:
         chosen, nearest = carry
@@ -51,7 +52,9 @@ def seed(points: Array, side: Array, count: Array, uniforms: Array) -> Array:
         targets = uniforms[j, :, :tries] * totals.max(1, keepdims=True)
         candidates = jnp.where(totals[:, None] >= targets[..., None], index, rows - 1).min(2)
 
-        products = tall_inner(points[candidates.ravel()], points).reshape(2, tries, rows)
+        products = tall_inner(dense_rows(points, candidates.ravel()), points).reshape(
+            2, tries, rows
+        )
         distances = jnp.maximum(squares[candidates][..., None] + squares - 2 * products, 0)
         distances = jnp.minimum(distances, nearest[:, None])
         counted = jnp.where(j == 0, jnp.arange(tries) == 0, allowed)
@@ -61,10 +64,10 @@ def seed(points: Array, side: Array, count: Array, uniforms: Array) -> Array:
 
     start = jnp.zeros((room, 2), jnp.int32), jnp.where(member, jnp.inf, 0).astype(points.dtype)
     chosen, _ = jax.lax.fori_loop(0, jnp.minimum(largest(count), room), add_centre, start)
-    return points[chosen.ravel()]
+    return dense_rows(points, chosen.ravel())
 
 
-def lloyd(points: Array, side: Array, count: Array, centres: Array) -> Array:
+def lloyd(points: Features, side: Array, count: Array, centres: Array) -> Array:
     """Each row's group when Lloyd's steps from `centres` move no row. A tie goes to the lower."""
     room = len(centres) // 2
     number = jnp.arange(room, dtype=jnp.int32)[:, None]
@@ -93,12 +96,17 @@ def lloyd(points: Array, side: Array, count: Array, centres: Array) -> Array:
     return jax.lax.while_loop(moving, step, start)[1]
 
 
-def means(points: Array, groups: Array, room: int) -> tuple[Array, Array]:
+def means(points: Features, groups: Array, room: int) -> tuple[Array, Array]:
     """The (2·room, d) means of the groups, and their sizes. An empty group's mean is 0."""
     member = (groups == jnp.arange(2 * room)[:, None]).astype(points.dtype)
     sizes = member.sum(1)
     # A scatter is many times quicker on a CPU. On a GPU its order of addition varies between runs.
-    if jax.default_backend() == "cpu":
+    on_cpu = jax.default_backend() == "cpu"
+    if isinstance(points, Rows):
+        segments = jnp.where(groups < 0, 2 * room, groups)[points.owners]
+        sums = jnp.zeros((2 * room, points.width), points.dtype)
+        sums = sums.at[segments, points.columns].add(points.values, mode="drop")
+    elif on_cpu:
         sums = jax.ops.segment_sum(points, groups, 2 * room)
     else:
         sums = matmul(member, points)

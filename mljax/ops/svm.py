@@ -12,7 +12,9 @@ from jax import Array
 
 from mljax import _checks
 from mljax.ops import hinge, platt
-from mljax.ops.distances import inner, masked, matmul
+from mljax.ops.basis import Basis, principal_axes
+from mljax.ops.distances import Features, column_means, masked, matmul, shifted_product
+from mljax.ops.sparse import Rows
 
 TOL = 1e-4
 MAX_STEPS = 3000
@@ -66,17 +68,17 @@ class Diagnostics:
     converged = property(attrgetter("machines.converged"))
 
 
-def fit(z: Array, y: Array, where: Array, options: Options) -> tuple[Array, Machines]:
+def fit(z: Features, y: Array, where: Array, options: Options) -> tuple[Array, Machines]:
     """The training mean of `z`, and an SVM for `y`, which is one label (n,) or several (L, n)."""
     z = masked(z, where)
-    mean = jax.lax.stop_gradient(z.sum(0) / where.sum().astype(z.dtype))
-    z = masked(z - mean, where)
-    basis = hinge.principal_axes(jax.lax.stop_gradient(z))
+    mean = jax.lax.stop_gradient(column_means(z, where))
+    basis = principal_axes(z, mean, where)
+    centred = None if isinstance(z, Rows) else masked(z - mean, where)
     c, smoothing, tol = (jnp.asarray(getattr(options, name), z.dtype) for name in TRACED)
     limits = (tol, jnp.asarray(options.max_steps, jnp.int32))
 
     def solve(t: Array) -> hinge.Solution:
-        return _solve(options.optimizer, z, c, smoothing, basis, t, limits)
+        return _solve(options.optimizer, centred, c, smoothing, basis, t, limits)
 
     def machine(label: Array) -> Machines:
         t = jnp.where(where, jnp.where(label, 1, -1), 0).astype(z.dtype)
@@ -88,7 +90,7 @@ def fit(z: Array, y: Array, where: Array, options: Options) -> tuple[Array, Mach
             # No row is in the last fold, so that lane is the SVM on all rows.
             held_out = fold == jnp.arange(platt.FOLDS + 1)[:, None]
             fits = jax.vmap(solve)(jnp.where(held_out, 0, t))
-            margins = inner(fits.weights, z) + fits.bias[:, None]
+            margins = shifted_product(z, mean, fits.weights.T).T + fits.bias[:, None]
             sigmoid = platt.fit(jnp.where(held_out, margins, 0).sum(0), t)
             best = jax.tree.map(lambda leaf: leaf[-1], fits)
             best = best._replace(converged=fits.converged.all())
@@ -101,7 +103,7 @@ def fit(z: Array, y: Array, where: Array, options: Options) -> tuple[Array, Mach
 
 @partial(jax.custom_jvp, nondiff_argnums=(0,))
 def _solve(
-    optimizer: Any, z: Array, c: Array, smoothing: Array, basis: hinge.Basis, t: Array, limits: Any
+    optimizer: Any, z: Array, c: Array, smoothing: Array, basis: Basis, t: Array, limits: Any
 ) -> hinge.Solution:
     tol, max_steps = limits
     return hinge.solve(basis, t, c, smoothing, tol, max_steps, optimizer)
@@ -116,6 +118,8 @@ def _implicit_derivative(optimizer: Any, primals: Any, tangents: Any) -> tuple[A
     """
     z, c, smoothing, _, t, _ = primals
     dz, dc, dsmoothing, *_ = tangents
+    if z is None:
+        raise ValueError("Differentiating through an SVM's fit needs dense features.")
     best = _solve(optimizer, *primals)
     beta, free = best.duals * t, (best.duals > 0) & (best.duals < c)
     share = free / jnp.maximum(free.sum(), 1).astype(z.dtype)

@@ -2,61 +2,60 @@
 
 import json
 import warnings
-from collections.abc import Callable, Iterator
-from functools import partial
+from collections.abc import Callable, Generator, Iterable, Iterator
+from contextlib import closing
 from pathlib import Path
-from typing import NamedTuple
 
-from mljax.study import cell, store
+from mljax.study import cell, dispatch, store
+from mljax.study.attempt import Outcome, Progress, attempt
 from mljax.study.cell import Job
+from mljax.study.cluster import Cluster
 from mljax.study.plan import Plan
 from mljax.study.store import Document
 
-Progress = Callable[[Job, int, int], None]
-
-
-class Outcome(NamedTuple):
-    """What became of a job: its `cell`, or else the `error` that stopped it."""
-
-    job: Job
-    cell: Document | None
-    reused: bool = False
-    error: str | None = None
-
 
 def run(
-    plan: Plan, folder: Path | None = None, progress: Progress = lambda *_: None
+    plan: Plan,
+    folder: Path | None = None,
+    progress: Progress = lambda *_: None,
+    *,
+    memory: int | None = None,
+    cluster: Cluster | None = None,
+    notify: Callable[[str], None] = lambda _: None,
 ) -> Iterator[Outcome]:
-    """Yield each job's outcome, stored ones first. A new cell is on disk before it is yielded."""
+    """Yield each job's outcome, stored ones first. A new cell is on disk before it is yielded.
+
+    Jobs run in this thread, or on `cluster`, whose news goes to `notify`. Only this process writes.
+    """
+
+    def attempts(jobs: list[Job]) -> Generator[Outcome, None, None]:
+        if cluster is not None and jobs:
+            return dispatch.attempts(jobs, cluster, progress, memory, notify)
+        return (attempt(job, progress, memory) for job in jobs)
+
     if folder is None:
-        yield from (_attempt(job, progress) for job in plan.jobs)
+        yield from attempts(plan.jobs)
         return
     with store.locked(folder):
         jobs = {store.cell_path(folder, job.data, job.learner): job for job in plan.jobs}
         stored = _reusable_cells(folder, jobs)
+        # What a cluster runs on is known only from the cells that it returns.
+        warned = cluster is None and _warn_of_other_setup(
+            folder, stored.values(), cell.environment()
+        )
         store.write(folder / store.MANIFEST, plan.manifest)
         yield from (Outcome(jobs[path], stored[path], True) for path in jobs if path in stored)
-        for path, job in jobs.items():
-            if path not in stored:
-                outcome = _attempt(job, progress)
-                try:
-                    if outcome.cell is not None:
+        with closing(attempts([jobs[path] for path in jobs if path not in stored])) as outcomes:
+            for outcome in outcomes:
+                if outcome.cell is not None:
+                    path = store.cell_path(folder, outcome.job.data, outcome.job.learner)
+                    try:
                         store.write(path, outcome.cell)
-                except OSError:
-                    yield outcome  # It cannot be kept, but it can still be shown.
-                    raise
+                    except OSError:
+                        yield outcome  # It cannot be kept, but it can still be shown.
+                        raise
+                    warned = warned or _warn_of_other_setup(folder, stored.values(), outcome.cell)
                 yield outcome
-
-
-def _attempt(job: Job, progress: Progress) -> Outcome:
-    progress(job, 0, 1)
-    try:
-        return Outcome(job, cell.compute(job, partial(progress, job)))
-    except Exception as error:  # Whatever stops one cell must not cost the others.
-        expected = isinstance(error, ValueError)
-        return Outcome(
-            job, None, error=str(error) if expected else f"{type(error).__name__}: {error}"
-        )
 
 
 def _reusable_cells(folder: Path, jobs: dict[Path, Job]) -> dict[Path, Document]:
@@ -75,8 +74,11 @@ def _reusable_cells(folder: Path, jobs: dict[Path, Job]) -> dict[Path, Document]
     for path, problem in damaged.items():
         fate = "It will be recomputed." if path in jobs else "It is not part of this study."
         warnings.warn(f"{problem} {fate}", stacklevel=2)
-    now = cell.environment()
-    for found in cells.values():
+    return cells
+
+
+def _warn_of_other_setup(folder: Path, cells: Iterable[Document], now: Document) -> bool:
+    for found in cells:
         then = {"device": found["device"], **found["versions"]}
         if changes := _changes(then, {"device": now["device"], **now["versions"]}):
             warnings.warn(
@@ -84,8 +86,8 @@ def _reusable_cells(folder: Path, jobs: dict[Path, Job]) -> dict[Path, Document]
                 "They are kept. For results from one setup, use a new folder.",
                 stacklevel=2,
             )
-            break
-    return cells
+            return True
+    return False
 
 
 def _conflict(found: Document, job: Job | None) -> str | None:

@@ -119,6 +119,7 @@ def test_help_does_not_import_jax():
     )
     out = subprocess.check_output([sys.executable, "-c", code], text=True)
     assert "compare" in out and "'typer'" in out and "'jax'" not in out
+    assert "'dask'" not in out and "'distributed'" not in out
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="moves the user's cache with XDG_CACHE_HOME")

@@ -12,7 +12,7 @@ from sklearn.metrics import f1_score
 
 import mljax
 from mljax import kernel_ridge, lift, liftpnl, llsf, metrics, mlknn, sweep, thresholds
-from mljax.evaluation import batching, scaling
+from mljax.evaluation import scaling
 from mljax.metrics import registry
 from tests.samples import blobs, masks, noisy
 
@@ -65,17 +65,10 @@ def test_chunks_change_nothing(backend, monkeypatch):
     whole = sweep(mlknn, X, Y, SPLITS, **options, progress=lambda *call: calls.append(call))
     assert calls == ([(7, 21), (14, 21), (21, 21)] if backend == "cpu" else [(21, 21)])
 
-    sizes = []
-    measure = batching._working_memory
-    monkeypatch.setattr(
-        batching, "_working_memory", lambda c: sizes.append(measure(c)) or sizes[-1]
-    )
-    sweep(mlknn, X, Y, SPLITS, **options)
-    for memory in (0.9 * sizes[0], 1):
-        chunked = sweep(mlknn, X, Y, SPLITS, **options, memory=memory)
-        assert_array_equal(chunked.scores, whole.scores)
-        assert sizes[-1] <= memory or memory == 1
-        assert sizes[-1] < sizes[0]
+    with mljax.memory_budget(whole.memory - 1):
+        chunked = sweep(mlknn, X, Y, SPLITS, **options)
+    assert_array_equal(chunked.scores, whole.scores)
+    assert chunked.memory < whole.memory
 
 
 def test_new_splits_and_settings_compile_nothing(caplog):

@@ -5,6 +5,7 @@ import jax.numpy as jnp
 import numpy as np
 import pandas as pd
 import pytest
+from scipy.sparse import csr_array
 from scipy.spatial.distance import cdist, pdist
 from sklearn.kernel_ridge import KernelRidge
 from sklearn.metrics import f1_score, jaccard_score, label_ranking_average_precision_score
@@ -12,6 +13,7 @@ from sklearn.metrics import f1_score, jaccard_score, label_ranking_average_preci
 import mljax
 from mljax import kernel_ridge, metrics
 from mljax.ops import kernels, ridge
+from mljax.ops.sparse import Rows, from_scipy
 
 ROWS = 60
 KERNELS = [(2, 0.5), (2, 1), (2, 2), (2, 4), (1, 1), (1, 3)]
@@ -231,3 +233,42 @@ def test_a_lone_label_gets_a_tuned_threshold():
     y = (x.sum(1) / 5**0.5 + rng.normal(size=1300) > 0)[:, None]
     predicted = kernel_ridge.predict(kernel_ridge.fit(x[:300], y[:300]), x[300:])
     assert (predicted != y[300:]).mean() < 0.3  # The Bayes error is 0.25.
+
+
+def wide_problem():
+    """Too wide for the input checks to make dense, with an empty row and a duplicate."""
+    rng = np.random.default_rng(0)
+    narrow = rng.integers(1, 4, (90, 30)) * (rng.random((90, 30)) < 0.3)
+    narrow[5], narrow[6] = 0, narrow[0]
+    x = np.zeros((90, 50_000), np.float32)
+    x[:, rng.choice(50_000, 30, replace=False)] = narrow
+    return x, narrow[:, :3] > 0, np.arange(90) % 4 != 3
+
+
+@pytest.mark.usefixtures("quick_compile")
+@pytest.mark.parametrize("landmarks", [None, 20])
+def test_a_model_of_either_form_scores_queries_of_either_form(landmarks):
+    x, y, train = wide_problem()
+    forms = (x, csr_array(x))
+    dense, compressed = (kernel_ridge.fit(a, y, where=train, landmarks=landmarks) for a in forms)
+    assert isinstance(compressed.rows, Rows)
+    assert kernel_ridge.chosen(compressed) == kernel_ridge.chosen(dense)
+    np.testing.assert_allclose(compressed.loo, dense.loo, atol=1e-4)
+    expected = kernel_ridge.scores(dense, x)
+    assert np.ptp(expected) > 0.5
+    for params, queries in [(dense, forms[1]), (compressed, x), (compressed, forms[1])]:
+        np.testing.assert_allclose(kernel_ridge.scores(params, queries), expected, atol=1e-4)
+
+
+@pytest.mark.usefixtures("quick_compile")
+@pytest.mark.parametrize(("rows", "width", "limit"), [(8000, 100_000, 2e9), (200_000, 50, 1e9)])
+def test_memory_grows_with_neither_features_nor_landmarks_times_rows(rows, width, limit):
+    columns = np.arange(rows * (width // 1000 + 1)) % width
+    starts = np.linspace(0, len(columns), rows + 1).astype(int)
+    x = from_scipy(csr_array((np.ones(len(columns), np.float32), columns, starts), (rows, width)))
+
+    def run(x, y):
+        return kernel_ridge.scores(kernel_ridge.fit(x, y), x)
+
+    compiled = jax.jit(run).lower(x, np.zeros((rows, 20), bool)).compile()
+    assert compiled.memory_analysis().temp_size_in_bytes < limit  # Either matrix takes 3.2 GB.

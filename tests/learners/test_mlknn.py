@@ -5,7 +5,7 @@ from numpy.testing import assert_allclose
 
 import mljax
 from mljax import metrics, mlknn
-from mljax.ops import neighbours
+from mljax.ops import blocks
 from tests.samples import noisy
 
 
@@ -57,7 +57,8 @@ def test_matches_numpy_with_ties_and_duplicates(offset, k, smoothing):
 
 
 def test_blocks_of_rows_change_nothing(monkeypatch):
-    monkeypatch.setattr(neighbours, "_BLOCK_ELEMENTS", 1)
+    monkeypatch.setattr(blocks, "_ELEMENTS", 1)
+    monkeypatch.setattr(blocks, "_FEWEST_ROWS", 128)
     x, y = noisy(n=301)
     assert_allclose(mlknn.scores(mlknn.fit(x, y), x), plain_mlknn(x, y, x, 10, 1), atol=1e-6)
 

@@ -1,0 +1,37 @@
+"""Sizes of memory, and how much of it this machine has. No JAX in here."""
+
+import math
+import os
+import re
+from contextlib import suppress
+from pathlib import Path
+
+_UNITS = {"": 0, "k": 1, "m": 2, "g": 3, "t": 4}
+_CONTAINER_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
+_UNKNOWN_MACHINE = 16 * 10**9
+
+
+def parse(size: str | float) -> int:
+    """Bytes from a number, or from text such as "4GB" (powers of 1000) or "512MiB" (of 1024)."""
+    match = re.fullmatch(r"([\d.]+(?:e\+?\d+)?) *(?:([kmgt])(i)?)?b?", str(size).strip().lower())
+    if match:
+        with suppress(ValueError):
+            value = float(match[1]) * (1024 if match[3] else 1000) ** _UNITS[match[2] or ""]
+            if 1 <= value < math.inf:
+                return int(value)
+    raise ValueError(f"A memory budget must be a positive size such as '4GB', but is {size!r}.")
+
+
+def shown(size: float) -> str:
+    return f"{size / 1e9:,.2f} GB" if size >= 1e8 else f"{size / 1e6:.3g} MB"
+
+
+def of_machine() -> int:
+    """The physical memory, or the container's limit if that is lower."""
+    limits = []
+    with suppress(AttributeError, ValueError, OSError):  # Windows has no sysconf.
+        limits.append(os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE"))
+    for path in _CONTAINER_LIMITS:
+        with suppress(ValueError, OSError):  # "max" means no limit.
+            limits.append(int(Path(path).read_text()))
+    return min(limits, default=_UNKNOWN_MACHINE)

@@ -1,0 +1,186 @@
+"""Sparse features as a pytree, and their products with dense matrices."""
+
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+from jax.experimental.sparse import BCSR
+
+# The CPU kernel is several times slower on columns that do not fill its vectors.
+_VECTOR = 16
+
+
+@jax.tree_util.register_dataclass
+@dataclass(frozen=True)
+class Rows:
+    """Compressed sparse rows. Entries past `starts[-1]` are padding, with the value 0."""
+
+    values: Any
+    columns: Any
+    starts: Any
+    width: int = field(metadata={"static": True})
+    longest: int = field(metadata={"static": True})  # No row has more entries.
+    transpose: "Rows | None" = None  # Kept when a loop needs it at every step.
+
+    ndim = 2
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return (*self.starts.shape[:-1], len(self), self.width)
+
+    @property
+    def dtype(self) -> Any:
+        return self.values.dtype
+
+    def __len__(self) -> int:
+        return self.starts.shape[-1] - 1
+
+    def __getitem__(self, index: Any) -> "Rows":
+        """The rows numbered `index`, of which none may repeat."""
+        index = jnp.asarray(index)
+        lengths = jnp.diff(self.starts)[index]
+        starts = jnp.pad(jnp.cumsum(lengths, dtype=jnp.int32), (1, 0))
+        place = jnp.arange(min(len(index) * self.longest, len(self.values)), dtype=jnp.int32)
+        source = place + (jnp.asarray(self.starts)[index] - starts[:-1])[_owners(starts, place)]
+        values, columns = (
+            jnp.where(place < starts[-1], jnp.take(leaf, source, mode="clip"), 0)
+            for leaf in (self.values, self.columns)
+        )
+        return Rows(values, columns, starts, self.width, self.longest)
+
+    @property
+    def owners(self) -> Array:
+        """The row of each entry."""
+        return _owners(self.starts, self.values)
+
+    @property
+    def T(self) -> "Rows":
+        if self.transpose is not None:
+            return replace(self.transpose, transpose=replace(self, transpose=None))
+        place = jnp.arange(len(self.values), dtype=jnp.int32)
+        columns = jnp.where(place < self.starts[-1], self.columns, self.width)
+        _, order = jax.lax.sort((columns, place), num_keys=1)
+        lengths = jnp.zeros(self.width, jnp.int32).at[columns].add(1, mode="drop")
+        starts = jnp.pad(jnp.cumsum(lengths, dtype=jnp.int32), (1, 0))
+        return Rows(
+            jnp.asarray(self.values)[order], self.owners[order], starts, *self.shape[:1] * 2
+        )
+
+    def two_way(self) -> "Rows":
+        return replace(self, transpose=replace(self.T, transpose=None))
+
+    def with_values(self, values: Any) -> "Rows":
+        return replace(self, values=values, transpose=None)
+
+    def row_sums(self, values: Array) -> Array:
+        """The sum over each row of `values`, which has one number per entry."""
+        return jax.ops.segment_sum(values, self.owners, len(self), indices_are_sorted=True)
+
+    def dense(self) -> Array:
+        return jnp.zeros(self.shape, self.dtype).at[self.owners, self.columns].add(self.values)
+
+
+def _owners(starts: Array, entries: Array) -> Array:
+    starts = jax.lax.optimization_barrier(starts)  # Or XLA takes seconds to fold a constant.
+    marks = jnp.zeros(len(entries), jnp.int32).at[starts[1:-1]].add(1, mode="drop")
+    return jnp.cumsum(marks, dtype=jnp.int32)
+
+
+def from_scipy(matrix: Any) -> Rows:
+    """A CSR matrix without duplicates, padded so that similar ones share a compilation."""
+    step = 2 ** max(int(matrix.nnz).bit_length() - 3, 8)
+    padding = (0, step - matrix.nnz % step)
+    return checked(
+        np.pad(matrix.data[: matrix.nnz], padding),
+        np.pad(matrix.indices[: matrix.nnz], padding).astype(np.int32),
+        matrix.indptr.astype(np.int32),
+        matrix.shape,
+    )
+
+
+def checked(values: Any, columns: Any, starts: Any, shape: tuple[int, int]) -> Rows:
+    """`Rows` of NumPy arrays. The product's kernel trusts its indices, so they are checked here."""
+    lengths = np.diff(starts)
+    in_order = (lengths >= 0).all() and 0 <= starts.min() <= starts.max() <= values.shape[-1]
+    in_range = 0 <= columns.min() <= columns.max() < shape[1]
+    if not (in_order and in_range and lengths.shape[-1] == shape[0]):
+        raise ValueError(f"the indices of a sparse matrix do not fit its shape, {shape}")
+    longest = 2 ** int(lengths.max(initial=1) - 1).bit_length()
+    return Rows(values, columns, starts, shape[1], longest)
+
+
+def dense(x: Any) -> Array:
+    return x.dense() if isinstance(x, Rows) else x
+
+
+def dense_rows(x: Any, index: Array) -> Array:
+    """`x[index]` as a dense matrix. Rows may repeat."""
+    if not isinstance(x, Rows):
+        return x[index]
+    place = x.starts[index, None] + jnp.arange(x.longest)
+    values = jnp.where(place < x.starts[index + 1, None], x.values[place], 0)
+    rows = jnp.zeros((len(index), x.width), x.dtype)
+    return rows.at[jnp.arange(len(index))[:, None], x.columns[place]].add(values)
+
+
+def stacked(top: Any, bottom: Any) -> Any:
+    """The rows of `top`, and then those of `bottom`."""
+    if not isinstance(top, Rows):
+        return jnp.concatenate([top, bottom])
+    values, columns = (
+        jax.lax.dynamic_update_slice(jnp.pad(a, (0, len(b))), b, [top.starts[-1]])
+        for a, b in ((top.values, bottom.values), (top.columns, bottom.columns))
+    )
+    starts = jnp.concatenate([top.starts, top.starts[-1] + bottom.starts[1:]])
+    return Rows(values, columns, starts, top.width, max(top.longest, bottom.longest))
+
+
+def two_way(x: Any) -> Any:
+    """`x`, ready for a loop that multiplies by both it and its transpose."""
+    return x.two_way() if isinstance(x, Rows) else x
+
+
+@jax.custom_vjp
+def product(x: Rows, matrix: Array) -> Array:
+    """`x @ matrix`, for a matrix or a vector. Gradients flow to `matrix` alone."""
+    dtype = jnp.result_type(x.dtype, matrix)
+    x = x.with_values(x.values.astype(dtype))
+    columns = _product(x, matrix.reshape(len(matrix), -1).astype(dtype))
+    return columns.reshape(len(x), *matrix.shape[1:])
+
+
+product.defvjp(
+    lambda x, matrix: (product(x, matrix), x),
+    lambda x, cotangent: (None, product(x.T, cotangent)),
+)
+
+
+@jax.custom_batching.custom_vmap
+def _product(x: Rows, matrix: Array) -> Array:
+    count = matrix.shape[1]
+    if jax.default_backend() != "cpu":  # JAX's own product would hold entries × columns at once.
+        owners = x.owners
+
+        def column(vector: Array) -> Array:
+            return jax.ops.segment_sum(x.values * vector[x.columns], owners, len(x))
+
+        return jax.lax.map(column, matrix.T, batch_size=min(count, _VECTOR)).T
+    compressed = BCSR((x.values, x.columns, x.starts), shape=x.shape)
+    return (compressed @ jnp.pad(matrix, ((0, 0), (0, -count % _VECTOR))))[:, :count]
+
+
+@_product.def_vmap
+def _(size: int, batched: list[Any], x: Rows, matrix: Array) -> tuple[Array, bool]:
+    """JAX's batched product has no fast kernel, so lanes become columns, or else take turns."""
+    if not any(jax.tree.leaves(batched[0])):
+        columns = jnp.moveaxis(matrix, 0, 1).reshape(matrix.shape[1], -1)
+        return jnp.moveaxis(_product(x, columns).reshape(len(x), size, -1), 1, 0), True
+
+    def lane(index: Array) -> Array:
+        chosen = jax.tree.map(lambda a, has: a[index] if has else a, [x, matrix], list(batched))
+        return _product(*chosen)
+
+    return jax.lax.map(lane, jnp.arange(size)), True

@@ -1,0 +1,153 @@
+"""Reaching a Dask cluster, or starting one on loopback. Dask is imported only to do so."""
+
+import asyncio
+import logging
+import os
+import signal
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import dataclass
+from multiprocessing import resource_tracker
+from typing import Any
+
+import jax
+
+CONNECT_SECONDS = 5.0
+_LOOPBACK = "127.0.0.1"
+_CACHE_SETTINGS = (
+    "jax_enable_compilation_cache",
+    "jax_compilation_cache_dir",
+    "jax_persistent_cache_min_compile_time_secs",
+    "jax_persistent_cache_min_entry_size_bytes",
+)
+_DASK_SETTINGS = {
+    # Data sets travel in the graph on purpose: see dispatch.py.
+    "distributed.admin.large-graph-warning-threshold": "1PB",
+    # Dask would limit BLAS to one thread, and the sums could then differ from a plain run's.
+    "distributed.nanny.pre-spawn-environ": {},
+    "distributed.scheduler.http.routes": [],
+    "distributed.worker.http.routes": [],
+    "distributed.worker.profile.enabled": False,
+}
+
+
+class ClusterError(OSError):
+    """The cluster cannot go on with any cell."""
+
+
+@dataclass(frozen=True)
+class Cluster:
+    """The one whose scheduler is at `address`, or else a new one of `workers` local processes."""
+
+    address: str | None = None
+    workers: int = 1
+
+
+@contextmanager
+def connect(cluster: Cluster) -> Iterator[Any]:
+    """A Dask client. A local cluster ends with the block, or with this process."""
+    try:
+        import dask
+        import distributed
+    except ImportError as error:
+        raise ClusterError(
+            f"--scheduler and --workers need the dask extra ({error}). "
+            "Install it with: pip install 'mljax[dask]'"
+        ) from None
+
+    with ExitStack() as stack:
+        stack.enter_context(dask.config.set(_DASK_SETTINGS))
+        stack.enter_context(_without_logs())
+        address = cluster.address
+        if address is None:
+            local = _start_local(cluster.workers)
+            stack.callback(_close, local, 30)
+            address = local.scheduler_address
+        try:
+            if cluster.address is not None:
+                asyncio.run(asyncio.wait_for(_require_scheduler(address), CONNECT_SECONDS))
+            client = distributed.Client(address, name="mljax", set_as_default=False)
+        except Exception as error:  # Whatever else listens there can answer anything.
+            silent = isinstance(error, TimeoutError)
+            why = f"no answer in {CONNECT_SECONDS:g} seconds" if silent else str(error).rstrip(".")
+            raise ClusterError(
+                f"Cannot reach a Dask scheduler at {address!r}: {why}. Check that it is running, "
+                "and give the address that it printed, as in tcp://HOST:8786."
+            ) from None
+        stack.callback(_close, client, 2)
+        yield client
+
+
+async def _require_scheduler(address: str) -> None:
+    """Dask's client would wait for ever on a port that accepts and then says nothing."""
+    from distributed import Security, rpc
+
+    async with rpc(address, connection_args=Security().get_connection_args("client")) as server:
+        if (kind := (await server.identity())["type"]) in ("Worker", "Nanny"):
+            raise ValueError(f"that is a {kind.lower()}'s address")
+
+
+def _start_local(workers: int) -> Any:
+    from distributed import LocalCluster
+
+    settings = {name: jax.config.values[name] for name in _CACHE_SETTINGS}
+    try:
+        with _children_ignore_ctrl_c():
+            return LocalCluster(
+                n_workers=workers,
+                threads_per_worker=1,
+                processes=True,
+                host=_LOOPBACK,
+                dashboard_address=None,
+                # Even with no dashboard the scheduler opens an HTTP port, by default 8787.
+                scheduler_kwargs={"dashboard_address": f"{_LOOPBACK}:0"},
+                memory_limit=0,  # The budget is mljax's. Dask's would pause a worker for ever.
+                silence_logs=logging.CRITICAL,
+                env={name.upper(): str(v) for name, v in settings.items() if v is not None},
+            )
+    except (OSError, RuntimeError) as error:
+        raise ClusterError(f"Cannot start local workers: {error.__cause__ or error}") from None
+
+
+@contextmanager
+def _children_ignore_ctrl_c() -> Iterator[None]:
+    """A terminal signals the workers too, but they must end with this process, and silently.
+
+    Threads started here inherit the signal mask, and pass it to every worker that they spawn.
+    """
+    if os.name != "posix":
+        yield
+        return
+    # Python's tracker would reset the mask as it starts, and after Ctrl-C it would complain of
+    # the semaphores that it is there to free.
+    before = os.environ.get("PYTHONWARNINGS")
+    os.environ["PYTHONWARNINGS"] = "ignore:resource_tracker"
+    try:
+        resource_tracker.ensure_running()
+    finally:
+        del os.environ["PYTHONWARNINGS"]
+        if before is not None:
+            os.environ["PYTHONWARNINGS"] = before
+    mask = signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT})
+    try:
+        yield
+    finally:
+        signal.pthread_sigmask(signal.SIG_SETMASK, mask)
+
+
+@contextmanager
+def _without_logs() -> Iterator[None]:
+    """Dask logs tracebacks for the events that dispatch.py reports in a line."""
+    levels = {log: log.level for log in map(logging.getLogger, ("distributed", "tornado"))}
+    for log in levels:
+        log.setLevel(logging.CRITICAL + 1)
+    try:
+        yield
+    finally:
+        for log, level in levels.items():
+            log.setLevel(level)
+
+
+def _close(resource: Any, seconds: float) -> None:
+    with suppress(Exception):  # The scheduler may be gone, and that is the error to report.
+        resource.close(timeout=seconds)

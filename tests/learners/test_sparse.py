@@ -1,0 +1,152 @@
+"""Sparse features give the dense path's results, without becoming dense."""
+
+import re
+
+import jax
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy import sparse
+
+import mljax
+from mljax import _checks, br, estimators, learners, lift, llsf, mlknn
+from mljax.ops import distances
+from mljax.ops.sparse import Rows, dense_rows, from_scipy, stacked
+from tests.samples import blobs, masks, noisy
+
+pytestmark = pytest.mark.usefixtures("quick_compile")
+
+KEY = jax.random.key(0)
+
+
+def thinned(x):
+    """Rows of unequal length, of which one is empty."""
+    x = np.where(np.abs(x) > 1, x, 0)
+    x[5] = 0
+    return x
+
+
+def widened(x, width):
+    """`x` spread over `width` columns, of which the others are empty."""
+    entries = sparse.coo_array(x)
+    columns = entries.col * (width // x.shape[1])
+    return sparse.csr_array((entries.data, (entries.row, columns)), (len(x), width))
+
+
+X, Y = thinned(blobs(d=8)[0]), blobs()[1]
+WHERE = masks(len(X))[0]
+
+
+@pytest.fixture
+def always_sparse(monkeypatch):
+    monkeypatch.setattr(_checks, "_SMALL_CELLS", 0)
+    monkeypatch.setattr(_checks, "_FULL_DENSITY", 2)
+
+
+@pytest.mark.parametrize("backend", ["cpu", "gpu"])
+def test_rows_against_numpy(backend, monkeypatch):
+    monkeypatch.setattr(jax, "default_backend", lambda: backend)
+    x, rows = X.astype(np.float32), from_scipy(sparse.csr_array(X, dtype=np.float32))
+    w, index = np.random.default_rng(0).normal(size=(2, 8, 3)), np.array([[7, 5, 0], [1, 71, 2]])
+
+    @jax.jit
+    def run(rows, w, index):
+        return (
+            jax.vmap(distances.matmul, (None, 0))(rows, w),
+            jax.vmap(lambda i: distances.matmul(rows[i], w[0]))(index),
+            jax.grad(lambda w: (distances.matmul(rows, w) ** 2).sum() / 2)(w[0]),
+            distances.inner(rows[index[0]], rows),
+            stacked(rows[index[0]], rows[index[1]]).dense(),
+            dense_rows(rows, index[0] * 0 + 7),
+        )
+
+    expected = (
+        x @ w,
+        x[index] @ w[0],
+        x.T @ x @ w[0],
+        x[index[0]] @ x.T,
+        x[index.ravel()],
+        x[[7] * 3],
+    )
+    for actual, wanted in zip(run(rows, w, index), expected, strict=True):
+        assert_allclose(actual, wanted, rtol=1e-4, atol=1e-4)
+
+
+@pytest.mark.usefixtures("x64", "always_sparse")
+@pytest.mark.parametrize("name", learners.NAMES)
+def test_sparse_equals_dense_and_survives_saving(name, tmp_path):
+    learner, given = learners.get(name), sparse.coo_matrix(X)
+    options = {"tol": 1e-12} if "tol" in learner.TRACED else {}
+    dense = learner.fit(X, Y, where=WHERE, key=KEY, **options)
+    params = learner.fit(given, Y, where=WHERE, key=KEY, **options)
+    expected = learner.scores(dense, X)
+    assert np.ptp(expected) > 0.1
+    for model, queries in ((params, given), (params, X), (dense, given)):
+        assert_allclose(learner.scores(model, queries), expected, atol=1e-4, rtol=0)
+    mljax.save(tmp_path / "model", params)
+    assert_array_equal(
+        learner.scores(mljax.load(tmp_path / "model"), given), learner.scores(params, given)
+    )
+    if learner is lift:
+        assert_allclose(lift.transform(params, given, 1), lift.transform(dense, X, 1), atol=1e-6)
+
+
+@pytest.mark.parametrize("learner", [br, llsf])
+def test_wide_linear_models_equal_those_without_the_empty_columns(learner):
+    x, y = noisy()
+    x, options = thinned(x), {"tol": 1e-5} if learner is br else {}
+    wide = widened(x, 50_000)
+    params = learner.fit(wide, y, **options)
+    assert np.all(params.converged)
+    expected = learner.scores(learner.fit(x, y, **options), x)
+    assert_allclose(learner.scores(params, wide), expected, atol=0.02 if learner is br else 1e-4)
+
+
+@pytest.mark.parametrize("name", learners.NAMES)
+def test_no_array_is_rows_or_features_by_features(name):
+    learner, x = learners.get(name), sparse.random_array((3001, 70_001), density=1e-4, rng=0)
+    y = np.arange(3001)[:, None] % [40, 50] == 0
+    rows = _checks.features(x)
+    assert isinstance(rows, Rows)
+    lowered = jax.jit(lambda x: learner.scores(learner.fit(x, y, key=KEY), x)).lower(rows)
+    shapes = set(re.findall(r"tensor<((?:\d+x)+)", lowered.as_text()))
+    assert any("70001x" in shape for shape in shapes)
+    assert max(np.prod(list(map(int, s[:-1].split("x")))) for s in shapes) < 3001 * 70_001 / 5
+
+
+@pytest.mark.usefixtures("x64", "always_sparse")
+@pytest.mark.parametrize(
+    "options", [{"scale": "maxabs", "impute": True, "threshold": "pcut"}, {"scale": "standard"}]
+)
+def test_sweeps(options):
+    x = np.where(X[3].max() == X, np.nan, X) if "impute" in options else X
+    dense, found = (
+        mljax.sweep(
+            llsf, given, Y, masks(len(X)), grid={"beta": [0.1, 1]}, keep_scores=True, **options
+        )
+        for given in (x, sparse.csr_array(x))
+    )
+    assert_allclose(found.scores, dense.scores, atol=1e-6)
+    assert_allclose(found.metrics["micro_f1"], dense.metrics["micro_f1"])
+
+
+def test_an_estimator_keeps_wide_features_sparse():
+    wide = widened(X, 10**5)
+    model = estimators.MLkNN(k=3).fit(wide, Y)
+    assert isinstance(model.params_.rows, Rows)
+    assert_allclose(model.predict_proba(wide), mlknn.scores(mlknn.fit(X, Y, k=3), X), atol=1e-6)
+
+
+@pytest.mark.usefixtures("always_sparse")
+def test_bad_values_are_named_and_duplicates_are_summed():
+    bad = X.copy()
+    bad[9, 2] = np.nan
+    with pytest.raises(ValueError, match=r"x\[9, 2\] is nan"):
+        mlknn.fit(sparse.csr_array(bad), Y)
+    doubled = sparse.csr_array(([1.0, 2.0], [0, 0], [0, 2]), (1, 3))
+    assert distances.row_squares(_checks.features(doubled)).item() == 9
+    assert doubled.nnz == 2
+    with pytest.raises(ValueError, match="needs dense features"):
+        jax.grad(lambda c: br.fit(sparse.csr_array(X), Y, c=c).objective.sum())(1.0)
+    with pytest.warns(UserWarning, match="Feature 8 .* float32"):
+        mlknn.fit(sparse.csr_array(np.column_stack([X, np.full(len(X), 1e4)])), Y)

@@ -1,0 +1,101 @@
+"""A real scheduler and workers on loopback, with cells that misbehave when a test asks."""
+
+import json
+import os
+import subprocess
+import sys
+import time
+from contextlib import suppress
+
+import psutil
+from distributed import Client
+
+NO_MLJAX = "import sys; sys.modules.update(mljax=None, jax=None)"
+# The seed picks the mischief, so that a worker needs no message to know of it.
+DIES_ONCE, ALWAYS_DIES, WARNS, NEVER_ENDS = 1, 2, 3, 4
+MISCHIEF = f"""
+import os, pathlib, signal, time, warnings
+from mljax.study import cell
+
+def mischievous(job, progress, compute=cell.compute):
+    seed, chosen = job.inputs["seed"], (job.data, job.learner) == ("one", "llsf")
+    if chosen and seed == {DIES_ONCE} and not os.path.exists("died"):
+        pathlib.Path("died").touch()
+        os.kill(os.getpid(), signal.SIGKILL)
+    if chosen and seed == {ALWAYS_DIES}:
+        os.kill(os.getpid(), signal.SIGKILL)
+    if chosen and seed == {WARNS}:
+        warnings.warn("Heard from afar.")
+    while chosen and seed == {NEVER_ENDS}:
+        progress(1, 3)
+        time.sleep(0.05)
+    return compute(job, progress)
+
+if cell.compute.__module__ == cell.__name__:  # Dask may load a script twice.
+    cell.compute = mischievous
+"""
+
+
+def until(condition, seconds=90):
+    deadline = time.monotonic() + seconds
+    while not (found := condition()):
+        assert time.monotonic() < deadline, "It did not happen in time."
+        time.sleep(0.05)
+    return found
+
+
+class Servers:
+    """They run in a folder of their own, where the tests' relative paths lead nowhere."""
+
+    def __init__(self, folder, cache):
+        self.folder, self.processes = folder, []
+        self.env = os.environ | {
+            "JAX_COMPILATION_CACHE_DIR": str(cache),
+            "JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS": "0",
+            "DASK_TEMPORARY_DIRECTORY": str(folder),
+        }
+
+    def __enter__(self):
+        file = self.folder / "scheduler.json"
+
+        def address():
+            with suppress(OSError, ValueError):
+                return json.loads(file.read_text())["address"]
+
+        self.scheduler = self._start("scheduler", NO_MLJAX, "--port", "0", "--scheduler-file", file)
+        try:
+            self.address = until(address)
+        except BaseException:
+            self.__exit__()
+            raise
+        return self
+
+    def __exit__(self, *_):
+        for process in self.processes:
+            process.kill()  # A nanny's worker ends with it.
+            process.wait()
+
+    def add_workers(self, preload, *options):
+        return self._start("worker", preload, self.address, "--memory-limit", "0", *options)
+
+    def client(self):
+        return Client(self.address, set_as_default=False)
+
+    def _start(self, role, preload, *options):
+        script = self.folder / f"preload_{len(self.processes)}.py"
+        script.write_text(preload)
+        command = [sys.executable, "-m", f"distributed.cli.dask_{role}", *options]
+        command += ["--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
+        with open(self.folder / "log", "a") as log:
+            process = subprocess.Popen(
+                [*command, "--preload", script], cwd=self.folder, env=self.env, stderr=log
+            )
+        self.processes.append(process)
+        return process
+
+
+def is_alive(process):
+    try:
+        return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return False

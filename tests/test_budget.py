@@ -1,0 +1,57 @@
+"""The memory budget."""
+
+import jax
+import numpy as np
+import pytest
+from numpy.testing import assert_array_equal
+
+import mljax
+from mljax import _budget, _memory, kernel_ridge, mlknn
+from tests.samples import masks, noisy
+
+pytestmark = pytest.mark.usefixtures("quick_compile")
+
+
+def test_sizes():
+    sizes = {"4GB": 4e9, "1.5 g": 1.5e9, "512MiB": 2**29, 2e20: 2e20, "100": 100}
+    assert {size: _memory.parse(size) for size in sizes} == sizes
+    for bad in ("", "four", "-1GB", 0, "1.2.3GB", float("nan"), "4 GB or so"):
+        with pytest.raises(ValueError, match="positive size"):
+            _memory.parse(bad)
+
+
+def test_the_innermost_budget_wins_and_then_the_environment(monkeypatch):
+    monkeypatch.setenv("MLJAX_MEMORY", "3GB")
+    with mljax.memory_budget("2GB"), mljax.memory_budget(None):
+        assert _budget.total() == 2e9
+    assert _budget.total() == 3e9
+
+
+def test_a_tight_budget_means_smaller_blocks_and_the_same_scores():
+    x, y = noisy(n=1500)
+    expected = mlknn.scores(mlknn.fit(x, y), x)
+    with mljax.memory_budget(_budget.RUNTIME + 2e6):  # The distances alone would take 9 MB.
+        assert_array_equal(mlknn.scores(mlknn.fit(x, y), x), expected)
+
+
+def test_what_cannot_fit_is_refused_before_it_starts():
+    x, y = noisy(n=9000)
+    calls = []
+    refusal = r"needs about \d\.\d\d GB .* budget is 1\.10 GB.* --memory"
+    with mljax.memory_budget("1.1GB"):
+        with pytest.raises(ValueError, match=refusal):
+            kernel_ridge.fit(x, y, ridge=1, width=1, power=2, second_stage=False)
+        with pytest.raises(ValueError, match=refusal):
+            grid = {"hidden": [2, 50_000], "steps": [1]}
+            key = jax.random.key(0)
+            mljax.sweep("mlp", x, y, masks(len(x)), grid=grid, key=key, progress=calls.append)
+        with pytest.raises(ValueError, match="keep_scores"):
+            grid = {"smoothing": np.arange(1, 9000)}
+            mljax.sweep(mlknn, x, y, masks(len(x)), grid=grid, keep_scores=True)
+    assert not calls
+
+
+def test_the_check_compiles_nothing_of_its_own(caplog):
+    with jax.log_compiles():
+        mlknn.fit(*noisy(n=33))
+    assert caplog.text.count("Finished XLA compilation of jit(_fit)") == 1
