@@ -1,30 +1,33 @@
 """mljax and its peers, timed in one run on the same splits and cores.
 
     pip install ".[peers]"
-    python experiments/speed.py --data yeast --work mlknn lift
+    python experiments/speed.py [--data yeast] [--work mlknn lift] [--study FOLDER]
 
-Each work runs in a fresh process, first with mljax and then with its peers. "Cold" is the first
-call, with compiling and no cache; "warm" is the better of the next two (one, if it is slow).
+Each measurement has a fresh process. "Cold" is the first call, with compiling and no cache. "Warm"
+is the next call, or for quick work the best of three; a quick peer gets the best of three too.
 Micro F1 is the mean over what was run, so it differs a little for a peer that runs only a part.
 """
 
 import argparse
 import inspect
-import multiprocessing
+import os
+import subprocess
+import sys
+import tempfile
 import time
-import warnings
 from collections.abc import Callable
-from concurrent.futures import ProcessPoolExecutor
+from functools import partial
+from pathlib import Path
+from typing import Any
 
-import jax
 import numpy as np
 import pandas as pd
 import peers
 from common import SIX, reference_splits
+from isolation import isolated, peak_gb
 from joblib.externals.loky import get_reusable_executor
 
 import mljax
-from mljax import metrics
 
 SET_METRICS = (
     "example_accuracy",
@@ -36,7 +39,7 @@ SET_METRICS = (
     "micro_f1",
 )
 RANKING_METRICS = ("one_error", "coverage", "ranking_loss", "average_precision")
-SLOW_SECONDS = 3
+SLOW_SECONDS = 2
 
 # Work -> its grid, and its peers by name.
 WORK: dict[str, tuple[dict, dict[str, Callable]]] = {
@@ -50,61 +53,99 @@ WORK: dict[str, tuple[dict, dict[str, Callable]]] = {
     "liftpnl": ({"k": peers.KS}, {"eigh + KMeans + SVC": peers.liftpnl}),
     "metrics": ({}, {"scikit-learn": peers.scikit_metrics}),
 }
+# How much of each peer's work the LIFTPNL study holds. LIFTACE counts as one more K.
+IN_THE_STUDY = {"SVC": 1, "NumPy": 1 / 25, "KMeans + SVC": 1, "eigh + KMeans + SVC": 1.1}
 
 
-@jax.jit
-def eleven_metrics(y: jax.Array, scores: jax.Array) -> dict[str, jax.Array]:
-    values = {name: getattr(metrics, name)(y, scores > 0) for name in SET_METRICS}
-    return values | {name: getattr(metrics, name)(y, scores) for name in RANKING_METRICS}
+def best(run: Callable[[], peers.Timed]) -> peers.Timed:
+    started = time.perf_counter()
+    quality, seconds = run()
+    if time.perf_counter() - started < SLOW_SECONDS:
+        seconds = min(seconds, run()[1], run()[1])
+    return quality, seconds
 
 
-def measure(work: str, name: str) -> list[dict]:
-    warnings.simplefilter("ignore")  # LinearSVC stops short, and says so for every label.
+def time_mljax(work: str, name: str) -> dict[str, float]:
+    import jax
+
+    from mljax import metrics
+
     jax.config.update("jax_enable_compilation_cache", False)
-    data, (grid, rivals) = mljax.data.load(name), WORK[work]
-    x, y, splits = data.x, data.y, reference_splits(len(data.x))
-    matrices = peers.score_matrices(y, splits)
+    data, key = mljax.data.load(name), jax.random.key(0)
+    splits = reference_splits(len(data.x))
+    matrices = peers.score_matrices(data.y, splits)
 
-    def ours() -> tuple[float, float]:
+    @jax.jit
+    def eleven(y: Any, scores: Any) -> dict[str, Any]:
+        values = {name: getattr(metrics, name)(y, scores > 0) for name in SET_METRICS}
+        return values | {name: getattr(metrics, name)(y, scores) for name in RANKING_METRICS}
+
+    def run() -> peers.Timed:
         started = time.perf_counter()
         if work == "metrics":
-            values = jax.device_get(eleven_metrics(*matrices))
+            values = jax.device_get(eleven(*matrices))
         else:
-            values = mljax.sweep(work, x, y, splits, grid=grid, key=jax.random.key(0)).metrics
-        return time.perf_counter() - started, values["micro_f1"].mean()
+            values = mljax.sweep(work, data.x, data.y, splits, grid=WORK[work][0], key=key).metrics
+        return values["micro_f1"].mean(), time.perf_counter() - started
 
-    (cold, quality), (warm, _) = ours(), ours()
-    warm = min(warm, ours()[0]) if warm < SLOW_SECONDS else warm
+    (quality, cold), (_, warm) = run(), best(run)
+    return {"cold s": cold, "warm s": warm, "GB": peak_gb(), "F1": quality}
+
+
+def time_peer(peer: Callable, name: str) -> dict[str, float]:
+    data = mljax.data.load(name)
     peers.start_workers()
-    records = []
-    for rival, function in rivals.items():
-        started = time.perf_counter()
-        theirs, seconds = function(x, y, splits)
-        if time.perf_counter() - started < SLOW_SECONDS:
-            seconds = min(seconds, function(x, y, splits)[1])
-        records.append(
-            {"work": work, "peer": rival, "data": name, "cold s": cold, "warm s": warm}
-            | {"peer s": seconds, "ratio": seconds / warm, "F1": quality, "peer F1": theirs}
-        )
+    quality, seconds = best(partial(peer, data.x, data.y, reference_splits(len(data.x))))
+    record = {"peer s": seconds, "peer GB": peak_gb(), "peer F1": quality}
     get_reusable_executor().shutdown()
-    return records
+    return record
+
+
+def time_study(folder: Path) -> tuple[float, float]:
+    """The seconds and peak GB of the whole command, with an empty compilation cache."""
+    study = Path(__file__).with_name("liftpnl_test.toml")
+    with tempfile.TemporaryDirectory() as cache:
+        started = time.perf_counter()
+        process = subprocess.Popen(
+            [sys.executable, "-m", "mljax", "run", study, "--out", folder],
+            env=os.environ | {"JAX_COMPILATION_CACHE_DIR": cache},
+            stdout=subprocess.DEVNULL,
+        )
+        _, status, usage = os.wait4(process.pid, 0)
+    if status:
+        sys.exit("The study failed.")
+    return time.perf_counter() - started, 1024 * usage.ru_maxrss / 1e9
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--data", nargs="+", default=SIX)
     parser.add_argument("--work", nargs="+", default=list(WORK), choices=list(WORK))
+    parser.add_argument("--study", type=Path, help="also time the LIFTPNL study, into a new folder")
     arguments = parser.parse_args()
+    everything = set(arguments.data) == set(SIX) and set(arguments.work) == set(WORK)
+    if arguments.study and (arguments.study.exists() or not everything):
+        parser.error("--study needs a new folder, and the peers' times for all data and work")
+    os.environ["PYTHONWARNINGS"] = "ignore"  # LinearSVC stops short, and says so for every label.
+
+    peer_study = 0.0
     for work in arguments.work:
         records = []
         for name in arguments.data:
-            with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
-                records += process.submit(measure, work, name).result()
+            ours = {"data": name} | isolated(time_mljax, work, name)
+            for rival, peer in WORK[work][1].items():
+                records.append({"peer": rival} | ours | isolated(time_peer, peer, name))
         for rival, table in pd.DataFrame(records).groupby("peer", sort=False):
+            table["ratio"] = table["peer s"] / table["warm s"]
+            peer_study += IN_THE_STUDY.get(rival, 0) * table["peer s"].sum()
             mean = np.exp(np.log(table.ratio).mean())
-            print(f"{work} against {rival}: {mean:.1f}× warm (geometric mean)")
+            print(f"{work} against {rival}: {mean:.2f}× warm (geometric mean)")
             print(f"The peer runs: {inspect.getdoc(WORK[work][1][rival]) or 'All of the work.'}")
-            print(table.iloc[:, 2:].to_string(index=False, float_format="%.3f"), "\n", flush=True)
+            print(table.iloc[:, 1:].to_string(index=False, float_format="%.4g"), "\n", flush=True)
+    if arguments.study:
+        seconds, peak = time_study(arguments.study)
+        print(f"The study: {seconds:.0f} s and {peak:.1f} GB, against the sum of the peers' times,")
+        print(f"{peer_study:.0f} s: {peer_study / seconds:.1f}×")
 
 
 if __name__ == "__main__":

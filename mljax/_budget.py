@@ -3,10 +3,11 @@
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
-from functools import cache
+from functools import cache, lru_cache
 from typing import Any
 
 import jax
+import jax.numpy as jnp
 
 from mljax import _memory
 
@@ -56,15 +57,28 @@ def _runtime() -> int:
 
 def working(compiled: Any) -> int:
     """The bytes that one call allocates, as the compiler has laid them out."""
-    analysis = compiled.memory_analysis()
-    return analysis.temp_size_in_bytes + analysis.output_size_in_bytes if analysis else 0
+    sizes = _sizes(compiled.runtime_executable())
+    return sizes.temp_size_in_bytes + sizes.output_size_in_bytes
 
 
 def held(compiled: Any) -> int:
     """The bytes that are taken before the call: the runtime, and the arguments."""
-    analysis = compiled.memory_analysis()
+    return _with_runtime(_sizes(compiled.runtime_executable()).argument_size_in_bytes)
+
+
+@lru_cache(maxsize=64)  # Asking takes longer than a small fit.
+def _sizes(executable: Any) -> Any:
+    return executable.get_compiled_memory_stats()
+
+
+def holding(arrays: Any) -> int:
+    """As `held`, for a pytree of arguments."""
+    return _with_runtime(sum(leaf.nbytes for leaf in jax.tree.leaves(arrays)))
+
+
+def _with_runtime(arguments: int) -> int:
     copies = 2 if jax.default_backend() == "cpu" else 1  # The caller's, and JAX's.
-    return _runtime() + (copies * analysis.argument_size_in_bytes if analysis else 0)
+    return _runtime() + copies * arguments
 
 
 def require(estimate: int, job: str) -> None:
@@ -80,7 +94,15 @@ def require(estimate: int, job: str) -> None:
 
 def call(jitted: Any, *args: Any, **keywords: Any) -> Any:
     """`jitted(*args, **keywords)`, unless it is over budget. The check shares its compilation."""
+    if isinstance(jnp.zeros(()), jax.core.Tracer):  # Inside a caller's jit.
+        return jitted(*jax.tree.map(_opaque, args), **keywords)
     if not any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves((args, keywords))):
         compiled = jitted.lower(*args, **keywords).compile()
         require(held(compiled) + working(compiled), "This fit")
     return jitted(*args, **keywords)
+
+
+def _opaque(leaf: Any) -> Any:
+    """XLA would work out a constant matrix's products while compiling, which takes minutes."""
+    constant = getattr(leaf, "ndim", 0) == 2 and not isinstance(leaf, jax.core.Tracer)
+    return jax.lax.optimization_barrier(leaf) if constant else leaf

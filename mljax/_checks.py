@@ -15,8 +15,10 @@ from mljax import _precision
 from mljax.ops import sparse
 
 # A sparse matrix this small, or this full, is quicker to work with when dense.
-_SMALL_CELLS = 2**22
+_SMALL_CELLS = 2**21
 _FULL_DENSITY = 0.05
+# On a CPU, a large dense matrix this empty is several times quicker when sparse.
+_EMPTY_DENSITY = 0.02
 
 
 def is_concrete(*values: Any) -> bool:
@@ -57,6 +59,23 @@ def matrix(x: Any) -> Any:
                 x.sum_duplicates()
             return x
     return numeric(x, "x")
+
+
+def quickest(x: Any) -> Any:
+    """`x` as `matrix` gives it, except that a large and nearly empty array becomes CSR."""
+    x = matrix(x)
+    large = isinstance(x, np.ndarray) and x.ndim == 2 and x.size > _SMALL_CELLS
+    if not large or jax.default_backend() != "cpu" or x.dtype == np.float16:
+        return x
+    filled = x != 0
+    if np.count_nonzero(filled) >= _EMPTY_DENSITY * x.size:
+        return x
+    from scipy.sparse import csr_array
+
+    places = np.flatnonzero(filled)  # Several times quicker than SciPy's own conversion.
+    starts = np.searchsorted(places, x.shape[1] * np.arange(len(x) + 1))
+    rows, columns = np.divmod(places, x.shape[1])
+    return csr_array((x[rows, columns], columns, starts), x.shape)
 
 
 def features(x: Any, *, width: int | None = None, where: Any = None) -> Any:

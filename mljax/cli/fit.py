@@ -99,8 +99,8 @@ def _load(data: str, reading: dict[str, Any]) -> "Dataset":
 
     if reading.get("missing") == "impute":
         reading = {**reading, "missing": "keep"}  # Each holdout fills from its own training rows.
-    dataset = load(data, need_labels=True, **reading)
-    if gaps := int(np.isnan(dataset.x).sum()):
+    dataset = load(data, need_labels=True, sparse=True, **reading)
+    if gaps := int(np.isnan(dataset.x.data).sum()):
         tell(f"Filling {counted(gaps, 'missing value')} with training means.")
     return dataset
 

@@ -111,6 +111,8 @@ def _converged(params: Any) -> Array:
 def _measure(
     metrics: tuple[Metric, ...], y: Array, scores: Array, predicted: Array, where: Array
 ) -> Array:
+    # Fused into each metric, the last steps of scoring would be repeated, and run far slower.
+    scores, predicted = jax.lax.optimization_barrier((scores, predicted))
     values = []
     for metric in metrics:
         value = metric.function(y, scores if metric.takes_scores else predicted, where=where)

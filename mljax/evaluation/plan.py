@@ -49,8 +49,8 @@ class Plan:
         self.train, self.test = _masks(splits, test, len(np.atleast_1d(_checks.numeric(y, "y"))))
         name = getattr(learner, "__name__", "").removeprefix("mljax.learners.")
         distances = name in learners.DISTANCE_BASED and scale is None
-        if not hasattr(learner, "TRACED"):  # A user's learner expects an array.
-            x = _checks.numeric(x, "x")
+        # A user's learner expects an array.
+        x = _checks.quickest(x) if hasattr(learner, "TRACED") else _checks.numeric(x, "x")
         x = scaling.suited(x, scale)
         self.x, self.y = _data(x, y, (self.train | self.test).any(0), impute, distances)
         self.seeded = key is not None
@@ -133,15 +133,18 @@ class Plan:
             capacity = self.learner.capacity(self.x, self.y, self.train, self.settings)
         # A fit cannot check a traced value, so show it each value once, concretely.
         x = jax.eval_shape(lambda x: x[np.arange(len(fewest))], self.x)
-        y = jax.ShapeDtypeStruct((len(fewest), self.y.shape[1]), np.int32)
+        y = jax.ShapeDtypeStruct((len(fewest), self.y.shape[1]), bool)
         key = None if splits.key is None else splits.key[0]
-        seen: set[tuple[str, str]] = set()
-        for setting in self.settings:
-            values = {(name, repr(value)) for name, value in setting.items()}
-            if not seen or not values <= seen:
-                seen |= values
-                keywords = {**capacity, **setting, "key": key, "where": fewest}
-                jax.eval_shape(lambda x, y, kw=keywords: self.learner.fit(x, y, **kw), x, y)
+
+        def show_settings(x: Any, y: Any) -> None:
+            seen: set[tuple[str, str]] = set()
+            for setting in self.settings:
+                values = {(name, repr(value)) for name, value in setting.items()}
+                if not seen or not values <= seen:
+                    seen |= values
+                    self.learner.fit(x, y, **{**capacity, **setting, "key": key, "where": fewest})
+
+        jax.eval_shape(show_settings, x, y)
         return capacity
 
     def _blocks(

@@ -26,16 +26,18 @@ from mljax.ops.distances import (
     squared_distances,
     unit_rows,
 )
-from mljax.ops.lanes import map_ragged
+from mljax.ops.lanes import in_turn, map_ragged
 
 RATIO = 0.1
 TRACED = ("ratio", *svm.TRACED)
 
+_MOST_CENTRES_PER_ROW = 4
+
 
 class Members(NamedTuple):
-    """The centres of sparse rows, kept as their groups. Dense, they could be far larger."""
+    """Centres kept as their groups, when the rows are sparse or far fewer than the centres."""
 
-    rows: sparse.Rows
+    rows: Features
     groups: Int[Array, "L n"]
 
 
@@ -161,10 +163,14 @@ def prepare(data: tuple[Array, ...], capacity: int) -> Task:
 
 def cluster(task: Task) -> Int[Array, "L n"]:
     """Each label's groups by k-means on each side, in the feature space."""
-    rows = jax.lax.stop_gradient(task.rows)
+    task = jax.lax.stop_gradient(task)
+    return _cluster(task, kmeans.for_many_labels(task.rows))
 
+
+@in_turn
+def _cluster(task: Task, points: Features | kmeans.Gram) -> Array:
     def one_label(room: int, side: Array, count: Array, uniforms: Array) -> Array:
-        return kmeans.cluster(rows, side, count, uniforms[:room])
+        return kmeans.cluster(points, side, count, uniforms[:room])
 
     return task.each_label(one_label, task.sides, task.counts, task.uniforms[:, 0])
 
@@ -176,8 +182,13 @@ def recluster(task: Task, groups: Array, weights: Array, connection: Array) -> I
         raise ValueError(
             f"weights must give shape {(labels, labels)}, but gives {jnp.shape(weights)}."
         )
-    weights = jax.lax.stop_gradient(varying_weights(task, weights))
-    connection = jax.lax.stop_gradient(jnp.asarray(connection, dtype))
+    links = groups, varying_weights(task, weights), jnp.asarray(connection, dtype)
+    return _recluster(*jax.lax.stop_gradient((links, task)))
+
+
+@in_turn
+def _recluster(links: tuple[Array, Array, Array], task: Task) -> Array:
+    groups, weights, connection = links
 
     def graph(side: Array, weights: Array) -> spectral.Graph:
         return spectral.Graph(groups, side, weights, connection, task.capacity)
@@ -208,26 +219,29 @@ def varying_weights(task: Task, weights: Array) -> Array:
 
 def classify(task: Task, groups: Array, options: svm.Options) -> Params:
     """An SVM per label, on the distances to its groups' means."""
+    mean, used, centres, machines = _classify(groups, (task, options))
+    valid = task.valid & (groups >= 0).any()
+    machines = machines._replace(
+        bias=jnp.where(valid, machines.bias, jnp.nan), converged=machines.converged & valid
+    )
+    centres = Members(task.rows, groups) if centres is None else centres
+    return Params(task.origin, centres, used, mean, machines)
 
-    is_sparse = isinstance(task.rows, sparse.Rows)
+
+@in_turn
+def _classify(groups: Array, common: tuple[Task, svm.Options]) -> tuple[Any, ...]:
+    task, options = common
+    many = 2 * task.capacity * len(groups) > _MOST_CENTRES_PER_ROW * len(task.rows)
+    as_members = many or isinstance(task.rows, sparse.Rows)
 
     def one_label(room: int, side: Array, groups: Array, count: Array) -> tuple[Any, ...]:
         centres, sizes = kmeans.means(task.rows, groups, room)
         used = (sizes > 0) & (count > 0)
-        return (
-            None if is_sparse else centres,
-            used,
-            *svm.fit(_distances(task.rows, centres, used), side > 0, side >= 0, options),
-        )
+        z = _distances(task.rows, centres, used)
+        mean, machine = svm.fit(z, side > 0, side >= 0, options)
+        return mean, used, None if as_members else centres, machine
 
-    centres, used, mean, machines = task.each_label(one_label, task.sides, groups, task.counts)
-    valid = task.valid & (groups >= 0).any()
-    machines = machines._replace(
-        bias=jnp.where(valid, machines.bias, jnp.nan),
-        converged=machines.converged & valid,
-    )
-    centres = Members(task.rows, groups) if is_sparse else centres
-    return Params(task.origin, centres, used, mean, machines)
+    return task.each_label(one_label, task.sides, groups, task.counts)
 
 
 def _distances(rows: Features, centres: Array, used: Array) -> Array:
@@ -274,7 +288,7 @@ def _first(leaf: Array, label: Array, columns: int) -> Array:
 
 def _over_queries(function: Callable[[Features], Array], params: Params, x: Features) -> Array:
     """`function` of `x` less the origin, which is 0 if the training rows were sparse."""
-    if isinstance(params.centres, Members):
+    if isinstance(params.centres, Members) and isinstance(params.centres.rows, sparse.Rows):
         return function(x)
     if isinstance(x, sparse.Rows):
         return map_rows(lambda block: function(block.dense() - params.origin), x, x.width)

@@ -116,7 +116,7 @@ def _fit(
 
     def step(carry: tuple[Any, Any], _: None) -> tuple[tuple[Any, Any], None]:
         w, state = carry
-        gradient = design.times_gram(w) - target + alpha * matmul(r, w)
+        gradient = design.times_gram(w) - target + matmul(alpha * r, w)
         if optimizer is not None:
             gradient += beta * jnp.sign(w)
         updates, state = solver.update(

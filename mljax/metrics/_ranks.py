@@ -50,7 +50,7 @@ def _sum_at_least(scores: Array, weights: Array) -> Array:
     """For each score, the sum of the weights of those that are at least as high."""
     if scores.shape[-1] <= FUSED_LIMIT:
         above = scores[..., :, None] >= scores[..., None, :]
-        return jnp.where(above, weights[..., :, None], 0).sum(-2, dtype=weights.dtype)
+        return (above * weights[..., :, None]).sum(-2, dtype=weights.dtype)
 
     def add(total: Array, column: tuple[Array, Array]) -> tuple[Array, None]:
         score, weight = column

@@ -6,7 +6,7 @@ import jax
 import numpy as np
 from scipy import sparse
 
-from mljax import _checks
+from mljax import _budget, _checks
 from mljax.evaluation.scaling import Scaling, apply
 
 scaled = jax.jit(apply)
@@ -36,6 +36,7 @@ def evaluate(
         sparse.issparse(x) and x.shape[1] > _WIDEST_DENSE and not shifts,
     )
     height = _height(rows, 1 if stays_sparse else x.shape[1])
+    _budget.require(_budget.holding(params), "This model")
     scores, predicted = [], []
     with jax.enable_x64(dtype == np.float64):
         params = jax.device_put(params)

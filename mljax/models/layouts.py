@@ -51,30 +51,44 @@ def _with_machines(params: type, weights: str, **own: str) -> Layout:
 
 def _or_sparse(dense: Layout, field: str) -> Layout:
     """`dense`, or the same with sparse rows in `field`, as a fit on sparse features leaves them."""
-    prefix = "centres.rows" if field == "centres" else field
     parts = {"values": "float entries", "columns": "int entries", "starts": "int starts"}
 
     def shapes(arrays: Arrays) -> Shapes:
         found = dict(dense.shapes(arrays))
-        if f"{prefix}.starts" in arrays:
-            del found[field]
-            found |= {f"{prefix}.{name}": shape for name, shape in parts.items()}
-            found |= {"centres.groups": "int L n"} if field == "centres" else {}
+        if f"{field}.starts" in arrays and found.pop(field, None):
+            found |= {f"{field}.{name}": shape for name, shape in parts.items()}
         return found
 
     def build(arrays: Arrays) -> Any:
-        if field in arrays:
+        if f"{field}.starts" not in arrays:
             return dense.build(arrays)
         rest: dict[str, Any] = dict(arrays)
-        values, columns, starts = (rest.pop(f"{prefix}.{name}") for name in parts)
+        values, columns, starts = (rest.pop(f"{field}.{name}") for name in parts)
         per_row = next(name for name in ("centres.groups", "where", "dual") if name in rest)
         count = rest[per_row].shape[-2 if per_row == "dual" else -1]
         rest[field] = sparse.checked(values, columns, starts, (count, rest["origin"].shape[-1]))
-        if field == "centres":
-            rest[field] = _centres.Members(rest[field], rest.pop("centres.groups"))
         return dense.build(rest)
 
     return Layout(dense.params, shapes, build)
+
+
+def _or_members(plain: Layout) -> Layout:
+    """`plain`, or the same with its centres kept as groups of training rows."""
+
+    def shapes(arrays: Arrays) -> Shapes:
+        found = dict(plain.shapes(arrays))
+        if "centres.groups" in arrays:
+            del found["centres"]
+            found |= {"centres.rows": "float n d", "centres.groups": "int L n"}
+        return found
+
+    def build(arrays: Any) -> Any:
+        if "centres" in arrays:
+            return plain.build(arrays)
+        members = _centres.Members(arrays["centres.rows"], arrays["centres.groups"])
+        return plain.build(arrays | {"centres": members})
+
+    return Layout(plain.params, shapes, build)
 
 
 def _depth(arrays: Arrays) -> int:
@@ -106,7 +120,7 @@ _DENSE_CENTRES = _with_machines(
     used="bool L columns",
     mean="float L columns",
 )
-_CENTRES = _or_sparse(_DENSE_CENTRES, "centres")
+_CENTRES = _or_sparse(_or_members(_DENSE_CENTRES), "centres.rows")
 
 LAYOUTS = {
     "mlknn": _or_sparse(

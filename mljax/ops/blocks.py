@@ -9,29 +9,31 @@ import jax.numpy as jnp
 from mljax import _budget
 
 # A block this large keeps a CPU's matrix products at full speed, as long as it has enough rows.
-_ELEMENTS = 2**21
+_ELEMENTS = 2**20
 _FEWEST_ROWS = 256
 _ACCELERATOR_ELEMENTS = 2**26
 # Of the budget: several arrays of a block's size are alive at once.
 _BYTES_PER_ELEMENT = 64
 
 
-def height(rows: int, width: int) -> int:
+def height(rows: int, width: int, fewest: int = _FEWEST_ROWS) -> int:
     """The rows of the fewest equal blocks, when each row takes `width` elements."""
     elements = _ELEMENTS if jax.default_backend() == "cpu" else _ACCELERATOR_ELEMENTS
     allowed = _budget.for_arrays() // (_BYTES_PER_ELEMENT * max(width, 1))
-    most = max(min(max(elements // max(width, 1), _FEWEST_ROWS), allowed), 1)
+    most = max(min(max(elements // max(width, 1), fewest), allowed), 1)
     return max(-(-rows // max(-(-rows // most), 1)), 1)
 
 
-def map_rows(function: Callable[[Any], Any], rows: Any, width: int) -> Any:
+def map_rows(
+    function: Callable[[Any], Any], rows: Any, width: int, fewest: int = _FEWEST_ROWS
+) -> Any:
     """`function(rows)`, for a function that treats each row alone and takes `width` per row.
 
     `rows` is a dense or sparse matrix, or a plain tuple of arrays with the same rows.
     """
     parts = rows if type(rows) is tuple else (rows,)
     total = len(parts[0])
-    step = height(total, width)
+    step = height(total, width, fewest)
     if step >= total:
         return function(rows)
     parts = jax.tree.map(jnp.asarray, parts)

@@ -14,6 +14,7 @@ import optax
 from jax import Array
 
 from mljax.ops.basis import Basis
+from mljax.ops.distances import matmul
 from mljax.ops.lanes import keep_if, largest
 
 _ROUND_STEPS = 10
@@ -60,7 +61,7 @@ def solve(
         slack = jnp.maximum(1 - margins, 0)
         rounded = jnp.minimum(slack, smoothing)
         corner = rounded**2 / (2 * jnp.where(smoothing > 0, smoothing, 1))
-        return (ceiling * (slack - rounded + corner)).sum(-1)
+        return matmul(slack - rounded + corner, ceiling)
 
     solver = optax.scale_by_lbfgs() if optimizer is None else optimizer
     solver = optax.with_extra_args_support(solver)

@@ -5,17 +5,38 @@ does not depend on the room that was made for the clusters. Rows to ignore have 
 """
 
 import math
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 from jax import Array
 
-from mljax.ops.distances import Features, matmul, row_squares, tall_inner
+from mljax import _budget
+from mljax.ops.distances import Features, inner, matmul, row_squares, tall_inner
 from mljax.ops.lanes import largest
 from mljax.ops.sparse import Rows, dense_rows
 
 LLOYD_STEPS = 300
 _MOST_CANDIDATES = 16
+# Past these sizes, one pass over a Gram matrix costs more than the passes over the rows it saves.
+_GRAM_ROWS = 2**14
+_GRAM_ROWS_PER_FEATURE = 32
+_MOVES_AT_ONCE = 64
+
+
+class Gram(NamedTuple):
+    """Points known by their inner products. A step then costs little beyond the rows that move."""
+
+    products: Array
+
+
+def for_many_labels(rows: Features) -> Features | Gram:
+    """`rows` in the form that is quickest to cluster again and again."""
+    n, d = rows.shape
+    pays = jax.default_backend() == "cpu" and n <= min(_GRAM_ROWS, _GRAM_ROWS_PER_FEATURE * d)
+    fits = n * n * rows.dtype.itemsize <= _budget.for_arrays() / 4
+    return Gram(inner(rows, rows)) if pays and fits else rows
 
 
 def draws(key: Array, capacity: int) -> Array:
@@ -28,19 +49,18 @@ def draws(key: Array, capacity: int) -> Array:
     return jax.vmap(for_centre)(jnp.arange(capacity))
 
 
-def cluster(points: Features, side: Array, count: Array, uniforms: Array) -> Array:
+def cluster(points: Features | Gram, side: Array, count: Array, uniforms: Array) -> Array:
     """Each row's group, with `count` centres a side: greedy k-means++, and then Lloyd's steps."""
-    centres = seed(points, side, count, uniforms)
-    return lloyd(points, side, count, centres)
+    return lloyd(points, side, count, seed(points, side, count, uniforms))
 
 
-def seed(points: Features, side: Array, count: Array, uniforms: Array) -> Array:
-    """Greedy k-means++ (Arthur and Vassilvitskii 2007), as (2·room, d) centres."""
-    room, rows = len(uniforms), len(points)
+def seed(points: Features | Gram, side: Array, count: Array, uniforms: Array) -> Array:
+    """Greedy k-means++ (Arthur and Vassilvitskii 2007), as the numbers of 2·room rows."""
+    room, rows = len(uniforms), len(side)
     tries = 2 + int(math.log(room))
     allowed = jnp.arange(tries) < 2 + jnp.floor(jnp.log(jnp.maximum(count, 1)))
     member, index = side == jnp.arange(2)[:, None], jnp.arange(rows, dtype=jnp.int32)
-    squares = row_squares(points)
+    squares = jnp.diagonal(points.products) if isinstance(points, Gram) else row_squares(points)
 
     def add_centre(j: Array, carry: tuple[Array, Array]) -> tuple[Array, Array]:
         chosen, nearest = carry
@@ -52,9 +72,7 @@ def seed(points: Features, side: Array, count: Array, uniforms: Array) -> Array:
         targets = uniforms[j, :, :tries] * totals.max(1, keepdims=True)
         candidates = jnp.where(totals[:, None] >= targets[..., None], index, rows - 1).min(2)
 
-        products = tall_inner(dense_rows(points, candidates.ravel()), points).reshape(
-            2, tries, rows
-        )
+        products = _products(points, candidates.ravel()).reshape(2, tries, rows)
         distances = jnp.maximum(squares[candidates][..., None] + squares - 2 * products, 0)
         distances = jnp.minimum(distances, nearest[:, None])
         counted = jnp.where(j == 0, jnp.arange(tries) == 0, allowed)
@@ -62,38 +80,95 @@ def seed(points: Features, side: Array, count: Array, uniforms: Array) -> Array:
         sides = jnp.arange(2)
         return chosen.at[j].set(candidates[sides, best]), distances[sides, best]
 
-    start = jnp.zeros((room, 2), jnp.int32), jnp.where(member, jnp.inf, 0).astype(points.dtype)
+    start = jnp.zeros((room, 2), jnp.int32), jnp.where(member, jnp.inf, 0).astype(squares.dtype)
     chosen, _ = jax.lax.fori_loop(0, jnp.minimum(largest(count), room), add_centre, start)
-    return dense_rows(points, chosen.ravel())
+    return chosen.ravel()
 
 
-def lloyd(points: Features, side: Array, count: Array, centres: Array) -> Array:
-    """Each row's group when Lloyd's steps from `centres` move no row. A tie goes to the lower."""
-    room = len(centres) // 2
-    number = jnp.arange(room, dtype=jnp.int32)[:, None]
+def _products(points: Features | Gram, index: Array) -> Array:
+    if isinstance(points, Gram):
+        return points.products[index]
+    return tall_inner(dense_rows(points, index), points)
 
-    def step(carry: tuple[Array, ...]) -> tuple[Array, ...]:
-        centres, before, _, steps = carry
-        costs = jnp.square(centres).sum(1, keepdims=True) / 2 - tall_inner(centres, points)
-        costs = costs.reshape(room, 2, -1)
-        costs = jnp.where(number < count, jnp.where(side == 1, costs[:, 1], costs[:, 0]), jnp.inf)
+
+def lloyd(points: Features | Gram, side: Array, count: Array, seeds: Array) -> Array:
+    """Each row's group when Lloyd's steps from the rows `seeds` move no row.
+
+    A tie goes to the lower cluster, and an empty group keeps its centre.
+    """
+    number = jnp.arange(len(seeds) // 2, dtype=jnp.int32)[:, None]
+    first, costs_of, move = (_by_gram if isinstance(points, Gram) else _by_centres)(
+        points, side, seeds
+    )
+
+    def step(carry: tuple[Any, ...]) -> tuple[Any, ...]:
+        state, before, _, steps = carry
+        costs = jnp.where(number < count, costs_of(state), jnp.inf)
         # Two minima are far quicker than one argmin on a CPU.
-        nearest = jnp.where(costs == costs.min(0), number, room - 1).min(0)
+        nearest = jnp.where(costs == costs.min(0), number, len(number) - 1).min(0)
         groups = jnp.where(side < 0, -1, 2 * nearest + side)
-        moved, sizes = means(points, groups, room)
-        return (
-            jnp.where(sizes[:, None] > 0, moved, centres),
-            groups,
-            (groups != before).any(),
-            steps + 1,
-        )
+        return move(state, groups), groups, (groups != before).any(), steps + 1
 
-    def moving(carry: tuple[Array, ...]) -> Array:
+    def moving(carry: tuple[Any, ...]) -> Array:
         return largest(carry[2]) & (carry[3] <= LLOYD_STEPS)
 
     # With one centre a side there is nothing to move.
-    start: tuple[Array, ...] = (centres, side, count > 1, jnp.zeros((), jnp.int32))
-    return jax.lax.while_loop(moving, step, start)[1]
+    return jax.lax.while_loop(moving, step, (first, side, count > 1, jnp.zeros((), jnp.int32)))[1]
+
+
+# A state, its (room, n) costs ½‖centre‖² − centre·row, and the state after a regrouping.
+_Steps = tuple[Any, Callable[[Any], Array], Callable[[Any, Array], Any]]
+
+
+def _by_centres(points: Features, side: Array, seeds: Array) -> _Steps:
+    def costs_of(centres: Array) -> Array:
+        halves = jnp.square(centres).sum(1, keepdims=True) / 2
+        return _on_own_side(halves - tall_inner(centres, points), side)
+
+    def move(centres: Array, groups: Array) -> Array:
+        moved, sizes = means(points, groups, len(seeds) // 2)
+        return jnp.where(sizes[:, None] > 0, moved, centres)
+
+    return dense_rows(points, seeds), costs_of, move
+
+
+def _by_gram(points: Any, side: Array, seeds: Array) -> _Steps:
+    """sums[j, i] is the sum of row i's products with cluster j of its side."""
+    gram, n, room = points.products, len(side), len(seeds) // 2
+    index = jnp.arange(n, dtype=jnp.int32)
+
+    def move(state: tuple[Array, ...], groups: Array) -> tuple[Array, ...]:
+        costs, sums, before = state
+        moved = groups != before
+        queue = jnp.full(n + _MOVES_AT_ONCE, n, jnp.int32)
+        queue = queue.at[jnp.where(moved, jnp.cumsum(moved) - 1, len(queue))].set(
+            index, mode="drop"
+        )
+
+        def transfer(part: Array, sums: Array) -> Array:
+            rows = jax.lax.dynamic_slice(queue, [part * _MOVES_AT_ONCE], [_MOVES_AT_ONCE])
+            products = jnp.where(side[rows, None] == side, gram[rows], 0)
+            left, joined = (
+                jnp.where((rows < n) & (g[rows] >= 0), g[rows] // 2, room) for g in (before, groups)
+            )
+            sums = sums.at[left].subtract(products, mode="drop")
+            return sums.at[joined].add(products, mode="drop")
+
+        sums = jax.lax.fori_loop(0, -(-largest(moved.sum()) // _MOVES_AT_ONCE), transfer, sums)
+        own = jnp.stack([jnp.ones(n, gram.dtype), sums[groups // 2, index]], 1)
+        sizes, totals = jax.ops.segment_sum(own, groups, 2 * room).T[..., None]
+        shares = 1 / jnp.maximum(sizes, 1)
+        new = _on_own_side(totals * shares**2 / 2, side) - sums * _on_own_side(shares, side)
+        return jnp.where(_on_own_side(sizes, side) > 0, new, costs), sums, groups
+
+    costs = _on_own_side(gram[seeds, seeds, None] / 2 - gram[seeds], side)
+    return (costs, jnp.zeros_like(costs), jnp.full_like(side, -1)), lambda state: state[0], move
+
+
+def _on_own_side(values: Array, side: Array) -> Array:
+    """(2·room, n or 1) values by group, as (room, n) values by cluster of each row's side."""
+    values = values.reshape(len(values) // 2, 2, -1)
+    return jnp.where(side == 1, values[:, 1], values[:, 0])
 
 
 def means(points: Features, groups: Array, room: int) -> tuple[Array, Array]:

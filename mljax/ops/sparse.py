@@ -9,6 +9,8 @@ import numpy as np
 from jax import Array
 from jax.experimental.sparse import BCSR
 
+from mljax.ops.lanes import each_lane
+
 # The CPU kernel is several times slower on columns that do not fill its vectors.
 _VECTOR = 16
 
@@ -178,9 +180,4 @@ def _(size: int, batched: list[Any], x: Rows, matrix: Array) -> tuple[Array, boo
     if not any(jax.tree.leaves(batched[0])):
         columns = jnp.moveaxis(matrix, 0, 1).reshape(matrix.shape[1], -1)
         return jnp.moveaxis(_product(x, columns).reshape(len(x), size, -1), 1, 0), True
-
-    def lane(index: Array) -> Array:
-        chosen = jax.tree.map(lambda a, has: a[index] if has else a, [x, matrix], list(batched))
-        return _product(*chosen)
-
-    return jax.lax.map(lane, jnp.arange(size)), True
+    return each_lane(_product, size, batched, (x, matrix)), True

@@ -6,6 +6,7 @@ or that lie on its opposite sides. The two sides of c have no rows in common, so
 holds the eigenvectors of both.
 """
 
+from functools import partial
 from typing import NamedTuple
 
 import jax
@@ -13,8 +14,8 @@ import jax.numpy as jnp
 from jax import Array
 from jax.scipy.linalg import solve_triangular
 
-from mljax.ops.distances import matmul
 from mljax.ops.lanes import largest, one_at_a_time
+from mljax.ops.tiles import Tiles, by_side
 
 TOL = 0.01
 MAX_CYCLES = 10
@@ -71,29 +72,35 @@ def embed(
     starts from the indicators of the groups `start`, and stops when a cycle raises the mean Ritz
     value by under `tol` times the last one. Columns past `count` are zero.
     """
-    side, dtype = graph.side, degree.dtype
-    scale = jnp.where(degree > 0, jax.lax.rsqrt(degree), 0)[:, None]
-    wanted = jnp.arange(room) < count
-
-    def extend(
-        carry: tuple[Array, Array], _: None
-    ) -> tuple[tuple[Array, Array], tuple[Array, ...]]:
-        earlier, image = carry
-        block, kept = _orthonormal(image, earlier, side, count)
-        image = scale * product(graph, scale * block)
-        return (jnp.hstack([earlier[:, room:], block]), image), (block, image, kept)
+    tiles, dtype, wanted = by_side(graph.side), degree.dtype, jnp.arange(room) < count
+    # The noise gives an empty group a column, and reaches eigenvectors that symmetry would hide.
+    first = (start[:, None] // 2 == jnp.arange(room)) + 1e-3 * _noise(graph.side, room, dtype)
+    first = tiles.arrange(jnp.where(wanted, first, 0), 0)
+    scale = tiles.arrange(jnp.where(degree > 0, jax.lax.rsqrt(degree), 0), 0)[:, None]
+    graph = graph._replace(
+        groups=tiles.arrange(graph.groups.T, -1).T, side=tiles.arrange(graph.side, -1)
+    )
 
     def cycle(carry: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
         vectors, done, cycles = carry
-        nothing = jnp.zeros((len(side), (_KRYLOV_BLOCKS - 1) * room), dtype)
-        _, stacks = jax.lax.scan(extend, (nothing, vectors), length=_KRYLOV_BLOCKS)
+
+        def extend(carry: tuple[Array, Array], number: Array) -> tuple[tuple[Array, ...], ...]:
+            earlier, image = carry
+            # Ritz vectors are orthonormal already.
+            passes = jnp.where((number == 0) & (cycles > 0), 0, 2)
+            block, kept = _orthonormal(image, earlier, number, passes, tiles, count)
+            image = scale * product(graph, scale * block)
+            return (jnp.hstack([earlier[:, room:], block]), image), (block, image, kept)
+
+        nothing = jnp.zeros((len(vectors), (_KRYLOV_BLOCKS - 1) * room), dtype)
+        _, stacks = jax.lax.scan(extend, (nothing, vectors), jnp.arange(_KRYLOV_BLOCKS))
         basis, image, kept = (jnp.hstack(stack) for stack in stacks)
         # The spectrum lies within ±1, so an empty column at −2 is never picked.
         empty = jax.vmap(jnp.diag)(jnp.where(kept, 0, -2).astype(dtype))
-        projected = _gram(basis, image, side)
+        projected = tiles.gram(basis, image)
         values, rotation = jax.vmap(_eigh)(projected + empty)
         values, rotation = values[:, ::-1][:, :room], rotation[..., ::-1][..., :room]
-        ritz = _mix(basis, rotation * wanted, side)
+        ritz = tiles.times(basis, rotation * wanted)
 
         before = jnp.diagonal(projected, axis1=1, axis2=2)[:, :room]
         gain = jnp.where(wanted, values - before, 0).sum(1) / count
@@ -105,31 +112,39 @@ def embed(
     def unfinished(carry: tuple[Array, Array, Array]) -> Array:
         return largest(~carry[1]) & (carry[2] < max_cycles)
 
-    # The noise gives an empty group a column, and reaches eigenvectors that symmetry would hide.
-    first = (start[:, None] // 2 == jnp.arange(room)) + 1e-3 * _noise(side, room, dtype)
-    first = jnp.where(wanted & (side[:, None] >= 0), first, 0)
-    return jax.lax.while_loop(unfinished, cycle, (first, count <= 1, jnp.zeros((), jnp.int32)))[0]
+    carry = first, count <= 1, jnp.zeros((), jnp.int32)
+    return tiles.restore(jax.lax.while_loop(unfinished, cycle, carry)[0])
 
 
-def _orthonormal(block: Array, earlier: Array, side: Array, count: Array) -> tuple[Array, Array]:
-    """What `block` adds to the span of `earlier`, as orthonormal columns, and which add anything.
+def _orthonormal(
+    block: Array, earlier: Array, known: Array, passes: Array, tiles: Tiles, count: Array
+) -> tuple[Array, Array]:
+    """What `block` adds to the last `known` blocks of `earlier`, and which columns add anything.
 
-    Two passes of Cholesky QR. A shift keeps the factor finite, and shrinks a dependent column.
+    Passes of Cholesky QR make it orthonormal. A shift keeps the factor finite, and shrinks a
+    dependent column.
     """
-    limits, identity = jnp.finfo(block.dtype), jnp.eye(block.shape[1], dtype=block.dtype)
-    rounding = (300 * limits.eps) ** 2 * _sum_by_side(block**2, side) + limits.tiny**0.5
+    limits, width = jnp.finfo(block.dtype), block.shape[1]
+    identity = jnp.eye(width, dtype=block.dtype)
+    rounding = (300 * limits.eps) ** 2 * tiles.sums(block**2) + limits.tiny**0.5
+
+    def without(blocks: int, block: Array) -> Array:
+        if not blocks:
+            return block
+        span = earlier[:, -blocks * width :]
+        return block - tiles.times(span, tiles.gram(span, block))
 
     def one_pass(number: Array, block: Array) -> Array:
-        block = block - _mix(earlier, _gram(earlier, block, side), side)
-        gram = _gram(block, block, side)
+        block = jax.lax.switch(known, [partial(without, i) for i in range(_KRYLOV_BLOCKS)], block)
+        gram = tiles.gram(block, block)
         relative = limits.eps * (20 + 4 * count.astype(block.dtype))
         first = relative * jnp.diagonal(gram, axis1=1, axis2=2) + rounding
         shift = jnp.where(number == 0, first, 30 * limits.eps)
-        return _mix(block, jax.vmap(_inverse_root)(gram + shift[:, None] * identity), side)
+        return tiles.times(block, jax.vmap(_inverse_root)(gram + shift[:, None] * identity))
 
-    block = jax.lax.fori_loop(0, 2, one_pass, block)
-    kept = _sum_by_side(block**2, side) > 1 - 3 * limits.eps**0.5
-    return jnp.where(_of_side(kept, side), block, 0), kept
+    block = jax.lax.fori_loop(0, passes, one_pass, block)
+    kept = tiles.sums(block**2) > 1 - 3 * limits.eps**0.5
+    return tiles.keep(block, kept), kept
 
 
 @one_at_a_time
@@ -142,26 +157,6 @@ def _eigh(matrix: Array) -> tuple[Array, Array]:
 def _inverse_root(gram: Array) -> Array:
     factor = jnp.linalg.cholesky(gram)
     return solve_triangular(factor, jnp.eye(len(gram), dtype=gram.dtype), lower=True, trans="T")
-
-
-def _of_side(values: Array, side: Array) -> Array:
-    return jnp.where(side[:, None] == 1, values[1], values[0])
-
-
-def _sum_by_side(values: Array, side: Array) -> Array:
-    return matmul((side == jnp.arange(2)[:, None]).astype(values.dtype), values)
-
-
-def _gram(a: Array, b: Array, side: Array) -> Array:
-    """aᵀb over the rows of each side."""
-    both = jnp.where((side[:, None] == jnp.arange(2))[..., None], b[:, None], 0)
-    return jnp.einsum("ni,nsj->sij", a, both, precision=jax.lax.Precision.HIGHEST)
-
-
-def _mix(vectors: Array, matrices: Array, side: Array) -> Array:
-    """Each row times its side's matrix."""
-    both = jnp.einsum("ni,sij->nsj", vectors, matrices, precision=jax.lax.Precision.HIGHEST)
-    return jnp.where(side[:, None] == 1, both[:, 1], both[:, 0])
 
 
 def _noise(side: Array, width: int, dtype: jnp.dtype) -> Array:

@@ -13,12 +13,15 @@ from jax import Array
 from mljax import _checks
 from mljax.ops import hinge, platt
 from mljax.ops.basis import Basis, principal_axes
+from mljax.ops.blocks import map_rows
 from mljax.ops.distances import Features, column_means, masked, matmul, shifted_product
 from mljax.ops.sparse import Rows
 
 TOL = 1e-4
 MAX_STEPS = 3000
 TRACED = ("c", "hinge_smoothing", "tol")
+
+_FEWEST_LABELS = 64  # That keep a matrix product at full speed.
 
 
 @jax.tree_util.register_dataclass
@@ -98,7 +101,10 @@ def fit(z: Features, y: Array, where: Array, options: Options) -> tuple[Array, M
             best.weights, best.bias, constant, sigmoid, best.steps, best.objective, best.converged
         )
 
-    return mean, machine(y) if y.ndim == 1 else jax.vmap(machine)(y)
+    if y.ndim == 1:
+        return mean, machine(y)
+    # Each block of labels stops when its own slowest has converged.
+    return mean, map_rows(jax.vmap(machine), y, max(z.shape), _FEWEST_LABELS)
 
 
 @partial(jax.custom_jvp, nondiff_argnums=(0,))

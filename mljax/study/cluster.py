@@ -57,7 +57,7 @@ def connect(cluster: Cluster) -> Iterator[Any]:
 
     with ExitStack() as stack:
         stack.enter_context(dask.config.set(_DASK_SETTINGS))
-        stack.enter_context(_without_logs())
+        _silence_logs()
         address = cluster.address
         if address is None:
             local = _start_local(cluster.workers)
@@ -135,17 +135,10 @@ def _children_ignore_ctrl_c() -> Iterator[None]:
         signal.pthread_sigmask(signal.SIG_SETMASK, mask)
 
 
-@contextmanager
-def _without_logs() -> Iterator[None]:
-    """Dask logs tracebacks for the events that dispatch.py reports in a line."""
-    levels = {log: log.level for log in map(logging.getLogger, ("distributed", "tornado"))}
-    for log in levels:
-        log.setLevel(logging.CRITICAL + 1)
-    try:
-        yield
-    finally:
-        for log, level in levels.items():
-            log.setLevel(level)
+def _silence_logs() -> None:
+    """Dask logs tracebacks for the events that dispatch.py reports in a line, even once closed."""
+    for name in ("distributed", "distributed.client", "tornado", "tornado.application"):
+        logging.getLogger(name).setLevel(logging.CRITICAL + 1)
 
 
 def _close(resource: Any, seconds: float) -> None:

@@ -52,7 +52,7 @@ def prepare(study: Study) -> Plan:
 
 
 def _load(entry: DataEntry) -> tuple[str, data.Dataset]:
-    options = dict(entry.options)
+    options = {"sparse": True, **entry.options}
     if options.get("missing") == "impute":
         options["missing"] = "keep"  # Each split fills the gaps from its own training rows.
     try:

@@ -29,7 +29,8 @@ for learner, splits, grid, used in [
         results.append(mljax.sweep(learner, x, y, masks(len(x), splits), grid=grid,
                                    key=jax.random.key(0), metrics="micro_f1", keep_scores=True))
     many, one = results
-    assert all(len(s.device_set) == used for s in jax.tree.leaves(layouts[-2].compiled.output_shardings))
+    shardings = jax.tree.leaves(layouts[-2].compiled.output_shardings)
+    assert all(len(sharding.device_set) == used for sharding in shardings)
     assert len(layouts[-1].devices) == 1 and np.ptp(one.scores, axis=(0, 1)).max() > 0.01
     np.testing.assert_allclose(many.scores, one.scores, atol=1e-9, rtol=0)
     np.testing.assert_array_equal(many.metrics["micro_f1"], one.metrics["micro_f1"])

@@ -92,7 +92,7 @@ def equations(jaxpr):
     ("fit", "primitive", "shape"),
     [
         (lambda k: mlknn.fit(X, Y, k=k, max_k=21), "top_k", (120, 21)),
-        (lambda k: llsf.fit(X, Y, alpha=k), "dot_general", (7, 7)),
+        (lambda k: llsf.fit(X, Y, alpha=k), "dot_general", (6, 6)),
         (lambda k: liftpnl.fit(X, Y, key=KEY, k=k, max_k=21), "top_k", (120, 21)),
         (lambda k: liftpnl.fit(X, Y, key=KEY, k=k, max_k=21), "scan", (4, 120)),
     ],

@@ -128,7 +128,8 @@ def test_shifting_and_scaling_the_features_changes_nothing():
 def test_a_far_query_gets_the_same_scores_when_its_distances_overflow():
     x, y, queries = problem()
     params = kernel_ridge.fit(x, y)
-    far, overflowing = (kernel_ridge.scores(params, queries * scale) for scale in (1e6, 1e30))
+    scores = jax.jit(kernel_ridge.scores)  # Concrete features this large are refused.
+    far, overflowing = (scores(params, queries * scale) for scale in (1e6, 1e30))
     np.testing.assert_array_equal(overflowing, far)
 
 

@@ -153,18 +153,23 @@ def test_lift_is_an_svm_on_distances_to_converged_kmeans(x64, quick_compile):
         assert_allclose(lift.scores(params, x)[:, label], margins, atol=2e-3)
 
 
-def test_kmeans_matches_scikit_learn(x64):
+FORMS = pytest.mark.parametrize("form", [jnp.asarray, lambda x: kmeans.Gram(jnp.asarray(x @ x.T))])
+
+
+@FORMS
+def test_kmeans_matches_scikit_learn(x64, form):
     x, side = noisy(n=300, d=2)[0], np.arange(300) % 2
-    groups = kmeans.lloyd(jnp.asarray(x), jnp.asarray(side, "int32"), 6, jnp.asarray(x[:16]))
+    groups = kmeans.lloyd(form(x), jnp.asarray(side, "int32"), 6, jnp.arange(16))
     for value in (0, 1):
         expected = KMeans(6, init=x[value:12:2], tol=0).fit(x[side == value]).labels_
         assert adjusted_rand_score(expected, groups[side == value]) == 1
 
 
-def test_seeding_is_greedy_kmeans_plus_plus(x64):
+@FORMS
+def test_seeding_is_greedy_kmeans_plus_plus(x64, form):
     x, side = noisy(n=200, d=2)[0], np.arange(200) % 3 - 1
     uniforms = kmeans.draws(KEY, 24)
-    centres = kmeans.seed(jnp.asarray(x), jnp.asarray(side), 9, uniforms)
+    centres = x[kmeans.seed(form(x), jnp.asarray(side), 9, uniforms)]
     for value in (0, 1):
         rows, draws = x[side == value], np.asarray(uniforms[:, value])
         chosen = [rows[int(draws[0, 0] * len(rows))]]
@@ -196,7 +201,7 @@ def test_an_empty_group_gives_no_feature(quick_compile):
 def test_buckets_and_batches_give_the_same_model(x64, quick_compile, monkeypatch):
     x, y = noisy(n=161, labels=9)
     y[20:, :4] = 0
-    assert lanes._rooms(8, 9) == [4]
+    assert lanes._rooms(8, 9, 161) == [4]
     bucketed = liftace.scores(liftace.fit(x, y, key=KEY, max_clusters=8), x)
     monkeypatch.setattr(jax, "default_backend", lambda: "gpu")
     batched = liftace.scores(liftace.fit(x, y, key=KEY, max_clusters=9), x)

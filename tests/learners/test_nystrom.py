@@ -23,7 +23,7 @@ def ragged_blocks():
     """Blocks of at most 7 rows, which do not divide the 60."""
     jax.clear_caches()
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(blocks, "height", lambda rows, width: min(rows, 7))
+        patch.setattr(blocks, "height", lambda rows, *_: min(rows, 7))
         yield
     jax.clear_caches()
 
@@ -56,7 +56,7 @@ def assert_matches(params, queries, expected, atol):
     assert_allclose(kernel_ridge.scores(params, queries), expected[1], atol=atol)
 
 
-def test_selection_and_scores_match_brute_force_leave_one_out():
+def test_selection_and_scores_match_brute_force_leave_one_out(x64):
     settings = set()
     for seed in range(3):
         x, y, queries = problem(seed)
@@ -64,7 +64,7 @@ def test_selection_and_scores_match_brute_force_leave_one_out():
         best = best_setting(x, y, 16)
         assert (params.rows.shape, params.dual.shape) == ((16, 6), (16, 4))
         assert_allclose(list(kernel_ridge.chosen(params).values()), best, rtol=1e-6)
-        assert_matches(params, queries, regression(x, y, queries, 16, *best), 1e-4)
+        assert_matches(params, queries, regression(x, y, queries, 16, *best), 1e-7)
         settings.add(best)
     assert len(settings) > 1
 
@@ -169,7 +169,7 @@ def test_no_gradient_passes_through_the_search():
 
     gradient = jax.jit(jax.grad(error, has_aux=True))
     searched, chosen = gradient({"width": 1.5})
-    assert searched["width"] == pytest.approx(gradient(chosen)[0]["width"], rel=1e-4)
+    assert_allclose(searched["width"], gradient(chosen)[0]["width"], rtol=1e-4)
 
 
 def test_sweeps_and_the_estimator_take_landmarks():

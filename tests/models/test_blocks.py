@@ -21,13 +21,16 @@ def test_blocks_give_the_scores_of_the_whole(rows):
         assert_array_equal(predicted, scores >= 0.5)
 
 
-@pytest.mark.parametrize(("shape", "height"), [((5000, 4), 1024), ((20, 2**22), 4)])
-def test_no_block_is_larger_than_the_bounds(shape, height):
-    seen = set()
+@pytest.mark.parametrize(
+    ("x", "height"),
+    [(sparse.csr_array((5000, 4)), 1024), (np.broadcast_to(np.float32(0), (20, 2**22)), 4)],
+)
+def test_no_block_is_larger_than_the_bounds(x, height):
+    seen, shape = set(), x.shape
     spy = SimpleNamespace(
         scores=lambda _, x: seen.add(x.shape) or x[:, :1].copy(), decide=lambda _, s: s > 0
     )
-    assert len(blocks.evaluate(spy, X, sparse.csr_array(shape))[0]) == shape[0]
+    assert len(blocks.evaluate(spy, X, x)[0]) == shape[0]
     assert seen == {(height, shape[1])}
 
 
