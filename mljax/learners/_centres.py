@@ -163,7 +163,8 @@ def prepare(data: tuple[Array, ...], capacity: int) -> Task:
 
 def cluster(task: Task) -> Int[Array, "L n"]:
     """Each label's groups by k-means on each side, in the feature space."""
-    task = jax.lax.stop_gradient(task)
+    # `valid` may vary with a setting that k-means does not, and would make a sweep repeat it.
+    task = jax.lax.stop_gradient(task._replace(valid=jnp.array(True)))
     return _cluster(task, kmeans.for_many_labels(task.rows))
 
 

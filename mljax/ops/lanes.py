@@ -109,7 +109,8 @@ def _rooms(capacity: int, lanes: int, rows: int) -> list[int]:
     much = lanes * rows * capacity**2 >= _MUCH_WORK
     divisors = _DIVISORS_FOR_MUCH_WORK if much else _DIVISORS[: (lanes - 1) // _LABELS_PER_ROOM]
     rooms = {4 * math.ceil(capacity / (4 * divisor)) for divisor in divisors}
-    return sorted(room for room in rooms if room < capacity)
+    # Two rooms this close run at nearly the same speed.
+    return sorted(room for room in rooms if room < capacity and not (room == 8 and 4 in rooms))
 
 
 def _pad(array: Array, like: Any) -> Array:

@@ -82,7 +82,8 @@ def test_new_splits_and_settings_compile_nothing(caplog):
 
 
 def equations(jaxpr):
-    for equation in jaxpr.eqns:
+    """All but those in a loop over the 13 settings."""
+    for equation in (e for e in jaxpr.eqns if e.params.get("length") != 13):
         yield equation
         for inner in jaxprs_in_params(equation.params):
             yield from equations(inner)
@@ -91,17 +92,17 @@ def equations(jaxpr):
 @pytest.mark.parametrize(
     ("fit", "primitive", "shape"),
     [
-        (lambda k: mlknn.fit(X, Y, k=k, max_k=21), "top_k", (120, 21)),
+        (lambda k: mlknn.fit(X, Y, k=k, max_k=21), "dot_general", (120, 120)),
         (lambda k: llsf.fit(X, Y, alpha=k), "dot_general", (6, 6)),
-        (lambda k: liftpnl.fit(X, Y, key=KEY, k=k, max_k=21), "top_k", (120, 21)),
+        (lambda k: liftpnl.fit(X, Y, key=KEY, k=k, max_k=21), "scan", (21, 120)),
         (lambda k: liftpnl.fit(X, Y, key=KEY, k=k, max_k=21), "scan", (4, 120)),
     ],
     ids=["neighbours", "Gram matrix", "LIFTPNL's neighbours", "first k-means"],
 )
 def test_shared_work_has_no_axis_for_the_setting(fit, primitive, shape):
     jaxpr = jax.make_jaxpr(jax.vmap(fit))(np.arange(1, 14)).jaxpr
-    found = [e.outvars[0].aval for e in equations(jaxpr) if e.primitive.name == primitive]
-    assert shape in [value.shape for value in found]
+    found = [e for e in equations(jaxpr) if e.primitive.name == primitive]
+    assert shape in [e.outvars[-1].aval.shape for e in found]
 
 
 def centroids(xp, convert=lambda value: value):

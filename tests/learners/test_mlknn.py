@@ -6,6 +6,7 @@ from numpy.testing import assert_allclose
 import mljax
 from mljax import metrics, mlknn
 from mljax.ops import blocks
+from mljax.ops.neighbours import largest_first
 from tests.samples import noisy
 
 
@@ -79,3 +80,11 @@ def test_k_out_of_range():
         jax.jit(mlknn.fit)(x, y, k=3)
     scores = jax.vmap(lambda k: mlknn.scores(mlknn.fit(x, y, k=k, max_k=5), x))(np.array([0, 5, 6]))
     assert np.isnan(scores).mean((1, 2)).tolist() == [1, 0, 1]
+
+
+@pytest.mark.parametrize(("columns", "k"), [(1, 1), (17, 17), (333, 40), (2000, 21)])
+def test_the_search_is_a_stable_sort_even_with_many_ties(columns, k):
+    values = np.random.default_rng(columns).normal(size=(30, columns)).round(1).astype(np.float32)
+    values[0] = 0
+    expected = np.argsort(-values, axis=1, kind="stable")[:, :k]
+    assert (expected == np.asarray(jax.jit(largest_first, static_argnums=1)(values, k)).T).all()
