@@ -11,8 +11,10 @@ import jax.numpy as jnp
 
 from mljax import _memory
 
-# What Python, JAX and the compiler take on a CPU, where they share the arrays' memory.
-RUNTIME = 10**9
+# On a CPU, Python and JAX share the arrays' memory. So does the compiler, whose own needs grow
+# with the program, and are not given back to the system.
+RUNTIME = 7 * 10**8
+_COMPILER_BYTES_PER_PROGRAM_BYTE = 300
 _DEFAULT_SHARE = 0.9
 
 # The budget sets the size of blocks, so it must be part of jit's cache key.
@@ -57,18 +59,25 @@ def _runtime() -> int:
 
 def working(compiled: Any) -> int:
     """The bytes that one call allocates, as the compiler has laid them out."""
-    sizes = _sizes(compiled.runtime_executable())
-    return sizes.temp_size_in_bytes + sizes.output_size_in_bytes
+    return _sizes(compiled.runtime_executable())[1]
 
 
 def held(compiled: Any) -> int:
-    """The bytes that are taken before the call: the runtime, and the arguments."""
-    return _with_runtime(_sizes(compiled.runtime_executable()).argument_size_in_bytes)
+    """The bytes that are taken before the call: the runtime, the compiler's, and the arguments."""
+    arguments, _, program = _sizes(compiled.runtime_executable())
+    compiler = _COMPILER_BYTES_PER_PROGRAM_BYTE * program if _runtime() else 0
+    return _with_runtime(arguments) + compiler
 
 
 @lru_cache(maxsize=64)  # Asking takes longer than a small fit.
-def _sizes(executable: Any) -> Any:
-    return executable.get_compiled_memory_stats()
+def _sizes(executable: Any) -> tuple[int, int, int]:
+    try:
+        stats = executable.get_compiled_memory_stats()
+    except (NotImplementedError, jax.errors.JaxRuntimeError):  # Not every backend can tell.
+        return 0, 0, 0
+    program = sum(len(m.as_serialized_hlo_module_proto()) for m in executable.hlo_modules())
+    allocated = stats.temp_size_in_bytes + stats.output_size_in_bytes
+    return stats.argument_size_in_bytes, allocated, program
 
 
 def holding(arrays: Any) -> int:

@@ -1,6 +1,8 @@
 """`mljax fit`: from a data file to a model file."""
 
 import warnings
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -62,30 +64,37 @@ def fit(
     dataset = _load(data, reading)
     compile_cache.enable()
 
-    def work() -> None:
-        setting = settings[0]
-        if len(settings) > 1:
-            tell(f"Trying {len(settings)} settings on {training.HOLDOUTS} holdouts.")
-            choice = training.choose(name, dataset, values, by=by, scale=scale, seed=seed)
-            _show(choice, f"Mean over {training.HOLDOUTS} holdouts of 20% of the rows", criterion)
-            setting = settings[choice.best]
-        model = training.fit(name, dataset, setting, scale=scale, seed=seed)
-        if text := convergence.complaint(name, model.params, model.label_names):
-            warnings.warn(text, stacklevel=1)
-        storage.save(target, model)
-        (rows, features), labels = dataset.x.shape, len(model.label_names)
-        print(
-            f"Saved {out}: {registry.NAMES[name]}{f' ({_text(setting)})' * bool(setting)}, fitted "
-            f"on {rows:,} rows, {features:,} features and {labels:,} labels.",
-            flush=True,
-        )
+    setting = settings[0]
+    options: dict[str, Any] = {"scale": scale, "seed": seed}
+    if len(settings) > 1:
+        tell(f"Trying {len(settings)} settings on {training.HOLDOUTS} holdouts.")
+        choose = partial(training.choose, name, dataset, values, by=by, **options)
+        choice = _wait_for("Choosing", lambda progress: choose(progress=progress), memory)
+        _show(choice, f"Mean over {training.HOLDOUTS} holdouts of 20% of the rows", criterion)
+        setting = settings[choice.best]
+    model = _wait_for("Fitting", lambda _: training.fit(name, dataset, setting, **options), memory)
+    if text := convergence.complaint(name, model.params, model.label_names):
+        warnings.warn(text, stacklevel=1)
+    storage.save(target, model)
+    (rows, features), labels = dataset.x.shape, len(model.label_names)
+    print(
+        f"Saved {out}: {registry.NAMES[name]}{f' ({_text(setting)})' * bool(setting)}, fitted "
+        f"on {rows:,} rows, {features:,} features and {labels:,} labels."
+    )
 
-    def work_within_budget() -> None:
+
+def _wait_for(title: str, work: Callable[[Callable], Any], memory: int | None) -> Any:
+    """`work(progress)` within the budget, under a progress bar, until it ends or Ctrl-C."""
+    from mljax.cli.progress import progress_bar
+
+    def within_budget() -> Any:
         with mljax.memory_budget(memory):  # It holds only in the thread that enters it.
-            work()
+            return work(lambda done, total: bar.update(task, completed=done, total=total))
 
     try:
-        interrupts.in_background(work_within_budget)
+        with progress_bar() as bar:
+            task = bar.add_task(title, total=None)
+            return interrupts.in_background(within_budget)
     except KeyboardInterrupt:
         tell("Stopped.")
         interrupts.exit_now(130)

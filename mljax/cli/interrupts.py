@@ -6,24 +6,23 @@ import sys
 import threading
 from collections.abc import Callable
 from concurrent.futures import Future, wait
-from typing import NoReturn
+from typing import Any, NoReturn
 
 
-def in_background(work: Callable[[], None]) -> None:
+def in_background(work: Callable[[], Any]) -> Any:
     """Wait for `work` in another thread. In this one, XLA would hold Ctrl-C until it returned."""
-    ended: Future[None] = Future()
+    ended: Future[Any] = Future()
 
     def target() -> None:
         try:
-            work()
-            ended.set_result(None)
+            ended.set_result(work())
         except BaseException as error:
             ended.set_exception(error)
 
     threading.Thread(target=target, daemon=True).start()
     while not wait([ended], timeout=0.1).done:  # A signal may land on any thread, so poll.
         pass
-    ended.result()
+    return ended.result()
 
 
 def exit_now(status: int) -> NoReturn:

@@ -6,10 +6,10 @@ from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
 
-from rich.console import Console
-from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeElapsedColumn
+from rich.progress import Progress
 
 from mljax.cli import compile_cache, interrupts
+from mljax.cli.progress import progress_bar
 from mljax.cli.terminal import tell
 from mljax.study import plan as plans
 from mljax.study import runner
@@ -50,7 +50,7 @@ def run(
         return done + (" Run the same command to go on." if folder else "")
 
     try:
-        with _progress_bar() as bar:
+        with progress_bar() as bar:
             interrupts.in_background(lambda: _follow(start, plan, folder, bar, outcomes))
     except KeyboardInterrupt:
         try:
@@ -111,18 +111,3 @@ def _follow(
             tell(f"[{len(outcomes)}/{len(plan.jobs)}] {describe(outcome.job)}: {state}")
     if (reused := sum(outcome.reused for outcome in outcomes)) and not bar.disable:
         tell(f"{reused} of {len(plan.jobs)} cells were already finished in {folder}.")
-
-
-def _progress_bar() -> Progress:
-    console = Console(stderr=True)
-    return Progress(
-        TextColumn("{task.description}", markup=False),
-        BarColumn(),
-        TaskProgressColumn(),
-        TimeElapsedColumn(),
-        console=console,
-        transient=True,
-        redirect_stdout=False,
-        refresh_per_second=4,
-        disable=not console.is_interactive,
-    )

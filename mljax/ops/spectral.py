@@ -6,6 +6,7 @@ or that lie on its opposite sides. The two sides of c have no rows in common, so
 holds the eigenvectors of both.
 """
 
+import math
 from functools import partial
 from typing import NamedTuple
 
@@ -20,6 +21,7 @@ from mljax.ops.tiles import Tiles, by_side
 TOL = 0.01
 MAX_CYCLES = 10
 _KRYLOV_BLOCKS = 3
+_SMALL_SUMS = 2**18
 
 
 class Graph(NamedTuple):
@@ -35,18 +37,28 @@ class Graph(NamedTuple):
 def product(graph: Graph, vectors: Array) -> Array:
     """W @ vectors, in L·n·m operations: sum over each group, mix the sums, and hand them back."""
     same_cluster, same_side, opposite = graph.connection
-    width = vectors.shape[1]
+    rows = jnp.maximum(2 * graph.groups + graph.side, 0)
+    shape = (graph.capacity, 2, 2, vectors.shape[1])  # Cluster, side of c′, side of c, column.
+
+    def sums(segments: Array) -> Array:
+        return jax.ops.segment_sum(vectors, segments, 4 * graph.capacity, mode="clip")
+
+    def mixed(clusters: Array, weight: Array) -> Array:
+        clusters = clusters.reshape(shape)
+        sides = clusters.sum(0)
+        links = (same_cluster - same_side) * clusters + same_side * sides + opposite * sides[::-1]
+        return (weight * links).reshape(-1, shape[-1])
+
+    # Small sums are mixed for all labels at once, since each operation has a fixed cost.
+    at_once = len(rows) * math.prod(shape) <= _SMALL_SUMS
+    lent = jax.vmap(mixed)(jax.lax.map(sums, rows), graph.weights) if at_once else graph.weights
 
     def add_label(total: Array, label: tuple[Array, Array]) -> tuple[Array, None]:
-        groups, weight = label
-        segments = jnp.maximum(2 * groups + graph.side, 0)
-        clusters = jax.ops.segment_sum(vectors, segments, 4 * graph.capacity, mode="clip")
-        clusters = clusters.reshape(graph.capacity, 2, 2, width)  # Cluster, side of c′, side of c.
-        sides = clusters.sum(0)
-        mixed = (same_cluster - same_side) * clusters + same_side * sides + opposite * sides[::-1]
-        return total + (weight * mixed).reshape(-1, width).at[segments].get(mode="clip"), None
+        segments, given = label
+        table = given if at_once else mixed(sums(segments), given)
+        return total + table.at[segments].get(mode="clip", wrap_negative_indices=False), None
 
-    total, _ = jax.lax.scan(add_label, jnp.zeros_like(vectors), (graph.groups, graph.weights))
+    total, _ = jax.lax.scan(add_label, jnp.zeros_like(vectors), (rows, lent))
     return jnp.where(graph.side[:, None] >= 0, total, 0)
 
 

@@ -13,10 +13,12 @@ from pathlib import Path
 import jax
 import numpy as np
 import pandas as pd
+from scipy.sparse import csr_array
 
 import mljax
 from mljax.learners import get
 from mljax.models.storage import FORMAT
+from mljax.ops.sparse import from_scipy
 
 # File name -> the learner and its hyperparameters.
 PARAMS = {
@@ -29,6 +31,10 @@ PARAMS = {
     "liftpnl": ("liftpnl", {"k": 3}),
     "kernel_ridge": ("kernel_ridge", {}),
     "mlp": ("mlp", {"hidden": (5, 3)}),
+    "lift_members": ("lift", {"max_clusters": 32}),
+    "lift_sparse": ("lift", {}),
+    "mlknn_sparse": ("mlknn", {"k": 3}),
+    "kernel_ridge_sparse": ("kernel_ridge", {"landmarks": 16}),
 }
 QUERIES = "colour,height,weight\nred,171,\nblue,150.5,80\ngreen,190,55\n"
 
@@ -42,7 +48,8 @@ def main():
     expected = {"x": x[40:].tolist(), "params": {}}
     for name, (learner, setting) in PARAMS.items():
         module = get(learner)
-        params = module.fit(x[:40], y[:40], key=jax.random.key(0), **setting)
+        rows = from_scipy(csr_array(x[:40], dtype="f")) if name.endswith("_sparse") else x[:40]
+        params = module.fit(rows, y[:40], key=jax.random.key(0), **setting)
         mljax.save(folder / f"{name}.safetensors", params)
         answers = _answers(module.scores(params, x[40:]), module.predict(params, x[40:]))
         expected["params"][name] = {"learner": learner, **answers}
