@@ -39,7 +39,7 @@ def main() -> int:
         data = mljax.data.load(name)
         splits, key = reference_splits(len(data.x)), jax.random.key(0)
         for learner, tolerance in TOLERANCES.items():
-            result = mljax.sweep(learner, data.x, data.y, splits, key=key, metrics=METRICS)
+            result = mljax.sweep(learner, data.x, data.y, splits, key=key)
             means = {metric: values.mean() for metric, values in result.metrics.items()}
             gaps = {metric: means[metric] - reference[name, learner, metric] for metric in METRICS}
             holds = result.converged.all() and all(abs(gap) <= tolerance for gap in gaps.values())
