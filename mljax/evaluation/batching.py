@@ -35,13 +35,13 @@ class Layout(NamedTuple):
 
 
 class Batch(NamedTuple):
-    """`traced` holds `count` values of each hyperparameter that varies, and scalars for others."""
+    """`traced` holds a value per setting of each hyperparameter that varies, and else a scalar."""
 
     recipe: Recipe
     data: tuple[Any, Any]
     splits: Split
     traced: dict[str, np.ndarray]
-    count: int
+    settings: int
 
     def arguments(self, chunks: list[Chunk]) -> Any:
         """The splits and settings of one chunk, or stacked for one chunk per device."""
@@ -58,7 +58,7 @@ class Batch(NamedTuple):
 def lay_out(batch: Batch, devices: tuple[Any, ...] | None = None) -> Layout:
     """Compile the largest chunks that suit the devices and the budget, or refuse the batch."""
     total, on_cpu = len(batch.splits.train), jax.default_backend() == "cpu"
-    settings = batch.count if any(v.ndim for v in batch.traced.values()) else 1
+    settings = batch.settings if any(v.ndim for v in batch.traced.values()) else 1
     devices = devices or tuple(jax.local_devices()[: total * settings])
     # Devices on one CPU share its memory.
     copies = len(devices) if on_cpu else 1
@@ -89,7 +89,7 @@ def lay_out(batch: Batch, devices: tuple[Any, ...] | None = None) -> Layout:
 
     if not on_cpu or len(devices) > 1:
         return layout
-    needed, chunks = max(layout.estimate - held, 1), total * -(-batch.count // layout.width)
+    needed, chunks = max(layout.estimate - held, 1), total * -(-batch.settings // layout.width)
     threads = min(dispatch.cores(), chunks, wanted // needed)
     if threads < 2 or dispatch.batches_lapack(layout.compiled.runtime_executable()):
         return layout
@@ -115,7 +115,7 @@ def run(batch: Batch, layout: Layout) -> Iterator[tuple[slice, slice, Outcome]]:
     chunks = [
         (slice(row, row + layout.height), slice(column, column + layout.width))
         for row in range(0, total, layout.height)
-        for column in range(0, batch.count, layout.width)
+        for column in range(0, batch.settings, layout.width)
     ]
     data = dispatch.replicated(batch.data, layout.devices)
 
@@ -128,7 +128,7 @@ def run(batch: Batch, layout: Layout) -> Iterator[tuple[slice, slice, Outcome]]:
     outcomes = dispatch.on_threads(compute, rounds, layout.threads)
     for some, outcome in zip(rounds, outcomes, strict=True):
         for device, (rows, columns) in enumerate(some):
-            kept = np.s_[device, : total - rows.start, : batch.count - columns.start]
+            kept = np.s_[device, : total - rows.start, : batch.settings - columns.start]
             yield rows, columns, jax.tree.map(itemgetter(kept), outcome)
 
 

@@ -207,8 +207,8 @@ def _select_on_landmarks(
     if len(powers) == len(ridges) == 1:
         return powers[0], widths[0], ridges[0]
     problem = nystrom.problem(rows, targets, where, min(landmarks, SEARCH_LANDMARKS))
-    problem, (*pairs, frozen_ridges) = lax.stop_gradient((problem, candidates))
-    errors = lax.map(lambda pair: nystrom.errors(problem, *pair, frozen_ridges), pairs)
+    problem, (*pairs, frozen) = lax.stop_gradient((problem, candidates))
+    errors = lax.map(lambda pair: nystrom.errors(problem, pair[0], pair[1], frozen), pairs)
     i, j = jnp.unravel_index(jnp.where(jnp.isnan(errors), jnp.inf, errors).argmin(), errors.shape)
     return powers[i], widths[i], ridges[j]
 

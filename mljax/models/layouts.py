@@ -55,7 +55,8 @@ def _or_sparse(dense: Layout, field: str) -> Layout:
 
     def shapes(arrays: Arrays) -> Shapes:
         found = dict(dense.shapes(arrays))
-        if f"{field}.starts" in arrays and found.pop(field, None):
+        if f"{field}.starts" in arrays and field in found:
+            del found[field]
             found |= {f"{field}.{name}": shape for name, shape in parts.items()}
         return found
 

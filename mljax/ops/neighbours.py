@@ -73,8 +73,8 @@ def largest_first(values: Array, k: int) -> Array:
         return (jnp.where(number == run, following, maxima), best, run, at), column[:, 0]
 
     none = jnp.full((rows, 1), -1, jnp.float32)
-    found = jax.lax.scan(take, (runs.max(2), none.astype(values.dtype), none, none), length=k)[1]
-    return jnp.minimum(found, columns - 1)
+    start: tuple[Array, ...] = (runs.max(2), none.astype(values.dtype), none, none)
+    return jnp.minimum(jax.lax.scan(take, start, length=k)[1], columns - 1)
 
 
 def has_neighbours(k: Array, max_k: int, where: Array) -> Array:

@@ -65,7 +65,7 @@ def errors(problem: Problem, power: Array, width: Array, ridges: Array) -> Array
     return jnp.square(_second_pass(problem, power, width, own, inverse)).sum((0, 2))
 
 
-def _first_pass(problem: Problem, power: Array, width: Array) -> tuple[Array, Array, Array, Array]:
+def _first_pass(problem: Problem, power: Array, width: Array) -> tuple[Array, ...]:
     """K_mm, C, ΦᵀΦ and Φᵀy."""
     landmarks, used = problem.landmarks, problem.used
     own = kernels.kernel(kernels.log_distances(landmarks, landmarks), power, width)

@@ -68,7 +68,7 @@ class Rows:
         lengths = jnp.zeros(self.width, jnp.int32).at[columns].add(1, mode="drop")
         starts = jnp.pad(jnp.cumsum(lengths, dtype=jnp.int32), (1, 0))
         return Rows(
-            jnp.asarray(self.values)[order], self.owners[order], starts, *self.shape[:1] * 2
+            jnp.asarray(self.values)[order], self.owners[order], starts, len(self), len(self)
         )
 
     def two_way(self) -> "Rows":

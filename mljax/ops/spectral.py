@@ -8,7 +8,7 @@ holds the eigenvectors of both.
 
 import math
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -96,7 +96,7 @@ def embed(
     def cycle(carry: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
         vectors, done, cycles = carry
 
-        def extend(carry: tuple[Array, Array], number: Array) -> tuple[tuple[Array, ...], ...]:
+        def extend(carry: tuple[Array, Array], number: Array) -> tuple[Any, tuple[Array, ...]]:
             earlier, image = carry
             # Ritz vectors are orthonormal already.
             passes = jnp.where((number == 0) & (cycles > 0), 0, 2)
