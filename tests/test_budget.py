@@ -27,7 +27,8 @@ def test_the_innermost_budget_wins_and_then_the_environment(monkeypatch):
     assert _budget.total() == 3e9
 
 
-def test_a_tight_budget_means_smaller_blocks_and_the_same_scores():
+def test_a_tight_budget_means_smaller_blocks_and_the_same_scores(monkeypatch):
+    monkeypatch.setattr(_budget, "_COMPILER_BYTES_PER_PROGRAM_BYTE", 0)
     x, y = noisy(n=1500)
     expected = mlknn.scores(mlknn.fit(x, y), x)
     with mljax.memory_budget(_budget.RUNTIME + 2e6):  # The distances alone would take 9 MB.

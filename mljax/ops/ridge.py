@@ -17,7 +17,9 @@ def solve(kernel: Array, targets: Array, where: Array, ridge: Array) -> tuple[Ar
     eigendecomposition, and has gradients where eigenvalues repeat.
     """
     n = len(kernel)
-    system = jnp.where(where[:, None] & where, kernel, 0) + ridge * jnp.eye(n, dtype=kernel.dtype)
+    # Tied to the ridge, the n × n masks are not lifted out of a search's loop and kept in memory.
+    where, index, ridge = lax.optimization_barrier((where, jnp.arange(n), ridge))
+    system = jnp.where(where[:, None] & where, kernel, 0) + ridge * (index[:, None] == index)
     factor = lax.linalg.cholesky(system, symmetrize_input=False)
     dual = cho_solve((factor, True), targets)
 
@@ -25,7 +27,7 @@ def solve(kernel: Array, targets: Array, where: Array, ridge: Array) -> tuple[Ar
     step = n if n <= _PANEL_ROWS else -(-n // 3)
     diagonal = []
     for start in range(0, n, step):
-        columns = jnp.eye(n - start, min(step, n - start), dtype=kernel.dtype)
+        columns = (index[start:, None] == index[start : start + step]).astype(kernel.dtype)
         panel = solve_triangular(factor[start:, start:], columns, lower=True)
         diagonal.append(jnp.square(panel).sum(0))
     return dual, dual / jnp.concatenate(diagonal)[:, None]

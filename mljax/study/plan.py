@@ -9,7 +9,7 @@ import jax
 import numpy as np
 from scipy import sparse
 
-from mljax import data, splits
+from mljax import _checks, data, splits
 from mljax._text import one_line
 from mljax.metrics import registry
 from mljax.study.cell import Job
@@ -44,8 +44,9 @@ def prepare(study: Study) -> Plan:
             "impute": _has_gaps(dataset.x),
             "precision": "float64" if jax.enable_x64.value else "float32",
         }
+        x = _checks.matrix(dataset.x)  # Dense again, unless it is large and mostly zeros.
         jobs += [
-            Job(name, entry.name, _inputs(entry, study) | shared, dataset.x, dataset.y, masks)
+            Job(name, entry.name, _inputs(entry, study) | shared, x, dataset.y, masks)
             for entry in study.learners
         ]
     return Plan(_manifest(study, loaded), jobs)
