@@ -44,8 +44,8 @@ def spectral_cycle(rows: int, labels: int, clusters: int) -> float:
     @jax.jit
     def embed(groups: jax.Array, cycles: int) -> jax.Array:
         graph = spectral.Graph(groups, groups[0] % 2, weights, connection, clusters)
-        degree = spectral.degrees(graph)
-        return spectral.embed(graph, degree, groups[0], clusters, clusters, -np.inf, cycles)
+        degree, count = spectral.degrees(graph), jnp.int32(clusters)
+        return spectral.embed(graph, degree, groups[0], count, clusters, -np.inf, cycles)
 
     return per_step(lambda cycles: embed(groups, cycles), 1, 6)
 
