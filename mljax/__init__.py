@@ -8,39 +8,22 @@ from typing import TYPE_CHECKING, Any
 
 from mljax.learners import NAMES as _LEARNERS
 
-if TYPE_CHECKING:
+if TYPE_CHECKING:  # For editors, which cannot follow `__getattr__`.
     from mljax import data, estimators, metrics, splits, stats, thresholds
     from mljax._budget import memory_budget
     from mljax.evaluation.selection import select
     from mljax.evaluation.sweep import sweep
     from mljax.learners import br, kernel_ridge, lift, liftace, liftpnl, llsf, mlknn, mlp
+    from mljax.learners.contract import Learner
+    from mljax.models.model import Model
     from mljax.models.storage import load, save
 
 __version__ = "0.1.0"
 
-__all__ = [
-    "br",
-    "data",
-    "estimators",
-    "kernel_ridge",
-    "lift",
-    "liftace",
-    "liftpnl",
-    "llsf",
-    "load",
-    "memory_budget",
-    "metrics",
-    "mlknn",
-    "mlp",
-    "save",
-    "select",
-    "splits",
-    "stats",
-    "sweep",
-    "thresholds",
-]
-
-_FUNCTIONS = {
+_MODULES = ("data", "estimators", "metrics", "splits", "stats", "thresholds")
+_HOMES = {
+    "Learner": "mljax.learners.contract",
+    "Model": "mljax.models.model",
     "load": "mljax.models.storage",
     "memory_budget": "mljax._budget",
     "save": "mljax.models.storage",
@@ -48,13 +31,15 @@ _FUNCTIONS = {
     "sweep": "mljax.evaluation.sweep",
 }
 
+__all__ = sorted([*_MODULES, *_HOMES, *_LEARNERS])
+
 
 def __getattr__(name: str) -> Any:
     if name in _LEARNERS:
-        return import_module(f"mljax.learners.{name}")
-    if name in _FUNCTIONS:
-        return getattr(import_module(_FUNCTIONS[name]), name)
-    if name in __all__:
+        return import_module(_LEARNERS[name])
+    if name in _HOMES:
+        return getattr(import_module(_HOMES[name]), name)
+    if name in _MODULES:
         return import_module(f"mljax.{name}")
     raise AttributeError(f"module 'mljax' has no attribute {name!r}")
 

@@ -2,14 +2,16 @@
 
 import os
 from collections.abc import Iterator
-from contextlib import contextmanager
-from functools import cache, lru_cache
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextvars import ContextVar
+from functools import cache
 from typing import Any
 
 import jax
 import jax.numpy as jnp
 
-from mljax import _memory
+from mljax import _memory, _program
+from mljax.ops import blocks, device
 
 # On a CPU, Python and JAX share the arrays' memory. So does the compiler, whose own needs grow
 # with the program, and are not given back to the system.
@@ -17,8 +19,7 @@ RUNTIME = 7 * 10**8
 _COMPILER_BYTES_PER_PROGRAM_BYTE = 300
 _DEFAULT_SHARE = 0.9
 
-# The budget sets the size of blocks, so it must be part of jit's cache key.
-_chosen = jax.make_user_context(None)
+_chosen: ContextVar[int | None] = ContextVar("memory_budget", default=None)
 
 
 class OverBudget(ValueError):
@@ -33,61 +34,41 @@ def memory_budget(size: str | float | None) -> Iterator[None]:
     estimate. On a CPU the budget is for the whole process, and otherwise for each device. `None`
     changes nothing. The default is `$MLJAX_MEMORY`, or else 90% of the memory there is.
     """
-    with _chosen(_chosen.value if size is None else _memory.parse(size)):
+    token = _chosen.set(_chosen.get() if size is None else _memory.parse(size))
+    try:
+        with applied():
+            yield
+    finally:
+        _chosen.reset(token)
+
+
+@contextmanager
+def applied() -> Iterator[None]:
+    """Tell `ops` how much memory its arrays may take."""
+    with blocks.byte_limit(total() - _runtime()):
         yield
 
 
 def total() -> int:
-    if _chosen.value is not None:
-        return _chosen.value
-    return _memory.parse(os.environ.get("MLJAX_MEMORY") or _default())
+    return _chosen.get() or _memory.parse(os.environ.get("MLJAX_MEMORY") or _default())
 
 
 @cache
 def _default() -> int:
-    device = jax.local_devices()[0].memory_stats() or {}
-    return int(_DEFAULT_SHARE * (device.get("bytes_limit") or _memory.of_machine()))
-
-
-def for_arrays() -> int:
-    return total() - _runtime()
+    stats = jax.local_devices()[0].memory_stats() or {}
+    return int(_DEFAULT_SHARE * (stats.get("bytes_limit") or _memory.of_machine()))
 
 
 def _runtime() -> int:
-    return RUNTIME if jax.default_backend() == "cpu" else 0
+    return RUNTIME if device.strategy().uses_host_memory else 0
 
 
-def working(compiled: Any) -> int:
-    """The bytes that one call allocates, as the compiler has laid them out."""
-    return _sizes(compiled.runtime_executable())[1]
-
-
-def held(compiled: Any) -> int:
-    """The bytes that are taken before the call: the runtime, the compiler's, and the arguments."""
-    arguments, _, program = _sizes(compiled.runtime_executable())
-    compiler = _COMPILER_BYTES_PER_PROGRAM_BYTE * program if _runtime() else 0
-    return _with_runtime(arguments) + compiler
-
-
-@lru_cache(maxsize=64)  # Asking takes longer than a small fit.
-def _sizes(executable: Any) -> tuple[int, int, int]:
-    try:
-        stats = executable.get_compiled_memory_stats()
-    except (NotImplementedError, jax.errors.JaxRuntimeError):  # Not every backend can tell.
-        return 0, 0, 0
-    program = sum(len(m.as_serialized_hlo_module_proto()) for m in executable.hlo_modules())
-    allocated = stats.temp_size_in_bytes + stats.output_size_in_bytes
-    return stats.argument_size_in_bytes, allocated, program
-
-
-def holding(arrays: Any) -> int:
-    """As `held`, for a pytree of arguments."""
-    return _with_runtime(sum(leaf.nbytes for leaf in jax.tree.leaves(arrays)))
-
-
-def _with_runtime(arguments: int) -> int:
-    copies = 2 if jax.default_backend() == "cpu" else 1  # The caller's, and JAX's.
-    return _runtime() + copies * arguments
+def baseline(argument_bytes: int, code_bytes: int = 0) -> int:
+    """The memory that is taken before any work: by the arguments, JAX and the compiler."""
+    if not device.strategy().uses_host_memory:
+        return argument_bytes
+    copies = 2  # The caller's, and JAX's.
+    return RUNTIME + copies * argument_bytes + _COMPILER_BYTES_PER_PROGRAM_BYTE * code_bytes
 
 
 def require(estimate: int, job: str) -> None:
@@ -101,14 +82,27 @@ def require(estimate: int, job: str) -> None:
         )
 
 
-def call(jitted: Any, *args: Any, **keywords: Any) -> Any:
-    """`jitted(*args, **keywords)`, unless it is over budget. The check shares its compilation."""
+@applied()
+def call(jitted: Any, *args: Any, **static: Any) -> Any:
+    """`jitted(*args, **static)`, stage by stage, unless it is over budget."""
     if isinstance(jnp.zeros(()), jax.core.Tracer):  # Inside a caller's jit.
-        return jitted(*jax.tree.map(_opaque, args), **keywords)
-    if not any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves((args, keywords))):
-        compiled = jitted.lower(*args, **keywords).compile()
-        require(held(compiled) + working(compiled), "This fit")
-    return jitted(*args, **keywords)
+        return jitted(*jax.tree.map(_opaque, args), **static)
+    leaves = jax.tree.leaves(args)
+    if jax.config.jax_disable_jit or any(isinstance(leaf, jax.core.Tracer) for leaf in leaves):
+        return jitted(*args, **static)
+    with _following(leaves):
+        program = _program.compiled(jitted, _program.Arguments(args), **static)
+        before = baseline(program.argument_bytes, program.code_bytes)
+        require(before + program.working_bytes, "This fit")
+        return next(program.run(args))
+
+
+def _following(leaves: list[Any]) -> AbstractContextManager[Any]:
+    """As `jit` does, work on the device to which an argument, such as the key, was committed."""
+    for leaf in leaves:
+        if isinstance(leaf, jax.Array) and leaf.committed:
+            return jax.default_device(next(iter(leaf.devices())))
+    return nullcontext()
 
 
 def _opaque(leaf: Any) -> Any:

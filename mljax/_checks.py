@@ -12,10 +12,10 @@ import jax.numpy as jnp
 import numpy as np
 
 from mljax import _precision
-from mljax.ops import sparse
+from mljax.ops import device, sparse
 
 # A sparse matrix this small, or this full, is quicker to work with when dense.
-_SMALL_CELLS = 2**21
+_SMALL_ENTRIES = 2**21
 _FULL_DENSITY = 0.05
 # On a CPU, a large dense matrix this empty is several times quicker when sparse.
 _EMPTY_DENSITY = 0.02
@@ -50,8 +50,8 @@ def matrix(x: Any) -> Any:
     if isinstance(x, sparse.Rows):
         return x
     if hasattr(x, "tocsr") and x.ndim == 2:
-        cells = x.shape[0] * x.shape[1]
-        if cells > _SMALL_CELLS and x.nnz < _FULL_DENSITY * cells:
+        entries = x.shape[0] * x.shape[1]
+        if entries > _SMALL_ENTRIES and x.nnz < _FULL_DENSITY * entries:
             x = x.tocsr()
             numeric(x.data, "x")
             if not x.has_canonical_format:
@@ -61,11 +61,11 @@ def matrix(x: Any) -> Any:
     return numeric(x, "x")
 
 
-def quickest(x: Any) -> Any:
+def sparse_if_nearly_empty(x: Any) -> Any:
     """`x` as `matrix` gives it, except that a large and nearly empty array becomes CSR."""
     x = matrix(x)
-    large = isinstance(x, np.ndarray) and x.ndim == 2 and x.size > _SMALL_CELLS
-    if not large or jax.default_backend() != "cpu" or x.dtype == np.float16:
+    large = isinstance(x, np.ndarray) and x.ndim == 2 and x.size > _SMALL_ENTRIES
+    if not large or not device.strategy().fast_sparse_product or x.dtype == np.float16:
         return x
     filled = x != 0
     if np.count_nonzero(filled) >= _EMPTY_DENSITY * x.size:
@@ -88,7 +88,7 @@ def features(x: Any, *, width: int | None = None, where: Any = None) -> Any:
         raise ValueError(f"x must be a matrix of rows × features, but has shape {x.shape}.")
     if width is not None and x.shape[1] != width:
         raise ValueError(f"x has {x.shape[1]} features, but the model was fitted on {width}.")
-    if isinstance(x, sparse.Rows):  # Only a sweep passes these, and it has checked them.
+    if isinstance(x, sparse.Rows):  # The pipeline has checked these.
         return x
     is_sparse = hasattr(x, "indptr")
     values = x.data if is_sparse else x

@@ -1,9 +1,197 @@
 """Rules that turn any learner's scores into label sets.
 
-A rule is `rule(y, scores, *, where=None, ...) -> Cut`. Fit it on validation or leave-one-out
-scores, never on test rows, and use it with `apply(cut, scores)`.
+A rule is `rule(y, scores, *, where=None, ...) -> Cut`, and broadcasts over leading axes. Fit it on
+validation or leave-one-out scores, never on test rows, and use it with `apply(cut, scores)`.
 """
 
-from mljax.evaluation.thresholds import Cut, apply, best, fixed, pcut, rcut, scut
+import math
+from collections.abc import Callable
+from functools import cache, partial
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+from jax.typing import ArrayLike
+from jaxtyping import Float, Int
+
+from mljax import _checks
+from mljax._names import unknown
+from mljax.metrics import _cuts, _inputs, _ranks, registry
 
 __all__ = ["Cut", "apply", "best", "fixed", "pcut", "rcut", "scut"]
+
+
+class Cut(NamedTuple):
+    """Predict the labels that score above `threshold`, and each row's `top` best labels.
+
+    `threshold` has shape (..., 1) or (..., L), and `top` has shape (...). Either may be None.
+    """
+
+    threshold: Float[Array, "..."] | None = None
+    top: Int[Array, "..."] | None = None
+
+
+def apply(cut: Cut, scores: ArrayLike) -> Array:
+    """The boolean predictions of `cut`. Labels that tie for the last top place all get it.
+
+    >>> print(apply(Cut(threshold=jnp.array([0.5, 0.2])), [[0.4, 0.4]]))
+    [[False  True]]
+    """
+    if not isinstance(cut, Cut):
+        raise ValueError(
+            f"cut must be a thresholds.Cut, as the rules return, but is a {type(cut).__name__}."
+        )
+    values = _checks.numeric(scores, "scores")
+    if values.ndim < 2:
+        raise ValueError(f"scores must have shape (..., rows, labels), but has {values.shape}.")
+    if cut.threshold is not None:
+        cut = cut._replace(threshold=_checks.numeric(cut.threshold, "threshold"))
+        fitted = np.shape(cut.threshold)[-1:]  # type: ignore[arg-type]
+        if fitted not in ((), (1,), values.shape[-1:]):
+            raise ValueError(f"scores has {values.shape[-1]} labels, but the cut has {fitted[0]}.")
+    return _apply(cut, _inputs.floats(values))
+
+
+def fixed(
+    y: ArrayLike, scores: ArrayLike, *, threshold: ArrayLike, where: ArrayLike | None = None
+) -> Cut:
+    """A given threshold, or one per label. `y`, `scores` and `where` only set its shape.
+
+    >>> print(fixed([[1, 0]], [[0.9, 0.1]], threshold=0.25).threshold)
+    [0.25]
+    """
+    y, values, where = _validation_set(y, scores, where)
+    value = _inputs.threshold(threshold, values.shape[-1])
+    batch = np.broadcast_shapes(y.shape[:-2], values.shape[:-2], where.shape[:-1], value.shape[:-1])
+    return Cut(jnp.broadcast_to(value, (*batch, value.shape[-1])).astype(values.dtype))
+
+
+def pcut(y: ArrayLike, scores: ArrayLike, *, where: ArrayLike | None = None) -> Cut:
+    """PCut: the one threshold at which the number of predicted labels is nearest the true number.
+
+    >>> print(pcut([[1, 0], [0, 1]], [[4, 3], [1, 0]]).threshold)
+    [2.]
+    """
+    return Cut(_cuts.common(_cuts.CARDINALITY, *_validation_set(y, scores, where)))
+
+
+def rcut(
+    y: ArrayLike, scores: ArrayLike, *, k: int | None = None, where: ArrayLike | None = None
+) -> Cut:
+    """RCut: each row's `k` best labels. By default k is the rounded cardinality, and at least 1.
+
+    >>> print(rcut([[1, 1, 0], [0, 1, 1]], [[3, 2, 1], [3, 2, 1]]).top)
+    2
+    """
+    y, values, where = _validation_set(y, scores, where)
+    if k is not None:
+        k = _checks.number(k, "k", at_least=1, at_most=values.shape[-1], whole=True)
+    return Cut(top=_top(y, values, where, k))
+
+
+def scut(y: ArrayLike, scores: ArrayLike, *, where: ArrayLike | None = None) -> Cut:
+    """SCut: for each label, the threshold with the best F1. One with no true row gets +inf.
+
+    >>> print(scut([[1, 0], [0, 1]], [[4, 0], [2, 1]]).threshold)
+    [3.  0.5]
+    """
+    return Cut(_cuts.per_label(_cuts.OBJECTIVES["label_f1"], *_validation_set(y, scores, where)))
+
+
+def best(
+    y: ArrayLike,
+    scores: ArrayLike,
+    *,
+    metric: str | Callable = "micro_f1",
+    where: ArrayLike | None = None,
+) -> Cut:
+    """The one threshold that is best for a set metric, given as a name or a function.
+
+    The search is exact for mljax's metrics. Other functions are tried at 256 thresholds.
+
+    >>> print(best([[1, 0], [0, 1]], [[4, 3], [0, 2]], metric="micro_f1").threshold)
+    [1.]
+    """
+    resolved = _set_metric(metric)
+    data = _validation_set(y, scores, where)
+    if resolved.name in _cuts.OBJECTIVES and resolved == registry.resolve(resolved.name):
+        return Cut(_cuts.common(_cuts.OBJECTIVES[resolved.name], *data))
+    return Cut(_cuts.searched(resolved.function, resolved.higher_is_better, *data))
+
+
+NAMES = ("pcut", "rcut", "rcut:K", "scut", "best", "best:METRIC", "fixed:VALUE")
+
+
+def resolve(rule: str | Callable) -> Callable:
+    """A rule's name, such as "pcut" or "best:label_f1", as a function `(y, scores, *, where)`."""
+    if callable(rule):
+        return rule
+    if not isinstance(rule, str):
+        raise unknown("threshold rule", rule, NAMES)
+    return _named(rule)
+
+
+@cache  # The same name gives the same object, so that a jitted caller does not retrace.
+def _named(name: str) -> Callable:
+    plain: dict[str, Callable] = {"pcut": pcut, "rcut": rcut, "scut": scut, "best": best}
+    if name in plain:
+        return plain[name]
+    kind, _, argument = name.partition(":")
+    if kind == "best":
+        return partial(best, metric=_set_metric(argument).name)
+    if kind not in ("rcut", "fixed"):
+        raise unknown("threshold rule", name, NAMES)
+    try:
+        value = float(argument)
+    except ValueError:
+        value = math.nan
+    if not math.isfinite(value):
+        raise ValueError(
+            f"The threshold rule {name!r} needs a number, as in 'rcut:2' or 'fixed:0.3'."
+        )
+    if kind == "rcut":
+        return partial(rcut, k=_checks.size(value, "The k of rcut"))
+    return partial(fixed, threshold=value)
+
+
+def _set_metric(metric: str | Callable) -> registry.Metric:
+    resolved = registry.resolve(metric)
+    if resolved.takes_scores:
+        raise ValueError(
+            f"metric is {resolved.name}, which takes scores, so no threshold changes it. "
+            "Choose a set metric, such as micro_f1."
+        )
+    return resolved
+
+
+def _validation_set(y: Any, scores: Any, where: Any) -> tuple[Any, Any, Any]:
+    y, scores, where = _inputs.arrays(y, scores, where, "scores")
+    if where.shape[-1] == 0 or (_checks.is_concrete(where) and not where.any(-1).all()):
+        raise ValueError(
+            "There are no rows to fit a threshold on: y is empty, or `where` is all False."
+        )
+    return _inputs.labels(y, where), _inputs.floats(scores), where
+
+
+@jax.jit
+def _top(y: Array, scores: Array, where: Array, k: Any) -> Array:
+    if k is None:
+        cardinality = (y & where[..., None]).sum((-2, -1)) / jnp.maximum(where.sum(-1), 1)
+        k = jnp.maximum(jnp.floor(cardinality + 0.5), 1)
+    batch = jnp.broadcast_shapes(y.shape[:-2], scores.shape[:-2], where.shape[:-1])
+    return jnp.broadcast_to(k, batch).astype(jnp.int32)
+
+
+@jax.jit
+def _apply(cut: Cut, scores: Array) -> Array:
+    predicted = jnp.zeros(scores.shape, bool)
+    if cut.threshold is not None:
+        predicted |= scores > jnp.atleast_1d(cut.threshold).astype(scores.dtype)[..., None, :]
+    if cut.top is not None:
+        (ordered,) = _ranks.descending(jnp.where(jnp.isnan(scores), -jnp.inf, scores))
+        in_top = jnp.arange(scores.shape[-1]) < cut.top[..., None, None]
+        lowest = jnp.where(in_top, ordered, jnp.inf).min(-1, keepdims=True)
+        predicted |= (scores >= lowest) & in_top[..., :1]
+    return predicted

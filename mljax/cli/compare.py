@@ -41,8 +41,7 @@ def compare(
         list[str] | None,
         typer.Option(
             metavar="NAME,...",
-            help=f"Any of {', '.join(registry.NAMES)}. The default is all"
-            f"{' but mlp' * ('mlp' in registry.NAMES)}.",
+            help=f"Any of {', '.join(registry.NAMES)}. The default is all that need no tuning.",
         ),
     ] = None,
     metrics: Annotated[
@@ -136,9 +135,9 @@ def _names(options: list[str]) -> list[str]:
 
 
 def _with_grids(names: list[str], grid: dict[str, list[Any]]) -> list[dict[str, Any]]:
-    from mljax.evaluation.grid import hyperparameters
+    from mljax.learners.adapter import as_learner
 
-    keys = {name: hyperparameters(registry.get(name)) for name in names}
+    keys = {name: as_learner(name).hyperparameters for name in names}
     valid = dict.fromkeys(key for name in names for key in keys[name])
     for key in grid:
         if key not in valid:

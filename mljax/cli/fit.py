@@ -1,6 +1,5 @@
 """`mljax fit`: from a data file to a model file."""
 
-import warnings
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
@@ -42,6 +41,10 @@ def fit(
         str | None,
         typer.Option(metavar="KIND", help="standard, minmax or maxabs, kept in the model."),
     ] = None,
+    threshold: Annotated[
+        str | None,
+        typer.Option(metavar="RULE", help="A rule such as pcut, in place of the learner's own."),
+    ] = None,
     seed: Annotated[
         int, typer.Option(min=0, max=2**32 - 1, help="Decides holdouts and randomised learners.")
     ] = 0,
@@ -50,14 +53,15 @@ def fit(
     reading: dict[str, Any],
 ) -> None:
     """Fit a learner on all rows, and save it for `mljax predict`."""
+    from mljax import pipeline
     from mljax.evaluation import grid as grids
-    from mljax.evaluation import scaling
+    from mljax.learners.adapter import as_learner
     from mljax.metrics.registry import resolve
-    from mljax.models import convergence, storage, training
+    from mljax.models import storage, training
 
-    name, values = parsing.learner(learner), parsing.grid(grid or [])
-    settings, criterion = grids.expand(registry.get(name), values), resolve(by).name
-    scaling.check(scale)
+    method, values = as_learner(parsing.learner(learner)), parsing.grid(grid or [])
+    settings, criterion = grids.expand(method, values), resolve(by).name
+    pipeline.checked(method, scale, False, threshold)
     target = destination.checked(out, [data, reading.get("xml")])
     if target.exists() and target.stat().st_size and not storage.is_model_file(target):
         raise ValueError(f"--out {out} exists and is not a model. Remove it, or give another name.")
@@ -65,21 +69,25 @@ def fit(
     compile_cache.enable()
 
     setting = settings[0]
-    options: dict[str, Any] = {"scale": scale, "seed": seed}
+    options: dict[str, Any] = {"scale": scale, "threshold": threshold, "seed": seed}
     if len(settings) > 1:
         tell(f"Trying {len(settings)} settings on {training.HOLDOUTS} holdouts.")
-        choose = partial(training.choose, name, dataset, values, by=by, **options)
+        choose = partial(training.choose, method, dataset, values, by=by, **options)
         choice = _wait_for("Choosing", lambda progress: choose(progress=progress), memory)
         _show(choice, f"Mean over {training.HOLDOUTS} holdouts of 20% of the rows", criterion)
         setting = settings[choice.best]
-    model = _wait_for("Fitting", lambda _: training.fit(name, dataset, setting, **options), memory)
-    if text := convergence.complaint(name, model.params, model.label_names):
-        warnings.warn(text, stacklevel=1)
+    train = partial(training.fit, method, dataset, setting, **options)
+    model = _wait_for("Fitting", lambda _: train(), memory)
     storage.save(target, model)
     (rows, features), labels = dataset.x.shape, len(model.label_names)
+    title = method.title
+    if setting:
+        title += f" ({_text(setting)})"
+    if threshold is not None:
+        title += f" with the threshold rule {threshold}"
     print(
-        f"Saved {out}: {registry.NAMES[name]}{f' ({_text(setting)})' * bool(setting)}, fitted "
-        f"on {rows:,} rows, {features:,} features and {labels:,} labels."
+        f"Saved {out}: {title}, fitted on {rows:,} rows, {features:,} features and "
+        f"{labels:,} labels."
     )
 
 
@@ -101,15 +109,13 @@ def _wait_for(title: str, work: Callable[[Callable], Any], memory: int | None) -
 
 
 def _load(data: str, reading: dict[str, Any]) -> "Dataset":
-    import numpy as np
-
-    from mljax.data import load
+    from mljax.data import load, missing
     from mljax.data.errors import counted
 
     if reading.get("missing") == "impute":
         reading = {**reading, "missing": "keep"}  # Each holdout fills from its own training rows.
     dataset = load(data, need_labels=True, sparse=True, **reading)
-    if gaps := int(np.isnan(dataset.x.data).sum()):
+    if gaps := missing.count(dataset.x):
         tell(f"Filling {counted(gaps, 'missing value')} with training means.")
     return dataset
 
@@ -117,11 +123,8 @@ def _load(data: str, reading: dict[str, Any]) -> "Dataset":
 def _show(choice: "Choice", title: str, metric: str) -> None:
     from mljax.cli import tables
 
-    cells = [
-        f"{value:.3f}{tables.BEST * (i == choice.best)}"
-        for i, value in enumerate(choice.validation)
-    ]
-    columns = {metric: cells}
+    columns = {metric: [f"{value:.3f}" for value in choice.validation]}
+    columns[metric][choice.best] += tables.BEST
     if not choice.converged.all():
         columns["converged"] = ["yes" if converged else "no" for converged in choice.converged]
     tables.print_table(f"{title} ({tables.BEST} chosen)", [*map(_text, choice.settings)], columns)

@@ -9,8 +9,12 @@ from mljax import learners as registry
 
 def learner(name: str) -> str:
     """The registry's name for a learner that was typed as the tables show it."""
-    by_label = {label.lower(): key for key, label in registry.NAMES.items()}
-    return by_label.get(name.lower(), name)
+    if name in registry.NAMES:
+        return name
+    from mljax.learners.adapter import built_in
+
+    by_title = {learner.title.lower(): learner.name for learner in built_in()}
+    return by_title.get(name.lower(), name)
 
 
 def grid(options: list[str]) -> dict[str, list[Any]]:

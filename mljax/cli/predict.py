@@ -98,7 +98,7 @@ def _json_lines(names: Sequence[str], predicted: Any, scores: Any) -> Iterator[s
 
 def _print_metrics(y: Any, scores: Any, predicted: Any, stream: TextIO) -> None:
     from mljax.data.errors import counted
-    from mljax.models.measuring import standard_metrics
+    from mljax.models.scoring import standard_metrics
 
     values = standard_metrics(y, scores, predicted)
     print(f"Metrics on {counted(len(y), 'row')}:", file=stream)

@@ -5,6 +5,11 @@ from typing import Any
 import numpy as np
 
 
+def count(x: Any) -> int:
+    """How many entries of `x`, dense or CSR, are NaN."""
+    return int(np.isnan(x if isinstance(x, np.ndarray) else x.data).sum())
+
+
 def training_means(x: Any, train: np.ndarray | None = None) -> np.ndarray:
     """Each column's mean over the `train` rows, skipping NaN; 0 where those have no value."""
     rows = np.ones(x.shape[0], bool) if train is None else np.asarray(train, bool)

@@ -15,7 +15,7 @@ from typing import Any
 from mljax import _checks
 from mljax.estimators._base import Classifier
 from mljax.learners._centres import RATIO
-from mljax.ops import svm
+from mljax.learners._svm_parts import MAX_STEPS, TOL
 
 __all__ = ["BR", "LIFT", "LIFTACE", "LIFTPNL", "LLSF", "MLP", "KernelRidge", "MLkNN"]
 
@@ -42,8 +42,8 @@ class _SVM(Classifier):
     c: float = 1.0
     probability: bool = False
     hinge_smoothing: float = 0.0
-    tol: float = svm.TOL
-    max_steps: int = svm.MAX_STEPS
+    tol: float = TOL
+    max_steps: int = MAX_STEPS
     optimizer: Any = None
 
     def _gives_probabilities(self) -> bool:

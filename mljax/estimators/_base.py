@@ -14,8 +14,10 @@ from sklearn.utils.metaestimators import available_if
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from mljax import _checks, learners
-from mljax.models import blocks, convergence
+from mljax import _checks, pipeline
+from mljax.learners.adapter import as_learner
+from mljax.models import convergence, scoring
+from mljax.ops.padding import pad_rows, padded_size
 
 _FEWEST_PADDED_ROWS = 64
 _FEATURES = {"accept_sparse": "csr", "dtype": [np.float64, np.float32]}
@@ -33,17 +35,25 @@ class Classifier(ClassifierMixin, BaseEstimator):
         self.__dict__.pop("params_", None)  # A failed refit must not leave half of each model.
         X, y = validate_data(self, X, y, multi_output=True, ensure_min_samples=2, **_FEATURES)
         self.classes_, labels = _targets(y)
-        keywords, where = self._keywords(), None
-        # A user's own function might overlook the mask, and would then count the padding.
-        if self._pads_rows and not any(map(callable, keywords.values())):
-            X, labels, where = _padded(X, labels)
-        params = learners.get(self._learner).fit(X, labels, where=where, **keywords)
+        learner, setting, where = (
+            as_learner(self._learner),
+            self._keywords(),
+            np.ones(len(labels), bool),
+        )
+        key = setting.pop("key", None)
+        # Masked rows let folds share a compilation. A user's own function might overlook the mask.
+        if self._pads_rows and not any(map(callable, setting.values())):
+            rows = padded_size(len(where), least_step=_FEWEST_PADDED_ROWS)
+            X, labels, where = (pad_rows(array, rows) for array in (X, labels, where))
+        steps = pipeline.Pipeline(learner)
+        X = pipeline.features(steps, X)
+        fitted = pipeline.fit(steps, X, labels, setting, where=where, key=key)
         # NumPy arrays keep their precision through pickle, whatever JAX's settings are then.
-        self.params_ = jax.device_get(params)
+        self.params_ = jax.device_get(fitted.params)
         if self.classes_.ndim == 1:
             names = self.classes_
         names = range(labels.shape[1]) if names is None else names
-        if text := convergence.complaint(self._learner, self.params_, names):
+        if text := convergence.complaint(learner, fitted.converged, names):
             warnings.warn(text, ConvergenceWarning, stacklevel=2)
         return self
 
@@ -59,9 +69,11 @@ class Classifier(ClassifierMixin, BaseEstimator):
         scores, predicted = self._evaluate(X)
         if self.classes_.ndim == 1:
             return scores[:, 1] - scores[:, 0] if len(self.classes_) == 2 else scores
-        margins = scores - learners.get(self._learner).threshold(self.params_)
-        # Some learners predict a label at the threshold, or a row's top label below it.
-        return np.where(predicted, np.maximum(margins, np.finfo(margins.dtype).tiny), margins)
+        threshold = as_learner(self._learner).threshold
+        margins = scores if threshold is None else scores - threshold(self.params_)
+        # Predictions need not follow from the scores, and a label may be predicted at the threshold.
+        least = np.finfo(margins.dtype).tiny
+        return np.where(predicted, np.maximum(margins, least), np.minimum(margins, 0))
 
     def _gives_probabilities(self) -> bool:
         return False
@@ -74,7 +86,9 @@ class Classifier(ClassifierMixin, BaseEstimator):
     def _evaluate(self, X: Any) -> tuple[np.ndarray, np.ndarray]:
         check_is_fitted(self, "params_")
         X = validate_data(self, X, reset=False, **_FEATURES)
-        scores, predicted = blocks.evaluate(learners.get(self._learner), self.params_, X)
+        scores, predicted = scoring.evaluate(
+            as_learner(self._learner), pipeline.Fitted(self.params_), X
+        )
         if self.classes_.ndim == 1 and self._gives_probabilities():
             scores = scores / scores.sum(1, keepdims=True)
         return scores, predicted
@@ -121,19 +135,6 @@ def _targets(y: Any) -> tuple[np.ndarray, np.ndarray]:
 def _is_one_label(column: np.ndarray) -> bool:
     values = set(column.ravel().tolist())
     return values <= {0, 1} or values <= {-1, 1}
-
-
-def _padded(x: Any, y: np.ndarray) -> tuple[Any, np.ndarray, np.ndarray]:
-    """Masked rows up to one of four sizes per doubling, so that folds share a compilation."""
-    rows = len(y)
-    step = max(2 ** (rows.bit_length() - 3), _FEWEST_PADDED_ROWS)
-    extra = ((0, -rows % step), (0, 0))
-    y = np.pad(y, extra)
-    if sparse.issparse(x):
-        x = sparse.vstack([x, sparse.csr_array((len(y) - rows, x.shape[1]), dtype=x.dtype)], "csr")
-    else:
-        x = np.pad(x, extra)
-    return x, y, np.arange(len(y)) < rows
 
 
 def _key(random_state: Any) -> jax.Array:

@@ -4,7 +4,7 @@ A chunk is a `vmap` over settings inside a `vmap` over splits. JAX does not batc
 depend on the setting, so neighbours, Gram matrices and k-means are computed once per split.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from functools import lru_cache, partial
 from operator import itemgetter
 from typing import Any, NamedTuple
@@ -13,91 +13,94 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from mljax import _budget
-from mljax.evaluation import dispatch
-from mljax.evaluation.cell import Outcome, Recipe, Split, evaluate
+from mljax import _budget, _program
+from mljax.evaluation import threads, trial
+from mljax.evaluation.trial import Outcome, Recipe, Split
+from mljax.learners.contract import Setting
+from mljax.ops import device
 
-# Larger chunks are no faster on a CPU, so it leaves the rest of its budget alone.
-_AMPLE_FOR_A_CPU = 2 * 2**30
-
-Chunk = tuple[slice, slice]  # Of the splits, and of the settings.
+Chunk = tuple[range, range]  # Of the splits, and of the settings.
 
 
-class Layout(NamedTuple):
-    """A chunk's shape and code, and how many run at once."""
+class Batch(NamedTuple):
+    """Settings that differ only in traced values. `varying` has one value for each of them."""
 
-    height: int
-    width: int
-    compiled: Any
+    recipe: Recipe
+    data: tuple[Any, Any]
+    splits: Split
+    fixed: dict[str, np.ndarray]
+    varying: dict[str, np.ndarray]
+    settings: int
+
+    @property
+    def is_sequential(self) -> bool:
+        """Whether a chunk's settings run one by one, after the stages that they share."""
+        declared = self.recipe.pipeline.learner.sequential
+        return device.strategy().prefers_loops and not self.varying.keys().isdisjoint(declared)
+
+
+class Schedule(NamedTuple):
+    """A chunk's shape and program, and how many run at once."""
+
+    height: int  # Splits.
+    width: int  # Settings.
+    program: _program.Program
     devices: tuple[Any, ...]
     threads: int
     estimate: int  # Of the peak memory, in bytes.
 
 
-class Batch(NamedTuple):
-    """`traced` holds a value per setting of each hyperparameter that varies, and else a scalar."""
-
-    recipe: Recipe
-    data: tuple[Any, Any]
-    splits: Split
-    traced: dict[str, np.ndarray]
-    settings: int
-
-    def arguments(self, chunks: list[Chunk]) -> Any:
-        """The splits and settings of one chunk, or stacked for one chunk per device."""
-        each = [
-            (
-                jax.tree.map(partial(_take, part=rows), self.splits),
-                {name: _take(v, columns) if v.ndim else v for name, v in self.traced.items()},
-            )
-            for rows, columns in chunks
-        ]
-        return each[0] if len(each) == 1 else jax.tree.map(lambda *a: jnp.stack(a), *each)
-
-
-def lay_out(batch: Batch, devices: tuple[Any, ...] | None = None) -> Layout:
+def schedule(batch: Batch, devices: tuple[Any, ...] | None = None) -> Schedule:
     """Compile the largest chunks that suit the devices and the budget, or refuse the batch."""
-    total, on_cpu = len(batch.splits.train), jax.default_backend() == "cpu"
-    settings = batch.settings if any(v.ndim for v in batch.traced.values()) else 1
-    devices = devices or tuple(jax.local_devices()[: total * settings])
-    # Devices on one CPU share its memory.
-    copies = len(devices) if on_cpu else 1
+    strategy, splits = device.strategy(), len(batch.splits.train)
+    settings = batch.settings if batch.varying else 1
+    devices = devices or tuple(jax.local_devices()[: splits * settings])
+    copies = len(devices) if strategy.uses_host_memory else 1
 
-    def attempt(height: int, width: int) -> Layout:
-        chunks = [(slice(0, height), slice(0, width))] * len(devices)
-        function = _chunk_function(batch.recipe, devices)
-        compiled = function.lower(batch.data, batch.arguments(chunks)).compile()
-        estimate = _budget.held(compiled) + copies * _budget.working(compiled)
-        return Layout(height, width, compiled, devices, 1, estimate)
+    def attempt(height: int, width: int) -> Schedule:
+        program = _compiled(batch, (range(height), range(width)), devices)
+        estimate = _baseline(program) + copies * program.working_bytes
+        return Schedule(height, width, program, devices, 1, estimate)
 
-    # A CPU gains nothing from batching splits, and would wait for the slowest: threads do better.
-    layout = attempt(*_shares(total, settings, len(devices), 1 if on_cpu else total))
-    if len(devices) > 1 and dispatch.batches_lapack(layout.compiled.runtime_executable()):
-        return lay_out(batch, devices[:1])
-    held = _budget.held(layout.compiled)
-    room = max(_budget.total() - held, 0)
-    wanted = min(room, _AMPLE_FOR_A_CPU) if on_cpu else room
-    while (needed := layout.estimate - held) > wanted and layout.height * layout.width > 1:
-        if layout.height > 1:
-            smaller = attempt(_even(total, layout.height * wanted // needed), layout.width)
+    # Where batching splits gains nothing, threads take them instead.
+    tallest = 1 if strategy.prefers_loops else splits
+    chosen = attempt(*_shares(splits, settings, len(devices), tallest))
+    if len(devices) > 1 and _may_hang(chosen.program):
+        return schedule(batch, devices[:1])
+    baseline = _baseline(chosen.program)
+    available = max(_budget.total() - baseline, 0)
+    wanted = int(min(available, strategy.useful_batch_bytes))
+    while (needed := chosen.estimate - baseline) > wanted and chosen.height * chosen.width > 1:
+        if chosen.height > 1:
+            smaller = attempt(_even(splits, chosen.height * wanted // needed), chosen.width)
         else:
-            smaller = attempt(1, _even(settings, layout.width * wanted // needed))
-        if needed <= room and smaller.estimate - held > 0.7 * needed:
+            smaller = attempt(1, _even(settings, chosen.width * wanted // needed))
+        if needed <= available and smaller.estimate - baseline > 0.7 * needed:
             break  # Most of it is shared work, which more chunks would only repeat.
-        layout = smaller
-    _budget.require(layout.estimate, "One split and setting of this sweep")
+        chosen = smaller
+    _budget.require(chosen.estimate, "One split and setting of this sweep")
 
-    if not on_cpu or len(devices) > 1:
-        return layout
-    needed, chunks = max(layout.estimate - held, 1), total * -(-batch.settings // layout.width)
-    threads = min(dispatch.cores(), chunks, wanted // needed)
-    if threads < 2 or dispatch.batches_lapack(layout.compiled.runtime_executable()):
-        return layout
-    return layout._replace(threads=threads, estimate=held + threads * needed)
+    if not strategy.prefers_loops or len(devices) > 1:
+        return chosen
+    needed, chunks = max(chosen.estimate - baseline, 1), splits * -(-batch.settings // chosen.width)
+    count = min(threads.cores(), chunks, wanted // needed)
+    if count < 2 or _may_hang(chosen.program):
+        return chosen
+    return chosen._replace(threads=count, estimate=baseline + count * needed)
+
+
+def _baseline(program: _program.Program) -> int:
+    return _budget.baseline(program.argument_bytes, program.code_bytes)
+
+
+def _may_hang(program: _program.Program) -> bool:
+    """Whether chunks that run side by side could wait for each other for ever."""
+    hangs = device.strategy().batched_lapack_hangs
+    return hangs and any(code.batches_lapack for code in program.codes)
 
 
 def _shares(splits: int, settings: int, devices: int, tallest: int) -> tuple[int, int]:
-    """The chunk with which the devices finish soonest. A split's shared work counts as a cell."""
+    """The chunk with which the devices finish soonest. A split's shared work counts as a trial."""
 
     def duration(shape: tuple[int, int]) -> int:
         height, width = shape
@@ -109,61 +112,75 @@ def _shares(splits: int, settings: int, devices: int, tallest: int) -> tuple[int
     return min(shapes, key=duration)
 
 
-def run(batch: Batch, layout: Layout) -> Iterator[tuple[slice, slice, Outcome]]:
+def run(batch: Batch, chosen: Schedule) -> Iterator[tuple[slice, slice, Outcome]]:
     """Yield each chunk's splits, settings and outcome."""
-    total, devices = len(batch.splits.train), len(layout.devices)
+    splits, devices = len(batch.splits.train), len(chosen.devices)
     chunks = [
-        (slice(row, row + layout.height), slice(column, column + layout.width))
-        for row in range(0, total, layout.height)
-        for column in range(0, batch.settings, layout.width)
+        (range(row, row + chosen.height), range(column, column + chosen.width))
+        for row in range(0, splits, chosen.height)
+        for column in range(0, batch.settings, chosen.width)
     ]
-    data = dispatch.replicated(batch.data, layout.devices)
+    common = chosen.program.place((batch.data, batch.fixed))
 
     def compute(some: list[Chunk]) -> Outcome:
         spare = some[-1:] * (devices - len(some))  # A device with no chunk repeats the last.
-        outcome = jax.device_get(layout.compiled(data, batch.arguments(some + spare)))
-        return outcome if devices > 1 else jax.tree.map(lambda leaf: leaf[None], outcome)
+        each = [_arguments(batch, chunk) for chunk in some + spare]
+        arguments = each[0] if devices == 1 else jax.tree.map(lambda *a: jnp.stack(a), *each)
+        outcomes = [jax.device_get(outcome) for outcome in chosen.program.run(common, *arguments)]
+        return jax.tree.map(partial(_joined, chosen, batch.is_sequential), *outcomes)
 
     rounds = [chunks[first : first + devices] for first in range(0, len(chunks), devices)]
-    outcomes = dispatch.on_threads(compute, rounds, layout.threads)
-    for some, outcome in zip(rounds, outcomes, strict=True):
-        for device, (rows, columns) in enumerate(some):
-            kept = np.s_[device, : total - rows.start, : batch.settings - columns.start]
-            yield rows, columns, jax.tree.map(itemgetter(kept), outcome)
+    for some, outcome in zip(rounds, threads.map_on(compute, rounds, chosen.threads), strict=True):
+        for number, (rows, columns) in enumerate(some):
+            kept = np.s_[number, : splits - rows.start, : batch.settings - columns.start]
+            place = slice(rows.start, rows.stop), slice(columns.start, columns.stop)
+            yield *place, jax.tree.map(itemgetter(kept), outcome)
 
 
-def _chunk_function(recipe: Recipe, devices: tuple[Any, ...]) -> Any:
-    try:
-        return _jitted(recipe, devices)
-    except TypeError:  # A static value that does not hash, such as an array.
-        return _jitted.__wrapped__(recipe, devices)
+def _arguments(batch: Batch, chunk: Chunk) -> tuple[tuple[Any, ...], list[tuple[Any, ...]]]:
+    """A chunk's own arguments, and those that vary between the runs of its program."""
+    rows, columns = chunk
+    splits = _take(batch.splits, rows)
+    if batch.is_sequential:
+        return (splits,), [(_take(batch.varying, [column]),) for column in columns]
+    return (splits, _take(batch.varying, columns)), [()]
+
+
+def _take(tree: Any, numbers: Any) -> Any:
+    """Those entries of each leaf, with the last repeated past the end. A lone one has no axis."""
+    index = numbers[0] if len(numbers) == 1 else np.asarray(numbers)
+    return jax.tree.map(lambda leaf: leaf[np.minimum(index, len(leaf) - 1)], tree)
+
+
+def _joined(chosen: Schedule, is_sequential: bool, *runs: np.ndarray) -> np.ndarray:
+    """One leaf of a chunk's results, as devices × splits × settings."""
+    sizes = (len(chosen.devices), chosen.height, 1 if is_sequential else chosen.width)
+    absent = tuple(axis for axis, size in enumerate(sizes) if size == 1)
+    return np.concatenate([np.expand_dims(leaf, absent) for leaf in runs], axis=2)
+
+
+def _compiled(batch: Batch, chunk: Chunk, devices: tuple[Any, ...]) -> _program.Program:
+    rows, columns = chunk
+    build = _chunk_function if trial.is_hashable(batch.recipe) else _chunk_function.__wrapped__
+    function = build(batch.recipe, len(rows) > 1, len(columns) > 1 and not batch.is_sequential)
+    own, (varying, *_) = _arguments(batch, chunk)
+    return _program.compiled(
+        function, _program.Arguments((batch.data, batch.fixed), own, varying), devices
+    )
 
 
 @lru_cache(maxsize=64)
-def _jitted(recipe: Recipe, devices: tuple[Any, ...]) -> Any:
-    def chunk(data: tuple[Any, Any], own: tuple[Split, dict[str, Any]]) -> Outcome:
-        splits, traced = own
-        varying = {name: values for name, values in traced.items() if values.ndim}
+def _chunk_function(recipe: Recipe, many_splits: bool, many_settings: bool) -> Any:
+    """A lone split or setting gets no `vmap`, and so keeps its real branches and early exits."""
 
-        def cell(split: Split, setting: dict[str, Any]) -> Outcome:
-            return evaluate(recipe, *data, split, traced | setting)
+    def glue(data: tuple[Any, Any], fixed: Setting, splits: Split, varying: Setting) -> Outcome:
+        def one(split: Split, setting: Setting) -> Outcome:
+            return trial.run(recipe, *data, split, fixed | setting)
 
-        return _batched(lambda split: _batched(partial(cell, split), varying), splits)
+        one_split = jax.vmap(one, (None, 0)) if many_settings else one
+        return (jax.vmap(one_split, (0, None)) if many_splits else one_split)(splits, varying)
 
-    return jax.jit(chunk) if len(devices) == 1 else dispatch.sharded(chunk, devices)
-
-
-def _batched(function: Callable, lanes: Any) -> Any:
-    """`vmap`, except that a single lane keeps its real branches and early exits."""
-    if any(len(leaf) > 1 for leaf in jax.tree.leaves(lanes)):
-        return jax.vmap(function)(lanes)
-    outcome = function(jax.tree.map(lambda leaf: leaf[0], lanes))
-    return jax.tree.map(lambda leaf: leaf[None], outcome)
-
-
-def _take(values: Any, part: slice) -> Any:
-    """`values[part]`, with the last value repeated past the end to keep the chunk's shape."""
-    return values[np.minimum(np.arange(part.start, part.stop), len(values) - 1)]
+    return jax.jit(glue)
 
 
 def _even(total: int, most: int) -> int:

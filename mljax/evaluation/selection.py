@@ -1,8 +1,7 @@
 """Choosing hyperparameters on training rows alone."""
 
-import copy
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -10,9 +9,13 @@ from jax import Array
 from jax.typing import ArrayLike
 
 from mljax import _checks
-from mljax.evaluation.grid import Setting
-from mljax.evaluation.plan import Plan, Progress, counter
+from mljax.evaluation import execution
+from mljax.evaluation import plan as plans
+from mljax.evaluation.choice import required_best
+from mljax.evaluation.execution import Progress, counter
+from mljax.evaluation.splits import validation_holdouts
 from mljax.evaluation.sweep import Metrics, tidy
+from mljax.learners.contract import Setting
 from mljax.metrics import registry
 
 if TYPE_CHECKING:
@@ -75,7 +78,7 @@ def select(
     fraction = _checks.number(validation_fraction, "validation_fraction", above=0)
     if fraction >= 1:
         raise ValueError(f"validation_fraction must be below 1, but is {fraction:g}.")
-    outer = Plan(
+    outer = plans.checked(
         learner,
         x,
         y,
@@ -92,29 +95,34 @@ def select(
     total, settings = len(outer.train), len(outer.settings)
     advance = counter(progress, total * (repeats * settings + 1))
 
-    inner, parent = copy.copy(outer), np.repeat(np.arange(total), repeats)
-    inner.train = outer.inner_splits(fraction, repeats, purpose=0).reshape(len(parent), -1)
-    inner.test, inner.keys = outer.train[parent] & ~inner.train, outer.keys[parent]
-    inner.recipe = outer.recipe._replace(metrics=(criterion,))
-    tried = inner.run([(range(len(parent)), range(settings))], advance)
-    validation = tried.metrics.reshape(total, repeats, settings).mean(1)
-    chosen = best(validation, criterion)
+    inner = _inner_plan(outer, criterion, fraction, repeats)
+    tried, _ = execution.run(inner, [(range(total * repeats), range(settings))], advance)
+    validation = tried.metrics.reshape(total, repeats, settings)
+    chosen = np.array(
+        [
+            required_best(values, criterion.name, criterion.higher_is_better, f" in split {split}")
+            for split, values in enumerate(validation)
+        ]
+    )
 
     refits = [(np.flatnonzero(chosen == column).tolist(), [column]) for column in np.unique(chosen)]
-    outcome, cells = outer.run(refits, advance), (np.arange(total), chosen)
-    values = {m.name: outcome.metrics[cells][:, i] for i, m in enumerate(outer.recipe.metrics)}
-    return Selection(values, outer.settings, chosen, validation, outcome.converged[cells])
+    outcome, _ = execution.run(outer, refits, advance)
+    trials = np.arange(total), chosen
+    values = {m.name: outcome.metrics[trials][:, i] for i, m in enumerate(outer.recipe.metrics)}
+    return Selection(values, outer.settings, chosen, validation.mean(1), outcome.converged[trials])
 
 
-def best(validation: np.ndarray, criterion: registry.Metric) -> np.ndarray:
-    """The best column of each row, never one that is NaN."""
-    hopeless = np.isnan(validation).all(1)
-    if hopeless.any():
-        raise ValueError(
-            f"No setting can be chosen in split {hopeless.argmax()}: {criterion.name} is NaN on "
-            "the validation rows for all of them. The fits gave NaN scores, or no row counts."
-        )
-    # Sorting puts NaN after everything, even after an infinitely bad value.
-    return np.argsort(-validation if criterion.higher_is_better else validation, kind="stable")[
-        :, 0
-    ]
+def _inner_plan(
+    outer: plans.Plan, criterion: registry.Metric, fraction: float, repeats: int
+) -> plans.Plan:
+    """The same settings on `repeats` holdouts of each split's training rows."""
+    pairs = zip(outer.keys, outer.train, strict=True)
+    train = np.concatenate([validation_holdouts(*pair, fraction, repeats) for pair in pairs])
+    parent = np.repeat(np.arange(len(outer.train)), repeats)
+    return replace(
+        outer,
+        recipe=outer.recipe._replace(metrics=(criterion,)),
+        train=train,
+        test=outer.train[parent] & ~train,
+        keys=outer.keys[parent],
+    )

@@ -12,6 +12,8 @@ import numpy as np
 
 from mljax import _checks
 
+THRESHOLD_FRACTION = 0.2
+
 
 def holdout(
     key: jax.Array, n: int, test_fraction: float = 0.2, repeats: int = 5, *, stratify: Any = None
@@ -69,6 +71,24 @@ def predefined(data: Any) -> np.ndarray:
     return np.array(data.train, bool)[None]
 
 
+def validation_holdouts(
+    key: jax.Array, train: np.ndarray, fraction: float, repeats: int
+) -> np.ndarray:
+    """(repeats, n) masks: the parts of a split's training rows on which settings are fitted."""
+    return _within(jax.random.fold_in(key, 0), train, fraction, repeats)
+
+
+def threshold_holdout(key: jax.Array, train: np.ndarray) -> np.ndarray:
+    """The part of the training rows for the extra fit that a threshold rule needs."""
+    return _within(jax.random.fold_in(key, 1), train, THRESHOLD_FRACTION, 1)[0]
+
+
+def _within(key: jax.Array, train: np.ndarray, fraction: float, repeats: int) -> np.ndarray:
+    masks = np.zeros((repeats, len(train)), bool)
+    masks[:, train] = holdout(key, train.sum(), fraction, repeats)
+    return masks
+
+
 def _generators(key: jax.Array, repeats: int, who: str) -> list[np.random.Generator]:
     """One generator per repeat, so that asking for more repeats keeps the earlier ones."""
     key = _checks.random_key(key, who)
@@ -105,16 +125,18 @@ def _stratify(rng: np.random.Generator, sizes: np.ndarray, y: np.ndarray) -> np.
     full part takes no more, which keeps the sizes.
     """
     n = len(y)
-    room, left = sizes.copy(), y.sum(axis=0)
+    vacancies, left = sizes.copy(), y.sum(axis=0)
     wanted = np.outer(left, sizes)  # Labels × parts, times n so that ties are exact.
     part = np.full(n, -1)
     while left.any():
         label = np.where(left > 0, left, n + 1).argmin()
         for row in np.flatnonzero(y[:, label] & (part < 0)):
-            chosen = np.lexsort((rng.random(len(sizes)), room, wanted[label], room > 0))[-1]
+            chosen = np.lexsort((rng.random(len(sizes)), vacancies, wanted[label], vacancies > 0))[
+                -1
+            ]
             part[row] = chosen
-            room[chosen] -= 1
+            vacancies[chosen] -= 1
             wanted[y[row], chosen] -= n
             left -= y[row]
-    part[part < 0] = np.repeat(np.arange(len(sizes)), room)  # The rows without a label.
+    part[part < 0] = np.repeat(np.arange(len(sizes)), vacancies)  # The rows without a label.
     return part

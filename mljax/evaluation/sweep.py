@@ -8,8 +8,10 @@ import numpy as np
 from jax import Array
 from jax.typing import ArrayLike
 
-from mljax.evaluation.grid import Setting
-from mljax.evaluation.plan import Plan, Progress, counter
+from mljax.evaluation import execution
+from mljax.evaluation import plan as plans
+from mljax.evaluation.execution import Progress, counter
+from mljax.learners.contract import Setting
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -38,7 +40,7 @@ class SweepResult:
         )
 
 
-def tidy(cells: Iterable[tuple[int, Setting, str, Any, Any]]) -> "pd.DataFrame":
+def tidy(records: Iterable[tuple[int, Setting, str, Any, Any]]) -> "pd.DataFrame":
     import pandas as pd
 
     own = ("split", "metric", "value", "converged")
@@ -50,7 +52,7 @@ def tidy(cells: Iterable[tuple[int, Setting, str, Any, Any]]) -> "pd.DataFrame":
             "value": float(value),
             "converged": bool(converged),
         }
-        for split, setting, metric, value, converged in cells
+        for split, setting, metric, value, converged in records
     )
 
 
@@ -72,10 +74,11 @@ def sweep(
 ) -> SweepResult:
     """Fit and measure `learner` on every split with every setting, as batched compiled code.
 
-    A cell with NaN scores is NaN in every metric.
+    One setting on one split is a trial. A trial with NaN scores is NaN in every metric.
 
     Args:
-        learner: A learner, its name, or any object with `fit`, `scores` and `predict`.
+        learner: A built-in learner or its name, a `Learner`, or any object with `fit`, `scores`
+            and `predict`.
         x: Features, (n, d), dense or scipy.sparse.
         y: Labels, (n, L).
         splits: Boolean masks, (splits, n), in which True means train.
@@ -83,15 +86,15 @@ def sweep(
         key: Split i gets `fold_in(key, i)` for every setting, so settings do not differ by luck.
         test: Masks of the rows to measure on. By default, `~splits`.
         metrics: Names or functions, or a dict of them by name. By default, the standard eleven.
-        keep_scores: Also return every row's scores in every cell.
+        keep_scores: Also return every row's scores in every trial.
         scale: "standard", "minmax" or "maxabs", fitted on each split's training rows.
         impute: Replace NaN features by the means of each split's training rows.
         threshold: A rule from `mljax.thresholds`, or its name, in place of the learner's `predict`.
             It is fitted on leave-one-out scores if the learner has them, and otherwise on a fifth
             of the training rows, held out of an extra fit.
-        progress: Called with the number of finished cells and their total.
+        progress: Called with the number of finished trials and their total.
     """
-    plan = Plan(
+    plan = plans.checked(
         learner,
         x,
         y,
@@ -106,6 +109,8 @@ def sweep(
         threshold=threshold,
     )
     rows, columns = range(len(plan.train)), range(len(plan.settings))
-    outcome = plan.run([(rows, columns)], counter(progress, len(rows) * len(columns)))
+    outcome, memory = execution.run(
+        plan, [(rows, columns)], counter(progress, len(rows) * len(columns))
+    )
     values = {metric.name: outcome.metrics[..., i] for i, metric in enumerate(plan.recipe.metrics)}
-    return SweepResult(values, plan.settings, outcome.converged, outcome.scores, plan.estimate)
+    return SweepResult(values, plan.settings, outcome.converged, outcome.scores, memory)

@@ -1,28 +1,25 @@
-"""The registry of learners. Each is a module of `fit`, `scores`, `predict` and `threshold`."""
+"""The registry of built-in learners. Listing them imports no JAX."""
 
 from importlib import import_module
 from types import ModuleType
 
 from mljax._names import unknown
 
-# Module name -> the name in tables.
+# Each name's module, which declares a `LEARNER`.
 NAMES = {
-    "mlknn": "ML-KNN",
-    "br": "BR",
-    "llsf": "LLSF",
-    "lift": "LIFT",
-    "liftace": "LIFTACE",
-    "liftpnl": "LIFTPNL",
-    "kernel_ridge": "Kernel ridge",
-    "mlp": "MLP",
+    "mlknn": "mljax.learners.mlknn",
+    "br": "mljax.learners.br",
+    "llsf": "mljax.learners.llsf",
+    "lift": "mljax.learners.lift",
+    "liftace": "mljax.learners.liftace",
+    "liftpnl": "mljax.learners.liftpnl",
+    "kernel_ridge": "mljax.learners.kernel_ridge",
+    "mlp": "mljax.learners.mlp",
 }
-
-# Those that take Euclidean distances between rows, which float32 can get wrong.
-DISTANCE_BASED = ("mlknn", "lift", "liftace", "liftpnl", "kernel_ridge")
 
 
 def get(name: str) -> ModuleType:
-    """The learner registered as `name`."""
+    """The module that is registered as `name`."""
     if name not in NAMES:
         raise unknown("learner", name, NAMES)
-    return import_module(f"mljax.learners.{name}")
+    return import_module(NAMES[name])

@@ -3,7 +3,8 @@
 import math
 from collections.abc import Callable
 from fractions import Fraction
-from typing import Any, NamedTuple
+from functools import partial
+from typing import Annotated, Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -12,24 +13,21 @@ from jax import Array
 from jax.typing import ArrayLike
 from jaxtyping import Bool, Float, Int
 
-from mljax import _checks
+from mljax import _budget, _checks
+from mljax.learners import _svm_parts
+from mljax.learners.contract import Setting
 from mljax.ops import kmeans, sparse, spectral, svm
 from mljax.ops.blocks import map_rows
-from mljax.ops.distances import (
-    Features,
-    central_row,
-    centred,
-    finite_rows,
-    masked,
-    matmul,
-    safe_sqrt,
-    squared_distances,
-    unit_rows,
-)
-from mljax.ops.lanes import in_turn, map_ragged
+from mljax.ops.buckets import map_labels
+from mljax.ops.distances import centre, safe_sqrt, squared_distances
+from mljax.ops.loops import vmap_as_loop
+from mljax.ops.padding import padded_size
+from mljax.ops.products import matmul
+from mljax.ops.rows import finite_rows, unit_rows
+from mljax.ops.sparse import Features
+from mljax.ops.stages import stage
 
 RATIO = 0.1
-TRACED = ("ratio", *svm.TRACED)
 
 _MOST_CENTRES_PER_ROW = 4
 
@@ -37,7 +35,7 @@ _MOST_CENTRES_PER_ROW = 4
 class Members(NamedTuple):
     """Centres kept as their groups, when the rows are sparse or far fewer than the centres."""
 
-    rows: Features
+    rows: Float[Array, "n d"] | sparse.Rows
     groups: Int[Array, "L n"]
 
 
@@ -45,10 +43,11 @@ class _Fields(NamedTuple):
     """Column 2·j + side of a label is cluster j of its negative (0) or positive (1) rows."""
 
     origin: Float[Array, " d"]
-    centres: Float[Array, "L columns d"] | Members  # Less the origin.
+    # Less the origin.
+    centres: Float[Array, "L columns d"] | Annotated[Members, {"L": "L", "d": "d"}]
     used: Bool[Array, "L columns"]
     mean: Float[Array, "L columns"]  # Of the training rows' distances.
-    machines: svm.Machines
+    machines: Annotated[svm.Machines, {"L": "L", "inputs": "columns"}]
 
 
 class Params(_Fields, svm.Diagnostics):
@@ -63,7 +62,7 @@ class Task(NamedTuple):
     sides: Int[Array, "L n"]  # 0 or 1, and −1 outside the training rows.
     counts: Int[Array, " L"]  # Clusters per side; 0 for a constant label.
     uniforms: Float[Array, "L 2 capacity 2 candidates"]  # For the first and the second k-means.
-    valid: Array  # False if a traced argument is out of range.
+    valid: Any  # False if a traced argument is out of range.
 
     @property
     def capacity(self) -> int:
@@ -77,11 +76,11 @@ class Task(NamedTuple):
     def y(self) -> Float[Array, "n L"]:
         return (self.sides.T > 0).astype(self.rows.dtype)
 
-    def each_label(self, function: Any, *lanes: Any) -> Any:
-        """Stack `function(room, *lane)`, where `room` holds the label's clusters."""
-        return map_ragged(
-            lambda room, lane: function(room, *lane),
-            lanes,
+    def each_label(self, function: Any, *per_label: Any) -> Any:
+        """Stack `function(bucket, *label)`, where the size `bucket` holds the label's clusters."""
+        return map_labels(
+            lambda bucket, label: function(bucket, *label),
+            per_label,
             self.counts,
             self.capacity,
             len(self.rows),
@@ -113,7 +112,7 @@ def checked(
     return (x, y, where, _checks.random_key(key, name), ratio), max_clusters
 
 
-def capacity(x: Any, y: Any, masks: Any, settings: list[dict[str, Any]]) -> dict[str, int]:
+def capacity(x: Any, y: Any, masks: Any, settings: list[Setting]) -> Setting:
     """The static arguments that let one compilation serve all `masks` and `settings`."""
     ratios = [_checks.number(s.get("ratio", RATIO), "ratio", above=0, at_most=1) for s in settings]
     needed = _needed(y, masks, max(ratios))
@@ -133,9 +132,8 @@ def _clusters(ratio: float, rows: int) -> int:
 
 
 def _rounded(clusters: int) -> int:
-    """A little more room than needed, so that similar training sets share a compilation."""
-    step = max(2 ** (clusters.bit_length() - 4), 4)
-    return int(step * max(math.ceil(clusters / step), 1))
+    """A little more than is needed, so that similar training sets share a compilation."""
+    return padded_size(clusters, least_step=4, per_doubling=8)
 
 
 def cluster_counts(ratio: ArrayLike, rows: Array) -> Array:
@@ -146,7 +144,14 @@ def cluster_counts(ratio: ArrayLike, rows: Array) -> Array:
 
 def prepare(data: tuple[Array, ...], capacity: int) -> Task:
     x, y, where, key, ratio = data
-    origin = central_row(x, where)
+    origin, rows = centre(x, where)
+    return Task(origin, rows, *_arrange(rows, y, where, key, ratio, capacity))
+
+
+@partial(stage, static_argnames="capacity")
+def _arrange(
+    rows: Features, y: Array, where: Array, key: Array, ratio: Array, capacity: int
+) -> tuple[Array, Array, Array, Array]:
     sides = jnp.where(where, y.T, -1).astype(jnp.int32)
     counts = cluster_counts(ratio, jnp.minimum((sides == 0).sum(1), (sides == 1).sum(1)))
 
@@ -154,28 +159,31 @@ def prepare(data: tuple[Array, ...], capacity: int) -> Task:
         return kmeans.draws(jax.random.fold_in(key, stream), capacity)
 
     uniforms = jax.vmap(jax.vmap(draws))(jnp.arange(2 * len(sides)).reshape(-1, 2))
-    rows = masked(centred(x, origin), where)
     valid = (ratio > 0) & (ratio <= 1) & (counts <= capacity).all()
     valid &= where.any() & finite_rows(rows).all()
-    counts = jnp.clip(counts, 0, capacity)
-    return Task(origin, rows, sides, counts, uniforms, valid)
+    return sides, jnp.clip(counts, 0, capacity), uniforms, valid
 
 
 def cluster(task: Task) -> Int[Array, "L n"]:
     """Each label's groups by k-means on each side, in the feature space."""
     # `valid` may vary with a setting that k-means does not, and would make a sweep repeat it.
-    task = jax.lax.stop_gradient(task._replace(valid=jnp.array(True)))
-    return _cluster(task, kmeans.for_many_labels(task.rows))
+    return _kmeans(task._replace(valid=None), kmeans.for_many_labels(task.rows))
 
 
-@in_turn
-def _cluster(task: Task, points: Features | kmeans.Gram) -> Array:
-    def one_label(room: int, side: Array, count: Array, uniforms: Array) -> Array:
-        return kmeans.cluster(points, side, count, uniforms[:room])
+@stage
+def _kmeans(task: Task, points: Features | kmeans.Gram) -> Array:
+    return vmap_as_loop(_kmeans_by_label, *jax.lax.stop_gradient((task, points)))
+
+
+@jax.jit
+def _kmeans_by_label(task: Task, points: Features | kmeans.Gram) -> Array:
+    def one_label(bucket: int, side: Array, count: Array, uniforms: Array) -> Array:
+        return kmeans.cluster(points, side, count, uniforms[:bucket])
 
     return task.each_label(one_label, task.sides, task.counts, task.uniforms[:, 0])
 
 
+@stage
 def recluster(task: Task, groups: Array, weights: Array, connection: Array) -> Int[Array, "L n"]:
     """Each label's groups by spectral clustering of all labels' `groups`, weighted by its row."""
     labels, dtype = len(groups), task.rows.dtype
@@ -184,18 +192,18 @@ def recluster(task: Task, groups: Array, weights: Array, connection: Array) -> I
             f"weights must give shape {(labels, labels)}, but gives {jnp.shape(weights)}."
         )
     links = groups, varying_weights(task, weights), jnp.asarray(connection, dtype)
-    return _recluster(*jax.lax.stop_gradient((links, task)))
+    return vmap_as_loop(_recluster_by_label, *jax.lax.stop_gradient((links, task)))
 
 
-@in_turn
-def _recluster(links: tuple[Array, Array, Array], task: Task) -> Array:
+@jax.jit
+def _recluster_by_label(links: tuple[Array, Array, Array], task: Task) -> Array:
     groups, weights, connection = links
 
     def graph(side: Array, weights: Array) -> spectral.Graph:
         return spectral.Graph(groups, side, weights, connection, task.capacity)
 
     def one_label(
-        room: int,
+        bucket: int,
         side: Array,
         weights: Array,
         own: Array,
@@ -203,13 +211,13 @@ def _recluster(links: tuple[Array, Array, Array], task: Task) -> Array:
         count: Array,
         uniforms: Array,
     ) -> Array:
-        embedding = spectral.embed(graph(side, weights), degree, own, count, room)
-        return kmeans.cluster(unit_rows(embedding), side, count, uniforms[:room])
+        embedding = spectral.embed(graph(side, weights), degree, own, count, bucket)
+        return kmeans.cluster(unit_rows(embedding), side, count, uniforms[:bucket])
 
-    degrees = jax.lax.map(lambda lane: spectral.degrees(graph(*lane)), (task.sides, weights))
-    lanes = (task.sides, weights, groups, degrees, task.counts, task.uniforms[:, 1])
+    degrees = jax.lax.map(lambda label: spectral.degrees(graph(*label)), (task.sides, weights))
+    per_label = (task.sides, weights, groups, degrees, task.counts, task.uniforms[:, 1])
     # k-means would hide a NaN weight. Leaving no row in a group makes `classify` report it.
-    return jnp.where(jnp.isfinite(degrees).all(), task.each_label(one_label, *lanes), -1)
+    return jnp.where(jnp.isfinite(degrees).all(), task.each_label(one_label, *per_label), -1)
 
 
 def varying_weights(task: Task, weights: Array) -> Array:
@@ -218,9 +226,10 @@ def varying_weights(task: Task, weights: Array) -> Array:
     return jnp.where(varying[:, None] & varying, weights, 0).astype(task.rows.dtype)
 
 
+@stage
 def classify(task: Task, groups: Array, options: svm.Options) -> Params:
     """An SVM per label, on the distances to its groups' means."""
-    mean, used, centres, machines = _classify(groups, (task, options))
+    mean, used, centres, machines = vmap_as_loop(_classify_by_label, groups, (task, options))
     valid = task.valid & (groups >= 0).any()
     machines = machines._replace(
         bias=jnp.where(valid, machines.bias, jnp.nan), converged=machines.converged & valid
@@ -229,14 +238,14 @@ def classify(task: Task, groups: Array, options: svm.Options) -> Params:
     return Params(task.origin, centres, used, mean, machines)
 
 
-@in_turn
-def _classify(groups: Array, common: tuple[Task, svm.Options]) -> tuple[Any, ...]:
+@jax.jit
+def _classify_by_label(groups: Array, common: tuple[Task, svm.Options]) -> tuple[Any, ...]:
     task, options = common
     many = 2 * task.capacity * len(groups) > _MOST_CENTRES_PER_ROW * len(task.rows)
     as_members = many or isinstance(task.rows, sparse.Rows)
 
-    def one_label(room: int, side: Array, groups: Array, count: Array) -> tuple[Any, ...]:
-        centres, sizes = kmeans.means(task.rows, groups, room)
+    def one_label(bucket: int, side: Array, groups: Array, count: Array) -> tuple[Any, ...]:
+        centres, sizes = kmeans.means(task.rows, groups, bucket)
         used = (sizes > 0) & (count > 0)
         z = _distances(task.rows, centres, used)
         mean, machine = svm.fit(z, side > 0, side >= 0, options)
@@ -249,38 +258,39 @@ def _distances(rows: Features, centres: Array, used: Array) -> Array:
     return jnp.where(used, safe_sqrt(squared_distances(rows, centres)), 0)
 
 
+@_budget.applied()
 def scores(params: Params, x: ArrayLike) -> Float[Array, "m L"]:
     """Each label's margin, or its probability if fitted with `probability=True`."""
     return _scores(params, _checks.queries(x, params, Params, "origin"))
 
 
-@jax.jit
+@stage
 def _scores(params: Params, x: Features) -> Array:
     columns = params.used.shape[1]
     sizes = jnp.where(params.used, jnp.arange(columns) // 2 + 1, 0).max(1)
 
     def margins(rows: Features) -> Array:
-        def one_label(room: int, label: Array) -> Array:
-            centres = _centres_of(params, label, room)
+        def one_label(bucket: int, label: Array) -> Array:
+            centres = _centres_of(params, label, bucket)
             used, mean, weights = (
-                _first(leaf, label, 2 * room)
+                _first(leaf, label, 2 * bucket)
                 for leaf in (params.used, params.mean, params.machines.weights)
             )
             return map_rows(
                 lambda block: matmul(_distances(block, centres, used) - mean, weights),
                 rows,
-                2 * room,
+                2 * bucket,
             )
 
-        return map_ragged(one_label, jnp.arange(len(sizes)), sizes, columns // 2, len(rows)).T
+        return map_labels(one_label, jnp.arange(len(sizes)), sizes, columns // 2, len(rows)).T
 
     return svm.scores(params.machines, _over_queries(margins, params, x) + params.machines.bias)
 
 
-def _centres_of(params: Params, label: Array, room: int) -> Array:
+def _centres_of(params: Params, label: Array, bucket: int) -> Array:
     if isinstance(params.centres, Members):
-        return kmeans.means(params.centres.rows, params.centres.groups[label], room)[0]
-    return _first(params.centres, label, 2 * room)
+        return kmeans.means(params.centres.rows, params.centres.groups[label], bucket)[0]
+    return _first(params.centres, label, 2 * bucket)
 
 
 def _first(leaf: Array, label: Array, columns: int) -> Array:
@@ -298,9 +308,10 @@ def _over_queries(function: Callable[[Features], Array], params: Params, x: Feat
 
 def predict(params: Params, x: ArrayLike) -> Bool[Array, "m L"]:
     """The labels whose score is above `threshold(params)`."""
-    return svm.decide(params, scores(params, x))
+    return _svm_parts.predict_from_scores(params, scores(params, x))
 
 
+@_budget.applied()
 def transform(params: Params, x: ArrayLike, label: ArrayLike) -> Float[Array, "m centres"]:
     """One label's features: the distances to its positive centres, then to its negative ones.
 

@@ -3,27 +3,27 @@
 One linear SVM per label, on the features as given.
 """
 
-from typing import NamedTuple
+from typing import Annotated, NamedTuple
 
-import jax
 import optax
 from jax import Array
 from jax.typing import ArrayLike
 from jaxtyping import Bool, Float
 
 from mljax import _budget, _checks
+from mljax.learners import _svm_parts
+from mljax.learners._svm_parts import predict_from_scores, threshold
+from mljax.learners.contract import Learner
 from mljax.ops import svm
-from mljax.ops.distances import shifted_product
-from mljax.ops.svm import decide, threshold
+from mljax.ops.products import shifted_product
+from mljax.ops.stages import stage
 
 __all__ = ["fit", "predict", "scores", "threshold"]
-
-TRACED = svm.TRACED
 
 
 class _Fields(NamedTuple):
     mean: Float[Array, " d"]
-    machines: svm.Machines
+    machines: Annotated[svm.Machines, {"L": "L", "inputs": "d"}]
 
 
 class Params(_Fields, svm.Diagnostics):
@@ -39,8 +39,8 @@ def fit(
     c: ArrayLike = 1.0,
     probability: bool = False,
     hinge_smoothing: ArrayLike = 0.0,
-    tol: ArrayLike = svm.TOL,
-    max_steps: int = svm.MAX_STEPS,
+    tol: ArrayLike = _svm_parts.TOL,
+    max_steps: int = _svm_parts.MAX_STEPS,
     optimizer: optax.GradientTransformation | None = None,
 ) -> Params:
     """Fit an SVM per label on the rows in `where`.
@@ -59,21 +59,22 @@ def fit(
         max_steps: Stop here at the latest, and report `converged` as false.
         optimizer: Used in place of L-BFGS with an exact line search.
     """
-    options = svm.options(c, hinge_smoothing, tol, max_steps, probability, optimizer)
+    options = _svm_parts.options(c, hinge_smoothing, tol, max_steps, probability, optimizer)
     return _budget.call(_fit, *_checks.training_set(x, y, where), options)
 
 
-@jax.jit
+@stage
 def _fit(x: Array, y: Array, where: Array, options: svm.Options) -> Params:
     return Params(*svm.fit(x, y.T, where, options))
 
 
+@_budget.applied()
 def scores(params: Params, x: ArrayLike) -> Float[Array, "m L"]:
     """Each label's margin, or its probability if fitted with `probability=True`."""
     return _scores(params, _checks.queries(x, params, Params, "mean"))
 
 
-@jax.jit
+@stage
 def _scores(params: Params, x: Array) -> Array:
     machines = params.machines
     return svm.scores(machines, shifted_product(x, params.mean, machines.weights.T) + machines.bias)
@@ -81,4 +82,20 @@ def _scores(params: Params, x: Array) -> Array:
 
 def predict(params: Params, x: ArrayLike) -> Bool[Array, "m L"]:
     """The labels whose score is above `threshold(params)`."""
-    return decide(params, scores(params, x))
+    return predict_from_scores(params, scores(params, x))
+
+
+LEARNER = Learner(
+    name="br",
+    title="BR",
+    fit=fit,
+    scores=scores,
+    predict=predict,
+    predict_from_scores=predict_from_scores,
+    threshold=threshold,
+    params=Params,
+    traced=_svm_parts.TRACED,
+    convergence_advice=_svm_parts.CONVERGENCE_ADVICE,
+    validates=True,
+    sparse=True,
+)

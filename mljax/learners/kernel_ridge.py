@@ -15,19 +15,22 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
-from jax.scipy.linalg import cho_factor, cho_solve
 from jax.typing import ArrayLike
 from jaxtyping import Bool, Float
 
 from mljax import _budget, _checks, metrics
-from mljax.ops import kernels, nystrom, sparse
+from mljax.learners.contract import Learner
+from mljax.ops import kernels, linalg, nystrom, sparse
 from mljax.ops import ridge as regression
 from mljax.ops.blocks import map_rows
-from mljax.ops.distances import Features, central_row, centred, masked, matmul, unit_rows
+from mljax.ops.distances import centre
+from mljax.ops.products import matmul
+from mljax.ops.rows import masked, unit_rows
+from mljax.ops.sparse import Features
+from mljax.ops.stages import stage
 
 __all__ = ["chosen", "fit", "loo_scores", "predict", "scores", "threshold"]
 
-TRACED = ("ridge", "width", "power")
 
 KERNELS = ((2, 0.5), (2, 1), (2, 2), (2, 4), (1, 1), (1, 3))  # (power, width)
 RIDGES = (0.03, 0.1, 0.3, 1, 3)
@@ -47,17 +50,18 @@ Settings = tuple[Array, Array, Array]  # Power, width and ridge.
 
 
 class Params(NamedTuple):
-    normalize: Array
+    normalize: Bool[Array, ""]
     origin: Float[Array, " d"]
-    median: Array
-    rows: Features  # Training rows or landmarks, less the origin, in units of the median distance.
-    power: Array
-    width: Array
-    ridge: Array
+    median: Float[Array, ""]
+    # Training rows or landmarks, less the origin, in units of the median distance.
+    rows: Float[Array, "r d"] | sparse.Rows
+    power: Float[Array, ""]
+    width: Float[Array, ""]
+    ridge: Float[Array, ""]
     dual: Float[Array, "r L"]  # With the second stage folded in.
     intercept: Float[Array, " L"]
-    threshold: Array
-    floor: Array
+    threshold: Float[Array, ""]
+    floor: Float[Array, ""]
     loo: Float[Array, "n L"]
 
 
@@ -100,7 +104,9 @@ def fit(
     if landmarks is None:
         landmarks = len(kept) if len(kept) <= EXACT_ROWS else LANDMARKS
     landmarks = min(_checks.size(landmarks, "landmarks"), len(kept))
-    params = _budget.call(_fit, x, y, where, kept, ridge, width, power, second_stage, landmarks)
+    params = _budget.call(
+        _fit, x, y, where, kept, ridge, width, power, second_stage=second_stage, landmarks=landmarks
+    )
     if _checks.is_concrete(params) and not np.isfinite(params.dual).all():
         raise ValueError(
             f"The kernel matrix cannot be factored in {x.dtype} at ridge={params.ridge:g}. "
@@ -109,7 +115,7 @@ def fit(
     return params
 
 
-@partial(jax.jit, static_argnames=("second_stage", "landmarks"))
+@partial(stage, static_argnames=("second_stage", "landmarks"))
 def _fit(
     x: Features,
     y: Array,
@@ -127,8 +133,7 @@ def _fit(
 
     normalize = _non_zeros(x) / (count * x.shape[1]) < SPARSE_DENSITY
     x = unit_rows(x, normalize)
-    origin = central_row(x, where)
-    x = masked(centred(x, origin), where)
+    origin, x = centre(x, where)
     median = kernels.median_distance(x, where)
     rows = _divided(x, median)
 
@@ -217,7 +222,7 @@ def _mixing(loo: Array, residuals: Array) -> Array:
     """I + the ridge regression of all labels' residuals on their centred leave-one-out scores."""
     identity = jnp.eye(loo.shape[1], dtype=loo.dtype)
     gram = matmul(loo.T, loo) + MIXING_RIDGE * identity
-    return identity + cho_solve(cho_factor(gram), matmul(loo.T, residuals))
+    return identity + linalg.solve_cholesky(linalg.cholesky(gram), matmul(loo.T, residuals))
 
 
 def _rarity_weights(y: Array, loo: Array, means: Array, where: Array) -> Array:
@@ -255,12 +260,13 @@ def _choose_cut(y: Array, loo: Array, where: Array, floors: np.ndarray) -> tuple
     return cut, floor
 
 
+@_budget.applied()
 def scores(params: Params, x: ArrayLike) -> Float[Array, "m L"]:
     """Regression estimates of the labels: near 0 for false and near 1 for true, but unbounded."""
     return _scores(params, _checks.queries(x, params, Params, "origin"))
 
 
-@jax.jit
+@stage
 def _scores(params: Params, x: Features) -> Array:
     def block(x: Features) -> Array:
         x = unit_rows(x, params.normalize)
@@ -297,10 +303,27 @@ def _decide(scores: Array, cut: Array, floor: Array) -> Array:
     return (scores > cut) | ((scores == scores.max(-1, keepdims=True)) & (scores > floor))
 
 
-def decide(params: Params, scores: Array) -> Array:
+def predict_from_scores(params: Params, scores: Array) -> Array:
     return _decide(scores, params.threshold, params.floor)
 
 
 def predict(params: Params, x: ArrayLike) -> Bool[Array, "m L"]:
     """The labels above the threshold, and a row's top label if it is above the floor."""
-    return decide(params, scores(params, x))
+    return predict_from_scores(params, scores(params, x))
+
+
+LEARNER = Learner(
+    name="kernel_ridge",
+    title="Kernel ridge",
+    fit=fit,
+    scores=scores,
+    predict=predict,
+    predict_from_scores=predict_from_scores,
+    threshold=threshold,
+    params=Params,
+    traced=("ridge", "width", "power"),
+    loo_scores=loo_scores,
+    uses_distances=True,
+    validates=True,
+    sparse=True,
+)

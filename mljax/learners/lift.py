@@ -13,14 +13,13 @@ from jax import Array
 from jax.typing import ArrayLike
 
 from mljax import _budget
-from mljax.learners import _centres
-from mljax.learners._centres import Params, capacity, predict, scores, transform  # noqa: F401
+from mljax.learners import _centres, _svm_parts
+from mljax.learners._centres import Params, predict, scores, transform
+from mljax.learners._svm_parts import predict_from_scores, threshold
+from mljax.learners.contract import Learner
 from mljax.ops import svm
-from mljax.ops.svm import decide, threshold  # noqa: F401
 
 __all__ = ["fit", "predict", "scores", "threshold", "transform"]
-
-TRACED = _centres.TRACED
 
 
 def fit(
@@ -33,8 +32,8 @@ def fit(
     c: ArrayLike = 1.0,
     probability: bool = False,
     hinge_smoothing: ArrayLike = 0.0,
-    tol: ArrayLike = svm.TOL,
-    max_steps: int = svm.MAX_STEPS,
+    tol: ArrayLike = _svm_parts.TOL,
+    max_steps: int = _svm_parts.MAX_STEPS,
     optimizer: optax.GradientTransformation | None = None,
     max_clusters: int | None = None,
 ) -> Params:
@@ -49,11 +48,30 @@ def fit(
         max_clusters: The most clusters to allow a side. Needed when `ratio` is traced.
     """
     data, max_clusters = _centres.checked(x, y, where, key, ratio, max_clusters, "LIFT")
-    options = svm.options(c, hinge_smoothing, tol, max_steps, probability, optimizer)
-    return _budget.call(_fit, data, options, max_clusters)
+    options = _svm_parts.options(c, hinge_smoothing, tol, max_steps, probability, optimizer)
+    return _budget.call(_fit, data, options, max_clusters=max_clusters)
 
 
-@partial(jax.jit, static_argnames="max_clusters")
+@partial(jax.jit, inline=True, static_argnames="max_clusters")
 def _fit(data: tuple[Any, ...], options: svm.Options, max_clusters: int) -> Params:
     task = _centres.prepare(data, max_clusters)
     return _centres.classify(task, _centres.cluster(task), options)
+
+
+LEARNER = Learner(
+    name="lift",
+    title="LIFT",
+    fit=fit,
+    scores=scores,
+    predict=predict,
+    predict_from_scores=predict_from_scores,
+    threshold=threshold,
+    params=Params,
+    traced=("ratio", *_svm_parts.TRACED),
+    sequential=("ratio",),
+    capacity=_centres.capacity,
+    convergence_advice=_svm_parts.CONVERGENCE_ADVICE,
+    uses_distances=True,
+    validates=True,
+    sparse=True,
+)

@@ -9,6 +9,7 @@ as LIFT.
 """
 
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -18,15 +19,13 @@ from jax import Array
 from jax.typing import ArrayLike
 
 from mljax import _budget, _checks
-from mljax.learners import _centres
-from mljax.learners._centres import Params, capacity, predict, scores, transform  # noqa: F401
+from mljax.learners import _centres, _svm_parts, lift
+from mljax.learners._centres import Params, predict, scores, transform
+from mljax.learners._svm_parts import threshold
 from mljax.ops import svm
 from mljax.ops.distances import column_cosines
-from mljax.ops.svm import decide, threshold  # noqa: F401
 
 __all__ = ["fit", "predict", "scores", "threshold", "transform"]
-
-TRACED = _centres.TRACED
 
 
 def label_cosines(y: Array, where: Array) -> Array:
@@ -46,8 +45,8 @@ def fit(
     c: ArrayLike = 1.0,
     probability: bool = False,
     hinge_smoothing: ArrayLike = 0.0,
-    tol: ArrayLike = svm.TOL,
-    max_steps: int = svm.MAX_STEPS,
+    tol: ArrayLike = _svm_parts.TOL,
+    max_steps: int = _svm_parts.MAX_STEPS,
     optimizer: optax.GradientTransformation | None = None,
     max_clusters: int | None = None,
 ) -> Params:
@@ -60,14 +59,13 @@ def fit(
             side, and that are on its opposite sides.
     """
     data, max_clusters = _centres.checked(x, y, where, key, ratio, max_clusters, "LIFTACE")
-    options = svm.options(c, hinge_smoothing, tol, max_steps, probability, optimizer)
+    options = _svm_parts.options(c, hinge_smoothing, tol, max_steps, probability, optimizer)
     connection = _centres.checked_connection(connection)
-    return _budget.call(
-        _fit, data, connection, options, _checks.function(weights, "weights"), max_clusters
-    )
+    weights = _checks.function(weights, "weights")
+    return _budget.call(_fit, data, connection, options, weights=weights, max_clusters=max_clusters)
 
 
-@partial(jax.jit, static_argnames=("weights", "max_clusters"))
+@partial(jax.jit, inline=True, static_argnames=("weights", "max_clusters"))
 def _fit(
     data: tuple[Any, ...],
     connection: Array,
@@ -79,3 +77,13 @@ def _fit(
     v = weights(task.y, task.where)
     groups = _centres.recluster(task, _centres.cluster(task), v, connection)
     return _centres.classify(task, groups, options)
+
+
+LEARNER = replace(
+    lift.LEARNER,
+    name="liftace",
+    title="LIFTACE",
+    fit=fit,
+    traced=("ratio", "connection", *_svm_parts.TRACED),
+    sequential=("ratio", "connection"),
+)

@@ -9,6 +9,7 @@ weighted by a correlation, positive or negative, of each row's own and its neigh
 """
 
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -19,16 +20,17 @@ from jax import Array
 from jax.typing import ArrayLike
 
 from mljax import _budget, _checks
-from mljax.learners import _centres
+from mljax.learners import _centres, _svm_parts, lift
 from mljax.learners._centres import Params, predict, scores, transform
+from mljax.learners._svm_parts import threshold
+from mljax.learners.contract import Setting
 from mljax.ops import svm
-from mljax.ops.distances import column_cosines, masked
-from mljax.ops.neighbours import has_neighbours, neighbour_counts
-from mljax.ops.svm import decide, threshold  # noqa: F401
+from mljax.ops.distances import column_cosines
+from mljax.ops.neighbours import has_neighbours, label_counts, nearest
+from mljax.ops.rows import masked
 
 __all__ = ["fit", "predict", "scores", "threshold", "transform"]
 
-TRACED = ("k", *_centres.TRACED)
 
 _K = 11
 
@@ -60,8 +62,8 @@ def fit(
     c: ArrayLike = 1.0,
     probability: bool = False,
     hinge_smoothing: ArrayLike = 0.0,
-    tol: ArrayLike = svm.TOL,
-    max_steps: int = svm.MAX_STEPS,
+    tol: ArrayLike = _svm_parts.TOL,
+    max_steps: int = _svm_parts.MAX_STEPS,
     optimizer: optax.GradientTransformation | None = None,
     max_clusters: int | None = None,
     max_k: int | None = None,
@@ -76,15 +78,15 @@ def fit(
     """
     data, max_clusters = _centres.checked(x, y, where, key, ratio, max_clusters, "LIFTPNL")
     k, max_k = _checks.neighbourhood(k, max_k, where=data[2])
-    options = svm.options(c, hinge_smoothing, tol, max_steps, probability, optimizer)
-    connection, weights = (
-        _centres.checked_connection(connection),
-        _checks.function(weights, "weights"),
+    options = _svm_parts.options(c, hinge_smoothing, tol, max_steps, probability, optimizer)
+    connection = _centres.checked_connection(connection)
+    weights = _checks.function(weights, "weights")
+    return _budget.call(
+        _fit, data, k, connection, options, weights=weights, max_clusters=max_clusters, max_k=max_k
     )
-    return _budget.call(_fit, data, k, connection, options, weights, max_clusters, max_k)
 
 
-@partial(jax.jit, static_argnames=("weights", "max_clusters", "max_k"))
+@partial(jax.jit, inline=True, static_argnames=("weights", "max_clusters", "max_k"))
 def _fit(
     data: tuple[Any, ...],
     k: Array,
@@ -103,11 +105,22 @@ def _fit(
 
 def nearby_labels(task: _centres.Task, k: Array, max_k: int) -> Array:
     """The share of each training row's `k` neighbours that have each label."""
-    counts = neighbour_counts(None, task.origin, task.rows, task.y, task.where, k, max_k)
+    counts = label_counts(nearest(task.rows, task.where, max_k), task.y, k)
     return masked(counts / jnp.asarray(k, task.rows.dtype), task.where)
 
 
-def capacity(x: Any, y: Any, masks: Any, settings: list[dict[str, Any]]) -> dict[str, int]:
+def capacity(x: Any, y: Any, masks: Any, settings: list[Setting]) -> Setting:
     """The static arguments that let one compilation serve all `masks` and `settings`."""
     max_k = max(_checks.size(setting.get("k", _K), "k") for setting in settings)
     return {**_centres.capacity(x, y, masks, settings), "max_k": max_k}
+
+
+LEARNER = replace(
+    lift.LEARNER,
+    name="liftpnl",
+    title="LIFTPNL",
+    fit=fit,
+    traced=("k", "ratio", "connection", *_svm_parts.TRACED),
+    sequential=("k", "ratio", "connection"),
+    capacity=capacity,
+)

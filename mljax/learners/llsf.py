@@ -14,25 +14,27 @@ import jax.numpy as jnp
 import optax
 from jax import Array
 from jax.typing import ArrayLike
-from jaxtyping import Bool, Float
+from jaxtyping import Bool, Float, Int
 
 from mljax import _budget, _checks
-from mljax.ops import least_squares
-from mljax.ops.distances import column_cosines, inner, masked, matmul, unit_rows
+from mljax.learners.contract import Learner
+from mljax.ops import least_squares, linalg
+from mljax.ops.distances import column_cosines
 from mljax.ops.fista import fista
+from mljax.ops.products import inner, matmul
+from mljax.ops.rows import masked, unit_rows
+from mljax.ops.stages import stage
 
 __all__ = ["fit", "predict", "scores", "selected", "threshold"]
-
-TRACED = ("alpha", "beta", "gamma")
 
 
 class Params(NamedTuple):
     weights: Float[Array, "L d"]
     intercept: Float[Array, " L"]
-    normalize: Array
-    steps: Array
-    objective: Array
-    converged: Array  # False when the fit has run away: ‖XW − Y‖² ends above ‖Y‖².
+    normalize: Bool[Array, ""]
+    steps: Int[Array, ""]
+    objective: Float[Array, ""]
+    converged: Bool[Array, ""]  # False when the fit has run away: ‖XW − Y‖² ends above ‖Y‖².
 
 
 def fit(
@@ -77,7 +79,7 @@ def fit(
     )
 
 
-@partial(jax.jit, static_argnames=("steps", "normalize", "bias", "optimizer"))
+@partial(stage, static_argnames=("steps", "normalize", "bias", "optimizer"))
 def _fit(
     x: Array,
     y: Array,
@@ -109,7 +111,7 @@ def _fit(
         penalty = alpha / 2 * (matmul(r, w) * w).sum() + beta * jnp.abs(w).sum()
         return squared_error(w) / 2 + penalty
 
-    norms = least_squares.gram_norm(design), alpha * least_squares.spectral_norm(r)
+    norms = least_squares.gram_norm(design), alpha * linalg.spectral_norm(r)
     lipschitz = jnp.sqrt(2.0) * jnp.hypot(*norms)
     step_size = 1 / jnp.where(lipschitz > 0, lipschitz, 1)
     solver = optax.with_extra_args_support(optimizer or fista(step_size, beta))
@@ -138,12 +140,13 @@ def _fit(
     )
 
 
+@_budget.applied()
 def scores(params: Params, x: ArrayLike) -> Float[Array, "m L"]:
     """The regression estimates xW."""
     return _scores(params, _checks.queries(x, params, Params, "weights", ndim=2))
 
 
-@jax.jit
+@stage
 def _scores(params: Params, x: Array) -> Array:
     return inner(unit_rows(x, params.normalize), params.weights) + params.intercept
 
@@ -153,15 +156,31 @@ def threshold(params: Params) -> float:
     return 0.5
 
 
-def decide(params: Params, scores: Array) -> Array:
+def predict_from_scores(params: Params, scores: Array) -> Array:
     return scores >= threshold(params)
 
 
 def predict(params: Params, x: ArrayLike) -> Bool[Array, "m L"]:
     """The labels whose score is at least 0.5."""
-    return decide(params, scores(params, x))
+    return predict_from_scores(params, scores(params, x))
 
 
 def selected(params: Params) -> Bool[Array, "d L"]:
     """Each label's specific features: the non-zero entries of W, without the intercept."""
     return jnp.swapaxes(params.weights, -1, -2) != 0
+
+
+LEARNER = Learner(
+    name="llsf",
+    title="LLSF",
+    fit=fit,
+    scores=scores,
+    predict=predict,
+    predict_from_scores=predict_from_scores,
+    threshold=threshold,
+    params=Params,
+    traced=("alpha", "beta", "gamma"),
+    convergence_advice="It ran away from the least-squares fit. Lower alpha or steps.",
+    validates=True,
+    sparse=True,
+)

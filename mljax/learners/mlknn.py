@@ -11,24 +11,28 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 from jax.typing import ArrayLike
-from jaxtyping import Bool, Float
+from jaxtyping import Bool, Float, Int
 
 from mljax import _budget, _checks
-from mljax.ops.distances import Features, central_row, centred, finite_rows, masked
-from mljax.ops.neighbours import has_neighbours, neighbour_counts
+from mljax.learners.contract import Learner, Setting
+from mljax.ops.distances import centre
+from mljax.ops.neighbours import Queries, has_neighbours, label_counts, nearest
+from mljax.ops.rows import finite_rows, masked
+from mljax.ops.sparse import Rows
 
 __all__ = ["fit", "predict", "scores", "threshold"]
 
-TRACED = ("k", "smoothing")
+
+_K = 10
 
 
 class Params(NamedTuple):
     origin: Float[Array, " d"]
-    rows: Features  # Less the origin.
+    rows: Float[Array, "n d"] | Rows  # Less the origin.
     y: Bool[Array, "n L"]
     where: Bool[Array, " n"]
-    k: Array
-    posterior: Float[Array, "L max_k+1"]  # Given the number of positive neighbours.
+    k: Int[Array, ""]
+    posterior: Float[Array, "L counts"]  # Given 0 … max_k positive neighbours.
 
 
 def fit(
@@ -37,7 +41,7 @@ def fit(
     *,
     key: Array | None = None,
     where: ArrayLike | None = None,
-    k: ArrayLike = 10,
+    k: ArrayLike = _K,
     smoothing: ArrayLike = 1.0,
     max_k: int | None = None,
 ) -> Params:
@@ -55,14 +59,14 @@ def fit(
     x, y, where = _checks.training_set(x, y, where, distances=True)
     k, max_k = _checks.neighbourhood(k, max_k, where)
     smoothing = _checks.number(smoothing, "smoothing", above=0)
-    return _budget.call(_fit, x, y, where, k, smoothing, max_k)
+    return _budget.call(_fit, x, y, where, k, smoothing, max_k=max_k)
 
 
-@partial(jax.jit, static_argnames="max_k")
+@partial(jax.jit, inline=True, static_argnames="max_k")
 def _fit(x: Array, y: Array, where: Array, k: Array, smoothing: Array, max_k: int) -> Params:
-    origin = central_row(x, where)
-    rows, y = masked(centred(x, origin), where), masked(y, where)
-    counts = neighbour_counts(None, origin, rows, y, where, k, max_k)
+    origin, rows = centre(x, where)
+    y = masked(y, where)
+    counts = label_counts(nearest(rows, where, max_k), y, k)
 
     # histogram[b, label, j]: the training rows of value b that have j positive neighbours.
     labels, bins = y.shape[1], max_k + 1
@@ -83,17 +87,17 @@ def _fit(x: Array, y: Array, where: Array, k: Array, smoothing: Array, max_k: in
     return Params(origin, rows, y, where, k, jnp.where(valid, posterior, jnp.nan))
 
 
+@_budget.applied()
 def scores(params: Params, x: ArrayLike) -> Float[Array, "m L"]:
     """Each label's posterior probability."""
     return _scores(params, _checks.queries(x, params, Params, "origin"))
 
 
-@jax.jit
+@partial(jax.jit, inline=True)
 def _scores(params: Params, x: Array) -> Array:
     labels, bins = params.posterior.shape
-    counts = neighbour_counts(
-        x, params.origin, params.rows, params.y, params.where, params.k, bins - 1
-    )
+    neighbours = nearest(params.rows, params.where, bins - 1, Queries(x, params.origin))
+    counts = label_counts(neighbours, params.y, params.k)
     posterior = params.posterior[jnp.arange(labels), counts]
     return jnp.where(finite_rows(x)[:, None], posterior, jnp.nan)
 
@@ -103,15 +107,32 @@ def threshold(params: Params) -> float:
     return 0.5
 
 
-def decide(params: Params, scores: Array) -> Array:
+def predict_from_scores(params: Params, scores: Array) -> Array:
     return scores >= threshold(params)
 
 
 def predict(params: Params, x: ArrayLike) -> Bool[Array, "m L"]:
     """The labels whose posterior is at least 0.5."""
-    return decide(params, scores(params, x))
+    return predict_from_scores(params, scores(params, x))
 
 
-def capacity(x: Any, y: Any, masks: Any, settings: list[dict[str, Any]]) -> dict[str, int]:
+def capacity(x: Any, y: Any, masks: Any, settings: list[Setting]) -> Setting:
     """The static arguments that let one compilation serve all `settings`."""
-    return {"max_k": max(_checks.size(setting.get("k", 10), "k") for setting in settings)}
+    return {"max_k": max(_checks.size(setting.get("k", _K), "k") for setting in settings)}
+
+
+LEARNER = Learner(
+    name="mlknn",
+    title="ML-KNN",
+    fit=fit,
+    scores=scores,
+    predict=predict,
+    predict_from_scores=predict_from_scores,
+    threshold=threshold,
+    params=Params,
+    traced=("k", "smoothing"),
+    capacity=capacity,
+    uses_distances=True,
+    validates=True,
+    sparse=True,
+)

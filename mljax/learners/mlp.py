@@ -8,7 +8,7 @@ Every step sees all training rows, because metrics such as F1 do not split into 
 from collections.abc import Callable, Sequence
 from functools import partial
 from itertools import pairwise
-from typing import Any, NamedTuple
+from typing import Annotated, Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -16,17 +16,20 @@ import numpy as np
 import optax
 from jax import Array, lax
 from jax.typing import ArrayLike
-from jaxtyping import Bool, Float
+from jaxtyping import Bool, Float, Int
 
 from mljax import _budget, _checks
+from mljax.learners.contract import Learner
 from mljax.metrics.registry import Metric, resolve_loss
 from mljax.ops import sparse
 from mljax.ops.blocks import map_rows
-from mljax.ops.distances import Features, column_means, masked, matmul, shifted_product
+from mljax.ops.products import matmul, shifted_product
+from mljax.ops.rows import column_means, masked
+from mljax.ops.sparse import Features
+from mljax.ops.stages import stage
 
 __all__ = ["fit", "predict", "scores", "threshold"]
 
-TRACED = ("learning_rate", "weight_decay", "temperature")
 
 LEARNING_RATE = 0.01
 
@@ -41,10 +44,10 @@ class Layer(NamedTuple):
 
 class Params(NamedTuple):
     origin: Float[Array, " d"]
-    layers: tuple[Layer, ...]
-    steps: Array
-    objective: Array
-    converged: Array
+    layers: Annotated[tuple[Layer, ...], {"inputs": "d", "outputs": "L"}]
+    steps: Int[Array, ""]
+    objective: Float[Array, ""]
+    converged: Bool[Array, ""]
 
 
 def fit(
@@ -109,7 +112,7 @@ def fit(
     )
 
 
-@partial(jax.jit, static_argnames=("loss", "hidden", "optimizer", "steps"))
+@partial(stage, static_argnames=("loss", "hidden", "optimizer", "steps"))
 def _fit(
     x: Array,
     y: Array,
@@ -197,12 +200,13 @@ def _output_products(layers: tuple[Layer, ...], x: Features, origin: Array) -> A
     return products
 
 
+@_budget.applied()
 def scores(params: Params, x: ArrayLike) -> Float[Array, "m L"]:
     """The logits."""
     return _scores(params, _checks.queries(x, params, Params, "origin"))
 
 
-@jax.jit
+@stage
 def _scores(params: Params, x: Array) -> Array:
     width = max(len(layer.bias) for layer in params.layers)
     products = map_rows(lambda x: _output_products(params.layers, x, params.origin), x, width)
@@ -214,10 +218,29 @@ def threshold(params: Params) -> float:
     return 0.0
 
 
-def decide(params: Params, scores: Array) -> Array:
+def predict_from_scores(params: Params, scores: Array) -> Array:
     return scores > threshold(params)
 
 
 def predict(params: Params, x: ArrayLike) -> Bool[Array, "m L"]:
     """The labels with a positive logit."""
-    return decide(params, scores(params, x))
+    return predict_from_scores(params, scores(params, x))
+
+
+LEARNER = Learner(
+    name="mlp",
+    title="MLP",
+    fit=fit,
+    scores=scores,
+    predict=predict,
+    predict_from_scores=predict_from_scores,
+    threshold=threshold,
+    params=Params,
+    traced=("learning_rate", "weight_decay", "temperature"),
+    convergence_advice=(
+        "Its loss has not settled. Scale the features, raise steps, or change learning_rate."
+    ),
+    needs_tuning=True,
+    validates=True,
+    sparse=True,
+)

@@ -6,23 +6,16 @@ from typing import Any
 import numpy as np
 
 from mljax.data.errors import listed
-from mljax.learners import NAMES
-
-_CURES = {
-    "llsf": "it ran away from the least-squares fit. Lower alpha or steps",
-    "mlp": "its loss has not settled. Scale the features, raise steps, or change learning_rate",
-}
+from mljax.learners.contract import Learner
 
 
-def complaint(learner: str, params: Any, label_names: Sequence[object]) -> str | None:
-    """A warning's text, or None if the fit converged or is not iterative."""
-    converged = np.asarray(getattr(params, "converged", True))
+def complaint(learner: Learner, converged: Any, label_names: Sequence[object]) -> str | None:
+    """A warning's text, or None if the fit converged. `converged` may have a flag per label."""
+    converged = np.asarray(converged, bool)
     if converged.all():
         return None
-    if learner in _CURES:
-        return f"{NAMES[learner]} did not converge: {_CURES[learner]}."
-    names = [label_names[j] for j in np.flatnonzero(~converged).tolist()]
-    return (
-        f"{NAMES[learner]} did not converge for {len(names)} of {converged.size} labels: "
-        f"{listed(names)}. Scale the features, raise max_steps, or lower c."
-    )
+    which = ""
+    if converged.shape == (len(label_names),):
+        names = [label_names[j] for j in np.flatnonzero(~converged).tolist()]
+        which = f" for {len(names)} of {converged.size} labels: {listed(names)}"
+    return f"{learner.title} did not converge{which}. {learner.convergence_advice}".rstrip()

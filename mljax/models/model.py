@@ -7,33 +7,47 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from mljax import _checks, data, learners
+from mljax import _checks, data, pipeline
 from mljax.data.encoding import Encoding, feature_names
-from mljax.evaluation import scaling as scalings
-from mljax.models import blocks
+from mljax.learners.adapter import as_learner
+from mljax.models import scoring
+from mljax.ops.scaling import Scaling
+from mljax.thresholds import Cut
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Model:
-    """A fitted learner with its feature encoding, scaling and label names.
+    """What `mljax fit` saves and `mljax.load` returns: a learner with all the steps around it.
 
     `scores` and `predict` take a path or a DataFrame, whose columns are matched by name; a Dataset
     loaded with this `encoding`; or an unscaled matrix in the order of `feature_names`.
+
+    Attributes:
+        learner: The learner's name.
+        params: Its params, which expect encoded and scaled features.
+        encoding: How a file's columns become features, as in the training `Dataset`.
+        scaling: None, or arrays such that the learner sees `(x - shift) / spread`.
+        setting: The hyperparameters that were given or chosen.
+        threshold: The name of the threshold rule, or None if the learner's `predict` decides.
+        cut: The `thresholds.Cut` that the rule fitted.
     """
 
     learner: str
     params: Any
     encoding: Encoding
-    scaling: scalings.Scaling | None
+    scaling: Scaling | None
     setting: dict[str, Any]
-    """The hyperparameters that were given or chosen."""
+    threshold: str | None = None
+    cut: Cut | None = None
 
     @property
     def feature_names(self) -> tuple[str, ...]:
+        """The names of the encoded features."""
         return feature_names(self.encoding)
 
     @property
     def label_names(self) -> tuple[str, ...]:
+        """The names of the labels, in the order of the results' columns."""
         return tuple(self.encoding["labels"])
 
     def scores(self, source: Any) -> np.ndarray:
@@ -51,9 +65,8 @@ class Model:
 
 def evaluate(model: Model, source: Any) -> tuple[np.ndarray, np.ndarray]:
     """The scores and the predictions, from one pass."""
-    return blocks.evaluate(
-        learners.get(model.learner), model.params, _matrix(model, source), model.scaling
-    )
+    fitted = pipeline.Fitted(model.params, model.scaling, model.cut)
+    return scoring.evaluate(as_learner(model.learner), fitted, _matrix(model, source))
 
 
 def _matrix(model: Model, source: Any) -> Any:

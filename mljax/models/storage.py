@@ -1,7 +1,7 @@
 """Model files: safetensors arrays, under one JSON header that carries the format version.
 
-A file names a learner, never a module or a class, so opening one imports and runs nothing of its
-choosing.
+A file names a registered learner, or is opened with the caller's own. It never names a module, so
+opening one imports and runs nothing of its choosing.
 """
 
 import hashlib
@@ -18,86 +18,159 @@ import safetensors
 import safetensors.numpy
 
 import mljax
-from mljax import _checks
+from mljax import _checks, learners
 from mljax._files import write_atomically
 from mljax.data import encoding as encodings
 from mljax.data.errors import shown
-from mljax.evaluation.scaling import Scaling
-from mljax.models import blocks, layouts
-from mljax.models.layouts import LAYOUTS, Arrays
+from mljax.learners import adapter
+from mljax.learners.contract import Learner
+from mljax.models import annotations, scoring
 from mljax.models.model import Model
+from mljax.models.named_arrays import Arrays, Reader, Writer
+from mljax.ops.scaling import Scaling
+from mljax.thresholds import Cut
 
 Header = dict[str, Any]
 
 FORMAT = 1
 
+# The names of a built-in learner's fields are part of the format.
 # MIGRATIONS[v] turns the contents of a format v file into those of format v + 1. When FORMAT goes
 # up, add one here, and add fixtures beside the old ones with tests/models/make_fixtures.py.
 MIGRATIONS: dict[int, Callable[[Header, Arrays], tuple[Header, Arrays]]] = {}
 
 _KEY = "mljax"
 _OPENING = b'{"__metadata__":{"mljax":'  # What follows the eight bytes of the header's length.
-_SCALING_SHAPES = {f"scaling.{name}": "float d" for name in Scaling._fields}
+_SCALING, _CUT = "scaling", "pipeline.cut"  # What the names of their arrays start with.
 
 
-def save(path: str | os.PathLike[str], params: Any) -> None:
+def save(path: str | os.PathLike[str], params: Any, *, learner: Any = None) -> None:
     """Write a learner's params, or a model from `mljax.load`, to one safetensors file.
 
     A crash leaves the old file or the new one, never a part.
+
+    Args:
+        path: The file to write.
+        params: What `fit` returned, or a `Model`.
+        learner: Needed for the params of your own learner. They may be arrays, numbers and text
+            in named tuples, dataclasses, tuples, lists and dicts.
     """
     path = _path(path, "save(path, params)")
     if not _checks.is_concrete(params):
         raise ValueError("params are being traced. Call save outside jit, vmap and grad.")
-    header: Header = {"format": FORMAT, "written_by": mljax.__version__}
-    if isinstance(params, Model):
-        header |= {key: getattr(params, key) for key in ("learner", "encoding", "setting")}
-        arrays = layouts.named_arrays(params.params)
-        arrays |= layouts.named_arrays({"scaling": params.scaling})
-    else:
-        header["learner"], arrays = layouts.learner_of(params), layouts.named_arrays(params)
+    owner = _owner(params, learner)
+    header: Header = {"format": FORMAT, "written_by": mljax.__version__, "learner": owner.name}
     try:
-        _assemble(header, arrays)
+        arrays = _take_apart(params, owner, header)
     except ValueError as error:
         raise ValueError(f"This model could not be loaded again, since {error}.") from None
     text = json.dumps({**header, "checksum": _checksum(header, arrays)})
     write_atomically(path, safetensors.numpy.save(arrays, {_KEY: text}))
 
 
-def load(path: str | os.PathLike[str]) -> Any:
-    """What was saved at `path`: a learner's params, or the model that `mljax fit` wrote.
+def _owner(params: Any, learner: Any) -> Learner:
+    """The learner whose `scores` takes `params`. "lift" stands for its whole family."""
+    if isinstance(params, Model):
+        return adapter.as_learner(params.learner)
+    if learner is not None:
+        return adapter.as_learner(learner)
+    for owner in adapter.built_in():
+        if type(params) is owner.params:
+            return owner
+    raise ValueError(
+        f"params must be what one of mljax's learners' fit returned, but is a "
+        f"{type(params).__name__}. For your own learner, pass learner=. Of an estimator, save its "
+        ".params_."
+    )
+
+
+def _take_apart(saved: Any, owner: Learner, header: Header) -> Arrays:
+    """The arrays of `saved`, with the rest added to `header`. They are read back as a check."""
+    writer, params = Writer(), saved.params if isinstance(saved, Model) else saved
+    outline = writer.write("", params)
+    classes = list(writer.classes)
+    if not _is_built_in(owner):
+        header["outline"] = outline
+    if isinstance(saved, Model):
+        header |= {"encoding": saved.encoding, "setting": saved.setting}
+        if saved.threshold is not None:
+            header["threshold"] = saved.threshold
+        writer.write(_SCALING, saved.scaling)
+        writer.write(_CUT, saved.cut)
+
+    again, checker = _assemble(header, writer.arrays, owner), Writer()
+    checker.write("", again.params if isinstance(again, Model) else again)
+    if checker.classes != classes:
+        raise ValueError(
+            f"these params are not of the classes that {owner.title} declares. Check learner=, "
+            "or give their class as params= of the Learner"
+        )
+    return writer.arrays
+
+
+def _is_built_in(learner: Learner) -> bool:
+    return learner.name in learners.NAMES and learner == adapter.as_learner(learner.name)
+
+
+def load(path: str | os.PathLike[str], *, learner: Any = None) -> Any:
+    """What was saved at `path`: a learner's params, or the `Model` that `mljax fit` wrote.
 
     Params go to their learner's `scores` and `predict`. A model has those as methods, which also
     encode and scale the features.
 
+    Args:
+        path: The file to read.
+        learner: Needed for the params of your own learner: the one that they were saved with.
+
     Raises:
-        ValueError: If the file is damaged, is not a model, or comes from a newer mljax.
+        ValueError: If the file is damaged, is not a model, is another learner's, or comes from a
+            newer mljax.
     """
-    saved = read(path)
-    if isinstance(saved, Model):
+    given = None if learner is None else adapter.as_learner(learner)
+    saved = read(path, given)
+    if isinstance(saved, Model) or (given is not None and not given.jit):
         return saved
-    if blocks.precision(saved) == np.float64 and not jax.enable_x64.value:
+    if scoring.has_float64(saved) and not jax.enable_x64.value:
         warnings.warn(
             f"{os.fspath(path)} holds float64 params, which are rounded to float32 because x64 is "
             "off. For the same scores as before, turn on jax_enable_x64 first.",
             stacklevel=2,
         )
-    return jax.device_put(saved)
+    return jax.tree.map(lambda a: jax.device_put(a) if isinstance(a, np.ndarray) else a, saved)
 
 
-def read(path: str | os.PathLike[str]) -> Any:
+def read(path: str | os.PathLike[str], learner: Learner | None = None) -> Any:
     """As `load`, with NumPy arrays of the stored types."""
     name, (header, arrays) = os.fspath(path), _contents(_path(path, "load(path)"))
     if header.pop("checksum", None) != _checksum(header, arrays):
         raise _damaged(name, "its checksum does not match")
     for version in range(header["format"], FORMAT):
         header, arrays = MIGRATIONS[version](header, arrays)
-    learner = header.get("learner")
-    if not isinstance(learner, str) or learner not in LAYOUTS:
-        raise _too_new(name, header, f"holds the learner {shown(learner)}")
+    owner = _reader_of(name, header, learner)
     try:
-        return _assemble(header, arrays)
-    except ValueError as error:
+        return _assemble(header, arrays, owner)
+    except (ValueError, TypeError, RecursionError) as error:  # An outline can hold anything.
         raise ValueError(f"{name} is not a valid model: {str(error).rstrip('.')}.") from None
+
+
+def _reader_of(name: str, header: Header, given: Learner | None) -> Learner:
+    """The learner to read a file with: a registered one, or else the one that the caller gave."""
+    stored = header.get("learner")
+    if "outline" in header:
+        if given is None:
+            raise ValueError(
+                f"{name} holds params of {shown(stored)}, which is not one of mljax's learners. "
+                "Open it in Python with mljax.load(path, learner=...)."
+            )
+        owner, matches = given, given.name == stored
+    elif isinstance(stored, str) and stored in learners.NAMES:
+        owner = adapter.as_learner(stored)
+        matches = given is None or given.params is owner.params
+    else:
+        raise _too_new(name, header, f"holds the learner {shown(stored)}")
+    if given is not None and not matches:
+        raise ValueError(f"{name} holds params of {shown(stored)}, but learner= is {given!r}.")
+    return owner
 
 
 def is_model_file(path: Path) -> bool:
@@ -151,26 +224,35 @@ def _header(name: str, text: str | None) -> Header:
     return header
 
 
-def _assemble(header: Header, arrays: Arrays) -> Any:
-    layout = LAYOUTS[header["learner"]]
-    shapes = layout.shapes(arrays)
-    if "encoding" not in header:
-        layouts.check(arrays, shapes, {})
-        return layout.build(arrays)
+def _assemble(header: Header, arrays: Arrays, learner: Learner) -> Any:
+    if "outline" in header:
+        # A user's params may hold those of the learners that theirs is built on.
+        known = [
+            c for one in (learner, *adapter.built_in()) for c in annotations.record_classes(one)
+        ]
+        reader = Reader(arrays, known)
+        saved = reader.read("", learner.params, header["outline"] or {})
+    elif "encoding" in header:
+        reader = Reader(arrays)
+        saved = _model(header, reader, learner)
+    else:
+        reader = Reader(arrays)
+        saved = reader.read("", learner.params)
+    reader.finish()
+    return saved
 
-    encoding, setting = header["encoding"], header.get("setting")
+
+def _model(header: Header, reader: Reader, learner: Learner) -> Model:
+    encoding, setting, rule = header["encoding"], header.get("setting"), header.get("threshold")
     encodings.check(encoding)
     if not isinstance(setting, dict):
         raise ValueError("its hyperparameters are missing")
-    is_scaled = not _SCALING_SHAPES.keys().isdisjoint(arrays)
-    sizes = {"d": len(encoding["fill"]), "L": len(encoding["labels"])}
-    if layouts.check(arrays, shapes | (_SCALING_SHAPES if is_scaled else {}), sizes):
-        raise ValueError("it holds a batch of params, where a model with an encoding has one set")
-    params = layout.build({name: arrays[name] for name in shapes})
-    scaling: Any = [arrays.get(name) for name in _SCALING_SHAPES]
-    return Model(
-        header["learner"], params, encoding, Scaling(*scaling) if is_scaled else None, setting
-    )
+    reader.expect(features=len(encoding["fill"]), labels=len(encoding["labels"]))
+    scaling, cut = reader.read(_SCALING, Scaling | None), reader.read(_CUT, Cut | None)
+    if rule is not None and cut is None:
+        raise ValueError(f"it lacks the cut of its threshold rule, {shown(rule)}")
+    params = reader.read("", learner.params)
+    return Model(learner.name, params, encoding, scaling, setting, rule, cut)
 
 
 def _checksum(header: Header, arrays: Arrays) -> str:

@@ -1,24 +1,23 @@
 """From a data set to a Model: choose a setting on holdouts, and then fit on all rows."""
 
+import warnings
 from typing import Any, NamedTuple
 
 import jax
 import numpy as np
-from scipy import sparse
 
-from mljax import _checks, learners
+from mljax import pipeline
 from mljax.data import Dataset, missing
-from mljax.evaluation import scaling, selection, splits
-from mljax.evaluation.grid import Setting
-from mljax.evaluation.plan import Progress
+from mljax.evaluation import splits
+from mljax.evaluation.choice import required_best
+from mljax.evaluation.execution import Progress
 from mljax.evaluation.sweep import sweep
+from mljax.learners.contract import Learner, Setting
 from mljax.metrics import registry
-from mljax.models.blocks import scaled
+from mljax.models import convergence
 from mljax.models.model import Model
 
 HOLDOUTS = 5
-
-_fit_scaling = jax.jit(scaling.fit, static_argnames="kind")
 
 
 class Choice(NamedTuple):
@@ -31,16 +30,17 @@ class Choice(NamedTuple):
 
 
 def choose(
-    learner: str,
+    learner: Learner,
     dataset: Dataset,
     grid: dict[str, list[Any]],
     *,
     by: str,
     scale: str | None,
+    threshold: str | None,
     seed: int,
     progress: Progress | None = None,
 ) -> Choice:
-    """Try `grid` on random 80/20 splits. Each fills the gaps and scales from its training rows."""
+    """Try `grid` on the random 80/20 splits of `mljax compare`."""
     criterion, key = registry.resolve(by), jax.random.key(seed)
     result = sweep(
         learner,
@@ -51,32 +51,42 @@ def choose(
         key=key,
         metrics=[by],
         scale=scale,
-        impute=bool(np.isnan(dataset.x.data if sparse.issparse(dataset.x) else dataset.x).any()),
+        impute=missing.count(dataset.x) > 0,
+        threshold=threshold,
         progress=progress,
     )
-    validation = result.metrics[criterion.name].mean(0)
-    if np.isnan(validation).all():
+    values = result.metrics[criterion.name]
+    best = required_best(values, criterion.name, criterion.higher_is_better)
+    return Choice(result.settings, values.mean(0), np.asarray(result.converged.all(0)), best)
+
+
+def fit(
+    learner: Learner,
+    dataset: Dataset,
+    setting: Setting,
+    *,
+    scale: str | None,
+    threshold: str | None,
+    seed: int,
+) -> Model:
+    """Fit the pipeline on every row, and warn if it has not converged."""
+    steps = pipeline.checked(learner, scale, missing.count(dataset.x) > 0, threshold)
+    key, where = jax.random.key(seed), np.ones(len(dataset.y), bool)
+    x, y = pipeline.training_set(steps, dataset.x, dataset.y, where)
+    inner = splits.threshold_holdout(key, where) if steps.needs_holdout else None
+    fitted = jax.device_get(pipeline.fit(steps, x, y, setting, where=where, key=key, inner=inner))
+    if any(map(missing.count, map(np.asarray, jax.tree.leaves(fitted)))):
         raise ValueError(
-            f"No setting can be chosen: {criterion.name} is NaN on held-out rows for all of them. "
-            "The fits gave NaN scores, or no row counts."
+            f"{learner.title} diverged: its params hold NaN. Scale the features, or change its "
+            "hyperparameters."
         )
-    best = int(selection.best(validation[None], criterion)[0])
-    return Choice(result.settings, validation, np.asarray(result.converged.all(0)), best)
+    if text := convergence.complaint(learner, fitted.converged, dataset.label_names):
+        warnings.warn(text, stacklevel=2)
 
-
-def fit(learner: str, dataset: Dataset, setting: Setting, *, scale: str | None, seed: int) -> Model:
-    """Fit on every row. Gaps get the encoding's means, as they will when predicting."""
+    # The encoding fills the gaps of new files, so it must hold the means that the fit used.
     assert dataset.encoding is not None
-    filled = scaling.suited(missing.filled(dataset.x, dataset.encoding["fill"]), scale)
-    x, scaler = _checks.training_set(filled, dataset.y, None)[0], None
-    if scale is not None:
-        scaler = jax.device_get(_fit_scaling(x, np.ones(len(x), bool), scale))
-        x = scaled(scaler, x)
-    params = learners.get(learner).fit(x, dataset.y, key=jax.random.key(seed), **setting)
-    params = jax.device_get(params)
-    if any(np.isnan(leaf).any() for leaf in jax.tree.leaves(params)):
-        raise ValueError(
-            f"{learners.NAMES[learner]} diverged: its params hold NaN. Scale the features, or "
-            "change its hyperparameters."
-        )
-    return Model(learner, params, dataset.encoding, scaler, setting)
+    encoding = dataset.encoding.copy()
+    if steps.impute:
+        encoding["fill"] = missing.training_means(dataset.x).tolist()
+    scaling = fitted.scaling if scale else None
+    return Model(learner.name, fitted.params, encoding, scaling, setting, threshold, fitted.cut)

@@ -6,9 +6,10 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from mljax.ops.distances import Features, gram, has_small_gram, masked, matmul, tall_inner
-from mljax.ops.lanes import one_at_a_time
-from mljax.ops.sparse import Rows
+from mljax.ops import linalg
+from mljax.ops.products import gram, has_small_gram, matmul, tall_inner
+from mljax.ops.rows import masked
+from mljax.ops.sparse import Features, Rows
 
 
 class DenseBasis(NamedTuple):
@@ -60,9 +61,9 @@ def principal_axes(z: Features, mean: Array, where: Array) -> Basis:
         return _of_sparse(z.two_way(), mean, where.sum().astype(z.dtype))
     z, span = masked(z - mean, where), None
     if z.shape[1] > z.shape[0]:
-        span, triangle = one_at_a_time(lambda a: tuple(jnp.linalg.qr(a)))(z.T)
+        span, triangle = linalg.qr(z.T)
         z = triangle.T
-    _, axes = _eigh(gram(z))
+    _, axes = linalg.eigh(gram(z))
     coordinates = matmul(z, axes)
     # Measured, since small eigenvalues are lost to rounding.
     variances = jnp.square(coordinates).sum(0)
@@ -72,14 +73,8 @@ def principal_axes(z: Features, mean: Array, where: Array) -> Basis:
 
 def _of_sparse(z: Rows, mean: Array, count: Array) -> SparseBasis:
     if has_small_gram(z):
-        variances, axes = _eigh(gram(z) - count * jnp.outer(mean, mean))
+        variances, axes = linalg.eigh(gram(z) - count * jnp.outer(mean, mean))
     else:
         axes, variances = None, jax.ops.segment_sum(z.values**2, z.columns, z.width)
         variances -= count * mean**2
     return SparseBasis(axes, z, mean, jnp.maximum(variances, 0))
-
-
-@one_at_a_time
-def _eigh(matrix: Array) -> tuple[Array, Array]:
-    values, vectors = jnp.linalg.eigh(matrix)
-    return values, vectors

@@ -1,25 +1,26 @@
 """Work on a few rows at a time, so that memory does not grow with rows × rows."""
 
+import sys
 from collections.abc import Callable
 from typing import Any
 
 import jax
 import jax.numpy as jnp
 
-from mljax import _budget
+from mljax.ops import device
 
-# A block this large keeps a CPU's matrix products at full speed, as long as it has enough rows.
-_ELEMENTS = 2**20
-_FEWEST_ROWS = 256
-_ACCELERATOR_ELEMENTS = 2**26
-# Of the budget: several arrays of a block's size are alive at once.
+# The memory that arrays may take. It sets shapes, so it must be part of jit's cache key.
+byte_limit = jax.make_user_context(sys.maxsize)
+
+_FEWEST_ROWS = 256  # That keep a matrix product at full speed.
+# Of the limit: several arrays of a block's size are alive at once.
 _BYTES_PER_ELEMENT = 64
 
 
 def height(rows: int, width: int, fewest: int = _FEWEST_ROWS) -> int:
     """The rows of the fewest equal blocks, when each row takes `width` elements."""
-    elements = _ELEMENTS if jax.default_backend() == "cpu" else _ACCELERATOR_ELEMENTS
-    allowed = _budget.for_arrays() // (_BYTES_PER_ELEMENT * max(width, 1))
+    elements = device.strategy().block_elements
+    allowed = byte_limit.value // (_BYTES_PER_ELEMENT * max(width, 1))
     most = max(min(max(elements // max(width, 1), fewest), allowed), 1)
     return max(-(-rows // max(-(-rows // most), 1)), 1)
 

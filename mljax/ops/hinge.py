@@ -14,8 +14,8 @@ import optax
 from jax import Array
 
 from mljax.ops.basis import Basis
-from mljax.ops.distances import matmul
-from mljax.ops.lanes import keep_if, largest
+from mljax.ops.loops import batch_max, keep_if
+from mljax.ops.products import matmul
 
 _ROUND_STEPS = 10
 # About how much of the Gram matrix the rows on the margin add to the Hessian, per unit of c.
@@ -135,7 +135,7 @@ def solve(
         return _Round(u, shifted(state, -gradient), duals, sharpness, stiffness, steps, found)
 
     def unfinished(carry: _Round) -> Array:
-        return largest(~carry.best.converged & usable) & (carry.steps < max_steps)
+        return batch_max(~carry.best.converged & usable) & (carry.steps < max_steps)
 
     usable = jnp.isfinite(scale).all() & (c > 0) & (smoothing >= 0)
     one_class = ~((t > 0).any() & (t < 0).any())
@@ -182,7 +182,7 @@ def _line_search(
         return jnp.where(done, length, guess), low, high, done | settled, count + 1
 
     def searching(carry: tuple[Array, ...]) -> Array:
-        return largest(~carry[3]) & (carry[4] < _LINE_SEARCH_STEPS)
+        return batch_max(~carry[3]) & (carry[4] < _LINE_SEARCH_STEPS)
 
     one = jnp.ones((), raw.dtype)
     hopeless = ~jnp.isfinite(curvature)

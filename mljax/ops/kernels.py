@@ -3,7 +3,9 @@
 import jax.numpy as jnp
 from jax import Array, lax
 
-from mljax.ops.distances import Features, row_squares, safe_sqrt, squared_distances
+from mljax.ops.distances import safe_sqrt, squared_distances
+from mljax.ops.rows import row_squares
+from mljax.ops.sparse import Features
 
 MEDIAN_ROWS = 500
 

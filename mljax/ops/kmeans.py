@@ -1,7 +1,7 @@
 """k-means on both sides of a label at once.
 
 A row belongs to group 2·j + side: cluster j of the negative (0) or positive (1) rows. That number
-does not depend on the room that was made for the clusters. Rows to ignore have side and group −1.
+does not depend on the capacity that the clusters were given. Rows to ignore have side and group −1.
 """
 
 import math
@@ -12,10 +12,12 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from mljax import _budget
-from mljax.ops.distances import Features, inner, matmul, row_squares, tall_inner
-from mljax.ops.lanes import largest
-from mljax.ops.sparse import Rows, dense_rows
+from mljax.ops import blocks, device
+from mljax.ops.loops import batch_max
+from mljax.ops.products import inner, matmul, tall_inner
+from mljax.ops.rows import row_squares
+from mljax.ops.sparse import Features, Rows, dense_rows
+from mljax.ops.stages import stage
 
 LLOYD_STEPS = 300
 _MOST_CANDIDATES = 16
@@ -32,11 +34,17 @@ class Gram(NamedTuple):
 
 
 def for_many_labels(rows: Features) -> Features | Gram:
-    """`rows` in the form that is quickest to cluster again and again."""
+    """`rows` in the form that is fastest to cluster again and again."""
     n, d = rows.shape
-    pays = jax.default_backend() == "cpu" and n <= min(_GRAM_ROWS, _GRAM_ROWS_PER_FEATURE * d)
-    fits = n * n * rows.dtype.itemsize <= _budget.for_arrays() / 4
-    return Gram(inner(rows, rows)) if pays and fits else rows
+    pays = device.strategy().fast_scatter and n <= min(_GRAM_ROWS, _GRAM_ROWS_PER_FEATURE * d)
+    fits = n * n * rows.dtype.itemsize <= blocks.byte_limit.value / 4
+    return _gram(rows) if pays and fits else rows
+
+
+@stage
+def _gram(rows: Features) -> Gram:
+    rows = jax.lax.stop_gradient(rows)
+    return Gram(inner(rows, rows))
 
 
 def draws(key: Array, capacity: int) -> Array:
@@ -55,9 +63,9 @@ def cluster(points: Features | Gram, side: Array, count: Array, uniforms: Array)
 
 
 def seed(points: Features | Gram, side: Array, count: Array, uniforms: Array) -> Array:
-    """Greedy k-means++ (Arthur and Vassilvitskii 2007), as the numbers of 2·room rows."""
-    room, rows = len(uniforms), len(side)
-    tries = 2 + int(math.log(room))
+    """Greedy k-means++ (Arthur and Vassilvitskii 2007), as the numbers of 2·capacity rows."""
+    capacity, rows = len(uniforms), len(side)
+    tries = 2 + int(math.log(capacity))
     allowed = jnp.arange(tries) < 2 + jnp.floor(jnp.log(jnp.maximum(count, 1)))
     member, index = side == jnp.arange(2)[:, None], jnp.arange(rows, dtype=jnp.int32)
     squares = jnp.diagonal(points.products) if isinstance(points, Gram) else row_squares(points)
@@ -80,8 +88,8 @@ def seed(points: Features | Gram, side: Array, count: Array, uniforms: Array) ->
         sides = jnp.arange(2)
         return chosen.at[j].set(candidates[sides, best]), distances[sides, best]
 
-    start = jnp.zeros((room, 2), jnp.int32), jnp.where(member, jnp.inf, 0).astype(squares.dtype)
-    chosen, _ = jax.lax.fori_loop(0, jnp.minimum(largest(count), room), add_centre, start)
+    start = jnp.zeros((capacity, 2), jnp.int32), jnp.where(member, jnp.inf, 0).astype(squares.dtype)
+    chosen, _ = jax.lax.fori_loop(0, jnp.minimum(batch_max(count), capacity), add_centre, start)
     return chosen.ravel()
 
 
@@ -110,13 +118,13 @@ def lloyd(points: Features | Gram, side: Array, count: Array, seeds: Array) -> A
         return move(state, groups), groups, (groups != before).any(), steps + 1
 
     def moving(carry: tuple[Any, ...]) -> Array:
-        return largest(carry[2]) & (carry[3] <= LLOYD_STEPS)
+        return batch_max(carry[2]) & (carry[3] <= LLOYD_STEPS)
 
     # With one centre a side there is nothing to move.
     return jax.lax.while_loop(moving, step, (first, side, count > 1, jnp.zeros((), jnp.int32)))[1]
 
 
-# A state, its (room, n) costs ½‖centre‖² − centre·row, and the state after a regrouping.
+# A state, its (capacity, n) costs ½‖centre‖² − centre·row, and the state after a regrouping.
 _Steps = tuple[Any, Callable[[Any], Array], Callable[[Any, Array], Any]]
 
 
@@ -134,7 +142,7 @@ def _by_centres(points: Features, side: Array, seeds: Array) -> _Steps:
 
 def _by_gram(points: Any, side: Array, seeds: Array) -> _Steps:
     """sums[j, i] is the sum of row i's products with cluster j of its side."""
-    gram, n, room = points.products, len(side), len(seeds) // 2
+    gram, n, capacity = points.products, len(side), len(seeds) // 2
     index = jnp.arange(n, dtype=jnp.int32)
 
     def move(state: tuple[Array, ...], groups: Array) -> tuple[Array, ...]:
@@ -149,14 +157,15 @@ def _by_gram(points: Any, side: Array, seeds: Array) -> _Steps:
             rows = jax.lax.dynamic_slice(queue, [part * _MOVES_AT_ONCE], [_MOVES_AT_ONCE])
             products = jnp.where(side[rows, None] == side, gram[rows], 0)
             left, joined = (
-                jnp.where((rows < n) & (g[rows] >= 0), g[rows] // 2, room) for g in (before, groups)
+                jnp.where((rows < n) & (g[rows] >= 0), g[rows] // 2, capacity)
+                for g in (before, groups)
             )
             sums = sums.at[left].subtract(products, mode="drop")
             return sums.at[joined].add(products, mode="drop")
 
-        sums = jax.lax.fori_loop(0, -(-largest(moved.sum()) // _MOVES_AT_ONCE), transfer, sums)
+        sums = jax.lax.fori_loop(0, -(-batch_max(moved.sum()) // _MOVES_AT_ONCE), transfer, sums)
         own = jnp.stack([jnp.ones(n, gram.dtype), sums[groups // 2, index]], 1)
-        sizes, totals = jax.ops.segment_sum(own, groups, 2 * room).T[..., None]
+        sizes, totals = jax.ops.segment_sum(own, groups, 2 * capacity).T[..., None]
         shares = 1 / jnp.maximum(sizes, 1)
         new = _on_own_side(totals * shares**2 / 2, side) - sums * _on_own_side(shares, side)
         return jnp.where(_on_own_side(sizes, side) > 0, new, costs), sums, groups
@@ -166,23 +175,21 @@ def _by_gram(points: Any, side: Array, seeds: Array) -> _Steps:
 
 
 def _on_own_side(values: Array, side: Array) -> Array:
-    """(2·room, n or 1) values by group, as (room, n) values by cluster of each row's side."""
+    """(2·capacity, n or 1) values by group, as (capacity, n) by cluster of each row's side."""
     values = values.reshape(len(values) // 2, 2, -1)
     return jnp.where(side == 1, values[:, 1], values[:, 0])
 
 
-def means(points: Features, groups: Array, room: int) -> tuple[Array, Array]:
-    """The (2·room, d) means of the groups, and their sizes. An empty group's mean is 0."""
-    member = (groups == jnp.arange(2 * room)[:, None]).astype(points.dtype)
+def means(points: Features, groups: Array, capacity: int) -> tuple[Array, Array]:
+    """The (2·capacity, d) means of the groups, and their sizes. An empty group's mean is 0."""
+    member = (groups == jnp.arange(2 * capacity)[:, None]).astype(points.dtype)
     sizes = member.sum(1)
-    # A scatter is many times quicker on a CPU. On a GPU its order of addition varies between runs.
-    on_cpu = jax.default_backend() == "cpu"
     if isinstance(points, Rows):
-        segments = jnp.where(groups < 0, 2 * room, groups)[points.owners]
-        sums = jnp.zeros((2 * room, points.width), points.dtype)
+        segments = jnp.where(groups < 0, 2 * capacity, groups)[points.owners]
+        sums = jnp.zeros((2 * capacity, points.width), points.dtype)
         sums = sums.at[segments, points.columns].add(points.values, mode="drop")
-    elif on_cpu:
-        sums = jax.ops.segment_sum(points, groups, 2 * room)
+    elif device.strategy().fast_scatter:
+        sums = jax.ops.segment_sum(points, groups, 2 * capacity)
     else:
         sums = matmul(member, points)
     return sums / jnp.maximum(sizes, 1)[:, None], sizes

@@ -6,11 +6,11 @@ from typing import NamedTuple
 import jax
 import jax.numpy as jnp
 from jax import Array
-from jax.scipy.linalg import cho_factor, cho_solve
 from jax.scipy.sparse.linalg import cg
 
-from mljax.ops import sparse
-from mljax.ops.distances import Features, gram, has_small_gram, matmul
+from mljax.ops import linalg, sparse
+from mljax.ops.products import gram, has_small_gram, matmul
+from mljax.ops.sparse import Features
 
 _LANCZOS_STEPS = 64
 _MOST_CG_STEPS = 2000
@@ -61,10 +61,10 @@ def ridge(matrix: Design, targets: Array, gamma: Array) -> tuple[Array, Array]:
     # Rounding can leave the Gram matrix indefinite by more than γ, so the factor is of a slightly
     # stiffer matrix. Refining against X itself removes that bias and the Gram matrix's rounding.
     rounding = 4 * len(matrix.gram) ** 0.5 * eps * jnp.diag(matrix.gram)
-    factor = cho_factor(matrix.gram + jnp.diag(jnp.maximum(gamma, rounding)), lower=True)
+    factor = linalg.cholesky(matrix.gram + jnp.diag(jnp.maximum(gamma, rounding)))
 
     def refine(w: Array, _: None) -> tuple[Array, None]:
-        return w + cho_solve(factor, residual(w).T).T, None
+        return w + linalg.solve_cholesky(factor, residual(w).T).T, None
 
     return jax.lax.scan(refine, jnp.zeros_like(right), length=3)[0], jnp.array(True)
 
@@ -74,13 +74,9 @@ def gram_norm(matrix: Design) -> Array:
     matrix = jax.lax.stop_gradient(matrix)
     size = matrix.x.shape[1] + matrix.extra.shape[1]
     if matrix.gram is not None and size <= 2 * _LANCZOS_STEPS:
-        return spectral_norm(matrix.gram)
+        return linalg.spectral_norm(matrix.gram)
     start = jax.random.uniform(jax.random.key(0), (1, size), matrix.extra.dtype, -0.5, 1)
-    return spectral_norm(_lanczos(matrix.times_gram, start))
-
-
-def spectral_norm(symmetric: Array) -> Array:
-    return jnp.abs(jnp.linalg.eigvalsh(jax.lax.stop_gradient(symmetric))).max()
+    return linalg.spectral_norm(_lanczos(matrix.times_gram, start))
 
 
 def _lanczos(times: Callable[[Array], Array], start: Array) -> Array:

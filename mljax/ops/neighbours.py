@@ -1,57 +1,70 @@
 """Exact nearest neighbours, in blocks of rows so that memory is not n²."""
 
 import math
+from functools import partial
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 from jax import Array
 
-from mljax.ops import sparse
+from mljax.ops import device, sparse
 from mljax.ops.blocks import map_rows
-from mljax.ops.distances import Features, inner, row_squares
+from mljax.ops.products import inner
+from mljax.ops.rows import row_squares
+from mljax.ops.sparse import Features
+from mljax.ops.stages import stage
 
 
-def neighbour_counts(
-    queries: Features | None,
-    origin: Array,
-    rows: Features,
-    y: Array,
-    where: Array,
-    k: Array,
-    max_k: int,
-) -> Array:
-    """For each query and label, how many of the `k` nearest training rows have the label.
+class Queries(NamedTuple):
+    """New rows, and the `origin` that was subtracted from the training rows."""
 
-    `rows` are less the `origin` already. With `queries=None` they are their own queries, each left
-    out by index, so that its duplicates still count. Of equally distant rows the lower index wins.
-    The search does not depend on `k`, so a `vmap` over `k` does it once.
+    x: Features
+    origin: Array
+
+
+@partial(stage, static_argnames="max_k")
+def nearest(rows: Features, where: Array, max_k: int, queries: Queries | None = None) -> Array:
+    """(queries, max_k): the numbers of each query's nearest training rows, the nearest first.
+
+    Without `queries` the rows are their own, each left out by index, so that its duplicates still
+    count. Of equally distant rows the lower index wins.
     """
-    leave_out = queries is None
-    rows, origin = jax.lax.stop_gradient((rows, origin))
-    queries = rows if queries is None else jax.lax.stop_gradient(queries)
+    rows, queries = jax.lax.stop_gradient((rows, queries))
     index, max_k = jnp.arange(len(rows)), min(max_k, len(rows))
     half_squares = jnp.where(where, row_squares(rows) / 2, jnp.inf)
+
+    def search(block: tuple[Features, Array]) -> Array:
+        points, own_index = sparse.dense(block[0]), block[1]
+        if queries is None:
+            closeness = inner(points, rows) - half_squares
+            closeness = jnp.where(own_index[:, None] == index, -jnp.inf, closeness)
+        else:
+            closeness = inner(points - queries.origin, rows) - half_squares
+        return largest_first(closeness, max_k).T
+
+    points = rows if queries is None else queries.x
+    return map_rows(search, (points, jnp.arange(len(points))), max(rows.shape))
+
+
+def label_counts(neighbours: Array, y: Array, k: Array) -> Array:
+    """For each query and label, how many of its first `k` `neighbours` have the label."""
+    max_k = neighbours.shape[1]
     counted = (jnp.arange(max_k) < k).astype(jnp.float32)
 
-    def count(block: tuple[Features, Array]) -> Array:
-        points, own_index = sparse.dense(block[0]), block[1]
-        closeness = inner(points if leave_out else points - origin, rows) - half_squares
-        if leave_out:
-            closeness = jnp.where(own_index[:, None] == index, -jnp.inf, closeness)
-        nearest = largest_first(closeness, max_k)
-        return jnp.tensordot(counted, y[nearest].astype(jnp.float32), 1).astype(jnp.int32)
+    def count(block: Array) -> Array:
+        return jnp.tensordot(counted, y[block.T].astype(jnp.float32), 1).astype(jnp.int32)
 
-    width = max(*rows.shape, max_k * y.shape[1])
-    return map_rows(count, (queries, jnp.arange(len(queries))), width)
+    return map_rows(count, neighbours, max_k * y.shape[1])
 
 
 def largest_first(values: Array, k: int) -> Array:
     """(k, rows): the columns of each row's `k` largest values. A tie goes to the lower column.
 
-    A CPU's `top_k` takes one number at a time. This keeps the maximum of each run of columns, and
-    for all rows at once takes the best run's best entry and rescans that run alone.
+    Where `top_k` is slow, this keeps the maximum of each run of columns, and for
+    all rows at once takes the best run's best entry and rescans that run alone.
     """
-    if jax.default_backend() != "cpu":
+    if device.strategy().fast_top_k:
         return jax.lax.top_k(values, k)[1].T
     rows, columns = values.shape
     length = 16 * math.ceil(math.sqrt(columns) / 24)

@@ -11,11 +11,11 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 from jax import Array, lax
-from jax.scipy.linalg import solve_triangular
 
-from mljax.ops import blocks, kernels
-from mljax.ops.distances import Features, masked, matmul
-from mljax.ops.lanes import one_at_a_time
+from mljax.ops import blocks, kernels, linalg
+from mljax.ops.products import matmul
+from mljax.ops.rows import masked
+from mljax.ops.sparse import Features
 
 
 class Problem(NamedTuple):
@@ -46,8 +46,8 @@ def solve(problem: Problem, power: Array, width: Array, ridge: Array) -> tuple[A
     """The landmarks' coefficients, and the rows' leave-one-out residuals. Differentiable."""
     own, root, gram, moments = _first_pass(problem, power, width)
     identity = jnp.eye(len(gram), dtype=gram.dtype)
-    vectors = solve_triangular(_cholesky(gram, ridge), identity, lower=True, trans=1)
-    basis = solve_triangular(root, vectors, lower=True, trans=1)
+    vectors = linalg.solve_lower(_cholesky(gram, ridge), identity, transposed=True)
+    basis = linalg.solve_lower(root, vectors, transposed=True)
     inverse = _Inverse(basis, jnp.ones_like(gram[:1]), ridge[None], matmul(vectors.T, moments))
     return matmul(basis, inverse.moments), _second_pass(problem, power, width, own, inverse)[:, 0]
 
@@ -58,8 +58,8 @@ def errors(problem: Problem, power: Array, width: Array, ridges: Array) -> Array
     In the eigenvectors of ΦᵀΦ every ridge's system is diagonal, so all share both passes.
     """
     own, root, gram, moments = _first_pass(problem, power, width)
-    values, vectors = one_at_a_time(lambda matrix: jnp.linalg.eigh(matrix))(gram)
-    basis = solve_triangular(root, vectors, lower=True, trans=1)
+    values, vectors = linalg.eigh(gram)
+    basis = linalg.solve_lower(root, vectors, transposed=True)
     scales = 1 / (jnp.maximum(values, 0) + ridges[:, None])
     inverse = _Inverse(basis, scales, ridges, matmul(vectors.T, moments))
     return jnp.square(_second_pass(problem, power, width, own, inverse)).sum((0, 2))
@@ -70,11 +70,11 @@ def _first_pass(problem: Problem, power: Array, width: Array) -> tuple[Array, ..
     landmarks, used = problem.landmarks, problem.used
     own = kernels.kernel(kernels.log_distances(landmarks, landmarks), power, width)
     own = jnp.where(used[:, None] & used, own, jnp.eye(len(used), dtype=own.dtype))
-    root = _cholesky(own, one_at_a_time(_jitter)(lax.stop_gradient(own)))
+    root = _cholesky(own, linalg.never_batched(_jitter)(lax.stop_gradient(own)))
 
     def block(sums: tuple[Array, Array], kernel: Array, targets: Array) -> tuple[Any, None]:
         # Whitening K_mn K_nm afterwards would square the condition number.
-        columns = solve_triangular(root, kernel.T, lower=True)
+        columns = linalg.solve_lower(root, kernel.T)
         return (sums[0] + matmul(columns, columns.T), sums[1] + matmul(columns, targets)), None
 
     zeros = jnp.zeros_like(root), jnp.zeros((len(used), problem.targets.shape[1]), root.dtype)
@@ -132,8 +132,7 @@ def _jitter(kernel: Array) -> Array:
 
 
 def _cholesky(matrix: Array, shift: Array) -> Array:
-    shifted = matrix + shift * jnp.eye(len(matrix), dtype=matrix.dtype)
-    return lax.linalg.cholesky(shifted, symmetrize_input=False)
+    return linalg.cholesky(matrix + shift * jnp.eye(len(matrix), dtype=matrix.dtype))
 
 
 def _scan(

@@ -4,7 +4,8 @@ from collections.abc import Callable
 
 import jax.numpy as jnp
 from jax import Array, lax
-from jax.scipy.linalg import cho_solve, solve_triangular
+
+from mljax.ops import linalg
 
 # Above this size the inverse is taken in three panels, which skips about half of the work.
 _PANEL_ROWS = 1500
@@ -20,15 +21,15 @@ def solve(kernel: Array, targets: Array, where: Array, ridge: Array) -> tuple[Ar
     # Tied to the ridge, the n × n masks are not lifted out of a search's loop and kept in memory.
     where, index, ridge = lax.optimization_barrier((where, jnp.arange(n), ridge))
     system = jnp.where(where[:, None] & where, kernel, 0) + ridge * (index[:, None] == index)
-    factor = lax.linalg.cholesky(system, symmetrize_input=False)
-    dual = cho_solve((factor, True), targets)
+    factor = linalg.cholesky(system)
+    dual = linalg.solve_cholesky(factor, targets)
 
     # The diagonal of the inverse holds the squared column lengths of the factor's inverse.
     step = n if n <= _PANEL_ROWS else -(-n // 3)
     diagonal = []
     for start in range(0, n, step):
         columns = (index[start:, None] == index[start : start + step]).astype(kernel.dtype)
-        panel = solve_triangular(factor[start:, start:], columns, lower=True)
+        panel = linalg.solve_lower(factor[start:, start:], columns)
         diagonal.append(jnp.square(panel).sum(0))
     return dual, dual / jnp.concatenate(diagonal)[:, None]
 

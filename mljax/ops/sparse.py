@@ -9,7 +9,9 @@ import numpy as np
 from jax import Array
 from jax.experimental.sparse import BCSR
 
-from mljax.ops.lanes import each_lane
+from mljax.ops import device
+from mljax.ops.loops import loop_over_batch
+from mljax.ops.padding import padded_size
 
 # The CPU kernel is several times slower on columns that do not fill its vectors.
 _VECTOR = 16
@@ -53,6 +55,9 @@ class Rows:
         )
         return Rows(values, columns, starts, self.width, self.longest)
 
+    def __matmul__(self, matrix: Any) -> Array:
+        return product(self, matrix)
+
     @property
     def owners(self) -> Array:
         """The row of each entry."""
@@ -85,6 +90,9 @@ class Rows:
         return jnp.zeros(self.shape, self.dtype).at[self.owners, self.columns].add(self.values)
 
 
+Features = Any  # A dense matrix, or `Rows`.
+
+
 def _owners(starts: Array, entries: Array) -> Array:
     starts = jax.lax.optimization_barrier(starts)  # Or XLA takes seconds to fold a constant.
     marks = jnp.zeros(len(entries), jnp.int32).at[starts[1:-1]].add(1, mode="drop")
@@ -93,8 +101,7 @@ def _owners(starts: Array, entries: Array) -> Array:
 
 def from_scipy(matrix: Any) -> Rows:
     """A CSR matrix without duplicates, padded so that similar ones share a compilation."""
-    step = 2 ** max(int(matrix.nnz).bit_length() - 3, 8)
-    padding = (0, step - matrix.nnz % step)
+    padding = (0, padded_size(matrix.nnz, least_step=256) - matrix.nnz)
     return checked(
         np.pad(matrix.data[: matrix.nnz], padding),
         np.pad(matrix.indices[: matrix.nnz], padding).astype(np.int32),
@@ -128,18 +135,6 @@ def dense_rows(x: Any, index: Array) -> Array:
     return rows.at[jnp.arange(len(index))[:, None], x.columns[place]].add(values)
 
 
-def stacked(top: Any, bottom: Any) -> Any:
-    """The rows of `top`, and then those of `bottom`."""
-    if not isinstance(top, Rows):
-        return jnp.concatenate([top, bottom])
-    values, columns = (
-        jax.lax.dynamic_update_slice(jnp.pad(a, (0, len(b))), b, [top.starts[-1]])
-        for a, b in ((top.values, bottom.values), (top.columns, bottom.columns))
-    )
-    starts = jnp.concatenate([top.starts, top.starts[-1] + bottom.starts[1:]])
-    return Rows(values, columns, starts, top.width, max(top.longest, bottom.longest))
-
-
 def two_way(x: Any) -> Any:
     """`x`, ready for a loop that multiplies by both it and its transpose."""
     return x.two_way() if isinstance(x, Rows) else x
@@ -163,7 +158,7 @@ product.defvjp(
 @jax.custom_batching.custom_vmap
 def _product(x: Rows, matrix: Array) -> Array:
     count = matrix.shape[1]
-    if jax.default_backend() != "cpu":  # JAX's own product would hold entries × columns at once.
+    if not device.strategy().fast_sparse_product:
         owners = x.owners
 
         def column(vector: Array) -> Array:
@@ -176,8 +171,8 @@ def _product(x: Rows, matrix: Array) -> Array:
 
 @_product.def_vmap
 def _(size: int, batched: list[Any], x: Rows, matrix: Array) -> tuple[Array, bool]:
-    """JAX's batched product has no fast kernel, so lanes become columns, or else take turns."""
+    """JAX's batched product has no fast kernel, so the batch becomes columns, or else a loop."""
     if not any(jax.tree.leaves(batched[0])):
         columns = jnp.moveaxis(matrix, 0, 1).reshape(matrix.shape[1], -1)
         return jnp.moveaxis(_product(x, columns).reshape(len(x), size, -1), 1, 0), True
-    return each_lane(_product, size, batched, (x, matrix)), True
+    return loop_over_batch(_product, size, batched, (x, matrix)), True

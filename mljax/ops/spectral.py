@@ -13,9 +13,9 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 from jax import Array
-from jax.scipy.linalg import solve_triangular
 
-from mljax.ops.lanes import largest, one_at_a_time
+from mljax.ops import linalg
+from mljax.ops.loops import batch_max
 from mljax.ops.tiles import Tiles, by_side
 
 TOL = 0.01
@@ -73,20 +73,20 @@ def embed(
     degree: Array,
     start: Array,
     count: Array,
-    room: int,
+    width: int,
     tol: float = TOL,
     max_cycles: int = MAX_CYCLES,
 ) -> Array:
-    """On each side, the `count` algebraically largest eigenvectors of D^−½ W D^−½, as (n, room).
+    """On each side, the `count` algebraically largest eigenvectors of D^−½ W D^−½, as (n, width).
 
     W is indefinite, so power iteration would drift to its large negative eigenvalues. This is a
     restarted block Krylov method, whose Rayleigh–Ritz step picks the right end of the spectrum. It
     starts from the indicators of the groups `start`, and stops when a cycle raises the mean Ritz
     value by under `tol` times the last one. Columns past `count` are zero.
     """
-    tiles, dtype, wanted = by_side(graph.side), degree.dtype, jnp.arange(room) < count
+    tiles, dtype, wanted = by_side(graph.side), degree.dtype, jnp.arange(width) < count
     # The noise gives an empty group a column, and reaches eigenvectors that symmetry would hide.
-    first = (start[:, None] // 2 == jnp.arange(room)) + 1e-3 * _noise(graph.side, room, dtype)
+    first = (start[:, None] // 2 == jnp.arange(width)) + 1e-3 * _noise(graph.side, width, dtype)
     first = tiles.arrange(jnp.where(wanted, first, 0), 0)
     scale = tiles.arrange(jnp.where(degree > 0, jax.lax.rsqrt(degree), 0), 0)[:, None]
     graph = graph._replace(
@@ -102,19 +102,19 @@ def embed(
             passes = jnp.where((number == 0) & (cycles > 0), 0, 2)
             block, kept = _orthonormal(image, earlier, number, passes, tiles, count)
             image = scale * product(graph, scale * block)
-            return (jnp.hstack([earlier[:, room:], block]), image), (block, image, kept)
+            return (jnp.hstack([earlier[:, width:], block]), image), (block, image, kept)
 
-        nothing = jnp.zeros((len(vectors), (_KRYLOV_BLOCKS - 1) * room), dtype)
+        nothing = jnp.zeros((len(vectors), (_KRYLOV_BLOCKS - 1) * width), dtype)
         _, stacks = jax.lax.scan(extend, (nothing, vectors), jnp.arange(_KRYLOV_BLOCKS))
         basis, image, kept = (jnp.hstack(stack) for stack in stacks)
         # The spectrum lies within ±1, so an empty column at −2 is never picked.
         empty = jax.vmap(jnp.diag)(jnp.where(kept, 0, -2).astype(dtype))
         projected = tiles.gram(basis, image)
-        values, rotation = jax.vmap(_eigh)(projected + empty)
-        values, rotation = values[:, ::-1][:, :room], rotation[..., ::-1][..., :room]
+        values, rotation = jax.vmap(linalg.eigh)(projected + empty)
+        values, rotation = values[:, ::-1][:, :width], rotation[..., ::-1][..., :width]
         ritz = tiles.times(basis, rotation * wanted)
 
-        before = jnp.diagonal(projected, axis1=1, axis2=2)[:, :room]
+        before = jnp.diagonal(projected, axis1=1, axis2=2)[:, :width]
         gain = jnp.where(wanted, values - before, 0).sum(1) / count
         # The last wanted eigenvalue may be 0, and no gain is below the rounding error.
         unit = jnp.maximum(jnp.abs(values[:, count - 1]), 1e-3 * jnp.abs(values[:, 0]))
@@ -122,7 +122,7 @@ def embed(
         return jnp.where(done, vectors, ritz), done | small, cycles + 1
 
     def unfinished(carry: tuple[Array, Array, Array]) -> Array:
-        return largest(~carry[1]) & (carry[2] < max_cycles)
+        return batch_max(~carry[1]) & (carry[2] < max_cycles)
 
     carry = first, count <= 1, jnp.zeros((), jnp.int32)
     return tiles.restore(jax.lax.while_loop(unfinished, cycle, carry)[0])
@@ -152,23 +152,11 @@ def _orthonormal(
         relative = limits.eps * (20 + 4 * count.astype(block.dtype))
         first = relative * jnp.diagonal(gram, axis1=1, axis2=2) + rounding
         shift = jnp.where(number == 0, first, 30 * limits.eps)
-        return tiles.times(block, jax.vmap(_inverse_root)(gram + shift[:, None] * identity))
+        return tiles.times(block, jax.vmap(linalg.inverse_root)(gram + shift[:, None] * identity))
 
     block = jax.lax.fori_loop(0, passes, one_pass, block)
     kept = tiles.sums(block**2) > 1 - 3 * limits.eps**0.5
     return tiles.keep(block, kept), kept
-
-
-@one_at_a_time
-def _eigh(matrix: Array) -> tuple[Array, Array]:
-    values, vectors = jnp.linalg.eigh(matrix)
-    return values, vectors
-
-
-@one_at_a_time
-def _inverse_root(gram: Array) -> Array:
-    factor = jnp.linalg.cholesky(gram)
-    return solve_triangular(factor, jnp.eye(len(gram), dtype=gram.dtype), lower=True, trans="T")
 
 
 def _noise(side: Array, width: int, dtype: jnp.dtype) -> Array:

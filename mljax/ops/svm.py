@@ -9,17 +9,14 @@ import jax
 import jax.numpy as jnp
 import optax
 from jax import Array
+from jaxtyping import Bool, Float, Int
 
-from mljax import _checks
-from mljax.ops import hinge, platt
+from mljax.ops import hinge, linalg, platt
 from mljax.ops.basis import Basis, principal_axes
 from mljax.ops.blocks import map_rows
-from mljax.ops.distances import Features, column_means, masked, matmul, shifted_product
-from mljax.ops.sparse import Rows
-
-TOL = 1e-4
-MAX_STEPS = 3000
-TRACED = ("c", "hinge_smoothing", "tol")
+from mljax.ops.products import matmul, shifted_product
+from mljax.ops.rows import column_means, masked
+from mljax.ops.sparse import Features, Rows
 
 _FEWEST_LABELS = 64  # That keep a matrix product at full speed.
 
@@ -35,30 +32,16 @@ class Options:
     optimizer: optax.GradientTransformation | None = field(metadata={"static": True})
 
 
-def options(
-    c: Any, smoothing: Any, tol: Any, max_steps: Any, probability: Any, optimizer: Any
-) -> Options:
-    """The SVM's arguments, checked."""
-    return Options(
-        _checks.number(c, "c", above=0),
-        _checks.number(smoothing, "hinge_smoothing", at_least=0),
-        _checks.number(tol, "tol", at_least=0),
-        _checks.number(max_steps, "max_steps", at_least=0, at_most=2**31 - 1, whole=True),
-        _checks.switch(probability, "probability"),
-        _checks.optimizer(optimizer),
-    )
-
-
 class Machines(NamedTuple):
     """One SVM per label. A margin is weights·(z − mean) + bias, with `mean` as `fit` returns it."""
 
-    weights: Array
-    bias: Array
-    constant: Array  # +1 or −1 for a label with one class in the training rows, else 0.
-    sigmoid: Array | None  # Platt's slope and intercept.
-    steps: Array
-    objective: Array
-    converged: Array
+    weights: Float[Array, "L inputs"]
+    bias: Float[Array, " L"]
+    constant: Int[Array, " L"]  # +1 or −1 for a label with one class in the training rows, else 0.
+    sigmoid: Float[Array, "L 2"] | None  # Platt's slope and intercept.
+    steps: Int[Array, " L"]
+    objective: Float[Array, " L"]
+    converged: Bool[Array, " L"]
 
 
 class Diagnostics:
@@ -77,7 +60,9 @@ def fit(z: Features, y: Array, where: Array, options: Options) -> tuple[Array, M
     mean = jax.lax.stop_gradient(column_means(z, where))
     basis = principal_axes(z, mean, where)
     centred = None if isinstance(z, Rows) else masked(z - mean, where)
-    c, smoothing, tol = (jnp.asarray(getattr(options, name), z.dtype) for name in TRACED)
+    c, smoothing, tol = (
+        jnp.asarray(value, z.dtype) for value in (options.c, options.hinge_smoothing, options.tol)
+    )
     limits = (tol, jnp.asarray(options.max_steps, jnp.int32))
 
     def solve(t: Array) -> hinge.Solution:
@@ -90,7 +75,7 @@ def fit(z: Features, y: Array, where: Array, options: Options) -> tuple[Array, M
             best, sigmoid = solve(t), None
         else:
             fold = platt.folds(t)
-            # No row is in the last fold, so that lane is the SVM on all rows.
+            # No row is in the last fold, so that one is the SVM on all rows.
             held_out = fold == jnp.arange(platt.FOLDS + 1)[:, None]
             fits = jax.vmap(solve)(jnp.where(held_out, 0, t))
             margins = shifted_product(z, mean, fits.weights.T).T + fits.bias[:, None]
@@ -135,7 +120,7 @@ def _implicit_derivative(optimizer: Any, primals: Any, tangents: Any) -> tuple[A
     slip = matmul(dz, best.weights) + dsmoothing / c * beta
     # ...and the change in the free α that puts those rows back.
     centre = matmul(share, z)
-    left, values, right = jnp.linalg.svd(masked(z - centre, free), full_matrices=False)
+    left, values, right = linalg.svd(masked(z - centre, free))
     noise = 30 * jnp.finfo(z.dtype).eps * jnp.linalg.norm(masked(z, free))
     gain = jnp.where(values > noise, values / (values**2 + smoothing / c), 0)
     pushed = values * matmul(right, drift) + matmul(jnp.where(free, slip, 0), left)
@@ -161,12 +146,3 @@ def scores(machines: Machines, margins: Array) -> Array:
         values, low, high = margins, -reach, reach
     ranked = jnp.where(constant > 0, high, jnp.where(constant < 0, low, values))
     return jnp.where(jnp.isnan(margins), jnp.nan, ranked)
-
-
-def threshold(params: Any) -> float:
-    """The score above which a label is predicted: 0 for margins, 0.5 for probabilities."""
-    return 0.0 if params.machines.sigmoid is None else 0.5
-
-
-def decide(params: Any, scores: Array) -> Array:
-    return scores > threshold(params)

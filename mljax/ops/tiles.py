@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import jax.numpy as jnp
 from jax import Array
 
-from mljax.ops.distances import matmul
+from mljax.ops.products import matmul
 
 _FULL_TILES = 8  # One more allows for the padding between the sides.
 

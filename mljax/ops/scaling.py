@@ -1,43 +1,30 @@
 """Imputing and scaling features, fitted on training rows alone."""
 
+from functools import partial
 from typing import Any, NamedTuple
 
 import jax.numpy as jnp
 from jax import Array
+from jaxtyping import Float
 
-from mljax import _budget
-from mljax._names import unknown
 from mljax.ops.sparse import Rows
+from mljax.ops.stages import stage
 
 KINDS = ("standard", "minmax", "maxabs")
+SHIFTING_KINDS = ("standard", "minmax")  # These make sparse features dense.
 
 
 class Scaling(NamedTuple):
     """Per feature: NaN becomes `fill`, and then x becomes (x − shift) / spread."""
 
-    fill: Array
-    shift: Array
-    spread: Array
+    fill: Float[Array, " d"]
+    shift: Float[Array, " d"]
+    spread: Float[Array, " d"]
 
 
-def check(kind: str | None) -> str | None:
-    if kind is not None and kind not in KINDS:
-        raise unknown("scale", kind, KINDS)
-    return kind
-
-
-def suited(x: Any, kind: str | None) -> Any:
-    """A user's `x`, made dense if `kind` shifts its zeros."""
-    if kind in ("standard", "minmax") and hasattr(x, "toarray"):
-        size = x.dtype.itemsize * x.shape[0] * x.shape[1]
-        _budget.require(size, f"scale={kind!r}, which unlike 'maxabs' makes sparse features dense,")
-        return x.toarray()
-    return x
-
-
+@partial(stage, static_argnames="kind")
 def fit(x: Any, where: Array, kind: str | None) -> Scaling:
     """Means for the gaps, and the scaling of `kind`. A constant feature is not stretched."""
-    check(kind)
     if isinstance(x, Rows):
         return _fit_sparse(x, where, kind)
     known = where[:, None] & ~jnp.isnan(x)
@@ -65,8 +52,13 @@ def _fit_sparse(x: Rows, where: Array, kind: str | None) -> Scaling:
     return Scaling(mean, zeros, jnp.where(spread > 0, spread, 1))
 
 
+@stage
 def apply(scaling: Scaling, x: Any) -> Any:
     """Sparse rows need a scaling with no shift."""
     if isinstance(x, Rows):
-        return x.with_values(apply(Scaling(*(part[x.columns] for part in scaling)), x.values))
+        return x.with_values(_scaled(Scaling(*(part[x.columns] for part in scaling)), x.values))
+    return _scaled(scaling, x)
+
+
+def _scaled(scaling: Scaling, x: Array) -> Array:
     return (jnp.where(jnp.isnan(x), scaling.fill, x) - scaling.shift) / scaling.spread

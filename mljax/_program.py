@@ -1,0 +1,202 @@
+"""A traced computation, compiled stage by stage.
+
+All is compiled before anything runs, so the memory that it needs is known in advance. A stage's
+code is kept for as long as JAX keeps its trace, and serves every program that calls it.
+"""
+
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from functools import cached_property
+from typing import Any, NamedTuple
+from weakref import WeakKeyDictionary
+
+import jax
+import numpy as np
+from jax.extend.core import ClosedJaxpr, Literal, Var, jaxpr_as_fun
+from jax.sharding import Mesh, NamedSharding, PartitionSpec
+
+from mljax.ops import stages
+
+Devices = tuple[Any, ...]
+
+_AXIS = "devices"
+_programs: WeakKeyDictionary[ClosedJaxpr, dict[Any, "Program"]] = WeakKeyDictionary()
+_codes: WeakKeyDictionary[ClosedJaxpr, dict[Any, "Code"]] = WeakKeyDictionary()
+
+
+class Arguments(NamedTuple):
+    """A function's arguments in order, by how they are run.
+
+    With several devices, `per_device`, `varying` and the results get a leading axis over them.
+    """
+
+    common: tuple[Any, ...]
+    per_device: tuple[Any, ...] = ()
+    varying: tuple[Any, ...] = ()  # What does not depend on these is computed once for many.
+
+
+class Code:
+    """One piece, compiled, with what the compiler says of it."""
+
+    def __init__(self, piece: stages.Piece, devices: Devices, is_common: tuple[bool, ...]) -> None:
+        function = jaxpr_as_fun(piece.body)
+        shapes = [jax.ShapeDtypeStruct(aval.shape, aval.dtype) for aval in piece.body.in_avals]
+        options = {}
+        if len(devices) > 1:
+            function, shapes, shardings = _on_each_device(function, shapes, devices, is_common)
+            options["in_shardings"] = shardings
+
+        def named(*arrays: Any) -> Any:
+            return function(*arrays)
+
+        named.__name__ = piece.name
+        self.compiled = jax.jit(named, **options).lower(*shapes).compile()
+        executable = self.compiled.runtime_executable()
+        try:
+            stats, modules = executable.get_compiled_memory_stats(), executable.hlo_modules()
+        except (NotImplementedError, jax.errors.JaxRuntimeError):  # Not every backend can tell.
+            self.working_bytes = self.size = 0
+        else:
+            self.working_bytes = stats.temp_size_in_bytes + stats.output_size_in_bytes
+            self.size = sum(len(module.as_serialized_hlo_module_proto()) for module in modules)
+
+    @cached_property
+    def batches_lapack(self) -> bool:
+        lines = self.compiled.as_text().splitlines()
+        return any('="lapack_' in line and re.search(r"\[\d+,\d+,\d+", line) for line in lines)
+
+
+class Step(NamedTuple):
+    code: Code
+    inputs: Sequence[Var | Literal]
+    outputs: Sequence[Var]
+    spent: set[Var]  # What no later step reads.
+
+
+class Program:
+    """Steps to run `once`, and steps that are `repeated` for each of the varying arguments."""
+
+    def __init__(self, traced: Any, common: int, varying: int, devices: Devices) -> None:
+        jaxpr = traced.jaxpr.jaxpr
+        fixed = len(jaxpr.invars) - varying
+        self.fixed, self.varying = jaxpr.invars[:fixed], jaxpr.invars[fixed:]
+        self.constants = dict(zip(jaxpr.constvars, traced.jaxpr.consts, strict=True))
+        self.common = {*jaxpr.constvars, *jaxpr.invars[:common]}
+        self.results, self.tree, self.devices = jaxpr.outvars, traced.out_tree, devices
+
+        once, repeated = stages.cut(jaxpr, traced.fun_name, self.varying)
+        results = {atom for atom in self.results if isinstance(atom, Var)}
+        reused = {atom for piece in repeated for atom in piece.inputs if isinstance(atom, Var)}
+        self.once = self._steps(once, results | reused)
+        self.repeated = self._steps(repeated, results)
+        self.codes = {step.code for step in self.once + self.repeated}
+        self.code_bytes = sum(code.size for code in self.codes)
+        self.computed = {variable for piece in once + repeated for variable in piece.outputs}
+        self.argument_bytes = _bytes([*jaxpr.constvars, *jaxpr.invars])
+
+    def _steps(self, pieces: list[stages.Piece], kept: set[Var]) -> list[Step]:
+        own = {variable for piece in pieces for variable in piece.outputs}
+        steps = []
+        for piece in reversed(pieces):
+            used = {atom for atom in (*piece.inputs, *piece.outputs) if isinstance(atom, Var)}
+            steps.append(Step(self._code(piece), piece.inputs, piece.outputs, (used & own) - kept))
+            kept = kept | used
+        return steps[::-1]
+
+    def _code(self, piece: stages.Piece) -> Code:
+        is_common = tuple(map(self._is_common, piece.inputs)) if len(self.devices) > 1 else ()
+        known, key = _codes.setdefault(piece.body, {}), (self.devices, is_common)
+        if key not in known:
+            known[key] = Code(piece, *key)
+        return known[key]
+
+    def _is_common(self, atom: Var | Literal) -> bool:
+        return isinstance(atom, Literal) or atom in self.common
+
+    @cached_property
+    def working_bytes(self) -> int:
+        """The most that one run allocates on a device at a time."""
+        peak = alive = 0
+        for step in self.once + self.repeated:
+            peak = max(peak, alive + step.code.working_bytes)
+            alive += _bytes(step.outputs) - _bytes(step.spent)
+        return peak
+
+    def place(self, common: Any) -> Any:
+        """The common arguments on the devices, so that many runs copy them once."""
+        if len(self.devices) > 1:
+            return jax.device_put(common, NamedSharding(_mesh(self.devices), PartitionSpec()))
+        return jax.device_put(common)
+
+    def run(self, common: Any, per_device: Any = (), each: Iterable[Any] = ((),)) -> Iterator[Any]:
+        """Yield the results for `each` of the varying arguments."""
+        given = dict(zip(self.fixed, jax.tree.leaves((common, per_device)), strict=True))
+        given |= self.constants
+        values = dict(zip(given, jax.device_put([*given.values()]), strict=True))
+        _execute(self.once, values)
+        for varying in each:
+            given.update(zip(self.varying, jax.tree.leaves(varying), strict=True))
+            values.update((variable, given[variable]) for variable in self.varying)
+            _execute(self.repeated, values)
+            yield self.tree.unflatten(self._result(atom, values, given) for atom in self.results)
+
+    def _result(self, atom: Var | Literal, values: dict[Var, Any], given: dict[Var, Any]) -> Any:
+        if isinstance(atom, Var) and atom in self.computed:
+            return values[atom]
+        value = _value(atom, given)
+        if len(self.devices) > 1 and self._is_common(atom):
+            value = np.stack([value] * len(self.devices))
+        # On a CPU, JAX would otherwise share the memory of an array that the caller may change.
+        return jax.device_put(value.copy() if isinstance(value, np.ndarray) else value)
+
+
+def compiled(jitted: Any, arguments: Arguments, devices: Devices = (), **static: Any) -> Program:
+    """The program of `jitted`, for arguments like these, which are those of one device."""
+    traced = jitted.trace(*arguments.common, *arguments.per_device, *arguments.varying, **static)
+    common, varying = (len(jax.tree.leaves(part)) for part in (arguments.common, arguments.varying))
+    known = _programs.setdefault(traced.jaxpr, {})
+    key = (common, varying, devices if len(devices) > 1 else ())
+    if key not in known:
+        known[key] = Program(traced, *key)
+    return known[key]
+
+
+def _execute(steps: list[Step], values: dict[Var, Any]) -> None:
+    for step in steps:
+        results = step.code.compiled(*(_value(atom, values) for atom in step.inputs))
+        # Waiting keeps the next step from taking its memory while this one still holds its own.
+        values.update(zip(step.outputs, jax.block_until_ready(results), strict=True))
+        del results
+        for variable in step.spent:
+            del values[variable]
+
+
+def _value(atom: Any, values: dict[Var, Any]) -> Any:
+    return np.asarray(atom.val, atom.aval.dtype) if isinstance(atom, Literal) else values[atom]
+
+
+def _bytes(variables: Iterable[Any]) -> int:
+    return sum(variable.aval.size * variable.aval.dtype.itemsize for variable in variables)
+
+
+def _on_each_device(
+    function: Any, shapes: list[Any], devices: Devices, is_common: tuple[bool, ...]
+) -> tuple[Any, list[Any], tuple[Any, ...]]:
+    """Each device runs its own loops to their own end, and they exchange nothing."""
+
+    def on_device(*arrays: Any) -> Any:
+        own = (a if common else a[0] for a, common in zip(arrays, is_common, strict=True))
+        return [result[None] for result in function(*own)]
+
+    mesh, each = _mesh(devices), PartitionSpec(_AXIS)
+    specs = tuple(PartitionSpec() if common else each for common in is_common)
+    mapped = jax.shard_map(on_device, mesh=mesh, in_specs=specs, out_specs=each, check_vma=False)
+    shapes = [
+        like if common else jax.ShapeDtypeStruct((len(devices), *like.shape), like.dtype)
+        for like, common in zip(shapes, is_common, strict=True)
+    ]
+    return mapped, shapes, tuple(NamedSharding(mesh, spec) for spec in specs)
+
+
+def _mesh(devices: Devices) -> Mesh:
+    return Mesh(np.array(devices), (_AXIS,))

@@ -1,0 +1,176 @@
+"""Computing a plan's trials, grouped so that they share compiled code."""
+
+import math
+import numbers
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+from functools import partial
+from operator import itemgetter
+from typing import Any
+
+import jax
+import numpy as np
+
+from mljax import _budget
+from mljax.evaluation import batching, trial
+from mljax.evaluation.plan import Plan
+from mljax.evaluation.splits import threshold_holdout
+from mljax.evaluation.trial import Outcome, Split
+from mljax.learners import adapter
+from mljax.learners.contract import Learner, Setting
+from mljax.ops import padding
+
+Progress = Callable[[int, int], None]
+Part = tuple[Sequence[int], Sequence[int]]  # Numbers of splits, and of settings.
+Finished = tuple[slice, list[int], Outcome]  # Some of a part's splits, and their settings' numbers.
+
+
+@_budget.applied()
+def run(plan: Plan, parts: Sequence[Part], advance: Callable[[int], None]) -> tuple[Outcome, int]:
+    """The outcome, which is NaN outside the `parts`, and the estimate of the peak memory."""
+    splits, learner = _splits(plan), plan.recipe.pipeline.learner
+    capacity = {}
+    if learner.capacity is not None:
+        capacity = learner.capacity(plan.x, plan.y, plan.train, plan.settings)
+    if learner.validates and learner.jit:
+        _validate(plan, splits, capacity)
+
+    result, peak = _empty_outcome(plan), 0
+    for rows, columns in parts:
+        some = jax.tree.map(itemgetter(np.asarray(rows)), splits)
+        prepare = partial(_prepare, plan, some, columns, capacity)
+        finished, estimate = adapter.with_tracing(learner, plan.settings[columns[0]], prepare)
+        peak = max(peak, estimate)
+        for done_rows, done_columns, outcome in finished:
+            place = np.ix_(np.asarray(rows)[done_rows], done_columns)
+            for whole, part in zip(result, outcome, strict=True):
+                if whole is not None:
+                    whole[place] = part
+            advance(outcome.converged.size)
+    return result, peak
+
+
+def counter(progress: Progress | None, total: int) -> Callable[[int], None]:
+    """A function that adds finished trials to a count, and reports it to `progress`."""
+    done = 0
+
+    def advance(trials: int) -> None:
+        nonlocal done
+        done += trials
+        if progress is not None:
+            progress(done, total)
+
+    return advance
+
+
+def _splits(plan: Plan) -> Split:
+    pipeline = plan.recipe.pipeline
+    if pipeline.learner.all_rows:
+        rows, train = np.broadcast_to(np.arange(len(plan.y)), plan.train.shape), plan.train
+    else:
+        rows, train = padding.row_numbers(plan.train)
+    inner = None
+    if pipeline.needs_holdout:
+        inner = np.stack([threshold_holdout(*pair) for pair in zip(plan.keys, train, strict=True)])
+    keys = plan.keys if plan.seeded else None
+    return Split(rows, train, *padding.row_numbers(plan.test), keys, inner)
+
+
+def _validate(plan: Plan, splits: Split, capacity: Setting) -> None:
+    """A fit cannot check a traced value, so show it each value once, on the fewest rows."""
+    learner = plan.recipe.pipeline.learner
+    masks = splits.train if splits.inner is None else splits.inner
+    keywords = {"where": masks[masks.sum(1).argmin()]}
+    if learner.accepts("key"):
+        keywords["key"] = plan.keys[0] if plan.seeded else None
+
+    def show_settings(x: Any, y: Any) -> None:
+        seen: set[tuple[str, str]] = set()
+        for setting in plan.settings:
+            values = {(name, repr(value)) for name, value in setting.items()}
+            if not seen or not values <= seen:
+                seen |= values
+                learner.fit(x, y, **(capacity | setting | keywords))
+
+    rows = masks.shape[1]
+    x = jax.eval_shape(lambda x: x[np.arange(rows)], plan.x)
+    jax.eval_shape(show_settings, x, jax.ShapeDtypeStruct((rows, plan.y.shape[1]), np.int32))
+
+
+def _empty_outcome(plan: Plan) -> Outcome:
+    shape, scores = (len(plan.train), len(plan.settings)), None
+    if plan.recipe.keep_scores:
+        size = plan.x.dtype.itemsize * math.prod(shape + plan.y.shape)
+        _budget.require(size, "keep_scores=True")
+        scores = np.full(shape + plan.y.shape, np.nan, plan.x.dtype)
+    dtype = jax.dtypes.canonicalize_dtype(float)
+    metrics = np.full((*shape, len(plan.recipe.metrics)), np.nan, dtype)
+    return Outcome(metrics, np.zeros(shape, bool), scores)
+
+
+def _prepare(
+    plan: Plan, splits: Split, columns: Sequence[int], capacity: Setting, learner: Learner
+) -> tuple[Iterator[Finished], int]:
+    """The trials, ready to run, and the memory that they need.
+
+    All are compiled first, so that one that is over the budget stops the sweep at its start.
+    """
+    recipe = plan.recipe._replace(pipeline=replace(plan.recipe.pipeline, learner=learner))
+    if not learner.jit:
+        recipe = recipe._replace(static=tuple(capacity.items()))
+        return _one_by_one(replace(plan, recipe=recipe), splits, columns), 0
+
+    batches = []
+    for static, members in _groups(learner, plan.settings, columns):
+        fixed, varying = {}, {}
+        for name in plan.settings[members[0]].keys() - static.keys():
+            values = np.array([plan.settings[member][name] for member in members])
+            if (values == values[0]).all():
+                fixed[name] = np.asarray(values[0])
+            else:
+                varying[name] = values
+        own = recipe._replace(static=tuple((capacity | static).items()))
+        batch = batching.Batch(own, (plan.x, plan.y), splits, fixed, varying, len(members))
+        batches.append((members, batch, batching.schedule(batch)))
+    finished = (
+        (rows, members[part], outcome)
+        for members, batch, schedule in batches
+        for rows, part, outcome in batching.run(batch, schedule)
+    )
+    return finished, max(schedule.estimate for *_, schedule in batches)
+
+
+def _one_by_one(plan: Plan, splits: Split, columns: Sequence[int]) -> Iterator[Finished]:
+    x, y = jax.device_put((plan.x, plan.y))
+    for row in range(len(splits.train)):
+        split = jax.tree.map(itemgetter(row), splits)
+        for column in columns:
+            outcome = jax.device_get(trial.run(plan.recipe, x, y, split, plan.settings[column]))
+            yield slice(row, row + 1), [column], jax.tree.map(lambda a: a[None, None], outcome)
+
+
+def _groups(
+    learner: Learner, settings: list[Setting], columns: Sequence[int]
+) -> list[tuple[Setting, list[int]]]:
+    """The settings that agree in their static values and traced shapes, with those values."""
+    groups: dict[tuple, tuple[Setting, list[int]]] = {}
+    for column in columns:
+        static, identity = {}, []
+        for name, value in settings[column].items():
+            if name in learner.traced and _can_trace(value):
+                identity.append((name, np.shape(value)))
+            else:
+                static[name] = value
+                key = value if trial.is_hashable(value) else id(value)
+                identity.append((name, (type(value), key)))
+        groups.setdefault(tuple(identity), (static, []))[1].append(column)
+    return list(groups.values())
+
+
+def _can_trace(value: Any) -> bool:
+    """Whether `value` is numbers that JAX holds as they are. None, say, stays static."""
+    if isinstance(value, tuple):
+        return bool(value) and all(np.ndim(item) == 0 and _can_trace(item) for item in value)
+    if isinstance(value, numbers.Integral):
+        return -(2**31) <= int(value) < 2**31
+    return isinstance(value, float | np.ndarray | jax.Array)

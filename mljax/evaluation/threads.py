@@ -1,0 +1,41 @@
+"""Running a sweep's compiled chunks side by side on a CPU's cores."""
+
+import os
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from functools import lru_cache
+from typing import Any
+
+import jax
+from threadpoolctl import ThreadpoolController
+
+
+def cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def map_on(function: Callable, items: Sequence[Any], threads: int) -> Iterator[Any]:
+    """`map(function, items)`, with the cores divided among the threads."""
+    if threads < 2:
+        yield from map(function, items)
+        return
+    x64 = jax.enable_x64.value
+
+    def call(item: Any) -> Any:
+        with jax.enable_x64(x64):  # The caller's setting may be local to its thread.
+            return function(item)
+
+    pool = ThreadPoolExecutor(threads)
+    try:
+        with _blas().limit(limits=max(cores() // threads, 1)):
+            yield from pool.map(call, items)
+    finally:
+        pool.shutdown(wait=False, cancel_futures=True)
+
+
+@lru_cache(maxsize=1)
+def _blas() -> Any:
+    """The BLAS libraries, whose own threads would compete with the chunks for cores."""
+    import scipy.linalg  # noqa: F401  # jaxlib's LAPACK is SciPy's, and must be loaded to be found.
+
+    return ThreadpoolController().select(user_api="blas")

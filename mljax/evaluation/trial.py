@@ -1,0 +1,86 @@
+"""One trial of a sweep: fit one setting on a split's training rows, and measure on its test rows."""
+
+from typing import Any, NamedTuple
+
+import jax.numpy as jnp
+from jax import Array
+
+from mljax import pipeline
+from mljax.learners.contract import Setting
+from mljax.metrics.registry import Metric
+from mljax.ops.sparse import Features
+from mljax.ops.stages import stage
+
+AnyArray = Any  # NumPy's outside the compiled code, and JAX's inside.
+
+
+class Split(NamedTuple):
+    """Row numbers, padded to one length for all splits, and masks over them."""
+
+    train_rows: AnyArray
+    train: AnyArray
+    test_rows: AnyArray
+    test: AnyArray
+    key: Array | None
+    inner: AnyArray | None  # The part of `train` to fit on; a threshold is fitted on the rest.
+
+
+class Outcome(NamedTuple):
+    metrics: AnyArray
+    converged: AnyArray
+    scores: AnyArray | None
+
+
+class Recipe(NamedTuple):
+    """All that is static about a trial. Equal recipes share one program."""
+
+    pipeline: pipeline.Pipeline
+    metrics: tuple[Metric, ...]
+    keep_scores: bool
+    static: tuple[tuple[str, Any], ...] = ()
+
+
+def run(recipe: Recipe, x: Features, y: Array, split: Split, traced: Setting) -> Outcome:
+    """Fit with the hyperparameters `traced` and `recipe.static`, and compute the metrics."""
+    learner, setting = recipe.pipeline.learner, dict(recipe.static) | traced
+    train_x, train_y, test_x, test_y = _divide(x, y, split.train_rows, split.test_rows)
+    fitted = pipeline.fit(
+        recipe.pipeline,
+        train_x,
+        train_y,
+        setting,
+        where=split.train,
+        key=split.key,
+        inner=split.inner,
+    )
+    queries = x if recipe.keep_scores else test_x
+    scores, predicted = pipeline.infer(learner, fitted, queries)
+    for name, output in (("scores", scores), ("predict", predicted)):
+        if output.shape != (len(queries), y.shape[1]):
+            raise ValueError(
+                f"The learner's {name} must give rows × labels, {(len(queries), y.shape[1])}, "
+                f"but gives {output.shape}."
+            )
+
+    kept = scores if recipe.keep_scores else None
+    if recipe.keep_scores:
+        scores, predicted = scores[split.test_rows], predicted[split.test_rows]
+    # A learner that cannot be traced may come with metrics that cannot be either.
+    can_share = learner.jit and is_hashable(recipe.metrics)
+    measure = pipeline.compiled_measure if can_share else pipeline.measure
+    converged = jnp.all(jnp.asarray(fitted.converged))
+    return Outcome(*measure(recipe.metrics, test_y, scores, predicted, split.test, converged), kept)
+
+
+@stage
+def _divide(x: Features, y: Array, train_rows: Array, test_rows: Array) -> tuple[Any, ...]:
+    return x[train_rows], y[train_rows], x[test_rows], y[test_rows]
+
+
+def is_hashable(value: Any) -> bool:
+    """Whether compiled code can be looked up by `value`. By an array, say, it cannot."""
+    try:
+        hash(value)
+    except TypeError:
+        return False
+    return True

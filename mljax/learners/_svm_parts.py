@@ -1,0 +1,36 @@
+"""What the learners that end in linear SVMs share: their arguments, and their decision."""
+
+from typing import Any
+
+from jax import Array
+
+from mljax import _checks
+from mljax.ops import svm
+
+TOL = 1e-4
+MAX_STEPS = 3000
+TRACED = ("c", "hinge_smoothing", "tol", "max_steps")
+CONVERGENCE_ADVICE = "Scale the features, raise max_steps, or lower c."
+
+
+def options(
+    c: Any, smoothing: Any, tol: Any, max_steps: Any, probability: Any, optimizer: Any
+) -> svm.Options:
+    """The SVM's arguments, checked."""
+    return svm.Options(
+        _checks.number(c, "c", above=0),
+        _checks.number(smoothing, "hinge_smoothing", at_least=0),
+        _checks.number(tol, "tol", at_least=0),
+        _checks.number(max_steps, "max_steps", at_least=0, at_most=2**31 - 1, whole=True),
+        _checks.switch(probability, "probability"),
+        _checks.optimizer(optimizer),
+    )
+
+
+def threshold(params: Any) -> float:
+    """The score above which a label is predicted: 0 for margins, 0.5 for probabilities."""
+    return 0.0 if params.machines.sigmoid is None else 0.5
+
+
+def predict_from_scores(params: Any, scores: Array) -> Array:
+    return scores > threshold(params)

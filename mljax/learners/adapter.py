@@ -1,0 +1,64 @@
+"""From whatever is passed as a learner to its record. Nothing else looks at what an object has."""
+
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import replace
+from types import ModuleType
+from typing import Any, TypeVar
+
+import jax
+
+from mljax import learners
+from mljax.learners.contract import Learner, Setting
+
+Result = TypeVar("Result")
+
+_CANNOT_TRACE = (jax.errors.JAXTypeError, jax.errors.JAXIndexError)
+
+
+class Undeclared(Learner):
+    """A plain object's record. What it can trace is found only by trying."""
+
+
+def as_learner(learner: Any) -> Learner:
+    """The record of a name, a module, or an object with `fit`, `scores` and `predict`."""
+    if isinstance(learner, str):
+        learner = learners.get(learner)
+    if isinstance(learner, ModuleType) and isinstance(getattr(learner, "LEARNER", None), Learner):
+        return learner.LEARNER
+    if isinstance(learner, Learner):
+        return learner
+    missing = [name for name in ("fit", "scores", "predict") if not hasattr(learner, name)]
+    if missing:
+        raise ValueError(
+            f"A learner needs fit, scores and predict, but {learner!r} lacks {', '.join(missing)}."
+        )
+    return Undeclared(
+        name=getattr(learner, "__name__", type(learner).__name__),
+        fit=learner.fit,
+        scores=learner.scores,
+        predict=learner.predict,
+        loo_scores=getattr(learner, "loo_scores", None),
+        all_rows=True,
+    )
+
+
+def built_in() -> list[Learner]:
+    return [as_learner(name) for name in learners.NAMES]
+
+
+def with_tracing(learner: Learner, setting: Setting, use: Callable[[Learner], Result]) -> Result:
+    """`use(learner)`, which traces it. A declared learner's errors are its own.
+
+    An undeclared one is tried with the floats of `setting` traced, then with no hyperparameter
+    traced, and at last without `jit`.
+    """
+    if not isinstance(learner, Undeclared):
+        return use(learner)
+    if floats := [name for name, value in setting.items() if isinstance(value, float)]:
+        # A fit may refuse a tracer in its own words. A real error comes again further down.
+        with suppress(*_CANNOT_TRACE, ValueError):
+            return use(replace(learner, traced=floats))
+    with suppress(*_CANNOT_TRACE):
+        return use(learner)
+    return use(replace(learner, jit=False))

@@ -1,0 +1,118 @@
+"""What a learner is. Built-in learners and users' fill in the same record."""
+
+import inspect
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+from mljax._names import unknown
+
+Setting = dict[str, Any]
+
+
+@dataclass(frozen=True, kw_only=True, repr=False)
+class Learner:
+    """A multi-label method, as `sweep`, `select`, `save` and `load` take it.
+
+    Args:
+        name: Identifies it in saved files.
+        fit: `fit(x, y, *, key=None, where=None, **hyperparameters)` gives the params, a pytree of
+            arrays. `y` holds 0 and 1, and rows outside the mask `where` must have no effect. `key`
+            may be left out. If the params have a `converged` attribute, results report it.
+        scores: `scores(params, x)` gives rows × labels floats. Higher means more relevant.
+        predict: `predict(params, x)` gives rows × labels booleans, which need not follow from the
+            scores.
+        title: The name in tables and messages. By default, `name`.
+        traced: The hyperparameters that `fit` can take as traced values, whether floats, integers
+            or tuples of them. Settings that differ only in these share one compilation. Each value
+            of any other costs its own.
+        sequential: Those of `traced` whose values share no matrix product. A CPU then runs the
+            settings one by one, and not under `vmap`.
+        capacity: `capacity(x, y, masks, settings)` gives static keywords of `fit` that are large
+            enough for all the training masks and settings of a sweep, such as `{"max_k": 21}`.
+        validates: Whether `fit` raises a ValueError for a hyperparameter that is out of range. It
+            cannot for a traced value, so a sweep first traces it with each value as given.
+        jit: False if the functions cannot be traced, as with NumPy. They are then called as they
+            are, for one split and setting at a time.
+        sparse: Whether the functions take sparse rows, which have `shape`, `x @ matrix`, `x.T`,
+            `x[row_numbers]` and `x.dense()`. Otherwise they always get an array.
+        all_rows: True if `fit` must be given every row of the data set. Otherwise a sweep leaves
+            out the test rows, which is quicker.
+        uses_distances: Whether it takes Euclidean distances between rows. A sweep then warns of
+            features for which float32 would get them wrong.
+        needs_tuning: True leaves it out of the learners that are compared by default.
+        threshold: `threshold(params)` gives the score that separates predicted labels from others.
+        predict_from_scores: `predict_from_scores(params, scores)` gives what `predict` would,
+            where that is possible, and saves scoring twice.
+        loo_scores: `loo_scores(params)` gives each training row's scores from a model that has
+            not seen it. A threshold rule then needs no second fit.
+        convergence_advice: What to do when the fit has not converged, as a sentence or two.
+        params: The class of the params, if it is a named tuple or a dataclass. `load` finds it
+            without this if the learner's functions can see it by name.
+    """
+
+    name: str
+    fit: Callable[..., Any]
+    scores: Callable[[Any, Any], Any]
+    predict: Callable[[Any, Any], Any]
+    title: str = ""
+    traced: Sequence[str] = ()
+    sequential: Sequence[str] = ()
+    capacity: Callable[[Any, Any, Any, list[Setting]], Setting] | None = None
+    validates: bool = False
+    jit: bool = True
+    sparse: bool = False
+    all_rows: bool = False
+    uses_distances: bool = False
+    needs_tuning: bool = False
+    threshold: Callable[[Any], Any] | None = None
+    predict_from_scores: Callable[[Any, Any], Any] | None = None
+    loo_scores: Callable[[Any], Any] | None = None
+    convergence_advice: str = ""
+    params: type | None = None
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.name, str) or not self.name:
+            raise ValueError(f"A learner's name must be text, but is {self.name!r}.")
+        required = ("fit", "scores", "predict")
+        for field in (*required, "capacity", "threshold", "predict_from_scores", "loo_scores"):
+            value = getattr(self, field)
+            if not callable(value) and (value is not None or field in required):
+                raise ValueError(f"The learner's {field} must be a function, but is {value!r}.")
+        if not self.accepts("where"):
+            raise ValueError("The learner's fit must take where=, the mask of its training rows.")
+
+        object.__setattr__(self, "title", self.title or self.name)
+        for field in ("traced", "sequential"):
+            names = getattr(self, field)
+            object.__setattr__(self, field, (names,) if isinstance(names, str) else tuple(names))
+        for name in self.traced:
+            self.require_hyperparameter(name, "traced hyperparameter")
+        for name in self.sequential:
+            if name not in self.traced:
+                raise ValueError(f"sequential lists {name!r}, so traced must list it too.")
+
+    def __repr__(self) -> str:
+        return f"Learner({self.name!r})"
+
+    @cached_property
+    def _signature(self) -> list[inspect.Parameter]:
+        return list(inspect.signature(self.fit).parameters.values())
+
+    @property
+    def hyperparameters(self) -> list[str]:
+        """The keywords of `fit` that a grid may set."""
+        return [
+            parameter.name
+            for parameter in self._signature[2:]
+            if parameter.name not in ("key", "where")
+            and parameter.kind in (parameter.KEYWORD_ONLY, parameter.POSITIONAL_OR_KEYWORD)
+        ]
+
+    def accepts(self, keyword: str) -> bool:
+        return any(p.name == keyword or p.kind is p.VAR_KEYWORD for p in self._signature)
+
+    def require_hyperparameter(self, name: str, role: str) -> None:
+        if name in ("key", "where") or not self.accepts(name):
+            raise unknown(role, name, self.hyperparameters)

@@ -1,0 +1,116 @@
+"""What the annotations of params say: their records, fields, types and axes."""
+
+import dataclasses
+import inspect
+from collections.abc import Iterator
+from contextlib import suppress
+from functools import partial
+from types import UnionType
+from typing import Annotated, Any, NamedTuple, Union, get_args, get_origin, get_type_hints
+
+import numpy as np
+from jaxtyping import AbstractArray
+
+from mljax.learners.contract import Learner
+
+
+class Option(NamedTuple):
+    """One alternative of a union, with the axes that it ties to those of its owner."""
+
+    kind: Any
+    ties: dict[str, str]
+
+
+def options(annotation: Any) -> list[Option]:
+    if get_origin(annotation) in (Union, UnionType):
+        return [option for member in get_args(annotation) for option in options(member)]
+    if get_origin(annotation) is Annotated:
+        inner, *notes = get_args(annotation)
+        ties = next((note for note in notes if isinstance(note, dict)), {})
+        return [Option(option.kind, ties) for option in options(inner)]
+    return [Option(annotation, {})]
+
+
+def fields(kind: Any) -> list[str] | None:
+    """The names of the fields, if `kind` is a record: a named tuple or a dataclass."""
+    if not isinstance(kind, type):
+        return None
+    if dataclasses.is_dataclass(kind):
+        return [field.name for field in dataclasses.fields(kind)]
+    names = getattr(kind, "_fields", None) if issubclass(kind, tuple) else None
+    return None if names is None else list(names)
+
+
+def of_fields(record: type) -> dict[str, list[Option]]:
+    hints = _hints(record)
+    return {name: options(hints.get(name, Any)) for name in fields(record) or []}
+
+
+def instance(record: Any, values: dict[str, Any]) -> Any:
+    """A record with these fields. Its own constructor may take other arguments, so is not used."""
+    if issubclass(record, tuple):
+        return tuple.__new__(record, values.values())
+    made = object.__new__(record)
+    for name, value in values.items():
+        object.__setattr__(made, name, value)
+    return made
+
+
+def is_array(kind: Any) -> bool:
+    return isinstance(kind, type) and issubclass(kind, AbstractArray)
+
+
+def allows(array: Any, dtype: np.dtype) -> bool:
+    return not isinstance(array.dtypes, tuple) or dtype.name in array.dtypes
+
+
+def axes(array: Any) -> list[str | int | None] | None:
+    """Each axis's name or size, or None where it is free. None if their number is free."""
+    words = array.dim_str.split()
+    if any(word == "..." or "*" in word[:2] for word in words):
+        return None
+    return [_axis(word) for word in words]
+
+
+def _axis(word: str) -> str | int | None:
+    if word.isdigit():
+        return int(word)
+    return word if word.isidentifier() and not word.startswith("_") else None
+
+
+def record_classes(learner: Learner) -> list[type]:
+    """The records that `learner` declares or its functions can see, and those within them."""
+    pending: list[Any] = [learner.params]
+    for function in (learner.fit, learner.scores, learner.predict):
+        pending += _visible_to(function)
+    found: list[type] = []
+    while pending:
+        kind = pending.pop(0)
+        if fields(kind) is not None and kind not in found:
+            found.append(kind)
+            pending += _hints(kind).values()
+        elif get_origin(kind) is not None:
+            pending += get_args(kind)
+    return found
+
+
+def _visible_to(function: Any) -> Iterator[Any]:
+    """The types in a function's annotations, its closure, and its module."""
+    function = inspect.unwrap(function)
+    if isinstance(function, partial):
+        yield from _visible_to(function.func)
+    elif inspect.ismethod(function):
+        yield from _visible_to(function.__func__)
+    elif inspect.isfunction(function):
+        yield from _hints(function).values()
+        seen = [
+            *inspect.getclosurevars(function).nonlocals.values(),
+            *function.__globals__.values(),
+        ]
+        yield from (value for value in seen if isinstance(value, type))
+
+
+def _hints(annotated: Any) -> dict[str, Any]:
+    with suppress(NameError):  # An annotation in quotes may name what only a type checker imports.
+        return get_type_hints(annotated, include_extras=True)
+    return {}

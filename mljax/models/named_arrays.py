@@ -1,0 +1,234 @@
+"""Params as arrays named by their paths, as in "machines.bias", and back again.
+
+The params' annotations say which arrays there must be, and their types and shapes. Each record has
+its own axis names, unless the field that holds it ties them to those of its owner, as in
+`Annotated[Machines, {"inputs": "d"}]`. On a tuple of layers, "inputs" is the first one's and
+"outputs" the last one's, and each layer's inputs are the outputs of the one before.
+
+A user's params may lack annotations, so their file also holds an outline of their containers.
+"""
+
+from collections.abc import Iterable, Sequence
+from typing import Any, NamedTuple, get_args, get_origin
+
+import jax
+import numpy as np
+from jaxtyping import Float, Int
+
+from mljax.data.errors import listed, shown
+from mljax.models import annotations
+from mljax.models.annotations import Option
+from mljax.ops import sparse
+
+Arrays = dict[str, np.ndarray]
+Outline = dict[str, Any]
+
+_BATCH = "*"  # The leading axes that params from `vmap` have.
+_SPARSE_PARTS = {
+    "values": Float[jax.Array, " entries"],
+    "columns": Int[jax.Array, " entries"],
+    "starts": Int[jax.Array, " starts"],
+}
+
+
+class Writer:
+    """Collects the `arrays` of what it is given, and the `classes` of its records."""
+
+    def __init__(self) -> None:
+        self.arrays: Arrays = {}
+        self.classes: list[type] = []
+
+    def write(self, path: str, value: Any) -> Outline:
+        if isinstance(value, jax.Array) and jax.dtypes.issubdtype(value.dtype, jax.dtypes.prng_key):
+            self._array(path, jax.random.key_data(value))
+            return {"key": str(jax.random.key_impl(value))}
+        if isinstance(value, jax.Array | np.ndarray | np.generic):
+            self._array(path, value)
+            return {"array": None}
+        if value is None or type(value) in (bool, int, float, str):
+            return {"value": value}
+        if isinstance(value, sparse.Rows):
+            for part in _SPARSE_PARTS:
+                self._array(_below(path, part), getattr(value, part))
+            return {"sparse": value.width}
+        if (fields := annotations.fields(type(value))) is not None:
+            self.classes.append(type(value))
+            parts = {name: self.write(_below(path, name), getattr(value, name)) for name in fields}
+            return {"record": type(value).__name__, "fields": parts}
+        if type(value) in (tuple, list):
+            items = [self.write(_below(path, i), item) for i, item in enumerate(value)]
+            return {type(value).__name__: items}
+        if type(value) is dict and all(type(key) in (str, int) for key in value):
+            return {"dict": [[key, self.write(_below(path, key), value[key])] for key in value]}
+        raise ValueError(
+            f"{_name(path)} is a {type(value).__name__}. Only arrays, numbers and text can be "
+            "saved, in named tuples, dataclasses, tuples, lists and dicts"
+        )
+
+    def _array(self, path: str, value: Any) -> None:
+        array = np.asarray(value, order="C")
+        if array.dtype.kind not in "biuf" or array.dtype.itemsize > 8:
+            raise ValueError(f"{_name(path)} is {array.dtype}, which cannot be saved")
+        if _name(path) in (*self.arrays, "__metadata__"):
+            raise ValueError(f"the name {shown(_name(path))} is taken")
+        self.arrays[_name(path)] = array
+
+
+class Scope(NamedTuple):
+    """A record's axis names: its own, apart from those that `ties` gives to its owner."""
+
+    path: str
+    ties: dict[str, str]
+
+    def axis(self, name: str) -> str:
+        return self.ties.get(name, f"{self.path}:{name}")
+
+    def nested(self, path: str, ties: dict[str, str]) -> "Scope":
+        ties = ties | {_BATCH: _BATCH} if ties else {}
+        return Scope(path, {own: self.axis(owners) for own, owners in ties.items()})
+
+
+class Reader:
+    """Rebuilds what `Writer` took apart, and refuses arrays that do not fit the annotations.
+
+    Records are made only of annotated classes and of `classes`, and none of their code is run.
+    """
+
+    def __init__(self, arrays: Arrays, classes: Iterable[type] = ()) -> None:
+        self.unread, self.classes = dict(arrays), list(classes)
+        self.sizes: dict[str, Any] = {}
+
+    def expect(self, *, features: int, labels: int) -> None:
+        """Fix the axes `d` and `L` of all that is read, and allow no batch."""
+        self.sizes |= {":d": features, ":L": labels, f":{_BATCH}": ()}
+
+    def read(self, path: str, annotation: Any, outline: Outline | None = None) -> Any:
+        options = [
+            Option(kind, {"d": "d", "L": "L"}) for kind, _ in annotations.options(annotation)
+        ]
+        return self._read(path, options, outline, Scope("", {}))
+
+    def finish(self) -> None:
+        if self.unread:
+            raise ValueError(f"it has the unknown arrays {listed(sorted(self.unread))}")
+
+    def _read(self, path: str, options: list[Option], outline: Any, scope: Scope) -> Any:
+        array = next((kind for kind, _ in options if annotations.is_array(kind)), None)
+        match self._inferred(path, options) if outline is None else outline:
+            case {"array": _}:
+                if outline is None and not self.unread.get(path, np.ones(1)).size:
+                    raise ValueError(f"{path} is empty")
+                return self._array(path, array, scope)
+            case {"key": str(kind)}:
+                return jax.random.wrap_key_data(self._array(path, None, scope), impl=kind)
+            case {"value": value}:
+                return value
+            case {"sparse": int() | None as width}:
+                return self._sparse(path, array, width, scope)
+            case {"record": str(name), "fields": dict(fields)}:
+                return self._record(path, options, name, fields, scope)
+            case {"tuple": list(items)}:
+                return tuple(self._items(path, options, items, scope))
+            case {"list": list(items)}:
+                return self._items(path, options, items, scope)
+            case {"dict": list(pairs)}:
+                return {key: self._read(_below(path, key), [], item, scope) for key, item in pairs}
+        raise ValueError(f"its outline of {_name(path)} is damaged")
+
+    def _inferred(self, path: str, options: list[Option]) -> Outline:
+        """One level of the outline, from the annotation and the names of the arrays."""
+        start = _below(path, "")
+        below = {name[len(start) :].split(".")[0] for name in self.unread if name.startswith(start)}
+        kinds = [kind for kind, _ in options]
+        if type(None) in kinds and not below and path not in self.unread:
+            return {"value": None}
+        if not below and any(map(annotations.is_array, kinds)):
+            return {"array": None}
+        for kind in kinds:
+            if kind is sparse.Rows:
+                return {"sparse": None}
+            if (fields := annotations.fields(kind)) is not None:
+                return {"record": kind.__name__, "fields": dict.fromkeys(fields)}
+            if get_origin(kind) is tuple:
+                return {"tuple": [None] * max(len(below), 1)}
+        return {"array": None}
+
+    def _array(self, path: str, annotation: Any, scope: Scope) -> np.ndarray:
+        if (array := self.unread.pop(_name(path), None)) is None:
+            raise ValueError(f"it lacks the arrays {listed([_name(path)])}")
+        if annotation is not None:
+            if not annotations.allows(annotation, array.dtype):
+                wanted = annotation.dtype.__name__.lower()
+                raise ValueError(f"{_name(path)} is {array.dtype.name}, not {wanted}")
+            self._bind(path, array.shape, annotations.axes(annotation), scope)
+        return array
+
+    def _bind(self, path: str, shape: tuple[int, ...], axes: Any, scope: Scope) -> None:
+        """Check `shape` against the sizes that are known, and learn the others from it."""
+        if axes is None:
+            return
+        batch = self.sizes.setdefault(scope.axis(_BATCH), shape[: max(len(shape) - len(axes), 0)])
+        expected, own = list(batch), dict(enumerate(shape[len(batch) :]))
+        for place, axis in enumerate(axes):
+            size = own.get(place, axis)
+            if isinstance(axis, str):
+                size = self.sizes.setdefault(scope.axis(axis), size)
+            expected.append(axis if isinstance(axis, int) else size)
+        if shape != tuple(expected):
+            raise ValueError(
+                f"{_name(path)} has shape {shape}, where the rest need {tuple(expected)}"
+            )
+
+    def _sparse(self, path: str, dense: Any, width: int | None, scope: Scope) -> sparse.Rows:
+        """Rows that have the axes of the annotation `dense`."""
+        own = Scope(path, {})
+        values, columns, starts = (
+            self._array(_below(path, part), kind, own) for part, kind in _SPARSE_PARTS.items()
+        )
+        axes = None if dense is None else annotations.axes(dense)
+        if width is None and axes:
+            width = self.sizes.get(scope.axis(str(axes[-1])))
+        if width is None:
+            raise ValueError(f"the width of {_name(path)} is not known")
+        shape = (starts.shape[-1] - 1, width)
+        self._bind(path, starts.shape[:-1] + shape, axes, scope)
+        return sparse.checked(values, columns, starts, shape)
+
+    def _record(
+        self, path: str, options: list[Option], name: str, fields: Outline, scope: Scope
+    ) -> Any:
+        for kind, ties in [*options, *(Option(kind, {}) for kind in self.classes)]:
+            if annotations.fields(kind) == list(fields) and kind.__name__ == name:
+                hints, own = annotations.of_fields(kind), scope.nested(path or "params", ties)
+                values = {
+                    field: self._read(_below(path, field), hints[field], outline, own)
+                    for field, outline in fields.items()
+                }
+                return annotations.instance(kind, values)
+        raise ValueError(
+            f"the learner has no class {shown(name)} with the fields {listed(list(fields))}. "
+            "Give it as params= of the Learner, or as the annotation of the field that holds it"
+        )
+
+    def _items(self, path: str, options: list[Option], items: Sequence, scope: Scope) -> list[Any]:
+        kind, ends = next((o for o in options if get_origin(o.kind) in (tuple, list)), (None, {}))
+        kinds = [kind for kind in get_args(kind) if kind is not ...]
+        kinds = kinds if len(kinds) == len(items) else (kinds[:1] or [Any]) * len(items)
+        joints = [f"{path}.{number}" for number in range(1, len(items))]
+        joints = [ends.get("inputs", ""), *joints, ends.get("outputs", "")]
+        values = []
+        for i, outline in enumerate(items):
+            ties = {"inputs": joints[i], "outputs": joints[i + 1]} if ends else {}
+            own = [Option(kind, ties) for kind, _ in annotations.options(kinds[i])]
+            # Items of one annotation need not be of one size.
+            place = _below(path, i)
+            values.append(self._read(place, own, outline, scope if ends else Scope(place, {})))
+        return values
+
+
+def _below(path: str, name: Any) -> str:
+    return f"{path}.{name}" if path else str(name)
+
+
+def _name(path: str) -> str:
+    return path or "params"

@@ -1,0 +1,92 @@
+"""Scoring any number of rows with bounded memory and at most three compilations."""
+
+from typing import Any
+
+import jax
+import numpy as np
+from scipy import sparse
+
+from mljax import _budget, _checks, pipeline
+from mljax.learners.contract import Learner
+from mljax.metrics import registry
+from mljax.ops.padding import pad_rows, padded_size
+
+HEIGHTS = (16, 128, 1024)
+_MOST_SHORT_BLOCKS = 4  # A batch that needs more takes the next height.
+_MOST_ENTRIES = 2**24  # Of one dense block of features.
+_WIDEST_DENSE = 2**14
+
+
+def evaluate(learner: Learner, fitted: pipeline.Fitted, x: Any) -> tuple[np.ndarray, np.ndarray]:
+    """The scores and predictions for a dense or sparse matrix, in the precision of the params."""
+    x, (rows, features) = x.tocsr() if sparse.issparse(x) else x, x.shape
+    shifts = fitted.scaling is not None and np.any(fitted.scaling.shift)
+    stays_sparse = sparse.issparse(x) and features > _WIDEST_DENSE and learner.sparse and not shifts
+    height = _height(rows, 1 if stays_sparse else features)
+    size = sum(leaf.nbytes for leaf in jax.tree.leaves(fitted.params))
+    _budget.require(_budget.baseline(size), "This model")
+
+    wide = has_float64(fitted.params)
+    dtype, blocks = np.dtype(np.float64 if wide else np.float32), []
+    with jax.enable_x64(wide):
+        fitted = jax.device_put(fitted)
+        # An empty batch takes one block too, which gives the results their width.
+        for start in range(0, max(rows, 1), height):
+            block = (_sparse_block if stays_sparse else _block)(x, start, height, dtype)
+            blocks.append(jax.device_get(pipeline.infer(learner, fitted, block)))
+    scores, predicted = (np.concatenate(parts)[:rows] for parts in zip(*blocks, strict=True))
+    return _finite(scores), predicted
+
+
+def has_float64(params: Any) -> bool:
+    return any(getattr(leaf, "dtype", None) == np.float64 for leaf in jax.tree.leaves(params))
+
+
+def standard_metrics(y: np.ndarray, scores: np.ndarray, predicted: np.ndarray) -> dict[str, float]:
+    """Most metrics do not add up over blocks, so all the rows are padded and measured at once."""
+    rows = padded_size(len(y), least_step=HEIGHTS[-1], per_doubling=1)
+    arrays = (pad_rows(array, rows) for array in (y > 0, scores, predicted, np.ones(len(y), bool)))
+    metrics = tuple(map(registry.resolve, registry.STANDARD))
+    with jax.enable_x64(scores.dtype == np.float64):
+        values, _ = pipeline.compiled_measure(metrics, *arrays)
+    return dict(zip(registry.STANDARD, np.asarray(values).tolist(), strict=True))
+
+
+def _height(rows: int, features: int) -> int:
+    height = next((h for h in HEIGHTS if rows <= _MOST_SHORT_BLOCKS * h), HEIGHTS[-1])
+    return min(height, max(_MOST_ENTRIES // max(features, 1), 1))
+
+
+def _block(x: Any, start: int, height: int, dtype: np.dtype) -> np.ndarray:
+    """`height` rows from `start`, dense, with zeros past the end of `x`."""
+    rows = _checks.numeric(x[start : start + height], "x")
+    with np.errstate(over="ignore"):
+        block = pad_rows(rows.astype(dtype), height)
+    if not np.isfinite(block).all():
+        row, column = np.argwhere(~np.isfinite(block))[0]
+        raise ValueError(
+            f"x[{start + row}, {column}] is {rows[row, column]}, which is not finite in "
+            f"{dtype.name}. Impute, rescale or drop it."
+        )
+    return block
+
+
+def _sparse_block(x: Any, start: int, height: int, dtype: np.dtype) -> Any:
+    """As `_block`. Each doubling of the entries that a block holds may cost four compilations."""
+    with np.errstate(over="ignore"):
+        block = x[start : start + height].astype(dtype)
+    for row in block.tocoo().row[~np.isfinite(block.data)][:1]:
+        _block(x, start + row, 1, dtype)  # Raises the error.
+    return _checks.features(pad_rows(block, height))
+
+
+def _finite(scores: np.ndarray) -> np.ndarray:
+    """A NaN is below no threshold and above none, so it would pass for a row without labels."""
+    failed = np.flatnonzero(~np.isfinite(scores).all(1))
+    if len(failed):
+        raise ValueError(
+            f"The scores of {len(failed):,} of {len(scores):,} rows are not finite, first of "
+            f"x[{failed[0]}]. Either the fit diverged, or the features are too large for "
+            f"{scores.dtype.name}. Scale them."
+        )
+    return scores

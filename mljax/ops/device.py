@@ -1,0 +1,54 @@
+"""Every choice between a CPU and an accelerator. No other file asks which it runs on."""
+
+from typing import NamedTuple
+
+import jax
+
+
+class Strategy(NamedTuple):
+    """How work is arranged on one kind of device. The results differ only by rounding."""
+
+    block_elements: int
+    """The size of a block of rows that keeps a matrix product at full speed."""
+    prefers_loops: bool
+    """Take splits and labels one by one. Side by side they would share no product, crowd each
+    other out of the cache, and wait for the slowest."""
+    batched_lapack_hangs: bool
+    """jaxlib's batched LAPACK kernels wait on XLA's thread pool from inside it, so that as many
+    concurrent calls as there are cores never return."""
+    fast_scatter: bool
+    """Scattered sums beat a product with an indicator matrix, and add in a fixed order."""
+    fast_sparse_product: bool
+    """JAX has a kernel for CSR rows. Its fallback holds entries × columns at once."""
+    fast_top_k: bool
+    """A CPU's `top_k` takes one number at a time."""
+    uses_host_memory: bool
+    """Arrays share their memory with Python, the compiler and the other devices."""
+    useful_batch_bytes: float
+    """A batch that needs more memory than this is no faster."""
+
+
+CPU = Strategy(
+    block_elements=2**20,
+    prefers_loops=True,
+    batched_lapack_hangs=True,
+    fast_scatter=True,
+    fast_sparse_product=True,
+    fast_top_k=False,
+    uses_host_memory=True,
+    useful_batch_bytes=2 * 2**30,
+)
+ACCELERATOR = Strategy(
+    block_elements=2**26,
+    prefers_loops=False,
+    batched_lapack_hangs=False,
+    fast_scatter=False,
+    fast_sparse_product=False,
+    fast_top_k=True,
+    uses_host_memory=False,
+    useful_batch_bytes=float("inf"),
+)
+
+
+def strategy() -> Strategy:
+    return CPU if jax.default_backend() == "cpu" else ACCELERATOR

@@ -1,0 +1,53 @@
+"""Matrix products at full precision, for dense or sparse rows."""
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from mljax.ops import sparse
+from mljax.ops.blocks import map_rows
+from mljax.ops.sparse import Features, Rows
+
+_SMALL_GRAM = 2048
+
+
+def matmul(a: Features, b: Array) -> Array:
+    """`a @ b` at full precision: by default GPUs and TPUs round the factors."""
+    if isinstance(a, Rows):
+        return sparse.product(a, b)
+    return jnp.matmul(a, b, precision=jax.lax.Precision.HIGHEST)
+
+
+def inner(a: Features, b: Features) -> Array:
+    """The inner product of each row of `a` with each row of `b`."""
+    if isinstance(b, Rows):
+        return map_rows(lambda block: matmul(b, sparse.dense(block).T).T, a, b.width)
+    if isinstance(a, Rows):
+        return matmul(a, b.T)
+    return jnp.einsum("id,jd->ij", a, b, precision=jax.lax.Precision.HIGHEST)
+
+
+def tall_inner(few: Array, many: Features) -> Array:
+    """`few @ many.T`, for a loop in which `many` is large and fixed.
+
+    A CPU repacks a product's right factor on every call, so `many` goes on the left, and the
+    barrier stops XLA from swapping it back.
+    """
+    return jax.lax.optimization_barrier(matmul(many, few.T)).T
+
+
+def has_small_gram(x: Features) -> bool:
+    """Whether a d × d matrix is affordable: it is small, or no larger than a dense `x`."""
+    return x.shape[1] <= max(_SMALL_GRAM, 0 if isinstance(x, Rows) else len(x))
+
+
+def gram(x: Features) -> Array:
+    """xᵀx"""
+    return inner(x.T, x.T) if isinstance(x, Rows) else matmul(x.T, x)
+
+
+def shifted_product(x: Features, shift: Array, matrix: Array) -> Array:
+    """`(x − shift) @ matrix`, which keeps a sparse `x` sparse."""
+    if isinstance(x, Rows):
+        return matmul(x, matrix) - matmul(shift, matrix)
+    return matmul(x - shift, matrix)

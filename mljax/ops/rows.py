@@ -1,0 +1,41 @@
+"""Masks, lengths and means of dense or sparse rows."""
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from mljax.ops.sparse import Features, Rows
+
+
+def masked(x: Features, where: Array) -> Features:
+    """`x` with the rows outside `where` set to zero, whatever they held."""
+    if isinstance(x, Rows):
+        return x.with_values(jnp.where(where[x.owners], x.values, 0))
+    return jnp.where(where[:, None], x, jnp.zeros((), x.dtype))
+
+
+def row_squares(x: Features) -> Array:
+    return x.row_sums(jnp.square(x.values)) if isinstance(x, Rows) else jnp.square(x).sum(-1)
+
+
+def column_means(x: Features, where: Array) -> Array:
+    """Over the rows in `where`."""
+    x, count = masked(x, where), jnp.maximum(where.sum(), 1).astype(x.dtype)
+    if isinstance(x, Rows):
+        return jax.ops.segment_sum(x.values, x.columns, x.width) / count
+    return x.sum(0) / count
+
+
+def finite_rows(x: Features) -> Array:
+    if isinstance(x, Rows):
+        return x.row_sums(0 * x.values) == 0
+    return jnp.isfinite(x).all(1)
+
+
+def unit_rows(x: Features, enabled: Any = True) -> Features:
+    """`x` with each row scaled to unit length, if `enabled`. A zero row stays zero."""
+    squares = row_squares(x)
+    lengths = jnp.sqrt(jnp.where((squares > 0) & enabled, squares, 1))
+    if isinstance(x, Rows):
+        return x.with_values(x.values / lengths[x.owners])
+    return x / lengths[..., None]

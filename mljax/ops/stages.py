@@ -1,0 +1,103 @@
+"""Stages: heavy steps that are compiled once per shape, whichever learner calls them.
+
+A stage is an ordinary jitted function, so `vmap`, `grad` and a caller's own `jit` treat it as
+any other. Sweeps and fits cut their traced computation at its calls, and compile the pieces apart.
+A function that is made of stages must be plain, or jitted with `inline=True`, for them to be seen.
+"""
+
+from collections.abc import Callable, Iterable, Sequence
+from functools import wraps
+from typing import Any, NamedTuple
+
+import jax
+from jax.extend.core import ClosedJaxpr, Jaxpr, JaxprEqn, Literal, Var, primitives
+
+_NAMES: set[str] = set()
+
+
+def stage(function: Callable, *, static_argnames: str | Sequence[str] = ()) -> Any:
+    """`jax.jit(function)`, marked as a stage, and named in logs as "module.function"."""
+
+    @wraps(function)
+    def named(*args: Any, **keywords: Any) -> Any:
+        return function(*args, **keywords)
+
+    module = function.__module__.rpartition(".")[2]
+    named.__name__ = f"{module.lstrip('_')}.{function.__name__.lstrip('_')}"
+    _NAMES.add(named.__name__)
+    return jax.jit(named, static_argnames=static_argnames)
+
+
+class Piece(NamedTuple):
+    """One call of a stage, or the glue between two. Equal calls of a stage have the same `body`."""
+
+    name: str
+    body: ClosedJaxpr
+    inputs: Sequence[Var | Literal]
+    outputs: Sequence[Var]
+
+
+def cut(jaxpr: Jaxpr, name: str, varying: Iterable[Var]) -> tuple[list[Piece], list[Piece]]:
+    """The pieces that do not depend on the inputs `varying`, and then those that do.
+
+    Each list is in an order in which it can run. The glue is called `name`.
+    """
+    dependent = set(varying)
+    once: list[JaxprEqn] = []
+    repeated: list[JaxprEqn] = []
+    for equation in jaxpr.eqns:
+        if dependent.isdisjoint(_reads([equation])):
+            once.append(equation)
+        else:
+            repeated.append(equation)
+            dependent.update(equation.outvars)
+
+    first, second = _grouped(once), _grouped(repeated)
+    wanted, pieces = set(_variables(jaxpr.outvars)), []
+    for group in reversed(first + second):
+        pieces.append(_piece(jaxpr, name, group, wanted))
+        wanted.update(_reads(group))
+    pieces.reverse()
+    return pieces[: len(first)], pieces[len(first) :]
+
+
+def _grouped(equations: list[JaxprEqn]) -> list[list[JaxprEqn]]:
+    """Each stage alone. Glue waits until a stage needs it, so that there are few pieces of it."""
+    groups: list[list[JaxprEqn]] = []
+    glue: list[JaxprEqn] = []
+    for equation in equations:
+        if not _is_stage(equation):
+            glue.append(equation)
+            continue
+        if not set(_writes(glue)).isdisjoint(_reads([equation])):
+            groups.append(glue)
+            glue = []
+        groups.append([equation])
+    return [*groups, glue] if glue else groups
+
+
+def _piece(jaxpr: Jaxpr, name: str, group: list[JaxprEqn], wanted: set[Var]) -> Piece:
+    call = group[0]
+    if _is_stage(call):
+        return Piece(call.params["name"], call.params["jaxpr"], call.invars, call.outvars)
+    written = set(_writes(group))
+    inputs = [variable for variable in _reads(group) if variable not in written]
+    outputs = [variable for variable in _writes(group) if variable in wanted]
+    body = jaxpr.replace(constvars=[], invars=inputs, outvars=outputs, eqns=group, effects=set())
+    return Piece(name, ClosedJaxpr(body, []), inputs, outputs)
+
+
+def _is_stage(equation: JaxprEqn) -> bool:
+    return equation.primitive is primitives.jit_p and equation.params["name"] in _NAMES
+
+
+def _reads(equations: list[JaxprEqn]) -> list[Var]:
+    return _variables(atom for equation in equations for atom in equation.invars)
+
+
+def _writes(equations: list[JaxprEqn]) -> list[Var]:
+    return [variable for equation in equations for variable in equation.outvars]
+
+
+def _variables(atoms: Iterable[Var | Literal]) -> list[Var]:
+    return list(dict.fromkeys(atom for atom in atoms if isinstance(atom, Var)))

@@ -1,0 +1,165 @@
+"""Impute → scale → fit → threshold: what sweeps, studies, `mljax fit` and the estimators all run.
+
+`fit`, `infer` and `measure` are pure, and work on concrete or traced arrays.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from mljax import _budget, _checks, thresholds
+from mljax._names import unknown
+from mljax.learners.contract import Learner, Setting
+from mljax.metrics.registry import Metric
+from mljax.ops import scaling as scalings
+from mljax.ops.scaling import Scaling
+from mljax.ops.stages import stage
+from mljax.thresholds import Cut
+
+
+@dataclass(frozen=True)
+class Pipeline:
+    """A learner with the steps around it. Equal pipelines share their compiled code."""
+
+    learner: Learner
+    scale: str | None = None
+    impute: bool = False
+    threshold: Callable | None = None
+
+    @property
+    def keeps_sparse(self) -> bool:
+        return self.learner.sparse and self.scale not in scalings.SHIFTING_KINDS
+
+    @property
+    def needs_holdout(self) -> bool:
+        """Whether the threshold rule takes its scores from a second fit, on fewer rows."""
+        return self.threshold is not None and self.learner.loo_scores is None
+
+
+class Fitted(NamedTuple):
+    params: Any
+    scaling: Scaling | None = None
+    cut: Cut | None = None
+    converged: Any = True  # One flag, or one for each label. It covers the second fit too.
+
+
+def checked(learner: Learner, scale: Any, impute: Any, threshold: Any) -> Pipeline:
+    """The pipeline that a user's arguments ask for."""
+    if scale is not None and scale not in scalings.KINDS:
+        raise unknown("scale", scale, scalings.KINDS)
+    rule = None if threshold is None else thresholds.resolve(threshold)
+    return Pipeline(learner, scale, _checks.switch(impute, "impute"), rule)
+
+
+def features(pipeline: Pipeline, x: Any) -> Any:
+    """A user's `x` as an array, or as CSR if it is large and may stay sparse."""
+    x = _checks.matrix(x) if pipeline.learner.sparse else _checks.numeric(x, "x")
+    if pipeline.keeps_sparse or isinstance(x, np.ndarray):
+        return x
+    job = f"scale={pipeline.scale!r}, which unlike 'maxabs' makes sparse features dense,"
+    _budget.require(x.dtype.itemsize * x.shape[0] * x.shape[1], job)
+    return x.toarray()
+
+
+def training_set(
+    pipeline: Pipeline, x: Any, y: Any, where: np.ndarray, *, distances: bool = False
+) -> tuple[Any, np.ndarray]:
+    """A user's `x` and `y` as `_checks.training_set` gives them, with any gaps left to impute."""
+    x = features(pipeline, x)
+    if not pipeline.impute:
+        return _checks.training_set(x, y, where, distances=distances)[:2]
+    # The gaps are filled only for the checks: each fit fills its own.
+    if isinstance(x, np.ndarray):
+        gaps = np.isnan(x)
+        x = np.where(gaps, np.ma.median(np.ma.array(x, mask=gaps), 0).filled(0), x)
+        x, y, _ = _checks.training_set(x, y, where, distances=distances)
+        return np.where(gaps, np.nan, x), y
+    gaps, x = np.flatnonzero(np.isnan(x.data)), x.copy()
+    x.data[gaps] = 0
+    x, y, _ = _checks.training_set(x, y, where, distances=distances)
+    x.values[gaps] = np.nan
+    return x, y
+
+
+def fit(
+    pipeline: Pipeline,
+    x: Any,
+    y: Any,
+    setting: Setting,
+    *,
+    where: Any,
+    key: Array | None,
+    inner: Any = None,
+) -> Fitted:
+    """Fit every step on the rows in `where`. `y` is boolean.
+
+    If the pipeline needs a holdout, `inner` is the part of `where` for the second fit, and the
+    threshold is fitted on the rest.
+    """
+    learner, labels = pipeline.learner, y.astype(np.int32)
+    keywords = {**setting, "key": key} if learner.accepts("key") else setting
+
+    def fit_learner(where: Any) -> tuple[Fitted, Any]:
+        rows, scaling = x, None
+        if pipeline.scale or pipeline.impute:
+            scaling = scalings.fit(x, where, pipeline.scale)
+            rows = scalings.apply(scaling, x)
+        params = learner.fit(rows, labels, where=where, **keywords)
+        return Fitted(params, scaling, None, getattr(params, "converged", True)), rows
+
+    if pipeline.threshold is None:
+        return fit_learner(where)[0]
+    if learner.loo_scores is not None:
+        fitted = fit_learner(where)[0]
+        scores = learner.loo_scores(fitted.params)
+        return fitted._replace(cut=pipeline.threshold(y, scores, where=where))
+    second, rows = fit_learner(inner)
+    cut = pipeline.threshold(y, learner.scores(second.params, rows), where=where & ~inner)
+    fitted = fit_learner(where)[0]
+    return fitted._replace(cut=cut, converged=jnp.logical_and(fitted.converged, second.converged))
+
+
+def infer(learner: Learner, fitted: Fitted, x: Any) -> tuple[Array, Array]:
+    """The scores and the predictions for unscaled rows."""
+    if fitted.scaling is not None:
+        x = scalings.apply(fitted.scaling, x)
+    scores = jnp.asarray(learner.scores(fitted.params, x))
+    if fitted.cut is not None:
+        predicted = thresholds.apply(fitted.cut, scores)
+    elif learner.predict_from_scores is not None:
+        predicted = learner.predict_from_scores(fitted.params, scores)
+    else:
+        predicted = learner.predict(fitted.params, x)
+    return scores, jnp.asarray(predicted)
+
+
+def measure(
+    metrics: Sequence[Metric],
+    y: Any,
+    scores: Any,
+    predicted: Any,
+    where: Any,
+    converged: Any = True,
+) -> tuple[Array, Array]:
+    """Each metric over the rows in `where`, and whether the fit is sound.
+
+    It is if it has `converged`, and no score is NaN. A NaN score makes every metric NaN, since it
+    would otherwise pass for a label that is not predicted.
+    """
+    values = []
+    for metric in metrics:
+        value = metric.function(y, scores if metric.takes_scores else predicted, where=where)
+        if jnp.shape(value) != ():
+            raise ValueError(
+                f"The metric {metric.name} must give one number, but gives {jnp.shape(value)}."
+            )
+        values.append(value)
+    failed = (jnp.isnan(scores) & where[:, None]).any()
+    return jnp.where(failed, jnp.nan, jnp.asarray(values, float)), ~failed & converged
+
+
+compiled_measure = stage(measure, static_argnames="metrics")
