@@ -7,19 +7,19 @@ from typing import Any
 import numpy as np
 
 from mljax.data import features, labels, missing
+from mljax.data.columns import select
 from mljax.data.dataset import Dataset
 from mljax.data.encoding import VERSION, Encoding, feature_names
 from mljax.data.errors import DataError, counted, listed, notice, option, shown
 from mljax.data.kinds import choose_features
 from mljax.data.options import Options
-from mljax.data.selection import select
 from mljax.data.table import Table
 
 
 def assemble(table: Table, name: str, options: Options, *, sparse: bool) -> Dataset:
     policy = options.missing or ("impute" if options.remembered("impute") else "refuse")
     if options.encoding is None:
-        y, encoding, columns = _fresh(table, options)
+        y, encoding, columns = _new_encoding(table, options)
     else:
         encoding = deepcopy(options.encoding)
         y, columns = _matched(table, options, encoding)
@@ -37,7 +37,7 @@ def assemble(table: Table, name: str, options: Options, *, sparse: bool) -> Data
     return Dataset(x, y, *names, name, table.train, encoding)
 
 
-def _fresh(table: Table, options: Options) -> tuple[np.ndarray | None, Encoding, list[int]]:
+def _new_encoding(table: Table, options: Options) -> tuple[np.ndarray | None, Encoding, list[int]]:
     reading: dict[str, Any] = {**table.reading, "named": table.named}
     own = set(table.own_labels()) if table.labels_fixed and table.own_labels else set()
     if options.tags is not None:

@@ -19,8 +19,8 @@ class DataNotice(UserWarning):
 @contextmanager
 def about(source: str) -> Iterator[None]:
     """Names the source in errors and notices. Notices wait, so that an error stands alone."""
-    held: list[str] = []
-    token = _notices.set(held)
+    messages: list[str] = []
+    token = _notices.set(messages)
     try:
         yield
     except DataError as error:
@@ -28,7 +28,7 @@ def about(source: str) -> Iterator[None]:
         raise
     finally:
         _notices.reset(token)
-    for message in dict.fromkeys(held):
+    for message in dict.fromkeys(messages):
         # Past this generator, contextlib and `load`'s two frames, to the caller's line.
         warnings.warn(f"{source}: {message}", DataNotice, stacklevel=5)
 

@@ -6,13 +6,13 @@ from typing import Any
 import numpy as np
 from scipy.sparse import csr_array
 
-from mljax.data import cells, limits
+from mljax.data import fields, limits
 from mljax.data.encoding import indicators
 from mljax.data.errors import DataError, counted, listed, notice, option, shown
 from mljax.data.table import Table
 
 Entries = tuple[np.ndarray, np.ndarray, np.ndarray]
-"""The rows, columns and values of the cells that are not zero."""
+"""The rows, columns and values of the entries that are not zero."""
 
 _NOT_A_NUMBER = f"is not a number. Correct it, or use {option('nominal')} or {option('drop')}."
 _ROWS_AT_A_TIME = 4096
@@ -101,8 +101,8 @@ def _positions(texts: Sequence[str], categories: list[str], decimal: str | None)
     """Each text's place among `categories`, or -1. "Red" finds "red", and "1.0" finds "1"."""
 
     def meaning(text: str, mark: str | None) -> float | str:
-        amount = cells.number(text, mark)
-        return cells.folded(text) if amount is None or np.isnan(amount) else amount
+        amount = fields.number(text, mark)
+        return fields.folded(text) if amount is None or np.isnan(amount) else amount
 
     exact = {text: k for k, text in enumerate(categories)}
     if all(text in exact for text in texts):
@@ -126,7 +126,7 @@ def check_values(x: Any, origins: np.ndarray, table: Table, *, allow_missing: bo
         else:
             found = np.flatnonzero(test(x.data))
             rows, columns = np.searchsorted(x.indptr, found, "right") - 1, x.indices[found]
-        # The indicators of one nominal cell count once.
+        # The indicators of one nominal value count once.
         return np.divmod(np.unique(rows * len(table.names) + origins[columns]), len(table.names))
 
     rows, columns = where(np.isinf)

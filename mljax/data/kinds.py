@@ -5,10 +5,10 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from mljax.data import cells
+from mljax.data import fields
+from mljax.data.columns import select
 from mljax.data.errors import DataError, listed, notice, option, shown
 from mljax.data.options import Options
-from mljax.data.selection import select
 from mljax.data.table import Table
 
 MAX_CATEGORIES = 1000
@@ -28,7 +28,7 @@ _UNIQUE_TEXT = re.compile(
 _IDENTIFIERS, _FREE_TEXT, _DATES = "identifiers", "free text", "dates"
 
 
-class _Useless(Exception):
+class _NotAFeature(Exception):
     """A column is no feature. The argument says what it holds."""
 
 
@@ -48,7 +48,7 @@ def choose_features(
             continue
         try:
             found = None if j in numeric else _categories(table, j, forced=j in nominal)
-        except _Useless as why:
+        except _NotAFeature as why:
             left_out.setdefault(str(why), []).append(name)
             continue
         columns.append(j)
@@ -67,7 +67,7 @@ def choose_features(
 def _categories(table: Table, j: int, *, forced: bool) -> list[str] | None:
     """The categories of column `j`, or None if it holds numbers."""
     if j in table.dates and not forced:
-        raise _Useless(_DATES)
+        raise _NotAFeature(_DATES)
     if table.holds_numbers(j) and not forced:
         if table.named:
             _check_not_identifier(table, j)
@@ -75,17 +75,17 @@ def _categories(table: Table, j: int, *, forced: bool) -> list[str] | None:
     codes, texts = table.texts(j)
     counts = np.bincount(codes[codes >= 0], minlength=len(texts))
     if j not in table.untyped:
-        if not forced and cells.are_yes_no(texts):
+        if not forced and fields.are_yes_no(texts):
             return None
         if not forced and counts.sum() > FEW_CATEGORIES and counts.max() == 1:
-            raise _Useless(_IDENTIFIERS)
+            raise _NotAFeature(_IDENTIFIERS)
         return list(texts)
     seen = {text: int(count) for text, count in zip(texts, counts, strict=True) if count}
     if not forced:
         if _are_numbers(table, j, seen):
             return None
         _check_not_free_text(table.names[j], seen)
-    if twins := cells.near_twins(seen):
+    if twins := fields.near_twins(seen):
         notice(f"{shown(table.names[j])} has both {listed(twins)}; they are separate categories.")
     return sorted(seen)
 
@@ -101,21 +101,21 @@ def _check_not_identifier(table: Table, j: int) -> None:
         return
     counts_up = len(distinct) == len(column) and bool((np.diff(column) == 1).all())
     if counts_up or (identifies and 2 * len(distinct) > len(column)):
-        raise _Useless(_IDENTIFIERS)
+        raise _NotAFeature(_IDENTIFIERS)
 
 
 def _are_numbers(table: Table, j: int, seen: dict[str, int]) -> bool:
-    """Whether a column of text is meant as numbers. If so, any other cell in it is an error."""
-    filled = {t: count for t, count in seen.items() if t.lower() not in cells.MISSING_NUMBER}
-    if not filled or cells.are_yes_no(filled):
+    """Whether a column of text is meant as numbers. If so, any other field in it is an error."""
+    filled = {t: count for t, count in seen.items() if t.lower() not in fields.MISSING_NUMBER}
+    if not filled or fields.are_yes_no(filled):
         return True
     named_so = _IDENTIFIER.fullmatch(table.names[j]) and len(seen) == sum(seen.values()) > 1
-    if named_so and all(text.isdecimal() or not cells.is_number(text) for text in seen):
-        raise _Useless(_IDENTIFIERS)
-    if cells.are_dates(filled):
-        raise _Useless(_DATES)
-    numbers = sum(count for text, count in filled.items() if cells.is_number(text))
-    return 2 * numbers >= sum(filled.values()) or cells.are_amounts(filled)
+    if named_so and all(text.isdecimal() or not fields.is_number(text) for text in seen):
+        raise _NotAFeature(_IDENTIFIERS)
+    if fields.are_dates(filled):
+        raise _NotAFeature(_DATES)
+    numbers = sum(count for text, count in filled.items() if fields.is_number(text))
+    return 2 * numbers >= sum(filled.values()) or fields.are_amounts(filled)
 
 
 def _check_not_free_text(name: str, seen: dict[str, int]) -> None:
@@ -126,6 +126,6 @@ def _check_not_free_text(name: str, seen: dict[str, int]) -> None:
     never_repeats = distinct == rows > 1 and telling
     seldom_repeats = 2 * distinct > rows and (wordy or distinct > FEW_CATEGORIES)
     if never_repeats or seldom_repeats:
-        raise _Useless(_FREE_TEXT if wordy else _IDENTIFIERS)
+        raise _NotAFeature(_FREE_TEXT if wordy else _IDENTIFIERS)
     if distinct > MAX_CATEGORIES:
-        raise _Useless(f"over {MAX_CATEGORIES:,} different texts")
+        raise _NotAFeature(f"over {MAX_CATEGORIES:,} different texts")

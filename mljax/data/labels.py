@@ -5,12 +5,12 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from mljax.data import cells, limits
+from mljax.data import fields, limits
 from mljax.data.errors import DataError, counted, listed, notice, option, shown
 from mljax.data.table import Table
 
 LIST_MARK = "\x1f"
-"""Ends each tag in a cell that was a list already, in a data frame."""
+"""Ends each tag in a field that was a list already, in a data frame."""
 
 _SEPARATORS = ";|,"
 _RULE = "Labels must be 0/1, ±1, true/false or yes/no."
@@ -80,14 +80,14 @@ def from_tags(
     if not found:
         return None, names, separator
     limits.check_dense(max(len(table), len(texts)), len(names), "The labels")
-    position = {cells.folded(name): k for k, name in enumerate(names)}
-    if known is None and (twins := cells.near_twins(names)):
+    position = {fields.folded(name): k for k, name in enumerate(names)}
+    if known is None and (twins := fields.near_twins(names)):
         notice(f"{shown(table.names[j])} has both {listed(twins)}; they are separate labels.")
     exact = {name: k for k, name in enumerate(names)}
-    columns = {tag: exact.get(tag, position.get(cells.folded(tag))) for tag in found}
+    columns = {tag: exact.get(tag, position.get(fields.folded(tag))) for tag in found}
     if unseen := [tag for tag in found if columns[tag] is None]:
         notice(f"Ignored {counted(len(unseen), 'tag')} not seen in training: {listed(unseen)}.")
-    patterns = np.zeros((len(texts) + 1, len(names)), np.int32)  # the last is for empty cells
+    patterns = np.zeros((len(texts) + 1, len(names)), np.int32)  # the last is for empty fields
     for code, row in tags.items():
         patterns[code, [k for tag in row if (k := columns[tag]) is not None]] = 1
     return patterns[codes], names, separator

@@ -5,7 +5,7 @@ from mljax.data.errors import DataError
 MAX_BYTES = 4 * 2**30
 MAX_ROWS = 20_000_000
 MAX_COLUMNS = 5_000_000
-MAX_DENSE_CELLS = 10**9
+MAX_DENSE_ENTRIES = 10**9
 MAX_LINE_CHARACTERS = 2**24
 
 # A compressed file may always unpack to this much. Beyond it, only by a ratio that real data has.
@@ -49,8 +49,8 @@ def check_shape(rows: int, columns: int) -> None:
 
 
 def check_dense(rows: int, columns: int, what: str, cure: str = "") -> None:
-    if rows * columns > MAX_DENSE_CELLS:
+    if rows * columns > MAX_DENSE_ENTRIES:
         raise DataError(
             f"{what} would be a dense {rows:,} × {columns:,} matrix, above the limit of "
-            f"{MAX_DENSE_CELLS:,} cells.{cure and ' '}{cure}"
+            f"{MAX_DENSE_ENTRIES:,} entries. {cure}".rstrip()
         )

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from mljax.data import cells
+from mljax.data import fields
 from mljax.data.errors import DataError, option, shown
 
 
@@ -57,14 +57,14 @@ class Table:
     def _by_folded_name(self) -> dict[str, list[int]]:
         found: dict[str, list[int]] = {}
         for j, name in enumerate(self.names):
-            found.setdefault(cells.folded(name), []).append(j)
+            found.setdefault(fields.folded(name), []).append(j)
         return found
 
     def find(self, name: str) -> int | None:
         """The column of that name, or else the only one that differs just in case or spaces."""
         if name in self.index:
             return self.index[name]
-        alike = self._by_folded_name.get(cells.folded(name), [])
+        alike = self._by_folded_name.get(fields.folded(name), [])
         return alike[0] if len(alike) == 1 else None
 
     def place(self, row: int) -> str:
@@ -72,8 +72,9 @@ class Table:
 
     def header_hint(self, row: int) -> str:
         """For an error in `row`, which may be no row of data at all."""
-        doubtful = self.header_in_doubt and row == 0
-        return f" If that line is a title or the header, set {option('header')}." * doubtful
+        if self.header_in_doubt and row == 0:
+            return f" If that line is a title or the header, set {option('header')}."
+        return ""
 
     @cached_property
     def _by_column(self) -> Any:
@@ -94,11 +95,11 @@ class Table:
         filled, codes = ~np.isnan(column), np.full(len(self), -1)
         if j not in self.categories:
             distinct, codes[filled] = np.unique(column[filled], return_inverse=True)
-            return codes, tuple(map(cells.spelled, distinct.tolist()))
+            return codes, tuple(map(fields.spelled, distinct.tolist()))
         codes[filled] = column[filled]
         texts = self.categories[j]
         if j in self.untyped:
-            blank = [k for k, text in enumerate(texts) if text.lower() in cells.MISSING_TEXT]
+            blank = [k for k, text in enumerate(texts) if text.lower() in fields.MISSING_TEXT]
             codes[np.isin(codes, blank)] = -1
         return codes, texts
 
@@ -107,15 +108,15 @@ class Table:
         return self.categories.get(j) in (None, ("0", "1"))
 
     def numbers(self, j: int, cure: str) -> np.ndarray:
-        """Column `j` as numbers. `cure` ends the error for a cell that is not one."""
+        """Column `j` as numbers. `cure` ends the error for a field that is not one."""
         if self.holds_numbers(j):
             return self.column(j)
         codes, texts = self.texts(j)
-        values = [cells.value(text, self.decimal) for text in texts]
+        values = [fields.value(text, self.decimal) for text in texts]
         if (bad := np.isin(codes, [k for k, value in enumerate(values) if value is None])).any():
             row = int(bad.argmax())
             found = f"{self.place(row)}: {shown(texts[codes[row]])} in {shown(self.names[j])}"
-            if cells.is_number(texts[codes[row]]):
+            if fields.is_number(texts[codes[row]]):
                 why = "is ambiguous" if self.decimal is None else "has the other decimal mark"
                 raise DataError(f"{found} {why}. Set {option('decimal')} to '.' or ','.")
             raise DataError(f"{found} {cure}{self.header_hint(row)}")

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from mljax._text import one_line
-from mljax.data import cells, source
+from mljax.data import fields, source
 from mljax.data.errors import DataError, about, notice, option, shown
 from mljax.data.options import Options
 from mljax.data.readers import csv_layout
@@ -41,7 +41,7 @@ def read(path: Path, higher_is_better: bool = True, **reading: Any) -> ScoreTabl
     options = Options(**reading)
     with about(str(path)):
         layout = csv_layout.find(source.decode(source.read_bytes(path), options.charset), options)
-        numbered = all(map(cells.is_number, layout.names[1:])) and len(layout.names) > 1
+        numbered = all(map(fields.is_number, layout.names[1:])) and len(layout.names) > 1
         if not layout.named or (numbered and options.header is None):
             raise DataError(
                 f"No header was found. {LAYOUT} If the learners' names are numbers, "
@@ -58,7 +58,7 @@ def _results_only(layout: csv_layout.Layout) -> tuple[list[str], list[Record]]:
     """The header and rows, without empty columns, row numbers, rules and summaries."""
     header = list(map(one_line, layout.names))
     rows = [(line, list(map(one_line, row))) for line, row in layout.rows()]
-    rows = [r for r in rows if not all(re.fullmatch(r":?-{2,}:?|", cell) for cell in r[1])]
+    rows = [r for r in rows if not all(re.fullmatch(r":?-{2,}:?|", field) for field in r[1])]
     if not rows:
         raise DataError(f"It has no results. {LAYOUT}")
     used = _columns(header, rows)
@@ -84,7 +84,7 @@ def _columns(header: list[str], rows: list[Record]) -> list[int]:
     words = [
         j
         for j in filled
-        if not any(map(cells.is_number, texts[j])) and None in map(cells.number, texts[j])
+        if not any(map(fields.is_number, texts[j])) and None in map(fields.number, texts[j])
     ]
     headed = [j for j in filled if header[j] and _HEADS_NAMES.fullmatch(header[j])]
     names = [*(j for j in headed if j in words), *headed, *words, *filled][0]
@@ -105,7 +105,9 @@ def _check_names(header: list[str], rows: list[Record]) -> None:
     data = [row[0] for _, row in rows]
     if not rows or len(header) < 2:
         raise DataError(f"It has no results. {LAYOUT}")
-    if all(cells.is_number(_bare(name)) for name in data) and not _HEADS_NAMES.fullmatch(header[0]):
+    if all(fields.is_number(_bare(name)) for name in data) and not _HEADS_NAMES.fullmatch(
+        header[0]
+    ):
         raise DataError(
             f"The first column, {shown(header[0])}, holds numbers, but must name the data sets. "
             "Add a column of names, or head this one 'data set' if those are their names."
@@ -126,9 +128,9 @@ def _check_names(header: list[str], rows: list[Record]) -> None:
 
 def _decimal_mark(rows: list[Record], delimiter: str) -> str | None:
     """The mark that the first telling number uses, or None if that cannot be known."""
-    texts = [_bare(cell) for _, row in rows for cell in row[1:]]
+    texts = [_bare(field) for _, row in rows for field in row[1:]]
     for text in texts:
-        marks = [mark for mark in ".," if cells.number(text, mark) is not None]
+        marks = [mark for mark in ".," if fields.number(text, mark) is not None]
         if len(marks) == 1:
             return marks[0]
     return None if delimiter == ";" or any("," in text for text in texts) else "."
@@ -137,20 +139,20 @@ def _decimal_mark(rows: list[Record], delimiter: str) -> str | None:
 def _numbers(header: list[str], rows: list[Record], decimal: str | None) -> np.ndarray:
     values = np.empty((len(rows), len(header) - 1))
     for i, (line, row) in enumerate(rows):
-        for j, (learner, cell) in enumerate(zip(header[1:], row[1:], strict=True)):
-            value = cells.number(_bare(cell), decimal)
+        for j, (learner, field) in enumerate(zip(header[1:], row[1:], strict=True)):
+            value = fields.number(_bare(field), decimal)
             if value is None or math.isinf(value):
-                place = f"line {line}, column {shown(learner)}: {shown(cell)}"
-                if value is None and cells.is_number(_bare(cell)):
+                place = f"line {line}, column {shown(learner)}: {shown(field)}"
+                if value is None and fields.is_number(_bare(field)):
                     raise DataError(
                         f"{place} leaves the decimal mark unclear. Use one mark throughout, "
                         f"or set {option('decimal')}."
                     )
                 raise DataError(f"{place} is not a finite number. {LAYOUT}")
             # Rounded, or 54.3% would not tie with 0.543.
-            values[i, j] = float(f"{value / 100:.15g}") if "%" in cell else value
+            values[i, j] = float(f"{value / 100:.15g}") if "%" in field else value
     return values
 
 
-def _bare(cell: str) -> str:
-    return _TRAILER.sub("", cell).removesuffix("%").strip()
+def _bare(field: str) -> str:
+    return _TRAILER.sub("", field).removesuffix("%").strip()

@@ -145,7 +145,7 @@ def test_other_columns_settle_the_decimal_mark(read):
 
 
 def test_a_column_is_judged_on_all_its_rows(read, monkeypatch):
-    monkeypatch.setattr(delimited, "_CELLS_AT_A_TIME", 1)
+    monkeypatch.setattr(delimited, "_FIELDS_AT_A_TIME", 1)
     rows = "".join(f"{i};{i % 2}\n" for i in range(40))
     data = read("d.csv", f"a;l\n1.000;1\n{rows}0,5;0\n", labels="l")
     assert data.x[:, 0].tolist() == [1000, *range(40), 0.5]

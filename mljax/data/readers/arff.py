@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 from scipy.sparse import csr_array, vstack
 
-from mljax.data import cells, limits
+from mljax.data import fields, limits
 from mljax.data.errors import DataError, notice, shown
 from mljax.data.options import Options
 from mljax.data.readers import arff_labels
@@ -35,8 +35,8 @@ class _Attribute:
     """Code 0 is what a sparse row leaves out: the first declared value, or the empty string."""
     respelled: dict[str, int] = field(default_factory=dict)
 
-    def quick_reader(self) -> Callable[[str], float]:
-        """Reads the usual unquoted cell, and raises for any other."""
+    def plain_reader(self) -> Callable[[str], float]:
+        """Reads the usual unquoted value, and raises for any other."""
         if self.kind == "numeric":
             return float
         usual: dict[str, float] = {**self.codes, "?": math.nan} if self.kind == "nominal" else {}
@@ -62,12 +62,12 @@ class _Attribute:
 
     def _code_alike(self, word: Word) -> int:
         """Accepts 1.0 for 1, and TRUE for true."""
-        amount = cells.number(word.text) if cells.is_number(word.text) else None
+        amount = fields.number(word.text) if fields.is_number(word.text) else None
         alike = [
             code
             for text, code in self.codes.items()
-            if cells.folded(text) == cells.folded(word.text)
-            or (amount is not None and cells.number(text) == amount)
+            if fields.folded(text) == fields.folded(word.text)
+            or (amount is not None and fields.number(text) == amount)
         ]
         if len(alike) != 1:
             raise DataError(f"{shown(word.text)} is not a declared value of {shown(self.name)}.")
@@ -148,11 +148,11 @@ def _attribute(words: list[Word]) -> _Attribute:
 
 
 class _Rows:
-    """Collects rows in flat buffers, at 8 bytes a dense cell and 12 a sparse one."""
+    """Collects rows in flat buffers, at 8 bytes a dense entry and 12 a sparse one."""
 
     def __init__(self, attributes: list[_Attribute]) -> None:
         self.attributes = attributes
-        self.readers = [attribute.quick_reader() for attribute in attributes]
+        self.readers = [attribute.plain_reader() for attribute in attributes]
         self.dense, self.data = array("d"), array("d")
         self.indices, self.indptr = array("i"), array("i", [0])
         self.lines, self.is_sparse = array("i"), array("b")
@@ -162,9 +162,9 @@ class _Rows:
         if line[0] == "%":
             return
         try:
-            indices, values = self._quickly(line)
+            indices, values = self._parse_plain(line)
         except (ValueError, LookupError):
-            indices, values = self._carefully(line)
+            indices, values = self._parse_any(line)
         if indices is None:
             self.dense.extend(values)
         else:
@@ -174,8 +174,8 @@ class _Rows:
         self.is_sparse.append(indices is not None)
         self.lines.append(number)
 
-    def _quickly(self, line: str) -> tuple[list[int] | None, list[float]]:
-        """The usual row, by `str.split`. Anything else raises, and is left to `_carefully`."""
+    def _parse_plain(self, line: str) -> tuple[list[int] | None, list[float]]:
+        """The usual row, by `str.split`. Anything else raises, and is left to `_parse_any`."""
         if "'" in line or '"' in line or "%" in line or "_" in line or "{" in line[1:]:
             raise ValueError
         if line[0] != "{":
@@ -187,7 +187,7 @@ class _Rows:
             raise ValueError
         return indices, [self.readers[j](pair[1]) for j, pair in zip(indices, pairs, strict=True)]
 
-    def _carefully(self, line: str) -> tuple[list[int] | None, list[float]]:
+    def _parse_any(self, line: str) -> tuple[list[int] | None, list[float]]:
         words = self._without_weight(syntax.words(line))
         if words[0] == OPEN:
             return self._sparse(words)
@@ -202,9 +202,9 @@ class _Rows:
     def _without_weight(self, words: list[Word]) -> list[Word]:
         if len(words) < 4 or (words[-3], words[-1]) != (OPEN, CLOSE):
             return words
-        if not cells.is_number(words[-2].text):
+        if not fields.is_number(words[-2].text):
             raise DataError(f"the instance weight {shown(words[-2].text)} is not a number.")
-        self.weighted |= cells.number(words[-2].text) != 1
+        self.weighted |= fields.number(words[-2].text) != 1
         return words[:-3] if words[-4] != COMMA or len(words) == 4 else words[:-4]
 
     def _sparse(self, words: list[Word]) -> tuple[list[int], list[float]]:

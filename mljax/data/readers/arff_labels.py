@@ -6,9 +6,9 @@ from contextlib import suppress
 from pathlib import Path
 
 from mljax.data import source
+from mljax.data.columns import first_or_last
 from mljax.data.errors import DataError, counted, listed, option
 from mljax.data.options import Options
-from mljax.data.selection import first_or_last
 
 _PART = re.compile(r"(?i)[-_. ](train(ing)?|test(ing)?|val(id(ation)?)?|dev)[-_]?\d*$")
 _MEKA_COUNT = re.compile(r"(?:^|[\s:])-[Cc]\s*(-?\d{1,9})")

@@ -8,15 +8,15 @@ from contextlib import suppress
 from dataclasses import dataclass
 from itertools import islice
 
-from mljax.data import cells
+from mljax.data import fields
+from mljax.data.columns import parts
 from mljax.data.errors import DataError, notice, option, shown
 from mljax.data.options import Options
-from mljax.data.selection import parts
 
 Record = tuple[int, list[str]]
-"""A row's first line, and its cells."""
+"""A row's first line, and its fields."""
 
-# In order of preference: a comma is the likeliest to occur inside a cell.
+# In order of preference: a comma is the likeliest to occur inside a field.
 _DELIMITERS = "\t;|,"
 _SAMPLE_ROWS = 60
 _TOTALS = re.compile(r"(?i)(grand |sub)?totals?:?|sum:?")
@@ -32,14 +32,14 @@ class Layout:
     """The line of the header, or of the first row if there is none."""
 
     def rows(self) -> Iterator[Record]:
-        """The data rows, each with one cell per name."""
+        """The data rows, each with one field per name."""
         width = len(self.names)
         # An empty last column, left by a separator at the end of the header, may be absent.
         needed = max((j + 1 for j, name in enumerate(self.names) if name), default=width)
         records = _records(self.text, self.delimiter, self.first_line)
         for line, row in islice(records, int(self.named), None):
             if len(row) < needed or "".join(row[width:]).strip():
-                hint = "Is it cut short?" if len(row) < needed else "Is a cell's quote missing?"
+                hint = "Is it cut short?" if len(row) < needed else "Is a field's quote missing?"
                 raise DataError(
                     f"line {line}: expected {needed} fields between {self.delimiter!r} "
                     f"separators, but found {len(row)}. {hint} If the layout was misread, set "
@@ -48,7 +48,7 @@ class Layout:
             yield line, row if len(row) == width else (row + [""] * width)[:width]
 
     def empty_rows(self) -> list[int]:
-        """The lines below the header that have cells but no values, and that `rows` skips."""
+        """The lines below the header that have fields but no values, and that `rows` skips."""
         lines, line, seen = [], 1, 0
         mark = re.escape(self.delimiter)
         for found in re.finditer(rf'(?m)^(?:{mark}|"")(?:{mark}|""| )*+$', self.text):
@@ -88,8 +88,8 @@ def _tidied(text: str, delimiter: str) -> str:
     """Without spaces after closing quotes, which the strict parser would refuse."""
     if delimiter == " ":
         return re.sub(r"(?<! ) +(?=\n|\Z)", "", text)
-    quoted_cell = rf'(?m)(?:^|(?<={re.escape(delimiter)}))( *+"(?:[^"]++|"")*+") *'
-    return re.sub(quoted_cell, r"\1", text) if '" ' in text else text
+    quoted_field = rf'(?m)(?:^|(?<={re.escape(delimiter)}))( *+"(?:[^"]++|"")*+") *'
+    return re.sub(quoted_field, r"\1", text) if '" ' in text else text
 
 
 def _without_totals(text: str, delimiter: str) -> str:
@@ -117,7 +117,7 @@ def _records(text: str, delimiter: str, start: int = 1) -> Iterator[Record]:
     except csv.Error as error:
         raise DataError(
             f'line {line}: a quote is misplaced or not closed ({error}). Write "" for a quote '
-            "inside a quoted cell."
+            "inside a quoted field."
         ) from None
 
 
@@ -126,25 +126,28 @@ def _sample(text: str, delimiter: str, header: int | None) -> list[Record]:
 
 
 def _agreement(text: str, delimiter: str, header: int | None) -> int:
-    """How many of the first rows this delimiter cuts into the same number of cells."""
+    """How many of the first rows this delimiter cuts into the same number of fields."""
     widths: Counter[int] = Counter()
     head = text[: 2**24]
     with suppress(DataError):
         for _, row in islice(
             _records(_tidied(head, delimiter), delimiter, header or 1), _SAMPLE_ROWS
         ):
-            widths[len(row)] += len(row) > 1
+            if len(row) > 1:
+                widths[len(row)] += 1
+    if widths:
+        return 2 * max(widths.values())
     # With nothing to go by, the comma is the one to name in messages.
-    return 2 * max(widths.values(), default=0) or int(delimiter == ",")
+    return 1 if delimiter == "," else 0
 
 
 def _filled_width(row: list[str]) -> int:
-    return max(j + 1 for j, cell in enumerate(row) if cell.strip())
+    return max(j + 1 for j, field in enumerate(row) if field.strip())
 
 
 def _header(sample: list[Record], options: Options) -> int | None:
     """Which record of the sample holds the column names, or None if they are all data."""
-    rows = [[cell.strip() for cell in row] for _, row in sample]
+    rows = [[field.strip() for field in row] for _, row in sample]
     at = _row_with_known_names(rows, options)
     if at is None:
         at = _first_full_row(rows)
@@ -160,7 +163,7 @@ def _header(sample: list[Record], options: Options) -> int | None:
             )
             return None
     if at:
-        title = shown(next(cell for cell in rows[0] if cell))
+        title = shown(next(field for field in rows[0] if field))
         notice(f"Took line {sample[at][0]} as the header, and skipped {title} above it.")
     return at
 
@@ -170,12 +173,12 @@ def _row_with_known_names(rows: list[list[str]], options: Options) -> int | None
     known = parts(options.labels) if options.tags is None else [options.tags]
     if options.encoding:
         known = options.encoding["columns"][:20]
-    wanted = {cells.folded(name) for name in known}
-    if len(wanted) <= 1 and all(map(cells.is_number, wanted)):  # a count, not a name
+    wanted = {fields.folded(name) for name in known}
+    if len(wanted) <= 1 and all(map(fields.is_number, wanted)):  # a count, not a name
         return None
     full = len(rows[_first_full_row(rows)])
     for at, row in enumerate(rows):
-        if len(row) >= full - 1 and wanted <= set(map(cells.folded, row)):
+        if len(row) >= full - 1 and wanted <= set(map(fields.folded, row)):
             return at
     return None
 
@@ -184,7 +187,7 @@ def _first_full_row(rows: list[list[str]]) -> int:
     """Titles and notes leave columns empty. A header leaves at most the first, an index."""
     body = rows[len(rows) // 2 :]
     width = Counter(map(len, body)).most_common(1)[0][0]
-    used = {j for row in body if len(row) == width for j, cell in enumerate(row) if cell}
+    used = {j for row in body if len(row) == width for j, field in enumerate(row) if field}
     needed = used - {0} or used
     full = (at for at, row in enumerate(rows) if all(j < len(row) and row[j] for j in needed))
     return next(full, 0)
@@ -193,8 +196,8 @@ def _first_full_row(rows: list[list[str]]) -> int:
 def _looks_like_data(row: list[str], below: list[list[str]]) -> bool:
     """Whether `row` has values, not names, wherever the rows below it have values."""
 
-    def is_value(cell: str) -> bool:
-        return cells.is_number(cell) or cells.value(cell) is not None
+    def is_value(field: str) -> bool:
+        return fields.is_number(field) or fields.value(field) is not None
 
     counting = [str(j) for j in range(len(row))]
     if len(row) > 2 and row in (counting, ["", *counting[:-1]]):  # pandas' default names
@@ -204,4 +207,4 @@ def _looks_like_data(row: list[str], below: list[list[str]]) -> bool:
         j for j in range(len(row)) if all(j < len(other) and is_value(other[j]) for other in below)
     ]
     # "y" and "n" are common names, so a row of data must show a number too.
-    return all(is_value(row[j]) for j in columns) and any(cells.is_number(row[j]) for j in columns)
+    return all(is_value(row[j]) for j in columns) and any(fields.is_number(row[j]) for j in columns)

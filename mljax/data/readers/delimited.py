@@ -1,7 +1,7 @@
 """CSV and TSV, as people and spreadsheets save them.
 
 One pass converts the columns that are plainly numbers. Only if others remain does a second pass
-collect their text, so memory is 8 bytes a cell plus the distinct texts.
+collect their text, so memory is 8 bytes a field plus the distinct texts.
 """
 
 import csv
@@ -16,16 +16,16 @@ from typing import Any
 
 import numpy as np
 
-from mljax.data import cells, limits
+from mljax.data import fields, limits
+from mljax.data.columns import parts
 from mljax.data.errors import DataError, counted, notice, option, shown
 from mljax.data.options import Options
 from mljax.data.readers import csv_layout
 from mljax.data.readers.csv_layout import Layout
-from mljax.data.selection import parts
 from mljax.data.table import Table
 
-_CELLS_AT_A_TIME = 2**18
-# A cell whose mark cannot be a thousands separator, as that in 1,234 or 1.234 can.
+_FIELDS_AT_A_TIME = 2**18
+# A field whose mark cannot be a thousands separator, as that in 1,234 or 1.234 can.
 _SURELY_DECIMAL = re.compile(r"(?m)^(?![ ]*[+-]?[1-9]\d{0,2}[.,]\d{3}[ ]*$).*[.,].*$")
 
 
@@ -36,7 +36,7 @@ class _Numbers:
         self.plain = plain
         self.marks: set[str] = set()
         self.proof: str | None = None
-        """A cell that shows the mark to be decimal."""
+        """A field that shows the mark to be decimal."""
 
     def convert(self, texts: Sequence[str]) -> np.ndarray | float:
         if not self.plain:
@@ -61,7 +61,7 @@ class _Numbers:
 
 
 def read(text: str, options: Options) -> Table:
-    with _long_cells():
+    with _long_fields():
         layout = csv_layout.find(text, options)
         limits.check_shape(0, len(layout.names))
         as_text = _named_in(layout.names, _text_columns(options))
@@ -100,7 +100,7 @@ def read(text: str, options: Options) -> Table:
 
 
 @contextmanager
-def _long_cells() -> Iterator[None]:
+def _long_fields() -> Iterator[None]:
     """The csv module's limit, which is global, is too low for a column of documents."""
     before = csv.field_size_limit(limits.MAX_LINE_CHARACTERS)
     try:
@@ -122,18 +122,18 @@ def _named_in(names: list[str], specs: list[Any]) -> set[int]:
         if isinstance(spec, re.Pattern):
             found |= {j for j, name in enumerate(names) if spec.search(name)}
             continue
-        wanted = {cells.folded(part) for part in [*parts(spec), str(spec)]}
+        wanted = {fields.folded(part) for part in [*parts(spec), str(spec)]}
         patterns = [part for part in wanted if "*" in part or "?" in part]
-        for j, name in enumerate(map(cells.folded, names)):
+        for j, name in enumerate(map(fields.folded, names)):
             if name in wanted or any(fnmatchcase(name, pattern) for pattern in patterns):
                 found.add(j)
     return found
 
 
 def _blocks(layout: Layout) -> Iterator[tuple[tuple[int, ...], list[tuple[str, ...]]]]:
-    """Some rows at a time: their lines, and their cells by column."""
+    """Some rows at a time: their lines, and their fields by column."""
     rows = layout.rows()
-    while block := list(islice(rows, max(16, _CELLS_AT_A_TIME // len(layout.names)))):
+    while block := list(islice(rows, max(16, _FIELDS_AT_A_TIME // len(layout.names)))):
         lines, texts = zip(*block, strict=True)
         yield lines, list(zip(*texts, strict=True))
 
@@ -191,12 +191,12 @@ def _decimal(
     for j in used:
         if j not in categories:
             texts: Sequence[str] = [proof] if (proof := columns[j].proof) else []
-        elif all(cells.is_number(t) or cells.number(t) is not None for t in categories[j]):
+        elif all(fields.is_number(t) or fields.number(t) is not None for t in categories[j]):
             texts = categories[j]
         else:
             continue
         for text in texts:
-            marks = [mark for mark in ".," if cells.number(text, mark) is not None]
+            marks = [mark for mark in ".," if fields.number(text, mark) is not None]
             commas = commas or "," in text
             if len(marks) == 1:
                 proofs.setdefault(marks[0], f"{shown(text)} in {shown(layout.names[j])}")

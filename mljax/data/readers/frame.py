@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from mljax.data import cells, limits
+from mljax.data import fields, limits
 from mljax.data.errors import DataError, option, shown
 from mljax.data.labels import LIST_MARK
 from mljax.data.options import Options
@@ -33,8 +33,8 @@ def read(frame: Any, options: Options) -> Table:
         known = map(_text, column.cat.categories) if declared else ()
         codes = {text: code for code, text in enumerate(dict.fromkeys(known))}
         table.values[:, j] = [
-            np.nan if absent else codes.setdefault(_text(cell), len(codes))
-            for cell, absent in zip(column, column.isna(), strict=True)
+            np.nan if absent else codes.setdefault(_text(value), len(codes))
+            for value, absent in zip(column, column.isna(), strict=True)
         ]
         table.categories[j] = tuple(codes)
         if not declared:
@@ -43,14 +43,14 @@ def read(frame: Any, options: Options) -> Table:
             table.dates.add(j)
     # Python writes numbers with a point, so only a comma leaves doubt.
     texts = (text for j in table.untyped for text in table.categories[j])
-    if not (table.decimal or any("," in text and cells.is_number(text) for text in texts)):
+    if not (table.decimal or any("," in text and fields.is_number(text) for text in texts)):
         table.decimal = "."
     return table
 
 
-def _text(cell: Any) -> str:
-    if isinstance(cell, list | tuple | set | frozenset | np.ndarray):
-        return LIST_MARK + "".join(_text(item) + LIST_MARK for item in cell)
-    if isinstance(cell, float):
-        return cells.spelled(cell)
-    return unicodedata.normalize("NFC", str(cell)).strip()
+def _text(value: Any) -> str:
+    if isinstance(value, list | tuple | set | frozenset | np.ndarray):
+        return LIST_MARK + "".join(_text(item) + LIST_MARK for item in value)
+    if isinstance(value, float):
+        return fields.spelled(value)
+    return unicodedata.normalize("NFC", str(value)).strip()

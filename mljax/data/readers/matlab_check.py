@@ -64,6 +64,10 @@ def _check_matrix(body: memoryview, order: str) -> None:
             _check_matrix(inner, order)
         elif element not in _PLAIN_TYPES:
             raise ValueError(f"an element has the unknown type {element}")
-    # Flags, shape, name and values; a sparse matrix's two index arrays; the imaginary part.
-    if holds_values and count != 4 + 2 * (kind == _SPARSE) + bool(flags & _COMPLEX):
+    expected = 4  # flags, shape, name and values
+    if kind == _SPARSE:
+        expected += 2  # the two index arrays
+    if flags & _COMPLEX:
+        expected += 1  # the imaginary part
+    if holds_values and count != expected:
         raise ValueError("a variable is incomplete")

@@ -10,9 +10,9 @@ import numpy as np
 from scipy import sparse
 
 from mljax.data import limits
+from mljax.data.columns import parts
 from mljax.data.errors import DataError, option, shown
 from mljax.data.options import Options
-from mljax.data.selection import parts
 from mljax.data.table import Table
 
 _USUAL = {
@@ -60,8 +60,8 @@ def to_table(variables: Variables, options: Options, *, rows_first: bool) -> Tab
             f"as many of each with {option('x_var')} and {option('y_var')}. {variables.listing()}"
         )
     xs, ys = ([variables.matrices[name] for name in names] for names in (x_names, y_names))
-    turn_x, turn_y = _orientation(xs, ys, options, rows_first, variables)
-    xs, ys = _turned(xs, turn_x), _turned(ys, turn_y)
+    transpose_x, transpose_y = _orientation(xs, ys, options, rows_first, variables)
+    xs, ys = _transposed(xs, transpose_x), _transposed(ys, transpose_y)
     rows, d = sum(x.shape[0] for x in xs), xs[0].shape[1]
     count = ys[0].shape[1] if ys else 0
     limits.check_shape(rows, max(d, count))
@@ -83,7 +83,7 @@ def to_table(variables: Variables, options: Options, *, rows_first: bool) -> Tab
         labels_fixed=bool(count),
         named=bool(features and (labels or not count)),
         train=np.arange(rows) < xs[0].shape[0] if len(xs) == 2 else None,
-        reading={"x_var": x_names, "y_var": y_names, "turned": [turn_x, turn_y]},
+        reading={"x_var": x_names, "y_var": y_names, "turned": [transpose_x, transpose_y]},
     )
 
 
@@ -130,8 +130,8 @@ def _choose(variables: Variables, options: Options, role: str) -> list[str]:
     )
 
 
-def _turned(matrices: Sequence[Any], turn: bool) -> list[Any]:
-    return [matrix.T if turn else matrix for matrix in matrices]
+def _transposed(matrices: Sequence[Any], transpose: bool) -> list[Any]:
+    return [matrix.T if transpose else matrix for matrix in matrices]
 
 
 def _orientation(
@@ -139,9 +139,10 @@ def _orientation(
 ) -> tuple[bool, bool]:
     """Whether the features, and the labels, must be transposed to have examples in rows."""
 
-    def fits(turn_x: bool, turn_y: bool) -> bool:
+    def fits(transpose_x: bool, transpose_y: bool) -> bool:
         x, y = (
-            [m.shape[:: -1 if turn else 1] for m in ms] for ms, turn in ((xs, turn_x), (ys, turn_y))
+            [m.shape[::-1] if transpose else m.shape for m in matrices]
+            for matrices, transpose in ((xs, transpose_x), (ys, transpose_y))
         )
         same_width = all(len({width for _, width in shapes}) <= 1 for shapes in (x, y))
         return same_width and all(a[0] == b[0] for a, b in zip(x, y, strict=False))
@@ -157,7 +158,8 @@ def _orientation(
         )
     if options.encoding:
         width = options.remembered("span") or len(options.encoding["columns"])
-        possible = [turn for turn in possible if xs[0].shape[not turn[0]] == width] or possible[:1]
+        as_wide = [turn for turn in possible if xs[0].shape[0 if turn[0] else 1] == width]
+        possible = as_wide or possible[:1]
         earlier = options.remembered("turned") or [None, None]
         possible = [
             t for t in possible if t[0] == earlier[0] and (t[1] == earlier[1] or not ys)

@@ -6,8 +6,8 @@ from fnmatch import fnmatchcase
 from numbers import Integral
 from typing import Any
 
-from mljax.data.cells import folded
 from mljax.data.errors import DataError, listed, option, shown
+from mljax.data.fields import folded
 from mljax.data.table import Table
 
 _BY_POSITION = re.compile(r"(first|last)[: ]?(\d{1,9})|([+-]?\d{1,9})")

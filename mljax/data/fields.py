@@ -1,4 +1,4 @@
-"""What the text of one cell means: a number, yes or no, or nothing."""
+"""What the text of one field means: a number, yes or no, or nothing."""
 
 import math
 import re
