@@ -1,9 +1,9 @@
 """From a path to bytes and from bytes to lines, however the file was packed and saved."""
 
 import bz2
-import codecs
 import gzip
 import lzma
+import math
 import re
 import unicodedata
 import zlib
@@ -11,6 +11,8 @@ from collections.abc import Callable, Iterator
 from io import BytesIO
 from pathlib import Path
 from typing import Any
+
+import charset_normalizer
 
 from mljax.data import limits
 from mljax.data.errors import DataError, notice, option
@@ -22,13 +24,9 @@ _PACKERS: dict[bytes, Callable[..., Any]] = {
 }
 _PACKED_SUFFIXES = (".gz", ".gzip", ".bz2", ".bzip2", ".xz")
 _BLOCK_BYTES = 2**22
-# UTF-32 first, because its little-endian mark starts with that of UTF-16.
-_BYTE_ORDER_MARKS = {
-    codecs.BOM_UTF32_LE: "utf-32",
-    codecs.BOM_UTF32_BE: "utf-32",
-    codecs.BOM_UTF16_LE: "utf-16",
-    codecs.BOM_UTF16_BE: "utf-16",
-}
+# UTF-16 and UTF-32 are tried under these names only after a byte-order mark.
+_USUAL_CHARSETS = ["ascii", "utf_8", "utf_16", "utf_32", "cp1252"]
+_WIDE_CHARSETS = ["utf_16", "utf_16_le", "utf_16_be", "utf_32", "utf_32_le", "utf_32_be"]
 _FENCE = re.compile(r"\A\s*```\w*(?=\n)")
 
 
@@ -68,18 +66,39 @@ def _unpack(packed: BytesIO, unpack: Callable[..., Any]) -> bytes:
     return contents.getvalue()
 
 
+def to_text(raw: bytes, cure: str) -> str:
+    """Bytes in an unknown encoding as text. `cure` ends the error, and the notice of a guess."""
+    # Nearly any bytes are valid UTF-16, so it is a candidate only where zero bytes are common.
+    head = raw[:2000].rstrip(b"\0")
+    is_wide = head.count(0) > len(head) / 8
+    match = charset_normalizer.from_bytes(
+        raw,
+        cp_isolation=_WIDE_CHARSETS if is_wide else _USUAL_CHARSETS,
+        # A sample is judged as prose, which tables are not: UTF-8 with "€uro" in it loses to
+        # Windows-1252. With none, the first valid encoding wins. Only the byte order needs one.
+        steps=1,
+        chunk_size=2000 if is_wide else 0,
+        threshold=math.inf,
+        preemptive_behaviour=False,  # "charset=" in a field says nothing about the file
+    ).best()
+    if match is None:
+        raise DataError(f"It is not Unicode or Windows-1252 text. {cure}")
+    if match.encoding == "cp1252":
+        notice(f"Read as Windows-1252, which is a guess. {cure}")
+    # The second is UTF-8's mark, left on a file that was then saved as Windows-1252.
+    return str(match).removeprefix("\ufeff").removeprefix("ï»¿")
+
+
 def decode(raw: bytes, charset: str | None = None) -> str:
-    """The text, with "\\n" line ends and composed accents."""
+    """A data file's text, with "\\n" line ends and composed accents."""
+    cure = f"If it is text in another encoding, name that with {option('charset')}."
     try:
-        text = raw.decode(charset) if charset else _decode_unknown(raw)
+        text = raw.decode(charset) if charset else to_text(raw, cure)
     except LookupError:
         raise DataError(f"{option('charset')} names an unknown encoding, {charset!r}.") from None
     except UnicodeDecodeError as error:
         line = raw.count(b"\n", 0, error.start) + 1
-        raise DataError(
-            f"line {line} is not {charset or error.encoding.replace('charmap', 'UTF-8')} text. "
-            f"If this is a text file, name its encoding with {option('charset')}."
-        ) from None
+        raise DataError(f"line {line} is not {charset} text. {cure}") from None
     text = text.removeprefix("\ufeff").removesuffix("\x1a")
     if len(re.findall(r"[\x00-\x08]", text[:4000])) > max(8, len(text[:4000]) // 100):
         raise DataError("It is neither text nor a MATLAB or npz file.")
@@ -89,25 +108,6 @@ def decode(raw: bytes, charset: str | None = None) -> str:
     if fence := _FENCE.match(text):  # pasted from a web page; the lines keep their numbers
         text = "\n" * fence[0].count("\n") + text[fence.end() :].rstrip().removesuffix("```")
     return text if text.isascii() else unicodedata.normalize("NFC", text)
-
-
-def _decode_unknown(raw: bytes) -> str:
-    for mark, charset in _BYTE_ORDER_MARKS.items():
-        if raw.startswith(mark):
-            return raw.decode(charset)
-    # Without a mark, UTF-16 shows as a zero in every other byte.
-    head = raw[:2000]
-    even, odd = head[::2].count(0), head[1::2].count(0)
-    if abs(even - odd) > len(head) / 4:
-        return raw.decode("utf-16-le" if odd > even else "utf-16-be")
-    try:
-        return raw.decode("utf-8")
-    except UnicodeDecodeError:
-        text = raw.removeprefix(codecs.BOM_UTF8).decode("cp1252")
-    # Western languages seldom have such runs; other scripts read as Windows-1252 always do.
-    if re.search(r"[^\x00-\x7f]{3}", text) and "\x00" not in text:
-        notice(f"Read as Windows-1252. If names look wrong, set {option('charset')}.")
-    return text
 
 
 def filled_lines(text: str) -> Iterator[tuple[int, str]]:

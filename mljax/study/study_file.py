@@ -12,6 +12,8 @@ from typing import Any
 from mljax import _checks, data, learners
 from mljax._names import unknown
 from mljax._text import one_line
+from mljax.data.errors import about
+from mljax.data.source import to_text
 from mljax.evaluation import grid as grids
 from mljax.evaluation import scaling, thresholds
 from mljax.metrics import registry
@@ -41,8 +43,9 @@ _TYPE_NAMES = {
 
 def read(path: Path) -> Study:
     """The study in a TOML file. Its data paths are relative to the file."""
+    with about(str(path)):
+        text = re.sub(r"\r+\n?", "\n", to_text(path.read_bytes(), "Save the file as UTF-8."))
     with _within(str(path)):
-        text = _decode(path.read_bytes())
         try:
             document = tomllib.loads(text)
         except tomllib.TOMLDecodeError as error:
@@ -231,18 +234,6 @@ def _within(place: str) -> Iterator[None]:
         yield
     except ValueError as error:
         raise ValueError(f"{place}: {error}") from None
-
-
-def _decode(contents: bytes) -> str:
-    """TOML is UTF-8, but Notepad adds a byte-order mark and PowerShell writes UTF-16."""
-    try:
-        text = contents.decode(
-            "utf-16" if contents[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig"
-        )
-    except UnicodeDecodeError as error:
-        line = contents[: error.start].count(b"\n") + 1
-        raise ValueError(f"Line {line} is not UTF-8 text. Save the file as UTF-8.") from None
-    return re.sub(r"\r+\n?", "\n", text)
 
 
 def _syntax_hint(error: Exception, text: str) -> str:

@@ -32,7 +32,6 @@ SAVED = {
     "CR": CLEAN.replace("\n", "\r"),
     "UTF-16": CLEAN.replace(",", "\t").encode("utf-16"),
     "UTF-16 without a mark": CLEAN.encode("utf-16-be"),
-    "Windows-1252": CLEAN.encode("cp1252"),
     "separate accents": unicodedata.normalize("NFD", CLEAN),
     "decimal commas": GERMAN,
     "thousands points": GERMAN.replace("1234", "1.234"),
@@ -207,6 +206,11 @@ def test_likely_slips_in_typing_get_a_notice(read):
         read("d.csv", "c,l\nred,1\nRed,0\nred,1\n", labels="l")
     with pytest.warns(DataNotice, match="'news', 'news.'; they are separate labels"):
         read("d.csv", "a,t\n1,news\n2,news.\n", tags="t")
+
+
+def test_windows_1252_is_read_with_a_notice(read):
+    with pytest.warns(DataNotice, match="Windows-1252.*--charset"):
+        assert_clean(read("d.csv", CLEAN.encode("cp1252"), labels=-2))
 
 
 def test_other_scripts_need_their_charset(read):
