@@ -1,12 +1,13 @@
 """`mljax run`, `mljax report` and `mljax rank`."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from mljax._names import unknown
 from mljax.cli import resources, terminal
+from mljax.cli.reading import with_csv_options
 
 if TYPE_CHECKING:
     from mljax.study.results import Results
@@ -66,6 +67,7 @@ def _write_report(
     return write(content.of_study(results, alpha, control), folder)
 
 
+@with_csv_options
 def rank(
     table: Annotated[
         Path,
@@ -81,25 +83,14 @@ def rank(
     out: Annotated[
         Path | None, typer.Option(metavar="FOLDER", help="Also write a report with the diagram.")
     ] = None,
-    delimiter: Annotated[
-        str | None, typer.Option(metavar="CHAR", help="The field separator, or 'tab'.")
-    ] = None,
-    decimal: Annotated[
-        str | None, typer.Option(metavar="CHAR", help="The decimal mark, '.' or ','.")
-    ] = None,
-    header: Annotated[
-        int | None, typer.Option(metavar="LINE", help="The line of learners' names, from 1.")
-    ] = None,
-    charset: Annotated[
-        str | None, typer.Option(metavar="NAME", help="The text encoding, like shift_jis.")
-    ] = None,
+    *,
+    reading: dict[str, Any],
 ) -> None:
     """Rank and test results that were made elsewhere."""
     from mljax.cli import tables
     from mljax.study import ranking as rankings
     from mljax.study import score_table
 
-    reading = {"delimiter": delimiter, "decimal": decimal, "header": header, "charset": charset}
     scores = score_table.read(table, not lower_is_better, **reading)
     if control is not None and control not in scores.learners:
         raise unknown("control", control, scores.learners)

@@ -1,11 +1,12 @@
 """What `load` returns."""
 
 from dataclasses import dataclass
-from typing import Any
-
-import numpy as np
+from typing import TYPE_CHECKING, Any
 
 from mljax.data.encoding import Encoding
+
+if TYPE_CHECKING:
+    import numpy as np
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -19,7 +20,7 @@ class Dataset:
     feature_names: tuple[str, ...]
     label_names: tuple[str, ...]
     name: str
-    train: np.ndarray | None = None
+    train: "np.ndarray | None" = None
     """(n,) booleans, True on the training rows of the set's own cut; None if it has no cut."""
     encoding: Encoding | None = None
     """Plain JSON data. `load(other, encoding=...)` gives another file the same columns."""

@@ -1,60 +1,120 @@
-"""The choices that `load` passes on to the readers, checked once."""
+"""The reader options. `load`'s keywords, the flags and a study's data keys are made from here."""
 
+# ruff: noqa: RUF009 (`_option` returns a dataclass field, not a shared default)
+
+import inspect
 import os
 import re
-from collections.abc import Sequence
-from dataclasses import dataclass
+import textwrap
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, fields
 from numbers import Integral
-from typing import Any
+from typing import Any, NamedTuple, TypeVar
 
 from mljax.data.encoding import Encoding
 from mljax.data.encoding import check as check_encoding
 from mljax.data.errors import DataError, option
 
 Columns = str | Sequence[str] | re.Pattern[str]
+Function = TypeVar("Function", bound=Callable[..., Any])
 
-_CHOICES: dict[str, tuple[Any, ...]] = {
-    "missing": ("refuse", "impute", "keep"),
-    "file_format": ("arff", "csv", "tsv", "libsvm", "mat", "npz"),
-    "decimal": (".", ","),
-    "orientation": ("rows", "columns", "rows,columns", "columns,rows"),
-    "index_base": (0, 1),
-    "label_base": (0, 1),
-}
+
+class Flag(NamedTuple):
+    """An option on the command line. It needs `help` only where that differs from Python's."""
+
+    metavar: str
+    help: str | None = None
+    type: type = str
+
+
+def _option(
+    description: str, flag: Flag | None = None, *, choices: tuple = (), default: Any = None
+) -> Any:
+    """Without `flag`, the option is for programs only."""
+    metadata = {"description": description, "flag": flag, "choices": choices}
+    return field(default=default, metadata=metadata)
 
 
 @dataclass(frozen=True, kw_only=True)
 class Options:
-    """See `mljax.data.load`."""
+    """What `load` passes on to the readers, checked once."""
 
-    labels: Columns | int | None = None
-    tags: str | None = None
-    tag_separator: str | None = None
-    xml: str | os.PathLike[str] | None = None
-    missing: str | None = None
-    drop: Columns | None = None
-    nominal: Columns | None = None
-    numeric: Columns | None = None
-    encoding: Encoding | None = None
-    need_labels: bool = False
-    file_format: str | None = None
-    charset: str | None = None
-    delimiter: str | None = None
-    decimal: str | None = None
-    header: int | None = None
-    x_var: str | Sequence[str] | None = None
-    y_var: str | Sequence[str] | None = None
-    orientation: str | None = None
-    index_base: int | None = None
-    label_base: int | None = None
+    labels: Columns | int | None = _option(
+        'The label columns: names, patterns such as "tag_*", a compiled regular expression, '
+        '"first:N" or "last:N", or a count, which is negative for the last columns.',
+        Flag("SPEC", "Label columns: a,b or a pattern like 'tag_*' or first:N or last:N."),
+    )
+    tags: str | None = _option(
+        "One column that lists each row's labels, like sport;news.", Flag("COLUMN")
+    )
+    tag_separator: str | None = _option("What stands between tags.", Flag("TEXT"))
+    xml: str | os.PathLike[str] | None = _option(
+        "The Mulan XML file that names an ARFF file's labels.", Flag("FILE")
+    )
+    missing: str | None = _option(
+        'What to do with missing features. "refuse" is the default. "impute" fills in the means '
+        'of the set\'s own training rows, or of all rows if it has no cut. "keep" leaves NaN. '
+        "With an `encoding`, its means are used, by default if it was made with either.",
+        Flag("refuse|impute", "Missing features: refuse them, or use training means."),
+        choices=("refuse", "impute", "keep"),
+    )
+    drop: Columns | None = _option("Columns to leave out: names or patterns.", Flag("COLUMNS"))
+    nominal: Columns | None = _option(
+        "Columns to read as categories, whatever they look like.", Flag("COLUMNS")
+    )
+    numeric: Columns | None = _option(
+        "Columns to read as numbers, even if they look like identifiers.", Flag("COLUMNS")
+    )
+    encoding: Encoding | None = _option(
+        "An earlier Dataset's `.encoding`, to get the same columns from this source."
+    )
+    need_labels: bool = _option(
+        "Refuse an unlabelled source, where `y` would be None.", default=False
+    )
+    file_format: str | None = _option(
+        "arff, csv, libsvm, mat or npz, if the content does not tell.",
+        Flag("NAME"),
+        choices=("arff", "csv", "tsv", "libsvm", "mat", "npz"),
+    )
+    charset: str | None = _option(
+        "The text encoding, like shift_jis, if it is not Unicode.", Flag("NAME")
+    )
+    delimiter: str | None = _option("CSV: the field separator, or 'tab'.", Flag("CHAR"))
+    decimal: str | None = _option(
+        "CSV: the decimal mark, '.' or ','.", Flag("CHAR"), choices=(".", ",")
+    )
+    header: int | None = _option(
+        "CSV: the line of column names, from 1; 0 for none.", Flag("LINE", type=int)
+    )
+    x_var: str | Sequence[str] | None = _option(
+        "MATLAB and npz: the variable of features, or a training and a test variable.",
+        Flag("NAME[,TEST]"),
+    )
+    y_var: str | Sequence[str] | None = _option(
+        "MATLAB and npz: the variable of labels, or a training and a test variable.",
+        Flag("NAME[,TEST]"),
+    )
+    orientation: str | None = _option(
+        "MATLAB and npz: whether examples are 'rows' or 'columns'; 'rows,columns' says it for "
+        "features and labels apart.",
+        Flag("X[,Y]"),
+        choices=("rows", "columns", "rows,columns", "columns,rows"),
+    )
+    index_base: int | None = _option(
+        "LIBSVM: the number of the first feature, 0 or 1.", Flag("0|1", type=int), choices=(0, 1)
+    )
+    label_base: int | None = _option(
+        "LIBSVM: the number of the first label, 0 or 1.", Flag("0|1", type=int), choices=(0, 1)
+    )
 
     def __post_init__(self) -> None:
         if self.encoding is not None:
             check_encoding(self.encoding)
-        for name, choices in _CHOICES.items():
-            if (given := getattr(self, name)) is not None and given not in choices:
+        for entry in fields(self):
+            given, choices = getattr(self, entry.name), entry.metadata["choices"]
+            if choices and given is not None and given not in choices:
                 valid = ", ".join(map(repr, choices))
-                raise DataError(f"{option(name)} must be one of {valid}, but is {given!r}.")
+                raise DataError(f"{option(entry.name)} must be one of {valid}, but is {given!r}.")
         given_ways = [name for name in ("labels", "tags", "xml") if getattr(self, name) is not None]
         if len(given_ways) > 1:
             raise DataError(f"Give only one of {' and '.join(map(option, given_ways))}.")
@@ -76,3 +136,31 @@ class Options:
         if self.tags is not None or self.labels is not None:
             return self.tags
         return self.remembered("tags")
+
+
+FLAGS: dict[str, Flag] = {
+    entry.name: flag._replace(help=flag.help or entry.metadata["description"])
+    for entry in fields(Options)
+    if (flag := entry.metadata["flag"])
+}
+"""The options that a command or a study file can set."""
+
+
+def spell_out_options(function: Function) -> Function:
+    """List each option in place of `**options`, in the signature and in the docstring."""
+    signature = inspect.signature(function)
+    own = [p for p in signature.parameters.values() if p.kind is not p.VAR_KEYWORD]
+    parameters = [*own, *inspect.signature(Options).parameters.values()]
+    function.__signature__ = signature.replace(parameters=parameters)  # type: ignore[attr-defined]
+    lines = [
+        textwrap.fill(
+            f"{entry.name}: {entry.metadata['description']}",
+            width=92,
+            initial_indent=" " * 4,
+            subsequent_indent=" " * 8,
+        )
+        for entry in fields(Options)
+    ]
+    docstring = inspect.getdoc(function) or ""  # python -OO strips it
+    function.__doc__ = re.sub(r" +\*\*options: .*", lambda _: "\n".join(lines), docstring)
+    return function

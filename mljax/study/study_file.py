@@ -1,6 +1,5 @@
 """Reading and checking a study file, so that a typo is refused before any work starts."""
 
-import inspect
 import json
 import re
 import tomllib
@@ -13,6 +12,7 @@ from mljax import _checks, data, learners
 from mljax._names import unknown
 from mljax._text import one_line
 from mljax.data.errors import about
+from mljax.data.options import FLAGS
 from mljax.data.source import to_text
 from mljax.evaluation import grid as grids
 from mljax.evaluation import scaling, thresholds
@@ -23,14 +23,7 @@ KEYS = (
     *("title", "notes", "seed", "data", "learners", "metrics"),
     *("scale", "threshold", "splits", "selection"),
 )
-DATA_KEYS = (
-    *(
-        key
-        for key in inspect.signature(data.load).parameters
-        if key not in ("encoding", "need_labels")
-    ),
-    "name",
-)
+DATA_KEYS = ("source", "sparse", "test", *FLAGS, "name")
 LEARNER_KEYS = ("learner", "name", "grid", "scale", "threshold")
 _TYPE_NAMES = {
     str: "text in quotes",
