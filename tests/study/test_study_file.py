@@ -3,6 +3,7 @@ from pathlib import Path
 
 import pytest
 
+from mljax.data import DataNotice
 from mljax.study import study_file
 
 EXPERIMENTS = Path(__file__).resolve().parents[2] / "experiments"
@@ -43,6 +44,17 @@ START_SMALL = START + 'learners = ["mlknn"]\n'
         (START + 'learners = ["llsf", "llsf"]', "'llsf' is listed twice"),
         (START + "learners = []", "learners is empty"),
         (START + "seed = -1", "seed must be from 0"),
+        (START + 'seed = "1"', "seed must be a whole number, but is '1'."),
+        (START + "title = 2024", "title must be text in quotes, but is 2024."),
+        (START + "learners = [3]", "A learner must be text in quotes, but is 3."),
+        (START + "metrics = [true]", "A metric must be text in quotes, but is True."),
+        (START + 'splits = "kfold"', "splits must be a table"),
+        (START + "[splits]\nstratify = 1", "[splits]: stratify must be true or false"),
+        (START + "[splits]\ntest_fraction = nan", "between 0 and 1"),
+        (START + '[splits]\nkind = "kfold"\nfolds = 1', "folds must be at least 2, but is 1."),
+        (START + '[selection]\non = "test"\nby = "micro_f1"', 'by goes with on = "validation"'),
+        (LEARNER + "scale = 1", "learner mlknn: scale must be text in quotes"),
+        ('data = [{ source = "a.arff", xml = 1 }]', "data: xml must be text in quotes"),
         ('learners = ["llsf"]', "data is missing"),
         ('learners = ["llsf"]\ndata = ["one.arff", "yest"]', "'yest'. Did you mean 'yeast'?"),
         ('learners = ["llsf"]\ndata = ["one.arff", "./one.arff"]', "'one' is listed twice"),
@@ -73,6 +85,24 @@ def test_paths_are_relative_to_the_file_however_it_was_saved(tmp_path, encoding)
         str(tmp_path / "é.arff"),
         {"xml": str(tmp_path / "l.xml")},
     )
+
+
+def test_windows_1252_is_read_with_a_notice_and_other_bytes_are_refused(tmp_path):
+    path = tmp_path / "s.toml"
+    path.write_bytes((START + 'title = "Été"').encode("cp1252"))
+    with pytest.warns(DataNotice, match=r"s\.toml: Read as Windows-1252.*Save the file as UTF-8"):
+        assert study_file.read(path).title == "Été"
+    path.write_bytes((START + 'title = "高さ、幅"').encode("shift_jis"))
+    with pytest.raises(ValueError, match=r"s\.toml: It is not Unicode.*Save the file as UTF-8"):
+        study_file.read(path)
+
+
+def test_each_kind_of_split_has_its_own_keys_and_defaults():
+    def splits(kind):
+        return study_file.parse({"data": "digits", "splits": {"kind": kind}}).splits
+
+    assert splits("kfold") == {"kind": "kfold", "folds": 10, "repeats": 1, "stratify": False}
+    assert splits("predefined") == {"kind": "predefined"}
 
 
 def test_defaults_and_a_learners_own_preparation():
