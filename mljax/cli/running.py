@@ -11,11 +11,11 @@ from rich.progress import Progress
 from mljax.cli import compile_cache, interrupts
 from mljax.cli.progress import progress_bar
 from mljax.cli.terminal import tell
-from mljax.study import plan as plans
 from mljax.study import runner
 from mljax.study.attempt import Outcome
 from mljax.study.cell import Job
 from mljax.study.cluster import Cluster, ClusterError
+from mljax.study.jobs import Workload, prepare
 from mljax.study.results import Results
 from mljax.study.spec import Study
 
@@ -31,13 +31,13 @@ def run(
     if cluster is not None:  # JAX would take most of a GPU that workers may need, to draw splits.
         os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
     compile_cache.enable()
-    plan = plans.prepare(study)
-    start = partial(runner.run, plan, folder, memory=memory, cluster=cluster, notify=tell)
+    workload = prepare(study)
+    start = partial(runner.run, workload, folder, memory=memory, cluster=cluster, notify=tell)
     outcomes: list[Outcome] = []
 
     def conclude() -> Results:
         cells = {o.job: o.cell for o in list(outcomes) if o.cell is not None}
-        results = Results(plan.manifest, [cells[job] for job in plan.jobs if job in cells])
+        results = Results(workload.manifest, [cells[job] for job in workload.jobs if job in cells])
         if results.cells:
             show(results)
             sys.stdout.flush()
@@ -46,12 +46,12 @@ def run(
         return results
 
     def stopped() -> str:
-        done = f"Stopped with {len(conclude().cells)} of {len(plan.jobs)} cells finished."
+        done = f"Stopped with {len(conclude().cells)} of {len(workload.jobs)} cells finished."
         return done + (" Run the same command to go on." if folder else "")
 
     try:
         with progress_bar() as bar:
-            interrupts.in_background(lambda: _follow(start, plan, folder, bar, outcomes))
+            interrupts.in_background(lambda: _follow(start, workload, folder, bar, outcomes))
     except KeyboardInterrupt:
         try:
             tell(stopped())
@@ -78,13 +78,13 @@ def require_complete(results: Results) -> None:
 
 def _follow(
     start: Callable[..., Iterator[Outcome]],
-    plan: plans.Plan,
+    workload: Workload,
     folder: Path | None,
     bar: Progress,
     outcomes: list[Outcome],
 ) -> None:
-    labels = Results(plan.manifest, []).labels
-    task = bar.add_task("Starting", total=len(plan.jobs))
+    labels = Results(workload.manifest, []).labels
+    task = bar.add_task("Starting", total=len(workload.jobs))
     in_hand: dict[Job, float] = {}
 
     def describe(job: Job) -> str:
@@ -108,6 +108,6 @@ def _follow(
             tell(f"Error: {describe(outcome.job)} failed: {outcome.error}")
         elif bar.disable:  # A log file gets a line for each cell, in place of the bar.
             state = "already finished" if outcome.reused else "finished"
-            tell(f"[{len(outcomes)}/{len(plan.jobs)}] {describe(outcome.job)}: {state}")
+            tell(f"[{len(outcomes)}/{len(workload.jobs)}] {describe(outcome.job)}: {state}")
     if (reused := sum(outcome.reused for outcome in outcomes)) and not bar.disable:
-        tell(f"{reused} of {len(plan.jobs)} cells were already finished in {folder}.")
+        tell(f"{reused} of {len(workload.jobs)} cells were already finished in {folder}.")

@@ -96,15 +96,14 @@ def rank(
 ) -> None:
     """Rank and test results that were made elsewhere."""
     from mljax.cli import tables
-    from mljax.study import ranking as rankings
-    from mljax.study import score_table
+    from mljax.study import score_table, standings
 
     reading = {"delimiter": delimiter, "decimal": decimal, "header": header, "charset": charset}
     scores = score_table.read(table, not lower_is_better, **reading)
     if control is not None and control not in scores.learners:
         raise unknown("control", control, scores.learners)
-    ranking = rankings.by_rank(scores.values, scores.data, scores.learners, not lower_is_better)
-    ranking = rankings.tested(ranking, alpha, control)
+    ranking = standings.by_rank(scores.values, scores.data, scores.learners, not lower_is_better)
+    ranking = standings.tested(ranking, alpha, control)
     if labels := ranking.best_first():
         sets = f"{ranking.data_sets} data set{'s' * (ranking.data_sets > 1)}"
         title = f"Ranks over {sets}, where {'lower' if lower_is_better else 'higher'} is better"

@@ -9,7 +9,7 @@ from rich.table import Table
 from rich.text import Text
 
 from mljax.cli import terminal
-from mljax.study import ranking as rankings
+from mljax.study import standings
 from mljax.study.results import TEST_ROWS_NOTE, Results
 
 BEST, GAP = "*", 2
@@ -46,7 +46,7 @@ def print_results(results: Results) -> None:
 def _print_ranks(results: Results, labels: list[str]) -> None:
     columns = {}
     for metric, higher in results.higher_is_better.items():
-        ranking = rankings.by_rank(results.means(metric), results.data, labels, higher)
+        ranking = standings.by_rank(results.means(metric), results.data, labels, higher)
         ranks = np.array([ranking.rank_of(label) for label in labels])
         cells = ["–" if math.isnan(rank) else f"{rank:.2f}" for rank in ranks]
         columns[metric] = _marked(cells, ranks == np.fmin.reduce(ranks))

@@ -1,4 +1,4 @@
-"""Running a plan's jobs, skipping those that a folder already holds."""
+"""Running a workload's jobs, skipping those that a folder already holds."""
 
 import json
 import warnings
@@ -10,12 +10,12 @@ from mljax.study import cell, dispatch, store
 from mljax.study.attempt import Outcome, Progress, attempt
 from mljax.study.cell import Job
 from mljax.study.cluster import Cluster
-from mljax.study.plan import Plan
+from mljax.study.jobs import Workload
 from mljax.study.store import Document
 
 
 def run(
-    plan: Plan,
+    workload: Workload,
     folder: Path | None = None,
     progress: Progress = lambda *_: None,
     *,
@@ -34,16 +34,16 @@ def run(
         return (attempt(job, progress, memory) for job in jobs)
 
     if folder is None:
-        yield from attempts(plan.jobs)
+        yield from attempts(workload.jobs)
         return
     with store.locked(folder):
-        jobs = {store.cell_path(folder, job.data, job.learner): job for job in plan.jobs}
+        jobs = {store.cell_path(folder, job.data, job.learner): job for job in workload.jobs}
         stored = _reusable_cells(folder, jobs)
         # What a cluster runs on is known only from the cells that it returns.
         warned = cluster is None and _warn_of_other_setup(
             folder, stored.values(), cell.environment()
         )
-        store.write(folder / store.MANIFEST, plan.manifest)
+        store.write(folder / store.MANIFEST, workload.manifest)
         yield from (Outcome(jobs[path], stored[path], True) for path in jobs if path in stored)
         with closing(attempts([jobs[path] for path in jobs if path not in stored])) as outcomes:
             for outcome in outcomes:

@@ -11,7 +11,7 @@ import psutil
 import pytest
 from scipy import sparse
 
-from mljax.study import cell, cluster, dispatch, plan, runner, store, study_file
+from mljax.study import cell, cluster, dispatch, jobs, runner, store, study_file
 from tests.study import dask_support as dask
 from tests.study.dask_support import until
 from tests.study.support import start
@@ -68,9 +68,9 @@ def read_until(process, text):
     pytest.fail(f"The run ended without saying {text!r}: {lines}")
 
 
-def tiny_plan(**keys):
+def tiny_workload(**keys):
     document = {"data": "one.arff", "learners": ["mlknn", "llsf"]} | keys
-    return plan.prepare(study_file.parse({"metrics": ["micro_f1", "hamming_loss"]} | document))
+    return jobs.prepare(study_file.parse({"metrics": ["micro_f1", "hamming_loss"]} | document))
 
 
 def test_a_cluster_gives_the_local_results_and_gets_each_data_set_once(cli, servers, monkeypatch):
@@ -114,7 +114,7 @@ def test_the_memory_budget_travels_but_is_no_input(cli, servers):
 
 
 def test_sparse_features_travel(workspace, servers):
-    whole = tiny_plan(learners="mlknn")
+    whole = tiny_workload(learners="mlknn")
     whole = replace(whole, jobs=[replace(job, x=sparse.csr_array(job.x)) for job in whole.jobs])
     (there,) = runner.run(whole, cluster=cluster.Cluster(servers.address))
     assert there.cell["metrics"] == cell.compute(*whole.jobs)["metrics"]
@@ -125,7 +125,7 @@ def test_progress_arrives_and_an_abandoned_cell_frees_its_worker(workspace, serv
         if (done, total) == (1, 3):
             raise InterruptedError
 
-    endless = tiny_plan(learners="llsf", seed=dask.NEVER_ENDS)
+    endless = tiny_workload(learners="llsf", seed=dask.NEVER_ENDS)
     with pytest.raises(InterruptedError):
         list(runner.run(endless, None, progress, cluster=cluster.Cluster(servers.address)))
     with servers.client() as client:

@@ -10,10 +10,9 @@ import pytest
 from defusedxml import ElementTree
 from markdown_it import MarkdownIt
 
-from mljax.study import ranking as rankings
-from mljax.study import store
+from mljax.study import standings, store
 from mljax.study.report import content, figures, latex, sweeps, write
-from mljax.study.report.blocks import Figure, Table
+from mljax.study.report.elements import Figure, Table
 from tests.study.support import made_up
 
 LEARNERS = ["a_b & <c>", "=1+1", "*x* | [y](z) `q`"]
@@ -52,7 +51,7 @@ def awkward(tmp_path_factory):
 def ranking_of(table, **options):
     table = np.array(table, float)
     data, labels = [f"set{i}" for i in range(len(table))], list("ABCDE"[: table.shape[1]])
-    return rankings.tested(rankings.by_rank(table, data, labels, True), **options)
+    return standings.tested(standings.by_rank(table, data, labels, True), **options)
 
 
 def test_the_page_is_self_contained_and_names_stay_text(awkward):
@@ -160,7 +159,7 @@ def test_a_curve_runs_through_the_best_setting(monkeypatch):
     drawn = {}
     monkeypatch.setattr(figures, "curves", lambda name, *rest: drawn.update({name: rest[-1]}))
     grid, numbers = {"a": [1, 2], "b": [10, 20, 30]}, [[0.1, 0.2, 0.3, 0.4, 0.9, 0.5]]
-    list(sweeps.blocks(made_up({"set": {"L": numbers}}, grids={"L": grid})))
+    list(sweeps.elements(made_up({"set": {"L": numbers}}, grids={"L": grid})))
     assert [p.values.tolist() for p in drawn["curve-1-l-a"]] == [[[0.2, 0.9]], [[0.1, 0.4]]]
     assert drawn["curve-1-l-b"][0].values.tolist() == [[0.4, 0.9, 0.5]]
 
@@ -168,9 +167,11 @@ def test_a_curve_runs_through_the_best_setting(monkeypatch):
 def test_many_settings_go_down_the_page():
     grids, numbers = {"L": {"k": list(range(1, 10))}}, [np.arange(9) / 10]
     results = made_up({"set": {"L": numbers}}, grids=grids, metrics={"loss": False})
-    blocks = {b.name: b for b in content.of_study(results).blocks if isinstance(b, Table | Figure)}
-    assert blocks["loss"].header == ["Learner", "set", "Mean rank"]
-    assert blocks["loss"].rows[2] == ["L k=3", "0.2000", "3.00"]
+    elements = {
+        b.name: b for b in content.of_study(results).elements if isinstance(b, Table | Figure)
+    }
+    assert elements["loss"].header == ["Learner", "set", "Mean rank"]
+    assert elements["loss"].rows[2] == ["L k=3", "0.2000", "3.00"]
 
 
 def test_a_report_names_a_damaged_cell_and_goes_on(cli, workspace):

@@ -9,7 +9,8 @@ import numpy as np
 import pytest
 
 import mljax
-from mljax.study import cell, plan, store, study_file
+from mljax.study import cell, store, study_file
+from mljax.study.jobs import prepare
 from tests.study.support import snapshot, start, write_arff
 
 METRICS = ["micro_f1", "hamming_loss"]
@@ -20,7 +21,7 @@ OUT = Path("out")
 
 def jobs(**keys):
     document = {"data": "one.arff", "learners": "mlknn", "metrics": METRICS} | keys
-    return plan.prepare(study_file.parse(document)).jobs
+    return prepare(study_file.parse(document)).jobs
 
 
 def wait_for_a_cell(process):

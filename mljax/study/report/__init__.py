@@ -1,10 +1,10 @@
-"""A report is one list of blocks, written out as HTML, Markdown and LaTeX."""
+"""A report is one list of elements, written out as HTML, Markdown and LaTeX."""
 
 from pathlib import Path
 
 from mljax._files import write_atomically
 from mljax.study.report import html, latex, markdown
-from mljax.study.report.blocks import Figure, Report, Table
+from mljax.study.report.elements import Figure, Report, Table
 
 
 def write(report: Report, folder: Path) -> Path:
@@ -15,12 +15,12 @@ def write(report: Report, folder: Path) -> Path:
         "report.tex": latex.page(report).encode(),
         **{name: text.encode() for name, text in report.csv.items()},
     }
-    for block in report.blocks:
-        if isinstance(block, Table):
-            files[f"tables/{block.name}.tex"] = latex.table(block).encode()
-        elif isinstance(block, Figure):
-            files[f"figures/{block.name}.svg"] = block.svg
-            files[f"figures/{block.name}.pdf"] = block.pdf
+    for element in report.elements:
+        if isinstance(element, Table):
+            files[f"tables/{element.name}.tex"] = latex.table(element).encode()
+        elif isinstance(element, Figure):
+            files[f"figures/{element.name}.svg"] = element.svg
+            files[f"figures/{element.name}.pdf"] = element.pdf
     for name, contents in files.items():
         (folder / name).parent.mkdir(parents=True, exist_ok=True)
         write_atomically(folder / name, contents)

@@ -8,12 +8,12 @@ import numpy as np
 
 from mljax._names import unknown
 from mljax._text import csv_text, one_line
-from mljax.study import ranking as rankings
-from mljax.study.ranking import Ranking
+from mljax.study import standings
 from mljax.study.report import figures, sweeps
-from mljax.study.report.blocks import Best, Block, Bullets, Heading, Paragraph, Report, Table
+from mljax.study.report.elements import Best, Bullets, Element, Heading, Paragraph, Report, Table
 from mljax.study.results import TEST_ROWS_NOTE, Results, value_text
 from mljax.study.score_table import ScoreTable
+from mljax.study.standings import Ranking
 from mljax.study.store import slug
 
 DECIMALS = 4
@@ -27,26 +27,26 @@ def of_study(results: Results, alpha: float = 0.05, control: str | None = None) 
         raise ValueError("No cell has finished yet, so there is nothing to report.")
     labels, control = [entry.label for entry in results.entries], _control(results, control)
     ranked = {
-        metric: rankings.tested(
-            rankings.by_rank(results.means(metric), results.data, labels, higher), alpha, control
+        metric: standings.tested(
+            standings.by_rank(results.means(metric), results.data, labels, higher), alpha, control
         )
         for metric, higher in results.higher_is_better.items()
     }
     note = TEST_ROWS_NOTE if results.chosen_on_test_rows else ""
-    blocks = [*_introduction(results, note), *_overview(labels, ranked, note)]
+    elements = [*_introduction(results, note), *_overview(labels, ranked, note)]
     for metric, ranking in ranked.items():
-        blocks += [Heading(metric), _scores(results, metric, ranking, note)]
-        blocks += _tests(metric, ranking, note)
-    if swept := list(sweeps.blocks(results)):
-        blocks += [Heading("Hyperparameters"), *swept]
-    blocks += [Heading("Timings"), _timings(results), Heading("Setup"), *_setup(results)]
+        elements += [Heading(metric), _scores(results, metric, ranking, note)]
+        elements += _tests(metric, ranking, note)
+    if swept := list(sweeps.elements(results)):
+        elements += [Heading("Hyperparameters"), *swept]
+    elements += [Heading("Timings"), _timings(results), Heading("Setup"), *_setup(results)]
     timings = [[*pair, cell["seconds"], cell["device"]] for pair, cell in results.cells.items()]
     csv = {
         "results.csv": results.to_csv(),
         "timings.csv": csv_text([["data", "learner", "seconds", "device"], *timings]),
         **_ranking_files(ranked, note),
     }
-    return Report(results.manifest["title"], blocks, csv)
+    return Report(results.manifest["title"], elements, csv)
 
 
 def of_table(table: ScoreTable, ranking: Ranking) -> Report:
@@ -56,8 +56,8 @@ def of_table(table: ScoreTable, ranking: Ranking) -> Report:
     cells = [["–" if math.isnan(value) else f"{value:g}" for value in row] for row in table.values]
     caption = f"{table.name} ({_direction(table.higher_is_better)}). The best is in bold."
     scores = _matrix("scores", caption, table.data, table.learners, cells, best, ranking)
-    blocks = [scores, *_tests(table.name, ranking, "")]
-    return Report(table.name, blocks, _ranking_files({table.name: ranking}, ""))
+    elements = [scores, *_tests(table.name, ranking, "")]
+    return Report(table.name, elements, _ranking_files({table.name: ranking}, ""))
 
 
 def _control(results: Results, control: str | None) -> str | None:
@@ -74,7 +74,7 @@ def _control(results: Results, control: str | None) -> str | None:
     return None
 
 
-def _introduction(results: Results, note: str) -> Iterator[Block]:
+def _introduction(results: Results, note: str) -> Iterator[Element]:
     for paragraph in re.split(r"\n\s*\n", results.manifest["notes"]):
         if paragraph:
             yield Paragraph(one_line(paragraph))
@@ -92,7 +92,7 @@ def _introduction(results: Results, note: str) -> Iterator[Block]:
         yield Bullets(cautions)
 
 
-def _overview(labels: list[str], ranked: dict[str, Ranking], note: str) -> Iterator[Block]:
+def _overview(labels: list[str], ranked: dict[str, Ranking], note: str) -> Iterator[Element]:
     ranks = np.array([[ranking.rank_of(label) for label in labels] for ranking in ranked.values()])
     if np.isnan(ranks).all():
         return
@@ -138,7 +138,7 @@ def _matrix(
     return Table(name, caption, header, body)
 
 
-def _tests(metric: str, ranking: Ranking, note: str) -> Iterator[Block]:
+def _tests(metric: str, ranking: Ranking, note: str) -> Iterator[Element]:
     yield Bullets(ranking.findings)
     if ranking.nemenyi is not None:
         yield figures.critical_difference(f"cd-{slug(metric)}", metric, ranking, note)
@@ -146,11 +146,11 @@ def _tests(metric: str, ranking: Ranking, note: str) -> Iterator[Block]:
 
 def _ranking_files(ranked: dict[str, Ranking], note: str) -> dict[str, str]:
     ranks: list[list[object]] = [["metric", "learner", "mean_rank", "data_sets", "note"]]
-    tests: list[list[object]] = [["metric", *rankings.RECORD_FIELDS, "note"]]
+    tests: list[list[object]] = [["metric", *standings.RECORD_FIELDS, "note"]]
     for metric, ranking in ranked.items():
         for label in ranking.best_first():
             ranks.append([metric, label, ranking.rank_of(label), ranking.data_sets, note])
-        tests += [[metric, *record.values(), note] for record in rankings.records(ranking)]
+        tests += [[metric, *record.values(), note] for record in standings.records(ranking)]
     return {"ranks.csv": csv_text(ranks), "tests.csv": csv_text(tests)}
 
 
@@ -162,7 +162,7 @@ def _timings(results: Results) -> Table:
     return _matrix("timings", caption, results.data, labels, cells, np.zeros(np.shape(cells), bool))
 
 
-def _setup(results: Results) -> Iterator[Block]:
+def _setup(results: Results) -> Iterator[Element]:
     checksums = {data: cell["inputs"]["data_checksum"] for (data, _), cell in results.cells.items()}
     rows = [
         [

@@ -14,9 +14,9 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.layout_engine import ConstrainedLayoutEngine
 
-from mljax.study.ranking import Ranking
-from mljax.study.report.blocks import Figure
+from mljax.study.report.elements import Figure
 from mljax.study.results import value_text
+from mljax.study.standings import Ranking
 
 INK, ACCENT = "#1c2128", "#0b5cad"
 STYLE = {

@@ -3,7 +3,7 @@
 from base64 import b64encode
 from html import escape
 
-from mljax.study.report.blocks import Best, Block, Bullets, Figure, Heading, Report, Table
+from mljax.study.report.elements import Best, Bullets, Element, Figure, Heading, Report, Table
 
 STYLE = """
 body { font: 16px/1.5 system-ui, sans-serif; color: #1c2128; background: #fff;
@@ -29,9 +29,9 @@ td:has(strong) { background: #e7f1fb }
 
 def page(report: Report) -> str:
     links = [
-        f'<a href="#part-{i}">{escape(block.text)}</a>'
-        for i, block in enumerate(report.blocks)
-        if isinstance(block, Heading)
+        f'<a href="#part-{i}">{escape(element.text)}</a>'
+        for i, element in enumerate(report.elements)
+        if isinstance(element, Heading)
     ]
     return "\n".join(
         [
@@ -40,24 +40,24 @@ def page(report: Report) -> str:
             f"<title>{escape(report.title)}</title>\n<style>{STYLE}</style>\n</head>\n<body>",
             f"<h1>{escape(report.title)}</h1>",
             f"<nav>{' '.join(links)}</nav>" if len(links) > 1 else "",
-            *(_block(block, f"part-{i}") for i, block in enumerate(report.blocks)),
+            *(_element(element, f"part-{i}") for i, element in enumerate(report.elements)),
             "</body>\n</html>\n",
         ]
     )
 
 
-def _block(block: Block, anchor: str) -> str:
-    if isinstance(block, Heading):
-        return f'<h2 id="{anchor}">{escape(block.text)}</h2>'
-    if isinstance(block, Bullets):
-        return f"<ul>{''.join(f'<li>{escape(item)}</li>' for item in block.items)}</ul>"
-    if isinstance(block, Table):
-        return _table(block)
-    if isinstance(block, Figure):
-        source, caption = b64encode(block.svg).decode(), escape(block.caption)
+def _element(element: Element, anchor: str) -> str:
+    if isinstance(element, Heading):
+        return f'<h2 id="{anchor}">{escape(element.text)}</h2>'
+    if isinstance(element, Bullets):
+        return f"<ul>{''.join(f'<li>{escape(item)}</li>' for item in element.items)}</ul>"
+    if isinstance(element, Table):
+        return _table(element)
+    if isinstance(element, Figure):
+        source, caption = b64encode(element.svg).decode(), escape(element.caption)
         image = f'<img src="data:image/svg+xml;base64,{source}" alt="{caption}">'
         return f"<figure>{image}<figcaption>{caption}</figcaption></figure>"
-    return f"<p>{escape(block.text)}</p>"
+    return f"<p>{escape(element.text)}</p>"
 
 
 def _table(table: Table) -> str:

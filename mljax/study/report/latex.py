@@ -3,7 +3,7 @@
 import re
 import unicodedata
 
-from mljax.study.report.blocks import Best, Block, Bullets, Figure, Heading, Report, Table
+from mljax.study.report.elements import Best, Bullets, Element, Figure, Heading, Report, Table
 
 PREAMBLE = r"""\documentclass{article}
 \ifdefined\Umathchar\else\usepackage[T1]{fontenc}\fi
@@ -41,18 +41,18 @@ _LATIN = re.compile("(?![ĦħĸĿŀŉŦŧſ])[ -~¡-ſ]")
 
 def page(report: Report) -> str:
     title = rf"{{\centering\LARGE {escape(report.title)}\par}}\bigskip"
-    return "\n\n".join([PREAMBLE, title, *map(_block, report.blocks), "\\end{document}\n"])
+    return "\n\n".join([PREAMBLE, title, *map(_element, report.elements), "\\end{document}\n"])
 
 
-def table(block: Table) -> str:
+def table(element: Table) -> str:
     """A table that needs only booktabs and graphicx."""
-    footer = [r"\midrule", _row(block.footer)] if block.footer else []
+    footer = [r"\midrule", _row(element.footer)] if element.footer else []
     return "\n".join(
         [
             r"\begin{table}\centering",
-            rf"\caption{{{escape(block.caption)}}}",
-            rf"{FIT}{{\begin{{tabular}}{{l{'r' * (len(block.header) - 1)}}}",
-            *(r"\toprule", _row(block.header), r"\midrule", *map(_row, block.rows), *footer),
+            rf"\caption{{{escape(element.caption)}}}",
+            rf"{FIT}{{\begin{{tabular}}{{l{'r' * (len(element.header) - 1)}}}",
+            *(r"\toprule", _row(element.header), r"\midrule", *map(_row, element.rows), *footer),
             *(r"\bottomrule", r"\end{tabular}}", "\\end{table}\n"),
         ]
     )
@@ -71,21 +71,21 @@ def escape(text: str) -> str:
     return "".join(escaped)
 
 
-def _block(block: Block) -> str:
-    if isinstance(block, Heading):
-        return rf"\section*{{{escape(block.text)}}}"
-    if isinstance(block, Bullets):
-        items = (rf"\item {escape(item)}" for item in block.items)
+def _element(element: Element) -> str:
+    if isinstance(element, Heading):
+        return rf"\section*{{{escape(element.text)}}}"
+    if isinstance(element, Bullets):
+        items = (rf"\item {escape(item)}" for item in element.items)
         return "\n".join([r"\begin{itemize}", *items, r"\end{itemize}"])
-    if isinstance(block, Table):
-        return rf"\input{{tables/{block.name}.tex}}"
-    if isinstance(block, Figure):
+    if isinstance(element, Table):
+        return rf"\input{{tables/{element.name}.tex}}"
+    if isinstance(element, Figure):
         return (
             "\\begin{figure}\\centering\n"
-            f"{FIT}{{\\includegraphics{{figures/{block.name}.pdf}}}}\n"
-            f"\\caption{{{escape(block.caption)}}}\n\\end{{figure}}"
+            f"{FIT}{{\\includegraphics{{figures/{element.name}.pdf}}}}\n"
+            f"\\caption{{{escape(element.caption)}}}\n\\end{{figure}}"
         )
-    return rf"\noindent {escape(block.text)}\medskip"
+    return rf"\noindent {escape(element.text)}\medskip"
 
 
 def _row(row: list[str]) -> str:

@@ -2,11 +2,11 @@
 
 import re
 
-from mljax.study.report.blocks import Best, Block, Bullets, Figure, Heading, Report, Table
+from mljax.study.report.elements import Best, Bullets, Element, Figure, Heading, Report, Table
 
 
 def page(report: Report) -> str:
-    return "\n\n".join([f"# {escape(report.title)}", *map(_block, report.blocks)]) + "\n"
+    return "\n\n".join([f"# {escape(report.title)}", *map(_element, report.elements)]) + "\n"
 
 
 def escape(text: str) -> str:
@@ -15,18 +15,20 @@ def escape(text: str) -> str:
     return re.sub(r"^(\d+(?=[.)](?: |$))|(?=[-+]))", r"\1\\", text)  # Nor may it start a list.
 
 
-def _block(block: Block) -> str:
-    if isinstance(block, Heading):
-        return f"## {escape(block.text)}"
-    if isinstance(block, Bullets):
-        return "\n".join(f"- {escape(item)}" for item in block.items)
-    if isinstance(block, Table):
-        rule = "|:--|" + "--:|" * (len(block.header) - 1)
-        rows = [*block.rows, *filter(None, [block.footer])]
-        return "\n".join([escape(block.caption), "", _row(block.header), rule, *map(_row, rows)])
-    if isinstance(block, Figure):
-        return f"![{block.name}](figures/{block.name}.svg)\n\n{escape(block.caption)}"
-    return escape(block.text)
+def _element(element: Element) -> str:
+    if isinstance(element, Heading):
+        return f"## {escape(element.text)}"
+    if isinstance(element, Bullets):
+        return "\n".join(f"- {escape(item)}" for item in element.items)
+    if isinstance(element, Table):
+        rule = "|:--|" + "--:|" * (len(element.header) - 1)
+        rows = [*element.rows, *filter(None, [element.footer])]
+        return "\n".join(
+            [escape(element.caption), "", _row(element.header), rule, *map(_row, rows)]
+        )
+    if isinstance(element, Figure):
+        return f"![{element.name}](figures/{element.name}.svg)\n\n{escape(element.caption)}"
+    return escape(element.text)
 
 
 def _row(row: list[str]) -> str:

@@ -6,12 +6,12 @@ from collections.abc import Iterator
 import numpy as np
 
 from mljax.study.report import figures
-from mljax.study.report.blocks import Block, Table
+from mljax.study.report.elements import Element, Table
 from mljax.study.results import TEST_ROWS_NOTE, Entry, Results, best_setting, setting_text, varied
 from mljax.study.store import Document, slug
 
 
-def blocks(results: Results) -> Iterator[Block]:
+def elements(results: Results) -> Iterator[Element]:
     """For each learner with a grid: what was chosen, then a curve for each hyperparameter."""
     for number, learner in enumerate(results.labels, start=1):
         name, cells = f"{number}-{slug(learner)}", results.cells_of(learner)
@@ -40,7 +40,7 @@ def _choices(name: str, results: Results, entry: Entry) -> Table:
     return Table(name, f"{caption} on validation rows.", ["Data set", "Setting (splits)"], rows)
 
 
-def _curves(name: str, results: Results, learner: str, parameter: str) -> Iterator[Block]:
+def _curves(name: str, results: Results, learner: str, parameter: str) -> Iterator[Element]:
     cells, label = results.cells_of(learner), results.labels[learner]
     grid, selection = cells[0]["inputs"]["grid"], results.manifest["selection"]
     rows, directions = "test", results.higher_is_better

@@ -43,7 +43,7 @@ class Figure:
     pdf: bytes
 
 
-Block = Heading | Paragraph | Bullets | Table | Figure
+Element = Heading | Paragraph | Bullets | Table | Figure
 
 
 @dataclass(frozen=True)
@@ -51,5 +51,5 @@ class Report:
     """`csv` maps file names to their contents."""
 
     title: str
-    blocks: list[Block]
+    elements: list[Element]
     csv: dict[str, str] = field(default_factory=dict)

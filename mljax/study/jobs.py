@@ -18,14 +18,14 @@ from mljax.study.study_file import require_distinct
 
 
 @dataclass(frozen=True)
-class Plan:
+class Workload:
     """`manifest` describes the study to a report, which needs neither the data nor JAX."""
 
     manifest: dict[str, Any]
     jobs: list[Job]
 
 
-def prepare(study: Study) -> Plan:
+def prepare(study: Study) -> Workload:
     """One job for each data set and learner, a data set at a time."""
     loaded = [_load(entry) for entry in study.data]
     require_distinct("data set", [name for name, _ in loaded])
@@ -49,7 +49,7 @@ def prepare(study: Study) -> Plan:
             Job(name, entry.name, _inputs(entry, study) | shared, x, dataset.y, masks)
             for entry in study.learners
         ]
-    return Plan(_manifest(study, loaded), jobs)
+    return Workload(_manifest(study, loaded), jobs)
 
 
 def _load(entry: DataEntry) -> tuple[str, data.Dataset]:
