@@ -85,24 +85,24 @@ def _follow(
 ) -> None:
     labels = Results(workload.manifest, []).labels
     task = bar.add_task("Starting", total=len(workload.jobs))
-    in_hand: dict[Job, float] = {}
+    in_progress: dict[Job, float] = {}
 
     def describe(job: Job) -> str:
         return f"{labels[job.learner]} on {job.data}"
 
     def redraw() -> None:
-        bar.update(task, completed=len(outcomes) + sum(in_hand.values()))
-        if in_hand:
-            others = f" and {len(in_hand) - 1} more" * (len(in_hand) > 1)
-            bar.update(task, description=describe(next(iter(in_hand))) + others)
+        bar.update(task, completed=len(outcomes) + sum(in_progress.values()))
+        if in_progress:
+            others = f" and {len(in_progress) - 1} more" if len(in_progress) > 1 else ""
+            bar.update(task, description=describe(next(iter(in_progress))) + others)
 
     def progress(job: Job, done: int, total: int) -> None:
-        in_hand[job] = done / total
+        in_progress[job] = done / total
         redraw()
 
     for outcome in start(progress):
         outcomes.append(outcome)
-        in_hand.pop(outcome.job, None)
+        in_progress.pop(outcome.job, None)
         redraw()
         if outcome.error is not None:
             tell(f"Error: {describe(outcome.job)} failed: {outcome.error}")

@@ -96,6 +96,7 @@ def rank(
 ) -> None:
     """Rank and test results that were made elsewhere."""
     from mljax.cli import tables
+    from mljax.data.errors import counted
     from mljax.study import score_table, standings
 
     reading = {"delimiter": delimiter, "decimal": decimal, "header": header, "charset": charset}
@@ -105,7 +106,7 @@ def rank(
     ranking = standings.by_rank(scores.values, scores.data, scores.learners, not lower_is_better)
     ranking = standings.tested(ranking, alpha, control)
     if labels := ranking.best_first():
-        sets = f"{ranking.data_sets} data set{'s' * (ranking.data_sets > 1)}"
+        sets = counted(ranking.data_sets, "data set")
         title = f"Ranks over {sets}, where {'lower' if lower_is_better else 'higher'} is better"
         ranks = [f"{ranking.rank_of(label):.2f}" for label in labels]
         tables.print_table(title, labels, {"mean rank": ranks})

@@ -1,4 +1,4 @@
-"""Results as terminal tables, with learners down the page and metrics in blocks that fit."""
+"""Results as terminal tables, with learners down the page and metrics in groups that fit."""
 
 import math
 
@@ -26,8 +26,8 @@ def print_results(results: Results) -> None:
         name, columns = data["name"], {}
         for metric, marks in best.items():
             scores = [results.score(name, entry, metric) for entry in results.entries]
-            cells = [score.text(3) if score else "–" for score in scores]
-            columns[_heading(results, metric)] = _marked(cells, marks[results.data.index(name)])
+            texts = [score.text(3) if score else "–" for score in scores]
+            columns[_heading(results, metric)] = _marked(texts, marks[results.data.index(name)])
         sizes = ", ".join(f"{data[key]:,} {key}" for key in ("rows", "features", "labels"))
         print_table(f"{name}: {sizes}", labels, columns)
     if len(finished) > 1 and len(labels) > 1 and not results.missing:
@@ -48,32 +48,32 @@ def _print_ranks(results: Results, labels: list[str]) -> None:
     for metric, higher in results.higher_is_better.items():
         ranking = standings.by_rank(results.means(metric), results.data, labels, higher)
         ranks = np.array([ranking.rank_of(label) for label in labels])
-        cells = ["–" if math.isnan(rank) else f"{rank:.2f}" for rank in ranks]
-        columns[metric] = _marked(cells, ranks == np.fmin.reduce(ranks))
+        texts = ["–" if math.isnan(rank) else f"{rank:.2f}" for rank in ranks]
+        columns[metric] = _marked(texts, ranks == np.fmin.reduce(ranks))
     print_table(f"Mean rank over {len(results.data)} data sets (1 is best)", labels, columns)
 
 
 def print_table(title: str, labels: list[str], columns: dict[str, list[str]]) -> None:
-    """Print `columns` beside `labels`, in as many blocks as the terminal's width needs."""
+    """Print `columns` beside `labels`, in as many groups as the terminal's width needs."""
     console = Console(width=terminal.width(), highlight=False)
     label_width = min(max(map(cell_len, labels)), console.width // 2)
-    blocks: list[dict[str, list[str]]] = []
-    room = 0
-    for heading, cells in columns.items():
-        needed = GAP + max(map(cell_len, [heading, *cells]))
-        if needed > room:
-            blocks.append({})
-            room = console.width - label_width
-        blocks[-1][heading] = cells
-        room -= needed
+    groups: list[dict[str, list[str]]] = []
+    width_left = 0
+    for heading, texts in columns.items():
+        needed = GAP + max(map(cell_len, [heading, *texts]))
+        if needed > width_left:
+            groups.append({})
+            width_left = console.width - label_width
+        groups[-1][heading] = texts
+        width_left -= needed
     console.print(Text(title, "bold"))
-    for block in blocks:
+    for group in groups:
         table = Table(box=None, padding=(0, 0, 0, GAP), pad_edge=False, header_style="dim")
         table.add_column(max_width=label_width, overflow="fold")
-        for heading in block:
+        for heading in group:
             table.add_column(Text(heading), no_wrap=True)
-        for label, *cells in zip(labels, *block.values(), strict=True):
-            styled = (Text(cell, "bold" if cell.endswith(BEST) else "") for cell in cells)
+        for label, *texts in zip(labels, *group.values(), strict=True):
+            styled = (Text(text, "bold" if text.endswith(BEST) else "") for text in texts)
             table.add_row(Text(label), *styled)
         console.print(table)
         console.print()
@@ -83,5 +83,5 @@ def _heading(results: Results, metric: str) -> str:
     return metric + ("↑" if results.higher_is_better[metric] else "↓")
 
 
-def _marked(cells: list[str], best: np.ndarray) -> list[str]:
-    return [cell + BEST * bool(mark) for cell, mark in zip(cells, best, strict=True)]
+def _marked(texts: list[str], best: np.ndarray) -> list[str]:
+    return [text + BEST if mark else text for text, mark in zip(texts, best, strict=True)]

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from mljax._text import csv_text
+from mljax.data.errors import counted
 from mljax.study import store
 from mljax.study.store import Document
 
@@ -117,8 +118,10 @@ class Results:
                         Entry(learner, f"{label} {setting_text(varied(cell, setting))}", rule, i)
                         for i, setting in enumerate(cell["settings"])
                     ]
+                elif rule == "test":
+                    entries.append(Entry(learner, label + TEST_ROWS_MARK, rule))
                 else:
-                    entries.append(Entry(learner, label + TEST_ROWS_MARK * (rule == "test"), rule))
+                    entries.append(Entry(learner, label, rule))
         return entries
 
     @property
@@ -205,22 +208,23 @@ class Results:
     def protocol(self) -> str:
         """The splits and the selection, in a sentence or two."""
         splits, selection = self.manifest["splits"], self.manifest["selection"]
-        stratified = "stratified " * splits.get("stratify", False)
+        stratified = "stratified " if splits.get("stratify") else ""
         if splits["kind"] == "holdout":
             shares, repeats = _shares(splits["test_fraction"]), splits["repeats"]
-            over = f"{repeats} {stratified or 'random '}{shares} split{'s' * (repeats > 1)}"
+            over = counted(repeats, f"{stratified or 'random '}{shares} split")
             text = f"Mean ± std over {over}" if repeats > 1 else f"Results of {over}"
         elif splits["kind"] == "kfold":
-            repeats = f"{splits['repeats']} × " * (splits["repeats"] > 1)
+            repeats = f"{splits['repeats']} × " if splits["repeats"] > 1 else ""
             text = f"Mean ± std over {repeats}{stratified}{splits['folds']}-fold cross-validation"
         else:
             text = "Results on each data set's own train/test cut"
         text += f", seed {self.manifest['seed']}."
         if any(entry.selection == "validation" for entry in self.entries):
-            count, shares = selection["inner_splits"], _shares(selection["validation_fraction"])
+            shares = _shares(selection["validation_fraction"])
+            inner = counted(selection["inner_splits"], f"inner {shares} split")
             text += (
-                f" Settings are chosen by {selection['by']} on {count} inner {shares} "
-                f"split{'s' * (count > 1)} of each split's training rows, then refitted."
+                f" Settings are chosen by {selection['by']} on {inner} "
+                "of each split's training rows, then refitted."
             )
         return text
 

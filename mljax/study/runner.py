@@ -72,8 +72,8 @@ def _reusable_cells(folder: Path, jobs: dict[Path, Job]) -> dict[Path, Document]
             f"folder, or delete the cells that differ: {path}{others}."
         )
     for path, problem in damaged.items():
-        fate = "It will be recomputed." if path in jobs else "It is not part of this study."
-        warnings.warn(f"{problem} {fate}", stacklevel=2)
+        remedy = "It will be recomputed." if path in jobs else "It is not part of this study."
+        warnings.warn(f"{problem} {remedy}", stacklevel=2)
     return cells
 
 

@@ -6,6 +6,7 @@ from itertools import combinations
 
 import numpy as np
 
+from mljax.data.errors import counted
 from mljax.evaluation import stats
 
 
@@ -64,7 +65,7 @@ def tested(ranking: Ranking, alpha: float = 0.05, control: str | None = None) ->
     if min(n, k) < 2:
         ranking.findings.append(
             "No statistical test: it needs at least 2 data sets and 2 learners, and this has "
-            f"{n} data set{'s' * (n != 1)} and {k} learner{'s' * (k != 1)}."
+            f"{counted(n, 'data set')} and {counted(k, 'learner')}."
         )
     else:
         _test(ranking, ranking.table, control)
@@ -133,7 +134,9 @@ def _wins(ranking: Ranking, test: stats.AllPairs, verb: str = "is better than") 
 
 
 def _join(names: list[str]) -> str:
-    return " and ".join(filter(None, [", ".join(names[:-1]), names[-1]]))
+    if len(names) == 1:
+        return names[0]
+    return f"{', '.join(names[:-1])} and {names[-1]}"
 
 
 def records(ranking: Ranking) -> list[dict[str, object]]:

@@ -84,8 +84,8 @@ def locked(folder: Path) -> Iterator[None]:
         ) from None
     with lock:
         for pattern in (f".{MANIFEST}.*.partial", "cells/.*.json.*.partial"):
-            for left_by_a_killed_run in folder.glob(pattern):
-                left_by_a_killed_run.unlink()
+            for unfinished in folder.glob(pattern):  # Left by a killed run.
+                unfinished.unlink()
         yield
 
 

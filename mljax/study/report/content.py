@@ -53,9 +53,9 @@ def of_table(table: ScoreTable, ranking: Ranking) -> Report:
     """The report of a table of results that were made elsewhere."""
     signed = table.values if table.higher_is_better else -table.values
     best = signed == np.fmax.reduce(signed, axis=1, keepdims=True)
-    cells = [["–" if math.isnan(value) else f"{value:g}" for value in row] for row in table.values]
+    texts = [["–" if math.isnan(value) else f"{value:g}" for value in row] for row in table.values]
     caption = f"{table.name} ({_direction(table.higher_is_better)}). The best is in bold."
-    scores = _matrix("scores", caption, table.data, table.learners, cells, best, ranking)
+    scores = _matrix("scores", caption, table.data, table.learners, texts, best, ranking)
     elements = [scores, *_tests(table.name, ranking, "")]
     return Report(table.name, elements, _ranking_files({table.name: ranking}, ""))
 
@@ -81,8 +81,8 @@ def _introduction(results: Results, note: str) -> Iterator[Element]:
     yield Paragraph(f"{results.protocol()} {note}".strip())
     cautions = results.cautions()
     if results.missing:
-        cells = [f"{results.labels[learner]} on {data}" for data, learner in results.missing]
-        cautions.insert(0, f"Not finished, failed or damaged: {', '.join(cells)}.")
+        missing = [f"{results.labels[learner]} on {data}" for data, learner in results.missing]
+        cautions.insert(0, f"Not finished, failed or damaged: {', '.join(missing)}.")
     if any(cell["inputs"]["learner"] in RECONSTRUCTIONS for cell in results.cells.values()):
         cautions.append(
             "mljax's LIFTACE and LIFTPNL are reconstructions from prose descriptions, "
@@ -96,21 +96,23 @@ def _overview(labels: list[str], ranked: dict[str, Ranking], note: str) -> Itera
     ranks = np.array([[ranking.rank_of(label) for label in labels] for ranking in ranked.values()])
     if np.isnan(ranks).all():
         return
-    cells = [[_rank_text(rank) for rank in row] for row in ranks]
+    texts = [[_rank_text(rank) for rank in row] for row in ranks]
     best = ranks == np.fmin.reduce(ranks, axis=1, keepdims=True)
     caption = f"Mean rank over the data sets; 1 is best. {note}".strip()
     yield Heading("Mean ranks")
-    yield _matrix("ranks", caption, list(ranked), labels, cells, best, corner="Metric")
+    yield _matrix("ranks", caption, list(ranked), labels, texts, best, corner="Metric")
 
 
 def _scores(results: Results, metric: str, ranking: Ranking, note: str) -> Table:
     scores = [[results.score(d, entry, metric) for entry in results.entries] for d in results.data]
-    cells = [[score.text(DECIMALS) if score else "–" for score in row] for row in scores]
+    texts = [[score.text(DECIMALS) if score else "–" for score in row] for row in scores]
     best = results.best(metric)
     caption = f"{metric} ({_direction(results.higher_is_better[metric])}). {results.protocol()}"
-    caption += f"{' The best mean is in bold.' * bool(best.any())} {note}"
+    if best.any():
+        caption += " The best mean is in bold."
+    caption = f"{caption} {note}".strip()
     labels = [entry.label for entry in results.entries]
-    return _matrix(slug(metric), caption.strip(), results.data, labels, cells, best, ranking)
+    return _matrix(slug(metric), caption, results.data, labels, texts, best, ranking)
 
 
 def _matrix(
@@ -118,7 +120,7 @@ def _matrix(
     caption: str,
     row_names: list[str],
     labels: list[str],
-    cells: list[list[str]],
+    texts: list[list[str]],
     best: np.ndarray,
     ranking: Ranking | None = None,
     corner: str = "Data set",
@@ -126,14 +128,16 @@ def _matrix(
     """A table with a column for each learner, or a row for each when they are many."""
     rows = [
         [row_names[i], *(Best(text) if best[i, j] else text for j, text in enumerate(row))]
-        for i, row in enumerate(cells)
+        for i, row in enumerate(texts)
     ]
     footer = None
     if ranking and ranking.mean_ranks is not None:
         footer = ["Mean rank", *(_rank_text(ranking.rank_of(label)) for label in labels)]
     if len(labels) <= max(WIDEST, len(rows)):
         return Table(name, caption, [corner, *labels], rows, footer)
-    whole = [["Learner", *labels], *rows, *filter(None, [footer])]
+    whole = [["Learner", *labels], *rows]
+    if footer:
+        whole.append(footer)
     header, *body = map(list, zip(*whole, strict=True))
     return Table(name, caption, header, body)
 
@@ -156,10 +160,10 @@ def _ranking_files(ranked: dict[str, Ranking], note: str) -> dict[str, str]:
 
 def _timings(results: Results) -> Table:
     seconds = {pair: f"{cell['seconds']:.2f}" for pair, cell in results.cells.items()}
-    cells = [[seconds.get((d, name), "–") for name in results.labels] for d in results.data]
+    texts = [[seconds.get((d, name), "–") for name in results.labels] for d in results.data]
     caption = "Seconds for all of a learner's splits and settings, with any compiling."
     labels = list(results.labels.values())
-    return _matrix("timings", caption, results.data, labels, cells, np.zeros(np.shape(cells), bool))
+    return _matrix("timings", caption, results.data, labels, texts, np.zeros(np.shape(texts), bool))
 
 
 def _setup(results: Results) -> Iterator[Element]:

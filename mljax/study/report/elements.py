@@ -19,7 +19,7 @@ class Bullets:
 
 
 class Best(str):
-    """A table cell to set in bold."""
+    """A table entry to set in bold."""
 
 
 @dataclass(frozen=True)

@@ -71,10 +71,10 @@ def _table(table: Table) -> str:
 
 
 def _row(row: list[str]) -> str:
-    cells = "".join(
+    texts = "".join(
         f"<td><strong>{escape(text)}</strong></td>"
         if isinstance(text, Best)
         else f"<td>{escape(text)}</td>"
         for text in row[1:]
     )
-    return f'<tr><th scope="row">{escape(row[0])}</th>{cells}</tr>'
+    return f'<tr><th scope="row">{escape(row[0])}</th>{texts}</tr>'

@@ -65,7 +65,7 @@ def escape(text: str) -> str:
             escaped.append(_ESCAPES[character])
         elif _LATIN.match(character):
             is_ligature = character == following and character in "-,'"
-            escaped.append(character + "{}" * is_ligature)
+            escaped.append(character + "{}" if is_ligature else character)
         else:  # XeLaTeX and LuaLaTeX can set it. pdfLaTeX would stop, so it gets the code point.
             escaped.append(rf"\ifdefined\Umathchar {character}\else(U+{ord(character):04X})\fi{{}}")
     return "".join(escaped)
@@ -89,5 +89,5 @@ def _element(element: Element) -> str:
 
 
 def _row(row: list[str]) -> str:
-    cells = (rf"\textbf{{{escape(t)}}}" if isinstance(t, Best) else escape(t) for t in row)
-    return " & ".join(cells) + r" \\"
+    texts = (rf"\textbf{{{escape(t)}}}" if isinstance(t, Best) else escape(t) for t in row)
+    return " & ".join(texts) + r" \\"

@@ -22,7 +22,7 @@ def _element(element: Element) -> str:
         return "\n".join(f"- {escape(item)}" for item in element.items)
     if isinstance(element, Table):
         rule = "|:--|" + "--:|" * (len(element.header) - 1)
-        rows = [*element.rows, *filter(None, [element.footer])]
+        rows = [*element.rows, element.footer] if element.footer else element.rows
         return "\n".join(
             [escape(element.caption), "", _row(element.header), rule, *map(_row, rows)]
         )
@@ -32,5 +32,5 @@ def _element(element: Element) -> str:
 
 
 def _row(row: list[str]) -> str:
-    cells = (f"**{escape(text)}**" if isinstance(text, Best) else escape(text) for text in row)
-    return f"| {' | '.join(cells)} |"
+    texts = (f"**{escape(text)}**" if isinstance(text, Best) else escape(text) for text in row)
+    return f"| {' | '.join(texts)} |"

@@ -60,10 +60,10 @@ def _curves(name: str, results: Results, learner: str, parameter: str) -> Iterat
             for m in directions
         }
     others = [key for key in grid if key != parameter and len(grid[key]) > 1]
-    held = f", with {' and '.join(others)} at the best setting on those rows" if others else ""
+    fixed = f", with {' and '.join(others)} at the best setting on those rows" if others else ""
     for (file, subject), panels in plots.items():
         title = f"{label}: {subject} on the {rows} rows"
-        caption = f"{title} against {parameter}{held}. Mean ± one std over the splits."
+        caption = f"{title} against {parameter}{fixed}. Mean ± one std over the splits."
         yield figures.curves(file, title, caption, parameter, grid[parameter], panels)
 
 
