@@ -88,16 +88,16 @@ def rank(
 ) -> None:
     """Rank and test results that were made elsewhere."""
     from mljax.cli import tables
-    from mljax.study import ranking as rankings
-    from mljax.study import score_table
+    from mljax.data.errors import counted
+    from mljax.study import score_table, standings
 
     scores = score_table.read(table, not lower_is_better, **reading)
     if control is not None and control not in scores.learners:
         raise unknown("control", control, scores.learners)
-    ranking = rankings.by_rank(scores.values, scores.data, scores.learners, not lower_is_better)
-    ranking = rankings.tested(ranking, alpha, control)
+    ranking = standings.by_rank(scores.values, scores.data, scores.learners, not lower_is_better)
+    ranking = standings.tested(ranking, alpha, control)
     if labels := ranking.best_first():
-        sets = f"{ranking.data_sets} data set{'s' * (ranking.data_sets > 1)}"
+        sets = counted(ranking.data_sets, "data set")
         title = f"Ranks over {sets}, where {'lower' if lower_is_better else 'higher'} is better"
         ranks = [f"{ranking.rank_of(label):.2f}" for label in labels]
         tables.print_table(title, labels, {"mean rank": ranks})
