@@ -88,7 +88,8 @@ def call(jitted: Any, *args: Any, **static: Any) -> Any:
     if isinstance(jnp.zeros(()), jax.core.Tracer):  # Inside a caller's jit.
         return jitted(*jax.tree.map(_opaque, args), **static)
     leaves = jax.tree.leaves(args)
-    if jax.config.jax_disable_jit or any(isinstance(leaf, jax.core.Tracer) for leaf in leaves):
+    is_traced = any(isinstance(leaf, jax.core.Tracer) for leaf in leaves)
+    if is_traced or jax.config.values["jax_disable_jit"]:
         return jitted(*args, **static)
     with _following(leaves):
         program = _program.compiled(jitted, _program.Arguments(args), **static)

@@ -41,7 +41,7 @@ class Code:
     def __init__(self, piece: stages.Piece, devices: Devices, is_common: tuple[bool, ...]) -> None:
         function = jaxpr_as_fun(piece.body)
         shapes = [jax.ShapeDtypeStruct(aval.shape, aval.dtype) for aval in piece.body.in_avals]
-        options = {}
+        options: dict[str, Any] = {}
         if len(devices) > 1:
             function, shapes, shardings = _on_each_device(function, shapes, devices, is_common)
             options["in_shardings"] = shardings
@@ -50,8 +50,8 @@ class Code:
             return function(*arrays)
 
         named.__name__ = piece.name
-        self.compiled = jax.jit(named, **options).lower(*shapes).compile()
-        executable = self.compiled.runtime_executable()
+        self.compiled: Any = jax.jit(named, **options).lower(*shapes).compile()
+        executable: Any = self.compiled.runtime_executable()
         try:
             stats, modules = executable.get_compiled_memory_stats(), executable.hlo_modules()
         except (NotImplementedError, jax.errors.JaxRuntimeError):  # Not every backend can tell.
@@ -172,7 +172,7 @@ def _execute(steps: list[Step], values: dict[Var, Any]) -> None:
 
 
 def _value(atom: Any, values: dict[Var, Any]) -> Any:
-    return np.asarray(atom.val, atom.aval.dtype) if isinstance(atom, Literal) else values[atom]
+    return values[atom] if isinstance(atom, Var) else np.asarray(atom.val, atom.aval.dtype)
 
 
 def _bytes(variables: Iterable[Any]) -> int:

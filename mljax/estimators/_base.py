@@ -71,7 +71,7 @@ class Classifier(ClassifierMixin, BaseEstimator):
             return scores[:, 1] - scores[:, 0] if len(self.classes_) == 2 else scores
         threshold = as_learner(self._learner).threshold
         margins = scores if threshold is None else scores - threshold(self.params_)
-        # Predictions need not follow from the scores, and a label may be predicted at the threshold.
+        # Predictions need not follow from the scores, and some are made at the threshold.
         least = np.finfo(margins.dtype).tiny
         return np.where(predicted, np.maximum(margins, least), np.minimum(margins, 0))
 

@@ -42,7 +42,7 @@ def run(plan: Plan, parts: Sequence[Part], advance: Callable[[int], None]) -> tu
         finished, estimate = adapter.with_tracing(learner, plan.settings[columns[0]], prepare)
         peak = max(peak, estimate)
         for done_rows, done_columns, outcome in finished:
-            place = np.ix_(np.asarray(rows)[done_rows], done_columns)
+            place = np.ix_(np.asarray(rows)[done_rows], np.asarray(done_columns))
             for whole, part in zip(result, outcome, strict=True):
                 if whole is not None:
                     whole[place] = part

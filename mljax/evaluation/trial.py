@@ -1,4 +1,4 @@
-"""One trial of a sweep: fit one setting on a split's training rows, and measure on its test rows."""
+"""One trial of a sweep: fit a setting on a split's training rows, and measure on its test rows."""
 
 from typing import Any, NamedTuple
 
@@ -69,7 +69,8 @@ def run(recipe: Recipe, x: Features, y: Array, split: Split, traced: Setting) ->
     can_share = learner.jit and is_hashable(recipe.metrics)
     measure = pipeline.compiled_measure if can_share else pipeline.measure
     converged = jnp.all(jnp.asarray(fitted.converged))
-    return Outcome(*measure(recipe.metrics, test_y, scores, predicted, split.test, converged), kept)
+    values, converged = measure(recipe.metrics, test_y, scores, predicted, split.test, converged)
+    return Outcome(values, converged, kept)
 
 
 @stage

@@ -15,7 +15,7 @@ from jaxtyping import Bool, Float, Int
 
 from mljax import _budget, _checks
 from mljax.learners import _svm_parts
-from mljax.learners.contract import Setting
+from mljax.learners.contract import Setting, TiedAxes
 from mljax.ops import kmeans, sparse, spectral, svm
 from mljax.ops.blocks import map_rows
 from mljax.ops.buckets import map_labels
@@ -44,10 +44,10 @@ class _Fields(NamedTuple):
 
     origin: Float[Array, " d"]
     # Less the origin.
-    centres: Float[Array, "L columns d"] | Annotated[Members, {"L": "L", "d": "d"}]
+    centres: Float[Array, "L columns d"] | Annotated[Members, TiedAxes(L="L", d="d")]
     used: Bool[Array, "L columns"]
     mean: Float[Array, "L columns"]  # Of the training rows' distances.
-    machines: Annotated[svm.Machines, {"L": "L", "inputs": "columns"}]
+    machines: Annotated[svm.Machines, TiedAxes(L="L", inputs="columns")]
 
 
 class Params(_Fields, svm.Diagnostics):

@@ -13,7 +13,7 @@ from jaxtyping import Bool, Float
 from mljax import _budget, _checks
 from mljax.learners import _svm_parts
 from mljax.learners._svm_parts import predict_from_scores, threshold
-from mljax.learners.contract import Learner
+from mljax.learners.contract import Learner, TiedAxes
 from mljax.ops import svm
 from mljax.ops.products import shifted_product
 from mljax.ops.stages import stage
@@ -23,7 +23,7 @@ __all__ = ["fit", "predict", "scores", "threshold"]
 
 class _Fields(NamedTuple):
     mean: Float[Array, " d"]
-    machines: Annotated[svm.Machines, {"L": "L", "inputs": "d"}]
+    machines: Annotated[svm.Machines, TiedAxes(L="L", inputs="d")]
 
 
 class Params(_Fields, svm.Diagnostics):

@@ -11,6 +11,17 @@ from mljax._names import unknown
 Setting = dict[str, Any]
 
 
+class TiedAxes:
+    """In `Annotated[Machines, TiedAxes(inputs="d")]`, the field's axis `inputs` is its owner's `d`.
+
+    Storage checks shapes by it. A nested record's other axes are its own. On a tuple of layers,
+    `inputs` is the first one's and `outputs` the last one's, and each feeds the next.
+    """
+
+    def __init__(self, **axes: str) -> None:
+        self.axes = axes
+
+
 @dataclass(frozen=True, kw_only=True, repr=False)
 class Learner:
     """A multi-label method, as `sweep`, `select`, `save` and `load` take it.

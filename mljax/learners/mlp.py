@@ -19,7 +19,7 @@ from jax.typing import ArrayLike
 from jaxtyping import Bool, Float, Int
 
 from mljax import _budget, _checks
-from mljax.learners.contract import Learner
+from mljax.learners.contract import Learner, TiedAxes
 from mljax.metrics.registry import Metric, resolve_loss
 from mljax.ops import sparse
 from mljax.ops.blocks import map_rows
@@ -44,7 +44,7 @@ class Layer(NamedTuple):
 
 class Params(NamedTuple):
     origin: Float[Array, " d"]
-    layers: Annotated[tuple[Layer, ...], {"inputs": "d", "outputs": "L"}]
+    layers: Annotated[tuple[Layer, ...], TiedAxes(inputs="d", outputs="L")]
     steps: Int[Array, ""]
     objective: Float[Array, ""]
     converged: Bool[Array, ""]

@@ -11,7 +11,7 @@ from typing import Annotated, Any, NamedTuple, Union, get_args, get_origin, get_
 import numpy as np
 from jaxtyping import AbstractArray
 
-from mljax.learners.contract import Learner
+from mljax.learners.contract import Learner, TiedAxes
 
 
 class Option(NamedTuple):
@@ -26,7 +26,7 @@ def options(annotation: Any) -> list[Option]:
         return [option for member in get_args(annotation) for option in options(member)]
     if get_origin(annotation) is Annotated:
         inner, *notes = get_args(annotation)
-        ties = next((note for note in notes if isinstance(note, dict)), {})
+        ties = next((note.axes for note in notes if isinstance(note, TiedAxes)), {})
         return [Option(option.kind, ties) for option in options(inner)]
     return [Option(annotation, {})]
 

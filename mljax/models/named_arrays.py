@@ -1,11 +1,7 @@
 """Params as arrays named by their paths, as in "machines.bias", and back again.
 
-The params' annotations say which arrays there must be, and their types and shapes. Each record has
-its own axis names, unless the field that holds it ties them to those of its owner, as in
-`Annotated[Machines, {"inputs": "d"}]`. On a tuple of layers, "inputs" is the first one's and
-"outputs" the last one's, and each layer's inputs are the outputs of the one before.
-
-A user's params may lack annotations, so their file also holds an outline of their containers.
+The params' annotations say which arrays there must be, and their types and shapes. A user's
+params may lack annotations, so their file also holds an outline of their containers.
 """
 
 from collections.abc import Iterable, Sequence
@@ -153,7 +149,7 @@ class Reader:
                 return {"tuple": [None] * max(len(below), 1)}
         return {"array": None}
 
-    def _array(self, path: str, annotation: Any, scope: Scope) -> np.ndarray:
+    def _array(self, path: str, annotation: Any, scope: Scope) -> Any:
         if (array := self.unread.pop(_name(path), None)) is None:
             raise ValueError(f"it lacks the arrays {listed([_name(path)])}")
         if annotation is not None:

@@ -1,5 +1,7 @@
 """Masks, lengths and means of dense or sparse rows."""
 
+from typing import Any
+
 import jax
 import jax.numpy as jnp
 from jax import Array

@@ -16,7 +16,6 @@ import jax
 import numpy as np
 
 import mljax
-from mljax import learners
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,7 +35,7 @@ def compute(job: Job, progress: Callable[[int, int], None] | None = None) -> dic
     inputs = job.inputs
     started = time.perf_counter()
     with jax.enable_x64(inputs["precision"] == "float64"):
-        learner = learners.get(inputs["learner"])
+        learner = inputs["learner"]
         options = {
             "key": jax.random.key(inputs["seed"]),
             "progress": progress,

@@ -11,6 +11,7 @@ from scipy import sparse
 
 from mljax import _checks, data, splits
 from mljax._text import one_line
+from mljax.data import missing
 from mljax.metrics import registry
 from mljax.study.cell import Job
 from mljax.study.spec import DataEntry, LearnerEntry, Study
@@ -41,7 +42,7 @@ def prepare(study: Study) -> Workload:
             "splits": study.splits,
             "splits_checksum": _checksum(masks),
             "metrics": sorted(study.metrics),
-            "impute": _has_gaps(dataset.x),
+            "impute": missing.count(dataset.x) > 0,
             "precision": "float64" if jax.enable_x64.value else "float32",
         }
         x = _checks.matrix(dataset.x)  # Dense again, unless it is large and mostly zeros.
@@ -108,11 +109,6 @@ def _manifest(study: Study, loaded: list[tuple[str, data.Dataset]]) -> dict[str,
         ],
         "learners": [{"name": entry.name, "label": entry.label} for entry in study.learners],
     }
-
-
-def _has_gaps(x: Any) -> bool:
-    """Whether the reader was told to keep missing values, and found some."""
-    return bool(np.isnan(x.data if sparse.issparse(x) else x).any())
 
 
 def _checksum(*arrays: Any) -> str:

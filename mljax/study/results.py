@@ -12,6 +12,7 @@ import numpy as np
 
 from mljax._text import csv_text
 from mljax.data.errors import counted
+from mljax.evaluation.choice import best_setting
 from mljax.study import store
 from mljax.study.store import Document
 
@@ -227,14 +228,6 @@ class Results:
                 "of each split's training rows, then refitted."
             )
         return text
-
-
-def best_setting(values: np.ndarray, higher_is_better: bool) -> int | None:
-    """The column of splits × settings with the best mean: the first of equals, and never a NaN."""
-    means = _comparable(values.mean(axis=0))
-    if np.isnan(means).all():
-        return None
-    return int(np.nanargmax(means if higher_is_better else -means))
 
 
 def varied(cell: Document, setting: Setting) -> Setting:

@@ -9,11 +9,13 @@ from typing import Annotated, Any, TypeVar
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, Field
 
+from mljax import thresholds
 from mljax._names import unknown
 from mljax._text import one_line
-from mljax.evaluation import scaling, thresholds
 from mljax.learners import NAMES
+from mljax.learners.adapter import as_learner
 from mljax.metrics import registry
+from mljax.ops import scaling
 
 # Each kind of split, with the keys that it takes.
 SPLIT_KINDS = {
@@ -135,7 +137,7 @@ class LearnerEntry(Table):
     @property
     def label(self) -> str:
         """The name in tables."""
-        return NAMES.get(self.name, self.name)
+        return as_learner(self.name).title if self.name in NAMES else self.name
 
 
 @dataclass(frozen=True)

@@ -9,13 +9,14 @@ from typing import Any, TypeVar
 
 from pydantic import ValidationError
 
-from mljax import data, learners
+from mljax import data
 from mljax._names import unknown
 from mljax._text import one_line
 from mljax.data.errors import about
 from mljax.data.options import FLAGS
 from mljax.data.source import to_text
 from mljax.evaluation import grid as grids
+from mljax.learners import adapter
 from mljax.metrics import registry
 from mljax.study import spec
 from mljax.study.spec import DataEntry, LearnerEntry, Study, StudyTable, Table
@@ -68,7 +69,7 @@ def parse(document: dict[str, Any], folder: Path = Path()) -> Study:
 
 def default_learners() -> list[str]:
     """Every registered learner that needs no tuning."""
-    return [name for name in learners.NAMES if name != "mlp"]
+    return [learner.name for learner in adapter.built_in() if not learner.needs_tuning]
 
 
 def require_distinct(kind: str, names: list[str]) -> None:
@@ -107,9 +108,9 @@ def _learner(entry: str | dict[str, Any], shared: dict[str, Any]) -> LearnerEntr
             _only(table, LearnerEntry.model_fields)
             raise ValueError(f'A table needs a key such as learner = "mlknn", but is {table}.')
     name = _checked(LearnerEntry, {"learner": table["learner"]}).learner
-    learner = learners.get(name)
+    learner = adapter.as_learner(name)
     with _within(f"learner {name}"):
-        for key in set(table) & set(grids.hyperparameters(learner)):
+        for key in set(table) & set(learner.hyperparameters):
             raise ValueError(f"{key} belongs in the grid: grid = {{ {key} = [...] }}.")
         _only(table, LearnerEntry.model_fields)
         checked = _checked(LearnerEntry, shared | table)

@@ -16,12 +16,13 @@ from tests.samples import blobs, masks
 
 jax.config.update("jax_disable_most_optimizations", True)
 x, y = blobs()
-four, lay_out, layouts = jax.local_devices(), batching.lay_out, []
-batching.lay_out = lambda batch: layouts.append(lay_out(batch)) or layouts[-1]
+four, schedule, schedules = jax.local_devices(), batching.schedule, []
+batching.schedule = lambda batch: schedules.append(schedule(batch)) or schedules[-1]
 for learner, splits, grid, used in [
     ("mlknn", 5, {"k": range(1, 8)}, 4),
     ("llsf", 1, {"beta": np.geomspace(0.01, 3, 7)}, 4),
     ("lift", 3, None, 3),
+    ("lift", 2, {"ratio": [0.05, 0.1, 0.15]}, 4),
 ]:
     results = []
     for devices in (four, four[:1]):
@@ -29,15 +30,16 @@ for learner, splits, grid, used in [
         results.append(mljax.sweep(learner, x, y, masks(len(x), splits), grid=grid,
                                    key=jax.random.key(0), metrics="micro_f1", keep_scores=True))
     many, one = results
-    shardings = jax.tree.leaves(layouts[-2].compiled.output_shardings)
-    assert all(len(sharding.device_set) == used for sharding in shardings)
-    assert len(layouts[-1].devices) == 1 and np.ptp(one.scores, axis=(0, 1)).max() > 0.01
+    codes = schedules[-2].program.codes
+    shardings = jax.tree.leaves([code.compiled.output_shardings for code in codes])
+    assert shardings and all(len(sharding.device_set) == used for sharding in shardings)
+    assert len(schedules[-1].devices) == 1 and np.ptp(one.scores, axis=(0, 1)).max() > 0.01
     np.testing.assert_allclose(many.scores, one.scores, atol=1e-9, rtol=0)
     np.testing.assert_array_equal(many.metrics["micro_f1"], one.metrics["micro_f1"])
 """
 
 
-def test_four_devices_equal_one_when_the_cells_do_not_divide_evenly():
+def test_four_devices_equal_one_when_the_trials_do_not_divide_evenly():
     environment = os.environ | {"JAX_NUM_CPU_DEVICES": "4", "JAX_ENABLE_X64": "1"}
     root = Path(__file__).parents[2]
     subprocess.run(

@@ -12,8 +12,8 @@ from sklearn.metrics import f1_score
 
 import mljax
 from mljax import kernel_ridge, lift, liftpnl, llsf, metrics, mlknn, sweep, thresholds
-from mljax.evaluation import scaling
 from mljax.metrics import registry
+from mljax.ops import scaling
 from tests.samples import blobs, masks, noisy
 
 pytestmark = pytest.mark.usefixtures("quick_compile")
@@ -24,7 +24,7 @@ KEY = jax.random.key(3)
 F1 = ["micro_f1"]
 
 
-def test_every_cell_equals_a_plain_fit():
+def test_every_trial_equals_a_plain_fit():
     result = sweep(mlknn, X, Y, SPLITS, grid={"k": range(3, 8, 2), "smoothing": [0.5, 2]})
     assert result.settings == [{"k": k, "smoothing": s} for k in (3, 5, 7) for s in (0.5, 2)]
     assert list(result.metrics) == list(registry.STANDARD) and result.converged.all()

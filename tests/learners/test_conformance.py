@@ -1,6 +1,7 @@
 """What every learner promises."""
 
 import re
+from functools import partial
 
 import chex
 import jax
@@ -10,6 +11,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from mljax import learners
+from tests.models.support import compilations
 from tests.samples import blobs, masks
 
 pytestmark = pytest.mark.usefixtures("quick_compile")
@@ -34,7 +36,7 @@ RANDOMISED = ["lift", "liftace", "liftpnl", "mlp"]
 
 
 def each_learner(case):
-    """A subclass of `case` per registered learner: chex's variants need unittest classes."""
+    """A subclass of `case` per registered learner: unittest classes cannot be parametrized."""
     for name in learners.NAMES:
         title = f"Test_{name}"
         globals()[title] = type(title, (case,), {"name": name, "__test__": True})
@@ -56,36 +58,42 @@ class Transformations(chex.TestCase):
         assert np.isfinite(expected).all() and np.ptp(expected) > 0.1
         assert_allclose(actual, expected, atol=1e-4, rtol=0)
 
-    @chex.variants(with_jit=True, with_device=True)
     def test_jit_equals_eager(self):
         learner = learners.get(self.name)
-        params = self.variant(learner.fit)(X, Y, where=MASKS[0], key=KEY)
+        params = jax.jit(learner.fit)(X, Y, where=MASKS[0], key=KEY)
         expected = self.fitted_scores(X, Y, MASKS[0], KEY)
-        self.assert_same(self.variant(learner.scores)(params, QUERIES), expected)
+        self.assert_same(jax.jit(learner.scores)(params, QUERIES), expected)
         assert all(isinstance(leaf, jax.Array) for leaf in jax.tree.leaves(params))
-        if self.variant.type is chex.ChexVariantType.WITH_JIT:  # It cannot raise, so it gives NaN.
-            params = self.variant(learner.fit)(X, Y + 1, where=MASKS[0], key=KEY)
-            assert np.isnan(learner.scores(params, QUERIES)).all()
+        params = jax.jit(learner.fit)(X, Y + 1, where=MASKS[0], key=KEY)
+        assert np.isnan(learner.scores(params, QUERIES)).all()  # It cannot raise, so it gives NaN.
+
+    def test_jit_on_device_arrays_equals_eager_on_numpy_arrays(self):
+        learner, put = learners.get(self.name), partial(jax.device_put, device=jax.devices()[0])
+        expected = self.fitted_scores(X, Y, MASKS[0], KEY)
+        x, y, where, key = put((X, Y, MASKS[0], KEY))
+        for fit in (learner.fit, jax.jit(learner.fit)):
+            params = fit(x, y, where=where, key=key)
+            assert all(isinstance(leaf, jax.Array) for leaf in jax.tree.leaves(params))
+            self.assert_same(jax.jit(learner.scores)(params, put(QUERIES)), expected)
 
     def test_vmap_equals_a_loop_and_a_new_split_or_setting_does_not_retrace(self):
         name, values, capacity = SETTINGS[self.name]
         keys = jax.random.split(KEY)
 
-        def cell(where, key, value):
+        def trial(where, key, value):
             return self.fitted_scores(X, Y, where, key, **{name: value}, **capacity)
 
         chex.clear_trace_counter()
-        batched = jax.jit(jax.vmap(chex.assert_max_traces(cell, n=1)))
-        loop = np.stack([cell(*lane) for lane in zip(MASKS, keys, values, strict=True)])
+        batched = jax.jit(jax.vmap(chex.assert_max_traces(trial, n=1)))
+        loop = np.stack([trial(*member) for member in zip(MASKS, keys, values, strict=True)])
         self.assert_same(batched(MASKS, keys, np.array(values)), loop)
         self.assert_same(batched(MASKS[::-1], keys[::-1], np.array(values[::-1])), loop[::-1])
         assert np.abs(loop[0] - loop[1]).max() > 1e-3
 
-        # Called eagerly, the learner's own compiled core is reused too.
-        core = learners.get(self.name)._fit
-        before = core._cache_size()
-        cell(np.roll(MASKS[0], 1), KEY, values[1])
-        assert core._cache_size() == before
+        # Called eagerly, the learner's own compiled stages are reused too.
+        with compilations() as seen:
+            trial(np.roll(MASKS[0], 1), KEY, values[1])
+        assert seen == []
 
     def test_where_equals_slicing(self):
         where = MASKS[0]

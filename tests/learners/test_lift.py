@@ -15,7 +15,7 @@ from sklearn.svm import SVC
 import mljax
 from mljax import lift, liftace, liftpnl, metrics
 from mljax.learners import _centres
-from mljax.ops import kmeans, lanes, spectral
+from mljax.ops import buckets, kmeans, spectral
 from tests.samples import noisy
 
 KEY = jax.random.key(0)
@@ -201,7 +201,7 @@ def test_an_empty_group_gives_no_feature(quick_compile):
 def test_buckets_and_batches_give_the_same_model(x64, quick_compile, monkeypatch):
     x, y = noisy(n=161, labels=9)
     y[20:, :4] = 0
-    assert lanes._rooms(8, 9, 161) == [4]
+    assert buckets._smaller_buckets(8, 9, 161) == [4]
     bucketed = liftace.scores(liftace.fit(x, y, key=KEY, max_clusters=8), x)
     monkeypatch.setattr(jax, "default_backend", lambda: "gpu")
     batched = liftace.scores(liftace.fit(x, y, key=KEY, max_clusters=9), x)

@@ -5,7 +5,7 @@ from numpy.testing import assert_allclose
 
 import mljax
 from mljax import metrics, mlknn
-from mljax.ops import blocks
+from mljax.ops import blocks, device
 from mljax.ops.neighbours import largest_first
 from tests.samples import noisy
 
@@ -58,7 +58,7 @@ def test_matches_numpy_with_ties_and_duplicates(offset, k, smoothing):
 
 
 def test_blocks_of_rows_change_nothing(monkeypatch):
-    monkeypatch.setattr(blocks, "_ELEMENTS", 1)
+    monkeypatch.setattr(device, "CPU", device.CPU._replace(block_elements=1))
     monkeypatch.setattr(blocks, "_FEWEST_ROWS", 128)
     x, y = noisy(n=301)
     assert_allclose(mlknn.scores(mlknn.fit(x, y), x), plain_mlknn(x, y, x, 10, 1), atol=1e-6)

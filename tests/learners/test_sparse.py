@@ -10,8 +10,9 @@ from scipy import sparse
 
 import mljax
 from mljax import _checks, br, estimators, learners, lift, llsf, mlknn
-from mljax.ops import distances
-from mljax.ops.sparse import Rows, dense_rows, from_scipy, stacked
+from mljax.ops import products
+from mljax.ops.rows import row_squares
+from mljax.ops.sparse import Rows, dense_rows, from_scipy
 from tests.samples import blobs, masks, noisy
 
 pytestmark = pytest.mark.usefixtures("quick_compile")
@@ -39,7 +40,7 @@ WHERE = masks(len(X))[0]
 
 @pytest.fixture
 def always_sparse(monkeypatch):
-    monkeypatch.setattr(_checks, "_SMALL_CELLS", 0)
+    monkeypatch.setattr(_checks, "_SMALL_ENTRIES", 0)
     monkeypatch.setattr(_checks, "_FULL_DENSITY", 2)
 
 
@@ -52,11 +53,11 @@ def test_rows_against_numpy(backend, monkeypatch):
     @jax.jit
     def run(rows, w, index):
         return (
-            jax.vmap(distances.matmul, (None, 0))(rows, w),
-            jax.vmap(lambda i: distances.matmul(rows[i], w[0]))(index),
-            jax.grad(lambda w: (distances.matmul(rows, w) ** 2).sum() / 2)(w[0]),
-            distances.inner(rows[index[0]], rows),
-            stacked(rows[index[0]], rows[index[1]]).dense(),
+            jax.vmap(products.matmul, (None, 0))(rows, w),
+            jax.vmap(lambda i: products.matmul(rows[i], w[0]))(index),
+            jax.grad(lambda w: (products.matmul(rows, w) ** 2).sum() / 2)(w[0]),
+            products.inner(rows[index[0]], rows),
+            rows[index.ravel()].dense(),
             dense_rows(rows, index[0] * 0 + 7),
         )
 
@@ -76,7 +77,7 @@ def test_rows_against_numpy(backend, monkeypatch):
 @pytest.mark.parametrize("name", learners.NAMES)
 def test_sparse_equals_dense_and_survives_saving(name, tmp_path):
     learner, given = learners.get(name), sparse.coo_matrix(X)
-    options = {"tol": 1e-12} if "tol" in learner.TRACED else {}
+    options = {"tol": 1e-12} if "tol" in learner.LEARNER.traced else {}
     dense = learner.fit(X, Y, where=WHERE, key=KEY, **options)
     params = learner.fit(given, Y, where=WHERE, key=KEY, **options)
     expected = learner.scores(dense, X)
@@ -144,7 +145,7 @@ def test_bad_values_are_named_and_duplicates_are_summed():
     with pytest.raises(ValueError, match=r"x\[9, 2\] is nan"):
         mlknn.fit(sparse.csr_array(bad), Y)
     doubled = sparse.csr_array(([1.0, 2.0], [0, 0], [0, 2]), (1, 3))
-    assert distances.row_squares(_checks.features(doubled)).item() == 9
+    assert row_squares(_checks.features(doubled)).item() == 9
     assert doubled.nnz == 2
     with pytest.raises(ValueError, match="needs dense features"):
         jax.grad(lambda c: br.fit(sparse.csr_array(X), Y, c=c).objective.sum())(1.0)

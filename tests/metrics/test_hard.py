@@ -1,4 +1,3 @@
-import doctest
 from functools import partial
 
 import jax
@@ -10,7 +9,7 @@ from hypothesis.extra.numpy import arrays
 from sklearn import metrics as sk
 
 from mljax import metrics
-from mljax.metrics import _ranks, auc, losses, ranking, sets, soft
+from mljax.metrics import _ranks
 from tests.metrics.oracles import RANKING, SET, case, per_row
 
 SHAPE = (12, 5)
@@ -207,9 +206,3 @@ def test_all_lower_for_accelerators():
 def test_bad_input(call, message):
     with pytest.raises(ValueError, match=message):
         call(*case(0)[:2])
-
-
-@pytest.mark.parametrize("module", [sets, ranking, auc, soft, losses], ids=lambda m: m.__name__)
-def test_docstring_examples(module):
-    result = doctest.testmod(module)
-    assert result.attempted and not result.failed

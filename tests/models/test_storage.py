@@ -16,7 +16,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import mljax
 from mljax import learners, llsf, mlknn
-from mljax.models import layouts, storage
+from mljax.models import storage
 from tests.models.support import QUERIES, X, Y
 
 HERE = Path(__file__).parent
@@ -41,8 +41,8 @@ def rewritten(source, target, change):
     return target
 
 
-def test_every_learner_has_a_layout_and_a_fixture_and_every_old_format_a_migration():
-    assert layouts.LAYOUTS.keys() == learners.NAMES.keys()
+def test_every_learner_declares_its_params_and_has_a_fixture_and_every_old_format_a_migration():
+    assert all(learners.get(name).LEARNER.params for name in learners.NAMES)
     assert {path.stem for path in CURRENT.glob("*.safetensors")} >= learners.NAMES.keys()
     assert sorted(storage.MIGRATIONS) == list(range(1, storage.FORMAT))
 

@@ -5,9 +5,10 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from mljax.evaluation.choice import best_setting
 from mljax.study.report import figures
 from mljax.study.report.elements import Element, Table
-from mljax.study.results import TEST_ROWS_NOTE, Entry, Results, best_setting, setting_text, varied
+from mljax.study.results import TEST_ROWS_NOTE, Entry, Results, setting_text, varied
 from mljax.study.store import Document, slug
 
 

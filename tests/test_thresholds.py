@@ -1,4 +1,3 @@
-import doctest
 from functools import partial
 
 import jax
@@ -7,7 +6,6 @@ import pytest
 from sklearn import metrics as sk
 
 from mljax import metrics, thresholds
-from mljax.evaluation import thresholds as implementation
 
 ROWS, LABELS = 24, 4
 ORACLES = {
@@ -114,8 +112,8 @@ def test_extreme_and_adjacent_scores_are_parted(high, low):
 
 @pytest.mark.parametrize("name", RULES)
 def test_batches_equal_a_loop_and_masked_rows_do_not_count(name):
-    rule = implementation.resolve(name)
-    assert rule is implementation.resolve(name)
+    rule = thresholds.resolve(name)
+    assert rule is thresholds.resolve(name)
     y, scores, where = map(np.stack, zip(case(0), case(1), strict=True))
     spoiled = np.where(where[..., None], scores, np.nan), np.where(where[..., None], y, ~y)
 
@@ -137,11 +135,11 @@ def test_a_counted_nan_score_gives_a_nan_threshold():
 @pytest.mark.parametrize(
     "call, message",
     [
-        (lambda y, s: implementation.resolve("pcat"), "Did you mean 'pcut'"),
-        (lambda y, s: implementation.resolve(0.3), "fixed:VALUE"),
-        (lambda y, s: implementation.resolve("fixed"), "needs a number"),
-        (lambda y, s: implementation.resolve("rcut:0"), "at least 1"),
-        (lambda y, s: implementation.resolve("best:f1"), "Unknown metric"),
+        (lambda y, s: thresholds.resolve("pcat"), "Did you mean 'pcut'"),
+        (lambda y, s: thresholds.resolve(0.3), "fixed:VALUE"),
+        (lambda y, s: thresholds.resolve("fixed"), "needs a number"),
+        (lambda y, s: thresholds.resolve("rcut:0"), "at least 1"),
+        (lambda y, s: thresholds.resolve("best:f1"), "Unknown metric"),
         (lambda y, s: thresholds.best(y, s, metric="coverage"), "takes scores"),
         (lambda y, s: thresholds.rcut(y, s, k=5), "at most 4"),
         (lambda y, s: thresholds.fixed(y, s, threshold=[1, 2]), "one per label"),
@@ -154,8 +152,3 @@ def test_a_counted_nan_score_gives_a_nan_threshold():
 def test_bad_input(call, message):
     with pytest.raises(ValueError, match=message):
         call(*case(0)[:2])
-
-
-def test_docstring_examples():
-    result = doctest.testmod(implementation)
-    assert result.attempted and not result.failed

@@ -1,4 +1,4 @@
-from types import SimpleNamespace
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -6,7 +6,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 
 from mljax import llsf
-from mljax.models import blocks
+from mljax.models import scoring
+from mljax.pipeline import Fitted
 from tests.models.support import X, Y
 
 
@@ -16,7 +17,7 @@ def test_blocks_give_the_scores_of_the_whole(rows):
     unit = x / np.linalg.norm(x, axis=1, keepdims=True)
     expected = unit @ np.asarray(params.weights).T + np.asarray(params.intercept)
     for given in (x, sparse.coo_array(x)):
-        scores, predicted = blocks.evaluate(llsf, params, given)
+        scores, predicted = scoring.evaluate(llsf.LEARNER, Fitted(params), given)
         assert_allclose(scores, expected, atol=1e-6)
         assert_array_equal(predicted, scores >= 0.5)
 
@@ -27,10 +28,12 @@ def test_blocks_give_the_scores_of_the_whole(rows):
 )
 def test_no_block_is_larger_than_the_bounds(x, height):
     seen, shape = set(), x.shape
-    spy = SimpleNamespace(
-        scores=lambda _, x: seen.add(x.shape) or x[:, :1].copy(), decide=lambda _, s: s > 0
+    spy = replace(
+        llsf.LEARNER,
+        scores=lambda _, x: seen.add(x.shape) or x[:, :1].copy(),
+        predict_from_scores=lambda _, s: s > 0,
     )
-    assert len(blocks.evaluate(spy, X, x)[0]) == shape[0]
+    assert len(scoring.evaluate(spy, Fitted(X), x)[0]) == shape[0]
     assert seen == {(height, shape[1])}
 
 
@@ -38,10 +41,10 @@ def test_a_bad_value_is_named_by_its_row_in_the_whole_batch():
     x = np.ones((3000, 4))
     x[2100, 3] = 1e60
     with pytest.raises(ValueError, match=r"x\[2100, 3\] is 1e\+60.*float32"):
-        blocks.evaluate(llsf, llsf.fit(X, Y), x)
+        scoring.evaluate(llsf.LEARNER, Fitted(llsf.fit(X, Y)), x)
 
 
 def test_nan_scores_do_not_pass_for_rows_without_labels():
     params = llsf.fit(X, Y)._replace(intercept=np.array([0, np.nan, 0], np.float32))
     with pytest.raises(ValueError, match="64 of 64 rows are not finite"):
-        blocks.evaluate(llsf, params, X)
+        scoring.evaluate(llsf.LEARNER, Fitted(params), X)
