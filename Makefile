@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint
+.PHONY: demo test lint api
 
 demo: .venv/installed
 	$(BIN)/mljax compare
@@ -13,6 +13,10 @@ lint: .venv/installed
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+	$(BIN)/lint-imports --no-cache --no-logo
+
+api: .venv/installed
+	$(BIN)/python docs/make_api.py
 
 .venv/installed: pyproject.toml
 	$(PYTHON) -m venv .venv

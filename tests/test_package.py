@@ -1,12 +1,17 @@
 """The package and its manual as a whole."""
 
+import inspect
+import json
 import re
+import runpy
 import subprocess
 import sys
 from functools import reduce
 from pathlib import Path
 
+import numpy as np
 import pytest
+from sklearn.linear_model import Ridge
 
 import mljax
 from mljax import learners
@@ -21,10 +26,46 @@ def test_the_api_page_lists_exactly_the_public_names():
         if line.startswith("| `mljax"):
             modules, names = (re.findall(r"`([\w.]+)`", cell) for cell in line.split("|")[1:3])
             listed |= dict.fromkeys(modules, frozenset(names))
-    top = listed.pop("mljax") | {module.split(".")[1] for module in listed}
+    top = listed["mljax"] | {module.split(".")[1] for module in listed.keys() - {"mljax"}}
     assert top == set(mljax.__all__) >= set(learners.NAMES)
     for module, names in listed.items():
         assert names == set(reduce(getattr, module.split(".")[1:], mljax).__all__), module
+
+
+def test_the_api_page_is_made_from_todays_docstrings():
+    maker = runpy.run_path(str(ROOT / "docs" / "make_api.py"))
+    assert maker["PAGE"].read_text(encoding="utf-8") == maker["page"](), "Run `make api`."
+
+
+def test_released_functions_keep_their_arguments_and_defaults():
+    released = json.loads((ROOT / "tests" / "released_api.json").read_text())
+    for name, before in released.items():
+        now = parameters(reduce(getattr, name.split("."), mljax))
+        assert {key: now.get(key) for key in before} == before, name
+        assert all(now[key].startswith("* ") for key in now.keys() - before), name
+
+
+def parameters(function):
+    """Each parameter's position, or * if it has none, and its default."""
+    described = {}
+    for place, parameter in enumerate(inspect.signature(function).parameters.values()):
+        position = "*" if parameter.kind is parameter.KEYWORD_ONLY else place
+        default = getattr(parameter.default, "__name__", repr(parameter.default))
+        described[parameter.name] = f"{position} {default}"
+    return described
+
+
+def test_the_manuals_own_learner_is_swept_and_saved(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    page = (ROOT / "docs" / "architecture.md").read_text(encoding="utf-8")
+    names = {}
+    exec(re.search(r"```python\n(.*?)```", page, re.DOTALL)[1], names)
+    f1 = names["result"].metrics["micro_f1"].mean(0).reshape(3, 2)
+    assert (np.diff(f1, axis=0) > 0.01).all()  # Each rank beats the one before.
+    x, y = names["data"].x, names["data"].y
+    expected = Ridge(1.0).fit(x, y).predict(x)  # At full rank it is a plain ridge regression.
+    assert type(names["params"]) is names["Params"]
+    np.testing.assert_allclose(names["scores"](names["params"], x), expected, atol=1e-3)
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

@@ -84,8 +84,8 @@ def _csv(names: Sequence[str], table: Any) -> Iterator[str]:
     yield csv_text([names])
     for start in range(0, len(table), _ROWS_PER_WRITE):
         # NumPy writes the fewest digits that give a float32 back, where Python would write 17.
-        cells = table[start : start + _ROWS_PER_WRITE].astype(str).tolist()
-        yield "".join(",".join(row) + "\n" for row in cells)
+        entries = table[start : start + _ROWS_PER_WRITE].astype(str).tolist()
+        yield "".join(",".join(row) + "\n" for row in entries)
 
 
 def _json_lines(names: Sequence[str], predicted: Any, scores: Any) -> Iterator[str]:

@@ -70,9 +70,9 @@ def _fit(x: Array, y: Array, where: Array, k: Array, smoothing: Array, max_k: in
 
     # histogram[b, label, j]: the training rows of value b that have j positive neighbours.
     labels, bins = y.shape[1], max_k + 1
-    cell = (y * labels + jnp.arange(labels)) * bins + counts
+    place = (y * labels + jnp.arange(labels)) * bins + counts
     histogram = jnp.zeros(2 * labels * bins, jnp.int32)
-    histogram = histogram.at[cell].add(where[:, None].astype(jnp.int32))
+    histogram = histogram.at[place].add(where[:, None].astype(jnp.int32))
     histogram = histogram.reshape(2, labels, bins).astype(x.dtype)
 
     s, n_b = jnp.asarray(smoothing, x.dtype), histogram.sum(2, keepdims=True)

@@ -1,6 +1,6 @@
 """The threshold that is best for a set metric.
 
-As a threshold falls, cells turn on one at a time, and each changes the value of only its own
+As a threshold falls, entries turn on one at a time, and each changes the value of only its own
 row, its own label or the pool. So two sorts and a running sum give a metric at every threshold.
 """
 
@@ -80,10 +80,12 @@ def searched(
     @partial(jnp.vectorize, signature="(n,l),(n,l),(n)->()")
     def search(y: Array, scores: Array, where: Array) -> Array:
         (ordered,) = _ranks.descending(_counted(y, scores, where)[1].ravel())
-        # Predicting 0, 1, 2, … cells, then in growing steps up to all: true cells are often few.
+        # Predicting 0, 1, 2, … entries, then in growing steps up to all: true ones are often few.
         step = jnp.arange(CANDIDATES)
-        cells = where.sum() * y.shape[-1]
-        sizes = jnp.clip(jnp.round(cells ** (step / (CANDIDATES - 1)) - (step == 0)), step, cells)
+        entries = where.sum() * y.shape[-1]
+        sizes = jnp.clip(
+            jnp.round(entries ** (step / (CANDIDATES - 1)) - (step == 0)), step, entries
+        )
         candidates = _thresholds(ordered)[sizes.astype(int)]
         values = lax.map(lambda cut: metric(y, scores > cut, where=where), candidates)
         chosen = candidates[jnp.nanargmax(values if higher_is_better else -values)]
@@ -99,8 +101,8 @@ def _counted(y: Array, scores: Array, where: Array) -> tuple[Array, Array]:
     return y, scores
 
 
-def _pooled(cells: Array) -> Array:
-    return lax.collapse(cells, cells.ndim - 2)
+def _pooled(entries: Array) -> Array:
+    return lax.collapse(entries, entries.ndim - 2)
 
 
 def _curve(objective: Objective, y: Array, scores: Array) -> tuple[Array, Array]:

@@ -73,11 +73,11 @@ class Overlap:
     def __call__(
         self, y: Array, predicted: Array, where: Array, average: bool, zero_division: Any
     ) -> Array:
-        cells = Counts(y * predicted, y, predicted)
+        entries = Counts(y * predicted, y, predicted)
         if self.per == "example":
-            counts = Counts(*(cell.sum(LABELS) for cell in cells))
+            counts = Counts(*(entry.sum(LABELS) for entry in entries))
             return mean_over_rows(ratio(*self.fraction(counts), zero_division), where, average)
-        counts = Counts(*(jnp.where(where[..., None], cell, 0).sum(ROWS) for cell in cells))
+        counts = Counts(*(jnp.where(where[..., None], entry, 0).sum(ROWS) for entry in entries))
         if self.per == "micro" and average:
             counts = Counts(*(count.sum(-1, keepdims=True) for count in counts))
         values = ratio(*self.fraction(counts), zero_division)

@@ -27,7 +27,7 @@ def macro_auc(
 
 
 def micro_auc(y: ArrayLike, scores: ArrayLike, *, where: ArrayLike | None = None) -> Array:
-    """P(true cell's score > false cell's score) + ½ P(equal), over all cells pooled.
+    """P(true entry's score > false entry's score) + ½ P(equal), over all entries pooled.
 
     >>> print(micro_auc([[1, 0], [0, 1]], [[0.9, 0.1], [0.5, 0.3]]))
     0.75
@@ -52,12 +52,12 @@ def _auc(y: Array, scores: Array, where: Array) -> tuple[Array, Array]:
 
 @partial(jax.jit, static_argnames="average")
 def _macro(y: Array, scores: Array, where: Array, average: bool) -> Array:
-    cells = jnp.broadcast_arrays(y, scores, where[..., None])
-    return _formulas.mean_over_rows(*_auc(*(cell.mT for cell in cells)), average)
+    entries = jnp.broadcast_arrays(y, scores, where[..., None])
+    return _formulas.mean_over_rows(*_auc(*(entry.mT for entry in entries)), average)
 
 
 @jax.jit
 def _micro(y: Array, scores: Array, where: Array) -> Array:
-    cells = jnp.broadcast_arrays(y, scores, where[..., None])
-    area, defined = _auc(*(jax.lax.collapse(cell, cell.ndim - 2) for cell in cells))
+    entries = jnp.broadcast_arrays(y, scores, where[..., None])
+    area, defined = _auc(*(jax.lax.collapse(entry, entry.ndim - 2) for entry in entries))
     return jnp.where(defined, area, jnp.nan)

@@ -1,6 +1,6 @@
 """Set metrics, which compare predicted label sets with the true ones.
 
-In the formulas, Y and P are a row's true and predicted sets, and TP, FP and FN count cells.
+In the formulas, Y and P are a row's true and predicted sets, and TP, FP and FN count entries.
 """
 
 from collections.abc import Callable
@@ -161,7 +161,7 @@ def micro_f1(
     average: bool = True,
     zero_division: float = 0.0,
 ) -> Array:
-    """2TP / (2TP + FP + FN) of all cells pooled; per label with `average=False`.
+    """2TP / (2TP + FP + FN) of all entries pooled; per label with `average=False`.
 
     >>> print(f"{micro_f1([[1, 1, 1], [0, 1, 0]], [[1, 0, 0], [1, 1, 0]]):.3f}")
     0.571
@@ -178,7 +178,7 @@ def micro_precision(
     average: bool = True,
     zero_division: float = 0.0,
 ) -> Array:
-    """TP / (TP + FP) of all cells pooled; per label with `average=False`.
+    """TP / (TP + FP) of all entries pooled; per label with `average=False`.
 
     >>> print(f"{micro_precision([[1, 1, 1], [0, 1, 0]], [[1, 0, 0], [1, 1, 0]]):.3f}")
     0.667
@@ -195,7 +195,7 @@ def micro_recall(
     average: bool = True,
     zero_division: float = 0.0,
 ) -> Array:
-    """TP / (TP + FN) of all cells pooled; per label with `average=False`.
+    """TP / (TP + FN) of all entries pooled; per label with `average=False`.
 
     >>> print(f"{micro_recall([[1, 1, 1], [0, 1, 0]], [[1, 0, 0], [1, 1, 0]]):.3f}")
     0.500
@@ -218,7 +218,7 @@ def subset_accuracy(
 def hamming_loss(
     y: ArrayLike, predicted: ArrayLike, *, where: ArrayLike | None = None, average: bool = True
 ) -> Array:
-    """Share of wrong cells, (FP + FN) / (rows × labels). Lower is better.
+    """Share of wrong entries, (FP + FN) / (rows × labels). Lower is better.
 
     >>> print(f"{hamming_loss([[1, 1, 1], [0, 1, 0]], [[1, 0, 0], [1, 1, 0]]):.3f}")
     0.500

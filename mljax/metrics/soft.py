@@ -122,7 +122,7 @@ def micro_f1(
     straight_through: bool = False,
     zero_division: float = 0.0,
 ) -> Array:
-    """2Σyp / Σ(y + p) over all cells.
+    """2Σyp / Σ(y + p) over all entries.
 
     >>> print(f"{micro_f1([[1, 0, 1], [0, 1, 0]], [[2, -1, 0], [1, 3, -2]]):.3f}")
     0.723
@@ -160,7 +160,7 @@ def hamming_loss(
     average: bool = True,
     straight_through: bool = False,
 ) -> Array:
-    """Mean over cells of y(1 − p) + (1 − y)p.
+    """Mean over entries of y(1 − p) + (1 − y)p.
 
     >>> print(f"{hamming_loss([[1, 0, 1], [0, 1, 0]], [[2, -1, 0], [1, 3, -2]]):.3f}")
     0.298

@@ -57,10 +57,10 @@ def search(
         return untried & (narrow | exhaustive | (least.min() == jnp.inf) & ~opening.any())
 
     def try_next(errors: Array) -> Array:
-        cell = jnp.unravel_index(wanted(errors).argmax(), shape)
-        value = error(*cell)
-        # NaN marks a cell that is yet to be tried, so a failed one must be inf.
-        return errors.at[cell].set(jnp.where(jnp.isnan(value), jnp.inf, value))
+        pair = jnp.unravel_index(wanted(errors).argmax(), shape)
+        value = error(*pair)
+        # NaN marks a pair that is yet to be tried, so a failed one must be inf.
+        return errors.at[pair].set(jnp.where(jnp.isnan(value), jnp.inf, value))
 
     errors = lax.while_loop(
         lambda errors: wanted(errors).any(), try_next, jnp.full(shape, jnp.nan, float)

@@ -140,6 +140,43 @@ def test_a_grid_is_chosen_on_holdouts_and_refitted_on_all_rows(cli, table):
     assert_allclose(model.params.weights, expected.weights, atol=1e-4)
 
 
+@pytest.mark.parametrize(
+    ("learner", "rule"), [("llsf", "scut"), ("llsf", "rcut:2"), ("kernel_ridge", "pcut")]
+)
+def test_a_saved_threshold_is_the_one_that_compare_measures(cli, table, learner, rule):
+    table.loc[::9, "size"] = np.nan
+    table.to_csv("all.csv", index=False)
+    options = ["--labels", "last:3", "--threshold", rule, "--scale", "standard"]
+    options += ["--missing", "impute"]
+    assert cli("compare", "all.csv", "--learners", learner, *options, "--out", "o").status == 0
+    (path,) = Path("o/cells").iterdir()
+    measured = json.loads(path.read_text())["metrics"]
+
+    # Fit on the rows of compare's second split, with that split's key.
+    train = mljax.splits.holdout(jax.random.key(0), 64)[1]
+    key = jax.random.fold_in(jax.random.key(0), 1)
+    table[train].to_csv("train.csv", index=False)
+    table[~train].to_csv("test.csv", index=False)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(jax.random, "key", lambda seed: key)
+        done = cli("fit", "train.csv", "--learner", learner, *options, "--out", "m")
+    assert f"with the threshold rule {rule}," in done.out and mljax.load("m").threshold == rule
+    lines = cli("predict", "m", "test.csv", "--out", "p.csv").out.splitlines()[1:]
+    assert len(lines) == 11
+    for name, value in map(str.split, lines):
+        assert float(value) == pytest.approx(measured[name][1][0], abs=1e-4), name
+
+
+def test_a_threshold_rule_takes_part_in_choosing(cli, table):
+    done = cli(*FIT, "--learner", "llsf", "--grid", "beta=0.1,2", "--threshold", "fixed:-9")
+    everything = f1_score(Y, np.ones_like(Y), average="micro")
+    means = [
+        float(line.split()[1].rstrip("*")) for line in done.out.splitlines() if "beta=" in line[:9]
+    ]
+    assert means[0] == means[1] == pytest.approx(everything, abs=0.05)
+    assert mljax.load("m").predict("train.csv").all()
+
+
 def test_an_unconverged_fit_warns_and_a_diverged_one_is_not_saved(cli, table):
     done = cli(*FIT, "--learner", "llsf", "--grid", "alpha=1e30")
     assert done.status == 1 and "diverged" in done.err and not Path("m").exists()
@@ -187,6 +224,7 @@ def test_files_of_new_sizes_compile_nothing(cli, table, model):
         ("fit one.arff --learner llsf --out m --grid k=1,2", "Unknown grid key 'k'"),
         ("fit one.arff --learner llsf --out m --grid beta=-1", "beta must be at least 0"),
         ("fit one.arff --learner llsf --out m --scale z", "Unknown scale"),
+        ("fit one.arff --learner llsf --out m --threshold pcutt", "Did you mean 'pcut'"),
         ("fit one.arff --learner llsf --out m --by f2", "Unknown metric"),
         ("predict m train.csv --out ./train.csv", "would overwrite the input"),
         ("predict m train.csv --out m", "would overwrite the input"),

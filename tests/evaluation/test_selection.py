@@ -7,6 +7,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from mljax import mlknn, select, sweep
+from mljax.evaluation.choice import best_setting
 from tests.samples import masks, noisy
 
 pytestmark = pytest.mark.usefixtures("quick_compile")
@@ -77,3 +78,17 @@ def test_nan_is_never_chosen():
     assert result.chosen.tolist() == [1, 1, 1]
     with pytest.raises(ValueError, match="No setting can be chosen in split 0"):
         select(COUNTER, X, Y, SPLITS, grid={"gain": [np.nan]})
+
+
+@pytest.mark.parametrize(
+    ("means", "higher", "best"),
+    [
+        ([0.5, 0.7, 0.7 + 1e-8], True, 1),
+        ([1e-9, 3e-9, 2e-9], True, 1),
+        ([np.nan, np.inf, 4.0], False, 2),
+        ([np.nan, -np.inf], True, 1),
+        ([np.nan, np.nan], True, None),
+    ],
+)
+def test_one_rule_picks_the_first_of_equals_at_any_scale(means, higher, best):
+    assert best_setting(np.array([means, means]), higher) == best

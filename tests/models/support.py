@@ -1,9 +1,16 @@
 """One small data set, whose shape lets the tests of models and estimators share compilations."""
 
+import json
 from contextlib import contextmanager
+from pathlib import Path
 
 import jax
 import numpy as np
+import safetensors.numpy
+
+from mljax.models import storage
+
+FORMAT_1 = Path(__file__).with_name("format_1")
 
 _rng = np.random.default_rng(0)
 X = _rng.normal(size=(64, 4)).astype(np.float32)
@@ -25,3 +32,15 @@ def compilations():
         yield seen
     finally:
         jax.monitoring.unregister_event_duration_listener(listen)
+
+
+def rewritten(source, target, change):
+    """A copy of a model file with a valid checksum, after `change(header, arrays)`."""
+    with safetensors.safe_open(source, "numpy") as file:
+        header = json.loads(file.metadata()["mljax"])
+    arrays = safetensors.numpy.load_file(source)
+    del header["checksum"]
+    change(header, arrays)
+    header["checksum"] = storage._checksum(header, arrays)
+    safetensors.numpy.save_file(arrays, target, {"mljax": json.dumps(header)})
+    return target

@@ -17,7 +17,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 import mljax
 from mljax import learners, llsf, mlknn
 from mljax.models import storage
-from tests.models.support import QUERIES, X, Y
+from tests.models.support import FORMAT_1, QUERIES, X, Y, rewritten
 
 HERE = Path(__file__).parent
 FOLDERS = [HERE / f"format_{version}" for version in range(1, storage.FORMAT + 1)]
@@ -27,18 +27,6 @@ FIXTURES = [path for folder in FOLDERS for path in sorted(folder.glob("*.safeten
 
 def expected(folder):
     return json.loads((folder / "expected.json").read_text())
-
-
-def rewritten(source, target, change):
-    """A copy of a model file with a valid checksum, after `change(header, arrays)`."""
-    with safetensors.safe_open(source, "numpy") as file:
-        header = json.loads(file.metadata()["mljax"])
-    arrays = safetensors.numpy.load_file(source)
-    del header["checksum"]
-    change(header, arrays)
-    header["checksum"] = storage._checksum(header, arrays)
-    safetensors.numpy.save_file(arrays, target, {"mljax": json.dumps(header)})
-    return target
 
 
 def test_every_learner_declares_its_params_and_has_a_fixture_and_every_old_format_a_migration():
@@ -184,6 +172,36 @@ def test_foreign_files_are_refused(contents, reason, tmp_path):
 def test_contents_are_validated(change, message, tmp_path):
     with pytest.raises(ValueError, match=message):
         mljax.load(rewritten(CURRENT / "fit.model", tmp_path / "m", change))
+
+
+@pytest.mark.parametrize(
+    ("name", "array", "axis"),
+    [
+        ("br", "machines.weights", 1),
+        ("lift", "machines.weights", 1),
+        ("lift_members", "centres.rows", 1),
+        ("lift_sparse", "centres.groups", 1),
+        ("mlknn_sparse", "rows.starts", 0),
+        ("kernel_ridge_sparse", "dual", 0),
+        ("mlp", "layers.0.weights", 0),
+        ("mlp", "layers.1.weights", 0),
+    ],
+)
+def test_nested_arrays_must_agree_with_the_rest(name, array, axis, tmp_path):
+    def shorten(header, arrays):
+        arrays[array] = np.ascontiguousarray(np.delete(arrays[array], 0, axis))
+
+    with pytest.raises(ValueError, match="where the rest need"):
+        mljax.load(rewritten(CURRENT / f"{name}.safetensors", tmp_path / "m", shorten))
+
+
+def test_a_released_model_with_a_threshold_rule_opens():
+    folder = FORMAT_1 / "additions"
+    model, answers = mljax.load(folder / "threshold.model"), expected(folder)
+    assert model.threshold == "scut"
+    assert_allclose(model.scores(answers["x"]), answers["scores"], rtol=1e-5, atol=1e-5)
+    assert_array_equal(model.predict(answers["x"]), answers["predicted"])
+    assert (model.predict(answers["x"]) != (model.scores(answers["x"]) >= 0.5)).any()
 
 
 def test_migrations_run_in_order(monkeypatch):
