@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 from weakref import WeakKeyDictionary
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 from jax.extend.core import ClosedJaxpr, Literal, Var, jaxpr_as_fun
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
@@ -186,7 +187,7 @@ def _on_each_device(
 
     def on_device(*arrays: Any) -> Any:
         own = (a if common else a[0] for a, common in zip(arrays, is_common, strict=True))
-        return [result[None] for result in function(*own)]
+        return [jnp.expand_dims(result, 0) for result in function(*own)]
 
     mesh, each = _mesh(devices), PartitionSpec(_AXIS)
     specs = tuple(PartitionSpec() if common else each for common in is_common)

@@ -36,8 +36,8 @@ class Learner:
             scores.
         title: The name in tables and messages. By default, `name`.
         traced: The hyperparameters that `fit` can take as traced values, whether floats, integers
-            or tuples of them. Settings that differ only in these share one compilation. Each value
-            of any other costs its own.
+            or tuples of them, which arrive as arrays. Settings that differ only in these share one
+            compilation. Each value of any other costs its own.
         sequential: Those of `traced` whose values share no matrix product. A CPU then runs the
             settings one by one, and not under `vmap`.
         capacity: `capacity(x, y, masks, settings)` gives static keywords of `fit` that are large

@@ -4,7 +4,7 @@ The params' annotations say which arrays there must be, and their types and shap
 params may lack annotations, so their file also holds an outline of their containers.
 """
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NamedTuple, get_args, get_origin
 
 import jax
@@ -18,6 +18,7 @@ from mljax.ops import sparse
 
 Arrays = dict[str, np.ndarray]
 Outline = dict[str, Any]
+Place = Callable[[np.ndarray], Any]
 
 _BATCH = "*"  # The leading axes that params from `vmap` have.
 _SPARSE_PARTS = {
@@ -40,7 +41,7 @@ class Writer:
             return {"key": str(jax.random.key_impl(value))}
         if isinstance(value, jax.Array | np.ndarray | np.generic):
             self._array(path, value)
-            return {"array": None}
+            return {"array": "jax" if isinstance(value, jax.Array) else "numpy"}
         if value is None or type(value) in (bool, int, float, str):
             return {"value": value}
         if isinstance(value, sparse.Rows):
@@ -88,10 +89,11 @@ class Reader:
     """Rebuilds what `Writer` took apart, and refuses arrays that do not fit the annotations.
 
     Records are made only of annotated classes and of `classes`, and none of their code is run.
+    What was a JAX array goes through `place`.
     """
 
-    def __init__(self, arrays: Arrays, classes: Iterable[type] = ()) -> None:
-        self.unread, self.classes = dict(arrays), list(classes)
+    def __init__(self, arrays: Arrays, place: Place, classes: Iterable[type] = ()) -> None:
+        self.unread, self.place, self.classes = dict(arrays), place, list(classes)
         self.sizes: dict[str, Any] = {}
 
     def expect(self, *, features: int, labels: int) -> None:
@@ -111,16 +113,18 @@ class Reader:
     def _read(self, path: str, options: list[Option], outline: Any, scope: Scope) -> Any:
         array = next((kind for kind, _ in options if annotations.is_array(kind)), None)
         match self._inferred(path, options) if outline is None else outline:
-            case {"array": _}:
+            case {"array": "numpy"}:
+                return self._array(path, array, scope)
+            case {"array": "jax"}:
                 if outline is None and not self.unread.get(path, np.ones(1)).size:
                     raise ValueError(f"{path} is empty")
-                return self._array(path, array, scope)
+                return self.place(self._array(path, array, scope))
             case {"key": str(kind)}:
                 return jax.random.wrap_key_data(self._array(path, None, scope), impl=kind)
             case {"value": value}:
                 return value
             case {"sparse": int() | None as width}:
-                return self._sparse(path, array, width, scope)
+                return jax.tree.map(self.place, self._sparse(path, array, width, scope))
             case {"record": str(name), "fields": dict(fields)}:
                 return self._record(path, options, name, fields, scope)
             case {"tuple": list(items)}:
@@ -139,7 +143,7 @@ class Reader:
         if type(None) in kinds and not below and path not in self.unread:
             return {"value": None}
         if not below and any(map(annotations.is_array, kinds)):
-            return {"array": None}
+            return {"array": "jax"}
         for kind in kinds:
             if kind is sparse.Rows:
                 return {"sparse": None}
@@ -147,7 +151,7 @@ class Reader:
                 return {"record": kind.__name__, "fields": dict.fromkeys(fields)}
             if get_origin(kind) is tuple:
                 return {"tuple": [None] * max(len(below), 1)}
-        return {"array": None}
+        return {"array": "jax"}
 
     def _array(self, path: str, annotation: Any, scope: Scope) -> Any:
         if (array := self.unread.pop(_name(path), None)) is None:
@@ -165,8 +169,8 @@ class Reader:
             return
         batch = self.sizes.setdefault(scope.axis(_BATCH), shape[: max(len(shape) - len(axes), 0)])
         expected, own = list(batch), dict(enumerate(shape[len(batch) :]))
-        for place, axis in enumerate(axes):
-            size = own.get(place, axis)
+        for position, axis in enumerate(axes):
+            size = own.get(position, axis)
             if isinstance(axis, str):
                 size = self.sizes.setdefault(scope.axis(axis), size)
             expected.append(axis if isinstance(axis, int) else size)
@@ -217,8 +221,8 @@ class Reader:
             ties = {"inputs": joints[i], "outputs": joints[i + 1]} if ends else {}
             own = [Option(kind, ties) for kind, _ in annotations.options(kinds[i])]
             # Items of one annotation need not be of one size.
-            place = _below(path, i)
-            values.append(self._read(place, own, outline, scope if ends else Scope(place, {})))
+            below = _below(path, i)
+            values.append(self._read(below, own, outline, scope if ends else Scope(below, {})))
         return values
 
 

@@ -26,9 +26,8 @@ def evaluate(learner: Learner, fitted: pipeline.Fitted, x: Any) -> tuple[np.ndar
     size = sum(leaf.nbytes for leaf in jax.tree.leaves(fitted.params))
     _budget.require(_budget.baseline(size), "This model")
 
-    wide = has_float64(fitted.params)
-    dtype, blocks = np.dtype(np.float64 if wide else np.float32), []
-    with jax.enable_x64(wide):
+    dtype, blocks = _precision(fitted.params), []
+    with jax.enable_x64(dtype == np.float64):
         fitted = jax.device_put(fitted)
         # An empty batch takes one block too, which gives the results their width.
         for start in range(0, max(rows, 1), height):
@@ -36,10 +35,6 @@ def evaluate(learner: Learner, fitted: pipeline.Fitted, x: Any) -> tuple[np.ndar
             blocks.append(jax.device_get(pipeline.infer(learner, fitted, block)))
     scores, predicted = (np.concatenate(parts)[:rows] for parts in zip(*blocks, strict=True))
     return _finite(scores), predicted
-
-
-def has_float64(params: Any) -> bool:
-    return any(getattr(leaf, "dtype", None) == np.float64 for leaf in jax.tree.leaves(params))
 
 
 def standard_metrics(y: np.ndarray, scores: np.ndarray, predicted: np.ndarray) -> dict[str, float]:
@@ -50,6 +45,12 @@ def standard_metrics(y: np.ndarray, scores: np.ndarray, predicted: np.ndarray) -
     with jax.enable_x64(scores.dtype == np.float64):
         values, _ = pipeline.compiled_measure(metrics, *arrays)
     return dict(zip(registry.STANDARD, np.asarray(values).tolist(), strict=True))
+
+
+def _precision(params: Any) -> np.dtype:
+    """The float type that `params` were fitted in."""
+    floats = (leaf.dtype for leaf in jax.tree.leaves(params) if leaf.dtype.kind == "f")
+    return next(floats, np.dtype(np.float32))
 
 
 def _height(rows: int, features: int) -> int:

@@ -9,6 +9,7 @@ import json
 import os
 import warnings
 from collections.abc import Callable
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -24,9 +25,9 @@ from mljax.data import encoding as encodings
 from mljax.data.errors import shown
 from mljax.learners import adapter
 from mljax.learners.contract import Learner
-from mljax.models import annotations, scoring
+from mljax.models import annotations
 from mljax.models.model import Model
-from mljax.models.named_arrays import Arrays, Reader, Writer
+from mljax.models.named_arrays import Arrays, Place, Reader, Writer
 from mljax.ops.scaling import Scaling
 from mljax.thresholds import Cut
 
@@ -126,21 +127,27 @@ def load(path: str | os.PathLike[str], *, learner: Any = None) -> Any:
         ValueError: If the file is damaged, is not a model, is another learner's, or comes from a
             newer mljax.
     """
-    given = None if learner is None else adapter.as_learner(learner)
-    saved = read(path, given)
-    if isinstance(saved, Model) or (given is not None and not given.jit):
-        return saved
-    if scoring.has_float64(saved) and not jax.enable_x64.value:
+    rounded = []
+
+    def to_device(array: np.ndarray) -> jax.Array:
+        placed = jax.device_put(array)
+        rounded.append(array.dtype == np.float64 and placed.dtype != array.dtype)
+        return placed
+
+    saved = read(path, None if learner is None else adapter.as_learner(learner), to_device)
+    if any(rounded):
         warnings.warn(
             f"{os.fspath(path)} holds float64 params, which are rounded to float32 because x64 is "
             "off. For the same scores as before, turn on jax_enable_x64 first.",
             stacklevel=2,
         )
-    return jax.tree.map(lambda a: jax.device_put(a) if isinstance(a, np.ndarray) else a, saved)
+    return saved
 
 
-def read(path: str | os.PathLike[str], learner: Learner | None = None) -> Any:
-    """As `load`, with NumPy arrays of the stored types."""
+def read(
+    path: str | os.PathLike[str], learner: Learner | None = None, place: Place = np.asarray
+) -> Any:
+    """As `load`, by default with NumPy arrays of the stored types."""
     name, (header, arrays) = os.fspath(path), _contents(_path(path, "load(path)"))
     if header.pop("checksum", None) != _checksum(header, arrays):
         raise _damaged(name, "its checksum does not match")
@@ -148,7 +155,7 @@ def read(path: str | os.PathLike[str], learner: Learner | None = None) -> Any:
         header, arrays = MIGRATIONS[version](header, arrays)
     owner = _reader_of(name, header, learner)
     try:
-        return _assemble(header, arrays, owner)
+        return _assemble(header, arrays, owner, place)
     except (ValueError, TypeError, RecursionError) as error:  # An outline can hold anything.
         raise ValueError(f"{name} is not a valid model: {str(error).rstrip('.')}.") from None
 
@@ -224,19 +231,17 @@ def _header(name: str, text: str | None) -> Header:
     return header
 
 
-def _assemble(header: Header, arrays: Arrays, learner: Learner) -> Any:
+def _assemble(header: Header, arrays: Arrays, learner: Learner, place: Place = np.asarray) -> Any:
     if "outline" in header:
         # A user's params may hold those of the learners that theirs is built on.
-        known = [
-            c for one in (learner, *adapter.built_in()) for c in annotations.record_classes(one)
-        ]
-        reader = Reader(arrays, known)
+        known = map(annotations.record_classes, (learner, *adapter.built_in()))
+        reader = Reader(arrays, place, chain.from_iterable(known))
         saved = reader.read("", learner.params, header["outline"] or {})
     elif "encoding" in header:
-        reader = Reader(arrays)
+        reader = Reader(arrays, np.asarray)  # A model predicts in the precision that it has.
         saved = _model(header, reader, learner)
     else:
-        reader = Reader(arrays)
+        reader = Reader(arrays, place)
         saved = reader.read("", learner.params)
     reader.finish()
     return saved

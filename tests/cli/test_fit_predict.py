@@ -169,11 +169,9 @@ def test_a_saved_threshold_is_the_one_that_compare_measures(cli, table, learner,
 
 def test_a_threshold_rule_takes_part_in_choosing(cli, table):
     done = cli(*FIT, "--learner", "llsf", "--grid", "beta=0.1,2", "--threshold", "fixed:-9")
-    everything = f1_score(Y, np.ones_like(Y), average="micro")
-    means = [
-        float(line.split()[1].rstrip("*")) for line in done.out.splitlines() if "beta=" in line[:9]
-    ]
-    assert means[0] == means[1] == pytest.approx(everything, abs=0.05)
+    tests = ~mljax.splits.holdout(jax.random.key(0), 64)
+    everything = np.mean([f1_score(Y[t], np.ones_like(Y[t]), average="micro") for t in tests])
+    assert done.out.count(f"{everything:.3f}") == 2
     assert mljax.load("m").predict("train.csv").all()
 
 

@@ -13,7 +13,7 @@ import mljax
 from mljax import _budget, _program, lift, liftace, liftpnl, mlknn, sweep
 from mljax.ops.stages import stage
 from tests.models.support import compilations
-from tests.samples import blobs, masks
+from tests.samples import blobs, masks, noisy
 
 pytestmark = pytest.mark.usefixtures("quick_compile")
 
@@ -66,7 +66,7 @@ def test_a_threshold_rules_second_fit_is_not_compiled_again():
     ],
 )
 def test_traced_settings_equal_plain_fits(x64, learner, grid):
-    x, y = blobs()
+    x, y = noisy()
     train = masks(len(x))[0]
     result = sweep(learner, x, y, train, key=KEY, grid=grid, keep_scores=True, metrics="micro_f1")
     assert np.ptp(result.scores[0], axis=0).max() > 1e-3

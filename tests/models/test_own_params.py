@@ -53,13 +53,14 @@ LAYER, OTHER = Layer(W, W[0]), Layer(W.T, W[:, 0])
     [
         W,
         (W, [W.T, None, ()], 3, 0.5, True, "text"),
-        {"w": W, 7: {"empty": W[:0], "mask": W > 2}},
+        {"w": {7: W}, "more": {"empty": W[:0], "mask": W > 2}},
+        [np.array([1 / 3]), np.array([2**40]), W],
         Plain(W, Plain(W.astype(jnp.float16))),
         Network([LAYER, OTHER], OTHER, jnp.array(3), "relu"),
         jax.tree.map(lambda leaf: jnp.stack([leaf, -leaf]), LAYER),
         Plain(W, jax.tree.map(lambda leaf: jnp.stack([leaf, -leaf]), LAYER)),
     ],
-    ids=["array", "tuple", "dict", "named", "dataclass", "batch", "inner batch"],
+    ids=["array", "tuple", "dict", "numpy", "named", "dataclass", "batch", "inner batch"],
 )
 def test_params_come_back_as_they_were(params, tmp_path):
     mljax.save(tmp_path / "m", params, learner=MINE)
@@ -87,13 +88,10 @@ def test_params_may_hold_a_key_and_a_built_in_learners_sparse_params(tmp_path):
     assert_array_equal(mlknn.scores(loaded["knn"], X), mlknn.scores(inner, X))
 
 
-def test_a_plain_object_and_a_numpy_learner_can_be_given(tmp_path):
+def test_a_plain_object_can_be_given_as_the_learner(tmp_path):
     plain = SimpleNamespace(fit=fit, scores=fit, predict=fit)
     mljax.save(tmp_path / "m", LAYER, learner=plain)
     assert type(mljax.load(tmp_path / "m", learner=plain)) is Layer
-    exact = np.array([1 / 3])
-    mljax.save(tmp_path / "m", exact, learner=MINE)
-    assert_array_equal(mljax.load(tmp_path / "m", learner=replace(MINE, jit=False)), exact)
 
 
 def test_a_class_that_the_learner_cannot_see_must_be_declared(tmp_path):
