@@ -2,9 +2,11 @@
 
 import asyncio
 import logging
+import math
 import os
 import signal
-from collections.abc import Iterator
+import time
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from multiprocessing import resource_tracker
@@ -13,6 +15,9 @@ from typing import Any
 import jax
 
 CONNECT_SECONDS = 5.0
+SILENCE_SECONDS = 120.0
+_REPLY_SECONDS = 5.0
+_RETRY_SECONDS = 0.25
 _LOOPBACK = "127.0.0.1"
 _CACHE_SETTINGS = (
     "jax_enable_compilation_cache",
@@ -43,16 +48,66 @@ class Cluster:
     workers: int = 1
 
 
+class Connection:
+    """A Dask client that reports a lost scheduler or a lack of workers. Dask's would just wait."""
+
+    def __init__(self, client: Any, address: str | None, notify: Callable[[str], None]) -> None:
+        self.client, self.address, self.notify = client, address, notify
+        self._no_workers_since: float | None = None
+
+    def submit(self, *call: Any, **options: Any) -> Any:
+        try:
+            return self.client.submit(*call, **options)
+        except Exception:
+            self._require_connection()
+            raise
+
+    def workers(self) -> dict[str, set[str]]:
+        """The keys assigned to each worker that has some or can take some, by its address."""
+        assigned, running = self._ask("processing"), self._ask("ncores_running")
+        workers = {at: set(keys) for at, keys in assigned.items() if keys or at in running}
+        if workers:
+            self._no_workers_since = None
+        elif self._no_workers_since is None:
+            self._no_workers_since = time.monotonic()
+            if self.address is not None:
+                self.notify(f"Waiting for workers: {self.address} has none that can run.")
+        elif self.address is None and time.monotonic() - self._no_workers_since > SILENCE_SECONDS:
+            raise ClusterError("The local workers died and did not restart.")
+        return workers
+
+    def lost(self) -> ClusterError:
+        where = f"scheduler at {self.address}" if self.address else "local cluster"
+        return ClusterError(f"Lost the connection to the {where}.")
+
+    def _ask(self, question: str) -> Any:
+        """The scheduler's answer. It may be busy for a while, but not for ever."""
+        for _ in range(math.ceil(SILENCE_SECONDS / _REPLY_SECONDS)):
+            self._require_connection()
+            try:
+                handler = getattr(self.client.scheduler, question)
+                return self.client.sync(handler, callback_timeout=_REPLY_SECONDS)
+            except TimeoutError:
+                pass
+            except Exception:  # A client that is closing fails in many ways.
+                time.sleep(_RETRY_SECONDS)
+        raise self.lost()
+
+    def _require_connection(self) -> None:
+        if self.client.status != "running":
+            raise self.lost()
+
+
 @contextmanager
-def connect(cluster: Cluster) -> Iterator[Any]:
-    """A Dask client. A local cluster ends with the block, or with this process."""
+def connect(cluster: Cluster, notify: Callable[[str], None]) -> Iterator[Connection]:
+    """A local cluster ends with the block, or with this process."""
     try:
         import dask
         import distributed
     except ImportError as error:
         raise ClusterError(
             f"--scheduler and --workers need the dask extra ({error}). "
-            "Install it with: pip install 'mljax[dask]'"
+            'Install it in a checkout of mljax with: pip install ".[dask]"'
         ) from None
 
     with ExitStack() as stack:
@@ -75,7 +130,7 @@ def connect(cluster: Cluster) -> Iterator[Any]:
                 "and give the address that it printed, as in tcp://HOST:8786."
             ) from None
         stack.callback(_close, client, 2)
-        yield client
+        yield Connection(client, cluster.address, notify)
 
 
 async def _require_scheduler(address: str) -> None:

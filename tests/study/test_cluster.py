@@ -23,8 +23,9 @@ COMPARE = ["compare", "one.arff", "two.arff", *OPTIONS]
 OUT = Path("out")
 
 
-def servers_in(tmp_path_factory):
-    return dask.Servers(tmp_path_factory.mktemp("dask"), tmp_path_factory.getbasetemp() / "jax")
+def servers_in(tmp_path_factory, allowed_failures=3):
+    cache = tmp_path_factory.getbasetemp() / "jax"
+    return dask.Servers(tmp_path_factory.mktemp("dask"), cache, allowed_failures)
 
 
 @pytest.fixture(scope="module")
@@ -39,6 +40,7 @@ def servers(shared_servers):
     """A scheduler that cannot import mljax, and two workers that are restarted if they die."""
     with shared_servers.client() as client:
         until(lambda: len(client.nthreads()) == 2)
+    (shared_servers.folder / "starts").write_text("")
     return shared_servers
 
 
@@ -76,25 +78,27 @@ def tiny_workload(**keys):
 def test_a_cluster_gives_the_local_results_and_gets_each_data_set_once(cli, servers, monkeypatch):
     from distributed import Client
 
-    local = cli(*COMPARE, "--out", "local")
-    sent, cells, submit = [], [], Client.submit
+    compare = [*COMPARE, "--seed", dask.MEETS]
+    local = cli(*compare, "--out", "local")
+    sent, submit = [], Client.submit
 
     def spy(client, function, *arguments, **options):
-        future = submit(client, function, *arguments, **options)
         sent.extend(len(a) for a in arguments if isinstance(a, bytes))
-        if function is not bytes:
-            (worker,) = options["workers"]
-            assert all(earlier.done() for at, earlier in cells if at == worker)
-            cells.append((worker, future))
-        return future
+        return submit(client, function, *arguments, **options)
 
     monkeypatch.setattr(Client, "submit", spy)
     monkeypatch.setattr(cell, "compute", None)
-    remote = cli(*COMPARE, "--out", OUT, "--scheduler", servers.address)
+    remote = cli(*compare, "--out", OUT, "--scheduler", servers.address)
     assert (remote.status, remote.out) == (0, local.out) and "[4/4]" in remote.err
     assert numbers(OUT) == numbers(Path("local")) and not (servers.folder / OUT).exists()
     assert sum(size > 60 * 4 * 4 for size in sent) == 2
-    assert len({worker for worker, _ in cells}) == 2
+    assert len({worker for worker, *_ in servers.starts()}) == 2
+
+
+def test_a_cell_waiting_on_a_many_threaded_worker_moves_to_an_idle_one(workspace, servers):
+    workload = tiny_workload(seed=dask.MEETS)  # Dask puts both cells where their data set is.
+    outcomes = runner.run(workload, cluster=cluster.Cluster(servers.address))
+    assert [outcome.error for outcome in outcomes] == [None, None]
 
 
 def test_a_workers_errors_and_warnings_reach_the_user(cli, servers):
@@ -147,6 +151,72 @@ def test_a_cell_that_keeps_killing_workers_fails_alone(cli, servers, monkeypatch
     result = cli(*COMPARE, "--seed", dask.ALWAYS_DIES, "--scheduler", servers.address)
     assert result.status == 1 and "LLSF on one failed: 2 workers died" in result.err
     assert "1 of 4 cells failed" in result.err and len(json.loads(result.out)) == 3 * 2
+
+
+@pytest.mark.parametrize("threads, allowed_failures", [("1", 3), ("4", 0)])
+def test_cells_that_share_the_only_worker_with_a_killer_survive(
+    cli, tmp_path_factory, threads, allowed_failures
+):
+    with servers_in(tmp_path_factory, allowed_failures) as servers:
+        servers.add_workers(dask.MISCHIEF, "--nthreads", threads)
+        with servers.client() as client:
+            until(client.nthreads)
+        result = cli(*COMPARE, "--seed", dask.ALWAYS_DIES, "--scheduler", servers.address)
+    assert result.status == 1 and "LLSF on one failed: 3 workers died" in result.err
+    assert "1 of 4 cells failed" in result.err and len(json.loads(result.out)) == 3 * 2
+    assert result.err.count("start again") == result.err.count("llsf on one will start again") == 2
+    begun = [(data, learner) for _, data, learner in servers.starts()]
+    _, second, _ = [place for place, found in enumerate(begun) if found == ("one", "llsf")]
+    assert len(set(begun[:second])) == 4, "The killer started again before the others."
+
+
+def test_a_cell_fails_if_its_workers_die_before_they_begin_it(
+    workspace, tmp_path_factory, monkeypatch
+):
+    monkeypatch.setattr(dispatch, "MAX_DEATHS", 2)
+    with servers_in(tmp_path_factory) as servers:
+        for _ in range(2):
+            servers.add_workers(dask.DIES_ON_IMPORT, "--no-nanny")
+        workload = tiny_workload(learners="llsf")
+        (outcome,) = runner.run(workload, cluster=cluster.Cluster(servers.address))
+    assert outcome.error.startswith("2 workers died")
+
+
+def test_an_adaptive_cluster_grows_from_nothing_and_a_retired_worker_is_no_death(
+    workspace, monkeypatch
+):
+    from distributed import LocalCluster
+
+    monkeypatch.setattr(dispatch, "MAX_DEATHS", 1)
+    monkeypatch.setenv("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0")
+    Path("mischief.py").write_text(dask.MISCHIEF)
+    workload = tiny_workload(data=["one.arff", "two.arff"], seed=dask.HANGS_ONCE)
+    notices = []
+
+    def retire_the_hung_worker(job, done, total):
+        if job.learner == "llsf" and (done, total) == (1, 3) and not Path("retired").exists():
+            until(lambda: len(adaptive.scheduler.workers) == 2)
+            assert adaptive.sync(adaptive.scheduler.retire_workers, [Path("hung").read_text()])
+            Path("retired").touch()
+
+    with LocalCluster(
+        n_workers=0,
+        threads_per_worker=1,
+        host="127.0.0.1",
+        dashboard_address=None,
+        scheduler_kwargs={"dashboard_address": "127.0.0.1:0"},
+        memory_limit=0,
+        preload="mischief.py",
+    ) as adaptive:
+        # It never shrinks of itself, so the retiring worker always has an heir for its data.
+        adaptive.adapt(maximum=2, interval="100ms", target_duration="1ms", wait_count=10**6)
+        there = cluster.Cluster(adaptive.scheduler_address)
+        outcomes = list(
+            runner.run(workload, None, retire_the_hung_worker, cluster=there, notify=notices.append)
+        )
+    assert [outcome.error for outcome in outcomes] == [None] * 4
+    assert notices[0].startswith("Waiting for workers")
+    assert any("llsf on one will start again" in notice for notice in notices)
 
 
 def test_waiting_for_workers_then_unfit_workers_then_a_lost_scheduler(workspace, tmp_path_factory):
@@ -206,7 +276,7 @@ def test_a_finished_study_needs_no_cluster_and_an_unfinished_one_needs_dask(
     Path("study.toml").write_text('data = "one.arff"\nlearners = "llsf"\nmetrics = "micro_f1"')
     for option in (["--workers", 2], ["--scheduler", silent_port[1]]):
         result = cli("run", "study.toml", "--out", "new", *option)
-        assert result.status == 1 and "pip install 'mljax[dask]'" in result.err
+        assert result.status == 1 and 'pip install ".[dask]"' in result.err
     first = cli(*COMPARE, "--out", OUT)
     again = cli(*COMPARE, "--out", OUT, "--scheduler", silent_port[1])
     assert (again.status, again.out) == (0, first.out)
