@@ -1,17 +1,17 @@
 """Kernel ridge with no arguments, against reference figures on the same five splits.
 
-    python experiments/kernel_ridge_reference.py reference.tsv
+    python experiments/kernel_ridge_reference.py [TABLE] [DATA ...]
 
-The table has the columns dataset, learner, metric and mean. The exit status is 1 if micro F1 or
-average precision is over 0.005 below its kernel_ridge row, or a paper's learner has a better
-micro F1.
+The table, by default experiments/reference.tsv, has the columns dataset, learner, metric and mean.
+The exit status is 1 if micro F1 or average precision is over 0.005 below its kernel_ridge row, or
+a paper's learner has a better micro F1.
 """
 
 import argparse
 import sys
 
 import pandas as pd
-from common import reference_splits
+from common import reference_and_data, reference_splits
 
 import mljax
 
@@ -21,14 +21,13 @@ TOLERANCE = 0.005
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("reference", help="the table of reference figures")
-    parser.add_argument("data", nargs="*", help="some of its data sets; by default, all")
+    parser.add_argument("names", nargs="*", help="another table, if any, then some data sets")
     parser.add_argument("--plain", action="store_true", help="leave out the second stage")
     arguments = parser.parse_args()
-    reference = pd.read_csv(arguments.reference, sep="\t")
+    reference, names = reference_and_data(arguments.names)
 
     passed = True
-    for name in arguments.data or reference.dataset.unique():
+    for name in names or reference.dataset.unique():
         data = mljax.data.load(name)
         grid = {"second_stage": [False]} if arguments.plain else None
         splits = reference_splits(len(data.x))
