@@ -25,10 +25,10 @@ def pivot(records: pd.DataFrame, values: str) -> pd.DataFrame:
 
 
 def show(title: str, table: pd.DataFrame) -> None:
-    def line(cells: Iterable) -> str:
-        return "| " + " | ".join(map(str, cells)) + " |"
+    def line(entries: Iterable) -> str:
+        return "| " + " | ".join(map(str, entries)) + " |"
 
-    rows = [line([name, *cells]) for name, cells in table.iterrows()]
+    rows = [line([name, *entries]) for name, entries in table.iterrows()]
     rule = "|---" + "|--:" * table.shape[1] + "|"
     print(f"{title}\n", line(["", *table.columns]), rule, *rows, "", sep="\n")
 
@@ -56,7 +56,7 @@ def main() -> None:
     for rule, name in RULES.items():
         compared = means[[*RIVALS.values(), name]]
         show(f"Mean ranks with K chosen on {rule} rows:", ranks(compared))
-        print(f"Best cells: {compared.idxmax(axis=1).value_counts().to_dict()}\n")
+        print(f"Times best: {compared.idxmax(axis=1).value_counts().to_dict()}\n")
 
     leads = pd.DataFrame(
         {
@@ -68,11 +68,11 @@ def main() -> None:
     by_metric = leads.groupby("metric", sort=False).mean()
     by_metric.loc["all six"] = leads.mean()
     by_metric = by_metric.map("{:+.4f}".format)
-    by_metric.loc["cells ahead, of 36"] = (leads > 0).sum().astype(str)
+    by_metric.loc["times ahead, of 36"] = (leads > 0).sum().astype(str)
     show("LIFTPNL's lead, as a mean over the data sets:", by_metric)
 
-    cells = means.map("{:.3f}".format) + " ± " + spreads.map("{:.3f}".format)
-    for metric, table in cells.groupby("metric", sort=False):
+    entries = means.map("{:.3f}".format) + " ± " + spreads.map("{:.3f}".format)
+    for metric, table in entries.groupby("metric", sort=False):
         show(f"### `{metric}`", table.droplevel("metric"))
 
 
