@@ -56,7 +56,7 @@ def test_a_hidden_layer_learns_what_a_line_cannot():
 
 def test_soft_f1_does_not_collapse_to_a_constant_on_frequent_labels():
     data = mljax.data.load("digits")
-    x, y = data.x[:400] / 16, data.y[:400]
+    x, y = data.x[:400] / 16, data.y[:400]  # Weight decay wins only on features this small.
     params = mlp.fit(x, y, key=KEY, loss="soft_micro_f1")
     assert metrics.label_f1(y, mlp.predict(params, x)) > 0.92  # All true gives 0.83.
     penalty = 1e-4 / 2 * sum(np.square(layer.weights).sum() for layer in params.layers)
