@@ -6,6 +6,7 @@ code is kept for as long as JAX keeps its trace, and serves every program that c
 
 import re
 from collections.abc import Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from functools import cached_property
 from typing import Any, NamedTuple
 from weakref import WeakKeyDictionary
@@ -21,6 +22,7 @@ from mljax.ops import stages
 Devices = tuple[Any, ...]
 
 _AXIS = "devices"
+_COMPILERS = 2
 _programs: WeakKeyDictionary[ClosedJaxpr, dict[Any, "Program"]] = WeakKeyDictionary()
 _codes: WeakKeyDictionary[ClosedJaxpr, dict[Any, "Code"]] = WeakKeyDictionary()
 
@@ -39,20 +41,9 @@ class Arguments(NamedTuple):
 class Code:
     """One piece, compiled, with what the compiler says of it."""
 
-    def __init__(self, piece: stages.Piece, devices: Devices, is_common: tuple[bool, ...]) -> None:
-        function = jaxpr_as_fun(piece.body)
-        shapes = [jax.ShapeDtypeStruct(aval.shape, aval.dtype) for aval in piece.body.in_avals]
-        options: dict[str, Any] = {}
-        if len(devices) > 1:
-            function, shapes, shardings = _on_each_device(function, shapes, devices, is_common)
-            options["in_shardings"] = shardings
-
-        def named(*arrays: Any) -> Any:
-            return function(*arrays)
-
-        named.__name__ = piece.name
-        self.compiled: Any = jax.jit(named, **options).lower(*shapes).compile()
-        executable: Any = self.compiled.runtime_executable()
+    def __init__(self, lowered: Any) -> None:
+        self.compiled = lowered.compile()
+        executable = self.compiled.runtime_executable()
         try:
             stats, modules = executable.get_compiled_memory_stats(), executable.hlo_modules()
         except (NotImplementedError, jax.errors.JaxRuntimeError):  # Not every backend can tell.
@@ -86,6 +77,7 @@ class Program:
         self.results, self.tree, self.devices = jaxpr.outvars, traced.out_tree, devices
 
         once, repeated = stages.cut(jaxpr, traced.fun_name, self.varying)
+        self._compile(once + repeated)
         results = {atom for atom in self.results if isinstance(atom, Var)}
         reused = {atom for piece in repeated for atom in piece.inputs if isinstance(atom, Var)}
         self.once = self._steps(once, results | reused)
@@ -100,16 +92,25 @@ class Program:
         steps = []
         for piece in reversed(pieces):
             used = {atom for atom in (*piece.inputs, *piece.outputs) if isinstance(atom, Var)}
-            steps.append(Step(self._code(piece), piece.inputs, piece.outputs, (used & own) - kept))
+            code = _codes[piece.body][self._key(piece)]
+            steps.append(Step(code, piece.inputs, piece.outputs, (used & own) - kept))
             kept = kept | used
         return steps[::-1]
 
-    def _code(self, piece: stages.Piece) -> Code:
+    def _compile(self, pieces: list[stages.Piece]) -> None:
+        """Compile the pieces that are new. The compiler leaves a core idle, so it takes two."""
+        pending = {}
+        with ThreadPoolExecutor(_COMPILERS) as pool:
+            for piece in pieces:
+                body, key = piece.body, self._key(piece)
+                if key not in _codes.setdefault(body, {}) and (body, key) not in pending:
+                    pending[body, key] = pool.submit(Code, _lowered(piece, *key))
+        for (body, key), future in pending.items():
+            _codes[body][key] = future.result()
+
+    def _key(self, piece: stages.Piece) -> tuple[Devices, tuple[bool, ...]]:
         is_common = tuple(map(self._is_common, piece.inputs)) if len(self.devices) > 1 else ()
-        known, key = _codes.setdefault(piece.body, {}), (self.devices, is_common)
-        if key not in known:
-            known[key] = Code(piece, *key)
-        return known[key]
+        return self.devices, is_common
 
     def _is_common(self, atom: Var | Literal) -> bool:
         return isinstance(atom, Literal) or atom in self.common
@@ -178,6 +179,21 @@ def _value(atom: Any, values: dict[Var, Any]) -> Any:
 
 def _bytes(variables: Iterable[Any]) -> int:
     return sum(variable.aval.size * variable.aval.dtype.itemsize for variable in variables)
+
+
+def _lowered(piece: stages.Piece, devices: Devices, is_common: tuple[bool, ...]) -> Any:
+    function = jaxpr_as_fun(piece.body)
+    shapes = [jax.ShapeDtypeStruct(aval.shape, aval.dtype) for aval in piece.body.in_avals]
+    options: dict[str, Any] = {}
+    if len(devices) > 1:
+        function, shapes, shardings = _on_each_device(function, shapes, devices, is_common)
+        options["in_shardings"] = shardings
+
+    def named(*arrays: Any) -> Any:
+        return function(*arrays)
+
+    named.__name__ = piece.name
+    return jax.jit(named, **options).lower(*shapes)
 
 
 def _on_each_device(

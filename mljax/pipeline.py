@@ -100,7 +100,8 @@ def fit(
     If the pipeline needs a holdout, `inner` is the part of `where` for the second fit, and the
     threshold is fitted on the rest.
     """
-    learner, labels = pipeline.learner, y.astype(np.int32)
+    learner = pipeline.learner
+    labels = y if learner.validates else y.astype(np.int32)
     keywords = {**setting, "key": key} if learner.accepts("key") else setting
 
     def fit_learner(where: Any) -> tuple[Fitted, Any]:

@@ -55,5 +55,5 @@ def test_what_cannot_fit_is_refused_before_it_starts():
 def test_the_check_compiles_nothing_of_its_own(caplog):
     with jax.log_compiles():
         mlknn.fit(*noisy(n=33))
-    assert caplog.text.count("Finished XLA compilation of jit(_fit)") == 1
+    assert caplog.text.count("Finished XLA compilation of jit(mlknn.posterior)") == 1
     assert caplog.text.count("Finished XLA compilation of jit(neighbours.nearest)") == 1

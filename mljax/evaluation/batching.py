@@ -147,9 +147,8 @@ def _arguments(batch: Batch, chunk: Chunk) -> tuple[tuple[Any, ...], list[tuple[
 
 
 def _take(tree: Any, numbers: Any) -> Any:
-    """Those entries of each leaf, with the last repeated past the end. A lone one has no axis."""
-    index = numbers[0] if len(numbers) == 1 else np.asarray(numbers)
-    return jax.tree.map(lambda leaf: leaf[np.minimum(index, len(leaf) - 1)], tree)
+    """Those splits or settings. A lone one has no axis."""
+    return trial.take(tree, numbers[0] if len(numbers) == 1 else np.asarray(numbers))
 
 
 def _joined(chosen: Schedule, is_sequential: bool, *runs: np.ndarray) -> np.ndarray:

@@ -5,7 +5,6 @@ import numbers
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
-from operator import itemgetter
 from typing import Any
 
 import jax
@@ -37,7 +36,7 @@ def run(plan: Plan, parts: Sequence[Part], advance: Callable[[int], None]) -> tu
 
     result, peak = _empty_outcome(plan), 0
     for rows, columns in parts:
-        some = jax.tree.map(itemgetter(np.asarray(rows)), splits)
+        some = trial.take(splits, np.asarray(rows))
         prepare = partial(_prepare, plan, some, columns, capacity)
         finished, estimate = adapter.with_tracing(learner, plan.settings[columns[0]], prepare)
         peak = max(peak, estimate)
@@ -82,7 +81,7 @@ def _validate(plan: Plan, splits: Split, capacity: Setting) -> None:
     masks = splits.train if splits.inner is None else splits.inner
     keywords = {"where": masks[masks.sum(1).argmin()]}
     if learner.accepts("key"):
-        keywords["key"] = plan.keys[0] if plan.seeded else None
+        keywords["key"] = trial.take(splits.key, 0)
 
     def show_settings(x: Any, y: Any) -> None:
         seen: set[tuple[str, str]] = set()
@@ -94,7 +93,7 @@ def _validate(plan: Plan, splits: Split, capacity: Setting) -> None:
 
     rows = masks.shape[1]
     x = jax.eval_shape(lambda x: x[np.arange(rows)], plan.x)
-    jax.eval_shape(show_settings, x, jax.ShapeDtypeStruct((rows, plan.y.shape[1]), np.int32))
+    jax.eval_shape(show_settings, x, jax.ShapeDtypeStruct((rows, plan.y.shape[1]), bool))
 
 
 def _empty_outcome(plan: Plan) -> Outcome:
@@ -143,7 +142,7 @@ def _prepare(
 def _one_by_one(plan: Plan, splits: Split, columns: Sequence[int]) -> Iterator[Finished]:
     x, y = jax.device_put((plan.x, plan.y))
     for row in range(len(splits.train)):
-        split = jax.tree.map(itemgetter(row), splits)
+        split = trial.take(splits, row)
         for column in columns:
             outcome = jax.device_get(trial.run(plan.recipe, x, y, split, plan.settings[column]))
             yield slice(row, row + 1), [column], jax.tree.map(lambda a: a[None, None], outcome)

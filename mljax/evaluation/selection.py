@@ -9,7 +9,7 @@ from jax import Array
 from jax.typing import ArrayLike
 
 from mljax import _checks
-from mljax.evaluation import execution
+from mljax.evaluation import execution, trial
 from mljax.evaluation import plan as plans
 from mljax.evaluation.choice import required_best
 from mljax.evaluation.execution import Progress, counter
@@ -124,5 +124,5 @@ def _inner_plan(
         recipe=outer.recipe._replace(metrics=(criterion,)),
         train=train,
         test=outer.train[parent] & ~train,
-        keys=outer.keys[parent],
+        keys=trial.take(outer.keys, parent),
     )

@@ -2,7 +2,9 @@
 
 from typing import Any, NamedTuple
 
+import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 
 from mljax import pipeline
@@ -76,6 +78,19 @@ def run(recipe: Recipe, x: Features, y: Array, split: Split, traced: Setting) ->
 @stage
 def _divide(x: Features, y: Array, train_rows: Array, test_rows: Array) -> tuple[Any, ...]:
     return x[train_rows], y[train_rows], x[test_rows], y[test_rows]
+
+
+def take(tree: Any, index: Any) -> Any:
+    """`leaf[index]` for each leaf, with the last entry repeated past the end."""
+
+    def taken(leaf: Any) -> Any:
+        if isinstance(leaf, np.ndarray):
+            return leaf[np.minimum(index, len(leaf) - 1)]
+        # Keys are indexed in NumPy too, since JAX would compile the indexing.
+        data = taken(np.asarray(jax.random.key_data(leaf)))
+        return jax.random.wrap_key_data(data, impl=jax.random.key_impl(leaf))
+
+    return jax.tree.map(taken, tree)
 
 
 def is_hashable(value: Any) -> bool:

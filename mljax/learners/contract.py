@@ -29,8 +29,8 @@ class Learner:
     Args:
         name: Identifies it in saved files.
         fit: `fit(x, y, *, key=None, where=None, **hyperparameters)` gives the params, a pytree of
-            arrays. `y` holds 0 and 1, and rows outside the mask `where` must have no effect. `key`
-            may be left out. If the params have a `converged` attribute, results report it.
+            arrays. `y` holds integers 0 and 1. Rows outside the mask `where` must have no effect.
+            `key` may be left out. If the params have a `converged` attribute, results report it.
         scores: `scores(params, x)` gives rows × labels floats. Higher means more relevant.
         predict: `predict(params, x)` gives rows × labels booleans, which need not follow from the
             scores.
@@ -42,8 +42,9 @@ class Learner:
             settings one by one, and not under `vmap`.
         capacity: `capacity(x, y, masks, settings)` gives static keywords of `fit` that are large
             enough for all the training masks and settings of a sweep, such as `{"max_k": 21}`.
-        validates: Whether `fit` raises a ValueError for a hyperparameter that is out of range. It
-            cannot for a traced value, so a sweep first traces it with each value as given.
+        validates: Whether `fit` checks its own arguments. It cannot raise for a traced value, so a
+            sweep first traces it with each value as given. It gets `y` as booleans, which need no
+            check.
         jit: False if the functions cannot be traced, as with NumPy. They are then called as they
             are, for one split and setting at a time.
         sparse: Whether the functions take sparse rows, which have `shape`, `x @ matrix`, `x.T`,

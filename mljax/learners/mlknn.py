@@ -18,7 +18,8 @@ from mljax.learners.contract import Learner, Setting
 from mljax.ops.distances import centre
 from mljax.ops.neighbours import Queries, has_neighbours, label_counts, nearest
 from mljax.ops.rows import finite_rows, masked
-from mljax.ops.sparse import Rows
+from mljax.ops.sparse import Features, Rows
+from mljax.ops.stages import stage
 
 __all__ = ["fit", "predict", "scores", "threshold"]
 
@@ -65,26 +66,33 @@ def fit(
 @partial(jax.jit, inline=True, static_argnames="max_k")
 def _fit(x: Array, y: Array, where: Array, k: Array, smoothing: Array, max_k: int) -> Params:
     origin, rows = centre(x, where)
+    neighbours = nearest(rows, where, max_k)
+    return Params(origin, rows, *_posterior(rows, neighbours, y, where, k, smoothing, max_k))
+
+
+@partial(stage, static_argnames="max_k")
+def _posterior(
+    rows: Features, neighbours: Array, y: Array, where: Array, k: Array, s: Array, max_k: int
+) -> tuple[Array, Array, Array, Array]:
     y = masked(y, where)
-    counts = label_counts(nearest(rows, where, max_k), y, k)
+    counts = label_counts(neighbours, y, k)
 
     # histogram[b, label, j]: the training rows of value b that have j positive neighbours.
     labels, bins = y.shape[1], max_k + 1
     place = (y * labels + jnp.arange(labels)) * bins + counts
     histogram = jnp.zeros(2 * labels * bins, jnp.int32)
     histogram = histogram.at[place].add(where[:, None].astype(jnp.int32))
-    histogram = histogram.reshape(2, labels, bins).astype(x.dtype)
+    histogram = histogram.reshape(2, labels, bins).astype(rows.dtype)
 
-    s, n_b = jnp.asarray(smoothing, x.dtype), histogram.sum(2, keepdims=True)
+    s, n_b = jnp.asarray(s, rows.dtype), histogram.sum(2, keepdims=True)
     prior = (s + n_b) / (2 * s + n_b.sum(0))
-    likelihood = (s + histogram) / (s * jnp.asarray(k + 1, x.dtype) + n_b)
+    likelihood = (s + histogram) / (s * jnp.asarray(k + 1, rows.dtype) + n_b)
     negative, positive = prior * likelihood
     # In this form, equal evidence gives exactly 0.5 however the compiler fuses the products.
     posterior = 1 / (1 + negative / positive)
 
     valid = has_neighbours(k, max_k, where) & (s > 0) & finite_rows(rows).all()
-    k = jnp.asarray(k, jnp.int32)
-    return Params(origin, rows, y, where, k, jnp.where(valid, posterior, jnp.nan))
+    return y, where, jnp.asarray(k, jnp.int32), jnp.where(valid, posterior, jnp.nan)
 
 
 @_budget.applied()

@@ -49,13 +49,17 @@ def nearest(rows: Features, where: Array, max_k: int, queries: Queries | None = 
 
 def label_counts(neighbours: Array, y: Array, k: Array) -> Array:
     """For each query and label, how many of its first `k` `neighbours` have the label."""
-    max_k = neighbours.shape[1]
-    counted = (jnp.arange(max_k) < k).astype(jnp.float32)
+
+    def add(total: Array, neighbour: Array) -> tuple[Array, Array]:
+        total += y[neighbour].astype(total.dtype)
+        return total, total
 
     def count(block: Array) -> Array:
-        return jnp.tensordot(counted, y[block.T].astype(jnp.float32), 1).astype(jnp.int32)
+        # The running totals do not depend on k, so a batch of k shares them.
+        _, totals = jax.lax.scan(add, jnp.zeros((len(block), y.shape[1]), jnp.int32), block.T)
+        return totals[jnp.asarray(k, jnp.int32) - 1]
 
-    return map_rows(count, neighbours, max_k * y.shape[1])
+    return map_rows(count, neighbours, neighbours.shape[1] * y.shape[1])
 
 
 def largest_first(values: Array, k: int) -> Array:

@@ -38,7 +38,7 @@ def test_the_lift_family_shares_kmeans_the_svm_scoring_and_the_metrics():
     assert swept(liftace) == ["centres.recluster"]
     assert swept(liftpnl) == ["neighbours.nearest"]
     assert swept(liftpnl, k=[3, 7, 11], connection=[(1.0, 0, -1), (1.0, 0.5, 0)]) == []
-    assert swept(mlknn, k=[11]) == ["neighbours.nearest"]  # For the test rows alone.
+    assert swept(mlknn, k=[11]).count("neighbours.nearest") == 1  # For the test rows alone.
 
     def fit(x, y, *, key, where):
         return lift.fit(2 * x, y, key=key, where=where, max_clusters=4)

@@ -125,6 +125,13 @@ def test_a_declared_integer_is_batched_and_an_undeclared_float_is_not():
     assert_allclose(static.metrics["coverage"], batched.metrics["coverage"][:, [1, 7]])
 
 
+def test_a_learner_that_validates_is_shown_each_value_first():
+    learner, calls = spied(validates=True)
+    sweep(learner, X, Y, SPLITS, grid={"k": [2, 8]}, metrics=F1)
+    assert [call["k"] for call in calls[:-1]] == [2, 8]
+    assert all(call["y"].dtype == bool for call in calls)
+
+
 def test_values_that_jax_would_change_stay_static():
     learner, calls = spied(traced=("seed",))
     sweep(learner, X, Y, SPLITS, grid={"seed": [1, 2**40, None, 2, (1, 2), (3, 4)]}, metrics=F1)
