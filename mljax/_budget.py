@@ -87,20 +87,26 @@ def call(jitted: Any, *args: Any, **static: Any) -> Any:
     """`jitted(*args, **static)`, stage by stage, unless it is over budget."""
     if isinstance(jnp.zeros(()), jax.core.Tracer):  # Inside a caller's jit.
         return jitted(*jax.tree.map(_opaque, args), **static)
-    leaves = jax.tree.leaves(args)
-    is_traced = any(isinstance(leaf, jax.core.Tracer) for leaf in leaves)
-    if is_traced or jax.config.values["jax_disable_jit"]:
+    if jax.config.values["jax_disable_jit"] or _is_transformed(jitted, args, static):
         return jitted(*args, **static)
-    with _following(leaves):
+    with _following(args):
         program = _program.compiled(jitted, _program.Arguments(args), **static)
         before = baseline(program.argument_bytes, program.code_bytes)
         require(before + program.working_bytes, "This fit")
         return next(program.run(args))
 
 
-def _following(leaves: list[Any]) -> AbstractContextManager[Any]:
+def _is_transformed(jitted: Any, args: tuple[Any, ...], static: dict[str, Any]) -> bool:
+    """Whether `vmap` or `grad` traces an argument, or a value that a user's function refers to."""
+    leaves = jax.tree.leaves(args)
+    if any(isinstance(leaf, jax.core.Tracer) for leaf in leaves):
+        return True
+    return len(jitted.trace(*args, **static).jaxpr.in_avals) > len(leaves)
+
+
+def _following(args: tuple[Any, ...]) -> AbstractContextManager[Any]:
     """As `jit` does, work on the device to which an argument, such as the key, was committed."""
-    for leaf in leaves:
+    for leaf in jax.tree.leaves(args):
         if isinstance(leaf, jax.Array) and leaf.committed:
             return jax.default_device(next(iter(leaf.devices())))
     return nullcontext()

@@ -98,7 +98,7 @@ class Program:
         return steps[::-1]
 
     def _compile(self, pieces: list[stages.Piece]) -> None:
-        """Compile the pieces that are new. The compiler leaves a core idle, so it takes two."""
+        """Compile the pieces that are new. One compilation leaves cores idle, so they overlap."""
         pending = {}
         with ThreadPoolExecutor(_COMPILERS) as pool:
             for piece in pieces:

@@ -15,7 +15,7 @@ import numpy as np
 
 from mljax import _budget, _program
 from mljax.evaluation import threads, trial
-from mljax.evaluation.trial import Outcome, Recipe, Split
+from mljax.evaluation.trial import Measurements, Recipe, Split
 from mljax.learners.contract import Setting
 from mljax.ops import device
 
@@ -112,8 +112,8 @@ def _shares(splits: int, settings: int, devices: int, tallest: int) -> tuple[int
     return min(shapes, key=duration)
 
 
-def run(batch: Batch, chosen: Schedule) -> Iterator[tuple[slice, slice, Outcome]]:
-    """Yield each chunk's splits, settings and outcome."""
+def run(batch: Batch, chosen: Schedule) -> Iterator[tuple[slice, slice, Measurements]]:
+    """Yield each chunk's splits, settings and measurements."""
     splits, devices = len(batch.splits.train), len(chosen.devices)
     chunks = [
         (range(row, row + chosen.height), range(column, column + chosen.width))
@@ -122,19 +122,19 @@ def run(batch: Batch, chosen: Schedule) -> Iterator[tuple[slice, slice, Outcome]
     ]
     common = chosen.program.place((batch.data, batch.fixed))
 
-    def compute(some: list[Chunk]) -> Outcome:
+    def compute(some: list[Chunk]) -> Measurements:
         spare = some[-1:] * (devices - len(some))  # A device with no chunk repeats the last.
         each = [_arguments(batch, chunk) for chunk in some + spare]
         arguments = each[0] if devices == 1 else jax.tree.map(lambda *a: jnp.stack(a), *each)
-        outcomes = [jax.device_get(outcome) for outcome in chosen.program.run(common, *arguments)]
-        return jax.tree.map(partial(_joined, chosen, batch.is_sequential), *outcomes)
+        runs = [jax.device_get(measured) for measured in chosen.program.run(common, *arguments)]
+        return jax.tree.map(partial(_joined, chosen, batch.is_sequential), *runs)
 
     rounds = [chunks[first : first + devices] for first in range(0, len(chunks), devices)]
-    for some, outcome in zip(rounds, threads.map_on(compute, rounds, chosen.threads), strict=True):
+    for some, measured in zip(rounds, threads.map_on(compute, rounds, chosen.threads), strict=True):
         for number, (rows, columns) in enumerate(some):
             kept = np.s_[number, : splits - rows.start, : batch.settings - columns.start]
             place = slice(rows.start, rows.stop), slice(columns.start, columns.stop)
-            yield *place, jax.tree.map(itemgetter(kept), outcome)
+            yield *place, jax.tree.map(itemgetter(kept), measured)
 
 
 def _arguments(batch: Batch, chunk: Chunk) -> tuple[tuple[Any, ...], list[tuple[Any, ...]]]:
@@ -172,8 +172,10 @@ def _compiled(batch: Batch, chunk: Chunk, devices: tuple[Any, ...]) -> _program.
 def _chunk_function(recipe: Recipe, many_splits: bool, many_settings: bool) -> Any:
     """A lone split or setting gets no `vmap`, and so keeps its real branches and early exits."""
 
-    def glue(data: tuple[Any, Any], fixed: Setting, splits: Split, varying: Setting) -> Outcome:
-        def one(split: Split, setting: Setting) -> Outcome:
+    def glue(
+        data: tuple[Any, Any], fixed: Setting, splits: Split, varying: Setting
+    ) -> Measurements:
+        def one(split: Split, setting: Setting) -> Measurements:
             return trial.run(recipe, *data, split, fixed | setting)
 
         one_split = jax.vmap(one, (None, 0)) if many_settings else one

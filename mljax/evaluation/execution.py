@@ -14,19 +14,22 @@ from mljax import _budget
 from mljax.evaluation import batching, trial
 from mljax.evaluation.plan import Plan
 from mljax.evaluation.splits import threshold_holdout
-from mljax.evaluation.trial import Outcome, Split
+from mljax.evaluation.trial import Measurements, Split
 from mljax.learners import adapter
 from mljax.learners.contract import Learner, Setting
 from mljax.ops import padding
 
 Progress = Callable[[int, int], None]
 Part = tuple[Sequence[int], Sequence[int]]  # Numbers of splits, and of settings.
-Finished = tuple[slice, list[int], Outcome]  # Some of a part's splits, and their settings' numbers.
+# Some of a part's splits, the numbers of some settings, and what was measured there.
+Finished = tuple[slice, list[int], Measurements]
 
 
 @_budget.applied()
-def run(plan: Plan, parts: Sequence[Part], advance: Callable[[int], None]) -> tuple[Outcome, int]:
-    """The outcome, which is NaN outside the `parts`, and the estimate of the peak memory."""
+def run(
+    plan: Plan, parts: Sequence[Part], advance: Callable[[int], None]
+) -> tuple[Measurements, int]:
+    """The measurements, which are NaN outside the `parts`, and the estimate of the peak memory."""
     splits, learner = _splits(plan), plan.recipe.pipeline.learner
     capacity = {}
     if learner.capacity is not None:
@@ -34,18 +37,18 @@ def run(plan: Plan, parts: Sequence[Part], advance: Callable[[int], None]) -> tu
     if learner.validates and learner.jit:
         _validate(plan, splits, capacity)
 
-    result, peak = _empty_outcome(plan), 0
+    result, peak = _unmeasured(plan), 0
     for rows, columns in parts:
         some = trial.take(splits, np.asarray(rows))
         prepare = partial(_prepare, plan, some, columns, capacity)
         finished, estimate = adapter.with_tracing(learner, plan.settings[columns[0]], prepare)
         peak = max(peak, estimate)
-        for done_rows, done_columns, outcome in finished:
+        for done_rows, done_columns, measured in finished:
             place = np.ix_(np.asarray(rows)[done_rows], np.asarray(done_columns))
-            for whole, part in zip(result, outcome, strict=True):
+            for whole, part in zip(result, measured, strict=True):
                 if whole is not None:
                     whole[place] = part
-            advance(outcome.converged.size)
+            advance(measured.converged.size)
     return result, peak
 
 
@@ -96,7 +99,7 @@ def _validate(plan: Plan, splits: Split, capacity: Setting) -> None:
     jax.eval_shape(show_settings, x, jax.ShapeDtypeStruct((rows, plan.y.shape[1]), bool))
 
 
-def _empty_outcome(plan: Plan) -> Outcome:
+def _unmeasured(plan: Plan) -> Measurements:
     shape, scores = (len(plan.train), len(plan.settings)), None
     if plan.recipe.keep_scores:
         size = plan.x.dtype.itemsize * math.prod(shape + plan.y.shape)
@@ -104,7 +107,7 @@ def _empty_outcome(plan: Plan) -> Outcome:
         scores = np.full(shape + plan.y.shape, np.nan, plan.x.dtype)
     dtype = jax.dtypes.canonicalize_dtype(float)
     metrics = np.full((*shape, len(plan.recipe.metrics)), np.nan, dtype)
-    return Outcome(metrics, np.zeros(shape, bool), scores)
+    return Measurements(metrics, np.zeros(shape, bool), scores)
 
 
 def _prepare(
@@ -132,9 +135,9 @@ def _prepare(
         batch = batching.Batch(own, (plan.x, plan.y), splits, fixed, varying, len(members))
         batches.append((members, batch, batching.schedule(batch)))
     finished = (
-        (rows, members[part], outcome)
+        (rows, members[part], measured)
         for members, batch, schedule in batches
-        for rows, part, outcome in batching.run(batch, schedule)
+        for rows, part, measured in batching.run(batch, schedule)
     )
     return finished, max(schedule.estimate for *_, schedule in batches)
 
@@ -144,8 +147,8 @@ def _one_by_one(plan: Plan, splits: Split, columns: Sequence[int]) -> Iterator[F
     for row in range(len(splits.train)):
         split = trial.take(splits, row)
         for column in columns:
-            outcome = jax.device_get(trial.run(plan.recipe, x, y, split, plan.settings[column]))
-            yield slice(row, row + 1), [column], jax.tree.map(lambda a: a[None, None], outcome)
+            measured = jax.device_get(trial.run(plan.recipe, x, y, split, plan.settings[column]))
+            yield slice(row, row + 1), [column], jax.tree.map(lambda a: a[None, None], measured)
 
 
 def _groups(

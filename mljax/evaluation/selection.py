@@ -106,10 +106,10 @@ def select(
     )
 
     refits = [(np.flatnonzero(chosen == column).tolist(), [column]) for column in np.unique(chosen)]
-    outcome, _ = execution.run(outer, refits, advance)
+    measured, _ = execution.run(outer, refits, advance)
     trials = np.arange(total), chosen
-    values = {m.name: outcome.metrics[trials][:, i] for i, m in enumerate(outer.recipe.metrics)}
-    return Selection(values, outer.settings, chosen, validation.mean(1), outcome.converged[trials])
+    values = {m.name: measured.metrics[trials][:, i] for i, m in enumerate(outer.recipe.metrics)}
+    return Selection(values, outer.settings, chosen, validation.mean(1), measured.converged[trials])
 
 
 def _inner_plan(

@@ -109,8 +109,8 @@ def sweep(
         threshold=threshold,
     )
     rows, columns = range(len(plan.train)), range(len(plan.settings))
-    outcome, memory = execution.run(
+    measured, memory = execution.run(
         plan, [(rows, columns)], counter(progress, len(rows) * len(columns))
     )
-    values = {metric.name: outcome.metrics[..., i] for i, metric in enumerate(plan.recipe.metrics)}
-    return SweepResult(values, plan.settings, outcome.converged, outcome.scores, memory)
+    values = {metric.name: measured.metrics[..., i] for i, metric in enumerate(plan.recipe.metrics)}
+    return SweepResult(values, plan.settings, measured.converged, measured.scores, memory)

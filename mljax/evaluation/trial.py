@@ -27,7 +27,7 @@ class Split(NamedTuple):
     inner: AnyArray | None  # The part of `train` to fit on; a threshold is fitted on the rest.
 
 
-class Outcome(NamedTuple):
+class Measurements(NamedTuple):
     metrics: AnyArray
     converged: AnyArray
     scores: AnyArray | None
@@ -42,7 +42,7 @@ class Recipe(NamedTuple):
     static: tuple[tuple[str, Any], ...] = ()
 
 
-def run(recipe: Recipe, x: Features, y: Array, split: Split, traced: Setting) -> Outcome:
+def run(recipe: Recipe, x: Features, y: Array, split: Split, traced: Setting) -> Measurements:
     """Fit with the hyperparameters `traced` and `recipe.static`, and compute the metrics."""
     learner, setting = recipe.pipeline.learner, dict(recipe.static) | traced
     train_x, train_y, test_x, test_y = _divide(x, y, split.train_rows, split.test_rows)
@@ -72,7 +72,7 @@ def run(recipe: Recipe, x: Features, y: Array, split: Split, traced: Setting) ->
     measure = pipeline.compiled_measure if can_share else pipeline.measure
     converged = jnp.all(jnp.asarray(fitted.converged))
     values, converged = measure(recipe.metrics, test_y, scores, predicted, split.test, converged)
-    return Outcome(values, converged, kept)
+    return Measurements(values, converged, kept)
 
 
 @stage

@@ -14,21 +14,21 @@ from jaxtyping import AbstractArray
 from mljax.learners.contract import Learner, TiedAxes
 
 
-class Option(NamedTuple):
+class Alternative(NamedTuple):
     """One alternative of a union, with the axes that it ties to those of its owner."""
 
     kind: Any
     ties: dict[str, str]
 
 
-def options(annotation: Any) -> list[Option]:
+def alternatives(annotation: Any) -> list[Alternative]:
     if get_origin(annotation) in (Union, UnionType):
-        return [option for member in get_args(annotation) for option in options(member)]
+        return [option for member in get_args(annotation) for option in alternatives(member)]
     if get_origin(annotation) is Annotated:
         inner, *notes = get_args(annotation)
         ties = next((note.axes for note in notes if isinstance(note, TiedAxes)), {})
-        return [Option(option.kind, ties) for option in options(inner)]
-    return [Option(annotation, {})]
+        return [Alternative(option.kind, ties) for option in alternatives(inner)]
+    return [Alternative(annotation, {})]
 
 
 def fields(kind: Any) -> list[str] | None:
@@ -41,9 +41,15 @@ def fields(kind: Any) -> list[str] | None:
     return None if names is None else list(names)
 
 
-def of_fields(record: type) -> dict[str, list[Option]]:
+def of_fields(record: type) -> dict[str, list[Alternative]]:
     hints = _hints(record)
-    return {name: options(hints.get(name, Any)) for name in fields(record) or []}
+    return {name: alternatives(hints.get(name, Any)) for name in fields(record) or []}
+
+
+def of_item(sequence: Any, index: int) -> Any:
+    """The annotation of one item of `list[A]`, `tuple[A, ...]` or `tuple[A, B]`."""
+    kinds = [kind for kind in get_args(sequence) if kind is not ...] or [Any]
+    return kinds[min(index, len(kinds) - 1)]
 
 
 def instance(record: Any, values: dict[str, Any]) -> Any:

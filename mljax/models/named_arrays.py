@@ -5,7 +5,7 @@ params may lack annotations, so their file also holds an outline of their contai
 """
 
 from collections.abc import Callable, Iterable, Sequence
-from typing import Any, NamedTuple, get_args, get_origin
+from typing import Any, NamedTuple, get_origin
 
 import jax
 import numpy as np
@@ -13,7 +13,7 @@ from jaxtyping import Float, Int
 
 from mljax.data.errors import listed, shown
 from mljax.models import annotations
-from mljax.models.annotations import Option
+from mljax.models.annotations import Alternative
 from mljax.ops import sparse
 
 Arrays = dict[str, np.ndarray]
@@ -101,18 +101,19 @@ class Reader:
         self.sizes |= {":d": features, ":L": labels, f":{_BATCH}": ()}
 
     def read(self, path: str, annotation: Any, outline: Outline | None = None) -> Any:
-        options = [
-            Option(kind, {"d": "d", "L": "L"}) for kind, _ in annotations.options(annotation)
+        alternatives = [
+            Alternative(kind, {"d": "d", "L": "L"})
+            for kind, _ in annotations.alternatives(annotation)
         ]
-        return self._read(path, options, outline, Scope("", {}))
+        return self._read(path, alternatives, outline, Scope("", {}))
 
     def finish(self) -> None:
         if self.unread:
             raise ValueError(f"it has the unknown arrays {listed(sorted(self.unread))}")
 
-    def _read(self, path: str, options: list[Option], outline: Any, scope: Scope) -> Any:
-        array = next((kind for kind, _ in options if annotations.is_array(kind)), None)
-        match self._inferred(path, options) if outline is None else outline:
+    def _read(self, path: str, alternatives: list[Alternative], outline: Any, scope: Scope) -> Any:
+        array = next((kind for kind, _ in alternatives if annotations.is_array(kind)), None)
+        match self._inferred(path, alternatives) if outline is None else outline:
             case {"array": "numpy"}:
                 return self._array(path, array, scope)
             case {"array": "jax"}:
@@ -126,20 +127,20 @@ class Reader:
             case {"sparse": int() | None as width}:
                 return jax.tree.map(self.place, self._sparse(path, array, width, scope))
             case {"record": str(name), "fields": dict(fields)}:
-                return self._record(path, options, name, fields, scope)
+                return self._record(path, alternatives, name, fields, scope)
             case {"tuple": list(items)}:
-                return tuple(self._items(path, options, items, scope))
+                return tuple(self._items(path, alternatives, items, scope))
             case {"list": list(items)}:
-                return self._items(path, options, items, scope)
+                return self._items(path, alternatives, items, scope)
             case {"dict": list(pairs)}:
                 return {key: self._read(_below(path, key), [], item, scope) for key, item in pairs}
         raise ValueError(f"its outline of {_name(path)} is damaged")
 
-    def _inferred(self, path: str, options: list[Option]) -> Outline:
+    def _inferred(self, path: str, alternatives: list[Alternative]) -> Outline:
         """One level of the outline, from the annotation and the names of the arrays."""
         start = _below(path, "")
         below = {name[len(start) :].split(".")[0] for name in self.unread if name.startswith(start)}
-        kinds = [kind for kind, _ in options]
+        kinds = [kind for kind, _ in alternatives]
         if type(None) in kinds and not below and path not in self.unread:
             return {"value": None}
         if not below and any(map(annotations.is_array, kinds)):
@@ -195,9 +196,9 @@ class Reader:
         return sparse.checked(values, columns, starts, shape)
 
     def _record(
-        self, path: str, options: list[Option], name: str, fields: Outline, scope: Scope
+        self, path: str, alternatives: list[Alternative], name: str, fields: Outline, scope: Scope
     ) -> Any:
-        for kind, ties in [*options, *(Option(kind, {}) for kind in self.classes)]:
+        for kind, ties in [*alternatives, *(Alternative(kind, {}) for kind in self.classes)]:
             if annotations.fields(kind) == list(fields) and kind.__name__ == name:
                 hints, own = annotations.of_fields(kind), scope.nested(path or "params", ties)
                 values = {
@@ -210,19 +211,23 @@ class Reader:
             "Give it as params= of the Learner, or as the annotation of the field that holds it"
         )
 
-    def _items(self, path: str, options: list[Option], items: Sequence, scope: Scope) -> list[Any]:
-        kind, ends = next((o for o in options if get_origin(o.kind) in (tuple, list)), (None, {}))
-        kinds = [kind for kind in get_args(kind) if kind is not ...]
-        kinds = kinds if len(kinds) == len(items) else (kinds[:1] or [Any]) * len(items)
-        joints = [f"{path}.{number}" for number in range(1, len(items))]
-        joints = [ends.get("inputs", ""), *joints, ends.get("outputs", "")]
+    def _items(
+        self, path: str, alternatives: list[Alternative], items: Sequence, scope: Scope
+    ) -> list[Any]:
+        sequences = (one for one in alternatives if get_origin(one.kind) in (tuple, list))
+        sequence, ends = next(sequences, Alternative(None, {}))
+        # In a chain of layers, each one's outputs are the next one's inputs.
+        inner = [f"{path}.{number}" for number in range(1, len(items))]
+        joints = [ends.get("inputs", ""), *inner, ends.get("outputs", "")]
         values = []
         for i, outline in enumerate(items):
-            ties = {"inputs": joints[i], "outputs": joints[i + 1]} if ends else {}
-            own = [Option(kind, ties) for kind, _ in annotations.options(kinds[i])]
-            # Items of one annotation need not be of one size.
-            below = _below(path, i)
-            values.append(self._read(below, own, outline, scope if ends else Scope(below, {})))
+            below, item = _below(path, i), annotations.of_item(sequence, i)
+            if ends:
+                ties = {"inputs": joints[i], "outputs": joints[i + 1]}
+                values.append(self._read(below, [Alternative(item, ties)], outline, scope))
+            else:  # Items of one annotation need not be of one size.
+                own = annotations.alternatives(item)
+                values.append(self._read(below, own, outline, Scope(below, {})))
         return values
 
 

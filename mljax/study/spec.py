@@ -80,11 +80,11 @@ Scale = Annotated[str, AfterValidator(_scale)] | None
 Threshold = Annotated[str, AfterValidator(_threshold)] | None
 
 
-class Table(BaseModel, strict=True):
+class StrictTable(BaseModel, strict=True):
     """A table of a study file. Values are never converted, so `repeats = true` is refused."""
 
 
-class StudyTable(Table):
+class StudyTable(StrictTable):
     title: Line = "Comparison"
     notes: str = ""
     seed: int = Field(0, ge=0, lt=2**32, description=f"from 0 to {2**32 - 1}")
@@ -97,7 +97,7 @@ class StudyTable(Table):
     selection: dict = {}
 
 
-class Splits(Table):
+class SplitsTable(StrictTable):
     kind: str = "holdout"
     repeats: Count = Field(default_factory=lambda given: 1 if given.get("kind") == "kfold" else 5)
     test_fraction: Fraction = 0.2
@@ -105,14 +105,14 @@ class Splits(Table):
     folds: int = Field(10, ge=2, description="at least 2")
 
 
-class Selection(Table):
+class SelectionTable(StrictTable):
     on: str = "validation"
     by: MetricName = "micro_f1"
     inner_splits: Count = 1
     validation_fraction: Fraction = 0.2
 
 
-class DataEntry(Table, extra="allow"):
+class DataEntry(StrictTable, extra="allow"):
     """Without `name`, the data set's own is used."""
 
     source: str
@@ -125,7 +125,7 @@ class DataEntry(Table, extra="allow"):
         return self.model_dump(exclude={"source", "name"}, exclude_unset=True)
 
 
-class LearnerEntry(Table):
+class LearnerEntry(StrictTable):
     """A registered `learner` with one grid. `name` tells two entries of one learner apart."""
 
     learner: str

@@ -19,9 +19,9 @@ from mljax.evaluation import grid as grids
 from mljax.learners import adapter
 from mljax.metrics import registry
 from mljax.study import spec
-from mljax.study.spec import DataEntry, LearnerEntry, Study, StudyTable, Table
+from mljax.study.spec import DataEntry, LearnerEntry, StrictTable, Study, StudyTable
 
-Model = TypeVar("Model", bound=Table)
+Checked = TypeVar("Checked", bound=StrictTable)
 
 DATA_KEYS = ("source", "sparse", "test", *FLAGS, "name")
 _TYPE_NAMES = {
@@ -62,8 +62,8 @@ def parse(document: dict[str, Any], folder: Path = Path()) -> Study:
         data=[_data(entry, folder) for entry in study.data],
         learners=entries,
         metrics=list(dict.fromkeys(registry.resolve(name).name for name in study.metrics)),
-        splits=_variant(spec.Splits, study.splits, "kind", spec.SPLIT_KINDS),
-        selection=_variant(spec.Selection, study.selection, "on", spec.SELECTION_RULES),
+        splits=_variant(spec.SplitsTable, study.splits, "kind", spec.SPLIT_KINDS),
+        selection=_variant(spec.SelectionTable, study.selection, "on", spec.SELECTION_RULES),
     )
 
 
@@ -122,10 +122,10 @@ def _learner(entry: str | dict[str, Any], shared: dict[str, Any]) -> LearnerEntr
 
 
 def _variant(
-    model: type[Table], table: dict[str, Any], tag: str, kinds: dict[str, list[str]]
+    model: type[StrictTable], table: dict[str, Any], tag: str, kinds: dict[str, list[str]]
 ) -> dict[str, Any]:
     """A table whose `tag` decides which other keys it takes."""
-    with _within(f"[{model.__name__.lower()}]"):
+    with _within(f"[{model.__name__.removesuffix('Table').lower()}]"):
         _only(table, model.model_fields)
         kind = getattr(_checked(model, {tag: table[tag]} if tag in table else {}), tag)
         if kind not in kinds:
@@ -146,7 +146,7 @@ def _only(table: dict[str, Any], valid: Iterable[str]) -> None:
             raise error
 
 
-def _checked(model: type[Model], table: dict[str, Any]) -> Model:
+def _checked(model: type[Checked], table: dict[str, Any]) -> Checked:
     """`table` as `model`, or else pydantic's first fault in the words of a study file."""
     try:
         return model.model_validate(table)

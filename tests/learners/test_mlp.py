@@ -118,3 +118,14 @@ def test_the_three_traced_hyperparameters_sweep():
 def test_bad_arguments(options, message):
     with pytest.raises(ValueError, match=message):
         linear(X, Y, **options)
+
+
+def test_a_value_that_the_loss_refers_to_can_be_differentiated_and_batched(quick_compile):
+    def objective(weight):
+        def loss(y, logits, *, where):
+            return weight * ((y - logits) ** 2).mean()
+
+        return mlp.fit(X, Y, hidden=(), steps=3, loss=loss).objective
+
+    below, above = jax.vmap(objective)(np.array([0.9, 1.1]))
+    assert jax.grad(objective)(1.0) == pytest.approx((above - below) / 0.2, rel=1e-3)
