@@ -99,12 +99,17 @@ class Program:
 
     def _compile(self, pieces: list[stages.Piece]) -> None:
         """Compile the pieces that are new. One compilation leaves cores idle, so they overlap."""
-        pending = {}
+        pending, logged = {}, jax.log_compiles.value
+
+        def code(lowered: Any) -> Code:
+            with jax.log_compiles(logged):  # The caller's setting may be local to its thread.
+                return Code(lowered)
+
         with ThreadPoolExecutor(_COMPILERS) as pool:
             for piece in pieces:
                 body, key = piece.body, self._key(piece)
                 if key not in _codes.setdefault(body, {}) and (body, key) not in pending:
-                    pending[body, key] = pool.submit(Code, _lowered(piece, *key))
+                    pending[body, key] = pool.submit(code, _lowered(piece, *key))
         for (body, key), future in pending.items():
             _codes[body][key] = future.result()
 

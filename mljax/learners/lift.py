@@ -7,7 +7,6 @@ that label are its distances to those centres, and a linear SVM classifies them.
 from functools import partial
 from typing import Any
 
-import jax
 import optax
 from jax import Array
 from jax.typing import ArrayLike
@@ -18,6 +17,7 @@ from mljax.learners._centres import Params, predict, scores, transform
 from mljax.learners._svm_parts import predict_from_scores, threshold
 from mljax.learners.contract import Learner
 from mljax.ops import svm
+from mljax.ops.stages import made_of_stages
 
 __all__ = ["fit", "predict", "scores", "threshold", "transform"]
 
@@ -52,7 +52,7 @@ def fit(
     return _budget.call(_fit, data, options, max_clusters=max_clusters)
 
 
-@partial(jax.jit, inline=True, static_argnames="max_clusters")
+@partial(made_of_stages, static_argnames="max_clusters")
 def _fit(data: tuple[Any, ...], options: svm.Options, max_clusters: int) -> Params:
     task = _centres.prepare(data, max_clusters)
     return _centres.classify(task, _centres.cluster(task), options)

@@ -13,7 +13,6 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
-import jax
 import optax
 from jax import Array
 from jax.typing import ArrayLike
@@ -24,6 +23,7 @@ from mljax.learners._centres import Params, predict, scores, transform
 from mljax.learners._svm_parts import threshold
 from mljax.ops import svm
 from mljax.ops.distances import column_cosines
+from mljax.ops.stages import made_of_stages
 
 __all__ = ["fit", "predict", "scores", "threshold", "transform"]
 
@@ -65,7 +65,7 @@ def fit(
     return _budget.call(_fit, data, connection, options, weights=weights, max_clusters=max_clusters)
 
 
-@partial(jax.jit, inline=True, static_argnames=("weights", "max_clusters"))
+@partial(made_of_stages, static_argnames=("weights", "max_clusters"))
 def _fit(
     data: tuple[Any, ...],
     connection: Array,

@@ -13,7 +13,6 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
-import jax
 import jax.numpy as jnp
 import optax
 from jax import Array
@@ -28,6 +27,7 @@ from mljax.ops import svm
 from mljax.ops.distances import column_cosines
 from mljax.ops.neighbours import has_neighbours, label_counts, nearest
 from mljax.ops.rows import masked
+from mljax.ops.stages import made_of_stages
 
 __all__ = ["fit", "predict", "scores", "threshold", "transform"]
 
@@ -86,7 +86,7 @@ def fit(
     )
 
 
-@partial(jax.jit, inline=True, static_argnames=("weights", "max_clusters", "max_k"))
+@partial(made_of_stages, static_argnames=("weights", "max_clusters", "max_k"))
 def _fit(
     data: tuple[Any, ...],
     k: Array,

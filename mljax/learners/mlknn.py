@@ -7,7 +7,6 @@ into a posterior with Bayes' rule.
 from functools import partial
 from typing import Any, NamedTuple
 
-import jax
 import jax.numpy as jnp
 from jax import Array
 from jax.typing import ArrayLike
@@ -19,7 +18,7 @@ from mljax.ops.distances import centre
 from mljax.ops.neighbours import Queries, has_neighbours, label_counts, nearest
 from mljax.ops.rows import finite_rows, masked
 from mljax.ops.sparse import Features, Rows
-from mljax.ops.stages import stage
+from mljax.ops.stages import made_of_stages, stage
 
 __all__ = ["fit", "predict", "scores", "threshold"]
 
@@ -63,7 +62,7 @@ def fit(
     return _budget.call(_fit, x, y, where, k, smoothing, max_k=max_k)
 
 
-@partial(jax.jit, inline=True, static_argnames="max_k")
+@partial(made_of_stages, static_argnames="max_k")
 def _fit(x: Array, y: Array, where: Array, k: Array, smoothing: Array, max_k: int) -> Params:
     origin, rows = centre(x, where)
     neighbours = nearest(rows, where, max_k)
@@ -101,7 +100,7 @@ def scores(params: Params, x: ArrayLike) -> Float[Array, "m L"]:
     return _scores(params, _checks.queries(x, params, Params, "origin"))
 
 
-@partial(jax.jit, inline=True)
+@made_of_stages
 def _scores(params: Params, x: Array) -> Array:
     labels, bins = params.posterior.shape
     neighbours = nearest(params.rows, params.where, bins - 1, Queries(x, params.origin))

@@ -2,7 +2,6 @@
 
 A stage is an ordinary jitted function, so `vmap`, `grad` and a caller's own `jit` treat it as
 any other. Sweeps and fits cut their traced computation at its calls, and compile the pieces apart.
-A function that is made of stages must be plain, or jitted with `inline=True`, for them to be seen.
 """
 
 from collections.abc import Callable, Iterable, Sequence
@@ -13,6 +12,8 @@ import jax
 from jax.extend.core import ClosedJaxpr, Jaxpr, JaxprEqn, Literal, Var, primitives
 
 _NAMES: set[str] = set()
+# Newer releases of JAX take True to mean inlining after the trace.
+_INLINE_WHILE_TRACING: Any = jax.Inline.JAX_EARLY if hasattr(jax, "Inline") else True
 
 
 def stage(function: Callable, *, static_argnames: str | Sequence[str] = ()) -> Any:
@@ -26,6 +27,11 @@ def stage(function: Callable, *, static_argnames: str | Sequence[str] = ()) -> A
     named.__name__ = f"{module.lstrip('_')}.{function.__name__.lstrip('_')}"
     _NAMES.add(named.__name__)
     return jax.jit(named, static_argnames=static_argnames)
+
+
+def made_of_stages(function: Callable, *, static_argnames: str | Sequence[str] = ()) -> Any:
+    """`jax.jit(function)`, such that the stages in it can be cut out. A plain `jit` hides them."""
+    return jax.jit(function, static_argnames=static_argnames, inline=_INLINE_WHILE_TRACING)
 
 
 class Piece(NamedTuple):

@@ -127,5 +127,5 @@ def test_a_value_that_the_loss_refers_to_can_be_differentiated_and_batched(quick
 
         return mlp.fit(X, Y, hidden=(), steps=3, loss=loss).objective
 
-    below, above = jax.vmap(objective)(np.array([0.9, 1.1]))
-    assert jax.grad(objective)(1.0) == pytest.approx((above - below) / 0.2, rel=1e-3)
+    below, above = jax.vmap(objective)(np.array([0.9, 1.1])).tolist()
+    assert float(jax.grad(objective)(1.0)) == pytest.approx((above - below) / 0.2, rel=1e-3)
