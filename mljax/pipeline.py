@@ -3,13 +3,13 @@
 `fit`, `infer` and `measure` are pure, and work on concrete or traced arrays.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import jax.numpy as jnp
 import numpy as np
-from jax import Array
+from jax import Array, lax
 
 from mljax import _budget, _checks, thresholds
 from mljax._names import unknown
@@ -110,7 +110,7 @@ def fit(
             scaling = scalings.fit(x, where, pipeline.scale)
             rows = scalings.apply(scaling, x)
         params = learner.fit(rows, labels, where=where, **keywords)
-        return Fitted(params, scaling, None, getattr(params, "converged", True)), rows
+        return Fitted(params, scaling, None, _converged(params)), rows
 
     if pipeline.threshold is None:
         return fit_learner(where)[0]
@@ -122,6 +122,12 @@ def fit(
     cut = pipeline.threshold(y, learner.scores(second.params, rows), where=where & ~inner)
     fitted = fit_learner(where)[0]
     return fitted._replace(cut=cut, converged=jnp.logical_and(fitted.converged, second.converged))
+
+
+def _converged(params: Any) -> Any:
+    if isinstance(params, Mapping):
+        return params.get("converged", True)
+    return getattr(params, "converged", True)
 
 
 def infer(learner: Learner, fitted: Fitted, x: Any) -> tuple[Array, Array]:
@@ -151,6 +157,8 @@ def measure(
     It is if it has `converged`, and no score is NaN. A NaN score makes every metric NaN, since it
     would otherwise pass for a label that is not predicted.
     """
+    # Fused into each metric, the last steps of scoring would be repeated, and run far slower.
+    scores, predicted = lax.optimization_barrier((scores, predicted))
     values = []
     for metric in metrics:
         value = metric.function(y, scores if metric.takes_scores else predicted, where=where)

@@ -31,6 +31,8 @@ def run(
 ) -> tuple[Measurements, int]:
     """The measurements, which are NaN outside the `parts`, and the estimate of the peak memory."""
     splits, learner = _splits(plan), plan.recipe.pipeline.learner
+    if jax.config.values["jax_disable_jit"]:
+        learner = replace(learner, jit=False)
     capacity = {}
     if learner.capacity is not None:
         capacity = learner.capacity(plan.x, plan.y, plan.train, plan.settings)
@@ -127,6 +129,8 @@ def _prepare(
         fixed, varying = {}, {}
         for name in plan.settings[members[0]].keys() - static.keys():
             values = np.array([plan.settings[member][name] for member in members])
+            if learner.takes_float(name):  # Typed as [1, 100000], it could overflow as an integer.
+                values = values.astype(float)
             if (values == values[0]).all():
                 fixed[name] = np.asarray(values[0])
             else:

@@ -67,9 +67,9 @@ def run(recipe: Recipe, x: Features, y: Array, split: Split, traced: Setting) ->
     kept = scores if recipe.keep_scores else None
     if recipe.keep_scores:
         scores, predicted = scores[split.test_rows], predicted[split.test_rows]
-    # A learner that cannot be traced may come with metrics that cannot be either.
-    can_share = learner.jit and is_hashable(recipe.metrics)
-    measure = pipeline.compiled_measure if can_share else pipeline.measure
+    # A user's metric may not be traceable, or may refer to values that change between sweeps.
+    is_shared = all(metric.is_built_in for metric in recipe.metrics)
+    measure = pipeline.compiled_measure if is_shared else pipeline.measure
     converged = jnp.all(jnp.asarray(fitted.converged))
     values, converged = measure(recipe.metrics, test_y, scores, predicted, split.test, converged)
     return Measurements(values, converged, kept)

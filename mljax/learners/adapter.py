@@ -54,7 +54,15 @@ def with_tracing(learner: Learner, setting: Setting, use: Callable[[Learner], Re
     traced, and at last without `jit`.
     """
     if not isinstance(learner, Undeclared):
-        return use(learner)
+        try:
+            return use(learner)
+        except _CANNOT_TRACE as error:
+            error.add_note(
+                f"mljax traced {learner!r} and the metrics. Shapes cannot depend on `where` or on "
+                "a hyperparameter in traced=, so mask in place of slicing. For NumPy code, declare "
+                "jit=False."
+            )
+            raise
     if floats := [name for name, value in setting.items() if isinstance(value, float)]:
         # A fit may refuse a tracer in its own words. A real error comes again further down.
         with suppress(*_CANNOT_TRACE, ValueError):

@@ -30,14 +30,15 @@ class Learner:
         name: Identifies it in saved files.
         fit: `fit(x, y, *, key=None, where=None, **hyperparameters)` gives the params, a pytree of
             arrays. `y` holds integers 0 and 1. Rows outside the mask `where` must have no effect.
-            `key` may be left out. If the params have a `converged` attribute, results report it.
+            `key` may be left out. If the params have a field or key `converged`, results report it.
         scores: `scores(params, x)` gives rows × labels floats. Higher means more relevant.
         predict: `predict(params, x)` gives rows × labels booleans, which need not follow from the
-            scores.
+            scores. Probabilities in their place make the set metrics NaN.
         title: The name in tables and messages. By default, `name`.
         traced: The hyperparameters that `fit` can take as traced values, whether floats, integers
-            or tuples of them, which arrive as arrays. Settings that differ only in these share one
-            compilation. Each value of any other costs its own.
+            or tuples of them, which arrive as arrays. Whole numbers arrive as integers, unless
+            the default is a float. Settings that differ only in these share one compilation, and
+            each value of any other costs its own.
         sequential: Those of `traced` whose values share no matrix product. A CPU then runs the
             settings one by one, and not under `vmap`.
         capacity: `capacity(x, y, masks, settings)` gives static keywords of `fit` that are large
@@ -46,7 +47,7 @@ class Learner:
             sweep first traces it with each value as given. It gets `y` as booleans, which need no
             check.
         jit: False if the functions cannot be traced, as with NumPy. They are then called as they
-            are, for one split and setting at a time.
+            are, on concrete JAX arrays, for one split and setting at a time.
         sparse: Whether the functions take sparse rows, which have `shape`, `x @ matrix`, `x.T`,
             `x[row_numbers]` and `x.dense()`. Otherwise they always get an array.
         all_rows: True if `fit` must be given every row of the data set. Otherwise a sweep leaves
@@ -54,7 +55,8 @@ class Learner:
         uses_distances: Whether it takes Euclidean distances between rows. A sweep then warns of
             features for which float32 would get them wrong.
         needs_tuning: True leaves it out of the learners that are compared by default.
-        threshold: `threshold(params)` gives the score that separates predicted labels from others.
+        threshold: `threshold(params)` gives the score that an estimator's `decision_function`
+            subtracts. It changes no prediction.
         predict_from_scores: `predict_from_scores(params, scores)` gives what `predict` would,
             where that is possible, and saves scoring twice.
         loo_scores: `loo_scores(params)` gives each training row's scores from a model that has
@@ -124,6 +126,9 @@ class Learner:
 
     def accepts(self, keyword: str) -> bool:
         return any(p.name == keyword or p.kind is p.VAR_KEYWORD for p in self._signature)
+
+    def takes_float(self, keyword: str) -> bool:
+        return any(p.name == keyword and isinstance(p.default, float) for p in self._signature)
 
     def require_hyperparameter(self, name: str, role: str) -> None:
         if name in ("key", "where") or not self.accepts(name):

@@ -18,6 +18,11 @@ class Metric(NamedTuple):
     takes_scores: bool
     higher_is_better: bool
 
+    @property
+    def is_built_in(self) -> bool:
+        base = self.function.func if isinstance(self.function, partial) else self.function
+        return inspect.isfunction(base) and base.__module__.startswith("mljax.")
+
 
 STANDARD = (
     "example_accuracy",

@@ -5,7 +5,7 @@ import inspect
 from collections.abc import Iterator
 from contextlib import suppress
 from functools import partial
-from types import UnionType
+from types import ModuleType, SimpleNamespace, UnionType
 from typing import Annotated, Any, NamedTuple, Union, get_args, get_origin, get_type_hints
 
 import numpy as np
@@ -113,10 +113,21 @@ def _visible_to(function: Any) -> Iterator[Any]:
             *inspect.getclosurevars(function).nonlocals.values(),
             *function.__globals__.values(),
         ]
-        yield from (value for value in seen if isinstance(value, type))
+        for value in seen:
+            if isinstance(value, type):
+                yield value
+            elif isinstance(value, ModuleType):  # For named tuples such as optax's states.
+                types = (kind for kind in vars(value).values() if isinstance(kind, type))
+                yield from (kind for kind in types if issubclass(kind, tuple))
 
 
 def _hints(annotated: Any) -> dict[str, Any]:
-    with suppress(NameError):  # An annotation in quotes may name what only a type checker imports.
-        return get_type_hints(annotated, include_extras=True)
-    return {}
+    """The annotations that can be resolved. One in quotes may name what is out of reach."""
+    hints: dict[str, Any] = {}
+    for owner in reversed(annotated.__mro__) if isinstance(annotated, type) else [annotated]:
+        names = getattr(inspect.getmodule(owner), "__dict__", {})
+        for name, annotation in inspect.get_annotations(owner).items():
+            one = SimpleNamespace(__annotations__={name: annotation})
+            with suppress(NameError, AttributeError, TypeError):
+                hints |= get_type_hints(one, names, include_extras=True)
+    return hints

@@ -49,6 +49,9 @@ class Writer:
                 self._array(_below(path, part), getattr(value, part))
             return {"sparse": value.width}
         if (fields := annotations.fields(type(value))) is not None:
+            for name in getattr(value, "__dict__", {}):
+                if name not in fields and not hasattr(type(value), name):
+                    raise ValueError(f"{_below(path, name)} is an attribute, but not a field")
             self.classes.append(type(value))
             parts = {name: self.write(_below(path, name), getattr(value, name)) for name in fields}
             return {"record": type(value).__name__, "fields": parts}

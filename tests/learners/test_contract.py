@@ -170,7 +170,7 @@ def test_a_numpy_learner_says_so():
         for one in (learner, nearest_set)
     )
     assert_allclose(found, expected, atol=1e-6)
-    with pytest.raises(jax.errors.JAXIndexError):
+    with pytest.raises(jax.errors.JAXIndexError, match="declare jit=False"):
         sweep(replace(learner, jit=True), X, Y, SPLITS, grid={"k": [3]})
 
 
@@ -212,3 +212,35 @@ def test_constant_scores_are_kept():
 def test_a_bad_declaration_is_named(change, message):
     with pytest.raises(ValueError, match=message):
         replace(nearest_set.LEARNER, **change)
+
+
+def test_whole_numbers_for_a_float_hyperparameter_arrive_as_floats():
+    learner = Learner(
+        name="square",
+        fit=lambda x, y, *, where, a=1.0: {"square": a * a, "converged": a < 2},
+        scores=lambda params, x: jnp.full((len(x), 4), params["square"]),
+        predict=lambda params, x: jnp.ones((len(x), 4), bool),
+        traced="a",
+    )
+    result = sweep(learner, X, Y, SPLITS, grid={"a": [1, 50_000]}, keep_scores=True, metrics=F1)
+    assert_allclose(result.scores[0, :, 0, 0], [1, 2.5e9])
+    assert result.converged.tolist() == [[True, False]] * 2
+
+
+def test_a_users_metric_is_traced_again_for_another_learner():
+    cost = 1.0
+
+    def weighted(y, scores, *, where):
+        return cost + 0 * scores.sum()
+
+    assert sweep(nearest_set, X, Y, SPLITS, metrics=weighted).metrics["weighted"].max() == 1
+    cost = 2.0
+    assert sweep(spied()[0], X, Y, SPLITS, metrics=weighted).metrics["weighted"].max() == 2
+
+
+def test_without_jit_a_fit_sees_concrete_values():
+    learner, calls = spied()
+    with jax.disable_jit():
+        found = sweep(learner, X, Y, SPLITS[0], grid={"k": [3, 9]}, metrics=F1, keep_scores=True)
+    assert [call["k"] for call in calls] == [3, 9]
+    assert_allclose(found.scores[0, 1], votes(X[SPLITS[0]], Y[SPLITS[0]], 9, X), atol=1e-6)

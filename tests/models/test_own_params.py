@@ -9,6 +9,7 @@ from typing import NamedTuple
 import jax
 import jax.numpy as jnp
 import numpy as np
+import optax
 import pytest
 from jaxtyping import Array, Float, Int
 from numpy.testing import assert_array_equal
@@ -39,6 +40,20 @@ class Network:
     activation: str = field(metadata={"static": True})
 
 
+@dataclass
+class Derived:
+    w: jax.Array
+
+    def __post_init__(self):
+        self.twice = 2 * self.w
+
+
+class PartlyKnown(NamedTuple):
+    weights: "Float[Array, 'd L']"
+    bias: "Float[Array, 'L']"
+    rest: "OnlyForTypeCheckers"
+
+
 def fit(x, y, *, where=None):
     raise AssertionError("Storage must not run the learner.")
 
@@ -59,8 +74,9 @@ LAYER, OTHER = Layer(W, W[0]), Layer(W.T, W[:, 0])
         Network([LAYER, OTHER], OTHER, jnp.array(3), "relu"),
         jax.tree.map(lambda leaf: jnp.stack([leaf, -leaf]), LAYER),
         Plain(W, jax.tree.map(lambda leaf: jnp.stack([leaf, -leaf]), LAYER)),
+        optax.adam(0.1).init(W),
     ],
-    ids=["array", "tuple", "dict", "numpy", "named", "dataclass", "batch", "inner batch"],
+    ids=["array", "tuple", "dict", "numpy", "named", "dataclass", "batch", "inner batch", "optax"],
 )
 def test_params_come_back_as_they_were(params, tmp_path):
     mljax.save(tmp_path / "m", params, learner=MINE)
@@ -110,6 +126,8 @@ def test_a_class_that_the_learner_cannot_see_must_be_declared(tmp_path):
     [
         (Layer(W, W[:, 0]), r"bias has shape \(2,\), where the rest need \(3,\)"),
         (Layer(W > 0, W[0]), "weights is bool, not float"),
+        (PartlyKnown(W, W[:, 0], None), r"bias has shape \(2,\)"),
+        (Derived(W), "twice is an attribute, but not a field"),
         (Plain(W, print), "rest is a builtin_function_or_method"),
         ({"a": {"b": W}, "a.b": W}, "the name 'a.b' is taken"),
         (W.astype(jnp.bfloat16), "bfloat16, which cannot be saved"),
