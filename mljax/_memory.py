@@ -1,14 +1,12 @@
 """Sizes of memory, and how much of it this machine has. No JAX in here."""
 
 import math
-import os
 import re
 from contextlib import suppress
-from pathlib import Path
+
+from mljax import _cgroups
 
 _UNITS = {"": 0, "k": 1, "m": 2, "g": 3, "t": 4}
-_CONTAINER_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
-_UNKNOWN_MACHINE = 16 * 10**9
 
 
 def parse(size: str | float) -> int:
@@ -27,11 +25,7 @@ def shown(size: float) -> str:
 
 
 def of_machine() -> int:
-    """The physical memory, or the container's limit if that is lower."""
-    limits = []
-    with suppress(AttributeError, ValueError, OSError):  # Windows has no sysconf.
-        limits.append(os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE"))
-    for path in _CONTAINER_LIMITS:
-        with suppress(ValueError, OSError):  # "max" means no limit.
-            limits.append(int(Path(path).read_text()))
-    return min(limits, default=_UNKNOWN_MACHINE)
+    """The physical memory, or the container's or job's limit if that is lower."""
+    import psutil
+
+    return min([psutil.virtual_memory().total, *_cgroups.memory_limits()])

@@ -4,12 +4,11 @@ import os
 import warnings
 from pathlib import Path
 
-import platformdirs
-
 
 def enable() -> None:
     """Turn the cache on for every compilation. JAX's own environment variables come first."""
     import jax
+    import platformdirs
 
     # The cache only saves time. A full disk, or an entry cut short by a kill, means compiling.
     warnings.filterwarnings("ignore", "Error (reading|writing) persistent compilation cache")

@@ -1,6 +1,5 @@
 """Running a sweep's compiled chunks side by side on a CPU's cores."""
 
-import os
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import lru_cache
@@ -9,9 +8,14 @@ from typing import Any
 import jax
 from threadpoolctl import ThreadpoolController
 
+from mljax import _cgroups
+
 
 def cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    """How many cores this process may keep busy, given its affinity and any quota."""
+    import joblib
+
+    return min([joblib.cpu_count(), *_cgroups.core_limits()])
 
 
 def map_on(function: Callable, items: Sequence[Any], threads: int) -> Iterator[Any]:
