@@ -4,6 +4,7 @@ import os
 import tomllib
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import partial
 from hashlib import file_digest
 from importlib.resources import files
 from pathlib import Path
@@ -19,6 +20,7 @@ CATALOG: tuple[str, ...] = ("digits", *SETS)
 """The names that `load` accepts in place of a path."""
 
 TIMEOUT_SECONDS = 30
+RETRIES = 3
 
 
 def folder() -> Path:
@@ -62,15 +64,26 @@ def _download(address: str, checksum: str, path: Path) -> None:
     import pooch
 
     path.parent.mkdir(parents=True, exist_ok=True)
-    cache = pooch.Pooch(path.parent, "", {path.name: checksum}, {path.name: address})
+    cache = pooch.Pooch(
+        path.parent, "", {path.name: checksum}, {path.name: address}, retry_if_failed=RETRIES
+    )
     log = pooch.get_logger()
     was_disabled, log.disabled = log.disabled, True  # the progress bar says it already
     try:
         with _progress(path.name) as bar:
-            downloader = pooch.HTTPDownloader(bar, chunk_size=1 << 16, timeout=TIMEOUT_SECONDS)
-            cache.fetch(path.name, downloader=downloader)
+            cache.fetch(path.name, downloader=partial(_attempt, bar))
     finally:
         log.disabled = was_disabled
+
+
+def _attempt(bar: "_Bar", address: str, temporary: str, cache: Any) -> None:
+    import pooch
+
+    bar.progress.reset(bar.task)
+    # pooch made this file for its owner alone. A new one follows the umask.
+    os.remove(temporary)
+    with open(temporary, "xb") as file:
+        pooch.HTTPDownloader(bar, chunk_size=1 << 16, timeout=TIMEOUT_SECONDS)(address, file, cache)
 
 
 def _cause(error: Exception) -> str:

@@ -1,11 +1,13 @@
 """Names, downloads from a loopback server, and sources that are not data."""
 
 import hashlib
+import os
 import pickle
 import socket
 import subprocess
 import sys
 import threading
+import time
 from functools import partial
 from http.server import HTTPServer, SimpleHTTPRequestHandler
 
@@ -32,11 +34,24 @@ def server(tmp_path, monkeypatch):
         (published / name).write_bytes(text.encode())
 
     class Handler(SimpleHTTPRequestHandler):
-        def log_message(self, *_):
+        def do_GET(self):
             server.asked.append(self.path)
+            self.fault = server.faults.pop(0) if server.faults else None
+            if self.fault == "busy":
+                self.send_error(503)
+            elif self.fault != "no answer":
+                super().do_GET()
+
+        def copyfile(self, source, sink):
+            sink.write(source.read(9 if self.fault == "cut short" else -1))
+
+        def log_message(self, *_):
+            pass
 
     server = HTTPServer(("127.0.0.1", 0), partial(Handler, directory=published))
     server.asked, server.published, server.cache = [], published, tmp_path / "new" / "cache"
+    server.faults = []  # What goes wrong with each of the next requests.
+    monkeypatch.setattr(time, "sleep", lambda _: None)  # The waits between attempts.
     checksums = {name: hashlib.sha256(text.encode()).hexdigest() for name, text in FILES.items()}
     address = f"http://127.0.0.1:{server.server_port}/"
     monkeypatch.setitem(catalog.SETS, "yeast", {"address": address, "files": checksums})
@@ -78,6 +93,29 @@ def test_an_offline_miss_says_which_file_to_put_where(server, monkeypatch):
         load("yeast")
     assert f"Put toy.xml in {server.cache}" in str(caught.value)
     assert f"{server.server_port}/toy.xml" in str(caught.value)
+
+
+@pytest.mark.parametrize("fault", ["no answer", "cut short", "busy"])
+def test_a_dropped_download_is_tried_again_but_not_for_ever(server, fault):
+    server.faults = [fault] * 4
+    with pytest.raises(DataError, match=r"Cannot download toy-train\.arff"):
+        load("yeast")
+    assert len(server.asked) == 4 and not list(server.cache.iterdir())
+    server.faults = [fault, fault, fault, None, fault]
+    assert load("yeast").x.tolist() == [[1], [2], [3]]
+    assert {path.name: path.read_text() for path in server.cache.iterdir()} == FILES
+
+
+@pytest.mark.skipif(os.name != "posix", reason="needs POSIX modes")
+@pytest.mark.parametrize("umask", [0o022, 0o002, 0o077])
+def test_downloads_follow_the_umask(server, umask):
+    before = os.umask(umask)
+    try:
+        load("yeast")
+    finally:
+        os.umask(before)
+    assert {path.stat().st_mode & 0o777 for path in server.cache.iterdir()} == {0o666 & ~umask}
+    assert server.cache.stat().st_mode & 0o777 == 0o777 & ~umask
 
 
 def test_a_bad_download_is_not_kept(server):
