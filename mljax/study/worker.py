@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
+from mljax import _cache_repair
 from mljax.study.attempt import attempt
 from mljax.study.cell import Job
 
@@ -52,6 +53,7 @@ def work(worker: Any, request: bytes, arrays: bytes) -> Reply:
     """
     topic, memory, (data, learner, inputs) = pickle.loads(request)
     key = worker.get_current_task()
+    _cache_repair.enable()
 
     def progress(_: Job, done: int, total: int) -> None:
         _require_wanted(worker, key)

@@ -1,5 +1,6 @@
 import csv
 import io
+import itertools
 import json
 import os
 import re
@@ -139,3 +140,16 @@ def test_the_cache_goes_where_jax_is_told_and_may_be_unusable(cli, monkeypatch):
     result = cli("compare", "one.arff", "--learners", "llsf", "--metrics", "label_recall")
     assert jax.config.jax_compilation_cache_dir == "one.arff/cache"
     assert (result.status, result.err) == (0, "[1/1] LLSF on one: finished\n")
+
+
+@pytest.mark.parametrize("options", [[], ["--workers", "1"]])
+def test_damaged_entries_of_the_cache_are_written_again(workspace, monkeypatch, options):
+    monkeypatch.setenv("JAX_COMPILATION_CACHE_DIR", "cache")
+    first = start(*SMALL).communicate()
+    entries = sorted(Path("cache").iterdir())
+    for entry, keep in zip(entries[::2], itertools.cycle([0, 50]), strict=False):
+        entry.write_bytes(entry.read_bytes()[:keep])
+    sound = [entry.stat().st_mtime_ns for entry in entries[1::2]]
+    assert start(*SMALL, *options).communicate() == first
+    assert all(entry.stat().st_size > 50 for entry in entries)
+    assert [entry.stat().st_mtime_ns for entry in entries[1::2]] == sound
