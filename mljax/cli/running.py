@@ -2,7 +2,9 @@
 
 import os
 import sys
+import threading
 from collections.abc import Callable, Iterator
+from contextlib import nullcontext
 from functools import partial
 from pathlib import Path
 
@@ -11,7 +13,7 @@ from rich.progress import Progress
 from mljax.cli import compile_cache, interrupts
 from mljax.cli.progress import progress_bar
 from mljax.cli.terminal import tell
-from mljax.study import runner
+from mljax.study import runner, store
 from mljax.study.attempt import Outcome
 from mljax.study.cell import Job
 from mljax.study.cluster import Cluster, ClusterError
@@ -32,7 +34,10 @@ def run(
         os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
     compile_cache.enable()
     workload = prepare(study)
-    start = partial(runner.run, workload, folder, memory=memory, cluster=cluster, notify=tell)
+    saving = threading.Lock()
+    start = partial(
+        runner.run, workload, folder, memory=memory, cluster=cluster, notify=tell, saving=saving
+    )
     outcomes: list[Outcome] = []
 
     def conclude() -> Results:
@@ -50,8 +55,13 @@ def run(
         return done + (" Run the same command to go on." if folder else "")
 
     try:
-        with progress_bar() as bar:
-            interrupts.in_background(lambda: _follow(start, workload, folder, bar, outcomes))
+        # This thread holds the folder, so that Ctrl-C also removes a lock that is a marker file.
+        with store.locked(folder) if folder else nullcontext(), progress_bar() as bar:
+            try:
+                interrupts.in_background(lambda: _follow(start, workload, folder, bar, outcomes))
+            except KeyboardInterrupt:
+                saving.acquire()  # The work goes on until the exit, but may save no more.
+                raise
     except KeyboardInterrupt:
         try:
             tell(stopped())

@@ -3,7 +3,7 @@
 import json
 import warnings
 from collections.abc import Callable, Generator, Iterable, Iterator
-from contextlib import closing
+from contextlib import AbstractContextManager, closing, nullcontext
 from pathlib import Path
 
 from mljax.study import cell, dispatch, store
@@ -22,10 +22,13 @@ def run(
     memory: int | None = None,
     cluster: Cluster | None = None,
     notify: Callable[[str], None] = lambda _: None,
+    saving: AbstractContextManager[object] | None = None,
 ) -> Iterator[Outcome]:
     """Yield each job's outcome, stored ones first. A new cell is on disk before it is yielded.
 
-    Jobs run in this thread, or on `cluster`, whose news goes to `notify`. Only this process writes.
+    Jobs run in this thread, or on `cluster`, whose news goes to `notify`. Only this process writes,
+    and the caller holds `store.locked(folder)`. `saving` is held until the caller has taken each
+    cell that is on disk, so a thread that acquires it finds the two in step.
     """
 
     def attempts(jobs: list[Job]) -> Generator[Outcome, None, None]:
@@ -36,7 +39,8 @@ def run(
     if folder is None:
         yield from attempts(workload.jobs)
         return
-    with store.locked(folder):
+    saving = saving or nullcontext()
+    with saving:
         jobs = {store.cell_path(folder, job.data, job.learner): job for job in workload.jobs}
         stored = _reusable_cells(folder, jobs)
         # What a cluster runs on is known only from the cells that it returns.
@@ -45,8 +49,9 @@ def run(
         )
         store.write(folder / store.MANIFEST, workload.manifest)
         yield from (Outcome(jobs[path], stored[path], True) for path in jobs if path in stored)
-        with closing(attempts([jobs[path] for path in jobs if path not in stored])) as outcomes:
-            for outcome in outcomes:
+    with closing(attempts([jobs[path] for path in jobs if path not in stored])) as outcomes:
+        for outcome in outcomes:
+            with saving:
                 if outcome.cell is not None:
                     path = store.cell_path(folder, outcome.job.data, outcome.job.learner)
                     try:

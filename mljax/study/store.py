@@ -71,16 +71,24 @@ def read_cells(folder: Path) -> tuple[dict[Path, Document], dict[Path, str]]:
 
 @contextmanager
 def locked(folder: Path) -> Iterator[None]:
-    """Hold `folder` for one run. The system frees the lock however the process ends."""
+    """Hold `folder` for one run. With flock, the lock is freed however the process ends."""
     if folder.exists() and not folder.is_dir():
         raise ValueError(f"{folder} is a file. Results need a folder.")
     _refuse_foreign_manifest(folder)
     (folder / "cells").mkdir(parents=True, exist_ok=True)
+    path = folder / ".lock"
     try:
-        lock = filelock.FileLock(folder / ".lock").acquire(blocking=False)
+        lock = filelock.FileLock(path).acquire(blocking=False)
     except filelock.Timeout:
         raise ValueError(
-            f"Another run is using {folder}. Wait for it to end, or use another folder."
+            f"Another run is using {folder}. Wait for it to end, or use another folder. If no run "
+            f"is, on any machine, delete {path}: where the file system has no flock, that file "
+            "outlives a killed run."
+        ) from None
+    except OSError as error:
+        raise ValueError(
+            f"Cannot lock {path}: {error.strerror}. Use a folder that you can write to, on a file "
+            "system whose locks work."
         ) from None
     with lock:
         for pattern in (f".{MANIFEST}.*.partial", "cells/.*.json.*.partial"):

@@ -1,7 +1,10 @@
+import errno
 import json
 import os
 import pickle
 import signal
+import subprocess
+import sys
 from pathlib import Path
 
 import jax
@@ -67,7 +70,78 @@ def test_ctrl_c_stops_cleanly_and_keeps_finished_cells(workspace, monkeypatch):
     assert "of 4 cells finished. Run the same command" in err and "Traceback" not in err
     assert json.loads(out)[0]["learner"] == "mlknn"
     cells, damaged = store.read_cells(OUT)
-    assert 0 < len(cells) < 4 and not damaged
+    assert 0 < len(cells) < 4 and not damaged and f"with {len(cells)} of 4" in err
+
+
+# Runs the command without flock. Ctrl-C comes just as a file has been saved. The pauses widen the
+# gaps in which the count and the folder could part, and the right result does not depend on them.
+INTERRUPTED = """
+import errno, fcntl, os, signal, sys, threading
+from mljax.cli import compare, main
+from mljax.study import store
+
+def flock(*_):
+    raise OSError(errno.ENOSYS, "Function not implemented")
+
+def write(path, contents, write=store.write):
+    write(path, contents)
+    if path.name.startswith(sys.argv[1]):
+        os.kill(os.getpid(), signal.SIGINT)
+        threading.Event().wait(1)
+
+def show(*call, show=compare._show):
+    threading.Event().wait(1)  # Time enough for another cell.
+    show(*call)
+
+signal.signal(signal.SIGINT, signal.default_int_handler)
+fcntl.flock, store.write, compare._show = flock, write, show
+main(sys.argv[2:])
+"""
+
+
+@pytest.mark.skipif(os.name != "posix", reason="needs POSIX signals")
+def test_after_ctrl_c_the_count_is_of_the_cells_saved_and_no_lock_is_left(workspace):
+    for file in ("one--llsf", "study.json"):  # During the second cell, then during the resumption.
+        command = [sys.executable, "-c", INTERRUPTED, file, *COMPARE, "--out", OUT]
+        result = subprocess.run(command, capture_output=True, text=True)
+        assert result.returncode == 130 and "Stopped with 2 of 4" in result.stderr
+        assert len(snapshot(OUT)) == 2 and len(json.loads(result.stdout)) == 2 * len(METRICS)
+        assert not (OUT / ".lock").exists()
+
+
+def break_flock(monkeypatch, code):
+    def flock(*_):
+        raise OSError(code, os.strerror(code))
+
+    monkeypatch.setattr(pytest.importorskip("fcntl"), "flock", flock)
+
+
+def test_without_flock_a_lock_left_behind_is_named_with_its_cure(cli, monkeypatch):
+    break_flock(monkeypatch, errno.ENOSYS)
+    with store.locked(OUT):
+        assert "Another run is using out" in cli(*COMPARE, "--out", OUT).err
+    (OUT / ".lock").write_text("4321\nanother-node\n")
+    refused = cli(*COMPARE, "--out", OUT)
+    assert refused.status == 1 and f"delete {OUT / '.lock'}" in refused.err
+    (OUT / ".lock").unlink()
+    assert cli(*COMPARE, "--out", OUT).status == 0
+
+
+def test_a_file_system_that_refuses_locks_is_named(cli, monkeypatch):
+    break_flock(monkeypatch, errno.ENOLCK)
+    result = cli(*COMPARE, "--out", OUT)
+    assert result.status == 1 and f"Cannot lock {OUT / '.lock'}: No locks" in result.err
+
+
+@pytest.mark.skipif(os.name != "posix", reason="needs POSIX modes")
+def test_a_folder_and_its_report_follow_the_umask(cli):
+    before = os.umask(0o002)
+    try:
+        assert cli(*COMPARE, "--out", OUT).status == cli("report", OUT).status == 0
+    finally:
+        os.umask(before)
+    modes = {(path.is_dir(), path.stat().st_mode & 0o777) for path in OUT.rglob("*")}
+    assert modes == {(True, 0o775), (False, 0o664)}
 
 
 @pytest.mark.parametrize(
