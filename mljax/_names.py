@@ -1,12 +1,39 @@
 """The error for a mistyped name."""
 
+import re
 from collections.abc import Iterable
-from difflib import get_close_matches
+from difflib import SequenceMatcher
+
+_LEAST_LIKENESS = 0.6
+_MOST_HINTS = 5
 
 
 def unknown(kind: str, name: object, valid: Iterable[str]) -> ValueError:
-    """An error that gives the nearest valid name and lists them all."""
+    """An error that gives the nearest valid names and lists them all."""
     valid = list(valid)
-    nearest = get_close_matches(str(name).lower(), valid, n=1)
-    hint = f" Did you mean {nearest[0]!r}?" if nearest else ""
+    nearest = _nearest(str(name), valid)
+    hint = f" Did you mean {' or '.join(map(repr, nearest))}?" if nearest else ""
     return ValueError(f"Unknown {kind} {name!r}.{hint} Valid: {', '.join(valid) or 'none'}.")
+
+
+def _nearest(name: str, valid: list[str]) -> list[str]:
+    """All that tie, since choosing between micro and macro, say, would mislead."""
+    words = _words(name)
+    same = [other for other in valid if sorted(_words(other)) == sorted(words)]  # f1_macro
+    longer = [other for other in valid if words and set(words) < set(_words(other))]  # f1
+    # A last word that is right says what kind of thing is meant: label_auc is no label_accuracy.
+    same_kind = [other for other in valid if _words(other)[-1:] == words[-1:]] or valid
+    likeness = {other: _likeness("".join(words), "".join(_words(other))) for other in same_kind}
+    best = max([(_LEAST_LIKENESS, 0.0), *likeness.values()])
+    closest = [other for other in same_kind if likeness[other] == best]
+    return (same or longer or closest)[:_MOST_HINTS]
+
+
+def _words(name: str) -> list[str]:
+    return re.findall(r"[^\W_]+", name.casefold())
+
+
+def _likeness(typed: str, valid: str) -> tuple[float, float]:
+    """The share of letters that match in order, and then in any order."""
+    matcher = SequenceMatcher(None, valid, typed)
+    return matcher.ratio(), matcher.quick_ratio()

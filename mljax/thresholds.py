@@ -115,6 +115,7 @@ def best(
     [1.]
     """
     resolved = _set_metric(metric)
+    resolved = resolved._replace(name=registry.SYNONYMS.get(resolved.name, resolved.name))
     data = _validation_set(y, scores, where)
     if resolved.name in _cuts.OBJECTIVES and resolved == registry.resolve(resolved.name):
         return Cut(_cuts.common(_cuts.OBJECTIVES[resolved.name], *data))

@@ -31,6 +31,11 @@ from mljax.metrics.sets import (
     subset_accuracy,
 )
 
+macro_accuracy = label_accuracy
+macro_f1 = label_f1
+macro_precision = label_precision
+macro_recall = label_recall
+
 __all__ = [
     "average_precision",
     "coverage",
@@ -44,7 +49,11 @@ __all__ = [
     "label_precision",
     "label_recall",
     "losses",
+    "macro_accuracy",
     "macro_auc",
+    "macro_f1",
+    "macro_precision",
+    "macro_recall",
     "micro_auc",
     "micro_f1",
     "micro_precision",

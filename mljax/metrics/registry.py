@@ -55,7 +55,12 @@ _FUNCTIONS = {
 }
 _AT_K = {"precision": ranking.precision_at_k, "ndcg": ranking.ndcg_at_k}
 
-NAMES = (*_FUNCTIONS, *(f"{name}@K" for name in _AT_K))
+# Most papers call the mean over labels "macro".
+SYNONYMS = {
+    name.replace("label_", "macro_"): name for name in _FUNCTIONS if name.startswith("label_")
+}
+
+NAMES = (*_FUNCTIONS, *SYNONYMS, *(f"{name}@K" for name in _AT_K))
 
 
 def resolve(metric: str | Callable | Metric) -> Metric:
@@ -78,6 +83,8 @@ def resolve(metric: str | Callable | Metric) -> Metric:
 def _named(name: str) -> Metric:
     if name in _FUNCTIONS:
         return _described(_FUNCTIONS[name])
+    if name in SYNONYMS:  # Results go by the name that was asked for.
+        return _named(SYNONYMS[name])._replace(name=name)
     match = re.fullmatch(r"(\w+)@([1-9]\d*)", name)
     if match and match[1] in _AT_K:
         return _described(partial(_AT_K[match[1]], k=int(match[2])))
@@ -116,7 +123,10 @@ def _described(function: Callable, role: str = "metric") -> Metric:
     )
 
 
-LOSSES = (*losses.__all__, *(f"soft_{name}" for name in STANDARD))
+_SOFT = {name: getattr(soft, name) for name in STANDARD}
+_SOFT |= {synonym: _SOFT[name] for synonym, name in SYNONYMS.items() if name in _SOFT}
+
+LOSSES = (*losses.__all__, *(f"soft_{name}" for name in _SOFT))
 
 
 def resolve_loss(loss: str | Callable) -> Metric:
@@ -125,8 +135,8 @@ def resolve_loss(loss: str | Callable) -> Metric:
     A metric's plain name also means its soft version. Soft metrics keep their direction, and
     every other function is to be minimised.
     """
-    if isinstance(loss, str) and loss.removeprefix("soft_") in STANDARD:
-        loss = getattr(soft, loss.removeprefix("soft_"))
+    if isinstance(loss, str) and loss.removeprefix("soft_") in _SOFT:
+        loss = _SOFT[loss.removeprefix("soft_")]
     elif isinstance(loss, str) and loss in LOSSES:
         loss = getattr(losses, loss)
     if not callable(loss):

@@ -1,8 +1,10 @@
 from functools import partial
 
+import numpy as np
 import pytest
 
-from mljax import metrics
+import mljax
+from mljax import metrics, thresholds
 from mljax.metrics import registry
 from tests.metrics.oracles import RANKING, SET, case
 
@@ -23,6 +25,47 @@ def test_each_name_knows_what_it_takes_and_which_way_is_better(name):
     else:
         with pytest.raises(ValueError, match="not scores"):
             metric.function(y, y - 0.5)
+
+
+@pytest.mark.parametrize("what", ["accuracy", "f1", "precision", "recall"])
+def test_macro_is_another_name_for_label(what):
+    macro, label = f"macro_{what}", f"label_{what}"
+    assert registry.resolve(macro).function is getattr(metrics, macro) is getattr(metrics, label)
+    rng = np.random.default_rng(0)
+    y = rng.random((400, 3)) < 0.3
+    scores = y + rng.normal(size=y.shape)  # More than a search of 256 thresholds could try.
+    expected = thresholds.best(y, scores, metric=label).threshold.tolist()
+    assert thresholds.resolve(f"best:{macro}")(y, scores).threshold.tolist() == expected
+
+
+def test_a_macro_name_is_a_loss_and_a_key_of_results():
+    for name in ("macro_f1", "soft_macro_f1"):
+        assert registry.resolve_loss(name) == registry.resolve_loss("label_f1")
+    x = np.random.default_rng(0).normal(size=(30, 3))
+    result = mljax.sweep("llsf", x, x > 1, [np.arange(30) < 20], metrics=["macro_f1", "label_f1"])
+    assert result.metrics["macro_f1"] == result.metrics["label_f1"] > 0
+
+
+@pytest.mark.parametrize(
+    "typed, hint",
+    [
+        *((typed, "'macro_f1'") for typed in ("f1_macro", "Macro-F1", "MacroF1", "marco_f1")),
+        ("macro_f1_score", "'macro_f1'"),
+        ("f1_micro", "'micro_f1'"),
+        ("mcro_f1", "'micro_f1' or 'macro_f1'"),
+        ("f1", "'example_f1' or 'label_f1' or 'micro_f1' or 'macro_f1'"),
+        ("AUC", "'macro_auc' or 'micro_auc'"),
+        ("hamming", "'hamming_loss'"),
+        ("ndcg", "'ndcg@K'"),
+        ("label_auc", None),
+        ("perplexity", None),
+        ("", None),
+    ],
+)
+def test_hints_do_not_swap_one_average_for_another(typed, hint):
+    with pytest.raises(ValueError) as caught:
+        registry.resolve(typed)
+    assert f"'.{f' Did you mean {hint}?' if hint else ''} Valid" in str(caught.value)
 
 
 def my_gain(y, predicted, *, where): ...
