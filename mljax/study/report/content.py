@@ -53,9 +53,8 @@ def of_table(table: ScoreTable, ranking: Ranking) -> Report:
     """The report of a table of results that were made elsewhere."""
     signed = table.values if table.higher_is_better else -table.values
     best = signed == np.fmax.reduce(signed, axis=1, keepdims=True)
-    texts = [["–" if math.isnan(value) else f"{value:g}" for value in row] for row in table.values]
     caption = f"{table.name} ({_direction(table.higher_is_better)}). The best is in bold."
-    scores = _matrix("scores", caption, table.data, table.learners, texts, best, ranking)
+    scores = _matrix("scores", caption, table.data, table.learners, table.texts, best, ranking)
     elements = [scores, *_tests(table.name, ranking, "")]
     return Report(table.name, elements, _ranking_files({table.name: ranking}, ""))
 
