@@ -26,7 +26,7 @@ _UNCLEAR = (
 )
 _FILLER = (
     r"geo(metric)?|arithmetic|harmonic|weighted|macro|micro|adj(usted)?|rel(ative)?|no|num(ber)?"
-    r"|of|across|on|and|all|the|data|sets?|scores?|values?|results?|performance|order|final"
+    r"|of|across|on|and|the|data|sets?|scores?|values?|results?|performance|order|final"
     r"|acc(uracy)?|precision|recall|f1|auc|time|error|test|statistic|(9[059] )?%"
 )
 # Words may be run together, as in "avgrank", except for the unclear ones: SDP is no SD and p.
