@@ -6,6 +6,7 @@ from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, T
 
 def progress_bar() -> Progress:
     console = Console(stderr=True)
+    console.quiet = not console.is_interactive  # Before 14.3, even a disabled bar prints a newline.
     return Progress(
         TextColumn("{task.description}", markup=False),
         BarColumn(),
