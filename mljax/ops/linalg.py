@@ -1,16 +1,19 @@
 """Every matrix factorisation, and the solves that use one.
 
-`eigh`, `qr` and `inverse_root` are safe under `vmap`, and have no reverse-mode derivative.
+None becomes a batched LAPACK call under `vmap`, and nor do their derivatives, since such calls
+can hang on a CPU. `eigh`, `qr`, `svd` and `inverse_root` have no reverse-mode derivative.
 """
 
 from collections.abc import Callable
+from functools import partial
 
 import jax
 import jax.numpy as jnp
 import jax.scipy.linalg
 from jax import Array
 
-from mljax.ops import device
+from mljax.ops import device, loops
+from mljax.ops.products import matmul
 
 
 def never_batched(function: Callable) -> Callable:
@@ -35,10 +38,10 @@ def qr(matrix: Array) -> tuple[Array, Array]:
 @never_batched
 def inverse_root(gram: Array) -> Array:
     """C⁻ᵀ, where `gram` = C Cᵀ."""
-    identity = jnp.eye(len(gram), dtype=gram.dtype)
-    return solve_lower(jnp.linalg.cholesky(gram), identity, transposed=True)
+    return _substitute(True, jnp.linalg.cholesky(gram), jnp.eye(len(gram), dtype=gram.dtype))
 
 
+@never_batched
 def svd(matrix: Array) -> tuple[Array, Array, Array]:
     """The thin decomposition U, s, Vᵀ."""
     left, values, right = jnp.linalg.svd(matrix, full_matrices=False)
@@ -47,19 +50,55 @@ def svd(matrix: Array) -> tuple[Array, Array, Array]:
 
 def spectral_norm(symmetric: Array) -> Array:
     """No gradient passes through it."""
-    return jnp.abs(jnp.linalg.eigvalsh(jax.lax.stop_gradient(symmetric))).max()
+    values = never_batched(lambda a: jnp.linalg.eigvalsh(a))(jax.lax.stop_gradient(symmetric))
+    return jnp.abs(values).max()
 
 
+@jax.custom_jvp
 def cholesky(symmetric: Array) -> Array:
     """The lower triangular C with C Cᵀ = `symmetric`, or NaN if there is none."""
-    return jax.lax.linalg.cholesky(symmetric, symmetrize_input=False)
+    return never_batched(lambda a: jax.lax.linalg.cholesky(a, symmetrize_input=False))(symmetric)
+
+
+@cholesky.defjvp
+def _(primals: tuple[Array], tangents: tuple[Array]) -> tuple[Array, Array]:
+    # From dA = dC Cᵀ + C dCᵀ, C⁻¹dC is the lower half of C⁻¹ dA C⁻ᵀ.
+    factor = cholesky(*primals)
+    whole = solve_lower(factor, solve_lower(factor, *tangents).T)
+    return factor, matmul(factor, jnp.tril(whole, -1) + jnp.diag(jnp.diag(whole)) / 2)
 
 
 def solve_lower(factor: Array, right: Array, *, transposed: bool = False) -> Array:
-    """C⁻¹ `right`, or C⁻ᵀ `right`, for a lower triangular C."""
-    return jax.scipy.linalg.solve_triangular(factor, right, lower=True, trans=int(transposed))
+    """C⁻¹ `right`, or C⁻ᵀ `right`, for a lower triangular C and a matrix `right`."""
+    if not device.strategy().batched_lapack_hangs:
+        return _substitute(transposed, factor, right)
+    # A custom vmap has no reverse mode, but a linear solve's derivatives are only more solves.
+    return jax.lax.custom_linear_solve(
+        partial(matmul, factor.T if transposed else factor),
+        right,
+        solve=lambda _, right: _substitute_unbatched(transposed)(factor, right),
+        transpose_solve=lambda _, right: _substitute_unbatched(not transposed)(factor, right),
+    )
 
 
 def solve_cholesky(factor: Array, right: Array) -> Array:
     """(C Cᵀ)⁻¹ `right`."""
-    return jax.scipy.linalg.cho_solve((factor, True), right)
+    return solve_lower(factor, solve_lower(factor, right), transposed=True)
+
+
+def _substitute(transposed: bool, factor: Array, right: Array) -> Array:
+    return jax.scipy.linalg.solve_triangular(factor, right, lower=True, trans=int(transposed))
+
+
+def _substitute_unbatched(transposed: bool) -> Callable[[Array, Array], Array]:
+    solve = jax.custom_batching.custom_vmap(lambda *args: _substitute(transposed, *args))
+
+    @solve.def_vmap
+    def _(size: int, batched: list[bool], factor: Array, right: Array) -> tuple[Array, bool]:
+        if batched[0]:
+            return loops.loop_over_batch(solve, size, batched, (factor, right)), True
+        # With one factor, the whole batch is just more columns.
+        columns = solve(factor, right.swapaxes(0, 1).reshape(len(factor), -1))
+        return columns.reshape(len(factor), size, -1).swapaxes(0, 1), True
+
+    return solve
