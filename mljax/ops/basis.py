@@ -6,10 +6,15 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from mljax.ops import linalg
+from mljax.ops import linalg, principal
+from mljax.ops.loops import keep_if
 from mljax.ops.products import gram, has_small_gram, matmul, tall_inner
 from mljax.ops.rows import masked
 from mljax.ops.sparse import Features, Rows
+
+_LARGEST_COLUMNS = 16
+# Beyond this many times a typical column's variance, one that is not turned may hide others.
+_DWARFS = 1e6
 
 
 class DenseBasis(NamedTuple):
@@ -19,6 +24,7 @@ class DenseBasis(NamedTuple):
     coordinates: Array  # (n, r)
     transposed: Array
     variances: Array  # (r,), the eigenvalues of the Gram matrix.
+    rounding: Array  # (r,), how much of each variance may be rounding error.
 
     def weights(self, u: Array) -> Array:
         """The features' weights, from those of the axes."""
@@ -32,15 +38,22 @@ class DenseBasis(NamedTuple):
 
 
 class SparseBasis(NamedTuple):
-    """Centres and turns at each product, so that the rows stay sparse. Wide ones are not turned."""
+    """Centres and turns at each product, so that the rows stay sparse.
 
-    axes: Array | None
+    Where all columns cannot be turned, only the largest are, among themselves.
+    """
+
+    axes: Array
+    turned: Array | None  # The numbers of the columns that `axes` is for, or None for all.
     rows: Rows
     mean: Array
     variances: Array
+    rounding: Array
 
     def weights(self, u: Array) -> Array:
-        return u if self.axes is None else tall_inner(u, self.axes)
+        if self.turned is None:
+            return tall_inner(u, self.axes)
+        return u.at[self.turned].set(matmul(self.axes, u[self.turned]), unique_indices=True)
 
     def times(self, u: Array) -> Array:
         w = self.weights(u)
@@ -48,33 +61,56 @@ class SparseBasis(NamedTuple):
 
     def correlate(self, values: Array) -> Array:
         sums = matmul(self.rows.T, values) - values.sum() * self.mean
-        return sums if self.axes is None else matmul(sums, self.axes)
+        if self.turned is None:
+            return matmul(sums, self.axes)
+        return sums.at[self.turned].set(matmul(sums[self.turned], self.axes), unique_indices=True)
 
 
 Basis = DenseBasis | SparseBasis
 
 
-def principal_axes(z: Features, mean: Array, where: Array) -> Basis:
-    """The basis of `z` − `mean`. With more dense features than rows it spans the rows alone."""
+def principal_axes(z: Features, mean: Array, where: Array, negligible: Array) -> Basis:
+    """The basis of `z` − `mean`, in which variances are right to within `negligible`.
+
+    With more dense features than rows it spans the rows alone. Sparse rows should be `two_way`.
+    """
     z = jax.lax.stop_gradient(z)
     if isinstance(z, Rows):
-        return _of_sparse(z.two_way(), mean, where.sum().astype(z.dtype))
-    z, span = masked(z - mean, where), None
-    if z.shape[1] > z.shape[0]:
-        span, triangle = linalg.qr(z.T)
-        z = triangle.T
-    _, axes = linalg.eigh(gram(z))
-    coordinates = matmul(z, axes)
-    # Measured, since small eigenvalues are lost to rounding.
-    variances = jnp.square(coordinates).sum(0)
-    axes = axes if span is None else matmul(span, axes)
-    return DenseBasis(axes, coordinates, jax.lax.optimization_barrier(coordinates.T), variances)
+        return _of_sparse(z, mean, where, negligible)
+    z = masked(z - mean, where)
+    axes, coordinates, variances = principal.axes(z, negligible)
+    transposed = jax.lax.optimization_barrier(coordinates.T)
+    rounding = _rounding(jnp.square(z).sum(0), axes)
+    return DenseBasis(axes, coordinates, transposed, variances, rounding)
 
 
-def _of_sparse(z: Rows, mean: Array, count: Array) -> SparseBasis:
-    if has_small_gram(z):
-        variances, axes = linalg.eigh(gram(z) - count * jnp.outer(mean, mean))
-    else:
-        axes, variances = None, jax.ops.segment_sum(z.values**2, z.columns, z.width)
-        variances -= count * mean**2
-    return SparseBasis(axes, z, mean, jnp.maximum(variances, 0))
+def _of_sparse(z: Rows, mean: Array, where: Array, negligible: Array) -> SparseBasis:
+    count, eps = where.sum().astype(z.dtype), jnp.finfo(z.dtype).eps
+    squares = jax.ops.segment_sum(z.values**2, z.columns, z.width)
+    variances = jnp.maximum(squares - count * mean**2, 0)
+
+    _, largest = jax.lax.top_k(squares, min(_LARGEST_COLUMNS, z.width))
+    columns = matmul(z, jax.nn.one_hot(largest, z.width, dtype=z.dtype, axis=0))
+    turn, _, turned = principal.tall_axes(masked(columns - mean[largest], where), negligible)
+    rest = variances.at[largest].set(0)
+    typical = jnp.exp(jnp.mean(jnp.log(variances), where=variances > 0))
+    rounding = jnp.where(rest > _DWARFS * jnp.maximum(typical, negligible), rest, eps**2 * squares)
+    rounding = rounding.at[largest].set(_rounding(squares[largest], turn))
+    variances = variances.at[largest].set(turned)
+    if not has_small_gram(z):
+        return SparseBasis(turn, largest, z, mean, variances, rounding)
+
+    values, axes = linalg.eigh(gram(z) - count * jnp.outer(mean, mean))
+    values = jnp.maximum(values, 0)
+    some_turned = jnp.eye(z.width, dtype=z.dtype).at[largest[:, None], largest].set(turn)
+    axes, variances, rounding = keep_if(
+        principal.is_blurred(squares.sum(), values[0], negligible),
+        (some_turned, variances, rounding),
+        (axes, values, _rounding(squares, axes)),
+    )
+    return SparseBasis(axes, None, z, mean, variances, rounding)
+
+
+def _rounding(squares: Array, axes: Array) -> Array:
+    """Along each axis, the squared error from rounding columns with these sums of `squares`."""
+    return matmul(jnp.finfo(axes.dtype).eps ** 2 * squares, jnp.square(axes))

@@ -3,7 +3,7 @@
 It is the method of multipliers. Each round takes a few optax steps on a smoothed hinge, and then
 moves each row's kink by its dual variable α. The rounds converge to the exact hinge's solution
 while the smoothing stays wide, so the inner problem never becomes stiff, and α gives a duality
-gap to stop on.
+gap to stop on. A solution that passes is then checked against the original features.
 """
 
 from typing import Any, NamedTuple
@@ -15,18 +15,23 @@ from jax import Array
 
 from mljax.ops.basis import Basis
 from mljax.ops.loops import batch_max, keep_if
+from mljax.ops.optimality import Original
 from mljax.ops.products import matmul
 
 _ROUND_STEPS = 10
 # About how much of the Gram matrix the rows on the margin add to the Hessian, per unit of c.
 _WHITENING = 0.1
 _LINE_SEARCH_STEPS = 20
+# The checks on the original features are rougher than the gap, and allow this many times `tol`.
+_LENIENCE = 30
+_LEAST_TOL = 1e-4  # For those checks.
 
 
 class Solution(NamedTuple):
     weights: Array
     bias: Array
     duals: Array
+    stiffness: Array
     steps: Array
     objective: Array
     converged: Array
@@ -34,6 +39,7 @@ class Solution(NamedTuple):
 
 def solve(
     basis: Basis,
+    original: Original,
     t: Array,
     c: Array,
     smoothing: Array,
@@ -128,24 +134,52 @@ def solve(
         typical = jnp.square(duals).sum() / duals.sum()
         stiffness = jnp.where(typical > 0, sharpness * typical, carry.stiffness / 4)
 
-        found = Solution(best[:-1], best[-1], duals, steps, objective, gap <= tol * objective)
+        converged = (gap <= tol * objective) & (steps >= carry.earliest)
+        found = Solution(best[:-1], best[-1], duals, carry.stiffness, steps, objective, converged)
         better = found.converged | (objective <= carry.best.objective)
         found = keep_if(better, found, carry.best._replace(steps=steps))
         found = keep_if(carry.best.converged, carry.best, found)
-        return _Round(u, shifted(state, -gradient), duals, sharpness, stiffness, steps, found)
+        state = shifted(state, -gradient)
+        return _Round(u, state, duals, sharpness, stiffness, steps, carry.earliest, found)
 
     def unfinished(carry: _Round) -> Array:
         return batch_max(~carry.best.converged & usable) & (carry.steps < max_steps)
 
+    def attempt(outer: tuple[_Round, Array, Array]) -> tuple[_Round, Array, Array]:
+        """Run until the gap is closed. If the original features disagree, allow as long again."""
+        carry = jax.lax.while_loop(unfinished, one_round, outer[0])
+        best, weights = carry.best, basis.weights(carry.best.weights)
+        gain = original.largest_gain(weights, t, best.duals, best.stiffness)
+        early = best.converged & ~one_class & ~(gain <= lenient_tol * best.objective)
+        carry = carry._replace(
+            best=best._replace(converged=best.converged & ~early),
+            earliest=carry.steps + jnp.minimum(carry.steps, max_steps - carry.steps),
+        )
+        return carry, weights, unfinished(carry)
+
+    lenient_tol = _LENIENCE * jnp.maximum(tol, _LEAST_TOL)
     usable = jnp.isfinite(scale).all() & (c > 0) & (smoothing >= 0)
     one_class = ~((t > 0).any() & (t < 0).any())
     u, duals, steps = jnp.zeros_like(scale), jnp.zeros(rows, dtype), jnp.zeros((), jnp.int32)
     bias = jnp.where(one_class, jnp.sign(t.sum()), 0)
-    best = Solution(u[:-1], bias, duals, steps, hinge(t * bias), one_class & usable)
-    start = _Round(u, solver.init(u), duals, jnp.asarray(2, dtype), 2 * c, steps, best)
-    best = jax.lax.while_loop(unfinished, one_round, start).best
+    best = Solution(u[:-1], bias, duals, 2 * c, steps, hinge(t * bias), one_class & usable)
+    start = _Round(u, solver.init(u), duals, jnp.asarray(2, dtype), 2 * c, steps, steps, best)
+    outer = start, jnp.zeros_like(original.mean), jnp.array(True)
+    carry, weights, _ = jax.lax.while_loop(lambda outer: outer[2], attempt, outer)
+    best = carry.best
+
+    # More steps cannot mend rounding: in the model's own margins, or along an axis that it hides.
+    margins, penalty = t * original.outputs(weights, best.bias), jnp.square(weights).sum() / 2
+    allowed = lenient_tol * best.objective
+    faithful = penalty + hinge(margins + lenient_tol) <= best.objective + allowed
+    squares = jnp.square(best.duals).sum()
+    typical = jnp.where(squares > 0, squares / best.duals.sum(), 0)
+    hidden = (basis.rounding / (1 + typical * basis.variances)).max() * squares / 2
     return best._replace(
-        weights=basis.weights(best.weights), bias=jnp.where(usable, best.bias, jnp.nan)
+        weights=weights,
+        bias=jnp.where(usable, best.bias, jnp.nan),
+        objective=jnp.where(faithful, best.objective, penalty + hinge(margins)),
+        converged=best.converged & faithful & (hidden <= allowed),
     )
 
 
@@ -156,6 +190,7 @@ class _Round(NamedTuple):
     sharpness: Array  # One over the width of the smoothing, for a row with a typical dual.
     stiffness: Array
     steps: Array
+    earliest: Array  # The first step at which a closed gap counts.
     best: Solution
 
 

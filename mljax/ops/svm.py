@@ -11,14 +11,16 @@ import optax
 from jax import Array
 from jaxtyping import Bool, Float, Int
 
-from mljax.ops import hinge, linalg, platt
-from mljax.ops.basis import Basis, principal_axes
+from mljax.ops import hinge, linalg, optimality, platt, sparse
+from mljax.ops.basis import principal_axes
 from mljax.ops.blocks import map_rows
+from mljax.ops.loops import batch_max
 from mljax.ops.products import matmul, shifted_product
 from mljax.ops.rows import column_means, masked
 from mljax.ops.sparse import Features, Rows
 
 _FEWEST_LABELS = 64  # That keep a matrix product at full speed.
+_NEGLIGIBLE = 3  # Beside the penalty on the weights, a variance of this over c hardly counts.
 
 
 @jax.tree_util.register_dataclass
@@ -56,17 +58,19 @@ class Diagnostics:
 
 def fit(z: Features, y: Array, where: Array, options: Options) -> tuple[Array, Machines]:
     """The training mean of `z`, and an SVM for `y`, which is one label (n,) or several (L, n)."""
-    z = masked(z, where)
+    z = sparse.two_way(masked(z, where))
     mean = jax.lax.stop_gradient(column_means(z, where))
-    basis = principal_axes(z, mean, where)
     centred = None if isinstance(z, Rows) else masked(z - mean, where)
     c, smoothing, tol = (
         jnp.asarray(value, z.dtype) for value in (options.c, options.hinge_smoothing, options.tol)
     )
+    # The largest c of a batch stands for all, so that they share one basis.
+    basis = principal_axes(z, mean, where, _NEGLIGIBLE / batch_max(jax.lax.stop_gradient(c)))
+    views = basis, optimality.original(z, mean, where)
     limits = (tol, jnp.asarray(options.max_steps, jnp.int32))
 
     def solve(t: Array) -> hinge.Solution:
-        return _solve(options.optimizer, centred, c, smoothing, basis, t, limits)
+        return _solve(options.optimizer, centred, c, smoothing, views, t, limits)
 
     def machine(label: Array) -> Machines:
         t = jnp.where(where, jnp.where(label, 1, -1), 0).astype(z.dtype)
@@ -94,10 +98,10 @@ def fit(z: Features, y: Array, where: Array, options: Options) -> tuple[Array, M
 
 @partial(jax.custom_jvp, nondiff_argnums=(0,))
 def _solve(
-    optimizer: Any, z: Array, c: Array, smoothing: Array, basis: Basis, t: Array, limits: Any
+    optimizer: Any, z: Array, c: Array, smoothing: Array, views: Any, t: Array, limits: Any
 ) -> hinge.Solution:
     tol, max_steps = limits
-    return hinge.solve(basis, t, c, smoothing, tol, max_steps, optimizer)
+    return hinge.solve(*views, t, c, smoothing, tol, max_steps, optimizer)
 
 
 @_solve.defjvp
