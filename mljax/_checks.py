@@ -5,13 +5,14 @@ compiles nothing and also works on a constant inside `jit`. The results are NumP
 tracers, ready to pass to a jitted function.
 """
 
+import math
 from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
-from mljax import _precision
+from mljax import _budget, _precision
 from mljax.ops import device, sparse
 
 # A sparse matrix this small, or this full, is quicker to work with when dense.
@@ -31,6 +32,9 @@ def numeric(value: Any, name: str) -> Any:
     if isinstance(value, jax.core.Tracer):
         return value
     if hasattr(value, "toarray"):
+        size = value.dtype.itemsize * math.prod(value.shape)
+        shape = " × ".join(f"{length:,}" for length in value.shape)
+        _budget.require(_budget.baseline(size), f"Making the sparse {name} ({shape}) dense")
         value = value.toarray()
     try:
         array = np.asarray(value)
@@ -112,9 +116,18 @@ def features(x: Any, *, width: int | None = None, where: Any = None) -> Any:
     return sparse.from_scipy(type(x)((cast, x.indices, x.indptr), x.shape)) if is_sparse else cast
 
 
+def numeric_labels(y: Any, name: str = "y") -> Any:
+    """`y` as `numeric` gives it, except that a sparse 0/1 matrix takes only a byte a cell."""
+    if hasattr(y, "tocsr") and y.dtype != bool:
+        y = y.tocsr(copy=True)
+        y.sum_duplicates()
+        y = y.astype(bool) if np.isin(y.data, (0, 1)).all() else y
+    return numeric(y, name)
+
+
 def labels(y: Any, name: str = "y") -> Any:
     """`y`, given as 0/1, ±1 or booleans, as booleans."""
-    y = numeric(y, name)
+    y = numeric_labels(y, name)
     if y.dtype == bool:
         return y
     if is_concrete(y):
@@ -128,9 +141,32 @@ def labels(y: Any, name: str = "y") -> Any:
 def mask(where: Any, name: str = "where") -> Any:
     """A row mask, given as booleans or 0/1, as booleans."""
     where = numeric(where, name)
-    if where.dtype != bool and is_concrete(where) and not np.isin(where, (0, 1)).all():
-        raise ValueError(f"{name} must be a boolean mask over the rows, not indices or weights.")
-    return where if where.dtype == bool else where != 0
+    if where.dtype == bool:
+        return where
+    rule = f"{name} must be a boolean mask over the rows, not indices or weights."
+    if not is_concrete(where):
+        if not jnp.issubdtype(where.dtype, jnp.integer):
+            raise ValueError(f"{rule} It has dtype {where.dtype}: for 0/1, pass {name} > 0.")
+    elif not np.isin(where, (0, 1)).all():
+        raise ValueError(rule)
+    return where != 0
+
+
+def validity(y: Any, where: Any, *, soft: bool = False) -> Any:
+    """Whether a traced `y` and `where` would pass the checks that concrete ones get.
+
+    They cannot raise an error, so the caller turns its result NaN. There is one flag for each
+    (rows, labels) matrix, or None if nothing is in doubt. `soft` allows labels between 0 and 1.
+    """
+    valid = None
+    if not is_concrete(y) and y.dtype != bool:
+        settled = (y == 1) | (where == 0)[..., None]
+        usual = (y >= 0) & (y <= 1) if soft else y == 0
+        valid = (settled | usual).all((-2, -1)) | (settled | (y < 0) & (y == -1)).all((-2, -1))
+    if not is_concrete(where) and where.dtype != bool:
+        is_mask = ((where == 0) | (where == 1)).all(-1)
+        valid = is_mask if valid is None else valid & is_mask
+    return valid
 
 
 def training_set(x: Any, y: Any, where: Any, *, distances: bool = False) -> tuple[Any, Any, Any]:
@@ -138,7 +174,7 @@ def training_set(x: Any, y: Any, where: Any, *, distances: bool = False) -> tupl
 
     `distances` says that the learner takes Euclidean distances between the rows.
     """
-    x, y = matrix(x), numeric(y, "y")
+    x, y = matrix(x), numeric_labels(y)
     if y.ndim != 2 or y.shape[1] == 0:
         raise ValueError(
             f"y must be a matrix of rows × labels, but has shape {y.shape}. "
@@ -146,7 +182,8 @@ def training_set(x: Any, y: Any, where: Any, *, distances: bool = False) -> tupl
         )
     if x.ndim == 2 and x.shape[0] != len(y):
         raise ValueError(f"x and y must have the same rows, but have shapes {x.shape}, {y.shape}.")
-    where = np.ones(len(y), bool) if where is None else mask(where)
+    given = np.ones(len(y), bool) if where is None else numeric(where, "where")
+    where = mask(given)
     if where.shape != (len(y),):
         raise ValueError(f"where must have shape ({len(y)},), one per row, but has {where.shape}.")
     if is_concrete(where) and not where.any():
@@ -161,10 +198,7 @@ def training_set(x: Any, y: Any, where: Any, *, distances: bool = False) -> tupl
             _precision.warn_of_rounded_columns(x, where)
         if distances:
             _precision.warn_of_distant_groups(x, where, cast.dtype)
-    if not is_concrete(y) and y.dtype != bool:
-        # Other values cannot raise an error under a trace, so they turn the scores NaN.
-        known = (y == 1) | ~where[:, None]
-        valid = (known | (y == 0)).all() | (known | (y == -1)).all()
+    if (valid := validity(y, given)) is not None:
         if isinstance(cast, sparse.Rows):
             cast = cast.with_values(jnp.where(valid, cast.values, jnp.nan))
         else:

@@ -1,7 +1,7 @@
 """A traced computation, compiled stage by stage.
 
-All is compiled before anything runs, so the memory that it needs is known in advance. A stage's
-code is kept for as long as JAX keeps its trace, and serves every program that calls it.
+All is compiled before anything runs, so the memory that it needs is known in advance. A program is
+kept for as long as its trace, and a stage's code serves every program that calls it.
 """
 
 import re
@@ -9,7 +9,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import cached_property
 from typing import Any, NamedTuple
-from weakref import WeakKeyDictionary
+from weakref import WeakKeyDictionary, WeakValueDictionary
 
 import jax
 import jax.numpy as jnp
@@ -24,7 +24,7 @@ Devices = tuple[Any, ...]
 _AXIS = "devices"
 _COMPILERS = 2
 _programs: WeakKeyDictionary[ClosedJaxpr, dict[Any, "Program"]] = WeakKeyDictionary()
-_codes: WeakKeyDictionary[ClosedJaxpr, dict[Any, "Code"]] = WeakKeyDictionary()
+_codes: WeakKeyDictionary[ClosedJaxpr, WeakValueDictionary[Any, "Code"]] = WeakKeyDictionary()
 
 
 class Arguments(NamedTuple):
@@ -77,29 +77,31 @@ class Program:
         self.results, self.tree, self.devices = jaxpr.outvars, traced.out_tree, devices
 
         once, repeated = stages.cut(jaxpr, traced.fun_name, self.varying)
-        self._compile(once + repeated)
+        codes = self._compile(once + repeated)
         results = {atom for atom in self.results if isinstance(atom, Var)}
         reused = {atom for piece in repeated for atom in piece.inputs if isinstance(atom, Var)}
-        self.once = self._steps(once, results | reused)
-        self.repeated = self._steps(repeated, results)
+        self.once = self._steps(once, codes, results | reused)
+        self.repeated = self._steps(repeated, codes, results)
         self.codes = {step.code for step in self.once + self.repeated}
         self.code_bytes = sum(code.size for code in self.codes)
         self.computed = {variable for piece in once + repeated for variable in piece.outputs}
         self.argument_bytes = _bytes([*jaxpr.constvars, *jaxpr.invars])
 
-    def _steps(self, pieces: list[stages.Piece], kept: set[Var]) -> list[Step]:
+    def _steps(
+        self, pieces: list[stages.Piece], codes: dict[Any, Code], kept: set[Var]
+    ) -> list[Step]:
         own = {variable for piece in pieces for variable in piece.outputs}
         steps = []
         for piece in reversed(pieces):
             used = {atom for atom in (*piece.inputs, *piece.outputs) if isinstance(atom, Var)}
-            code = _codes[piece.body][self._key(piece)]
+            code = codes[piece.body, self._key(piece)]
             steps.append(Step(code, piece.inputs, piece.outputs, (used & own) - kept))
             kept = kept | used
         return steps[::-1]
 
-    def _compile(self, pieces: list[stages.Piece]) -> None:
-        """Compile the pieces that are new. One compilation leaves cores idle, so they overlap."""
-        pending, logged = {}, jax.log_compiles.value
+    def _compile(self, pieces: list[stages.Piece]) -> dict[Any, Code]:
+        """Each piece's code. One compilation leaves cores idle, so they overlap."""
+        codes, pending, logged = {}, {}, jax.log_compiles.value
 
         def code(lowered: Any) -> Code:
             with jax.log_compiles(logged):  # The caller's setting may be local to its thread.
@@ -108,10 +110,13 @@ class Program:
         with ThreadPoolExecutor(_COMPILERS) as pool:
             for piece in pieces:
                 body, key = piece.body, self._key(piece)
-                if key not in _codes.setdefault(body, {}) and (body, key) not in pending:
+                if known := _codes.setdefault(body, WeakValueDictionary()).get(key):
+                    codes[body, key] = known
+                elif (body, key) not in pending:
                     pending[body, key] = pool.submit(code, _lowered(piece, *key))
         for (body, key), future in pending.items():
-            _codes[body][key] = future.result()
+            codes[body, key] = _codes[body][key] = future.result()
+        return codes
 
     def _key(self, piece: stages.Piece) -> tuple[Devices, tuple[bool, ...]]:
         is_common = tuple(map(self._is_common, piece.inputs)) if len(self.devices) > 1 else ()

@@ -9,7 +9,6 @@ from collections.abc import Callable
 from functools import cache, partial
 from typing import Any, NamedTuple
 
-import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
@@ -19,6 +18,7 @@ from jaxtyping import Float, Int
 from mljax import _checks
 from mljax._names import unknown
 from mljax.metrics import _cuts, _inputs, _ranks, registry
+from mljax.ops.cache import jit
 
 __all__ = ["Cut", "apply", "best", "fixed", "pcut", "rcut", "scut"]
 
@@ -62,7 +62,7 @@ def fixed(
     >>> print(fixed([[1, 0]], [[0.9, 0.1]], threshold=0.25).threshold)
     [0.25]
     """
-    y, values, where = _validation_set(y, scores, where)
+    y, values, where, _ = _validation_set(y, scores, where)
     value = _inputs.threshold(threshold, values.shape[-1])
     batch = np.broadcast_shapes(y.shape[:-2], values.shape[:-2], where.shape[:-1], value.shape[:-1])
     return Cut(jnp.broadcast_to(value, (*batch, value.shape[-1])).astype(values.dtype))
@@ -74,7 +74,7 @@ def pcut(y: ArrayLike, scores: ArrayLike, *, where: ArrayLike | None = None) -> 
     >>> print(pcut([[1, 0], [0, 1]], [[4, 3], [1, 0]]).threshold)
     [2.]
     """
-    return Cut(_cuts.common(_cuts.CARDINALITY, *_validation_set(y, scores, where)))
+    return _fitted(partial(_cuts.common, _cuts.CARDINALITY), y, scores, where)
 
 
 def rcut(
@@ -85,10 +85,11 @@ def rcut(
     >>> print(rcut([[1, 1, 0], [0, 1, 1]], [[3, 2, 1], [3, 2, 1]]).top)
     2
     """
-    y, values, where = _validation_set(y, scores, where)
+    y, values, where, valid = _validation_set(y, scores, where)
     if k is not None:
         k = _checks.number(k, "k", at_least=1, at_most=values.shape[-1], whole=True)
-    return Cut(top=_top(y, values, where, k))
+    top = _top(y, values, where, k)
+    return Cut(top=top if valid is None else jnp.where(valid, top, 0))  # An integer has no NaN.
 
 
 def scut(y: ArrayLike, scores: ArrayLike, *, where: ArrayLike | None = None) -> Cut:
@@ -97,7 +98,7 @@ def scut(y: ArrayLike, scores: ArrayLike, *, where: ArrayLike | None = None) -> 
     >>> print(scut([[1, 0], [0, 1]], [[4, 0], [2, 1]]).threshold)
     [3.  0.5]
     """
-    return Cut(_cuts.per_label(_cuts.OBJECTIVES["label_f1"], *_validation_set(y, scores, where)))
+    return _fitted(partial(_cuts.per_label, _cuts.OBJECTIVES["label_f1"]), y, scores, where)
 
 
 def best(
@@ -115,10 +116,10 @@ def best(
     [1.]
     """
     resolved = _set_metric(metric)
-    data = _validation_set(y, scores, where)
     if resolved.name in _cuts.OBJECTIVES and resolved == registry.resolve(resolved.name):
-        return Cut(_cuts.common(_cuts.OBJECTIVES[resolved.name], *data))
-    return Cut(_cuts.searched(resolved.function, resolved.higher_is_better, *data))
+        return _fitted(partial(_cuts.common, _cuts.OBJECTIVES[resolved.name]), y, scores, where)
+    search = partial(_cuts.searched, resolved.function, resolved.higher_is_better)
+    return _fitted(search, y, scores, where)
 
 
 NAMES = ("pcut", "rcut", "rcut:K", "scut", "best", "best:METRIC", "fixed:VALUE")
@@ -166,16 +167,21 @@ def _set_metric(metric: str | Callable) -> registry.Metric:
     return resolved
 
 
-def _validation_set(y: Any, scores: Any, where: Any) -> tuple[Any, Any, Any]:
-    y, scores, where = _inputs.arrays(y, scores, where, "scores")
+def _fitted(search: Callable, y: Any, scores: Any, where: Any) -> Cut:
+    *data, valid = _validation_set(y, scores, where)
+    return Cut(_inputs.nan_unless(valid, search(*data), average=False))
+
+
+def _validation_set(y: Any, scores: Any, where: Any) -> tuple[Any, Any, Any, Any]:
+    y, scores, where, valid = _inputs.arrays(y, scores, where, "scores")
     if where.shape[-1] == 0 or (_checks.is_concrete(where) and not where.any(-1).all()):
         raise ValueError(
             "There are no rows to fit a threshold on: y is empty, or `where` is all False."
         )
-    return _inputs.labels(y, where), _inputs.floats(scores), where
+    return y, _inputs.floats(scores), where, valid
 
 
-@jax.jit
+@jit
 def _top(y: Array, scores: Array, where: Array, k: Any) -> Array:
     if k is None:
         cardinality = (y & where[..., None]).sum((-2, -1)) / jnp.maximum(where.sum(-1), 1)
@@ -184,7 +190,7 @@ def _top(y: Array, scores: Array, where: Array, k: Any) -> Array:
     return jnp.broadcast_to(k, batch).astype(jnp.int32)
 
 
-@jax.jit
+@jit
 def _apply(cut: Cut, scores: Array) -> Array:
     predicted = jnp.zeros(scores.shape, bool)
     if cut.threshold is not None:

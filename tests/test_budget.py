@@ -4,9 +4,11 @@ import jax
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
+from scipy import sparse
 
 import mljax
-from mljax import _budget, _memory, kernel_ridge, mlknn
+from mljax import _budget, _checks, _memory, kernel_ridge, mlknn
+from mljax.estimators import MLkNN
 from tests.samples import masks, noisy
 
 pytestmark = pytest.mark.usefixtures("quick_compile")
@@ -57,3 +59,27 @@ def test_the_check_compiles_nothing_of_its_own(caplog):
         mlknn.fit(*noisy(n=33))
     assert caplog.text.count("Finished XLA compilation of jit(mlknn.posterior)") == 1
     assert caplog.text.count("Finished XLA compilation of jit(neighbours.nearest)") == 1
+
+
+@pytest.mark.parametrize(
+    "use",
+    [
+        lambda x, y: mlknn.fit(x, y),
+        lambda x, y: mljax.sweep(mlknn, x, y, np.arange(len(x)) % 5 > 0),
+        lambda x, y: MLkNN().fit(x, y),
+        lambda x, y: mljax.metrics.micro_f1(y, y),
+        lambda x, y: mljax.splits.kfold(jax.random.key(0), len(x), stratify=y),
+    ],
+)
+def test_sparse_labels_are_refused_before_they_are_made_dense(use, monkeypatch):
+    y = sparse.eye_array(4000, 100_000, format="csr")
+    monkeypatch.setattr(type(y), "toarray", lambda _: pytest.fail("made dense"))
+    with mljax.memory_budget("900MB"), pytest.raises(ValueError, match="4,000 × 100,000"):
+        use(np.zeros((4000, 2)), y)
+
+
+def test_sparse_labels_take_a_byte_a_cell_and_are_still_checked():
+    y = sparse.eye_array(5, 3, format="csr")
+    assert _checks.numeric_labels(y).dtype == bool
+    with pytest.raises(ValueError, match="has the values 0, 2"):
+        _checks.labels(sparse.coo_array(([1, 1], ([0, 0], [1, 1])), (5, 3)))

@@ -114,9 +114,10 @@ class Classifier(ClassifierMixin, BaseEstimator):
 
 def _targets(y: Any) -> tuple[np.ndarray, np.ndarray]:
     """`classes_` and the boolean label matrix. A vector of classes gives one label per class."""
-    y = y.toarray() if sparse.issparse(y) else y
+    if sparse.issparse(y) and y.shape[1:] <= (1,):
+        y = y.toarray()
     if y.ndim == 2 and (y.shape[1] > 1 or _is_one_label(y)):
-        y = _checks.numeric(y, "y")
+        y = y if sparse.issparse(y) else _checks.numeric(y, "y")
         labels = _checks.labels(y)
         if y.shape[1] > 1 and y.min() < 0:
             warnings.warn(

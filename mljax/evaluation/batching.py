@@ -5,7 +5,7 @@ depend on the setting, so neighbours, Gram matrices and k-means are computed onc
 """
 
 from collections.abc import Iterator
-from functools import lru_cache, partial
+from functools import partial
 from operator import itemgetter
 from typing import Any, NamedTuple
 
@@ -17,7 +17,7 @@ from mljax import _budget, _program
 from mljax.evaluation import threads, trial
 from mljax.evaluation.trial import Measurements, Recipe, Split
 from mljax.learners.contract import Setting
-from mljax.ops import device
+from mljax.ops import cache, device
 
 Chunk = tuple[range, range]  # Of the splits, and of the settings.
 
@@ -160,28 +160,38 @@ def _joined(chosen: Schedule, is_sequential: bool, *runs: np.ndarray) -> np.ndar
 
 def _compiled(batch: Batch, chunk: Chunk, devices: tuple[Any, ...]) -> _program.Program:
     rows, columns = chunk
-    build = _chunk_function if trial.is_hashable(batch.recipe) else _chunk_function.__wrapped__
-    function = build(batch.recipe, len(rows) > 1, len(columns) > 1 and not batch.is_sequential)
     own, (varying, *_) = _arguments(batch, chunk)
-    return _program.compiled(
-        function, _program.Arguments((batch.data, batch.fixed), own, varying), devices
-    )
+    arguments = _program.Arguments((batch.data, batch.fixed), own, varying)
+    static: dict[str, Any] = {
+        "recipe": batch.recipe,
+        "many_splits": len(rows) > 1,
+        "many_settings": len(columns) > 1 and not batch.is_sequential,
+    }
+    if trial.is_hashable(batch.recipe):
+        return _program.compiled(_kept_glue, arguments, devices, **static)
+    return _program.compiled(jax.jit(partial(glue, **static)), arguments, devices)
 
 
-@lru_cache(maxsize=64)
-def _chunk_function(recipe: Recipe, many_splits: bool, many_settings: bool) -> Any:
-    """A lone split or setting gets no `vmap`, and so keeps its real branches and early exits."""
+def glue(
+    data: tuple[Any, Any],
+    fixed: Setting,
+    splits: Split,
+    varying: Setting,
+    *,
+    recipe: Recipe,
+    many_splits: bool,
+    many_settings: bool,
+) -> Measurements:
+    """A chunk's trials. A lone split or setting gets no `vmap`, and so keeps its real branches."""
 
-    def glue(
-        data: tuple[Any, Any], fixed: Setting, splits: Split, varying: Setting
-    ) -> Measurements:
-        def one(split: Split, setting: Setting) -> Measurements:
-            return trial.run(recipe, *data, split, fixed | setting)
+    def one(split: Split, setting: Setting) -> Measurements:
+        return trial.run(recipe, *data, split, fixed | setting)
 
-        one_split = jax.vmap(one, (None, 0)) if many_settings else one
-        return (jax.vmap(one_split, (0, None)) if many_splits else one_split)(splits, varying)
+    one_split = jax.vmap(one, (None, 0)) if many_settings else one
+    return (jax.vmap(one_split, (0, None)) if many_splits else one_split)(splits, varying)
 
-    return jax.jit(glue)
+
+_kept_glue = cache.jit(glue, static_argnames=("recipe", "many_splits", "many_settings"))
 
 
 def _even(total: int, most: int) -> int:

@@ -17,7 +17,7 @@ from mljax.evaluation.splits import threshold_holdout
 from mljax.evaluation.trial import Measurements, Split
 from mljax.learners import adapter
 from mljax.learners.contract import Learner, Setting
-from mljax.ops import padding
+from mljax.ops import cache, padding
 
 Progress = Callable[[int, int], None]
 Part = tuple[Sequence[int], Sequence[int]]  # Numbers of splits, and of settings.
@@ -88,6 +88,7 @@ def _validate(plan: Plan, splits: Split, capacity: Setting) -> None:
     if learner.accepts("key"):
         keywords["key"] = trial.take(splits.key, 0)
 
+    @cache.only_traced()
     def show_settings(x: Any, y: Any) -> None:
         seen: set[tuple[str, str]] = set()
         for setting in plan.settings:

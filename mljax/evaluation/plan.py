@@ -13,6 +13,7 @@ from mljax.evaluation.trial import Recipe
 from mljax.learners.adapter import as_learner
 from mljax.learners.contract import Setting
 from mljax.metrics import registry
+from mljax.ops.cache import jit
 
 
 @dataclass(frozen=True)
@@ -49,7 +50,8 @@ def checked(
         raise ValueError("A sweep compiles and batches itself: call it outside jit and vmap.")
     steps = pipeline.checked(as_learner(learner), scale, impute, threshold)
     settings = grids.expand(steps.learner, grid)
-    train, test = _masks(splits, test, len(np.atleast_1d(_checks.numeric(y, "y"))))
+    y = _checks.numeric_labels(y)
+    train, test = _masks(splits, test, len(np.atleast_1d(y)))
     if steps.keeps_sparse:
         x = _checks.sparse_if_nearly_empty(x)
     distances = steps.learner.uses_distances and scale is None  # A traced fit cannot warn.
@@ -60,7 +62,9 @@ def checked(
     return Plan(recipe, x, y, train, test, settings, _fold_in(key, np.arange(len(train))), seeded)
 
 
-_fold_in = jax.jit(jax.vmap(jax.random.fold_in, (None, 0)))
+@jit
+def _fold_in(key: Array, numbers: Array) -> Array:
+    return jax.vmap(jax.random.fold_in, (None, 0))(key, numbers)
 
 
 def _masks(splits: Any, test: Any, n: int) -> tuple[np.ndarray, np.ndarray]:

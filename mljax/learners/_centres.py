@@ -19,6 +19,7 @@ from mljax.learners.contract import Setting, TiedAxes
 from mljax.ops import kmeans, sparse, spectral, svm
 from mljax.ops.blocks import map_rows
 from mljax.ops.buckets import map_labels
+from mljax.ops.cache import jit
 from mljax.ops.distances import centre, safe_sqrt, squared_distances
 from mljax.ops.loops import vmap_as_loop
 from mljax.ops.padding import padded_size
@@ -175,7 +176,7 @@ def _kmeans(task: Task, points: Features | kmeans.Gram) -> Array:
     return vmap_as_loop(_kmeans_by_label, *jax.lax.stop_gradient((task, points)))
 
 
-@jax.jit
+@jit
 def _kmeans_by_label(task: Task, points: Features | kmeans.Gram) -> Array:
     def one_label(bucket: int, side: Array, count: Array, uniforms: Array) -> Array:
         return kmeans.cluster(points, side, count, uniforms[:bucket])
@@ -195,7 +196,7 @@ def recluster(task: Task, groups: Array, weights: Array, connection: Array) -> I
     return vmap_as_loop(_recluster_by_label, *jax.lax.stop_gradient((links, task)))
 
 
-@jax.jit
+@jit
 def _recluster_by_label(links: tuple[Array, Array, Array], task: Task) -> Array:
     groups, weights, connection = links
 
@@ -238,7 +239,7 @@ def classify(task: Task, groups: Array, options: svm.Options) -> Params:
     return Params(task.origin, centres, used, mean, machines)
 
 
-@jax.jit
+@jit
 def _classify_by_label(groups: Array, common: tuple[Task, svm.Options]) -> tuple[Any, ...]:
     task, options = common
     many = 2 * task.capacity * len(groups) > _MOST_CENTRES_PER_ROW * len(task.rows)
@@ -327,7 +328,7 @@ def transform(params: Params, x: ArrayLike, label: ArrayLike) -> Float[Array, "m
     return _transform(params, x, label, order)
 
 
-@jax.jit
+@jit
 def _transform(params: Params, x: Array, label: Array, order: Array) -> Array:
     centres, used = _centres_of(params, label, params.used.shape[1] // 2), params.used[label]
     z = _over_queries(lambda rows: _distances(rows, centres[order], used[order]), params, x)

@@ -5,6 +5,7 @@ from typing import Any
 from jax import Array
 
 from mljax import _checks
+from mljax.learners._decisions import above
 from mljax.ops import svm
 
 TOL = 1e-4
@@ -33,4 +34,4 @@ def threshold(params: Any) -> float:
 
 
 def predict_from_scores(params: Any, scores: Array) -> Array:
-    return scores > threshold(params)
+    return above(scores, threshold(params))

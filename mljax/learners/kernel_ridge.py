@@ -11,7 +11,6 @@
 from functools import partial
 from typing import Any, NamedTuple
 
-import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
@@ -23,6 +22,7 @@ from mljax.learners.contract import Learner
 from mljax.ops import kernels, linalg, nystrom, sparse
 from mljax.ops import ridge as regression
 from mljax.ops.blocks import map_rows
+from mljax.ops.cache import jit
 from mljax.ops.distances import centre
 from mljax.ops.products import matmul
 from mljax.ops.rows import masked, unit_rows
@@ -298,7 +298,7 @@ def threshold(params: Params) -> Array:
     return params.threshold
 
 
-@jax.jit
+@jit
 def _decide(scores: Array, cut: Array, floor: Array) -> Array:
     return (scores > cut) | ((scores == scores.max(-1, keepdims=True)) & (scores > floor))
 

@@ -17,6 +17,7 @@ from jax.typing import ArrayLike
 from jaxtyping import Bool, Float, Int
 
 from mljax import _budget, _checks
+from mljax.learners._decisions import at_least
 from mljax.learners.contract import Learner
 from mljax.ops import least_squares, linalg
 from mljax.ops.distances import column_cosines
@@ -157,7 +158,7 @@ def threshold(params: Params) -> float:
 
 
 def predict_from_scores(params: Params, scores: Array) -> Array:
-    return scores >= threshold(params)
+    return at_least(scores, threshold(params))
 
 
 def predict(params: Params, x: ArrayLike) -> Bool[Array, "m L"]:

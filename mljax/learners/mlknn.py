@@ -13,6 +13,7 @@ from jax.typing import ArrayLike
 from jaxtyping import Bool, Float, Int
 
 from mljax import _budget, _checks
+from mljax.learners._decisions import at_least
 from mljax.learners.contract import Learner, Setting
 from mljax.ops.distances import centre
 from mljax.ops.neighbours import Queries, has_neighbours, label_counts, nearest
@@ -115,7 +116,7 @@ def threshold(params: Params) -> float:
 
 
 def predict_from_scores(params: Params, scores: Array) -> Array:
-    return scores >= threshold(params)
+    return at_least(scores, threshold(params))
 
 
 def predict(params: Params, x: ArrayLike) -> Bool[Array, "m L"]:

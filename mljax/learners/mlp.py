@@ -19,6 +19,7 @@ from jax.typing import ArrayLike
 from jaxtyping import Bool, Float, Int
 
 from mljax import _budget, _checks
+from mljax.learners._decisions import above
 from mljax.learners.contract import Learner, TiedAxes
 from mljax.metrics.registry import Metric, resolve_loss
 from mljax.ops import sparse
@@ -195,8 +196,8 @@ def _start(key: Any, sizes: tuple[int, ...], bias: Array) -> tuple[Layer, ...]:
 def _output_products(layers: tuple[Layer, ...], x: Features, origin: Array) -> Array:
     """The logits, less the last layer's bias."""
     products = shifted_product(x, origin, layers[0].weights)
-    for below, above in pairwise(layers):
-        products = matmul(jax.nn.gelu(products + below.bias), above.weights)
+    for lower, upper in pairwise(layers):
+        products = matmul(jax.nn.gelu(products + lower.bias), upper.weights)
     return products
 
 
@@ -219,7 +220,7 @@ def threshold(params: Params) -> float:
 
 
 def predict_from_scores(params: Params, scores: Array) -> Array:
-    return scores > threshold(params)
+    return above(scores, threshold(params))
 
 
 def predict(params: Params, x: ArrayLike) -> Bool[Array, "m L"]:

@@ -8,12 +8,12 @@ from collections.abc import Callable
 from functools import partial
 from typing import NamedTuple
 
-import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
 from mljax.metrics import _formulas, _ranks
 from mljax.metrics._formulas import Counts
+from mljax.ops.cache import jit
 
 CANDIDATES = 256
 
@@ -51,7 +51,7 @@ OBJECTIVES = {
 }
 
 
-@partial(jax.jit, static_argnames="objective")
+@partial(jit, static_argnames="objective")
 def common(objective: Objective, y: Array, scores: Array, where: Array) -> Array:
     """The best threshold for all labels, with shape (..., 1)."""
     y, scores = _counted(y, scores, where)
@@ -64,14 +64,14 @@ def common(objective: Objective, y: Array, scores: Array, where: Array) -> Array
     return _best(ordered, jnp.cumulative_sum(gains, axis=-1, include_initial=True))[..., None]
 
 
-@partial(jax.jit, static_argnames="objective")
+@partial(jit, static_argnames="objective")
 def per_label(objective: Objective, y: Array, scores: Array, where: Array) -> Array:
     """Each label's best threshold, with shape (..., L)."""
     y, scores = _counted(y, scores, where)
     return _best(*_curve(objective, y.mT, scores.mT))
 
 
-@partial(jax.jit, static_argnames=("metric", "higher_is_better"))
+@partial(jit, static_argnames=("metric", "higher_is_better"))
 def searched(
     metric: Callable, higher_is_better: bool, y: Array, scores: Array, where: Array
 ) -> Array:

@@ -3,14 +3,21 @@
 from typing import Any
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 
 from mljax import _checks
 
 
-def arrays(y: Any, other: Any, where: Any, name: str) -> tuple[Any, Any, Any]:
-    """Two (..., n, L) arrays and a boolean (..., n) mask whose leading axes broadcast."""
-    y, other = _checks.numeric(y, "y"), _checks.numeric(other, name)
+def arrays(
+    y: Any, other: Any, where: Any, name: str, *, soft: bool = False
+) -> tuple[Any, Any, Any, Any]:
+    """Labels and `other`, (..., n, L), a boolean (..., n) mask, and their `_checks.validity`.
+
+    The leading axes broadcast. The labels are booleans, or if `soft` they may be floats.
+    """
+    read = _checks.numeric_labels if name == "predicted" else _checks.numeric
+    y, other = _checks.numeric_labels(y), read(other, name)
     if y.ndim < 2 or y.shape[-1] == 0:
         raise ValueError(
             f"y must have shape (..., rows, labels), but has {y.shape}. "
@@ -22,7 +29,8 @@ def arrays(y: Any, other: Any, where: Any, name: str) -> tuple[Any, Any, Any]:
             f"but have shapes {y.shape} and {other.shape}."
         )
     rows = y.shape[-2]
-    where = np.ones(rows, bool) if where is None else _checks.mask(where)
+    given = np.ones(rows, bool) if where is None else _checks.numeric(where, "where")
+    where = _checks.mask(given)
     if where.shape[-1:] != (rows,):
         raise ValueError(
             f"where must have shape (..., {rows}), one per row, but has {where.shape}."
@@ -34,7 +42,17 @@ def arrays(y: Any, other: Any, where: Any, name: str) -> tuple[Any, Any, Any]:
             f"The leading axes of y {y.shape}, {name} {other.shape} and where {where.shape} "
             "must broadcast. Insert axes with [:, None]."
         ) from None
-    return y, other, where
+    valid = _checks.validity(y, given, soft=soft)
+    return (_soft_labels if soft else labels)(y, where), other, where, valid
+
+
+def nan_unless(valid: Any, values: Any, average: bool = True) -> Any:
+    """`values`, which have a last axis unless averaged, or NaN for input that is not `valid`."""
+    if valid is None:
+        return values
+    # As a factor, the NaN reaches the gradient too.
+    factor = jnp.where(valid, 1, jnp.nan).astype(values.dtype)
+    return values * (factor if average else factor[..., None])
 
 
 def counted_only(values: Any, where: Any, fill: int) -> Any:
@@ -50,7 +68,7 @@ def labels(y: Any, where: Any, name: str = "y") -> Any:
     return y if y.dtype == bool else _checks.labels(counted_only(y, where, 1), name)
 
 
-def soft_labels(y: Any, where: Any) -> Any:
+def _soft_labels(y: Any, where: Any) -> Any:
     """`y` as booleans, or as floats that are in [0, 1] once −1 is read as 0."""
     if y.dtype.kind in "biu":
         return labels(y, where)

@@ -11,6 +11,7 @@ from jax import Array, lax
 from mljax import _checks
 from mljax.metrics import _formulas, _inputs
 from mljax.metrics._formulas import Ranks
+from mljax.ops.cache import jit
 
 # Pairs of labels in one block of rows.
 BLOCK_PAIRS = 2**22
@@ -83,10 +84,10 @@ def set_metric(
     zero_division: Any = 0.0,
 ) -> Array:
     """`formula` of the predictions σ((scores − threshold) / temperature)."""
-    y, scores, where = _inputs.arrays(y, scores, where, "scores")
-    return _set_metric(
+    y, scores, where, valid = _inputs.arrays(y, scores, where, "scores", soft=True)
+    values = _set_metric(
         formula,
-        _inputs.soft_labels(y, where),
+        y,
         _inputs.floats(scores),
         where,
         _checks.number(temperature, "temperature", above=0),
@@ -95,9 +96,10 @@ def set_metric(
         _checks.switch(average, "average"),
         _checks.switch(straight_through, "straight_through"),
     )
+    return _inputs.nan_unless(valid, values, average)
 
 
-@partial(jax.jit, static_argnames=("formula", "average", "straight_through"))
+@partial(jit, static_argnames=("formula", "average", "straight_through"))
 def _set_metric(
     formula: Callable,
     y: Array,
@@ -130,20 +132,21 @@ def ranking_metric(
     straight_through: Any,
 ) -> Array:
     """The mean of `per_row`, or with `straight_through` its gradient on the value of `hard`."""
-    y, scores, where = _inputs.arrays(y, scores, where, "scores")
     straight_through = _checks.switch(straight_through, "straight_through")
     # With soft labels there is no worst true label, and no hard rank.
-    read = _inputs.labels if straight_through or per_row is coverage else _inputs.soft_labels
-    y, average = read(y, where), _checks.switch(average, "average")
+    soft_labels = not straight_through and per_row is not coverage
+    y, scores, where, valid = _inputs.arrays(y, scores, where, "scores", soft=soft_labels)
+    average = _checks.switch(average, "average")
     temperature = _checks.number(temperature, "temperature", above=0)
     soft = _ranking_metric(per_row, y, _inputs.floats(scores), where, temperature, average)
+    soft = _inputs.nan_unless(valid, soft, average)
     if not straight_through:
         return soft
     frozen = scores if _checks.is_concrete(scores) else lax.stop_gradient(scores)
     return _with_gradient_of(hard(y, frozen, where=where, average=average), soft)
 
 
-@partial(jax.jit, static_argnames=("per_row", "average"))
+@partial(jit, static_argnames=("per_row", "average"))
 def _ranking_metric(
     per_row: Callable, y: Array, scores: Array, where: Array, temperature: Any, average: bool
 ) -> Array:

@@ -9,6 +9,7 @@ from jax.typing import ArrayLike
 
 from mljax import _checks
 from mljax.metrics import _formulas, _inputs, _ranks
+from mljax.ops.cache import jit
 
 
 def macro_auc(
@@ -21,9 +22,9 @@ def macro_auc(
     >>> print(macro_auc([[1, 0], [0, 0], [0, 0]], [[0.5, 0.1], [0.2, 0.3], [0.8, 0.4]]))
     0.5
     """
-    y, scores, where = _inputs.arrays(y, scores, where, "scores")
-    y, scores = _inputs.labels(y, where), _inputs.ordered(scores, within_rows=False)
-    return _macro(y, scores, where, _checks.switch(average, "average"))
+    y, scores, where, valid = _inputs.arrays(y, scores, where, "scores")
+    scores, average = _inputs.ordered(scores, within_rows=False), _checks.switch(average, "average")
+    return _inputs.nan_unless(valid, _macro(y, scores, where, average), average)
 
 
 def micro_auc(y: ArrayLike, scores: ArrayLike, *, where: ArrayLike | None = None) -> Array:
@@ -32,8 +33,8 @@ def micro_auc(y: ArrayLike, scores: ArrayLike, *, where: ArrayLike | None = None
     >>> print(micro_auc([[1, 0], [0, 1]], [[0.9, 0.1], [0.5, 0.3]]))
     0.75
     """
-    y, scores, where = _inputs.arrays(y, scores, where, "scores")
-    return _micro(_inputs.labels(y, where), _inputs.ordered(scores, within_rows=False), where)
+    y, scores, where, valid = _inputs.arrays(y, scores, where, "scores")
+    return _inputs.nan_unless(valid, _micro(y, _inputs.ordered(scores, within_rows=False), where))
 
 
 def _auc(y: Array, scores: Array, where: Array) -> tuple[Array, Array]:
@@ -50,13 +51,13 @@ def _auc(y: Array, scores: Array, where: Array) -> tuple[Array, Array]:
     return jnp.where(broken, jnp.nan, area), pairs > 0
 
 
-@partial(jax.jit, static_argnames="average")
+@partial(jit, static_argnames="average")
 def _macro(y: Array, scores: Array, where: Array, average: bool) -> Array:
     entries = jnp.broadcast_arrays(y, scores, where[..., None])
     return _formulas.mean_over_rows(*_auc(*(entry.mT for entry in entries)), average)
 
 
-@jax.jit
+@jit
 def _micro(y: Array, scores: Array, where: Array) -> Array:
     entries = jnp.broadcast_arrays(y, scores, where[..., None])
     area, defined = _auc(*(jax.lax.collapse(entry, entry.ndim - 2) for entry in entries))

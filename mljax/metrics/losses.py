@@ -15,6 +15,7 @@ from jax.typing import ArrayLike
 
 from mljax import _checks
 from mljax.metrics import _formulas, _inputs, soft
+from mljax.ops.cache import jit
 
 __all__ = ["asymmetric", "cross_entropy", "hinge", "lsep", "sigmoid_f1", "zlpr"]
 
@@ -149,13 +150,13 @@ def _asymmetric(y: Array, scores: Array, positive: Array, negative: Array, margi
 def _measure(
     per_row: Callable, y: Any, scores: Any, where: Any, average: Any, *options: Any
 ) -> Array:
-    y, scores, where = _inputs.arrays(y, scores, where, "scores")
-    y = _inputs.labels(y, where) if per_row is _hinge else _inputs.soft_labels(y, where)
+    y, scores, where, valid = _inputs.arrays(y, scores, where, "scores", soft=per_row is not _hinge)
     average = _checks.switch(average, "average")
-    return _compute(per_row, y, _inputs.floats(scores), where, average, options)
+    values = _compute(per_row, y, _inputs.floats(scores), where, average, options)
+    return _inputs.nan_unless(valid, values, average)
 
 
-@partial(jax.jit, static_argnames=("per_row", "average"))
+@partial(jit, static_argnames=("per_row", "average"))
 def _compute(
     per_row: Callable, y: Array, scores: Array, where: Array, average: bool, options: tuple
 ) -> Array:

@@ -15,6 +15,7 @@ from jax.typing import ArrayLike
 
 from mljax import _checks
 from mljax.metrics import _formulas, _inputs, _ranks
+from mljax.ops.cache import jit
 
 
 def one_error(
@@ -139,17 +140,18 @@ def _ndcg_at_k(y: Array, scores: Array, k: int) -> Array:
 
 
 def _measure(per_row: Callable, y: Any, scores: Any, where: Any, average: Any, **top: Any) -> Array:
-    y, scores, where = _inputs.arrays(y, scores, where, "scores")
+    y, scores, where, valid = _inputs.arrays(y, scores, where, "scores")
     options = tuple(_checks.size(value, name) for name, value in top.items())
     if options and options[0] > y.shape[-1]:
         raise ValueError(
             f"The metric's k must be at most the {y.shape[-1]} labels, but is {options[0]}."
         )
-    y, scores = _inputs.labels(y, where), _inputs.ordered(scores)
-    return _compute(per_row, y, scores, where, _checks.switch(average, "average"), options)
+    average = _checks.switch(average, "average")
+    values = _compute(per_row, y, _inputs.ordered(scores), where, average, options)
+    return _inputs.nan_unless(valid, values, average)
 
 
-@partial(jax.jit, static_argnames=("per_row", "average", "options"))
+@partial(jit, static_argnames=("per_row", "average", "options"))
 def _compute(
     per_row: Callable, y: Array, scores: Array, where: Array, average: bool, options: tuple
 ) -> Array:

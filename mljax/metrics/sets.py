@@ -7,7 +7,6 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
-import jax
 import jax.numpy as jnp
 from jax import Array
 from jax.typing import ArrayLike
@@ -15,6 +14,7 @@ from jax.typing import ArrayLike
 from mljax import _checks
 from mljax.metrics import _formulas, _inputs
 from mljax.metrics._formulas import Overlap
+from mljax.ops.cache import jit
 
 
 def example_accuracy(
@@ -229,7 +229,7 @@ def hamming_loss(
 def _measure(
     formula: Callable, y: Any, predicted: Any, where: Any, average: Any, zero_division: Any
 ) -> Array:
-    y, predicted, where = _inputs.arrays(y, predicted, where, "predicted")
+    y, predicted, where, valid = _inputs.arrays(y, predicted, where, "predicted")
     if _checks.is_concrete(predicted):
         try:
             predicted = _inputs.labels(predicted, where, "predicted")
@@ -240,10 +240,11 @@ def _measure(
             ) from None
     zero_division = _checks.number(zero_division, "zero_division", at_least=0, at_most=1)
     average = _checks.switch(average, "average")
-    return _compute(formula, _inputs.labels(y, where), predicted, where, average, zero_division)
+    values = _compute(formula, y, predicted, where, average, zero_division)
+    return _inputs.nan_unless(valid, values, average)
 
 
-@partial(jax.jit, static_argnames=("formula", "average"))
+@partial(jit, static_argnames=("formula", "average"))
 def _compute(
     formula: Callable, y: Array, predicted: Array, where: Array, average: bool, zero_division: Any
 ) -> Array:

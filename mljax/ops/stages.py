@@ -11,6 +11,8 @@ from typing import Any, NamedTuple
 import jax
 from jax.extend.core import ClosedJaxpr, Jaxpr, JaxprEqn, Literal, Var, primitives
 
+from mljax.ops import cache
+
 _NAMES: set[str] = set()
 # Newer releases of JAX take True to mean inlining after the trace.
 _INLINE_WHILE_TRACING: Any = jax.Inline.JAX_EARLY if hasattr(jax, "Inline") else True
@@ -26,12 +28,12 @@ def stage(function: Callable, *, static_argnames: str | Sequence[str] = ()) -> A
     module = function.__module__.rpartition(".")[2]
     named.__name__ = f"{module.lstrip('_')}.{function.__name__.lstrip('_')}"
     _NAMES.add(named.__name__)
-    return jax.jit(named, static_argnames=static_argnames)
+    return cache.jit(named, static_argnames=static_argnames)
 
 
 def made_of_stages(function: Callable, *, static_argnames: str | Sequence[str] = ()) -> Any:
     """`jax.jit(function)`, such that the stages in it can be cut out. A plain `jit` hides them."""
-    return jax.jit(function, static_argnames=static_argnames, inline=_INLINE_WHILE_TRACING)
+    return cache.jit(function, static_argnames=static_argnames, inline=_INLINE_WHILE_TRACING)
 
 
 class Piece(NamedTuple):

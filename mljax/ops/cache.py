@@ -1,0 +1,124 @@
+"""`jax.jit`, with a bound on the traces and compiled code that are kept.
+
+JAX keeps thousands of compilations, and each holds up to hundreds of memory mappings, of which
+Linux allows a process 65,530. It lets go of them only with the function that they came from. So
+each function here gets a copy for each set of shapes, and the least recently used copies are
+dropped.
+"""
+
+import inspect
+from collections import OrderedDict
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
+from functools import update_wrapper, wraps
+from threading import Lock
+from typing import Any, NamedTuple
+
+import jax
+from jax.extend.core import Jaxpr, jaxprs_in_params
+
+# How many operations to keep compiled, over all functions. Three take about one mapping and 40 kB.
+CAPACITY = 45_000
+_OVERHEAD = 50  # Of any compilation, in operations.
+_TRACES_PER_COMPILATION = 10  # That take the same memory.
+
+
+class _Copy(NamedTuple):
+    jitted: Any
+    operations: int
+    is_compiled: bool  # False while it has only been traced, as a part of another function.
+
+    @property
+    def size(self) -> float:
+        return self.operations / (1 if self.is_compiled else _TRACES_PER_COMPILATION)
+
+
+_copies: OrderedDict[Hashable, _Copy] = OrderedDict()  # The least recently used first.
+_lock = Lock()
+_is_outermost = ContextVar("is_outermost", default=True)
+
+
+class jit:  # It stands in for a function.
+    """As `jax.jit`, for calling and for `trace`."""
+
+    def __init__(
+        self, function: Callable, *, static_argnames: str | Sequence[str] = (), **options: Any
+    ) -> None:
+        update_wrapper(self, function)
+        names = (static_argnames,) if isinstance(static_argnames, str) else tuple(static_argnames)
+        self._function, self._options = function, options | {"static_argnames": names}
+        parameters = enumerate(inspect.signature(function).parameters)
+        self._static = {*names, *(place for place, name in parameters if name in names)}
+
+    def __call__(self, *args: Any, **keywords: Any) -> Any:
+        if jax.config.values["jax_disable_jit"]:
+            return self._function(*args, **keywords)
+        return self._copy(args, keywords)(*args, **keywords)
+
+    def trace(self, *args: Any, **keywords: Any) -> Any:
+        return self._copy(args, keywords).trace(*args, **keywords)
+
+    def _copy(self, args: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
+        key = self, *map(self._signature, (*enumerate(args), *keywords.items()))
+        try:
+            copy = _used(key)
+        except TypeError:  # A static argument has no hash, which JAX explains best.
+            return self._fresh()
+        if copy is None:
+            jitted = self._fresh()
+            operations = _OVERHEAD + _operations(jitted.trace(*args, **keywords).jaxpr.jaxpr)
+            copy = _keep(key, _Copy(jitted, operations, _is_outermost.get()))
+        elif not copy.is_compiled and _is_outermost.get():
+            _keep(key, copy._replace(is_compiled=True))
+        return copy.jitted
+
+    def _signature(self, argument: tuple[int | str, Any]) -> Hashable:
+        place, value = argument
+        if place in self._static:
+            return argument
+        leaves, tree = jax.tree.flatten(value)
+        return place, tree, *[getattr(leaf, "shape", ()) for leaf in leaves]
+
+    def _fresh(self) -> Any:
+        function = self._function
+
+        @wraps(function)
+        def copy(*args: Any, **keywords: Any) -> Any:
+            with only_traced():
+                return function(*args, **keywords)
+
+        return jax.jit(copy, **self._options)
+
+
+@contextmanager
+def only_traced() -> Iterator[None]:
+    """Say that the functions called within get no compiled code of their own."""
+    token = _is_outermost.set(False)
+    try:
+        yield
+    finally:
+        _is_outermost.reset(token)
+
+
+def _used(key: Hashable) -> _Copy | None:
+    with _lock:
+        if copy := _copies.get(key):
+            _copies.move_to_end(key)
+        return copy
+
+
+def _keep(key: Hashable, copy: _Copy) -> _Copy:
+    dropped = []  # Freed after the lock, since that can run any code.
+    with _lock:
+        _copies[key] = copy
+        excess = sum(kept.size for kept in _copies.values()) - CAPACITY
+        while excess > 0 and len(_copies) > 1:
+            dropped.append(_copies.popitem(last=False))
+            excess -= dropped[-1][1].size
+    return copy
+
+
+def _operations(jaxpr: Jaxpr) -> int:
+    inner = (body for equation in jaxpr.eqns for body in jaxprs_in_params(equation.params))
+    return len(jaxpr.eqns) + sum(map(_operations, inner))
