@@ -193,17 +193,21 @@ def training_set(x: Any, y: Any, where: Any, *, distances: bool = False) -> tupl
     if is_concrete(y, where) and y.dtype != bool and not where.all():
         y = np.where(where[:, None], y, 1)  # Rows outside the mask may be unlabelled.
     cast = features(x, where=where)
-    if is_concrete(x, where) and not isinstance(x, sparse.Rows):
-        if cast.dtype != x.dtype and cast.dtype == np.float32:
-            _precision.warn_of_rounded_columns(x, where)
-        if distances:
-            _precision.warn_of_distant_groups(x, where, cast.dtype)
+    if cast.dtype == np.float32 and is_concrete(x, where) and not isinstance(x, sparse.Rows):
+        _precision.warn_of_rounding(x, where, distances=distances)
     if (valid := validity(y, given)) is not None:
         if isinstance(cast, sparse.Rows):
             cast = cast.with_values(jnp.where(valid, cast.values, jnp.nan))
         else:
             cast = jnp.where(valid, cast, jnp.nan)
     return cast, labels(y), where
+
+
+def explain(converged: Any, x: Any, where: Any, title: str) -> None:
+    """If a fit on the checked `x` has not converged, warn of a column that may be to blame."""
+    if x.dtype == np.float32 and is_concrete(converged, x, where) and not np.all(converged):
+        x = sparse.to_scipy(x) if isinstance(x, sparse.Rows) else x
+        _precision.warn_of_dwarfing_column(x, where, title)
 
 
 def queries(x: Any, params: Any, kind: type, field: str, ndim: int = 1) -> Any:

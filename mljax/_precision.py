@@ -1,57 +1,121 @@
-"""Warnings about features that float32 would silently get wrong. They look at a sample of rows."""
+"""Warnings about features that float32 would silently get wrong."""
 
 import warnings
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
 from typing import Any
 
 import numpy as np
 
+from mljax import _distance_errors
+
 _SAMPLE_ROWS = 128
-_EPS = float(np.finfo(np.float32).eps)
 _FLOAT64 = "or turn on float64 with JAX_ENABLE_X64=1"
+_DWARFS = 1e3  # A column with values this many times the usual size.
+
+_names: ContextVar[Sequence[Any] | None] = ContextVar("feature_names", default=None)
 
 
-def warn_of_rounded_columns(x: Any, where: np.ndarray) -> None:
-    """For features about to be cast to float32: a column whose spread its offset would swamp."""
-    sample, columns = _sample(x, where)
-    error, spread = np.abs(sample - sample.astype(np.float32)).max(0), np.ptp(sample, axis=0)
+@contextmanager
+def naming(features: Sequence[Any] | None) -> Iterator[None]:
+    """Have the warnings within call the features by these names, and not by their numbers."""
+    token = _names.set(features)
+    try:
+        yield
+    finally:
+        _names.reset(token)
+
+
+def warn_of_rounding(x: Any, where: np.ndarray, *, distances: bool) -> None:
+    """For features about to be used in float32. `distances` says that those between rows count."""
+    rows = np.flatnonzero(where)
+    text = None if x.dtype == np.float32 else _rounded_column(x, rows)
+    if text is None and distances:
+        text = _wrong_distances(x, rows)
+    if text is not None:
+        warnings.warn(text, stacklevel=4)
+
+
+def warn_of_dwarfing_column(x: Any, where: np.ndarray, title: str) -> None:
+    """For a fit in float32 that has not converged: the column that is likely to be the cause."""
+    rows = np.flatnonzero(where)
+    sample, columns = _sample(x, rows)
+    middle = np.zeros(x.shape[1])
+    middle[columns] = np.ma.median(np.ma.masked_invalid(sample), 0).filled(0)
+    sample = np.where(np.isnan(sample), middle[columns], sample)  # Gaps that a sweep imputes.
+    extremes = np.where(np.isnan(extremes := _extremes(x[rows])), middle, extremes)
+    spreads = _spreads(sample)
+    usual = min(np.median(spreads[spreads > 0]), 1) if spreads.any() else 1
+    # The spread of values matters most, but a learner that does not centre also feels an offset.
+    for sizes in (np.abs(extremes - middle), np.abs(extremes)):
+        end, column = np.unravel_index(sizes.argmax(), sizes.shape)
+        if sizes[end, column] > _DWARFS * usual:
+            warnings.warn(
+                f"{title} did not converge. {_feature(column)} is the likely cause: it reaches "
+                f"{extremes[end, column]:.3g}. Replace any missing-value codes and wild values, "
+                f"scale the features, {_FLOAT64}.",
+                stacklevel=4,
+            )
+            return
+
+
+def _rounded_column(x: Any, rows: np.ndarray) -> str | None:
+    """Of a column whose spread its offset would swamp."""
+    sample, columns = _sample(x, rows)
+    errors = np.abs(sample - sample.astype(np.float32))
+    error, spread = errors.max(0), np.ptp(sample, axis=0)
     # Below 1e-12 of its size, a column's spread is float64's own rounding.
     lost = (error > 0.01 * spread) & (spread > 1e-12 * np.abs(sample[0]))
-    if lost.any():
-        column = lost.argmax()
-        warnings.warn(
-            f"Feature {columns[column]} lies near {np.median(sample[:, column]):.2g} and varies "
-            f"too little for float32 to keep it. Subtract its offset first, {_FLOAT64}.",
-            stacklevel=4,
-        )
+    # A few other values, such as 0 for an unknown time, widen the spread and mend nothing.
+    if (large := np.flatnonzero(error > 1e-3)).size:
+        lost[large] |= np.median(errors[:, large], 0) > 0.005 * _spreads(sample[:, large])
+        lost &= spread > 0
+    if not lost.any():
+        return None
+    return _offset_message(columns[lost.argmax()], np.median(sample[:, lost.argmax()]))
 
 
-def warn_of_distant_groups(x: Any, where: np.ndarray, dtype: np.dtype) -> None:
-    """For learners that take distances: rows so far out that rounding rivals their spacing."""
-    if dtype != np.float32:
-        return
-    sample, columns = _sample(x, where)
-    if isinstance(x, np.ndarray):  # Learners do not centre sparse rows.
-        sample -= sample[np.square(sample - sample.mean(0)).sum(1).argmin()]
-    norms = np.square(sample).sum(1)
-    if norms.max() < 2**22 and (sample == sample.round()).all():
-        return  # Small whole numbers are exact.
-    squares = norms[:, None] + norms - 2 * sample @ sample.T
-    squares = np.where(squares > 1e-13 * norms[:, None], squares, np.inf)  # Not duplicates.
-    # In one dimension the very nearest row is close by chance, so look a few rows further.
-    spacing = np.sort(squares, axis=1)[:, min(4, len(sample) - 1)]
-    if (_EPS * norms > 0.01 * spacing).mean() > 0.1:
-        column = columns[np.square(sample).sum(0).argmax()]
-        warnings.warn(
-            f"Feature {column} puts groups of rows too far apart for float32 to "
-            "measure the distances within them, as a missing-value code such as -999 does. "
-            f"Replace such codes, scale the features, {_FLOAT64}.",
-            stacklevel=4,
-        )
+def _wrong_distances(x: Any, rows: np.ndarray) -> str | None:
+    fault = _distance_errors.find(x, rows, _sample(x, rows)[0])
+    if fault is None:
+        return None
+    if fault.from_offset:
+        return _offset_message(fault.column, fault.value)
+    return (
+        f"{_feature(fault.column)} puts groups of rows too far apart for float32 to measure the "
+        "distances within them, as a timestamp or a missing-value code such as -999 does. "
+        f"Replace such codes, scale the features, {_FLOAT64}."
+    )
 
 
-def _sample(x: Any, where: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Some rows, and the numbers of their columns: of sparse rows, only those in use."""
-    rows = np.flatnonzero(where)
+def _offset_message(column: int, value: float) -> str:
+    return (
+        f"{_feature(column)} lies near {value:.2g} and varies too little for float32 to keep it. "
+        f"Subtract its offset first, {_FLOAT64}."
+    )
+
+
+def _feature(column: Any) -> str:
+    names = _names.get()
+    return f"Feature {column}" if names is None else f"Feature {str(names[column])!r}"
+
+
+def _extremes(x: Any) -> np.ndarray:
+    """Each column's least and greatest value, gaps aside."""
+    if isinstance(x, np.ndarray):
+        return np.stack([np.fmin.reduce(x), np.fmax.reduce(x)])
+    return np.stack([end(axis=0).toarray().ravel() for end in (x.nanmin, x.nanmax)])
+
+
+def _spreads(sample: np.ndarray) -> np.ndarray:
+    """Each column's interquartile range, or its whole range if that is 0."""
+    low, high = np.quantile(sample, [0.25, 0.75], axis=0)
+    return np.where(high > low, high - low, np.ptp(sample, axis=0))
+
+
+def _sample(x: Any, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Some of `rows`, and the numbers of their columns: of sparse rows, only those in use."""
     if len(rows) > _SAMPLE_ROWS:
         rows = np.random.default_rng(0).choice(rows, _SAMPLE_ROWS, replace=False)
     if isinstance(x, np.ndarray):

@@ -14,7 +14,7 @@ from sklearn.utils.metaestimators import available_if
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from mljax import _checks, pipeline
+from mljax import _checks, _precision, pipeline
 from mljax.learners.adapter import as_learner
 from mljax.models import convergence, scoring
 from mljax.ops.padding import pad_rows, padded_size
@@ -47,7 +47,8 @@ class Classifier(ClassifierMixin, BaseEstimator):
             X, labels, where = (pad_rows(array, rows) for array in (X, labels, where))
         steps = pipeline.Pipeline(learner)
         X = pipeline.features(steps, X)
-        fitted = pipeline.fit(steps, X, labels, setting, where=where, key=key)
+        with _precision.naming(getattr(self, "feature_names_in_", None)):
+            fitted = pipeline.fit(steps, X, labels, setting, where=where, key=key)
         # NumPy arrays keep their precision through pickle, whatever JAX's settings are then.
         self.params_ = jax.device_get(fitted.params)
         if self.classes_.ndim == 1:

@@ -29,6 +29,12 @@ class Plan:
     keys: Array  # One for each split.
     seeded: bool  # If not, the keys draw inner splits, and the learner gets none.
 
+    def explain(self, converged: np.ndarray) -> None:
+        """Warn of a column that may have kept trials from converging. A traced fit cannot."""
+        steps = self.recipe.pipeline
+        if steps.scale is None:
+            _checks.explain(converged, self.x, self.train.any(0), steps.learner.title)
+
 
 def checked(
     learner: Any,

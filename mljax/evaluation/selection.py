@@ -108,6 +108,7 @@ def select(
     refits = [(np.flatnonzero(chosen == column).tolist(), [column]) for column in np.unique(chosen)]
     measured, _ = execution.run(outer, refits, advance)
     trials = np.arange(total), chosen
+    outer.explain(measured.converged[trials])
     values = {m.name: measured.metrics[trials][:, i] for i, m in enumerate(outer.recipe.metrics)}
     return Selection(values, outer.settings, chosen, validation.mean(1), measured.converged[trials])
 

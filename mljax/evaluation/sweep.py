@@ -112,5 +112,6 @@ def sweep(
     measured, memory = execution.run(
         plan, [(rows, columns)], counter(progress, len(rows) * len(columns))
     )
+    plan.explain(measured.converged)
     values = {metric.name: measured.metrics[..., i] for i, metric in enumerate(plan.recipe.metrics)}
     return SweepResult(values, plan.settings, measured.converged, measured.scores, memory)

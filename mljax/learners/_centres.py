@@ -113,6 +113,14 @@ def checked(
     return (x, y, where, _checks.random_key(key, name), ratio), max_clusters
 
 
+def fitted(fit: Callable, name: str, data: tuple[Any, ...], *args: Any, **static: Any) -> Params:
+    """`fit` on `data` from `checked`, within the memory budget."""
+    params = _budget.call(fit, data, *args, **static)
+    x, _, where, *_ = data
+    _checks.explain(params.converged, x, where, name)
+    return params
+
+
 def capacity(x: Any, y: Any, masks: Any, settings: list[Setting]) -> Setting:
     """The static arguments that let one compilation serve all `masks` and `settings`."""
     ratios = [_checks.number(s.get("ratio", RATIO), "ratio", above=0, at_most=1) for s in settings]

@@ -60,7 +60,10 @@ def fit(
         optimizer: Used in place of L-BFGS with an exact line search.
     """
     options = _svm_parts.options(c, hinge_smoothing, tol, max_steps, probability, optimizer)
-    return _budget.call(_fit, *_checks.training_set(x, y, where), options)
+    x, y, where = _checks.training_set(x, y, where)
+    params = _budget.call(_fit, x, y, where, options)
+    _checks.explain(params.converged, x, where, "BR")
+    return params
 
 
 @stage

@@ -11,7 +11,6 @@ import optax
 from jax import Array
 from jax.typing import ArrayLike
 
-from mljax import _budget
 from mljax.learners import _centres, _svm_parts
 from mljax.learners._centres import Params, predict, scores, transform
 from mljax.learners._svm_parts import predict_from_scores, threshold
@@ -49,7 +48,7 @@ def fit(
     """
     data, max_clusters = _centres.checked(x, y, where, key, ratio, max_clusters, "LIFT")
     options = _svm_parts.options(c, hinge_smoothing, tol, max_steps, probability, optimizer)
-    return _budget.call(_fit, data, options, max_clusters=max_clusters)
+    return _centres.fitted(_fit, "LIFT", data, options, max_clusters=max_clusters)
 
 
 @partial(made_of_stages, static_argnames="max_clusters")

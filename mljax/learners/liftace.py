@@ -17,7 +17,7 @@ import optax
 from jax import Array
 from jax.typing import ArrayLike
 
-from mljax import _budget, _checks
+from mljax import _checks
 from mljax.learners import _centres, _svm_parts, lift
 from mljax.learners._centres import Params, predict, scores, transform
 from mljax.learners._svm_parts import threshold
@@ -62,7 +62,9 @@ def fit(
     options = _svm_parts.options(c, hinge_smoothing, tol, max_steps, probability, optimizer)
     connection = _centres.checked_connection(connection)
     weights = _checks.function(weights, "weights")
-    return _budget.call(_fit, data, connection, options, weights=weights, max_clusters=max_clusters)
+    return _centres.fitted(
+        _fit, "LIFTACE", data, connection, options, weights=weights, max_clusters=max_clusters
+    )
 
 
 @partial(made_of_stages, static_argnames=("weights", "max_clusters"))

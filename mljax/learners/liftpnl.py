@@ -18,7 +18,7 @@ import optax
 from jax import Array
 from jax.typing import ArrayLike
 
-from mljax import _budget, _checks
+from mljax import _checks
 from mljax.learners import _centres, _svm_parts, lift
 from mljax.learners._centres import Params, predict, scores, transform
 from mljax.learners._svm_parts import threshold
@@ -81,8 +81,16 @@ def fit(
     options = _svm_parts.options(c, hinge_smoothing, tol, max_steps, probability, optimizer)
     connection = _centres.checked_connection(connection)
     weights = _checks.function(weights, "weights")
-    return _budget.call(
-        _fit, data, k, connection, options, weights=weights, max_clusters=max_clusters, max_k=max_k
+    return _centres.fitted(
+        _fit,
+        "LIFTPNL",
+        data,
+        k,
+        connection,
+        options,
+        weights=weights,
+        max_clusters=max_clusters,
+        max_k=max_k,
     )
 
 

@@ -35,7 +35,8 @@ class Params(NamedTuple):
     normalize: Bool[Array, ""]
     steps: Int[Array, ""]
     objective: Float[Array, ""]
-    converged: Bool[Array, ""]  # False when the fit has run away: ‖XW − Y‖² ends above ‖Y‖².
+    # False when rounding spoilt the start, or the fit ran away: ‖XW − Y‖² ends above ‖Y‖².
+    converged: Bool[Array, ""]
 
 
 def fit(
@@ -67,9 +68,12 @@ def fit(
         bias: Append a column of ones, which is then treated like any other feature.
         optimizer: Used in place of FISTA. It gets subgradients, so it leaves no exact zeros.
     """
-    return _budget.call(
+    x, y, where = _checks.training_set(x, y, where)
+    params = _budget.call(
         _fit,
-        *_checks.training_set(x, y, where),
+        x,
+        y,
+        where,
         _checks.number(alpha, "alpha", at_least=0),
         _checks.number(beta, "beta", at_least=0),
         _checks.number(gamma, "gamma", above=0),
@@ -78,6 +82,8 @@ def fit(
         bias=_checks.switch(bias, "bias"),
         optimizer=_checks.optimizer(optimizer),
     )
+    _checks.explain(params.converged, x, where, "LLSF")
+    return params
 
 
 @partial(stage, static_argnames=("steps", "normalize", "bias", "optimizer"))
@@ -181,7 +187,7 @@ LEARNER = Learner(
     threshold=threshold,
     params=Params,
     traced=("alpha", "beta", "gamma"),
-    convergence_advice="It ran away from the least-squares fit. Lower alpha or steps.",
+    convergence_advice="Lower alpha or steps, or scale the features.",
     validates=True,
     sparse=True,
 )

@@ -97,7 +97,7 @@ def fit(
     resolved = resolve_loss(loss)
     if weight_decay is None:
         weight_decay = 1e-4 if resolved.name.startswith(("soft_", "sigmoid_f1")) else 1e-3
-    return _budget.call(
+    params = _budget.call(
         _fit,
         x,
         y,
@@ -111,6 +111,8 @@ def fit(
         optimizer=optimizer,
         steps=_checks.size(steps, "steps"),
     )
+    _checks.explain(params.converged, x, where, "MLP")
+    return params
 
 
 @partial(stage, static_argnames=("loss", "hidden", "optimizer", "steps"))
@@ -185,11 +187,14 @@ def _fit(
 
 def _start(key: Any, sizes: tuple[int, ...], bias: Array) -> tuple[Layer, ...]:
     """Random hidden layers, under an output layer that gives every row the scores `bias`."""
-    draw = jax.nn.initializers.lecun_uniform()
-    hidden = (
-        Layer(draw(jax.random.fold_in(key, i), shape, bias.dtype), jnp.zeros(shape[1], bias.dtype))
-        for i, shape in enumerate(pairwise(sizes))
-    )
+
+    def layer(number: int, shape: tuple[int, int]) -> Layer:
+        # Drawn in float32, so that a float64 fit has the same start.
+        draw = jax.nn.initializers.lecun_uniform(dtype=jnp.float32)
+        weights = draw(jax.random.fold_in(key, number), shape).astype(bias.dtype)
+        return Layer(weights, jnp.zeros(shape[1], bias.dtype))
+
+    hidden = (layer(number, shape) for number, shape in enumerate(pairwise(sizes)))
     return (*hidden, Layer(jnp.zeros((sizes[-1], len(bias)), bias.dtype), bias))
 
 

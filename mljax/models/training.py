@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import jax
 import numpy as np
 
-from mljax import pipeline
+from mljax import _precision, pipeline
 from mljax.data import Dataset, missing
 from mljax.evaluation import splits
 from mljax.evaluation.choice import required_best
@@ -42,19 +42,20 @@ def choose(
 ) -> Choice:
     """Try `grid` on the random 80/20 splits of `mljax compare`."""
     criterion, key = registry.resolve(by), jax.random.key(seed)
-    result = sweep(
-        learner,
-        dataset.x,
-        dataset.y,
-        splits.holdout(key, len(dataset.y), repeats=HOLDOUTS),
-        grid=grid,
-        key=key,
-        metrics=[by],
-        scale=scale,
-        impute=missing.count(dataset.x) > 0,
-        threshold=threshold,
-        progress=progress,
-    )
+    with _precision.naming(dataset.feature_names):
+        result = sweep(
+            learner,
+            dataset.x,
+            dataset.y,
+            splits.holdout(key, len(dataset.y), repeats=HOLDOUTS),
+            grid=grid,
+            key=key,
+            metrics=[by],
+            scale=scale,
+            impute=missing.count(dataset.x) > 0,
+            threshold=threshold,
+            progress=progress,
+        )
     values = result.metrics[criterion.name]
     best = required_best(values, criterion.name, criterion.higher_is_better)
     return Choice(result.settings, values.mean(0), np.asarray(result.converged.all(0)), best)
@@ -72,9 +73,11 @@ def fit(
     """Fit the pipeline on every row, and warn if it has not converged."""
     steps = pipeline.checked(learner, scale, missing.count(dataset.x) > 0, threshold)
     key, where = jax.random.key(seed), np.ones(len(dataset.y), bool)
-    x, y = pipeline.training_set(steps, dataset.x, dataset.y, where)
     inner = splits.threshold_holdout(key, where) if steps.needs_holdout else None
-    fitted = jax.device_get(pipeline.fit(steps, x, y, setting, where=where, key=key, inner=inner))
+    with _precision.naming(dataset.feature_names):
+        x, y = pipeline.training_set(steps, dataset.x, dataset.y, where)
+        fitted = pipeline.fit(steps, x, y, setting, where=where, key=key, inner=inner)
+    fitted = jax.device_get(fitted)
     if any(map(missing.count, map(np.asarray, jax.tree.leaves(fitted)))):
         raise ValueError(
             f"{learner.title} diverged: its params hold NaN. Scale the features, or change its "

@@ -134,7 +134,12 @@ def solve(
         typical = jnp.square(duals).sum() / duals.sum()
         stiffness = jnp.where(typical > 0, sharpness * typical, carry.stiffness / 4)
 
-        converged = (gap <= tol * objective) & (steps >= carry.earliest)
+        # The gap assumes a nearby optimum. There, no earlier point is much better, and the duals
+        # account for the length of w.
+        is_near = (objective * (1 - lenient_tol) <= carry.best.objective) & (
+            jnp.abs((u * gradient).sum()) <= jnp.sqrt(lenient_tol) * objective
+        )
+        converged = (gap <= tol * objective) & is_near & (steps >= carry.earliest)
         found = Solution(best[:-1], best[-1], duals, carry.stiffness, steps, objective, converged)
         better = found.converged | (objective <= carry.best.objective)
         found = keep_if(better, found, carry.best._replace(steps=steps))

@@ -10,10 +10,12 @@ from jax.scipy.sparse.linalg import cg
 
 from mljax.ops import linalg, sparse
 from mljax.ops.products import gram, has_small_gram, matmul
+from mljax.ops.rows import row_squares
 from mljax.ops.sparse import Features
 
 _LANCZOS_STEPS = 64
 _MOST_CG_STEPS = 2000
+_TOL = 1e-4
 
 
 class Design(NamedTuple):
@@ -32,6 +34,9 @@ class Design(NamedTuple):
         """`values` @ X"""
         return jnp.vstack([matmul(self.x.T, values.T), matmul(self.extra.T, values.T)]).T
 
+    def column_squares(self) -> Array:
+        return jnp.append(row_squares(self.x.T), row_squares(self.extra.T))
+
     def times_gram(self, w: Array) -> Array:
         return self.correlate(self.predict(w)) if self.gram is None else matmul(w, self.gram)
 
@@ -47,26 +52,65 @@ def design(x: Features, extra: Array) -> Design:
 
 def ridge(matrix: Design, targets: Array, gamma: Array) -> tuple[Array, Array]:
     """The transpose of (XᵀX + γI)⁻¹XᵀY for `targets` = Yᵀ, and whether it was reached."""
+    problem = _Ridge(matrix, targets, gamma)
+    return _by_iteration(problem) if matrix.gram is None else _by_factoring(problem, matrix.gram)
+
+
+class _Ridge(NamedTuple):
+    matrix: Design
+    targets: Array
+    gamma: Array
+
+    def residual(self, w: Array) -> Array:
+        return self.matrix.correlate(self.targets - self.matrix.predict(w)) - self.gamma * w
+
+    def loss(self, w: Array) -> Array:
+        errors = self.targets - self.matrix.predict(w)
+        return jnp.square(errors).sum() + self.gamma * jnp.square(w).sum()
+
+    def is_solved(self, w: Array, precondition: Callable[[Array], Array]) -> Array:
+        """Whether a line search would gain little. The residual's norm overlooks small columns."""
+        slope = self.residual(w)
+        step = precondition(slope)
+        curvature = row_squares(self.matrix.predict(step)) + self.gamma * row_squares(step)
+        gain = jnp.where(curvature == 0, 0, (slope * step).sum(1) ** 2 / curvature).sum()
+        return gain <= _TOL * self.loss(w) + jnp.finfo(w.dtype).eps * jnp.square(self.targets).sum()
+
+
+def _by_iteration(problem: _Ridge) -> tuple[Array, Array]:
+    matrix, targets, gamma = problem
     right, eps = matrix.correlate(targets), jnp.finfo(targets.dtype).eps
+    w, _ = cg(lambda w: matrix.times_gram(w) + gamma * w, right, tol=eps, maxiter=_MOST_CG_STEPS)
+    reached = jnp.linalg.norm(problem.residual(w)) <= eps**0.5 * jnp.linalg.norm(right)
 
-    def residual(w: Array) -> Array:
-        return matrix.correlate(targets - matrix.predict(w)) - gamma * w
+    # No residual would show that the difference of two huge columns has been lost.
+    squares = matrix.column_squares()
+    typical = jnp.exp(jnp.mean(jnp.log(squares), where=squares > 0))
+    lost = (eps * squares > jnp.maximum(typical, gamma)).sum() > 1
+    return w, reached & ~lost & problem.is_solved(w, lambda slope: slope / (squares + gamma))
 
-    if matrix.gram is None:
-        w, _ = cg(
-            lambda w: matrix.times_gram(w) + gamma * w, right, tol=eps, maxiter=_MOST_CG_STEPS
-        )
-        return w, jnp.linalg.norm(residual(w)) <= eps**0.5 * jnp.linalg.norm(right)
 
+def _by_factoring(problem: _Ridge, gram: Array) -> tuple[Array, Array]:
     # Rounding can leave the Gram matrix indefinite by more than γ, so the factor is of a slightly
     # stiffer matrix. Refining against X itself removes that bias and the Gram matrix's rounding.
-    rounding = 4 * len(matrix.gram) ** 0.5 * eps * jnp.diag(matrix.gram)
-    factor = linalg.cholesky(matrix.gram + jnp.diag(jnp.maximum(gamma, rounding)))
+    gamma, eps = problem.gamma, jnp.finfo(gram.dtype).eps
+    rounding = 4 * len(gram) ** 0.5 * eps * jnp.diag(gram)
+    factor = linalg.cholesky(gram + jnp.diag(jnp.maximum(gamma, rounding)))
+
+    def solve(slope: Array) -> Array:
+        return linalg.solve_cholesky(factor, slope.T).T
 
     def refine(w: Array, _: None) -> tuple[Array, None]:
-        return w + linalg.solve_cholesky(factor, residual(w).T).T, None
+        return w + solve(problem.residual(w)), None
 
-    return jax.lax.scan(refine, jnp.zeros_like(right), length=3)[0], jnp.array(True)
+    w = jax.lax.scan(refine, jnp.zeros((len(problem.targets), len(gram)), gram.dtype), length=3)[0]
+
+    # Refining cannot mend a column that the others give to within rounding, if that rounding hides
+    # what it held, or if the added stiffness chose among many exact fits.
+    dependent = (jnp.diag(factor) ** 2 < 100 * rounding) & (rounding > 100 * gamma)
+    chose = (rounding * jnp.square(w)).sum() > 0.01 * problem.loss(w)
+    lost = (dependent & (chose | (eps**2 * jnp.diag(gram) > gamma))).any()
+    return w, ~lost & problem.is_solved(w, solve)
 
 
 def gram_norm(matrix: Design) -> Array:

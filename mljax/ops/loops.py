@@ -51,7 +51,12 @@ def vmap_as_loop(function: Callable, own: Any, common: Any) -> Any:
         return results, jax.tree.map(lambda _: True, results)
 
     differentiable = jax.custom_jvp(looped)  # A custom vmap has no reverse mode.
-    differentiable.defjvp(partial(jax.jvp, call))
+
+    @differentiable.defjvp
+    def _(primals: Any, tangents: Any) -> tuple[Any, Any]:
+        # Under `vmap` JAX takes these results to be laid out as the loop's, so they must be its.
+        return differentiable(*primals), jax.jvp(call, primals, tangents)[1]
+
     return differentiable(own, common)
 
 

@@ -29,7 +29,7 @@ class Original(NamedTuple):
     def largest_gain(self, weights: Array, t: Array, duals: Array, stiffness: Array) -> Array:
         """An estimate of how far the objective could fall if any one weight were to move.
 
-        Only the rows with a dual resist a move, so a feature's curvature is its variance among them.
+        Only the rows with a dual resist a move: a feature's curvature is its variance among them.
         """
         shares = duals / jnp.maximum(duals.sum(), jnp.finfo(duals.dtype).tiny)
         middle, square = matmul(self.columns, shares), matmul(self.squares, shares)

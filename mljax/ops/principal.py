@@ -42,7 +42,7 @@ def is_blurred(largest: Array, least: Array | float, negligible: Array) -> Array
 
 
 def tall_axes(z: Array, negligible: Array) -> Axes:
-    """As many axes as columns. Each pass settles the largest, and the next factors the rest anew."""
+    """As many axes as columns. Each pass settles the largest, and the next factors the rest."""
     index, eps = jnp.arange(z.shape[1]), jnp.finfo(z.dtype).eps
 
     def measured(axes: Array) -> Axes:

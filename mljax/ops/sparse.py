@@ -110,6 +110,13 @@ def from_scipy(matrix: Any) -> Rows:
     )
 
 
+def to_scipy(x: Rows) -> Any:
+    from scipy.sparse import csr_array
+
+    values, columns, starts = (np.asarray(leaf) for leaf in (x.values, x.columns, x.starts))
+    return csr_array((values[: starts[-1]], columns[: starts[-1]], starts), x.shape, copy=True)
+
+
 def checked(values: Any, columns: Any, starts: Any, shape: tuple[int, int]) -> Rows:
     """`Rows` of NumPy arrays. The product's kernel trusts its indices, so they are checked here."""
     lengths = np.diff(starts)

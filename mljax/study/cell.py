@@ -16,6 +16,7 @@ import jax
 import numpy as np
 
 import mljax
+from mljax import _precision
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,13 +29,14 @@ class Job:
     x: Any
     y: np.ndarray
     splits: np.ndarray
+    feature_names: tuple[str, ...]  # For warnings.
 
 
 def compute(job: Job, progress: Callable[[int, int], None] | None = None) -> dict[str, Any]:
     """The cell, as docs/studies.md describes it."""
     inputs = job.inputs
     started = time.perf_counter()
-    with jax.enable_x64(inputs["precision"] == "float64"):
+    with jax.enable_x64(inputs["precision"] == "float64"), _precision.naming(job.feature_names):
         learner = inputs["learner"]
         options = {
             "key": jax.random.key(inputs["seed"]),

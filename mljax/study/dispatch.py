@@ -94,7 +94,7 @@ class _Dispatcher:
     def _submit(self, job: Job, **placement: Any) -> None:
         self._withdraw(job)
         if job.data not in self.arrays or self.arrays[job.data].status == "error":
-            arrays = pickle.dumps((job.x, job.y, job.splits), protocol=5)
+            arrays = pickle.dumps((job.x, job.y, job.splits, job.feature_names), protocol=5)
             self.arrays[job.data] = self._send(job, "mljax-data", bytes, arrays)
         request = pickle.dumps((self.topic, self.memory, (job.data, job.learner, job.inputs)))
         call = task(mljax.__version__), request, self.arrays[job.data]

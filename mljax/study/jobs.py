@@ -46,8 +46,9 @@ def prepare(study: Study) -> Workload:
             "precision": "float64" if jax.enable_x64.value else "float32",
         }
         x = _checks.matrix(dataset.x)  # Dense again, unless it is large and mostly zeros.
+        arrays = x, dataset.y, masks, dataset.feature_names
         jobs += [
-            Job(name, entry.name, _inputs(entry, study) | shared, x, dataset.y, masks)
+            Job(name, entry.name, _inputs(entry, study) | shared, *arrays)
             for entry in study.learners
         ]
     return Workload(_manifest(study, loaded), jobs)
