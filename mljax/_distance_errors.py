@@ -15,7 +15,7 @@ _BLOCK_ENTRIES = 2**20
 # The limits, on squared distances:
 _PLAINLY_SAFE = 300  # No row is further out than this many times the spacing of a sample.
 _MISORDERED = 0.02  # The error, against the step from one neighbour to the next.
-_MISMEASURED = 5e-4  # The error, against the distance itself.
+_MISMEASURED = 2e-3  # The error, against the distance itself.
 _REMOTE = 1e9  # A row's distance, against the spacing. From there all other rows look alike.
 
 

@@ -36,6 +36,7 @@ LEARNING_RATE = 0.01
 
 # A fit has settled when the second half of its steps made under this share of its progress.
 SETTLED = 0.05
+_LARGE_FEATURE = 1e3
 
 
 class Layer(NamedTuple):
@@ -182,6 +183,10 @@ def _fit(
     valid = (learning_rate > 0) & (weight_decay >= 0) & (temperature > 0)
     slack = SETTLED * (history[0] - final) + 1e-4 * jnp.abs(history[0])
     converged = valid & jnp.isfinite(final) & (jnp.abs(history[steps // 2] - final) <= slack)
+    if hidden:  # Large features throw the first steps so far that rounding decides where they end.
+        sizes = x.values if isinstance(x, sparse.Rows) else masked(x - origin, where)
+        overshot = history.max() - history[0] > jnp.abs(history[0]) / 2
+        converged &= ~(overshot & (jnp.abs(sizes).max() > _LARGE_FEATURE))
     return Params(jnp.where(valid, origin, jnp.nan), layers, jnp.array(steps), final, converged)
 
 

@@ -1,0 +1,108 @@
+"""On columns that are hard on float32, a fit agrees with its float64 fit, or it says so."""
+
+import warnings
+
+import jax
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+from scipy import sparse
+from sklearn.svm import SVC
+
+from mljax import _checks, br, learners, metrics
+from tests import badly_scaled
+from tests.badly_scaled import KINDS, TRAIN, sample
+
+pytestmark = pytest.mark.usefixtures("quick_compile")
+
+TALL, WIDE = 8, 150
+CASES = [(name, {}) for name in learners.NAMES] + [("llsf", {"normalize": False})]
+
+
+def outcome(learner, x, y, **options):
+    """The scores of the test rows, or None if the fit has owned up to a fault."""
+    with warnings.catch_warnings(record=True) as said:
+        warnings.simplefilter("always")
+        try:
+            params = learner.fit(x, y, where=TRAIN, key=jax.random.key(0), **options)
+        except ValueError as error:
+            assert "cannot be factored" in str(error)
+            return None
+    if any("Feature" in str(w.message) for w in said):
+        return None
+    converged = np.all(getattr(params, "converged", True))
+    return np.asarray(learner.scores(params, x))[~TRAIN] if converged else None
+
+
+def disagreement(scores, exact):
+    """In units of the scores' spread. A few rows may differ, as when k-means moves a row."""
+    spread = np.median(np.abs(exact - np.median(exact, 0))) + 1e-3
+    return np.quantile(np.abs(scores - exact) / np.maximum(np.abs(exact), spread), 0.9)
+
+
+def compared(name, cases, **options):
+    """How many of the `cases` agree. The others must have said that they might not."""
+    learner, agreed = learners.get(name), 0
+    for label, (x, y) in cases.items():
+        if (scores := outcome(learner, x, y, **options)) is not None:
+            with jax.enable_x64():
+                params = learner.fit(x, y, where=TRAIN, key=jax.random.key(0), **options)
+                exact = np.asarray(learner.scores(params, x))[~TRAIN]
+            assert disagreement(scores, exact) < 0.1, label
+            agreed += 1
+    return agreed
+
+
+@pytest.mark.parametrize("features", [TALL, WIDE])
+@pytest.mark.parametrize(("name", "options"), CASES)
+def test_every_learner_agrees_with_float64_or_says_so(name, options, features):
+    if learners.get(name).LEARNER.accepts("max_clusters"):
+        options = {"max_clusters": 8}  # One compilation for all seeds.
+    cases = {(k.__name__, seed): sample(k, features, seed) for k in KINDS for seed in range(3)}
+    assert compared(name, cases, **options) >= 3  # Always warning would be no answer.
+
+
+@pytest.mark.parametrize("name", ["br", "mlknn"])
+def test_sparse_rows_agree_with_float64_or_say_so(name, monkeypatch):
+    monkeypatch.setattr(_checks, "_SMALL_ENTRIES", 0)
+    monkeypatch.setattr(_checks, "_FULL_DENSITY", 2)
+    cases = {(k.__name__, seed): sample(k, 24, seed) for k in KINDS for seed in range(2)}
+    assert compared(name, {at: (sparse.csr_array(x), y) for at, (x, y) in cases.items()}) >= 3
+
+
+@pytest.mark.parametrize("features", [TALL, WIDE])
+def test_the_svm_fits_beside_dwarfing_columns_without_complaint(features):
+    cases = {seed: sample(badly_scaled.giants, features, seed) for seed in range(6)}
+    assert compared("br", cases) == len(cases)
+
+
+def test_words_and_a_timestamp_fit_as_the_words_do_with_a_free_column():
+    rng = np.random.default_rng(0)
+    words = (rng.random((500, 1000)) < 0.01) * 1.0
+    words[:, :20] = rng.random((500, 20)) < 0.2
+    y = words[:, :20] @ rng.normal(size=(20, 3))
+    y, train = y > np.quantile(y, 0.65, axis=0), np.arange(500) < 400
+    times = rng.random(500)
+    x = np.c_[words, (1.4e9 + 3e8 * times).round()]
+    params = br.fit(x, y, where=train)
+    assert params.converged.all()
+    assert metrics.micro_f1(y, br.predict(params, x), where=~train) > 0.82
+    # At 30 times the words' size, a column's weight is already as good as unpenalised.
+    tame = np.c_[words, 30 * (times - 0.5)]
+    margins = SVC(kernel="linear", tol=1e-5).fit(tame[train], y[train, 0]).decision_function(tame)
+    assert_allclose(br.scores(params, x)[:, 0], margins, atol=0.05)
+
+
+def test_a_huge_code_is_not_called_converged_and_is_named():
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=(300, 8))
+    y = x @ rng.normal(size=(8, 4)) + 0.5 * rng.normal(size=(300, 4)) > 0
+    x[:20, 2:5] = 999_999_999
+    with pytest.warns(UserWarning, match=r"BR did not converge\. Feature 2 .* 1e\+09.* codes"):
+        assert not br.fit(x, y).converged.any()
+
+
+def test_a_point_that_is_worse_than_an_earlier_one_is_not_called_converged():
+    x, y = sample(badly_scaled.giants, WIDE, 7)
+    params = learners.get("lift").fit(x, y, where=TRAIN, key=jax.random.key(0), max_clusters=8)
+    assert params.objective.max() <= TRAIN.sum()  # The loss at w = 0.
