@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from mljax.data import features, labels, missing
+from mljax.data import features, labels, missing, tags
 from mljax.data.columns import select
 from mljax.data.dataset import Dataset
 from mljax.data.encoding import VERSION, Encoding, feature_names
@@ -43,15 +43,16 @@ def _new_encoding(table: Table, options: Options) -> tuple[np.ndarray | None, En
     if options.tags is not None:
         taken: Sequence[int] = [_tag_column(table, options.tags)]
         _check_among(own, taken, table, "tags")
-        y, names, separator = labels.from_tags(table, taken[0], options.tag_separator, None, None)
-        if y is None:
+        found = tags.read(table, taken[0], options)
+        if found.y is None:
             raise DataError(f"The column {shown(options.tags)} has no tags.")
-        reading |= {"tags": table.names[taken[0]], "tag_separator": separator}
     else:
         taken = _label_columns(table, options)
         _check_among(own, taken, table, "labels")
-        y = labels.from_columns(table, taken, lenient=False)
-        names = [table.names[j] for j in taken]
+        found = _vectors(table, taken, options) or tags.Labels(
+            labels.from_columns(table, taken, lenient=False), [table.names[j] for j in taken], {}
+        )
+    reading |= found.reading
     columns, categories = choose_features(table, {*taken, *own}, options)
     if not table.named and len(columns) + len(taken) < len(table.names):
         # Without names, the next file's features are known only by their places among these.
@@ -62,10 +63,16 @@ def _new_encoding(table: Table, options: Options) -> tuple[np.ndarray | None, En
         columns=[table.names[j] for j in columns],
         categories=categories,
         fill=[],
-        labels=names,
+        labels=found.names,
         reading=reading,
     )
-    return y, encoding, columns
+    return found.y, encoding, columns
+
+
+def _vectors(table: Table, taken: Sequence[int], options: Options) -> tags.Labels | None:
+    """The labels, if `labels=` names one column and that holds vectors."""
+    is_one = options.labels is not None and len(taken) == 1
+    return tags.read_vectors(table, taken[0], options) if is_one else None
 
 
 def _check_among(own: set[int], taken: Sequence[int], table: Table, name: str) -> None:
@@ -128,10 +135,9 @@ def _by_name(table: Table, names: Sequence[str]) -> list[int | None]:
 def _matched_labels(
     table: Table, options: Options, names: list[str], features: set[int]
 ) -> np.ndarray | None:
-    tags = options.tag_column
-    if tags is not None and (options.tags is not None or table.find(tags) is not None):
-        separators = options.tag_separator, options.remembered("tag_separator")
-        return labels.from_tags(table, _tag_column(table, tags), *separators, names)[0]
+    column = options.tag_column
+    if column is not None and (options.tags is not None or table.find(column) is not None):
+        return tags.read(table, _tag_column(table, column), options).y
     # A tag may share its name with a feature, which then is no label column.
     found = [None if j in features else j for j in _by_name(table, names)]
     absent = [name for name, j in zip(names, found, strict=True) if j is None]
@@ -139,6 +145,8 @@ def _matched_labels(
         return labels.from_columns(
             table, [j for j in found if j is not None], lenient=not options.need_labels
         )
+    if vectors := _vectors(table, select(table, options.labels, "labels"), options):
+        return vectors.y
     if options.labels is not None or options.need_labels:
         raise DataError(f"It lacks the label columns {listed(absent)}.")
     if len(absent) < len(names):
@@ -168,6 +176,8 @@ def _matched_by_position(
         notice("Its columns have no names, so they are matched to the model's by position.")
     if options.tags is not None:
         return _matched_labels(table, options, encoding["labels"], set()), columns
+    if vectors := _vectors(table, taken, options):
+        return vectors.y, columns
     if taken and len(taken) != len(encoding["labels"]):
         raise DataError(
             f"It has {len(taken)} labels where the model has {len(encoding['labels'])}."

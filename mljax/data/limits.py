@@ -1,5 +1,6 @@
 """Sizes beyond which a file is refused, before the memory for it is asked for."""
 
+from mljax import _memory
 from mljax.data.errors import DataError
 
 MAX_BYTES = 4 * 2**30
@@ -12,6 +13,8 @@ MAX_LINE_CHARACTERS = 2**24
 ALWAYS_UNPACKED_BYTES = 128 * 2**20
 TEXT_RATIO = 200
 ARRAY_RATIO = 800
+
+_ALWAYS_FITS_BYTES = 2**24  # Below this, the system is not asked about its memory.
 
 
 def check_size(size: int) -> None:
@@ -48,9 +51,13 @@ def check_shape(rows: int, columns: int) -> None:
             raise DataError(f"It has {count:,} {what}, above the limit of {most:,}.")
 
 
-def check_dense(rows: int, columns: int, what: str, cure: str = "") -> None:
+def check_dense(rows: int, columns: int, what: str, cure: str = "", *, size: int = 8) -> None:
+    """`size` is the bytes that an entry takes, with the copies that reading makes of it."""
+    need = rows * columns * size
     if rows * columns > MAX_DENSE_ENTRIES:
-        raise DataError(
-            f"{what} would be a dense {rows:,} × {columns:,} matrix, above the limit of "
-            f"{MAX_DENSE_ENTRIES:,} entries. {cure}".rstrip()
-        )
+        why = f"above the limit of {MAX_DENSE_ENTRIES:,} entries"
+    elif need > _ALWAYS_FITS_BYTES and need > (there := _memory.of_machine()):
+        why = f"which needs {_memory.shown(need)} of memory where there is {_memory.shown(there)}"
+    else:
+        return
+    raise DataError(f"{what} would be a dense {rows:,} × {columns:,} matrix, {why}. {cure}".strip())

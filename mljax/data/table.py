@@ -89,8 +89,11 @@ class Table:
         column[self._by_column.indices[entries]] = self._by_column.data[entries]
         return column
 
-    def texts(self, j: int) -> tuple[np.ndarray, tuple[str, ...]]:
-        """Column `j` as categories: each row's index, which is -1 if missing, and their texts."""
+    def texts(self, j: int, *, as_written: bool = False) -> tuple[np.ndarray, tuple[str, ...]]:
+        """Column `j` as categories: each row's index, which is -1 if missing, and their texts.
+
+        With `as_written`, a text such as N/A is not taken to be missing.
+        """
         column = self.column(j)
         filled, codes = ~np.isnan(column), np.full(len(self), -1)
         if j not in self.categories:
@@ -98,7 +101,7 @@ class Table:
             return codes, tuple(map(fields.spelled, distinct.tolist()))
         codes[filled] = column[filled]
         texts = self.categories[j]
-        if j in self.untyped:
+        if j in self.untyped and not as_written:
             blank = [k for k, text in enumerate(texts) if text.lower() in fields.MISSING_TEXT]
             codes[np.isin(codes, blank)] = -1
         return codes, texts

@@ -65,7 +65,9 @@ def read(text: str, options: Options) -> Table:
         layout = csv_layout.find(text, options)
         limits.check_shape(0, len(layout.names))
         as_text = _named_in(layout.names, _text_columns(options))
-        columns = [_Numbers(plain=j not in as_text) for j in range(len(layout.names))]
+        label = _named_in(layout.names, [options.labels])
+        label = label if len(label) == 1 else set()  # One label column may hold vectors.
+        columns = [_Numbers(j not in as_text and j not in label) for j in range(len(layout.names))]
         values, lines = _first_pass(layout, columns)
         unsettled = [
             j for j, column in enumerate(columns) if not column.is_settled(options.decimal)
@@ -89,6 +91,7 @@ def read(text: str, options: Options) -> Table:
         lines=lines,
     )
     ignored = as_text | _named_in(layout.names, [options.drop])
+    ignored |= {j for j in label if {"0,1", "1,1"} & set(categories[j])}  # not decimal commas
     if options.encoding and layout.named:
         ignored |= set(kept) - _named_in(layout.names, [options.encoding["columns"]])
     used = [j for j in kept if j not in ignored]

@@ -1,13 +1,15 @@
 """A pandas DataFrame. Its index is not read."""
 
+import json
 import unicodedata
+from collections.abc import Collection, Mapping
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 
 from mljax.data import fields, limits
 from mljax.data.errors import DataError, option, shown
-from mljax.data.labels import LIST_MARK
 from mljax.data.options import Options
 from mljax.data.table import Table
 
@@ -49,8 +51,33 @@ def read(frame: Any, options: Options) -> Table:
 
 
 def _text(value: Any) -> str:
-    if isinstance(value, list | tuple | set | frozenset | np.ndarray):
-        return LIST_MARK + "".join(_text(item) + LIST_MARK for item in value)
+    """A collection becomes JSON, and so is read as it would be from a file."""
+    if not isinstance(value, str):
+        value = _plain(value)
+    if isinstance(value, list | dict):
+        return json.dumps(value, ensure_ascii=False)
     if isinstance(value, float):
         return fields.spelled(value)
     return unicodedata.normalize("NFC", str(value)).strip()
+
+
+def _plain(value: Any) -> Any:
+    """`value` in the types that JSON has."""
+    if value is None or isinstance(value, str | int | float):
+        return value
+    if isinstance(value, bytes):
+        return value.decode(errors="backslashreplace")
+    if sparse.issparse(value):
+        return _plain(value.toarray())
+    if isinstance(value, np.bool_ | np.integer):
+        return value.item()
+    if isinstance(value, np.floating):
+        return float(str(value))  # the digits that it prints, also for a float32
+    if hasattr(value, "tolist") and not isinstance(value, np.generic):
+        return _plain(value.tolist())
+    if isinstance(value, Mapping):
+        return {str(key): _plain(item) for key, item in value.items()}
+    if isinstance(value, Collection):
+        items = [_plain(item) for item in value]
+        return sorted(items, key=str) if isinstance(value, set | frozenset) else items
+    return None if str(value) == "<NA>" else str(value)
