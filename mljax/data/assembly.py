@@ -92,7 +92,8 @@ def _tag_column(table: Table, name: str) -> int:
 
 def _label_columns(table: Table, options: Options) -> Sequence[int]:
     if options.labels is not None:
-        columns: Sequence[int] = select(table, options.labels, "labels")
+        chosen = select(table, options.labels, "labels")
+        columns: Sequence[int] = sorted({table.namesakes.get(j, j) for j in chosen})
     else:
         columns = table.own_labels() if table.own_labels else []
     if not columns:
@@ -138,8 +139,9 @@ def _matched_labels(
     column = options.tag_column
     if column is not None and (options.tags is not None or table.find(column) is not None):
         return tags.read(table, _tag_column(table, column), options).y
+    found = [j if j is None else table.namesakes.get(j, j) for j in _by_name(table, names)]
     # A tag may share its name with a feature, which then is no label column.
-    found = [None if j in features else j for j in _by_name(table, names)]
+    found = [None if j in features else j for j in found]
     absent = [name for name, j in zip(names, found, strict=True) if j is None]
     if not absent:
         return labels.from_columns(

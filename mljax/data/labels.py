@@ -11,9 +11,17 @@ from mljax.data.table import Table
 RULE = "Labels must be 0/1, ±1, true/false or yes/no."
 
 
+def check_size(rows: int, count: int, *, size: int = 5) -> None:
+    """Labels are always dense: an int32 each, made from a boolean."""
+    cure = "Keep fewer labels, such as the commonest, and number them without gaps."
+    limits.check_dense(rows, count, "The labels", cure, size=size)
+
+
 def from_columns(table: Table, columns: Sequence[int], *, lenient: bool) -> np.ndarray | None:
     """The labels, or None if all are missing. If `lenient`, also None if only some are."""
-    limits.check_dense(len(table), len(columns), "The labels")
+    check_size(len(table), len(columns))
+    if (plain := _from_sparse_ones(table, columns)) is not None:
+        return plain
     y = np.zeros((len(columns), len(table)), bool)
     first: dict[str, str] = {}
     filled = False
@@ -52,6 +60,18 @@ def from_columns(table: Table, columns: Sequence[int], *, lenient: bool) -> np.n
     if filled:
         notice(f"A label is missing in {first['missing']}, so the labels are not used.")
     return None
+
+
+def _from_sparse_ones(table: Table, columns: Sequence[int]) -> np.ndarray | None:
+    """The labels of a sparse table that stores only ones, without a pass over each column."""
+    if not (table.is_sparse and all(map(table.holds_numbers, columns))):
+        return None
+    ones = table.values[:, np.asarray(columns)].tocoo()
+    if not np.isin(ones.data, (0, 1)).all():
+        return None
+    y = np.zeros(ones.shape, np.int32)
+    y[ones.row, ones.col] = ones.data
+    return y
 
 
 def _tags_hint(columns: Sequence[int]) -> str:

@@ -1,5 +1,8 @@
 """Sizes beyond which a file is refused, before the memory for it is asked for."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 from mljax import _memory
 from mljax.data.errors import DataError
 
@@ -49,6 +52,19 @@ def check_shape(rows: int, columns: int) -> None:
     for count, most, what in ((rows, MAX_ROWS, "rows"), (columns, MAX_COLUMNS, "columns")):
         if count > most:
             raise DataError(f"It has {count:,} {what}, above the limit of {most:,}.")
+
+
+@contextmanager
+def within_memory() -> Iterator[None]:
+    """For what the checks cannot foresee: `ulimit -v`, or memory that others have taken."""
+    try:
+        yield
+    except MemoryError as error:
+        detail = f" ({error})" if str(error) else ""
+        raise DataError(
+            f"It needs more memory than this process can get{detail}. Labels are always dense, "
+            "and features are unless sparse=True. Keep fewer rows or labels, or allow more memory."
+        ) from None
 
 
 def check_dense(rows: int, columns: int, what: str, cure: str = "", *, size: int = 8) -> None:

@@ -1,6 +1,7 @@
 """`load`: finds the source, has it read, and names it in every message."""
 
 import os
+import warnings
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
@@ -8,7 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from mljax._names import unknown
-from mljax.data import catalog
+from mljax.data import catalog, limits
 from mljax.data.dataset import Dataset
 from mljax.data.errors import DataError, about, notice, option
 from mljax.data.options import Options, spell_out_options
@@ -57,13 +58,25 @@ def _load(source: Any, options: Options, *, sparse: bool) -> Dataset:
     from mljax.data.assembly import assemble
 
     name, title, read = _locate(source)
-    with about(title):
+    with about(title), limits.within_memory():
         dataset = assemble(read(options), name, options, sparse=sparse)
         if dataset.y is None and options.need_labels:
             raise DataError(_UNLABELLED)
         if dataset.y is None and options.encoding is None:
             notice(_UNLABELLED)
+    _warn_if_constant(dataset.y, title, options)
     return dataset
+
+
+def _warn_if_constant(y: Any, title: str, options: Options) -> None:
+    """This is no decision of the reader's, so silencing `DataNotice` leaves it on."""
+    # One row is constant by nature, which matters only if it is to be trained on.
+    if y is not None and (len(y) > 1 or options.need_labels) and (y.min(0) == y.max(0)).all():
+        warnings.warn(
+            f"{title}: All labels are constant: every row has the same ones. Nothing can be "
+            "learned from them, and metrics on them mean nothing. Were they read as you meant?",
+            stacklevel=4,
+        )
 
 
 def _joined(train: Dataset, test: Dataset) -> Dataset:

@@ -110,6 +110,15 @@ def decode(raw: bytes, charset: str | None = None) -> str:
     return text if text.isascii() else unicodedata.normalize("NFC", text)
 
 
+def count_lines(text: str, start: int, skipped: str) -> int:
+    """The lines after the one at `start`, less those that the pattern `skipped` matches whole.
+
+    This takes a second where parsing takes a minute, so that a limit is met at once.
+    """
+    found = re.compile(rf"\n(?:{skipped})(?![^\n])").finditer(text, start)
+    return text.count("\n", start) - sum(1 for _ in found)
+
+
 def filled_lines(text: str) -> Iterator[tuple[int, str]]:
     """Each line that is not blank, stripped, with its number. No list of lines is made."""
     number, position = 1, 0

@@ -25,6 +25,8 @@ class Table:
     """Finds the label columns by the format's own rule. It is not called if an option says."""
     labels_fixed: bool = False
     """Whether `own_labels` is beyond doubt, so that an option can only choose among them."""
+    namesakes: dict[int, int] = field(default_factory=dict)
+    """For a feature that has a label's name, that label. Looking up the name finds the feature."""
     named: bool = True
     """False if the reader made the names up, so that only the position identifies a column."""
     header_in_doubt: bool = False
@@ -38,7 +40,7 @@ class Table:
     def __post_init__(self) -> None:
         if not len(self):
             raise DataError("It has no rows of data.")
-        if len(self.index) < len(self.names):
+        if len(self.index) + len(self.namesakes) < len(self.names):
             twice = next(name for j, name in enumerate(self.names) if self.index[name] != j)
             raise DataError(f"Two columns are named {shown(twice)}. Rename one.")
 
@@ -51,12 +53,13 @@ class Table:
 
     @cached_property
     def index(self) -> dict[str, int]:
-        return {name: j for j, name in enumerate(self.names)}
+        index = {name: j for j, name in enumerate(self.names)}
+        return index | {self.names[j]: j for j in self.namesakes} if self.namesakes else index
 
     @cached_property
     def _by_folded_name(self) -> dict[str, list[int]]:
         found: dict[str, list[int]] = {}
-        for j, name in enumerate(self.names):
+        for name, j in self.index.items():
             found.setdefault(fields.folded(name), []).append(j)
         return found
 

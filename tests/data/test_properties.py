@@ -130,6 +130,7 @@ def test_mutated_text_gives_a_data_set_or_our_error(write, name):
     with warnings.catch_warnings():
         warnings.simplefilter("error")
         warnings.simplefilter("ignore", DataNotice)
+        warnings.filterwarnings("ignore", ".*All labels are constant")
         model = load(write(name, SAMPLES[name]), missing="impute", **options).encoding
         for trial in range(1000 if name == "d.arff" else 300):
             path = write(name, mutated(SAMPLES[name], rng))

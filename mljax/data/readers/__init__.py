@@ -10,7 +10,7 @@ import numpy as np
 from mljax.data import source
 from mljax.data.errors import DataError, option
 from mljax.data.options import Options
-from mljax.data.readers import arff, delimited, libsvm, matlab, npz
+from mljax.data.readers import arff, delimited, foreign, libsvm, matlab, npz
 from mljax.data.readers.frame import read as read_frame
 from mljax.data.table import Table
 
@@ -23,14 +23,6 @@ _BY_SUFFIX = {
     ".svm": "libsvm",
     ".libsvm": "libsvm",
     ".svmlight": "libsvm",
-}
-_OTHER_FORMATS = {
-    rb"\x93NUMPY": "a single NumPy array. Save features and labels together with numpy.savez",
-    rb"\x80[\x02-\x05]": "a pickle, which could run code and is never read. Save it as npz or CSV",
-    rb"\xd0\xcf\x11\xe0": "an Excel workbook. Save the sheet as CSV",
-    rb"PAR1": "a Parquet file. Read it with pandas, and pass the DataFrame or save it as CSV",
-    rb"(\xef\xbb\xbf)?\s*<(\?xml|(?i:!doctype|html)|labels)": "XML or HTML, not a table of data",
-    rb"version https://git-lfs": "a Git LFS pointer. Fetch the file itself with git lfs pull",
 }
 
 
@@ -72,9 +64,7 @@ def _binary_format(raw: bytes, suffix: str) -> str | None:
         return "npz"
     if re.match(rb"MATLAB \d\.\d MAT-file|\x89HDF", raw):
         return "mat"
-    for magic, what in _OTHER_FORMATS.items():
-        if re.match(magic, raw):
-            raise DataError(f"It is {what}.")
+    foreign.check_bytes(raw)
     # Such a file may still be text that was given the wrong extension.
     return suffix[1:] if suffix in (".mat", ".npz") and b"\0" in raw[:1000] else None
 

@@ -1,6 +1,7 @@
 """Weka's ARFF, with dense and sparse rows."""
 
 import math
+import re
 from array import array
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
@@ -14,10 +15,10 @@ from scipy.sparse import csr_array, vstack
 from mljax.data import fields, limits
 from mljax.data.errors import DataError, notice, shown
 from mljax.data.options import Options
-from mljax.data.readers import arff_labels
+from mljax.data.readers import arff_labels, foreign
 from mljax.data.readers import arff_syntax as syntax
 from mljax.data.readers.arff_syntax import CLOSE, COMMA, MISSING, OPEN, Word
-from mljax.data.source import filled_lines
+from mljax.data.source import count_lines, filled_lines
 from mljax.data.table import Table
 
 _KINDS = {
@@ -75,8 +76,12 @@ class _Attribute:
 
 
 def read(text: str, path: Path, options: Options) -> Table:
+    start = found.start() if (found := re.search(r"(?im)^[ \t]*@data\b", text)) else len(text)
+    foreign.check_arff_header(text[:start])
     lines = filled_lines(text)
     relation, attributes, number = _header(lines)
+    if text.count("\n") > limits.MAX_ROWS:
+        limits.check_shape(count_lines(text, start, r"[^\S\n]*+(?:%.*)?"), len(attributes))
     rows = _Rows(attributes)
     try:
         for number, line in lines:
@@ -128,6 +133,7 @@ def _header(lines: Iterator[tuple[int, str]]) -> tuple[str, list[_Attribute], in
 def _attribute(words: list[Word]) -> _Attribute:
     if len(words) < 2 or words[0] in (OPEN, CLOSE, COMMA):
         raise DataError("@attribute needs a name and a type.")
+    words = _without_attribute_weight(words)
     name, kind = words[0].text, words[1].text.lower()
     if words[1] == OPEN:
         if words[-1] != CLOSE:
@@ -145,6 +151,18 @@ def _attribute(words: list[Word]) -> _Attribute:
             "are numeric, string, date and {values}, and a name with spaces needs quotes."
         )
     return _Attribute(name, _KINDS[kind], {} if _KINDS[kind] == "numeric" else {"": 0})
+
+
+def _without_attribute_weight(words: list[Word]) -> list[Word]:
+    """Weka writes a weight after the type, as in `x numeric {0.5}`."""
+    if len(words) < 5 or (words[-3], words[-1]) != (OPEN, CLOSE):
+        return words
+    if not fields.is_number(words[-2].text):
+        name, weight = shown(words[0].text), shown(words[-2].text)
+        raise DataError(f"the weight {weight} of {name} is not a number.")
+    if fields.number(words[-2].text) != 1:
+        notice("Its attribute weights are ignored: every value is read as it stands.")
+    return words[:-3]
 
 
 class _Rows:
@@ -192,6 +210,9 @@ class _Rows:
         if words[0] == OPEN:
             return self._sparse(words)
         found = syntax.values(words)
+        # To Weka, spaces separate values even on a line that has commas.
+        if len(apart := [word for word in words if word != COMMA]) == len(self.attributes):
+            found = apart
         if len(found) != len(self.attributes):
             hint = " Is the file truncated?" if len(found) < len(self.attributes) else ""
             raise DataError(
@@ -211,7 +232,7 @@ class _Rows:
         if words[-1] != CLOSE:
             raise DataError("the sparse row does not end with '}'. Is the file truncated?")
         row: dict[int, float] = {}
-        for index, *value in syntax.between_commas(words[1:-1]):
+        for index, *value in syntax.entries(words[1:-1]):
             if not (index.text.isdecimal() and len(value) == 1):
                 entry = shown(syntax.joined([index, *value]).text)
                 raise DataError(f"{entry} is not an index and a value.")

@@ -11,27 +11,67 @@ from mljax.data.errors import DataError, counted, listed, option
 from mljax.data.options import Options
 
 _PART = re.compile(r"(?i)[-_. ](train(ing)?|test(ing)?|val(id(ation)?)?|dev)[-_]?\d*$")
-_MEKA_COUNT = re.compile(r"(?:^|[\s:])-[Cc]\s*(-?\d{1,9})")
-_MOVES_COLUMNS = re.compile(r"weka\.filters\.unsupervised\.attribute\.(Reorder|Remove)\b")
+# Options follow a colon. After the name of a Java class, they are that class's own.
+_MEKA_COUNT = re.compile(
+    r":(?:(?![wm]eka\.)[^:])*?(?<![^\s:])-[Cc]\s*([+-]?\d{1,9}+)(?![-,eE]?\d|\.)"
+)
+# With -A, NominalToBinary makes two columns of each label, and so counts as another filter.
+_FILTER = re.compile(r"(?:weka|meka|mulan)\.filters\.([\w.]*\w(?:(?<=NominalToBinary)(?:-N)?-A)?)")
+_KEEPS_COLUMNS = re.compile(
+    r"(un)?supervised\.instance\.\w+|(All|Multi)Filter|(un)?supervised\.attribute\.("
+    r"Normalize|Standardize|Center|(PKI)?Discretize|ReplaceMissing\w+|ReplaceWithMissingValue|"
+    r"NumericTo(Nominal|Binary)|NominalTo(String|Binary)|StringToNominal|OrdinalToNumeric|"
+    r"Numeric(Cleaner|Transform)|MathExpression|Rename\w+|Obfuscate|SortLabels|SwapValues|"
+    r"AddValues|AddNoise|Merge\w+Values|ClassAssigner)"
+)
+_APPENDS_COLUMNS = re.compile(
+    r"(un)?supervised\.attribute\.(StringToWordVector|Copy|Add(Expression|Cluster|Classification))"
+)
 _CURE = f"Set {option('labels')} to their names, 'first:N' or 'last:N', or give {option('xml')}."
 
 
 def find(index: dict[str, int], relation: str, path: Path, options: Options) -> list[int]:
-    xml = Path(options.xml) if options.xml is not None else _xml_beside(path)
+    # An XML file wins, because converted files keep a -C that no longer holds.
+    xml = Path(options.xml) if options.xml is not None else _xml_beside(path, _stems(path))
     if xml is not None:
-        # The XML wins, because converted files keep a -C that no longer holds.
         return _from_xml(xml, index, options.charset)
-    if not (count := _MEKA_COUNT.search(relation)):
+    related = _from_related_xml(path, index, options.charset)
+    try:
+        counted_off = _from_relation(relation, len(index), path)
+    except DataError:
+        if not related:
+            raise
+        return related
+    # A file that was derived from another may have gained labels.
+    return counted_off if set(related) <= set(counted_off) else related
+
+
+def _from_relation(relation: str, width: int, path: Path) -> list[int]:
+    if not (found := _MEKA_COUNT.search(relation)):
         raise DataError(
-            "Which attributes are labels? There is no -C in @relation, and no "
+            "Which attributes are labels? There is no -C in @relation, as in 'name: -C 6', and no "
             f"{_stems(path)[-1]}.xml beside the file. {_CURE}"
         )
-    if _MOVES_COLUMNS.search(relation, count.end()):
-        raise DataError(
-            f"@relation says -C {count[1]}, but also that Weka has since moved or removed "
-            f"attributes, so the labels may be elsewhere. {_CURE}"
-        )
-    return first_or_last(len(index), int(count[1]), "The -C in @relation")
+    count = int(found[1])
+    # Weka adds each filter that it runs to the relation's name.
+    for name in _FILTER.findall(relation, found.end()):
+        if not (_KEEPS_COLUMNS.fullmatch(name) or (count > 0 and _APPENDS_COLUMNS.fullmatch(name))):
+            raise DataError(
+                f"@relation says -C {count}, but also that the Weka filter "
+                f"{name.rpartition('.')[2]} ran afterwards. That is ambiguous, as the labels may "
+                f"be elsewhere now. {_CURE}"
+            )
+    return first_or_last(width, count, "The -C in @relation")
+
+
+def _from_related_xml(path: Path, index: dict[str, int], charset: str | None) -> list[int]:
+    """The labels in name.xml for name-anything.arff, if it names this file's attributes."""
+    stem = _stems(path)[0]
+    for cut in reversed(list(re.finditer(r"(?<=.)[-_. (]", stem))):
+        if xml := _xml_beside(path, [stem[: cut.start()]]):
+            with suppress(DataError):  # It belongs to another file.
+                return _from_xml(xml, index, charset)
+    return []
 
 
 def _stems(path: Path) -> list[str]:
@@ -39,8 +79,8 @@ def _stems(path: Path) -> list[str]:
     return [stem, _PART.sub("", stem)]
 
 
-def _xml_beside(path: Path) -> Path | None:
-    for stem in _stems(path):
+def _xml_beside(path: Path, stems: list[str]) -> Path | None:
+    for stem in stems:
         if os.path.isfile(exact := path.with_name(f"{stem}.xml")):
             return exact
         with suppress(OSError):  # a folder that cannot be listed

@@ -69,6 +69,14 @@ def values(items: list[Word]) -> list[Word]:
     return [joined(group) for group in groups] if COMMA in items else items
 
 
+def entries(items: list[Word]) -> list[list[Word]]:
+    """A sparse row's pairs of an index and a value. Commas or spaces separate them."""
+    found = []
+    for group in between_commas(items):
+        found += [group] if len(group) % 2 else [group[k : k + 2] for k in range(0, len(group), 2)]
+    return found
+
+
 def joined(group: list[Word]) -> Word:
     """One value. People leave the quotes off values with spaces."""
     return group[0] if len(group) == 1 else Word(" ".join(word.text for word in group))

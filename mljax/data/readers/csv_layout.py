@@ -6,12 +6,14 @@ from collections import Counter
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
-from itertools import islice
+from itertools import chain, islice
+from operator import itemgetter
 
 from mljax.data import fields
 from mljax.data.columns import parts
 from mljax.data.errors import DataError, notice, option, shown
 from mljax.data.options import Options
+from mljax.data.source import count_lines
 
 Record = tuple[int, list[str]]
 """A row's first line, and its fields."""
@@ -19,6 +21,7 @@ Record = tuple[int, list[str]]
 # In order of preference: a comma is the likeliest to occur inside a field.
 _DELIMITERS = "\t;|,"
 _SAMPLE_ROWS = 60
+_LINE = re.compile(r"[^\n]*\n|[^\n]+")
 _TOTALS = re.compile(r"(?i)(grand |sub)?totals?:?|sum:?")
 
 
@@ -47,6 +50,21 @@ class Layout:
                 )
             yield line, row if len(row) == width else (row + [""] * width)[:width]
 
+    def count(self) -> int:
+        """How many rows there are, many times faster than `rows` gives them."""
+        top = re.match(rf"(?:.*\n){{{self.first_line - 1}}}", self.text)
+        start = top.end() if top else 0
+        if '"' not in self.text:
+            blank = rf"(?:[^\S\n]|{re.escape(self.delimiter)})*+"
+            return count_lines(self.text, start, blank) + (not self.named)
+        # A quoted field may span lines, so only the parser can tell.
+        blocks = re.compile(r"(?s).{1,1000000}[^\n]*").finditer(self.text, start)
+        lines = chain.from_iterable(block[0].split("\n") for block in blocks)
+        reader = csv.reader(lines, delimiter=self.delimiter, skipinitialspace=True)
+        with suppress(csv.Error):  # `rows` will say where
+            return sum(map(any, reader)) - self.named
+        return 0
+
     def empty_rows(self) -> list[int]:
         """The lines below the header that have fields but no values, and that `rows` skips."""
         lines, line, seen = [], 1, 0
@@ -66,7 +84,9 @@ def find(text: str, options: Options) -> Layout:
     delimiter = {"tab": "\t", "\\t": "\t", "space": " "}.get(delimiter, delimiter)
     if len(delimiter) != 1 or delimiter in '"\n\r':
         raise DataError(f"{option('delimiter')} must be one character or 'tab', not {delimiter!r}.")
-    text = _without_totals(_tidied(text, delimiter), delimiter)
+    if delimiter == " ":
+        text = re.sub(r"(?<! ) +(?=\n|\Z)", "", text)
+    text = _without_totals(text, delimiter)
     sample = _sample(text, delimiter, options.header)
     if not sample:
         raise DataError("It has no rows of data.")
@@ -84,14 +104,6 @@ def find(text: str, options: Options) -> Layout:
     return Layout(text, delimiter, [f"column{j + 1}" for j in range(width)], False, 1)
 
 
-def _tidied(text: str, delimiter: str) -> str:
-    """Without spaces after closing quotes, which the strict parser would refuse."""
-    if delimiter == " ":
-        return re.sub(r"(?<! ) +(?=\n|\Z)", "", text)
-    quoted_field = rf'(?m)(?:^|(?<={re.escape(delimiter)}))( *+"(?:[^"]++|"")*+") *'
-    return re.sub(quoted_field, r"\1", text) if '" ' in text else text
-
-
 def _without_totals(text: str, delimiter: str) -> str:
     """Without a last row that starts with "Total", unless other rows start like that too."""
     end = len(text.rstrip(f' \n"{delimiter}'))
@@ -104,9 +116,21 @@ def _without_totals(text: str, delimiter: str) -> str:
     return text
 
 
+def _lines(text: str, delimiter: str) -> Iterator[str]:
+    """Without spaces after closing quotes, which the strict parser would refuse."""
+    if delimiter == " " or '" ' not in text:
+        return (found[0] for found in _LINE.finditer(text))
+    mark, quoted = re.escape(delimiter), r' *+"(?:[^"]++|"")*+"'
+    spaced = re.compile(rf"(?m)(?:^|(?<={mark}))({quoted}) *")
+    # Some whole rows at a time, so that a look at the first rows does not tidy them all.
+    field = rf"(?:{quoted})?+[^\n{mark}]*+"
+    blocks = re.finditer(rf"(?:{field}(?:{mark}{field})*+\n?){{1,100}}+", text)
+    return chain.from_iterable(_LINE.findall(spaced.sub(itemgetter(1), b[0])) for b in blocks)
+
+
 def _records(text: str, delimiter: str, start: int = 1) -> Iterator[Record]:
     """The rows that are not blank, from line `start` on."""
-    lines = islice((found[0] for found in re.finditer(r"[^\n]*\n|[^\n]+", text)), start - 1, None)
+    lines = islice(_lines(text, delimiter), start - 1, None)
     reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=True)
     line = start
     try:
@@ -130,9 +154,7 @@ def _agreement(text: str, delimiter: str, header: int | None) -> int:
     widths: Counter[int] = Counter()
     head = text[: 2**24]
     with suppress(DataError):
-        for _, row in islice(
-            _records(_tidied(head, delimiter), delimiter, header or 1), _SAMPLE_ROWS
-        ):
+        for _, row in islice(_records(head, delimiter, header or 1), _SAMPLE_ROWS):
             if len(row) > 1:
                 widths[len(row)] += 1
     if widths:

@@ -63,7 +63,7 @@ class _Numbers:
 def read(text: str, options: Options) -> Table:
     with _long_fields():
         layout = csv_layout.find(text, options)
-        limits.check_shape(0, len(layout.names))
+        _check_size(layout)
         as_text = _named_in(layout.names, _text_columns(options))
         label = _named_in(layout.names, [options.labels])
         label = label if len(label) == 1 else set()  # One label column may hold vectors.
@@ -100,6 +100,17 @@ def read(text: str, options: Options) -> Table:
     if any(columns[j].plain and columns[j].marks for j in used):
         reading["decimal"] = [layout.delimiter, decimal]
     return replace(table, untyped=set(table.categories), decimal=decimal, reading=reading)
+
+
+def _check_size(layout: Layout) -> None:
+    def check(rows: int) -> None:
+        limits.check_shape(rows, len(layout.names))
+        limits.check_dense(rows, len(layout.names), "It", size=16)  # the table, and then `x`
+
+    try:
+        check(layout.text.count("\n") + 1)
+    except DataError:  # Not every line is a row.
+        check(layout.count())
 
 
 @contextmanager
@@ -145,8 +156,6 @@ def _first_pass(layout: Layout, columns: list[_Numbers]) -> tuple[np.ndarray, ar
     buffer, lines = array("d"), array("i")
     for block_lines, texts in _blocks(layout):
         lines.extend(block_lines)
-        limits.check_shape(len(lines), len(columns))
-        limits.check_dense(len(lines), len(columns), "It")
         block = np.empty((len(block_lines), len(columns)))
         for j, column in enumerate(columns):
             block[:, j] = column.convert(texts[j])

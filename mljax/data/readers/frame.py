@@ -21,7 +21,7 @@ def read(frame: Any, options: Options) -> Table:
         raise DataError(f"{option('xml')} is for ARFF files. Use {option('labels')}.")
     rows, width = frame.shape
     limits.check_shape(rows, width)
-    limits.check_dense(rows, width, "It")
+    limits.check_dense(rows, width, "It", size=16)
     names = [_text(".".join(map(str, n)) if isinstance(n, tuple) else n) for n in frame.columns]
     table = Table(names, np.empty(frame.shape, order="F"), decimal=options.decimal)
     for j, (_, column) in enumerate(frame.items()):

@@ -1,4 +1,4 @@
-"""LIBSVM's multi-label text: `0,3 1:0.5 7:2`, with or without a first line `n d L`."""
+"""LIBSVM's multi-label text: `0,3 1:0.5 7:2`, with or without a first line `n d [L]`."""
 
 import re
 from array import array
@@ -9,12 +9,13 @@ from typing import Any
 import numpy as np
 from scipy.sparse import csr_array, hstack
 
-from mljax.data import limits
+from mljax.data import labels, limits
 from mljax.data.errors import DataError, notice, option, shown
 from mljax.data.options import Options
+from mljax.data.source import count_lines
 from mljax.data.table import Table
 
-_SIZES = re.compile(r"(\d{1,18})\s+(\d{1,18})\s+(\d{1,18})")
+_SIZES = re.compile(r"\d{1,18}(?:\s+\d{1,18}){1,2}")
 _ROW = re.compile(r"(?:[-+\d.,\s]{0,20000}\s)?(?:\d+|qid):[^\s:,;]+(?:\s|$)")
 _INDEX = re.compile(r"\+?(\d+)(?:\.0*)?")
 
@@ -55,16 +56,19 @@ class _Entries:
 
 
 def read(text: str, options: Options) -> Table:
+    _check_rows(text)
     x, y, lines, sizes = _parse(text)
     if not lines:
         raise DataError("It has no rows of data.")
+    if sizes is None:
+        _notice_row_count(x, y, lines)
     model = options.encoding
     if model and model["categories"]:
         raise DataError("The model has nominal columns, which a LIBSVM file cannot hold.")
     if not model and not (x.indices and y.indices):
-        raise DataError(
-            f"No row has {'a label' if x.indices else 'a feature'}, so it cannot be trained on."
-        )
+        what = "a label" if x.indices else "a feature"
+        first = " Its first line gives the numbers of rows and columns." if sizes else ""
+        raise DataError(f"No row has {what}, so it cannot be trained on.{first}")
     widths = (
         (options.remembered("span") or len(model["columns"]), len(model["labels"]))
         if model
@@ -75,15 +79,15 @@ def read(text: str, options: Options) -> Table:
     reading = {"index_base": index_base}
     if y.indices:
         label_base, count = _numbering(y, widths[1], sizes is not None, "label_base", options)
-        limits.check_dense(len(lines), count, "The labels")
+        labels.check_size(len(lines), count)
         blocks.append(y.matrix(label_base, count))
         names += [f"y{label_base + k}" for k in range(count)]
         reading["label_base"] = label_base
-    values, labels = hstack(blocks, format="csr"), range(d, len(names))
+    values, own = hstack(blocks, format="csr"), range(d, len(names))
     return Table(
         names,
         values,
-        own_labels=lambda: labels,
+        own_labels=lambda: own,
         labels_fixed=True,
         named=False,
         lines=lines,
@@ -91,7 +95,26 @@ def read(text: str, options: Options) -> Table:
     )
 
 
-def _parse(text: str) -> tuple[_Entries, _Entries, array, tuple[int, int] | None]:
+def _check_rows(text: str) -> None:
+    if text.count("\n") < limits.MAX_ROWS:
+        return
+    first = re.search(r"(?m)^[^#\n]*[^#\s]", text)
+    if first:
+        below = count_lines(text, first.start(), r"(?! \n)[^\S\n]*+(?:#.*)?")
+        limits.check_shape(below if _SIZES.fullmatch(first[0].strip()) else below + 1, 0)
+
+
+def _notice_row_count(x: _Entries, y: _Entries, lines: array) -> None:
+    """A first line of other sizes looks like a row with labels and no features."""
+    others = len(lines) - 1
+    if others > 1 and x.indptr[1] == 0 and others in y.indices[: y.indptr[1]]:
+        notice(
+            f"line {lines[0]} is read as a row with the label {others} and no features. If it "
+            "counts the rows, remove it."
+        )
+
+
+def _parse(text: str) -> tuple[_Entries, _Entries, array, tuple[int, int | None] | None]:
     x, y, lines = _Entries(), _Entries(), array("i")
     sizes, blank, number = None, [], 0
     try:
@@ -101,8 +124,8 @@ def _parse(text: str) -> tuple[_Entries, _Entries, array, tuple[int, int] | None
                 # scikit-learn writes a row with no labels and no features as one space.
                 if "#" not in found[0] and (sizes or found[0] == " \n"):
                     blank.append((len(lines), number))
-            elif not (lines or sizes) and (first := _SIZES.fullmatch(line)):
-                sizes, blank = [int(size) for size in first.groups()], []
+            elif not (lines or sizes) and _SIZES.fullmatch(line):
+                sizes, blank = [int(size) for size in line.split()], []
                 limits.check_shape(sizes[0], max(sizes[1:]))
             else:
                 _add_row(line, x, y)
@@ -118,9 +141,11 @@ def _parse(text: str) -> tuple[_Entries, _Entries, array, tuple[int, int] | None
     if absent and not max(inner, 1) <= absent <= len(blank):
         raise DataError(
             f"line {number}: the first line promises {sizes[0]:,} rows, but there are "
-            f"{len(lines):,}.{' Is the file truncated?' if absent > 0 else ''}"
+            f"{len(lines):,}.{' Is the file truncated?' if absent > 0 else ''} If that line is "
+            "a row's labels, put commas between them."
         )
-    return *_with_empty_rows(x, y, lines, blank[:absent]), (sizes[1], sizes[2])
+    widths = sizes[1], (sizes[2] if len(sizes) == 3 else None)
+    return *_with_empty_rows(x, y, lines, blank[:absent]), widths
 
 
 def _with_empty_rows(

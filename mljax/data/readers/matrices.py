@@ -11,7 +11,7 @@ from scipy import sparse
 
 from mljax.data import limits
 from mljax.data.columns import parts
-from mljax.data.errors import DataError, option, shown
+from mljax.data.errors import DataError, notice, option, shown
 from mljax.data.options import Options
 from mljax.data.table import Table
 
@@ -54,6 +54,9 @@ class Variables:
 def to_table(variables: Variables, options: Options, *, rows_first: bool) -> Table:
     """`rows_first` says that the format keeps examples in rows wherever the shapes allow it."""
     x_names, y_names = (_choose(variables, options, role) for role in _ROLES)
+    by_values = x_names is None or y_names is None
+    if x_names is None or y_names is None:
+        x_names, y_names = _by_values(variables, x_names, y_names)
     if y_names and len(x_names) != len(y_names):
         raise DataError(
             f"The features are {', '.join(x_names)}, but the labels {', '.join(y_names)}. Name "
@@ -65,22 +68,29 @@ def to_table(variables: Variables, options: Options, *, rows_first: bool) -> Tab
     rows, d = sum(x.shape[0] for x in xs), xs[0].shape[1]
     count = ys[0].shape[1] if ys else 0
     limits.check_shape(rows, max(d, count))
+    if by_values and count > d:
+        notice(
+            f"Took {y_names[0]} as the labels, since only it is binary, though it has more columns "
+            f"than {x_names[0]}. Otherwise set {option('x_var')} and {option('y_var')}."
+        )
     blocks = [[x, *ys[k : k + 1]] for k, x in enumerate(xs)]
     if any(map(sparse.issparse, xs + ys)):
         blocks = [[sparse.csr_array(m.astype(float)) for m in block] for block in blocks]
         values = sparse.block_array(blocks, format="csr")
         values.sum_duplicates()
     else:
-        limits.check_dense(rows, d + count, "It")
+        limits.check_dense(rows, d + count, "It", size=16)
         values = np.block(blocks).astype(float, copy=False)
     features, labels = _names(variables, "feature", d), _names(variables, "label", count)
     names = features or [f"x{j + 1}" for j in range(d)]
     names = names + (labels or [f"y{k + 1}" for k in range(count)])
+    label_places = {name: j for j, name in enumerate(names[d:], d)}
     return Table(
         names,
         values,
         own_labels=lambda: range(d, d + count),
         labels_fixed=bool(count),
+        namesakes={j: label_places[n] for j, n in enumerate(names[:d]) if n in label_places},
         named=bool(features and (labels or not count)),
         train=np.arange(rows) < xs[0].shape[0] if len(xs) == 2 else None,
         reading={"x_var": x_names, "y_var": y_names, "turned": [transpose_x, transpose_y]},
@@ -99,8 +109,8 @@ def _names(variables: Variables, kind: str, count: int) -> list[str] | None:
     return None
 
 
-def _choose(variables: Variables, options: Options, role: str) -> list[str]:
-    """The variable for `role`, or its training and test variables."""
+def _choose(variables: Variables, options: Options, role: str) -> list[str] | None:
+    """The variable for `role`, or its training and test variables. None if no name tells."""
     if given := parts(getattr(options, role)):
         for name in given:
             if name not in variables.matrices:
@@ -124,10 +134,32 @@ def _choose(variables: Variables, options: Options, role: str) -> list[str]:
             return []
         if alone and len(variables.matrices) == 1 and not variables.unusable:
             return list(variables.matrices)
+    return None
+
+
+def _by_values(
+    variables: Variables, x_names: list[str] | None, y_names: list[str] | None
+) -> tuple[list[str], list[str]]:
+    """Of just two matrices, the only binary one holds the labels, unless a name says otherwise."""
+    matrices = {name: m for name, m in variables.matrices.items() if m.shape != (1, 1)}
+    binary = [name for name, m in matrices.items() if _is_binary(m)]
+    other = [name for name in matrices if name not in binary]
+    agrees = x_names in (None, other) and y_names in (None, [], binary)
+    # One column beside a binary matrix is more likely the classes of binary features.
+    is_telling = x_names or y_names or all(min(matrices[name].shape) > 1 for name in other)
+    if len(binary) == len(other) == 1 and agrees and is_telling:
+        return other, binary
+    role = "x_var" if x_names is None else "y_var"
     raise DataError(
         f"Which variable holds the {_ROLES[role]}? Name it with {option(role)}. "
         + variables.listing()
     )
+
+
+def _is_binary(matrix: Any) -> bool:
+    values = matrix.data if sparse.issparse(matrix) else matrix
+    ones = values == 1
+    return bool((ones | (values == 0)).all() or (ones | (values == -1)).all())
 
 
 def _transposed(matrices: Sequence[Any], transpose: bool) -> list[Any]:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from mljax.data import fields, limits
+from mljax.data import fields, labels
 from mljax.data.errors import DataError, counted, listed, notice, option, shown
 from mljax.data.tags import syntax
 from mljax.data.tags.column import Column, is_placeholder
@@ -71,7 +71,7 @@ def to_labels(
     places = _places(found, names)
     if unseen := [tag for tag in found if tag not in places]:
         notice(f"Ignored {counted(len(unseen), 'tag')} not seen in training: {listed(unseen)}.")
-    limits.check_dense(max(len(column.codes), len(column.texts)), len(names), "The labels", size=5)
+    labels.check_size(max(len(column.codes), len(column.texts)), len(names), size=6)
     patterns = np.zeros((len(column.texts) + 1, len(names)), bool)  # the last is for empty fields
     for code, row in tags.items():
         patterns[code, [places[tag] for tag in row if tag in places]] = True

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from mljax.data import labels, limits
+from mljax.data import labels
 from mljax.data.errors import counted
 from mljax.data.table import Table
 from mljax.data.tags import syntax
@@ -96,7 +96,7 @@ def to_labels(
             )
         if not all(map(_is_bit, set(row))):
             raise column.error(code, f"is not a vector of label values. {labels.RULE}")
-    limits.check_dense(max(len(column.codes), len(column.texts)), width, "The labels", size=12)
+    labels.check_size(max(len(column.codes), len(column.texts)), width, size=13)
     patterns = np.full((len(column.texts) + 1, width), np.nan, np.float32)
     for code, row in rows.items():
         patterns[code] = [syntax.value(item) for item in row]
