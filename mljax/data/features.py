@@ -27,7 +27,8 @@ def build(
     shape = len(table), int(starts[-1])
     limits.check_shape(*shape)
     if not sparse:
-        limits.check_dense(*shape, "The features", "Load them with sparse=True.")
+        # A float64 each, and two masks while gaps are looked for.
+        limits.check_dense(*shape, "The features", "Load them with sparse=True.", size=10)
     sources, targets, entries = [], [], []
     for j, texts, start in zip(columns, categories, starts.tolist(), strict=False):
         if texts is None and table.holds_numbers(j):

@@ -56,7 +56,7 @@ def _label_figures(y: np.ndarray, names: Sequence[str]) -> dict[str, Any]:
 
 
 def _patterns(y: np.ndarray) -> list[bytes]:
-    return [row.tobytes() for row in np.packbits(y > 0, axis=1)]
+    return [row.tobytes() for row in np.packbits(y, axis=1)]
 
 
 def _which(mask: np.ndarray, names: Sequence[str], noun: str, what: str) -> Iterator[str]:

@@ -121,6 +121,87 @@ def test_nested_xml_beside_the_file_wins_and_the_arff_gives_the_order(read, writ
     assert read(arff, HEADER.replace("-C -2", "-C 2") + ROWS).label_names == ("l1", "l2")
 
 
+@pytest.mark.parametrize("name", ["d-anything.arff", "d_rand-hout-tra.arff.gz", "d (1).arff"])
+def test_a_derived_file_finds_the_xml_that_names_its_attributes(read, write, name):
+    bare = HEADER.replace(": -C -2", "") + ROWS
+    write("d.xml", XML.format('<label name="l2"/>'))
+    assert read(name, bare).label_names == ("l2",)
+    assert read(name, HEADER + ROWS).label_names == ("l1", "l2")
+    with pytest.warns(DataNotice, match="though the -C in @relation gives others"):
+        assert read(name, HEADER.replace("-C -2", "-C 1") + ROWS).label_names == ("l2",)
+    with pytest.raises(DataError, match="Which attributes are labels"):
+        read("d" + name, bare)
+    write("d.xml", XML.format('<label name="l2"/><label name="other"/>'))
+    with pytest.raises(DataError, match="Which attributes are labels"):
+        read(name, bare)
+
+
+def with_relation(name):
+    return (HEADER + "1,0,1,0\n0,1,0,0\n").replace("demo: -C -2", name)
+
+
+FILTERS = "weka.filters.unsupervised."
+
+
+@pytest.mark.parametrize(
+    ("relation", "labels"),
+    [
+        ("d:-C -1", ("l2",)),
+        ("d: -split-number 5 -c 1 -R", ("a",)),
+        (f"d-{FILTERS}attribute.Remove-R1-weka.classifiers.trees.J48 -C 3: -C -1", ("l2",)),
+        (f"d: -C -1-{FILTERS}instance.Randomize-S42-{FILTERS}attribute.Normalize-S1.0", ("l2",)),
+        (f"d: -C 1-{FILTERS}attribute.StringToWordVector-R2-W1000", ("a",)),
+    ],
+)
+def test_a_label_count_that_still_holds(read, relation, labels):
+    assert read("d.arff", with_relation(relation)).label_names == labels
+
+
+@pytest.mark.parametrize(
+    "relation",
+    [
+        *("d -C 1", "d: -C 1.0", "d: -C 1e-3", "d: -C 1,2", "d: -C 1-2", "d: vitamin-C 1"),
+        "d-weka.filters.supervised.attribute.AddClassification-Wweka.classifiers.SMO -C 1.0 -L 0.1",
+        "d: -W weka.classifiers.functions.SMO -C 1",
+    ],
+)
+def test_another_programs_c_is_no_label_count(read, relation):
+    with pytest.raises(DataError, match="There is no -C in @relation"):
+        read("d.arff", with_relation(relation))
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        f"-C -2-{FILTERS}attribute.StringToWordVector-R1-W1000-prune-rate-1.0-N0",
+        f"-C -2-{FILTERS}instance.Resample-S1-{FILTERS}attribute.AddCluster",
+        f"-C 2-{FILTERS}attribute.AddID-Cfirst",
+        f"-C 2-{FILTERS}attribute.RemoveUseless-M99.0",
+        f"-C 2-{FILTERS}attribute.NominalToBinary-A-Rfirst-last",
+        "-C 2-weka.filters.supervised.attribute.AttributeSelection-Eweka.attributeSelection.Cfs",
+    ],
+)
+def test_a_filter_that_may_have_moved_the_labels_makes_the_count_ambiguous(read, options):
+    with pytest.raises(DataError, match=r"ran afterwards. That is ambiguous.*--labels"):
+        read("d.arff", with_relation(f"d: {options}"))
+    assert read("d.arff", with_relation(f"d: {options}"), labels="l*").label_names == ("l1", "l2")
+
+
+@pytest.mark.parametrize("kind", ["b numeric", "l1 {0,1}"])
+def test_attribute_weights_are_read_past_with_a_notice(read, kind):
+    with pytest.warns(DataNotice, match="attribute weights are ignored"):
+        data = read("w.arff", HEADER.replace(kind, kind + " {0.5}") + ROWS)
+    assert (data.x.tolist(), data.y.tolist()) == ([[1, 5], [2, 7]], [[1, 0], [0, 0]])
+    with pytest.raises(DataError, match="the weight 'x' of"):
+        read("w.arff", HEADER.replace(kind, kind + " {x}") + ROWS)
+
+
+@pytest.mark.parametrize("row", ["1,5 1,0", "1\t5,1 0 {1}", "{0 1 1 5,2 1}", "{0 1 1 5 2 1}"])
+def test_spaces_separate_values_as_commas_do(read, row):
+    data = read("d.arff", HEADER + row)
+    assert (data.x.tolist(), data.y.tolist()) == ([[1, 5]], [[1, 0]])
+
+
 def test_options_win_over_the_file(read, write):
     xml = write("elsewhere.xml", XML.format('<label name="l1"/>'))
     assert read("d.arff", HEADER + ROWS, xml=xml).label_names == ("l1",)

@@ -21,6 +21,23 @@ def test_the_first_line_gives_the_shape_and_tells_empty_rows(read):
     assert (from_one.x.tolist(), from_one.y.tolist()) == ([[0, 9]], [[0, 1]])
 
 
+def test_a_first_line_of_rows_and_columns_is_no_row(read):
+    train = read("d.txt", "2 4\n0 0:1\n1 2:2\n")
+    assert (train.x.tolist(), train.y.tolist()) == ([[1, 0, 0, 0], [0, 0, 2, 0]], [[1, 0], [0, 1]])
+    unlabelled = "3 4\n0:1 2:1\n1:1\n3:1\n"
+    with pytest.raises(DataError, match=r"No row has a label.*numbers of rows and columns"):
+        read("d.txt", unlabelled)
+    data = read("d.txt", unlabelled, encoding=train.encoding)
+    assert (data.x.tolist(), data.y) == ([[1, 0, 1, 0], [0, 1, 0, 0], [0, 0, 0, 1]], None)
+    with pytest.raises(DataError, match=r"promises 3 rows.*put commas between them"):
+        read("d.txt", "3 4\n0 1:1\n")
+
+
+def test_a_first_line_that_may_count_the_rows_gets_a_notice(read):
+    with pytest.warns(DataNotice, match="line 1 is read as a row with the label 2"):
+        assert len(read("d.txt", "2\n0 1:1\n1 1:2\n").x) == 3
+
+
 @pytest.mark.parametrize("zero_based", [True, False])
 def test_what_scikit_learn_writes(tmp_path, zero_based):
     rng = np.random.default_rng(0)

@@ -11,7 +11,8 @@ import h5py
 import numpy as np
 import pytest
 
-from mljax.data import DataError, limits, load
+from mljax import _memory
+from mljax.data import DataError, features, limits, load
 
 ARFF = "@relation 'r: -C 1'\n@attribute l {0,1}\n@attribute a numeric\n@data\n"
 
@@ -31,6 +32,39 @@ ARFF = "@relation 'r: -C 1'\n@attribute l {0,1}\n@attribute a numeric\n@data\n"
 def test_huge_indices(write, name, text, message):
     with pytest.raises(DataError, match=message):
         load(write(name, text))
+
+
+@pytest.mark.parametrize(("row", "what"), [("9998 1:2\n", "labels"), ("1 9999:2\n", "features")])
+def test_a_small_file_within_the_limits_but_beyond_the_memory(write, monkeypatch, row, what):
+    monkeypatch.setattr(_memory, "of_machine", lambda: 30 * 10**6)
+    with pytest.raises(DataError, match=f"{what} would be a dense 1,000 × 9,999 .* is 30 MB"):
+        load(write("d.svm", "0 1:1\n" + row * 999))
+
+
+def test_memory_that_runs_out_all_the_same(write, monkeypatch):
+    monkeypatch.setattr(features, "build", lambda *_, **__: np.empty(2**59))
+    with pytest.raises(DataError, match=r"d.svm: It needs more memory.*Unable to.*sparse=True"):
+        load(write("d.svm", "0 1:1\n"))
+
+
+@pytest.mark.parametrize(
+    ("name", "top", "row", "filler"),
+    [
+        ("d.csv", "l,a\n", "1,2\n", "\n , \n"),
+        ("d.csv", '"l" ,"a"\n', '"1" ,"2\n"\n', '\n"",""\n'),
+        ("d.tsv", "l\ta\r\n", "1\t2\r\n", "\r\n"),
+        ("d.arff", ARFF, "1,2\n", "% note\n \n"),
+        ("d.svm", "# note\n", "0 1:2\n", "# note\n\n"),
+    ],
+    ids=range(5),
+)
+def test_rows_are_counted_before_they_are_parsed(write, monkeypatch, name, top, row, filler):
+    monkeypatch.setattr(limits, "MAX_ROWS", 100)
+    options = {"labels": "l"} if name.endswith("sv") else {}
+    assert len(load(write(name, top + row * 100 + filler), **options).x) == 100
+    # Parsing would stop at the faulty row.
+    with pytest.raises(DataError, match="It has 101 rows, above the limit of 100"):
+        load(write(name, top + row * 80 + "faulty\n" + filler + row * 20), **options)
 
 
 def test_features_too_large_to_be_dense_load_as_sparse(write):

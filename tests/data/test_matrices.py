@@ -8,7 +8,7 @@ import pytest
 from scipy import sparse
 from scipy.io import savemat
 
-from mljax.data import DataError, load
+from mljax.data import DataError, DataNotice, load
 
 X = np.arange(15.0).reshape(5, 3)
 Y = np.array([[1, 0], [0, 1], [1, 1], [0, 0], [1, 0]])
@@ -103,6 +103,41 @@ def test_options_name_the_variables_that_the_error_lists(mat):
         load(mat(X=X, Y=Y, target=Y))
 
 
+@pytest.mark.parametrize(
+    "variables",
+    [
+        {"A": X, "B": Y},
+        {"A": 2 * Y.T - 1, "B": X, "count": np.array([[5.0]]), "note": "text"},
+        {"X": X, "truth": sparse.csc_array(Y.astype(float))},
+        {"views": X, "labels": Y},
+    ],
+)
+def test_the_only_binary_one_of_two_matrices_holds_the_labels(mat, variables):
+    data = load(mat(**variables))
+    assert_same(data)
+    assert_same(load(mat(**variables), encoding=data.encoding))
+
+
+@pytest.mark.parametrize(
+    "variables",
+    [
+        {"A": X % 2, "B": Y},
+        {"A": X, "B": 2 * Y},
+        {"A": X, "B": Y, "C": X},
+        {"X": Y, "B": X},
+        {"words": Y, "classes": X[:, :1]},
+    ],
+)
+def test_matrices_that_their_values_do_not_tell_apart(mat, variables):
+    with pytest.raises(DataError, match="Which variable holds"):
+        load(mat(**variables))
+
+
+def test_a_binary_matrix_wider_than_the_other_gets_a_notice(mat):
+    with pytest.warns(DataNotice, match="Took B as the labels.*--x-var"):
+        assert load(mat(A=X, B=np.c_[Y, Y])).y.shape == (5, 4)
+
+
 def test_shapes_that_fit_either_way_need_the_orientation(mat):
     path = mat(X=X[:, :2].T, Y=Y.T)
     with pytest.raises(DataError, match="--orientation"):
@@ -150,6 +185,20 @@ def test_npz(tmp_path):
     assert load(path).y.tolist() == Y.tolist()
     np.savez(path, np.c_[X, Y])
     assert_same(load(path, labels=-2))
+
+
+def test_a_feature_may_share_a_labels_name(tmp_path, read):
+    path = tmp_path / "d.npz"
+    np.savez(path, X=X, Y=Y, feature_names=["a", "java", "c"], label_names=["java", "go"])
+    data = load(path)
+    assert_same(data)
+    assert (data.feature_names, data.label_names) == (("a", "java", "c"), ("java", "go"))
+    assert_same(load(path, encoding=data.encoding))
+    chosen, dropped = load(path, labels="java"), load(path, drop="java")
+    assert (chosen.x.tolist(), chosen.y.tolist()) == (X.tolist(), Y[:, :1].tolist())
+    assert (dropped.x.tolist(), dropped.y.tolist()) == (X[:, ::2].tolist(), Y.tolist())
+    later = read("d.csv", "java,a,c\n1,2,3\n", encoding=data.encoding)
+    assert (later.x.tolist(), later.y) == ([[2, 1, 3]], None)
 
 
 def test_sparse_npz(tmp_path):

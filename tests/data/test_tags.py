@@ -49,6 +49,7 @@ VECTORS = [
     *(joined(mark) for mark in (",", ", ", " ", ";", "|", "\t")),
     *(joined(";", "0,0", "1,0"), joined(" ", "-1", "+1"), joined(",", "no", "yes")),
     joined(";", around="[{}]"),
+    *(joined(",", around=around) for around in ('"{}"', "<{}>", "Vec({})", "['{}']")),
     joined(" ", "0.000e+00", "1.000e+00"),
     joined(",", "f", "t", "{{{}}}"),
     joined(", ", "0.", "1.", "tensor([{}], device='cuda:0')"),
@@ -181,6 +182,8 @@ LISTS = [
     lambda row: " ".join(f"&lt;{tag}&gt;" for tag in row),
     lambda row: "".join(f"[{tag}]" for tag in row),
     lambda row: ", ".join(map(repr, row)),
+    lambda row: ",".join(map(json.dumps, row)),
+    lambda row: "[" + ", ".join(f"‘{tag}’" for tag in row) + "]",
     *(lambda row, b=b: b[0] + ", ".join(row) + b[1] for b in ("[]", "()", "{}")),
     lambda row: "[" + ";".join(row) + "]",
     lambda row: "{" + ",".join(f'"{tag}"' if " " in tag else tag for tag in row) + "}",
@@ -220,6 +223,8 @@ def test_any_tag_survives_a_list(texts):
         ("{'NORM': 100.0, 'SR': 0.0}", "is a mapping"),
         ('{"a": true, "b": false}', "is a mapping"),
         ("{0: 1, 1: 0}", "is a mapping"),
+        ('{"name": 1, "place": 0}', "is a mapping"),
+        ("(3,[0,2],[1.0,1.0])", "has a list inside a list"),
         ("{a=1, b=0}", "is a mapping"),
         ('[{"id": 1}]', "has an object without a 'name'"),
         ('[{"name": null}]', "has an object without a 'name'"),
@@ -235,6 +240,7 @@ def test_any_tag_survives_a_list(texts):
                 *("['a', 'b", "[a, b", "a, b]", "(0, 1", "['it's', 'b']", "['it''s']", "<a><b"),
                 *("['a'];['b']", "[a, b];[c]", "Counter({'a': 1})", "[Row(name='a')]"),
                 *("[{id=1, name=War}]", "<Tag object at 0x7f00>", '[\\"a\\"]'),
+                *("Float64[0,1]", "SparseVector(3,{0:1.0})", "[a, [b, c]]"),
             )
         ),
     ],
@@ -280,7 +286,11 @@ def test_placeholders_beside_other_tags(column):
 
 
 @pytest.mark.parametrize(
-    "tags", [["<18", ">65"], [":(", ":)"], ["'80s", "rock 'n' roll"], ["[old] news", "f(x)"]]
+    "tags",
+    [
+        *(["<18", ">65"], [":(", ":)"], ["'80s", "rock 'n' roll"], ["[old] news", "f(x)"]),
+        *(["<unk>", "[bug]"], ["(0, 5]", "[5.5, inf)"]),
+    ],
 )
 def test_plain_tags_may_hold_brackets_and_quotes(column, tags):
     assert tags_of(column(";".join(tags), *tags)) == [set(tags), *({tag} for tag in tags)]
@@ -302,3 +312,22 @@ def test_an_unusual_separator_gets_a_notice(column, cells):
     with pytest.warns(DataNotice, match="is read as one tag.*--tag-separator"):
         assert len(column(*cells).label_names) == 3
     assert tags_of(column("ci/cd", "c++", "c")) == [{"ci/cd"}, {"c++"}, {"c"}]
+
+
+def test_one_object_is_one_tag(column):
+    assert tags_of(column('{"id": 1, "name": "War"}', "[]")) == [{"War"}, set()]
+
+
+def test_a_models_tag_keeps_its_brackets(column):
+    model = column("<unk>;a", "a").encoding
+    assert tags_of(column("<unk>", "a", encoding=model)) == [{"<unk>"}, {"a"}]
+
+
+@pytest.mark.parametrize(
+    ("cells", "cure"),
+    [(["a:1;b:0", "a:0;b:1"], "list only the names"), (["101", "10", "110"], "put commas")],
+)
+def test_tags_that_look_like_values_get_a_notice(column, cells, cure):
+    with pytest.warns(DataNotice, match=f"as the names of tags.*{cure}"):
+        column(*cells)
+    assert column("lang:en;year:2020", "year:2021").y.tolist() == [[1, 1, 0], [0, 0, 1]]

@@ -7,13 +7,13 @@ from pathlib import Path
 
 from mljax.data import source
 from mljax.data.columns import first_or_last
-from mljax.data.errors import DataError, counted, listed, option
+from mljax.data.errors import DataError, counted, listed, notice, option
 from mljax.data.options import Options
 
 _PART = re.compile(r"(?i)[-_. ](train(ing)?|test(ing)?|val(id(ation)?)?|dev)[-_]?\d*$")
 # Options follow a colon. After the name of a Java class, they are that class's own.
 _MEKA_COUNT = re.compile(
-    r":(?:(?![wm]eka\.)[^:])*?(?<![^\s:])-[Cc]\s*([+-]?\d{1,9}+)(?![-,eE]?\d|\.)"
+    r":(?:(?![wm]eka\.)[^:])*?(?<![^\s:])-[Cc]\s*([+-]?\d{1,9}+)(?![-,]?\d|\.|[eE][-+]?\d)"
 )
 # With -A, NominalToBinary makes two columns of each label, and so counts as another filter.
 _FILTER = re.compile(r"(?:weka|meka|mulan)\.filters\.([\w.]*\w(?:(?<=NominalToBinary)(?:-N)?-A)?)")
@@ -43,7 +43,13 @@ def find(index: dict[str, int], relation: str, path: Path, options: Options) -> 
             raise
         return related
     # A file that was derived from another may have gained labels.
-    return counted_off if set(related) <= set(counted_off) else related
+    if set(related) <= set(counted_off):
+        return counted_off
+    notice(
+        "Took the labels from the XML file beside it, though the -C in @relation gives others. "
+        f"Otherwise set {option('labels')}."
+    )
+    return related
 
 
 def _from_relation(relation: str, width: int, path: Path) -> list[int]:

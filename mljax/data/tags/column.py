@@ -1,5 +1,6 @@
 """A column whose fields list labels, with each distinct field parsed once."""
 
+import re
 from collections.abc import Collection
 
 import numpy as np
@@ -32,21 +33,26 @@ class Column:
         for code in np.unique(self.codes[self.codes >= 0]).tolist():
             text = self.texts[code].strip()
             try:
-                found = None if is_placeholder(text) else syntax.items(text)
+                found = None if is_placeholder(text) or text in known else syntax.items(text)
             except syntax.NotUnderstood as why:
                 raise self.error(code, str(why)) from None
             if found is None:
                 self.plain[code] = text
             else:
                 self.lists[code] = found
-        self._open_brackets(known)
+        self._settle_brackets(known)
 
-    def _open_brackets(self, known: Collection[str]) -> None:
-        """(b) and {b} may be tags as they stand, so the other fields decide."""
+    def _settle_brackets(self, known: Collection[str]) -> None:
+        """[b], (b), {b} and <b> may be tags as they stand, so the other fields decide."""
         listing = {self.texts[code][:1] for code, found in self.lists.items() if len(found) > 1}
+        cut = (re.split("[;|,]", text) for text in self.plain.values())
+        beside_others = {tag.strip() for tags in cut if len(tags) > 1 for tag in tags}
+        for code in [code for code in self.lists if self.texts[code] in beside_others]:
+            self.plain[code] = self.texts[code]
+            del self.lists[code]
         for code, text in list(self.plain.items()):
             inside = syntax.enclosed(text)
-            if inside is None or text in known or is_placeholder(text):
+            if inside is None or text in known or text in beside_others or is_placeholder(text):
                 continue
             if text[0] in listing or inside in known:
                 self.lists[code] = [inside]

@@ -68,6 +68,8 @@ def to_labels(
         notice(f"Read {listed(blanks)} in {shown(column.name)} as no tag.")
     if known is None and (twins := fields.near_twins(names)):
         notice(f"{shown(column.name)} has both {listed(twins)}; they are separate labels.")
+    if known is None:
+        _notice_values(column, found, max(map(len, tags.values())))
     places = _places(found, names)
     if unseen := [tag for tag in found if tag not in places]:
         notice(f"Ignored {counted(len(unseen), 'tag')} not seen in training: {listed(unseen)}.")
@@ -76,6 +78,17 @@ def to_labels(
     for code, row in tags.items():
         patterns[code, [places[tag] for tag in row if tag in places]] = True
     return patterns[column.codes].astype(np.int32), names
+
+
+def _notice_values(column: Column, tags: list[str], most_in_a_row: int) -> None:
+    """Such tags are possible, but are more often the labels' values."""
+    if most_in_a_row > 1 and all(re.fullmatch(r".+[:=] ?-?[\d.]+", tag) for tag in tags):
+        cure = "If the numbers are values, list only the names that apply"
+    elif most_in_a_row == 1 and all(re.fullmatch("[01]+", t) for t in tags) and tags[-1][2:]:
+        cure = "If they are 0/1 vectors, put commas between their digits"
+    else:
+        return
+    notice(f"Read {listed(tags, 3)} in {shown(column.name)} as the names of tags. {cure}.")
 
 
 def _placeholders(

@@ -19,13 +19,23 @@ _EMPTY = re.compile(r"(?:frozen)?set\(\)|(?:character|integer|numeric|logical)\(
 _SIDE_BY_SIDE = re.compile(r"(?:<[^<>]*>[\s,;|]*)++|(?:\[[^\[\],'\"]*\]\s*){2,}+")
 # What no tag has, so that a field with it must be a whole list.
 _CODE = re.compile(
-    r"""[\[{]\s*[bu]?\\?['"] | ^[\[({]\s*(?:[\[({'"]|np\.) | ^['"][\[{] | ^[\w.]+\([\[{]""",
+    r"""[\[{]\s*[bu]?\\?['"]            # a string in brackets
+    | ^[\[({]\s*(?:[('"]|np\.)          # a first item that is a tuple, a string or a scalar
+    | ^['"][\[{]                        # a list in a string
+    | ^[\w.]*+[\[({][^\[\](){}]*+[\[{]  # a list in a list or in a call
+    """,
     re.VERBOSE,
 )
 _BROKEN = re.compile(
-    r"[\[{][^\])}]*$ | \([^,)]*,[^)]*$ | \[[^\]]*, | \{[^}]*[,:] | [^\[({]*[\]}]$ | <.*>\s*<",
+    r"""[\[{][^\])}]*$ | \([^,)]*,[^)]*$  # never closed
+    | [^\[({]*[\]}]$                      # never opened
+    | \[[^\]]*, | \{[^}]*[,:] | <.*>\s*<  # a list with more after it
+    | \w++[\[{][^\]},]*+,[^\]}]*+[\]}]$   # or with a type before it
+    """,
     re.VERBOSE,
 )
+_HALF_OPEN = re.compile(r"\([-\d. inf]+,[-\d. inf]+\]|\[[-\d. inf]+,[-\d. inf]+\)")  # as (0, 5]
+_CURLED_QUOTE = re.compile(r"(?<=[\[({,])\s*+[‘“]|[’”](?=\s*+[\])},])")
 _STRING = r"""'(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+\""""
 _STRING_OR_GAP = re.compile(rf"""({_STRING})(['"])?|(?<=[^\s,\[({{:=])\s++(?=[^,\])}}:=])""")
 _WRAPPER = re.compile(
@@ -54,12 +64,14 @@ def items(text: str) -> list[str] | None:
         text = f"[{named[1]},]" if named[1].strip() else "[]"
     elif text.startswith("&lt;"):  # as Stack Exchange's dumps have it
         text = html.unescape(text)
+    elif re.match(r"[\[({]\s*[‘“]", text):  # typed where quotes are curled
+        text = _CURLED_QUOTE.sub('"', text)
     if _SIDE_BY_SIDE.fullmatch(text) and " object at 0x" not in text:
         inner = r"<([^>]*)>" if text[0] == "<" else r"\[([^\]]*)\]"
         return [item.strip() for item in re.findall(inner, text)]
     inside = enclosed(text)
     if inside is None and not _CODE.search(text):
-        if _BROKEN.match(text) or " object at 0x" in text:
+        if _BROKEN.match(_HALF_OPEN.sub("", text)) or " object at 0x" in text:
             raise NotUnderstood(_NOT_A_LIST)
         return None
     if inside is not None and not inside.isalpha() and (found := numbers(inside)) is not None:
@@ -112,7 +124,7 @@ def _pieces(text: str, separator: str | None) -> list[str]:
     mark = re.escape(separator)
     whole = rf"""(?:^|(?<={mark}))\s*+(?:'[^']*'|"[^"]*")(?=\s*(?:{mark}|$))"""
     if separator == ",":
-        whole += r"|(?<=[\w ])\([^()]*\)"
+        whole += rf"|(?<=[\w ])(?:\([^()]*\)|\[[^\[\]]*\])|{_HALF_OPEN.pattern}"
     pieces, start = [], 0
     for found in re.finditer(rf"{whole}|({mark})", text):
         if found[1]:
@@ -122,7 +134,12 @@ def _pieces(text: str, separator: str | None) -> list[str]:
 
 
 def _unquoted(piece: str) -> str:
-    return piece[1:-1].strip() if _QUOTED.fullmatch(piece) else piece
+    if not _QUOTED.fullmatch(piece):
+        return piece
+    if re.search(r"\\u[0-9a-fA-F]{4}", piece):  # Any other backslash may be meant as one.
+        with suppress(ValueError, NotUnderstood):
+            return _item(json.loads(f'"{piece[1:-1]}"'))
+    return piece[1:-1].strip()
 
 
 def _unquoted_list(inside: str, *, is_braced: bool) -> list[str] | None:
@@ -174,7 +191,9 @@ def _evaluated(node: ast.expr | None) -> Any:
 
 def _flat(parsed: Any) -> list[str]:
     if isinstance(parsed, dict) and parsed:
-        raise NotUnderstood(_MAPPING)
+        if not isinstance(_name(parsed), str):
+            raise NotUnderstood(_MAPPING)
+        return [_item(parsed)]
     if isinstance(parsed, str):  # a list that was encoded twice, or ('a')
         inner = items(parsed.strip())
         return [_item(parsed)] if inner is None else inner
@@ -188,9 +207,13 @@ def _flat(parsed: Any) -> list[str]:
     return [_item(item) for item in parsed]
 
 
+def _name(record: dict[str, Any]) -> Any:
+    return next((found for key, found in record.items() if key.lower() == "name"), None)
+
+
 def _item(item: Any) -> str:
     if isinstance(item, dict):
-        item = next((found for key, found in item.items() if key.lower() == "name"), None)
+        item = _name(item)
         if not isinstance(item, str | int) or not str(item).strip():
             raise NotUnderstood("has an object without a 'name'. Make it a list of names.")
     if item is Ellipsis:

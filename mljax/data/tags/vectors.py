@@ -35,7 +35,15 @@ def rows_of(column: Column, separator: str | None) -> Rows:
             rows[code] = syntax.numbers(text) or [text]
         except syntax.NotUnderstood as why:
             raise column.error(code, str(why)) from None
-    return rows
+    return {code: _unwrapped(row[0]) if len(row) == 1 else row for code, row in rows.items()}
+
+
+def _unwrapped(item: str) -> list[str]:
+    """The values in one item such as "0,1,0" or Vec(0,1,0), or else the item."""
+    found = re.fullmatch(
+        r"""(?:\w*\(|['"])?((?:[01](?:\.0*)?[,; ]++)++[01](?:\.0*)?)[)'"]?""", item
+    )
+    return (found and syntax.numbers(found[1])) or [item]
 
 
 def are_certain(rows: Rows) -> bool:
