@@ -26,7 +26,7 @@ def files(workspace):
         "describe same.csv --tags t",
         "fit same.csv --tags t --learner llsf --out m",
         "compare same.csv --tags t --learners llsf",
-        "run study.toml",
+        "run study.toml --out results",
     ],
 )
 def test_a_command_warns_once(cli, command):

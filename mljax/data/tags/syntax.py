@@ -121,6 +121,8 @@ def split(text: str, separator: str | None) -> list[str]:
 def _pieces(text: str, separator: str | None) -> list[str]:
     if not separator or separator not in text:
         return [text.strip()]
+    if not re.search(r"""['"(\[]""", text):
+        return [piece.strip() for piece in text.split(separator)]
     mark = re.escape(separator)
     whole = rf"""(?:^|(?<={mark}))\s*+(?:'[^']*'|"[^"]*")(?=\s*(?:{mark}|$))"""
     if separator == ",":
