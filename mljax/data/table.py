@@ -25,6 +25,8 @@ class Table:
     """Finds the label columns by the format's own rule. It is not called if an option says."""
     labels_fixed: bool = False
     """Whether `own_labels` is beyond doubt, so that an option can only choose among them."""
+    namesakes: dict[int, int] = field(default_factory=dict)
+    """For a feature that has a label's name, that label. Looking up the name finds the feature."""
     named: bool = True
     """False if the reader made the names up, so that only the position identifies a column."""
     header_in_doubt: bool = False
@@ -38,7 +40,7 @@ class Table:
     def __post_init__(self) -> None:
         if not len(self):
             raise DataError("It has no rows of data.")
-        if len(self.index) < len(self.names):
+        if len(self.index) + len(self.namesakes) < len(self.names):
             twice = next(name for j, name in enumerate(self.names) if self.index[name] != j)
             raise DataError(f"Two columns are named {shown(twice)}. Rename one.")
 
@@ -51,12 +53,13 @@ class Table:
 
     @cached_property
     def index(self) -> dict[str, int]:
-        return {name: j for j, name in enumerate(self.names)}
+        index = {name: j for j, name in enumerate(self.names)}
+        return index | {self.names[j]: j for j in self.namesakes} if self.namesakes else index
 
     @cached_property
     def _by_folded_name(self) -> dict[str, list[int]]:
         found: dict[str, list[int]] = {}
-        for j, name in enumerate(self.names):
+        for name, j in self.index.items():
             found.setdefault(fields.folded(name), []).append(j)
         return found
 
@@ -89,8 +92,11 @@ class Table:
         column[self._by_column.indices[entries]] = self._by_column.data[entries]
         return column
 
-    def texts(self, j: int) -> tuple[np.ndarray, tuple[str, ...]]:
-        """Column `j` as categories: each row's index, which is -1 if missing, and their texts."""
+    def texts(self, j: int, *, as_written: bool = False) -> tuple[np.ndarray, tuple[str, ...]]:
+        """Column `j` as categories: each row's index, which is -1 if missing, and their texts.
+
+        With `as_written`, a text such as N/A is not taken to be missing.
+        """
         column = self.column(j)
         filled, codes = ~np.isnan(column), np.full(len(self), -1)
         if j not in self.categories:
@@ -98,7 +104,7 @@ class Table:
             return codes, tuple(map(fields.spelled, distinct.tolist()))
         codes[filled] = column[filled]
         texts = self.categories[j]
-        if j in self.untyped:
+        if j in self.untyped and not as_written:
             blank = [k for k, text in enumerate(texts) if text.lower() in fields.MISSING_TEXT]
             codes[np.isin(codes, blank)] = -1
         return codes, texts

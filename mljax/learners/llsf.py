@@ -17,6 +17,7 @@ from jax.typing import ArrayLike
 from jaxtyping import Bool, Float, Int
 
 from mljax import _budget, _checks
+from mljax.learners._decisions import at_least
 from mljax.learners.contract import Learner
 from mljax.ops import least_squares, linalg
 from mljax.ops.distances import column_cosines
@@ -34,7 +35,8 @@ class Params(NamedTuple):
     normalize: Bool[Array, ""]
     steps: Int[Array, ""]
     objective: Float[Array, ""]
-    converged: Bool[Array, ""]  # False when the fit has run away: ‖XW − Y‖² ends above ‖Y‖².
+    # False when rounding spoilt the start, or the fit ran away: ‖XW − Y‖² ends above ‖Y‖².
+    converged: Bool[Array, ""]
 
 
 def fit(
@@ -66,9 +68,12 @@ def fit(
         bias: Append a column of ones, which is then treated like any other feature.
         optimizer: Used in place of FISTA. It gets subgradients, so it leaves no exact zeros.
     """
-    return _budget.call(
+    x, y, where = _checks.training_set(x, y, where)
+    params = _budget.call(
         _fit,
-        *_checks.training_set(x, y, where),
+        x,
+        y,
+        where,
         _checks.number(alpha, "alpha", at_least=0),
         _checks.number(beta, "beta", at_least=0),
         _checks.number(gamma, "gamma", above=0),
@@ -77,6 +82,8 @@ def fit(
         bias=_checks.switch(bias, "bias"),
         optimizer=_checks.optimizer(optimizer),
     )
+    _checks.explain(params.converged, x, where, "LLSF")
+    return params
 
 
 @partial(stage, static_argnames=("steps", "normalize", "bias", "optimizer"))
@@ -157,7 +164,7 @@ def threshold(params: Params) -> float:
 
 
 def predict_from_scores(params: Params, scores: Array) -> Array:
-    return scores >= threshold(params)
+    return at_least(scores, threshold(params))
 
 
 def predict(params: Params, x: ArrayLike) -> Bool[Array, "m L"]:
@@ -180,7 +187,7 @@ LEARNER = Learner(
     threshold=threshold,
     params=Params,
     traced=("alpha", "beta", "gamma"),
-    convergence_advice="It ran away from the least-squares fit. Lower alpha or steps.",
+    convergence_advice="Lower alpha or steps, or scale the features.",
     validates=True,
     sparse=True,
 )

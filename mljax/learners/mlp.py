@@ -19,6 +19,7 @@ from jax.typing import ArrayLike
 from jaxtyping import Bool, Float, Int
 
 from mljax import _budget, _checks
+from mljax.learners._decisions import above
 from mljax.learners.contract import Learner, TiedAxes
 from mljax.metrics.registry import Metric, resolve_loss
 from mljax.ops import sparse
@@ -35,6 +36,7 @@ LEARNING_RATE = 0.01
 
 # A fit has settled when the second half of its steps made under this share of its progress.
 SETTLED = 0.05
+_LARGE_FEATURE = 1e3
 
 
 class Layer(NamedTuple):
@@ -96,7 +98,7 @@ def fit(
     resolved = resolve_loss(loss)
     if weight_decay is None:
         weight_decay = 1e-4 if resolved.name.startswith(("soft_", "sigmoid_f1")) else 1e-3
-    return _budget.call(
+    params = _budget.call(
         _fit,
         x,
         y,
@@ -110,6 +112,8 @@ def fit(
         optimizer=optimizer,
         steps=_checks.size(steps, "steps"),
     )
+    _checks.explain(params.converged, x, where, "MLP")
+    return params
 
 
 @partial(stage, static_argnames=("loss", "hidden", "optimizer", "steps"))
@@ -179,24 +183,31 @@ def _fit(
     valid = (learning_rate > 0) & (weight_decay >= 0) & (temperature > 0)
     slack = SETTLED * (history[0] - final) + 1e-4 * jnp.abs(history[0])
     converged = valid & jnp.isfinite(final) & (jnp.abs(history[steps // 2] - final) <= slack)
+    if hidden:  # Large features throw the first steps so far that rounding decides where they end.
+        sizes = x.values if isinstance(x, sparse.Rows) else masked(x - origin, where)
+        overshot = history.max() - history[0] > jnp.abs(history[0]) / 2
+        converged &= ~(overshot & (jnp.abs(sizes).max() > _LARGE_FEATURE))
     return Params(jnp.where(valid, origin, jnp.nan), layers, jnp.array(steps), final, converged)
 
 
 def _start(key: Any, sizes: tuple[int, ...], bias: Array) -> tuple[Layer, ...]:
     """Random hidden layers, under an output layer that gives every row the scores `bias`."""
-    draw = jax.nn.initializers.lecun_uniform()
-    hidden = (
-        Layer(draw(jax.random.fold_in(key, i), shape, bias.dtype), jnp.zeros(shape[1], bias.dtype))
-        for i, shape in enumerate(pairwise(sizes))
-    )
+
+    def layer(number: int, shape: tuple[int, int]) -> Layer:
+        # Drawn in float32, so that a float64 fit has the same start.
+        draw = jax.nn.initializers.lecun_uniform(dtype=jnp.float32)
+        weights = draw(jax.random.fold_in(key, number), shape).astype(bias.dtype)
+        return Layer(weights, jnp.zeros(shape[1], bias.dtype))
+
+    hidden = (layer(number, shape) for number, shape in enumerate(pairwise(sizes)))
     return (*hidden, Layer(jnp.zeros((sizes[-1], len(bias)), bias.dtype), bias))
 
 
 def _output_products(layers: tuple[Layer, ...], x: Features, origin: Array) -> Array:
     """The logits, less the last layer's bias."""
     products = shifted_product(x, origin, layers[0].weights)
-    for below, above in pairwise(layers):
-        products = matmul(jax.nn.gelu(products + below.bias), above.weights)
+    for lower, upper in pairwise(layers):
+        products = matmul(jax.nn.gelu(products + lower.bias), upper.weights)
     return products
 
 
@@ -219,7 +230,7 @@ def threshold(params: Params) -> float:
 
 
 def predict_from_scores(params: Params, scores: Array) -> Array:
-    return scores > threshold(params)
+    return above(scores, threshold(params))
 
 
 def predict(params: Params, x: ArrayLike) -> Bool[Array, "m L"]:
