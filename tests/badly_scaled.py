@@ -6,6 +6,11 @@ ROWS, TRAINING_ROWS, LABELS = 200, 120, 3
 TRAIN = np.arange(ROWS) < TRAINING_ROWS
 
 
+def units(x, rng):
+    """Units and offsets as they commonly are, which no learner should mind."""
+    return x * 10 ** rng.uniform(-1, 0.5, x.shape[1]) + rng.uniform(0, 10, x.shape[1])
+
+
 def scales(x, rng):
     """Every column has its own unit."""
     low, high = np.sort(rng.uniform(-6, 12, 2))
@@ -52,7 +57,7 @@ KINDS = (scales, giants, offsets, twins, codes, outliers)
 
 
 def sample(kind, features, seed):
-    """Labels that depend on the first six columns, and the features after `kind` has spoilt them."""
+    """Labels that depend on the first six columns, and features that `kind` has spoilt."""
     rng = np.random.default_rng([seed, features])
     x = rng.normal(size=(ROWS, features))
     x[:, 6:] *= 0.3

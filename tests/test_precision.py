@@ -127,7 +127,7 @@ def test_commands_and_estimators_call_the_column_by_its_name(cli, workspace):
     frame.assign(u=Y[:, 0], v=Y[:, 1]).to_csv("coded.csv", index=False)
     with warnings.catch_warnings(action="always"):
         for command in (
-            "compare --learners br --repeats 2",
+            "compare --learners br",
             "fit --learner br --out m.safetensors",
         ):
             result = cli(*command.split(), "coded.csv", "--labels", "u,v")

@@ -123,10 +123,7 @@ def _described(function: Callable, role: str = "metric") -> Metric:
     )
 
 
-_SOFT = {name: getattr(soft, name) for name in STANDARD}
-_SOFT |= {synonym: _SOFT[name] for synonym, name in SYNONYMS.items() if name in _SOFT}
-
-LOSSES = (*losses.__all__, *(f"soft_{name}" for name in _SOFT))
+LOSSES = (*losses.__all__, *(f"soft_{name}" for name in soft.__all__))
 
 
 def resolve_loss(loss: str | Callable) -> Metric:
@@ -135,8 +132,8 @@ def resolve_loss(loss: str | Callable) -> Metric:
     A metric's plain name also means its soft version. Soft metrics keep their direction, and
     every other function is to be minimised.
     """
-    if isinstance(loss, str) and loss.removeprefix("soft_") in _SOFT:
-        loss = _SOFT[loss.removeprefix("soft_")]
+    if isinstance(loss, str) and loss.removeprefix("soft_") in soft.__all__:
+        loss = getattr(soft, loss.removeprefix("soft_"))
     elif isinstance(loss, str) and loss in LOSSES:
         loss = getattr(losses, loss)
     if not callable(loss):

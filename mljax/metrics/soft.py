@@ -24,6 +24,8 @@ __all__ = [
     "hamming_loss",
     "label_accuracy",
     "label_f1",
+    "macro_accuracy",
+    "macro_f1",
     "micro_f1",
     "one_error",
     "ranking_loss",
@@ -241,3 +243,7 @@ def average_precision(
     return _smooth.ranking_metric(
         _smooth.average_precision, ranking.average_precision, y, scores, *options
     )
+
+
+macro_accuracy = label_accuracy
+macro_f1 = label_f1

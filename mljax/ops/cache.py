@@ -47,7 +47,8 @@ class jit:  # It stands in for a function.
     ) -> None:
         update_wrapper(self, function)
         names = (static_argnames,) if isinstance(static_argnames, str) else tuple(static_argnames)
-        self._function, self._options = function, options | {"static_argnames": names}
+        self._function = function
+        self._options: dict[str, Any] = options | {"static_argnames": names}
         parameters = enumerate(inspect.signature(function).parameters)
         self._static = {*names, *(place for place, name in parameters if name in names)}
 
@@ -73,7 +74,7 @@ class jit:  # It stands in for a function.
             _keep(key, copy._replace(is_compiled=True))
         return copy.jitted
 
-    def _signature(self, argument: tuple[int | str, Any]) -> Hashable:
+    def _signature(self, argument: tuple[object, Any]) -> Hashable:
         place, value = argument
         if place in self._static:
             return argument

@@ -19,8 +19,9 @@ from mljax.ops.optimality import Original
 from mljax.ops.products import matmul
 
 _ROUND_STEPS = 10
-# About how much of the Gram matrix the rows on the margin add to the Hessian, per unit of c.
+# About how much of the Gram matrix the rows on the margin add to the Hessian, per unit of dual.
 _WHITENING = 0.1
+_DUAL_HEADROOM = 100  # How far the largest duals may be above their mean.
 _LINE_SEARCH_STEPS = 20
 # The checks on the original features are rougher than the gap, and allow this many times `tol`.
 _LENIENCE = 30
@@ -53,7 +54,8 @@ def solve(
     # The unknowns are u = (w, b) / scale, in which the Hessian is roughly the identity.
     moments = jnp.append(basis.variances, jnp.maximum(jnp.abs(t).sum(), 1))
     penalised = jnp.ones_like(moments).at[-1].set(0)
-    scale = jax.lax.rsqrt(penalised + _WHITENING * c * moments)
+    likely_dual = _likely_dual(basis, t, c)
+    scale = jax.lax.rsqrt(penalised + _WHITENING * likely_dual * moments)
     ridge = penalised * scale**2
 
     def margins_of(u: Array) -> Array:
@@ -167,8 +169,9 @@ def solve(
     one_class = ~((t > 0).any() & (t < 0).any())
     u, duals, steps = jnp.zeros_like(scale), jnp.zeros(rows, dtype), jnp.zeros((), jnp.int32)
     bias = jnp.where(one_class, jnp.sign(t.sum()), 0)
-    best = Solution(u[:-1], bias, duals, 2 * c, steps, hinge(t * bias), one_class & usable)
-    start = _Round(u, solver.init(u), duals, jnp.asarray(2, dtype), 2 * c, steps, steps, best)
+    stiffness = 2 * likely_dual
+    best = Solution(u[:-1], bias, duals, stiffness, steps, hinge(t * bias), one_class & usable)
+    start = _Round(u, solver.init(u), duals, jnp.asarray(2, dtype), stiffness, steps, steps, best)
     outer = start, jnp.zeros_like(original.mean), jnp.array(True)
     carry, weights, _ = jax.lax.while_loop(lambda outer: outer[2], attempt, outer)
     best = carry.best
@@ -197,6 +200,20 @@ class _Round(NamedTuple):
     steps: Array
     earliest: Array  # The first step at which a closed gap counts.
     best: Solution
+
+
+def _likely_dual(basis: Basis, t: Array, c: Array) -> Array:
+    """c, unless large features separate the label so cheaply that no dual comes near it.
+
+    The duals add up to at most twice the objective at any point, such as ridge regression's.
+    """
+    count = jnp.maximum(jnp.abs(t).sum(), 1)
+    bias = t.sum() / count
+    weights = basis.correlate(t - bias * jnp.abs(t)) / (basis.variances + 1 / c)
+    weights = jnp.where(basis.variances > 1e3 * basis.rounding, weights, 0)
+    losses = jnp.abs(t) * jnp.maximum(0.9 - t * (basis.times(weights) + bias), 0)
+    mean_dual = (jnp.square(weights).sum() + 2 * c * losses.sum()) / count
+    return jnp.where(mean_dual > 0, jnp.minimum(c, _DUAL_HEADROOM * mean_dual), c)
 
 
 def _line_search(

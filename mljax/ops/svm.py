@@ -100,8 +100,8 @@ def fit(z: Features, y: Array, where: Array, options: Options) -> tuple[Array, M
 def _solve(
     optimizer: Any, z: Array, c: Array, smoothing: Array, views: Any, t: Array, limits: Any
 ) -> hinge.Solution:
-    tol, max_steps = limits
-    return hinge.solve(*views, t, c, smoothing, tol, max_steps, optimizer)
+    (basis, original), (tol, max_steps) = views, limits
+    return hinge.solve(basis, original, t, c, smoothing, tol, max_steps, optimizer)
 
 
 @_solve.defjvp

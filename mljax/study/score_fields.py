@@ -57,6 +57,11 @@ def parse(field: str, decimal: str | None, spread: str = "") -> Score | None:
     )
 
 
+def may_be_a_fraction(field: str) -> bool:
+    """Whether the % may belong to the spread alone, as in "0.64 ± 2%"."""
+    return bool(re.match(r"0?[.,]\d+ ?\(?(±|\+/?-) ?[1-9][\d.,]* ?%", field))
+
+
 def _decimal(text: str, decimal: str | None, in_percent: bool) -> Decimal | None:
     value = fields.number(text, decimal)
     if value is None:

@@ -192,8 +192,8 @@ def _scores(
     scores = []
     for learner, field, spread in zip(header[1:], row[1:], spreads, strict=True):
         score = score_fields.parse(field, decimal, spread)
+        place = f"line {line}, column {shown(learner)}: {shown(field)}"
         if score is None or score.mean.is_infinite():
-            place = f"line {line}, column {shown(learner)}: {shown(field)}"
             if spread:
                 place += f" with the spread {shown(spread)}"
             figures = filter(None, score_fields.figures(field, spread))
@@ -203,6 +203,8 @@ def _scores(
                     f"or set {option('decimal')}."
                 )
             raise DataError(f"{place} is not a finite number. {LAYOUT}")
+        if score_fields.may_be_a_fraction(field):
+            raise DataError(f"{place} may be a fraction or a percentage. Write % twice, or never.")
         scores.append(score)
     # 54.3% may stand beside 0.501, but beside 50.1 a sign has been forgotten.
     known = [score for score in scores if score.mean.is_finite()]

@@ -214,6 +214,7 @@ def test_the_report_keeps_the_spreads(cli):
         (TABLE.replace("0.4", "0.4 ± 1.2.3"), [], "'0.4 ± 1.2.3' is not a finite"),
         ("data,A,A_std,B\nx,1,oops,2\ny,1,0,2\n", [], "'1' with the spread 'oops' is not"),
         ("data,A,B\nx,64.3%,50.1\n", [], "line 2 mixes percentages"),
+        ("data,A,B\nx,0.64 ± 2%,0.5\n", [], "may be a fraction or a percentage"),
         (",A,A,B,B\n,mean,std,mean,std\nx,4,1,3,1\ny,4,1,3,1\n", [], "take two lines"),
         ("data,A,,B,\n,mean,std,mean,std\nx,4,1,3,1\ny,4,1,3,1\n", [], "take two lines"),
         (TABLE.replace(",0.5", ""), [], "line 3: expected 4 fields"),

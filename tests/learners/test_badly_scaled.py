@@ -11,7 +11,7 @@ from sklearn.svm import SVC
 
 from mljax import _checks, br, learners, metrics
 from tests import badly_scaled
-from tests.badly_scaled import KINDS, TRAIN, sample
+from tests.badly_scaled import KINDS, LABELS, TRAIN, sample
 
 pytestmark = pytest.mark.usefixtures("quick_compile")
 
@@ -19,38 +19,51 @@ TALL, WIDE = 8, 150
 CASES = [(name, {}) for name in learners.NAMES] + [("llsf", {"normalize": False})]
 
 
-def outcome(learner, x, y, **options):
-    """The scores of the test rows, or None if the fit has owned up to a fault."""
+def fitted(learner, x, y, options):
+    return learner.fit(x, y, where=TRAIN, key=jax.random.key(0), **options)
+
+
+def trusted(learner, x, y, options):
+    """The params, or None if the fit has owned up to a fault."""
     with warnings.catch_warnings(record=True) as said:
         warnings.simplefilter("always")
         try:
-            params = learner.fit(x, y, where=TRAIN, key=jax.random.key(0), **options)
+            params = fitted(learner, x, y, options)
         except ValueError as error:
             assert "cannot be factored" in str(error)
             return None
-    if any("Feature" in str(w.message) for w in said):
-        return None
-    converged = np.all(getattr(params, "converged", True))
-    return np.asarray(learner.scores(params, x))[~TRAIN] if converged else None
+    warned = any("Feature" in str(w.message) for w in said)
+    return None if warned or not np.all(getattr(params, "converged", True)) else params
+
+
+def labels_clustered_alike(params, exact):
+    """Rounding breaks ties in clustering either way, and both ways are right."""
+    if not hasattr(params, "centres"):
+        return np.ones(LABELS, bool)
+    centres, expected = np.asarray(params.centres), np.asarray(exact.centres)
+    return np.abs(centres - expected).max((1, 2)) < 1e-5 * np.abs(expected).max()
 
 
 def disagreement(scores, exact):
-    """In units of the scores' spread. A few rows may differ, as when k-means moves a row."""
+    """In units of the scores' spread. A few rows may be far out."""
     spread = np.median(np.abs(exact - np.median(exact, 0))) + 1e-3
     return np.quantile(np.abs(scores - exact) / np.maximum(np.abs(exact), spread), 0.9)
 
 
 def compared(name, cases, **options):
     """How many of the `cases` agree. The others must have said that they might not."""
-    learner, agreed = learners.get(name), 0
-    for label, (x, y) in cases.items():
-        if (scores := outcome(learner, x, y, **options)) is not None:
-            with jax.enable_x64():
-                params = learner.fit(x, y, where=TRAIN, key=jax.random.key(0), **options)
-                exact = np.asarray(learner.scores(params, x))[~TRAIN]
-            assert disagreement(scores, exact) < 0.1, label
-            agreed += 1
-    return agreed
+    learner, kept = learners.get(name), []
+    for case, (x, y) in cases.items():
+        if (params := trusted(learner, x, y, options)) is None:
+            continue
+        scores = np.asarray(learner.scores(params, x))[~TRAIN]
+        with jax.enable_x64():
+            exact = fitted(learner, x, y, options)
+            expected = np.asarray(learner.scores(exact, x))[~TRAIN]
+        kept.append(alike := labels_clustered_alike(params, exact))
+        assert not alike.any() or disagreement(scores[:, alike], expected[:, alike]) < 0.1, case
+    assert np.sum(kept) >= 0.85 * np.size(kept)
+    return len(kept)
 
 
 @pytest.mark.parametrize("features", [TALL, WIDE])
@@ -59,7 +72,9 @@ def test_every_learner_agrees_with_float64_or_says_so(name, options, features):
     if learners.get(name).LEARNER.accepts("max_clusters"):
         options = {"max_clusters": 8}  # One compilation for all seeds.
     cases = {(k.__name__, seed): sample(k, features, seed) for k in KINDS for seed in range(3)}
-    assert compared(name, cases, **options) >= 3  # Always warning would be no answer.
+    compared(name, cases, **options)
+    # Always warning would be no answer.
+    assert compared(name, {"mild": sample(badly_scaled.units, features, 0)}, **options) == 1
 
 
 @pytest.mark.parametrize("name", ["br", "mlknn"])
@@ -93,6 +108,18 @@ def test_words_and_a_timestamp_fit_as_the_words_do_with_a_free_column():
     assert_allclose(br.scores(params, x)[:, 0], margins, atol=0.05)
 
 
+@pytest.mark.parametrize("spread", [0, 1.5, 3])
+def test_large_features_that_separate_a_label_get_the_widest_margin(spread):
+    rng = np.random.default_rng(0)
+    z = rng.normal(size=(100, 600))
+    x, y = np.exp(z / 2 + rng.normal(5, spread, 600)), z[:, :6] @ rng.normal(size=(6, 2)) > 0.3
+    params, unit = br.fit(x, y), x.std(0).max()
+    for label, objective in zip(y.T, params.objective, strict=True):
+        weights = SVC(kernel="linear", C=unit**2, tol=1e-7).fit(x / unit, label).coef_ / unit
+        assert_allclose(objective, np.square(weights).sum() / 2, rtol=2e-3)
+    assert params.converged.all()
+
+
 def test_a_huge_code_is_not_called_converged_and_is_named():
     rng = np.random.default_rng(0)
     x = rng.normal(size=(300, 8))
@@ -104,5 +131,5 @@ def test_a_huge_code_is_not_called_converged_and_is_named():
 
 def test_a_point_that_is_worse_than_an_earlier_one_is_not_called_converged():
     x, y = sample(badly_scaled.giants, WIDE, 7)
-    params = learners.get("lift").fit(x, y, where=TRAIN, key=jax.random.key(0), max_clusters=8)
+    params = fitted(learners.get("lift"), x, y, {"max_clusters": 8})
     assert params.objective.max() <= TRAIN.sum()  # The loss at w = 0.

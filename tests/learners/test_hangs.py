@@ -34,8 +34,8 @@ def batched_calls(function, *args):
 
 
 def test_a_batched_call_is_recognised():
-    assert batched_calls(jax.vmap(jnp.linalg.cholesky), np.ones((2, 3, 3)))  # noqa: TID251
-    assert not batched_calls(jnp.linalg.cholesky, np.ones((3, 3)))  # noqa: TID251
+    assert batched_calls(jax.vmap(jnp.linalg.cholesky), np.ones((2, 3, 3)))
+    assert not batched_calls(jnp.linalg.cholesky, np.ones((3, 3)))
 
 
 @pytest.mark.parametrize(("name", "options", "features"), CASES)
@@ -71,7 +71,7 @@ def test_solves_and_their_derivatives_equal_jaxs_own(axes, x64):
         return jax.jit(lambda *a: (jax.value_and_grad(total, (0, 1))(*a), jax.hessian(total)(*a)))
 
     ours = derivatives(lambda a, b: linalg.solve_cholesky(linalg.cholesky(a), b))(*args)
-    theirs = derivatives(jnp.linalg.solve)(*args)  # noqa: TID251
+    theirs = derivatives(jnp.linalg.solve)(*args)
     jax.tree.map(partial(assert_allclose, rtol=1e-7, atol=1e-9), ours, theirs)
 
 
