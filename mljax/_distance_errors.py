@@ -13,6 +13,7 @@ _NEIGHBOURS = 16
 _BLOCK_ENTRIES = 2**20
 
 # The limits, on squared distances:
+_EXACT = 2**21  # Up to this length, rows of whole numbers such as word counts are not rounded.
 _PLAINLY_SAFE = 300  # No row is further out than this many times the spacing of a sample.
 _MISORDERED = 0.02  # The error, against the step from one neighbour to the next.
 _MISMEASURED = 2e-3  # The error, against the distance itself.
@@ -27,8 +28,11 @@ class Fault(NamedTuple):
 
 def find(x: Any, rows: np.ndarray, sample: np.ndarray) -> Fault | None:
     """The column to blame, if any, for the distances among `rows` of an array or a CSR matrix."""
+    longest = _lengths(x)[rows].max()
+    if len(rows) < 3 or (longest < _EXACT and (sample == sample.round()).all()):
+        return None
     spacings = _spacings(sample)
-    if len(rows) < 3 or _lengths(x)[rows].max() <= _PLAINLY_SAFE * np.quantile(spacings, 0.1):
+    if longest <= _PLAINLY_SAFE * np.quantile(spacings, 0.1):
         return None
     origin = _origin(x, rows)
     lengths = np.concatenate([_lengths(_less(x[block], origin)) for block in _blocks(x, rows)])

@@ -29,10 +29,13 @@ def naming(features: Sequence[Any] | None) -> Iterator[None]:
 
 def warn_of_rounding(x: Any, where: np.ndarray, *, distances: bool) -> None:
     """For features about to be used in float32. `distances` says that those between rows count."""
+    if x.dtype == np.float32 and not distances:
+        return
     rows = np.flatnonzero(where)
-    text = None if x.dtype == np.float32 else _rounded_column(x, rows)
+    sample, columns = _sample(x, rows)
+    text = None if x.dtype == np.float32 else _rounded_column(sample, columns)
     if text is None and distances:
-        text = _wrong_distances(x, rows)
+        text = _wrong_distances(x, rows, sample)
     if text is not None:
         warnings.warn(text, stacklevel=4)
 
@@ -60,9 +63,8 @@ def warn_of_dwarfing_column(x: Any, where: np.ndarray, title: str) -> None:
             return
 
 
-def _rounded_column(x: Any, rows: np.ndarray) -> str | None:
+def _rounded_column(sample: np.ndarray, columns: np.ndarray) -> str | None:
     """Of a column whose spread its offset would swamp."""
-    sample, columns = _sample(x, rows)
     errors = np.abs(sample - sample.astype(np.float32))
     error, spread = errors.max(0), np.ptp(sample, axis=0)
     # Below 1e-12 of its size, a column's spread is float64's own rounding.
@@ -76,8 +78,8 @@ def _rounded_column(x: Any, rows: np.ndarray) -> str | None:
     return _offset_message(columns[lost.argmax()], np.median(sample[:, lost.argmax()]))
 
 
-def _wrong_distances(x: Any, rows: np.ndarray) -> str | None:
-    fault = _distance_errors.find(x, rows, _sample(x, rows)[0])
+def _wrong_distances(x: Any, rows: np.ndarray, sample: np.ndarray) -> str | None:
+    fault = _distance_errors.find(x, rows, sample)
     if fault is None:
         return None
     if fault.from_offset:
