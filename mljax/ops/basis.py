@@ -12,7 +12,7 @@ from mljax.ops.products import gram, has_small_gram, matmul, tall_inner
 from mljax.ops.rows import masked
 from mljax.ops.sparse import Features, Rows
 
-_LARGEST_COLUMNS = 16
+_FEWEST_TURNED, _MOST_TURNED = 16, 64
 # Beyond this many times a typical column's variance, one that is not turned may hide others.
 _DWARFS = 1e6
 
@@ -89,7 +89,9 @@ def _of_sparse(z: Rows, mean: Array, where: Array, negligible: Array) -> SparseB
     squares = jax.ops.segment_sum(z.values**2, z.columns, z.width)
     variances = jnp.maximum(squares - count * mean**2, 0)
 
-    _, largest = jax.lax.top_k(squares, min(_LARGEST_COLUMNS, z.width))
+    # Enough for the full columns that may stand beside sparse ones, in no more memory than z's.
+    room = min(max(len(z.values) // len(z), _FEWEST_TURNED), _MOST_TURNED)
+    _, largest = jax.lax.top_k(squares, min(room, z.width))
     columns = matmul(z, jax.nn.one_hot(largest, z.width, dtype=z.dtype, axis=0))
     turn, _, turned = principal.tall_axes(masked(columns - mean[largest], where), negligible)
     rest = variances.at[largest].set(0)

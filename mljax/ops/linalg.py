@@ -1,7 +1,7 @@
 """Every matrix factorisation, and the solves that use one.
 
 None becomes a batched LAPACK call under `vmap`, and nor do their derivatives, since such calls
-can hang on a CPU. `eigh`, `qr`, `svd` and `inverse_root` have no reverse-mode derivative.
+can hang on a CPU. `eigh`, `qr` and `inverse_root` have no reverse-mode derivative.
 """
 
 from collections.abc import Callable
@@ -39,13 +39,6 @@ def qr(matrix: Array) -> tuple[Array, Array]:
 def inverse_root(gram: Array) -> Array:
     """C⁻ᵀ, where `gram` = C Cᵀ."""
     return _substitute(True, jnp.linalg.cholesky(gram), jnp.eye(len(gram), dtype=gram.dtype))
-
-
-@never_batched
-def svd(matrix: Array) -> tuple[Array, Array, Array]:
-    """The thin decomposition U, s, Vᵀ."""
-    left, values, right = jnp.linalg.svd(matrix, full_matrices=False)
-    return left, values, right
 
 
 def spectral_norm(symmetric: Array) -> Array:

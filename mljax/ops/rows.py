@@ -25,7 +25,9 @@ def column_means(x: Features, where: Array) -> Array:
     x, count = masked(x, where), jnp.maximum(where.sum(), 1).astype(x.dtype)
     if isinstance(x, Rows):
         return jax.ops.segment_sum(x.values, x.columns, x.width) / count
-    return x.sum(0) / count
+    rough = x.sum(0) / count
+    # A second pass makes a constant column's mean exact, so that centring leaves none of it.
+    return rough + masked(x - rough, where).sum(0) / count
 
 
 def finite_rows(x: Features) -> Array:

@@ -11,7 +11,7 @@ import optax
 from jax import Array
 from jaxtyping import Bool, Float, Int
 
-from mljax.ops import hinge, linalg, optimality, platt, sparse
+from mljax.ops import hinge, optimality, platt, principal, sparse
 from mljax.ops.basis import principal_axes
 from mljax.ops.blocks import map_rows
 from mljax.ops.loops import batch_max
@@ -124,11 +124,16 @@ def _implicit_derivative(optimizer: Any, primals: Any, tangents: Any) -> tuple[A
     slip = matmul(dz, best.weights) + dsmoothing / c * beta
     # ...and the change in the free α that puts those rows back.
     centre = matmul(share, z)
-    left, values, right = linalg.svd(masked(z - centre, free))
-    noise = 30 * jnp.finfo(z.dtype).eps * jnp.linalg.norm(masked(z, free))
-    gain = jnp.where(values > noise, values / (values**2 + smoothing / c), 0)
-    pushed = values * matmul(right, drift) + matmul(jnp.where(free, slip, 0), left)
-    dweights = drift - matmul(gain * pushed, right)
+    sizes, eps = jnp.linalg.norm(masked(z, free), axis=0), jnp.finfo(z.dtype).eps
+    negligible = eps * jnp.min(sizes, where=sizes > 0, initial=jnp.inf) ** 2
+    axes, coordinates, variances = principal.axes(masked(z - centre, free), negligible)
+    spanned = variances > (30 * eps * matmul(sizes, jnp.abs(axes))) ** 2  # More than rounding.
+    along = matmul(drift, axes)
+    pushed = smoothing / c * along - matmul(jnp.where(free, slip, 0), coordinates)
+    along = jnp.where(spanned, pushed / jnp.where(spanned, variances + smoothing / c, 1), along)
+    for _ in range(3):  # What a projection leaves by rounding still counts in a dwarfing column.
+        drift -= matmul(axes, matmul(drift, axes))
+    dweights = drift + matmul(axes, along)
     dbias = -(centre * dweights).sum() - (share * slip).sum()
 
     loss = best.objective - jnp.square(best.weights).sum() / 2

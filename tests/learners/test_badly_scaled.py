@@ -108,6 +108,46 @@ def test_words_and_a_timestamp_fit_as_the_words_do_with_a_free_column():
     assert_allclose(br.scores(params, x)[:, 0], margins, atol=0.05)
 
 
+def test_sparse_words_beside_many_large_columns():
+    rng = np.random.default_rng(0)
+    x = (rng.random((500, 5000)) < 0.01) * 1.0
+    x[:, :30] = 100 * rng.normal(size=(500, 30))
+    y = x[:, :30] @ rng.normal(size=(30, 1)) + 200 * rng.normal(size=(500, 1)) > 0
+    params = br.fit(sparse.csr_array(x), y)
+    assert params.converged.all()
+    with jax.enable_x64():
+        assert_allclose(params.objective, br.fit(x, y).objective, rtol=2e-3)
+
+
+@pytest.mark.parametrize("features", [TALL, WIDE])
+def test_a_huge_constant_column_changes_nothing(features):
+    x, y = sample(badly_scaled.units, features, 0)
+    beside = np.c_[x, np.full(len(x), 1_700_000_123)]
+    params = br.fit(beside, y, where=TRAIN)
+    assert params.converged.all()
+    assert_allclose(br.scores(params, beside), br.scores(br.fit(x, y, where=TRAIN), x), atol=0.02)
+
+
+@pytest.mark.parametrize("features", [TALL, WIDE])
+def test_the_gradient_through_the_svm_ignores_the_unit_of_a_dwarfing_column(features):
+    x, y = sample(lambda x, _: x, features, 0)
+
+    @jax.jit
+    @jax.grad
+    def slope(c, x):
+        params = br.fit(x, y, where=TRAIN, c=c, hinge_smoothing=0.5, tol=1e-6)
+        return metrics.soft.micro_f1(y, br.scores(params, x), where=~TRAIN)
+
+    def stretched(unit):
+        return np.c_[x[:, 1:], unit * x[:, 0]]
+
+    # From 1e3 on, the column's weight is as good as unpenalised.
+    with jax.enable_x64():
+        expected = float(slope(0.02, stretched(1e3)))
+    for unit in (1e3, 1e5, 1e8, 1e12):
+        assert slope(0.02, stretched(unit)) == pytest.approx(expected, rel=0.02), unit
+
+
 @pytest.mark.parametrize("spread", [0, 1.5, 3])
 def test_large_features_that_separate_a_label_get_the_widest_margin(spread):
     rng = np.random.default_rng(0)
