@@ -21,12 +21,13 @@ def _nearest(name: str, valid: list[str]) -> list[str]:
     words = _words(name)
     same = [other for other in valid if sorted(_words(other)) == sorted(words)]  # f1_macro
     longer = [other for other in valid if words and set(words) < set(_words(other))]  # f1
+    within = [other for other in valid if f"_{other}_" in f"_{'_'.join(words)}_"]  # coverage_error
     # A last word that is right says what kind of thing is meant: label_auc is no label_accuracy.
     same_kind = [other for other in valid if _words(other)[-1:] == words[-1:]] or valid
     likeness = {other: _likeness("".join(words), "".join(_words(other))) for other in same_kind}
     best = max([(_LEAST_LIKENESS, 0.0), *likeness.values()])
     closest = [other for other in same_kind if likeness[other] == best]
-    return (same or longer or closest)[:_MOST_HINTS]
+    return (same or longer or within or closest)[:_MOST_HINTS]
 
 
 def _words(name: str) -> list[str]:

@@ -7,7 +7,6 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
-import jax.numpy as jnp
 from jax import Array
 from jax.typing import ArrayLike
 
@@ -230,6 +229,7 @@ def _measure(
     formula: Callable, y: Any, predicted: Any, where: Any, average: Any, zero_division: Any
 ) -> Array:
     y, predicted, where, valid = _inputs.arrays(y, predicted, where, "predicted")
+    predictions_valid = _checks.validity(predicted, where)
     if _checks.is_concrete(predicted):
         try:
             predicted = _inputs.labels(predicted, where, "predicted")
@@ -241,6 +241,8 @@ def _measure(
     zero_division = _checks.number(zero_division, "zero_division", at_least=0, at_most=1)
     average = _checks.switch(average, "average")
     values = _compute(formula, y, predicted, where, average, zero_division)
+    # Traced values cannot be refused, so scores passed by mistake show up as NaN.
+    values = _inputs.nan_unless(predictions_valid, values, average)
     return _inputs.nan_unless(valid, values, average)
 
 
@@ -248,8 +250,4 @@ def _measure(
 def _compute(
     formula: Callable, y: Array, predicted: Array, where: Array, average: bool, zero_division: Any
 ) -> Array:
-    chosen = (predicted > 0).astype(float)
-    if predicted.dtype != bool:
-        # Traced values cannot be refused, so scores passed by mistake show up as NaN.
-        chosen = jnp.where((predicted == 0) | (jnp.abs(predicted) == 1), chosen, jnp.nan)
-    return formula(y.astype(float), chosen, where, average, zero_division)
+    return formula(y.astype(float), (predicted > 0).astype(float), where, average, zero_division)

@@ -84,11 +84,13 @@ def texts(table: list[list[Score]]) -> list[list[str]]:
     percent = all(score.in_percent for row in known for score in row)
     shift, unit = (2, "%") if percent else (0, "")
     means = [{score.mean.scaleb(shift) for score in row} for row in known]
+    sizeable = [s.spread for row in known for s in row if s.spread and 100 * s.spread > abs(s.mean)]
+    apart = means + [{spread.scaleb(shift)} for spread in sizeable]
     numbers = [n for row in known for s in row for n in (s.mean, s.spread) if n is not None]
     written = max((decimals(number.scaleb(shift)) for number in numbers), default=0)
     # A program writes 17 digits. Show those that tell a row's results from each other and from 0.
     places = min(written, _USUAL_DECIMALS)
-    while not all(_differ(row, places) for row in means):
+    while not all(_differ(row, places) for row in apart):
         places += 1
 
     def text(score: Score) -> str:

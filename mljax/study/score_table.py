@@ -134,7 +134,7 @@ def _learners(header: list[str], rows: list[Record], names: int) -> dict[int, in
             spreads[j] = j - 1
         elif j in companions and companions[j].is_spread:
             spreads[j] = companions[j].of
-        elif not (j in companions or _are_words(column) or summary_names.is_size(header[j])):
+        elif not (j in companions or _are_words(column) or summary_names.is_description(header[j])):
             others.append(j)
     summaries = summary_names.summaries([header[j] for j in others])
     learners: dict[int, int | None] = {j: None for i, j in enumerate(others) if i not in summaries}

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from mljax.data import fields
 
-_SPREAD = r"±|σ|s ?d|st(an)?d(ard)? ?(dev(iation)?|err(or)?)s?|st ?dev|stds?"
+_SPREAD = r"±|σ|s ?d|st(an)?d(ard)? ?(dev(iation)?|err(or)?)s?|st ?dev|std[sv]?"
 _MEAN = r"means?|average[ds]?|avg|aver?|avr|mittelwert|durchschnitt|moyenne|promedio"
 _P_VALUE = r"p ?val(ue)?s?"
 _CLEAR = (
@@ -17,27 +17,33 @@ _CLEAR = (
     r"|variance|iqr|significance|critical (difference|distance)|confidence interval"
     r"|wins?|losses|w ?[td] ?l|w ?l ?[td]|minimum|maximum|improvement"
     r"|effect size|z ?(score|value)|1st|stabw|standardabweichung|[eé]cart type|rang"
+    r"|t ?stat(istic)?|sign test|g ?mean|cohen ?s d"
 )
 # These could also be somebody's method or data.
 _UNCLEAR = (
     r"p|se|sem|ci|cd|var|dev|sigma|min|max|range|count|best|worst|better|worse|ties?|draws?|loss"
     r"|sig|diff(erence)?|gain|delta|δ|friedman|nemenyi|wilcoxon|holm|t ?test"
-    r"|all|mad|q[13]"
+    r"|all|mad|q[13]|cv|run ?time"
 )
 _FILLER = (
     r"geo(metric)?|arithmetic|harmonic|weighted|macro|micro|adj(usted)?|rel(ative)?|no|num(ber)?"
     r"|of|across|on|and|the|data|sets?|scores?|values?|results?|performance|order|final"
     r"|acc(uracy)?|precision|recall|f1|auc|time|error|test|statistic|(9[059] )?%"
+    r"|rate|lower|upper|χ2|chi ?(2|squared?)"
 )
 # Words may be run together, as in "avgrank", except for the unclear ones: SDP is no SD and p.
 _TERM = rf"(?P<clear>{_CLEAR})|(?P<unclear>\b(?:{_UNCLEAR})\b)|{_FILLER}"
 _LONGEST = 60  # A longer name is no summary, and could make the patterns slow.
 _QUARTILES = ("25%", "50%", "75%")
-_OF_ONE_LEARNER = r"se|sem|var|variance|rank|(95 ?(% )?)?ci( ?95)?( (low|high|lower|upper))?"
-_OF_EACH_LEARNER = rf"{_OF_ONE_LEARNER}|err|p|min|max|median|time"
-_SIZES = (
+_OF_ONE_LEARNER = (
+    r"se|sem|var|variance|sigma|dev|err(or)?|iqr|rank"
+    r"|(95 ?(% )?)?ci( ?95)?( (low|high|lower|upper))?|lo|hi"
+)
+_OF_EACH_LEARNER = rf"{_OF_ONE_LEARNER}|p|min|max|median|time"
+_DESCRIPTIONS = (
     r"((n|no|num|number)( of)? )?"
-    r"(instances|examples|samples|rows|features|attributes|labels|(label )?(cardinality|density))"
+    r"(instances|examples|samples|rows|features|attributes|labels|(label )?(cardinality|density)"
+    r"|seeds?|folds?|runs)|(run ?|fit |train(ing)? )?time( (m?s|sec(onds)?|min|h))?"
 )
 
 
@@ -73,8 +79,9 @@ def companions(names: list[str]) -> dict[int, Companion]:
         for stem, statistic in _cuts(name):
             is_spread = bool(re.fullmatch(_SPREAD, statistic))
             owners = [j for j, other in enumerate(stems) if other == stem]
-            if is_spread and place and not owners and stems[place - 1].startswith(f"{stem} "):
-                owners = [place - 1]  # As in A_f1, A_std.
+            if is_spread and not owners:  # As in A_f1, A_std: the nearest before it.
+                earlier = [j for j in reversed(range(place)) if stems[j].startswith(f"{stem} ")]
+                owners = [j for j in earlier if j not in found]
             if not owners:
                 continue
             companion = Companion(owners[0], is_spread)
@@ -100,9 +107,9 @@ def is_mean(name: str) -> bool:
     return bool(re.fullmatch(_MEAN, _plain(_unnumbered(name))))
 
 
-def is_size(name: str) -> bool:
-    """Whether `name` describes the data sets, as "#Labels" does."""
-    return bool(re.fullmatch(_SIZES, _plain(name)))
+def is_description(name: str) -> bool:
+    """Whether `name` describes the data sets or their runs, as "#Labels" and "seed" do."""
+    return name == "n" or bool(re.fullmatch(_DESCRIPTIONS, _plain(name)))
 
 
 def _unnumbered(name: str) -> str:
@@ -112,6 +119,7 @@ def _unnumbered(name: str) -> str:
 
 def _plain(name: str) -> str:
     """The words in lower case, with a space for any punctuation."""
+    name = re.sub(r"\\(text(bf|it|sc)|emph|bf)\b", "", name)
     name = re.sub(r"\+/?-", "±", re.sub(r"(?<=[a-z])(?=[A-Z][a-z])|(?=[Ss]td$)", " ", name))
     return " ".join(re.findall(r"[^\W_]+\+*|[±%]", fields.folded(name)))
 

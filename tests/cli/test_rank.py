@@ -81,7 +81,8 @@ SUMMARIES = (
     "p|p-value|P value|pval|p-value (vs. A)|Wilcoxon p|Friedman p-value|Adjusted p-value|CD|"
     "Mean rank|AveRank|avgrank|avg_rank|Average Ranking|Rank (avg)|Sum of ranks|Mean ± std|"
     "Geo. mean|Average F1|Mean over 3 data sets|Median|Min|Max.|#Wins|W/T/L|win/tie/loss|Best|"
-    "Final rank|Effect size|z-score|#1st|All|Avg. precision|Écart-type"
+    "Final rank|Effect size|z-score|#1st|All|Avg. precision|Écart-type|Win rate|t-stat|"
+    "Friedman χ2|Sign test|Lower CI|Gmean|CV|Runtime|Cohen's d"
 )
 
 
@@ -153,7 +154,10 @@ def test_other_statistics_of_one_learner_or_data_set_are_left_out(tmp_path):
         ("A,se,B,se.1", "A,B"),
         ("A,A_min,B,B_min", "A,B"),
         ("A,B,rank_A,rank_B", "A,B"),
-        ("A,B,A_var,C", "A,B,C"),
+        *((f"A,B,A_{name},C", "A,B,C") for name in ("var", "stdv", "sigma", "err", "IQR", "hi")),
+        ("A_acc,B_acc,A_std,B_std", "A_acc,B_acc"),
+        ("n,seed,A,Time (s)", "A"),
+        (r"A,B,C,\textbf{Average}", "A,B,C"),
         ("SVM,Rank-SVM,Net,RankNet", "SVM,Rank-SVM,Net,RankNet"),
     ],
 )
@@ -188,6 +192,7 @@ def test_a_likely_summary_with_an_unknown_name_is_ranked_aloud(tmp_path, rows, w
         ("0.30000000000000004;0.3;1", ["0.3000", "0.3000", "1.0000"]),
         ("0.64 (2%);0.5;1", ["0.64 (2%)", "0.50", "1.00"]),
         ("1 ± 0,25;2 ± 1,500;3", ["1.000 ± 0.250", "2.000 ± 1.500", "3.000"]),
+        ("5e-5 ± 1e-6;1;1 ± 1e-9", ["0.000050 ± 0.000001", "1.000000", "1.000000 ± 0.000000"]),
         ("2e-6;1;1500000", ["0.000002", "1.000000", "1500000.000000"]),
     ],
 )

@@ -127,8 +127,8 @@ def test_a_derived_file_finds_the_xml_that_names_its_attributes(read, write, nam
     write("d.xml", XML.format('<label name="l2"/>'))
     assert read(name, bare).label_names == ("l2",)
     assert read(name, HEADER + ROWS).label_names == ("l1", "l2")
-    with pytest.warns(DataNotice, match="though the -C in @relation gives others"):
-        assert read(name, HEADER.replace("-C -2", "-C 1") + ROWS).label_names == ("l2",)
+    with pytest.warns(DataNotice, match="though an XML file beside it names others"):
+        assert read(name, with_relation("demo: -C 1")).label_names == ("a",)
     with pytest.raises(DataError, match="Which attributes are labels"):
         read("d" + name, bare)
     write("d.xml", XML.format('<label name="l2"/><label name="other"/>'))
@@ -200,6 +200,22 @@ def test_attribute_weights_are_read_past_with_a_notice(read, kind):
 def test_spaces_separate_values_as_commas_do(read, row):
     data = read("d.arff", HEADER + row)
     assert (data.x.tolist(), data.y.tolist()) == ([[1, 5]], [[1, 0]])
+
+
+@pytest.mark.parametrize(
+    ("kind", "row"),
+    [
+        ("string", "1,Route 66"),
+        ("string", "1,Route 66,"),
+        ("{Route,'Route 66'}", "1,Route 66"),
+        ("numeric", "1,2 000"),
+        ("numeric", "1,2 500,"),
+    ],
+)
+def test_a_space_does_not_make_up_for_a_value_that_may_be_missing(read, kind, row):
+    header = f"@relation 'r: -C 1'\n@attribute l {{0,1}}\n@attribute a {kind}\n@attribute b real\n"
+    with pytest.raises(DataError, match=r"line 6: '\w+ \d+' may be one value or several"):
+        read("d.arff", f"{header}@data\n{row}\n")
 
 
 def test_options_win_over_the_file(read, write):

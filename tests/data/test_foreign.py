@@ -38,11 +38,13 @@ g1,1.5,01/01@5'end
         ("d.arff", KEEL.upper().replace("\n", "\r\n").encode("utf-16"), "KEEL"),
         ("d.arff", CLUS, "Clus's hierarchical ARFF"),
         ("d.jsonl", '{"a": 1, "tags": ["x"]}\n', "JSON"),
+        ("d.json", "[[1.5, 0],\n [2.5, 1]]\n", "JSON"),
+        ("d.mat", "# Created by Octave 8.4.0, Mon\n# name: X\n# type: matrix\n", "Octave"),
         ("d.mtx", "%%MatrixMarket matrix coordinate real general\n1 1 1\n", "Matrix Market"),
         ("d.rar", b"Rar!\x1a\x07\x00", "archive"),
         ("d.db", b"SQLite format 3\0\x10\0", "SQLite"),
     ],
-    ids=range(12),
+    ids=range(14),
 )
 def test_the_error_names_the_format(read, name, contents, called):
     with pytest.raises(DataError, match=f"It is .*{called}"):

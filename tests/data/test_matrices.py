@@ -126,6 +126,7 @@ def test_the_only_binary_one_of_two_matrices_holds_the_labels(mat, variables):
         {"A": X, "B": Y, "C": X},
         {"X": Y, "B": X},
         {"words": Y, "classes": X[:, :1]},
+        *({"X": X, name: Y} for name in ("train_mask", "is_test", "splits", "observed")),
     ],
 )
 def test_matrices_that_their_values_do_not_tell_apart(mat, variables):
@@ -133,9 +134,10 @@ def test_matrices_that_their_values_do_not_tell_apart(mat, variables):
         load(mat(**variables))
 
 
-def test_a_binary_matrix_wider_than_the_other_gets_a_notice(mat):
+@pytest.mark.parametrize("count", [1, 3, 4])
+def test_a_binary_matrix_that_is_shaped_like_a_mask_or_words_gets_a_notice(mat, count):
     with pytest.warns(DataNotice, match="Took B as the labels.*--x-var"):
-        assert load(mat(A=X, B=np.c_[Y, Y])).y.shape == (5, 4)
+        assert load(mat(A=X, B=np.c_[Y, Y][:, :count]), orientation="rows").y.shape == (5, count)
 
 
 def test_shapes_that_fit_either_way_need_the_orientation(mat):

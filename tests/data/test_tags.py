@@ -73,10 +73,12 @@ def test_vectors_give_labels_by_position(column, written, y):
         assert data.label_names[:2] == ("t_0", "t_1")
 
 
-@pytest.mark.parametrize("mark", ["", "/", "-"])
-def test_vectors_with_no_separator_or_a_rare_one(column, mark):
-    assert column(*map(joined(mark), Y)).y.tolist() == Y
-    assert column(*map(joined(mark), Y), labels="t").y.tolist() == Y
+@pytest.mark.parametrize(
+    "written", [*map(joined, ("", "/", "-")), joined("", around="'{}"), joined("", around="b'{}'")]
+)
+def test_vectors_with_no_separator_or_a_rare_one(column, written):
+    assert column(*map(written, Y)).y.tolist() == Y
+    assert column(*map(written, Y), labels="t").y.tolist() == Y
 
 
 @pytest.mark.parametrize("mark", [",", " ", "::"])
@@ -133,6 +135,7 @@ def test_faulty_vectors_are_refused(column, cells, message):
         (["[0, 1]", "[1, 2]", "[0, 2]"], ["01", "12", "02"]),
         (["0;1", "0", "1"], ["01", "0", "1"]),
         (["[1. 2.]", "[2]", "[3, 3, 4]"], ["12", "2", "34"]),
+        (["[7, 7, 8]", "[8, 8]", "[9]"], ["78", "8", "9"]),
         (["0", "1"], ["0", "1"]),
     ],
 )
@@ -180,7 +183,8 @@ LISTS = [
     lambda row: str(np.array([{"name": tag} for tag in row])),
     lambda row: "".join(f"<{tag}>" for tag in row),
     lambda row: " ".join(f"&lt;{tag}&gt;" for tag in row),
-    lambda row: "".join(f"[{tag}]" for tag in row),
+    *(lambda row, b=b: "".join(b[0] + tag + b[1] for tag in row) for b in ("[]", "()", "{}")),
+    lambda row: ";".join(json.dumps(tag)[1:-1] for tag in row),
     lambda row: ", ".join(map(repr, row)),
     lambda row: ",".join(map(json.dumps, row)),
     lambda row: "[" + ", ".join(f"‘{tag}’" for tag in row) + "]",
@@ -241,6 +245,7 @@ def test_any_tag_survives_a_list(texts):
                 *("['a'];['b']", "[a, b];[c]", "Counter({'a': 1})", "[Row(name='a')]"),
                 *("[{id=1, name=War}]", "<Tag object at 0x7f00>", '[\\"a\\"]'),
                 *("Float64[0,1]", "SparseVector(3,{0:1.0})", "[a, [b, c]]"),
+                'a:2:{i:0;s:1:"a";i:1;s:1:"b";}',
             )
         ),
     ],
@@ -267,7 +272,11 @@ def test_a_field_is_never_run(column, tmp_path):
 
 
 @pytest.mark.parametrize(
-    "blank", ["None", "none", "-", "—", "N/A", "NA", "null", "nan", "?", "<NA>", "\\N", "['None']"]
+    "blank",
+    [
+        *("None", "none", "-", "—", "N/A", "NA", "null", "nan", "?", "<NA>", "\\N", "['None']"),
+        *("(none)", "NaT", "undefined", "c(NA)"),
+    ],
 )
 def test_a_placeholder_is_no_tag(column, blank):
     with pytest.warns(DataNotice, match="Read '.*' in 't' as no tag"):
@@ -281,6 +290,8 @@ def test_placeholders_beside_other_tags(column):
         data = column("NA;EU", "NA")
     assert tags_of(data) == [{"NA", "EU"}, {"NA"}]
     assert tags_of(column("NA", encoding=data.encoding)) == [{"NA"}]
+    with pytest.warns(DataNotice, match="Kept 'NA' in 't'"):
+        assert tags_of(column("['NA']", "['EU']")) == [{"NA"}, {"EU"}]
     with pytest.warns(DataNotice, match="Kept 'null' in 't'"):
         assert tags_of(column("<java><null>", "<c>")) == [{"java", "null"}, {"c"}]
 
@@ -325,7 +336,13 @@ def test_a_models_tag_keeps_its_brackets(column):
 
 @pytest.mark.parametrize(
     ("cells", "cure"),
-    [(["a:1;b:0", "a:0;b:1"], "list only the names"), (["101", "10", "110"], "put commas")],
+    [
+        (["a:1;b:0", "a:0;b:1"], "list only the names"),
+        (["a=true;b=false", "a=false;b=true"], "list only the names"),
+        (["101", "10", "110"], "put commas"),
+        (["YNY", "NNY"], "put commas"),
+        (["1/0", "0/1"], "put commas"),
+    ],
 )
 def test_tags_that_look_like_values_get_a_notice(column, cells, cure):
     with pytest.warns(DataNotice, match=f"as the names of tags.*{cure}"):

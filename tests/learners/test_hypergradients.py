@@ -56,6 +56,17 @@ def test_hyperparameter(learner, name, value, fixed, features):
     check(metric, value, step=1e-4 * value)
 
 
+def test_lift_over_a_batch_of_splits():
+    x, y = noisy()
+
+    def metric(c, train):
+        params = lift.fit(x, y, where=train, key=jax.random.key(0), c=c, **TIGHT)
+        return validation(lift, params, x, y)
+
+    splits = np.stack([TRAIN, np.roll(TRAIN, 5)])
+    check(lambda c: jax.vmap(metric, (None, 0))(c, splits).sum(), 0.5)
+
+
 def test_svm_in_its_training_features():
     x, y = noisy()
     direction = noisy(seed=1)[0]

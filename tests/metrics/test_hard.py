@@ -169,7 +169,9 @@ def test_label_encodings_agree():
 
 
 def test_traced_scores_make_a_set_metric_nan():
-    assert np.isnan(jax.jit(metrics.micro_f1)(*case(0)[:2]))
+    y, scores, _ = case(0)
+    assert np.isnan(jax.jit(metrics.micro_f1)(y, scores))
+    assert np.isnan(jax.jit(metrics.micro_f1)(y, np.clip(scores, -1, 1).round()))  # −1, 0 and 1.
 
 
 def test_x64(x64):

@@ -55,6 +55,7 @@ def test_a_macro_name_is_a_loss_and_a_key_of_results():
         ("mcro_f1", "'micro_f1' or 'macro_f1'"),
         ("f1", "'example_f1' or 'label_f1' or 'micro_f1' or 'macro_f1'"),
         ("AUC", "'macro_auc' or 'micro_auc'"),
+        ("coverage_error", "'coverage'"),
         ("hamming", "'hamming_loss'"),
         ("ndcg", "'ndcg@K'"),
         ("label_auc", None),

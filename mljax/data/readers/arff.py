@@ -212,6 +212,8 @@ class _Rows:
         found = syntax.values(words)
         # To Weka, spaces separate values even on a line that has commas.
         if len(apart := [word for word in words if word != COMMA]) == len(self.attributes):
+            if len(found) < len(apart):
+                self._check_spaces_separate(words)
             found = apart
         if len(found) != len(self.attributes):
             hint = " Is the file truncated?" if len(found) < len(self.attributes) else ""
@@ -219,6 +221,20 @@ class _Rows:
                 f"expected {len(self.attributes)} values, but found {len(found)}.{hint}"
             )
         return None, [a.read(word) for a, word in zip(self.attributes, found, strict=True)]
+
+    def _check_spaces_separate(self, words: list[Word]) -> None:
+        """A row that lacks one value and has a space in another also has the right count."""
+        for attribute, group in zip(self.attributes, syntax.between_commas(words), strict=False):
+            text = syntax.joined(group).text
+            may_be_one = {
+                "numeric": re.fullmatch(r"-?[1-9]\d{0,2}( \d{3})* 0\d\d", text),
+                "nominal": text in attribute.codes,
+            }.get(attribute.kind, not any(word.quoted for word in group))
+            if len(group) > 1 and (may_be_one or words[-1] == COMMA):
+                raise DataError(
+                    f"{shown(text)} may be one value or several. Put a comma between values, and "
+                    "write ? for a missing one."
+                )
 
     def _without_weight(self, words: list[Word]) -> list[Word]:
         if len(words) < 4 or (words[-3], words[-1]) != (OPEN, CLOSE):

@@ -42,14 +42,13 @@ def find(index: dict[str, int], relation: str, path: Path, options: Options) -> 
         if not related:
             raise
         return related
-    # A file that was derived from another may have gained labels.
-    if set(related) <= set(counted_off):
-        return counted_off
-    notice(
-        "Took the labels from the XML file beside it, though the -C in @relation gives others. "
-        f"Otherwise set {option('labels')}."
-    )
-    return related
+    # A file that was derived from another may have other labels, so its own word counts.
+    if not set(related) <= set(counted_off):
+        notice(
+            "Took the labels from the -C in @relation, though an XML file beside it names others. "
+            f"Otherwise set {option('xml')}."
+        )
+    return counted_off
 
 
 def _from_relation(relation: str, width: int, path: Path) -> list[int]:

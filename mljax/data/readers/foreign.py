@@ -24,6 +24,8 @@ _BY_FIRST_BYTES = {
     ),
     rb"(\xef\xbb\xbf)?\s*<(\?xml|(?i:!doctype|html)|labels)": "XML or HTML, not a table of data",
     rb'(\xef\xbb\xbf)?\s*(\[\s*)?\{\s*"[^"\n]*"\s*:': f"JSON. {_WITH_PANDAS}",
+    rb"\s*\[\s*\[[^\[\]]*\]\s*,\s*\[(?s:.*)\]\s*\]\s*\Z": f"JSON. {_WITH_PANDAS}",
+    rb"# Created by Octave [^\n]*\n# name:": "Octave's text format. Save it with save -v7",
     rb"version https://git-lfs": "a Git LFS pointer. Fetch the file itself with git lfs pull",
 }
 _BY_ARFF_HEADER = {

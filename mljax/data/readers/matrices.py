@@ -11,7 +11,7 @@ from scipy import sparse
 
 from mljax.data import limits
 from mljax.data.columns import parts
-from mljax.data.errors import DataError, notice, option, shown
+from mljax.data.errors import DataError, counted, notice, option, shown
 from mljax.data.options import Options
 from mljax.data.table import Table
 
@@ -24,6 +24,8 @@ _PARTS = {
     "train": "(train(ing)?|trn?)({0})|({0})(train|trn?)",
     "test": "(test(ing)?|te|ts|tst)({0})|({0})(test|te|ts|tst|t)",
 }
+# Binary, but no labels.
+_MASK = r"mask|split|fold|observed|missing|(^|is|in)(train(ing)?|test|val(id)?)(idx|index|rows)?$"
 _ROLES = {"x_var": "features", "y_var": "labels"}
 
 
@@ -68,10 +70,11 @@ def to_table(variables: Variables, options: Options, *, rows_first: bool) -> Tab
     rows, d = sum(x.shape[0] for x in xs), xs[0].shape[1]
     count = ys[0].shape[1] if ys else 0
     limits.check_shape(rows, max(d, count))
-    if by_values and count > d:
+    if by_values and not 1 < count < d and not re.fullmatch(_USUAL["y_var"], _leaf(y_names[0])):
         notice(
-            f"Took {y_names[0]} as the labels, since only it is binary, though it has more columns "
-            f"than {x_names[0]}. Otherwise set {option('x_var')} and {option('y_var')}."
+            f"Took {y_names[0]} as the labels, since only it is binary. It has "
+            f"{counted(count, 'column')} and {x_names[0]} has {d:,}, so it may be something else. "
+            f"If so, set {option('x_var')} and {option('y_var')}."
         )
     blocks = [[x, *ys[k : k + 1]] for k, x in enumerate(xs)]
     if any(map(sparse.issparse, xs + ys)):
@@ -147,7 +150,8 @@ def _by_values(
     agrees = x_names in (None, other) and y_names in (None, [], binary)
     # One column beside a binary matrix is more likely the classes of binary features.
     is_telling = x_names or y_names or all(min(matrices[name].shape) > 1 for name in other)
-    if len(binary) == len(other) == 1 and agrees and is_telling:
+    is_mask = not y_names and any(re.search(_MASK, _leaf(name)) for name in binary)
+    if len(binary) == len(other) == 1 and agrees and is_telling and not is_mask:
         return other, binary
     role = "x_var" if x_names is None else "y_var"
     raise DataError(

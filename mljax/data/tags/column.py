@@ -12,13 +12,13 @@ from mljax.data.tags import syntax
 
 _PLACEHOLDERS = fields.MISSING_NUMBER | {
     *("---", "...", "…", "\\n", "n.a.", "nil", "<null>", "(null)", "(blank)", "(empty)"),
-    *("no tags", "no labels", "(no genres listed)"),
+    *("no tags", "no labels", "(no genres listed)", "(none)", "<none>", "undefined"),
 }
 
 
 def is_placeholder(text: str) -> bool:
     """Whether people write `text` for "nothing here"."""
-    return text.lower() in _PLACEHOLDERS
+    return text.lower() in _PLACEHOLDERS or text == "NaT"
 
 
 class Column:

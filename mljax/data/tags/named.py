@@ -13,7 +13,9 @@ from mljax.data.tags.column import Column, is_placeholder
 # The second kind is looked for only in a column that has none of the first.
 _SEPARATORS = (";|,", "\n\t，；、")
 # North America, and tags about programming.
-_ALSO_TAGS = ("na", "nan", "nil", "null")
+_ALSO_TAGS = ("na", "nan", "nil", "null", "undefined")
+_WITH_VALUE = re.compile(r"(?i).+[:=] ?(-?[\d.]+|true|false|yes|no|[ynft])")
+_RUN_TOGETHER = re.compile(r"[-/:_01]+|[-/:_YN]+|[-/:_TF]+")
 
 
 def find_separator(column: Column, usual: str | None, known: Sequence[str]) -> str | None:
@@ -82,10 +84,10 @@ def to_labels(
 
 def _notice_values(column: Column, tags: list[str], most_in_a_row: int) -> None:
     """Such tags are possible, but are more often the labels' values."""
-    if most_in_a_row > 1 and all(re.fullmatch(r".+[:=] ?-?[\d.]+", tag) for tag in tags):
-        cure = "If the numbers are values, list only the names that apply"
-    elif most_in_a_row == 1 and all(re.fullmatch("[01]+", t) for t in tags) and tags[-1][2:]:
-        cure = "If they are 0/1 vectors, put commas between their digits"
+    if most_in_a_row > 1 and all(map(_WITH_VALUE.fullmatch, tags)):
+        cure = "If they end in values, list only the names that apply"
+    elif most_in_a_row == 1 and all(map(_RUN_TOGETHER.fullmatch, tags)) and tags[-1][2:]:
+        cure = "If they are vectors, put commas between their values"
     else:
         return
     notice(f"Read {listed(tags, 3)} in {shown(column.name)} as the names of tags. {cure}.")
@@ -103,9 +105,13 @@ def _placeholders(
         for code, row in tags.items()
         for tag in suspects.intersection(row)
         if (code in column.lists or tag.lower() in _ALSO_TAGS) and not all(map(is_placeholder, row))
+    } | {
+        "NA"  # Programs write no quotes around an NA that is missing.
+        for code, row in column.lists.items()
+        if "NA" in row and re.search("['\"]NA['\"]", column.texts[code])
     }
     if real:
-        notice(f"Kept {listed(sorted(real))} in {shown(column.name)}, found beside other tags.")
+        notice(f"Kept {listed(sorted(real))} in {shown(column.name)} as it seems to be a tag.")
     return suspects - real
 
 

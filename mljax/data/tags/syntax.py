@@ -16,7 +16,12 @@ from mljax.data import fields
 _ENCLOSED = re.compile(r"\[[^\[\]{}]*\]|\{[^\[\]{}]*\}|\([^\[\]{}()]*\)")
 _NAMED_LIST = re.compile(r"(?s)(?:c|list|List|Set|Seq|Vector|WrappedArray)\((?!\[)(.*)\)")
 _EMPTY = re.compile(r"(?:frozen)?set\(\)|(?:character|integer|numeric|logical)\(0\)")
-_SIDE_BY_SIDE = re.compile(r"(?:<[^<>]*>[\s,;|]*)++|(?:\[[^\[\],'\"]*\]\s*){2,}+")
+_SIDE_BY_SIDE = re.compile(
+    r"""(?:<[^<>]*>[\s,;|]*)++ | (?:\[[^\[\],'"]*\]\s*){2,}+
+    | (?:\([^(),'"]*\)\s*){2,}+ | (?:\{[^{},:'"]*\}\s*){2,}+""",
+    re.VERBOSE,
+)
+_CLOSING = dict(zip("<[({", ">])}", strict=True))
 # What no tag has, so that a field with it must be a whole list.
 _CODE = re.compile(
     r"""[\[{]\s*[bu]?\\?['"]            # a string in brackets
@@ -31,6 +36,7 @@ _BROKEN = re.compile(
     | [^\[({]*[\]}]$                      # never opened
     | \[[^\]]*, | \{[^}]*[,:] | <.*>\s*<  # a list with more after it
     | \w++[\[{][^\]},]*+,[^\]}]*+[\]}]$   # or with a type before it
+    | a:\d+:\{                            # as PHP serialises it
     """,
     re.VERBOSE,
 )
@@ -67,7 +73,7 @@ def items(text: str) -> list[str] | None:
     elif re.match(r"[\[({]\s*[‘“]", text):  # typed where quotes are curled
         text = _CURLED_QUOTE.sub('"', text)
     if _SIDE_BY_SIDE.fullmatch(text) and " object at 0x" not in text:
-        inner = r"<([^>]*)>" if text[0] == "<" else r"\[([^\]]*)\]"
+        inner = rf"\{text[0]}([^\{_CLOSING[text[0]]}]*)"
         return [item.strip() for item in re.findall(inner, text)]
     inside = enclosed(text)
     if inside is None and not _CODE.search(text):
@@ -136,12 +142,12 @@ def _pieces(text: str, separator: str | None) -> list[str]:
 
 
 def _unquoted(piece: str) -> str:
-    if not _QUOTED.fullmatch(piece):
-        return piece
-    if re.search(r"\\u[0-9a-fA-F]{4}", piece):  # Any other backslash may be meant as one.
+    if _QUOTED.fullmatch(piece):
+        piece = piece[1:-1].strip()
+    if "\\u" in piece:  # Any other backslash may be meant as one.
         with suppress(ValueError, NotUnderstood):
-            return _item(json.loads(f'"{piece[1:-1]}"'))
-    return piece[1:-1].strip()
+            return _item(json.loads(f'"{piece}"'))
+    return piece
 
 
 def _unquoted_list(inside: str, *, is_braced: bool) -> list[str] | None:

@@ -20,7 +20,9 @@ Rows = dict[int, list[str]]
 def rows_of(column: Column, separator: str | None) -> Rows:
     """The column's fields, cut as vectors would be."""
     plain = {code: text for code, text in column.plain.items() if not is_placeholder(text)}
-    # Only a leading zero tells 010 from a tag's number.
+    # Quotes, or a spreadsheet's apostrophe, may guard a leading zero.
+    plain = {code: re.sub(r"^b?'([01]+)'?$", r"\1", text) for code, text in plain.items()}
+    # Only that zero tells 010 from a tag's number.
     packed = any(re.fullmatch("0[01]+", text) for text in plain.values()) and all(
         re.fullmatch("[01]+", text) for text in plain.values()
     )
@@ -47,12 +49,12 @@ def _unwrapped(item: str) -> list[str]:
 
 
 def are_certain(rows: Rows) -> bool:
-    """Whether the fields cannot be lists of numbered tags, which name no tag twice."""
+    """Whether the fields cannot be lists of numbered tags, which seldom name a tag twice."""
     positional = [row for row in rows.values() if _is_positional(row)]
     binary = [row for row in positional if _is_binary(row)]
     return (
         any(len(row) > 2 for row in binary)
-        or 2 * len(positional) > len(rows)
+        or (2 * len(positional) > len(rows) and not _are_ragged_codes(rows))
         or (bool(binary) and 2 * sum(map(_is_binary, rows.values())) >= len(rows))
     )
 
@@ -64,6 +66,12 @@ def are_likely(rows: Rows) -> bool:
         return False
     words = pairs[0][0].lower() in ("true", "false")
     return len(pairs) == len(rows) or words or len(set(map(tuple, pairs))) > 1
+
+
+def _are_ragged_codes(rows: Rows) -> bool:
+    lengths = Counter(len(row) for row in rows.values() if row)
+    are_whole = all(item.isdecimal() for row in rows.values() for item in row)
+    return are_whole and 2 * max(lengths.values()) <= lengths.total()
 
 
 def _is_bit(item: str) -> bool:
