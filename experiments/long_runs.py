@@ -60,7 +60,7 @@ def fits() -> list[tuple[int, float]]:
 
     import mljax
 
-    names, readings = mljax.learners.NAMES, []
+    names, readings = list(mljax.learners.NAMES), []
     for number, (x, y) in enumerate(data_sets(FITS)):
         learner = mljax.learners.get(names[number % len(names)])
         params = learner.fit(x, y, key=jax.random.key(0))

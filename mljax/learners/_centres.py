@@ -24,13 +24,15 @@ from mljax.ops.distances import centre, safe_sqrt, squared_distances
 from mljax.ops.loops import vmap_as_loop
 from mljax.ops.padding import padded_size
 from mljax.ops.products import matmul
-from mljax.ops.rows import finite_rows, unit_rows
+from mljax.ops.rows import finite_rows, masked, unit_rows
 from mljax.ops.sparse import Features
 from mljax.ops.stages import stage
 
 RATIO = 0.1
 
 _MOST_CENTRES_PER_ROW = 4
+# A distance is the root of a difference of squares, so its error can be many times one rounding.
+_MOST_ROUNDING_PER_TERM = 5e-4
 
 
 class Members(NamedTuple):
@@ -258,6 +260,8 @@ def _classify_by_label(groups: Array, common: tuple[Task, svm.Options]) -> tuple
         used = (sizes > 0) & (count > 0)
         z = _distances(task.rows, centres, used)
         mean, machine = svm.fit(z, side > 0, side >= 0, options)
+        noisy = _fits_rounding(machine.weights, z, mean, side >= 0)
+        machine = machine._replace(converged=machine.converged & ~noisy)
         return mean, used, None if as_members else centres, machine
 
     return task.each_label(one_label, task.sides, groups, task.counts)
@@ -265,6 +269,17 @@ def _classify_by_label(groups: Array, common: tuple[Task, svm.Options]) -> tuple
 
 def _distances(rows: Features, centres: Array, used: Array) -> Array:
     return jnp.where(used, safe_sqrt(squared_distances(rows, centres)), 0)
+
+
+def _fits_rounding(weights: Array, z: Array, mean: Array, where: Array) -> Array:
+    """Whether margins of about 1 are what is left of terms so large that their rounding counts.
+
+    Where one feature dwarfs the others, distances to different centres are all but collinear, and
+    an SVM can separate the training rows by the errors in them.
+    """
+    variance = jnp.square(masked(z - mean, where)).sum(0) / jnp.maximum(where.sum(), 1)
+    largest_term = jnp.sqrt(jax.lax.stop_gradient(jnp.square(weights) * variance).max())
+    return largest_term * jnp.finfo(z.dtype).eps > _MOST_ROUNDING_PER_TERM
 
 
 @_budget.applied()

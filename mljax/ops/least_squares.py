@@ -9,12 +9,14 @@ from jax import Array
 from jax.scipy.sparse.linalg import cg
 
 from mljax.ops import linalg, sparse
+from mljax.ops.loops import batch_max
 from mljax.ops.products import gram, has_small_gram, matmul
 from mljax.ops.rows import row_squares
 from mljax.ops.sparse import Features
 
 _LANCZOS_STEPS = 64
 _MOST_CG_STEPS = 2000
+_MOST_PRECONDITIONED_STEPS = 50
 _TOL = 1e-4
 
 
@@ -61,6 +63,9 @@ class _Ridge(NamedTuple):
     targets: Array
     gamma: Array
 
+    def times(self, w: Array) -> Array:
+        return self.matrix.correlate(self.matrix.predict(w)) + self.gamma * w
+
     def residual(self, w: Array) -> Array:
         return self.matrix.correlate(self.targets - self.matrix.predict(w)) - self.gamma * w
 
@@ -80,7 +85,7 @@ class _Ridge(NamedTuple):
 def _by_iteration(problem: _Ridge) -> tuple[Array, Array]:
     matrix, targets, gamma = problem
     right, eps = matrix.correlate(targets), jnp.finfo(targets.dtype).eps
-    w, _ = cg(lambda w: matrix.times_gram(w) + gamma * w, right, tol=eps, maxiter=_MOST_CG_STEPS)
+    w, _ = cg(problem.times, right, tol=eps, maxiter=_MOST_CG_STEPS)
     reached = jnp.linalg.norm(problem.residual(w)) <= eps**0.5 * jnp.linalg.norm(right)
 
     # No residual would show that the difference of two huge columns has been lost.
@@ -105,12 +110,23 @@ def _by_factoring(problem: _Ridge, gram: Array) -> tuple[Array, Array]:
 
     w = jax.lax.scan(refine, jnp.zeros((len(problem.targets), len(gram)), gram.dtype), length=3)[0]
 
+    # Where the stiffness outweighs γ and the data, refining crawls, and conjugate gradients do not.
+    def accelerated() -> tuple[Array, Array]:
+        rest, _ = cg(
+            problem.times, problem.residual(w), M=solve, maxiter=_MOST_PRECONDITIONED_STEPS
+        )
+        best = jnp.where(problem.loss(w + rest) < problem.loss(w), w + rest, w)
+        return best, problem.is_solved(best, solve)
+
+    solved = problem.is_solved(w, solve)
+    w, solved = jax.lax.cond(batch_max(~solved), accelerated, lambda: (w, solved))
+
     # Refining cannot mend a column that the others give to within rounding, if that rounding hides
     # what it held, or if the added stiffness chose among many exact fits.
     dependent = (jnp.diag(factor) ** 2 < 100 * rounding) & (rounding > 100 * gamma)
     chose = (rounding * jnp.square(w)).sum() > 0.01 * problem.loss(w)
     lost = (dependent & (chose | (eps**2 * jnp.diag(gram) > gamma))).any()
-    return w, ~lost & problem.is_solved(w, solve)
+    return w, ~lost & solved
 
 
 def gram_norm(matrix: Design) -> Array:

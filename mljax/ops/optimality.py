@@ -10,21 +10,24 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from mljax.ops.distances import centre
-from mljax.ops.products import matmul, shifted_product
+from mljax.ops.products import matmul, shifted_product, tall_inner
+from mljax.ops.rows import masked, row_squares
 from mljax.ops.sparse import Features, Rows
 
 
 class Original(NamedTuple):
+    """Dense features are kept less their mean, and sparse ones as they are."""
+
     z: Features
     mean: Array
-    # (d, n), less a row from their midst: less the mean, an outlier would round the others away.
-    columns: Features
-    squares: Features
+    # Less a row from their midst: less the mean, an outlier would round the others away.
+    shifted: Features
 
     def outputs(self, weights: Array, bias: Array) -> Array:
         """w·z + b, rounded as it is in the model's scores."""
-        return shifted_product(self.z, self.mean, weights) + bias
+        if isinstance(self.z, Rows):
+            return shifted_product(self.z, self.mean, weights) + bias
+        return tall_inner(weights, self.z) + bias
 
     def largest_gain(self, weights: Array, t: Array, duals: Array, stiffness: Array) -> Array:
         """An estimate of how far the objective could fall if any one weight were to move.
@@ -32,9 +35,15 @@ class Original(NamedTuple):
         Only the rows with a dual resist a move: a feature's curvature is its variance among them.
         """
         shares = duals / jnp.maximum(duals.sum(), jnp.finfo(duals.dtype).tiny)
-        middle, square = matmul(self.columns, shares), matmul(self.squares, shares)
+        if isinstance(self.shifted, Rows):
+            columns = self.shifted.T
+            middle, pull = matmul(columns, shares), matmul(columns, duals * t)
+            square = matmul(columns.with_values(jnp.square(columns.values)), shares)
+        else:
+            middle, pull = matmul(jnp.stack([shares, duals * t]), self.shifted)
+            square = matmul(shares, jnp.square(self.shifted))
         variance = jnp.maximum(square * (1 - 8 * jnp.finfo(t.dtype).eps) - middle**2, 0)
-        gradient = weights - matmul(self.columns, duals * t) + middle * (duals * t).sum()
+        gradient = weights - pull + middle * (duals * t).sum()
         return jnp.square(gradient * jax.lax.rsqrt(1 + stiffness * variance)).max() / 2
 
 
@@ -42,6 +51,7 @@ def original(z: Features, mean: Array, where: Array) -> Original:
     """`z` must be 0 outside `where`, and if sparse should know its transpose."""
     z = jax.lax.stop_gradient(z)
     if isinstance(z, Rows):
-        return Original(z, mean, z.T, z.T.with_values(jnp.square(z.T.values)))
-    columns = centre(z, where)[1].T
-    return Original(z, mean, columns, jnp.square(columns))
+        return Original(z, mean, z)
+    centred = masked(z - mean, where)
+    middle = z[jnp.argmin(jnp.where(where, row_squares(centred), jnp.inf))]
+    return Original(centred, mean, masked(z - middle, where))

@@ -36,12 +36,13 @@ def trusted(learner, x, y, options):
     return None if warned or not np.all(getattr(params, "converged", True)) else params
 
 
-def labels_clustered_alike(params, exact):
+def labels_clustered_alike(params, exact, x):
     """Rounding breaks ties in clustering either way, and both ways are right."""
     if not hasattr(params, "centres"):
         return np.ones(LABELS, bool)
     centres, expected = np.asarray(params.centres), np.asarray(exact.centres)
-    return np.abs(centres - expected).max((1, 2)) < 1e-5 * np.abs(expected).max()
+    stored = np.abs(x.astype(np.float32) - x).max()
+    return np.abs(centres - expected).max((1, 2)) < 1e-5 * np.abs(expected).max() + 2 * stored
 
 
 def disagreement(scores, exact):
@@ -60,7 +61,7 @@ def compared(name, cases, **options):
         with jax.enable_x64():
             exact = fitted(learner, x, y, options)
             expected = np.asarray(learner.scores(exact, x))[~TRAIN]
-        kept.append(alike := labels_clustered_alike(params, exact))
+        kept.append(alike := labels_clustered_alike(params, exact, x))
         assert not alike.any() or disagreement(scores[:, alike], expected[:, alike]) < 0.1, case
     assert np.sum(kept) >= 0.85 * np.size(kept)
     return len(kept)
@@ -173,3 +174,13 @@ def test_a_point_that_is_worse_than_an_earlier_one_is_not_called_converged():
     x, y = sample(badly_scaled.giants, WIDE, 7)
     params = fitted(learners.get("lift"), x, y, {"max_clusters": 8})
     assert params.objective.max() <= TRAIN.sum()  # The loss at w = 0.
+
+
+def test_an_svm_on_the_rounding_in_collinear_distances_is_not_called_converged():
+    x, y = sample(badly_scaled.giants, TALL, 2)
+    lift = learners.get("lift")
+    with pytest.warns(UserWarning, match="LIFT did not converge. Feature"):
+        params = fitted(lift, x, y, {"max_clusters": 8})
+    # A margin is about 1, so far larger scores on new rows are noise.
+    wild = np.abs(lift.scores(params, x))[~TRAIN].max(0) > 100
+    assert not (wild & params.converged).any()
