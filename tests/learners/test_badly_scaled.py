@@ -176,11 +176,16 @@ def test_a_point_that_is_worse_than_an_earlier_one_is_not_called_converged():
     assert params.objective.max() <= TRAIN.sum()  # The loss at w = 0.
 
 
+@pytest.mark.filterwarnings("ignore:LIFT did not converge")
 def test_an_svm_on_the_rounding_in_collinear_distances_is_not_called_converged():
-    x, y = sample(badly_scaled.giants, TALL, 2)
-    lift = learners.get("lift")
-    with pytest.warns(UserWarning, match="LIFT did not converge. Feature"):
+    lift, noisy = learners.get("lift"), 0
+    for seed in range(24):
+        x, y = sample(badly_scaled.giants, TALL, seed)
         params = fitted(lift, x, y, {"max_clusters": 8})
-    # A margin is about 1, so far larger scores on new rows are noise.
-    wild = np.abs(lift.scores(params, x))[~TRAIN].max(0) > 100
-    assert not (wild & params.converged).any()
+        largest = np.abs(lift.scores(params, x))[~TRAIN].max(0)
+        with jax.enable_x64():
+            exact = np.abs(lift.scores(fitted(lift, x, y, {"max_clusters": 8}), x))[~TRAIN].max(0)
+        wild = largest > 10 * exact
+        assert not (wild & params.converged).any(), seed
+        noisy += wild.sum()
+    assert noisy > 0

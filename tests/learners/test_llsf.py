@@ -66,6 +66,7 @@ def test_a_runaway_fit_says_so():
     assert not llsf.fit(X, Y, alpha=30).converged
 
 
+@pytest.mark.filterwarnings("ignore:LLSF did not converge")
 def test_features_that_swamp_the_ridge_stay_finite():
     x = 10000 + np.tile(Y[:, :2], 10)
     assert np.isfinite(llsf.scores(llsf.fit(x, Y, normalize=False), x)).all()
