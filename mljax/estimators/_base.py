@@ -123,7 +123,7 @@ def _targets(y: Any) -> tuple[np.ndarray, np.ndarray]:
         if y.shape[1] > 1 and y.min() < 0:
             warnings.warn(
                 "y holds ±1. The fit is right, but scikit-learn's multi-label scorers count −1 as "
-                "true, and would report a perfect F1. Pass y > 0.",
+                "true, and can report a perfect F1. Pass y > 0.",
                 stacklevel=3,
             )
         # One row per label. With 0 … L−1 here, scorers would take two labels for two classes.

@@ -275,7 +275,7 @@ def test_a_field_is_never_run(column, tmp_path):
     "blank",
     [
         *("None", "none", "-", "—", "N/A", "NA", "null", "nan", "?", "<NA>", "\\N", "['None']"),
-        *("(none)", "NaT", "undefined", "c(NA)"),
+        *("<none>", "NaT", "undefined", "c(NA)"),
     ],
 )
 def test_a_placeholder_is_no_tag(column, blank):

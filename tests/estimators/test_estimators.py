@@ -246,6 +246,9 @@ def test_scikit_learns_checks(estimator, check):
 
 
 def test_plus_minus_labels_are_warned_of_since_scorers_misread_them():
-    assert f1_score(2 * Y - 1, 1 - 2 * Y, average="micro") == 1
+    try:
+        assert f1_score(2 * Y - 1, 1 - 2 * Y, average="micro") == 1
+    except ValueError as error:  # Older releases of scikit-learn refuse them instead.
+        assert "Unknown label type" in str(error)
     with pytest.warns(UserWarning, match="Pass y > 0"):
         MLkNN().fit(X, 2 * Y - 1)

@@ -12,7 +12,7 @@ from mljax.data.tags import syntax
 
 _PLACEHOLDERS = fields.MISSING_NUMBER | {
     *("---", "...", "…", "\\n", "n.a.", "nil", "<null>", "(null)", "(blank)", "(empty)"),
-    *("no tags", "no labels", "(no genres listed)", "(none)", "<none>", "undefined"),
+    *("no tags", "no labels", "(no genres listed)", "<none>", "undefined"),
 }
 
 
