@@ -179,9 +179,10 @@ def test_a_point_that_is_worse_than_an_earlier_one_is_not_called_converged():
 @pytest.mark.filterwarnings("ignore:LIFT did not converge")
 def test_an_svm_on_the_rounding_in_collinear_distances_is_not_called_converged():
     lift, noisy = learners.get("lift"), 0
-    for seed in range(24):
-        x, y = sample(badly_scaled.giants, TALL, seed)
-        params = fitted(lift, x, y, {"max_clusters": 8})
+    samples = [sample(badly_scaled.giants, TALL, seed) for seed in range(24)]
+    with pytest.warns(UserWarning, match="LIFT did not converge. Feature"):
+        fits = [fitted(lift, x, y, {"max_clusters": 8}) for x, y in samples]
+    for seed, ((x, y), params) in enumerate(zip(samples, fits, strict=True)):
         largest = np.abs(lift.scores(params, x))[~TRAIN].max(0)
         with jax.enable_x64():
             exact = np.abs(lift.scores(fitted(lift, x, y, {"max_clusters": 8}), x))[~TRAIN].max(0)
