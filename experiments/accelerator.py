@@ -1,72 +1,203 @@
-"""Check a GPU or TPU in one run: first that it agrees with the CPU, and then its speed.
+"""Check a GPU or TPU in one run: that it agrees with the CPU and with itself, and then its speed.
 
-    python experiments/accelerator.py [--data yeast scene] [--work mlknn lift]
+    python experiments/accelerator.py [--learners mlknn lift] [--data yeast] [--only speed]
 
-Every learner sweeps five splits of each data set on the default device and on the CPU. The exit
-status is 1 if a mean metric differs by more than its tolerance. Otherwise speed.py runs, with the
-same arguments. With no accelerator it refuses, unless given --allow-cpu to try the script itself.
+It needs no network and no files: the checks use digits and generated sparse rows, and the timings
+generated dense rows, or the `--data` given. Kernels are deterministic, as in the `mljax` command.
+The exit status is 1 if a check fails. With no accelerator it refuses, unless given --allow-cpu to
+try the script itself.
 """
 
 import argparse
+import multiprocessing
 import os
-import subprocess
 import sys
-from pathlib import Path
+import time
+import warnings
+from collections.abc import Callable, Iterator
+from concurrent.futures import ProcessPoolExecutor
+from contextlib import ExitStack
+from typing import Any
 
 import numpy as np
-from common import SIX, reference_splits
-from isolation import isolated
+from common import reference_splits
+from joblib import cpu_count
+from scipy import sparse
 
 import mljax
+from mljax.cli import determinism
 
 METRICS = ("micro_f1", "hamming_loss", "ranking_loss", "average_precision")
 # Rounding can flip a k-means assignment, so the LIFT family agrees only in quality.
 TOLERANCES = dict.fromkeys(["mlknn", "br", "llsf", "kernel_ridge", "mlp"], 0.005)
 TOLERANCES |= dict.fromkeys(["lift", "liftace", "liftpnl"], 0.02)
+GRADIENT_TOLERANCE = 0.01  # Relative.
+KS, PENALTIES = list(range(3, 22, 2)), [2.0**power for power in range(-10, 0, 2)]
+GRIDS = {"mlknn": {"k": KS}, "llsf": {"alpha": PENALTIES, "beta": PENALTIES}, "liftpnl": {"k": KS}}
+MOST_PROCESSES = 4  # For each of the three runs of the checks. Compiling is most of their work.
+SLOW_SECONDS = 3
 
 
-def device() -> tuple[str, str]:
-    import jax
+def generated_dense() -> tuple[np.ndarray, np.ndarray]:
+    """3,000 × 100 in 40 overlapping clusters, with 12 labels that are on 10% to 40% of the rows."""
+    rng = np.random.default_rng(0)
+    x = (
+        rng.normal(size=(40, 100))[rng.integers(40, size=3000)] + rng.normal(size=(3000, 100))
+    ) / 10
+    scores = np.tanh(x @ rng.normal(size=(100, 20))) @ rng.normal(size=(20, 12))
+    scores += rng.normal(size=scores.shape)
+    return x, scores.argsort(0).argsort(0) >= np.linspace(0.6, 0.9, 12) * len(x)
 
-    return jax.default_backend(), jax.devices()[0].device_kind
+
+def generated_sparse() -> tuple[Any, np.ndarray]:
+    """1,000 texts of 30 words from 3,000, of which a third are typical of a text's 5 labels."""
+    rng = np.random.default_rng(0)
+    y = rng.random((1000, 5)) < 0.25
+    y[~y.any(1), 0] = True
+    topical = [40 * rng.choice(np.flatnonzero(row), 10) + rng.integers(40, size=10) for row in y]
+    words = np.hstack([topical, rng.integers(3000, size=(len(y), 20))]).ravel()
+    rows, weights = np.repeat(np.arange(len(y)), 30), rng.uniform(0.1, 0.3, len(words))
+    return sparse.csr_array((weights, (rows, words)), (len(y), 3000)), y
 
 
-def means(name: str, learners: list[str], on_cpu: bool) -> dict[str, np.ndarray]:
+def load(name: str) -> tuple[Any, np.ndarray]:
+    if name in ("dense", "sparse"):
+        return generated_dense() if name == "dense" else generated_sparse()
+    data = mljax.data.load(name, sparse=True)
+    return data.x, data.y
+
+
+def start(on_cpu: bool) -> None:
     if on_cpu:
         os.environ["JAX_PLATFORMS"] = "cpu"
     import jax
 
-    data, found = mljax.data.load(name), {}
-    splits, key = reference_splits(len(data.x)), jax.random.key(0)
-    for learner in learners:
-        result = mljax.sweep(learner, data.x, data.y, splits, key=key, metrics=METRICS)
-        found[learner] = np.array([result.metrics[metric].mean() for metric in METRICS])
-    return found
+    jax.config.update("jax_enable_compilation_cache", False)
+    warnings.simplefilter("ignore")
+
+
+def processes(count: int = 1, *, on_cpu: bool = False) -> ProcessPoolExecutor:
+    return ProcessPoolExecutor(count, multiprocessing.get_context("spawn"), start, (on_cpu,))
+
+
+def described() -> tuple[str, str]:
+    import jax
+
+    return jax.default_backend(), f"{jax.devices()[0].device_kind} with JAX {jax.__version__}"
+
+
+def swept(learner: str, name: str) -> tuple[np.ndarray, np.ndarray]:
+    """The mean metrics and all the scores, on five splits."""
+    import jax
+
+    from mljax.ops import device
+
+    # An accelerator would make so small a matrix dense, and so leave its sparse code untried.
+    device.ACCELERATOR = device.ACCELERATOR._replace(dense_entries=device.CPU.dense_entries)
+    x, y = load(name)
+    splits, key = reference_splits(len(y)), jax.random.key(0)
+    result = mljax.sweep(learner, x, y, splits, key=key, metrics=METRICS, keep_scores=True)
+    return np.array([result.metrics[metric].mean() for metric in METRICS]), result.scores
+
+
+def hypergradient() -> tuple[np.ndarray, np.ndarray]:
+    """Of LLSF's soft micro F1 on held-out digits, by log₂ α and log₂ β. Twice, as `swept` gives."""
+    import jax
+
+    data = mljax.data.load("digits")
+    x, train = data.x / data.x.max(), reference_splits(len(data.x))[0]
+
+    def quality(logs: Any) -> Any:
+        params = mljax.llsf.fit(x, data.y, where=train, alpha=2 ** logs[0], beta=2 ** logs[1])
+        scores = mljax.llsf.scores(params, x)
+        return mljax.metrics.soft.micro_f1(data.y, scores, threshold=0.5, where=~train)
+
+    gradient = np.asarray(jax.jit(jax.grad(quality))(np.array([-3.0, -1.0])))
+    return gradient, gradient
+
+
+def checks(learners: list[str]) -> Iterator[bool]:
+    """Each runs twice on the accelerator, in separate processes, and once on the CPU."""
+    print("The largest difference from the CPU, in the mean of", ", ".join(METRICS))
+    cases: list[tuple[Callable, tuple[str, ...]]] = [
+        *((swept, (learner, name)) for name in ("digits", "sparse") for learner in learners),
+        (hypergradient, ()),
+    ]
+    count = min(max(cpu_count() // 4, 1), MOST_PROCESSES)
+    with ExitStack() as stack:
+        pools = [stack.enter_context(processes(count, on_cpu=run == 2)) for run in range(3)]
+        futures = [[pool.submit(work, *args) for pool in pools] for work, args in cases]
+        for (work, args), runs in zip(cases, futures, strict=True):
+            title = " on ".join(args) or "hypergradient, relative"
+            if error := next(filter(None, (run.exception() for run in runs)), None):
+                print(f"{title:26}FAILED: {error!r}", flush=True)
+                yield False
+                continue
+            (summary, numbers), (_, again), (expected, _) = (run.result() for run in runs)
+            if work is swept:
+                gap, tolerance = np.abs(summary - expected).max(), TOLERANCES[args[0]]
+            else:
+                gap, tolerance = np.abs(summary / expected - 1).max(), GRADIENT_TOLERANCE
+            agrees, repeats = bool(gap <= tolerance), np.array_equal(numbers, again)  # NaN fails.
+            repeat = "identical" if repeats else f"FAILED by {np.abs(numbers - again).max():.2g}"
+            verdict = "ok" if agrees else "FAILED"
+            print(f"{title:26}{gap:.5f} {verdict:8}a second run: {repeat}", flush=True)
+            yield agrees and repeats
+
+
+def timed(learner: str, name: str) -> tuple[float, float, float]:
+    """The seconds of a first sweep and of a later one, and the mean micro F1."""
+    import jax
+
+    x, y = load(name)
+    splits, key = reference_splits(len(y)), jax.block_until_ready(jax.random.key(0))
+    seconds: list[float] = []
+    while len(seconds) < 2 or (len(seconds) < 4 and seconds[-1] < SLOW_SECONDS):
+        started = time.perf_counter()
+        result = mljax.sweep(learner, x, y, splits, grid=GRIDS.get(learner), key=key)
+        seconds.append(time.perf_counter() - started)
+    return seconds[0], min(seconds[1:]), result.metrics["micro_f1"].mean()
+
+
+def timings(learners: list[str], names: list[str]) -> None:
+    """One at a time, each in a fresh process."""
+    print(f"\nSeconds for five splits, as warm / cold. The CPU has {cpu_count()} cores.")
+    print(f"{'':34}{'accelerator':>16}{'CPU':>16}{'warm ratio':>12}{'micro F1':>16}")
+    for name in names:
+        for learner in learners:
+            runs = []
+            for on_cpu in (False, True):
+                with processes(on_cpu=on_cpu) as pool:
+                    runs.append(pool.submit(timed, learner, name).result())
+            settings = int(np.prod([len(values) for values in GRIDS.get(learner, {}).values()]))
+            title = f"{learner} × {settings} on {name}"
+            times = "".join(f"{warm:9.3f} /{cold:5.1f}" for cold, warm, _ in runs)
+            qualities = "".join(f"{quality:8.4f}" for *_, quality in runs)
+            print(f"{title:34}{times}{runs[1][1] / runs[0][1]:12.1f}{qualities}", flush=True)
 
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("--data", nargs="+", default=SIX)
+    parser.add_argument(
+        "--data", nargs="+", default=["dense"], help="catalog names or files to time"
+    )
     parser.add_argument("--learners", nargs="+", default=list(TOLERANCES), choices=list(TOLERANCES))
+    parser.add_argument("--only", choices=["checks", "speed"])
     parser.add_argument("--allow-cpu", action="store_true")
-    arguments, for_speed = parser.parse_known_args()
-    backend, kind = isolated(device)
+    arguments = parser.parse_args()
+    determinism.request()
+    os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")  # The checks share the device.
+    with processes() as pool:
+        backend, description = pool.submit(described).result()
     if backend == "cpu" and not arguments.allow_cpu:
         parser.error("JAX sees no accelerator. Install its CUDA or TPU build.")
 
-    print(f"{kind} against the CPU: the largest difference in {', '.join(METRICS)}")
-    passed = True
-    for name in arguments.data:
-        ours, cpu = (isolated(means, name, arguments.learners, on_cpu) for on_cpu in (False, True))
-        for learner in arguments.learners:
-            gap = np.abs(ours[learner] - cpu[learner]).max()
-            holds = bool(gap <= TOLERANCES[learner])  # NaN fails.
-            passed &= holds
-            print(f"{name:9}{learner:13}{gap:.5f}  {'ok' if holds else 'FAILED'}", flush=True)
-    if not passed:
+    print(description, flush=True)
+    if arguments.only != "speed" and not all(list(checks(arguments.learners))):
         return 1
-    speed = Path(__file__).with_name("speed.py")
-    return subprocess.call([sys.executable, speed, "--data", *arguments.data, *for_speed])
+    if arguments.only != "checks":
+        timings(arguments.learners, arguments.data)
+    return 0
 
 
 if __name__ == "__main__":

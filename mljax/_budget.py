@@ -18,6 +18,7 @@ from mljax.ops import blocks, device
 RUNTIME = 7 * 10**8
 _COMPILER_BYTES_PER_PROGRAM_BYTE = 300
 _DEFAULT_SHARE = 0.9
+_UNREPORTED = 8 * 10**9  # The default budget on an accelerator that does not tell its memory.
 
 _chosen: ContextVar[int | None] = ContextVar("memory_budget", default=None)
 
@@ -32,7 +33,8 @@ def memory_budget(size: str | float | None) -> Iterator[None]:
 
     Work is cut into blocks to fit. What cannot fit raises a ValueError before it starts, with the
     estimate. On a CPU the budget is for the whole process, and otherwise for each device. `None`
-    changes nothing. The default is `$MLJAX_MEMORY`, or else 90% of the memory there is.
+    changes nothing. The default is `$MLJAX_MEMORY`, or else 90% of the memory there is. On an
+    accelerator that is JAX's pool, which also caps any budget.
     """
     token = _chosen.set(_chosen.get() if size is None else _memory.parse(size))
     try:
@@ -44,19 +46,44 @@ def memory_budget(size: str | float | None) -> Iterator[None]:
 
 @contextmanager
 def applied() -> Iterator[None]:
-    """Tell `ops` how much memory its arrays may take."""
-    with blocks.byte_limit(total() - _runtime()):
-        yield
+    """Tell `ops` how much memory its arrays may take, and explain it if they run out even so."""
+    try:
+        with blocks.byte_limit(total() - _runtime()):
+            yield
+    except (jax.errors.JaxRuntimeError, ValueError) as error:  # JAX raises either.
+        if not _memory.ran_out(error):
+            raise
+        raise MemoryError(_shortage(error)) from error
+
+
+def _shortage(error: Exception) -> str:
+    advice = (
+        f"The budget of {_memory.shown(total())} was not all free ({str(error).splitlines()[0]}). "
+        "Lower it with mljax.memory_budget, --memory or MLJAX_MEMORY, or free other arrays."
+    )
+    if device.strategy().uses_host_memory:
+        return advice
+    return f"{advice} Processes that share a GPU need XLA_PYTHON_CLIENT_PREALLOCATE=false."
 
 
 def total() -> int:
-    return _chosen.get() or _memory.parse(os.environ.get("MLJAX_MEMORY") or _default())
+    asked = _chosen.get() or _memory.parse(os.environ.get("MLJAX_MEMORY") or _default())
+    return min(asked, _pool() or asked)
 
 
 @cache
 def _default() -> int:
-    stats = jax.local_devices()[0].memory_stats() or {}
-    return int(_DEFAULT_SHARE * (stats.get("bytes_limit") or _memory.of_machine()))
+    if device.strategy().uses_host_memory:
+        return int(_DEFAULT_SHARE * _memory.of_machine())
+    return int(_DEFAULT_SHARE * _pool()) or _UNREPORTED
+
+
+@cache
+def _pool() -> int:
+    """The most that JAX will allocate on the smallest device, or 0 if it does not say."""
+    if device.strategy().uses_host_memory:
+        return 0
+    return min((each.memory_stats() or {}).get("bytes_limit", 0) for each in jax.local_devices())
 
 
 def _runtime() -> int:
@@ -76,10 +103,18 @@ def require(estimate: int, job: str) -> None:
         own = f", of which JAX itself takes {_memory.shown(_runtime())}" if _runtime() else ""
         raise OverBudget(
             f"{job} needs about {_memory.shown(estimate)} of memory{own}, and the budget is "
-            f"{_memory.shown(total())}. Raise it with mljax.memory_budget, --memory or "
-            "MLJAX_MEMORY, pass sparse features as scipy.sparse, or use fewer rows, labels or "
-            "clusters (ratio)."
+            f"{_memory.shown(total())}. {_how_to_raise(estimate)}, pass sparse features as "
+            "scipy.sparse, or use fewer rows, labels or clusters (ratio)."
         )
+
+
+def _how_to_raise(estimate: int) -> str:
+    if 0 < _pool() < estimate:
+        return (
+            f"JAX's pool on the device holds {_memory.shown(_pool())}. Enlarge it with "
+            "XLA_PYTHON_CLIENT_MEM_FRACTION"
+        )
+    return "Raise it with mljax.memory_budget, --memory or MLJAX_MEMORY"
 
 
 @applied()

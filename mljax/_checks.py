@@ -15,9 +15,9 @@ import numpy as np
 from mljax import _budget, _precision
 from mljax.ops import device, sparse
 
-# A sparse matrix this small, or this full, is quicker to work with when dense.
-_SMALL_ENTRIES = 2**21
+# A sparse matrix this full is quicker to work with when dense.
 _FULL_DENSITY = 0.05
+_BUDGET_PER_DENSE_ENTRY = 64  # In bytes: a fit holds several copies of its features.
 # On a CPU, a large dense matrix this empty is several times quicker when sparse.
 _EMPTY_DENSITY = 0.02
 
@@ -49,13 +49,14 @@ def numeric(value: Any, name: str) -> Any:
     return array
 
 
-def matrix(x: Any) -> Any:
+def matrix(x: Any, *, for_any_device: bool = False) -> Any:
     """`x` as `numeric` gives it, except that a large sparse matrix stays sparse, as CSR."""
     if isinstance(x, sparse.Rows):
         return x
     if hasattr(x, "tocsr") and x.ndim == 2:
         entries = x.shape[0] * x.shape[1]
-        if entries > _SMALL_ENTRIES and x.nnz < _FULL_DENSITY * entries:
+        small = device.CPU.dense_entries if for_any_device else _dense_entries()
+        if entries > small and x.nnz < _FULL_DENSITY * entries:
             x = x.tocsr()
             numeric(x.data, "x")
             if not x.has_canonical_format:
@@ -65,10 +66,16 @@ def matrix(x: Any) -> Any:
     return numeric(x, "x")
 
 
+def _dense_entries() -> int:
+    """The size up to which a matrix is best dense, however empty it is."""
+    affordable = max(_budget.total() // _BUDGET_PER_DENSE_ENTRY, device.CPU.dense_entries)
+    return min(device.strategy().dense_entries, affordable)
+
+
 def sparse_if_nearly_empty(x: Any) -> Any:
     """`x` as `matrix` gives it, except that a large and nearly empty array becomes CSR."""
     x = matrix(x)
-    large = isinstance(x, np.ndarray) and x.ndim == 2 and x.size > _SMALL_ENTRIES
+    large = isinstance(x, np.ndarray) and x.ndim == 2 and x.size > _dense_entries()
     if not large or not device.strategy().fast_sparse_product or x.dtype == np.float16:
         return x
     filled = x != 0

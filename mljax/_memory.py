@@ -24,6 +24,11 @@ def shown(size: float) -> str:
     return f"{size / 1e9:,.2f} GB" if size >= 1e8 else f"{size / 1e6:.3g} MB"
 
 
+def ran_out(error: BaseException) -> bool:
+    """Whether `error` is XLA's report of a failed allocation, which has no class of its own."""
+    return re.match("RESOURCE_EXHAUSTED: |[A-Z_]+: .*Out of memory", str(error)) is not None
+
+
 def of_machine() -> int:
     """The physical memory, or the container's or job's limit if that is lower."""
     import psutil

@@ -12,7 +12,8 @@ from typing import Annotated, NoReturn
 import typer
 
 import mljax
-from mljax.cli import compare, describe, fit, predict, studies, terminal
+from mljax import _memory
+from mljax.cli import compare, describe, determinism, fit, predict, studies, terminal
 
 app = typer.Typer(
     add_completion=False,
@@ -52,6 +53,7 @@ def _options(
 def main(arguments: Sequence[str] | None = None) -> NoReturn:
     """Run one command, and exit with its status."""
     terminal.survive_any_encoding()
+    determinism.request()
     with warnings.catch_warnings():
         warnings.showwarning = _show_warning
         try:
@@ -62,6 +64,10 @@ def main(arguments: Sequence[str] | None = None) -> NoReturn:
             _fail(str(error))
         except MemoryError as error:
             _fail(f"Out of memory. {error}")
+        except RuntimeError as error:  # A device can report it late, when a result is read.
+            if not _memory.ran_out(error):
+                raise
+            _fail(f"Out of memory. Lower --memory. {str(error).splitlines()[0]}")
     sys.exit(0)
 
 

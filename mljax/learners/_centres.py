@@ -225,7 +225,13 @@ def _recluster_by_label(links: tuple[Array, Array, Array], task: Task) -> Array:
         embedding = spectral.embed(graph(side, weights), degree, own, count, bucket)
         return kmeans.cluster(unit_rows(embedding), side, count, uniforms[:bucket])
 
-    degrees = jax.lax.map(lambda label: spectral.degrees(graph(*label)), (task.sides, weights))
+    degrees = map_labels(
+        lambda _, label: spectral.degrees(graph(*label)),
+        (task.sides, weights),
+        jnp.ones_like(task.counts),
+        1,
+        len(task.rows),
+    )
     per_label = (task.sides, weights, groups, degrees, task.counts, task.uniforms[:, 1])
     # k-means would hide a NaN weight. Leaving no row in a group makes `classify` report it.
     return jnp.where(jnp.isfinite(degrees).all(), task.each_label(one_label, *per_label), -1)

@@ -162,7 +162,7 @@ def _fit(
 
     valid = (ridge > 0) & (width > 0) & (power > 0) & (power <= 2)
     dual, loo = jnp.where(valid, dual, jnp.nan), jnp.where(valid, loo, jnp.nan)
-    loo = loo_of_all_rows.at[kept].set(masked(loo, where))
+    loo = loo_of_all_rows.at[kept].set(masked(loo, where), unique_indices=True)
     return Params(
         normalize, origin, median, rows, power, width, ridge, dual, intercept, cut, floor, loo
     )

@@ -1,6 +1,6 @@
 """Centred features along their principal axes, in which an SVM's problem is easy to scale."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -53,7 +53,7 @@ class SparseBasis(NamedTuple):
     def weights(self, u: Array) -> Array:
         if self.turned is None:
             return tall_inner(u, self.axes)
-        return u.at[self.turned].set(matmul(self.axes, u[self.turned]), unique_indices=True)
+        return _replaced(u, self.turned, matmul(self.axes, u[self.turned]))
 
     def times(self, u: Array) -> Array:
         w = self.weights(u)
@@ -63,7 +63,7 @@ class SparseBasis(NamedTuple):
         sums = matmul(self.rows.T, values) - values.sum() * self.mean
         if self.turned is None:
             return matmul(sums, self.axes)
-        return sums.at[self.turned].set(matmul(sums[self.turned], self.axes), unique_indices=True)
+        return _replaced(sums, self.turned, matmul(sums[self.turned], self.axes))
 
 
 Basis = DenseBasis | SparseBasis
@@ -86,7 +86,7 @@ def principal_axes(z: Features, mean: Array, where: Array, negligible: Array) ->
 
 def _of_sparse(z: Rows, mean: Array, where: Array, negligible: Array) -> SparseBasis:
     count, eps = where.sum().astype(z.dtype), jnp.finfo(z.dtype).eps
-    squares = jax.ops.segment_sum(z.values**2, z.columns, z.width)
+    squares = z.column_sums(z.values**2)
     variances = jnp.maximum(squares - count * mean**2, 0)
 
     # Enough for the full columns that may stand beside sparse ones, in no more memory than z's.
@@ -94,23 +94,27 @@ def _of_sparse(z: Rows, mean: Array, where: Array, negligible: Array) -> SparseB
     _, largest = jax.lax.top_k(squares, min(room, z.width))
     columns = matmul(z, jax.nn.one_hot(largest, z.width, dtype=z.dtype, axis=0))
     turn, _, turned = principal.tall_axes(masked(columns - mean[largest], where), negligible)
-    rest = variances.at[largest].set(0)
+    rest = _replaced(variances, largest, 0)
     typical = jnp.exp(jnp.mean(jnp.log(variances), where=variances > 0))
     rounding = jnp.where(rest > _DWARFS * jnp.maximum(typical, negligible), rest, eps**2 * squares)
-    rounding = rounding.at[largest].set(_rounding(squares[largest], turn))
-    variances = variances.at[largest].set(turned)
+    rounding = _replaced(rounding, largest, _rounding(squares[largest], turn))
+    variances = _replaced(variances, largest, turned)
     if not has_small_gram(z):
         return SparseBasis(turn, largest, z, mean, variances, rounding)
 
     values, axes = linalg.eigh(gram(z) - count * jnp.outer(mean, mean))
     values = jnp.maximum(values, 0)
-    some_turned = jnp.eye(z.width, dtype=z.dtype).at[largest[:, None], largest].set(turn)
+    some_turned = _replaced(jnp.eye(z.width, dtype=z.dtype), (largest[:, None], largest), turn)
     axes, variances, rounding = keep_if(
         principal.is_blurred(squares.sum(), values[0], negligible),
         (some_turned, variances, rounding),
         (axes, values, _rounding(squares, axes)),
     )
     return SparseBasis(axes, None, z, mean, variances, rounding)
+
+
+def _replaced(array: Array, places: Any, values: Any) -> Array:
+    return array.at[places].set(values, unique_indices=True)
 
 
 def _rounding(squares: Array, axes: Array) -> Array:

@@ -10,6 +10,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from mljax.ops import device
+from mljax.ops.blocks import map_rows
 from mljax.ops.loops import batch_max
 
 # Each bucket costs a compilation, which takes many labels or much work to repay.
@@ -17,8 +18,7 @@ _LABELS_PER_BUCKET = 8
 _DIVISORS = (3, 16)
 _MUCH_WORK = 10**11  # Labels × rows × capacity².
 _DIVISORS_FOR_MUCH_WORK = (1.5, 2.2, 3.4, 6, 12, 25, 60)
-# Rows × clusters that an accelerator works on at once.
-_BATCH_ELEMENTS = 2**24
+_ELEMENTS_PER_CLUSTER = 4  # For each row: its distances to both sides' centres, and their copies.
 
 
 def map_labels(
@@ -31,8 +31,8 @@ def map_labels(
     each label stays in cache, stops when it is done, and pays for little padding.
     """
     if not device.strategy().prefers_loops:
-        batch = max(_BATCH_ELEMENTS // max(rows * capacity, 1), 1)
-        return jax.lax.map(partial(function, capacity), labels, batch_size=min(batch, len(sizes)))
+        width = _ELEMENTS_PER_CLUSTER * rows * capacity
+        return map_rows(jax.vmap(partial(function, capacity)), labels, width, fewest=1)
 
     buckets = _smaller_buckets(capacity, len(sizes), rows)
     widest = jax.jit(partial(function, capacity))  # Traced once, for its shapes and as a branch.

@@ -10,12 +10,16 @@ class Strategy(NamedTuple):
 
     block_elements: int
     """The size of a block of rows that keeps a matrix product at full speed."""
+    dense_entries: int
+    """A sparse matrix with no more entries than this, zeros included, is quicker when dense."""
     prefers_loops: bool
     """Take splits and labels one by one. Side by side they would share no product, crowd each
     other out of the cache, and wait for the slowest."""
     batched_lapack_hangs: bool
     """jaxlib's batched LAPACK kernels wait on XLA's thread pool from inside it, so that as many
     concurrent calls as there are cores never return."""
+    largest_batched_factor: int
+    """Larger matrices are factored one at a time, since the batched kernels are for small ones."""
     fast_scatter: bool
     """Scattered sums beat a product with an indicator matrix, and add in a fixed order."""
     fast_sparse_product: bool
@@ -30,8 +34,10 @@ class Strategy(NamedTuple):
 
 CPU = Strategy(
     block_elements=2**20,
+    dense_entries=2**21,
     prefers_loops=True,
     batched_lapack_hangs=True,
+    largest_batched_factor=0,
     fast_scatter=True,
     fast_sparse_product=True,
     fast_top_k=False,
@@ -40,8 +46,10 @@ CPU = Strategy(
 )
 ACCELERATOR = Strategy(
     block_elements=2**26,
+    dense_entries=2**28,
     prefers_loops=False,
     batched_lapack_hangs=False,
+    largest_batched_factor=512,
     fast_scatter=False,
     fast_sparse_product=False,
     fast_top_k=True,

@@ -16,7 +16,7 @@ from mljax.ops import blocks, device
 from mljax.ops.loops import batch_max
 from mljax.ops.products import inner, matmul, tall_inner
 from mljax.ops.rows import row_squares
-from mljax.ops.sparse import Features, Rows, dense_rows
+from mljax.ops.sparse import Features, Rows, dense_rows, two_way
 from mljax.ops.stages import stage
 
 LLOYD_STEPS = 300
@@ -36,7 +36,9 @@ class Gram(NamedTuple):
 def for_many_labels(rows: Features) -> Features | Gram:
     """`rows` in the form that is fastest to cluster again and again."""
     n, d = rows.shape
-    pays = device.strategy().fast_scatter and n <= min(_GRAM_ROWS, _GRAM_ROWS_PER_FEATURE * d)
+    if not device.strategy().fast_scatter:
+        return two_way(rows)
+    pays = n <= min(_GRAM_ROWS, _GRAM_ROWS_PER_FEATURE * d)
     fits = n * n * rows.dtype.itemsize <= blocks.byte_limit.value / 4
     return _gram(rows) if pays and fits else rows
 
@@ -184,12 +186,12 @@ def means(points: Features, groups: Array, capacity: int) -> tuple[Array, Array]
     """The (2·capacity, d) means of the groups, and their sizes. An empty group's mean is 0."""
     member = (groups == jnp.arange(2 * capacity)[:, None]).astype(points.dtype)
     sizes = member.sum(1)
-    if isinstance(points, Rows):
+    if not device.strategy().fast_scatter:
+        sums = matmul(points.T, member.T).T if isinstance(points, Rows) else matmul(member, points)
+    elif isinstance(points, Rows):
         segments = jnp.where(groups < 0, 2 * capacity, groups)[points.owners]
         sums = jnp.zeros((2 * capacity, points.width), points.dtype)
         sums = sums.at[segments, points.columns].add(points.values, mode="drop")
-    elif device.strategy().fast_scatter:
-        sums = jax.ops.segment_sum(points, groups, 2 * capacity)
     else:
-        sums = matmul(member, points)
+        sums = jax.ops.segment_sum(points, groups, 2 * capacity)
     return sums / jnp.maximum(sizes, 1)[:, None], sizes

@@ -1,7 +1,8 @@
 """Every matrix factorisation, and the solves that use one.
 
-None becomes a batched LAPACK call under `vmap`, and nor do their derivatives, since such calls
-can hang on a CPU. `eigh`, `qr` and `inverse_root` have no reverse-mode derivative.
+On a CPU none becomes a batched LAPACK call under `vmap`, and nor do their derivatives, since such
+calls can hang. An accelerator batches small matrices alone. `eigh`, `qr` and `inverse_root` have no
+reverse-mode derivative.
 """
 
 from collections.abc import Callable
@@ -16,26 +17,30 @@ from mljax.ops import device, loops
 from mljax.ops.products import matmul
 
 
-def never_batched(function: Callable) -> Callable:
-    """`function`, such that `vmap` loops over it wherever a batched factorisation could hang."""
+def _suits_a_batch(matrix: Array) -> bool:
+    return min(matrix.shape) <= device.strategy().largest_batched_factor
+
+
+def batched_if_small(function: Callable) -> Callable:
+    """`function` of a matrix, such that `vmap` loops over it unless the device does better."""
     looped = jax.custom_batching.sequential_vmap(function)
-    return lambda *args: (looped if device.strategy().batched_lapack_hangs else function)(*args)
+    return lambda matrix: (function if _suits_a_batch(matrix) else looped)(matrix)
 
 
-@never_batched
+@batched_if_small
 def eigh(symmetric: Array) -> tuple[Array, Array]:
     """The eigenvalues in rising order, and the eigenvectors as columns."""
     values, vectors = jnp.linalg.eigh(symmetric)
     return values, vectors
 
 
-@never_batched
+@batched_if_small
 def qr(matrix: Array) -> tuple[Array, Array]:
     orthonormal, triangle = jnp.linalg.qr(matrix)
     return orthonormal, triangle
 
 
-@never_batched
+@batched_if_small
 def inverse_root(gram: Array) -> Array:
     """C⁻ᵀ, where `gram` = C Cᵀ."""
     return _substitute(True, jnp.linalg.cholesky(gram), jnp.eye(len(gram), dtype=gram.dtype))
@@ -43,14 +48,14 @@ def inverse_root(gram: Array) -> Array:
 
 def spectral_norm(symmetric: Array) -> Array:
     """No gradient passes through it."""
-    values = never_batched(lambda a: jnp.linalg.eigvalsh(a))(jax.lax.stop_gradient(symmetric))
+    values = batched_if_small(lambda a: jnp.linalg.eigvalsh(a))(jax.lax.stop_gradient(symmetric))
     return jnp.abs(values).max()
 
 
 @jax.custom_jvp
 def cholesky(symmetric: Array) -> Array:
     """The lower triangular C with C Cᵀ = `symmetric`, or NaN if there is none."""
-    return never_batched(lambda a: jax.lax.linalg.cholesky(a, symmetrize_input=False))(symmetric)
+    return batched_if_small(lambda a: jax.lax.linalg.cholesky(a, symmetrize_input=False))(symmetric)
 
 
 @cholesky.defjvp
@@ -63,7 +68,7 @@ def _(primals: tuple[Array], tangents: tuple[Array]) -> tuple[Array, Array]:
 
 def solve_lower(factor: Array, right: Array, *, transposed: bool = False) -> Array:
     """C⁻¹ `right`, or C⁻ᵀ `right`, for a lower triangular C and a matrix `right`."""
-    if not device.strategy().batched_lapack_hangs:
+    if _suits_a_batch(factor):
         return _substitute(transposed, factor, right)
     # A custom vmap has no reverse mode, but a linear solve's derivatives are only more solves.
     return jax.lax.custom_linear_solve(

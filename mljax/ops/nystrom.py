@@ -70,7 +70,7 @@ def _first_pass(problem: Problem, power: Array, width: Array) -> tuple[Array, ..
     landmarks, used = problem.landmarks, problem.used
     own = kernels.kernel(kernels.log_distances(landmarks, landmarks), power, width)
     own = jnp.where(used[:, None] & used, own, jnp.eye(len(used), dtype=own.dtype))
-    root = _cholesky(own, linalg.never_batched(_jitter)(lax.stop_gradient(own)))
+    root = _cholesky(own, linalg.batched_if_small(_jitter)(lax.stop_gradient(own)))
 
     def block(sums: tuple[Array, Array], kernel: Array, targets: Array) -> tuple[Any, None]:
         # Whitening K_mn K_nm afterwards would square the condition number.
@@ -114,7 +114,7 @@ def _second_pass(
     residual, slack = residual_and_slack(features, problem.targets[problem.picked])
     diagonal, g = form(basis, basis), form(basis, features)
     landmarks = (diagonal * residual + g * fitted(basis)) / (diagonal * slack + g**2)
-    return rows.at[problem.picked].set(landmarks)
+    return rows.at[problem.picked].set(landmarks, unique_indices=True)
 
 
 def _jitter(kernel: Array) -> Array:

@@ -2,7 +2,6 @@
 
 from typing import Any
 
-import jax
 import jax.numpy as jnp
 from jax import Array
 
@@ -24,7 +23,7 @@ def column_means(x: Features, where: Array) -> Array:
     """Over the rows in `where`."""
     x, count = masked(x, where), jnp.maximum(where.sum(), 1).astype(x.dtype)
     if isinstance(x, Rows):
-        return jax.ops.segment_sum(x.values, x.columns, x.width) / count
+        return x.column_sums(x.values) / count
     rough = x.sum(0) / count
     # A second pass makes a constant column's mean exact, so that centring leaves none of it.
     return rough + masked(x - rough, where).sum(0) / count

@@ -46,8 +46,8 @@ def fit(x: Any, where: Array, kind: str | None) -> Scaling:
 def _fit_sparse(x: Rows, where: Array, kind: str | None) -> Scaling:
     counted, gaps, zeros = where[x.owners], jnp.isnan(x.values), jnp.zeros(x.width, x.dtype)
     values = jnp.where(counted & ~gaps, x.values, 0)
-    known = where.sum() - zeros.at[x.columns].add((counted & gaps).astype(x.dtype))
-    mean = zeros.at[x.columns].add(values) / jnp.maximum(known, 1)
+    known = where.sum() - x.column_sums((counted & gaps).astype(x.dtype))
+    mean = x.column_sums(values) / jnp.maximum(known, 1)
     spread = zeros.at[x.columns].max(jnp.abs(values)) if kind else zeros
     return Scaling(mean, zeros, jnp.where(spread > 0, spread, 1))
 

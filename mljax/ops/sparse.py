@@ -1,5 +1,6 @@
 """Sparse features as a pytree, and their products with dense matrices."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -9,7 +10,8 @@ import numpy as np
 from jax import Array
 from jax.experimental.sparse import BCSR
 
-from mljax.ops import device
+from mljax.ops import device, segments
+from mljax.ops.blocks import map_rows
 from mljax.ops.loops import loop_over_batch
 from mljax.ops.padding import padded_size
 
@@ -48,7 +50,8 @@ class Rows:
         lengths = jnp.diff(self.starts)[index]
         starts = jnp.pad(jnp.cumsum(lengths, dtype=jnp.int32), (1, 0))
         place = jnp.arange(min(len(index) * self.longest, len(self.values)), dtype=jnp.int32)
-        source = place + (jnp.asarray(self.starts)[index] - starts[:-1])[_owners(starts, place)]
+        moves = jnp.asarray(self.starts)[index] - starts[:-1]
+        source = place + moves[segments.owners(starts, len(place))]
         values, columns = (
             jnp.where(place < starts[-1], jnp.take(leaf, source, mode="clip"), 0)
             for leaf in (self.values, self.columns)
@@ -61,7 +64,7 @@ class Rows:
     @property
     def owners(self) -> Array:
         """The row of each entry."""
-        return _owners(self.starts, self.values)
+        return segments.owners(self.starts, len(self.values))
 
     @property
     def T(self) -> "Rows":
@@ -84,19 +87,33 @@ class Rows:
 
     def row_sums(self, values: Array) -> Array:
         """The sum over each row of `values`, which has one number per entry."""
-        return jax.ops.segment_sum(values, self.owners, len(self), indices_are_sorted=True)
+        if device.strategy().fast_scatter:
+            return jax.ops.segment_sum(values, self.owners, len(self), indices_are_sorted=True)
+        return self._sums(lambda places: jnp.asarray(values)[places])
+
+    def column_sums(self, values: Array) -> Array:
+        """The sum over each column of `values`, which has one number per entry and 0 as padding."""
+        if device.strategy().fast_scatter:
+            return jax.ops.segment_sum(values, self.columns, self.width)
+        columns = self.with_values(values).T
+        return columns.row_sums(columns.values)
+
+    def _sums(self, terms: Callable[[Array], Array]) -> Array:
+        return segments.sums(terms, self.starts, len(self.values), self.longest)
 
     def dense(self) -> Array:
-        return jnp.zeros(self.shape, self.dtype).at[self.owners, self.columns].add(self.values)
+        is_entry = jnp.arange(len(self.values)) < self.starts[-1]
+        return _placed(self.shape, self.owners, self.columns, self.values, is_entry)
 
 
 Features = Any  # A dense matrix, or `Rows`.
 
 
-def _owners(starts: Array, entries: Array) -> Array:
-    starts = jax.lax.optimization_barrier(starts)  # Or XLA takes seconds to fold a constant.
-    marks = jnp.zeros(len(entries), jnp.int32).at[starts[1:-1]].add(1, mode="drop")
-    return jnp.cumsum(marks, dtype=jnp.int32)
+def _placed(shape: Any, rows: Array, columns: Array, values: Array, is_entry: Array) -> Array:
+    """A dense matrix of the entries. Each piece of padding gets a place of its own outside it."""
+    columns = jnp.where(is_entry, columns, shape[1] + jnp.arange(is_entry.shape[-1]))
+    places = jnp.zeros(shape, values.dtype).at[rows, columns]
+    return places.set(values, mode="drop", unique_indices=True)
 
 
 def from_scipy(matrix: Any) -> Rows:
@@ -137,9 +154,8 @@ def dense_rows(x: Any, index: Array) -> Array:
     if not isinstance(x, Rows):
         return x[index]
     place = x.starts[index, None] + jnp.arange(x.longest)
-    values = jnp.where(place < x.starts[index + 1, None], x.values[place], 0)
-    rows = jnp.zeros((len(index), x.width), x.dtype)
-    return rows.at[jnp.arange(len(index))[:, None], x.columns[place]].add(values)
+    rows, is_entry = jnp.arange(len(index))[:, None], place < x.starts[index + 1, None]
+    return _placed((len(index), x.width), rows, x.columns[place], x.values[place], is_entry)
 
 
 def two_way(x: Any) -> Any:
@@ -166,12 +182,12 @@ product.defvjp(
 def _product(x: Rows, matrix: Array) -> Array:
     count = matrix.shape[1]
     if not device.strategy().fast_sparse_product:
-        owners = x.owners
+        values, columns = jnp.asarray(x.values), jnp.asarray(x.columns)
 
-        def column(vector: Array) -> Array:
-            return jax.ops.segment_sum(x.values * vector[x.columns], owners, len(x))
+        def some(vectors: Array) -> Array:
+            return x._sums(lambda places: values[places, None] * vectors.T[columns[places]]).T
 
-        return jax.lax.map(column, matrix.T, batch_size=min(count, _VECTOR)).T
+        return map_rows(some, matrix.T, len(values) // _VECTOR + len(x)).T
     compressed = BCSR((x.values, x.columns, x.starts), shape=x.shape)
     return (compressed @ jnp.pad(matrix, ((0, 0), (0, -count % _VECTOR))))[:, :count]
 

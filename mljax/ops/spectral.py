@@ -7,6 +7,7 @@ holds the eigenvectors of both.
 """
 
 import math
+from collections.abc import Callable
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -14,8 +15,9 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from mljax.ops import linalg
+from mljax.ops import blocks, device, linalg
 from mljax.ops.loops import batch_max
+from mljax.ops.products import matmul
 from mljax.ops.tiles import Tiles, by_side
 
 TOL = 0.01
@@ -35,8 +37,21 @@ class Graph(NamedTuple):
 
 
 def product(graph: Graph, vectors: Array) -> Array:
-    """W @ vectors, in L·n·m operations: sum over each group, mix the sums, and hand them back."""
-    same_cluster, same_side, opposite = graph.connection
+    """W @ vectors: sum over each group, mix the sums, and hand them back."""
+    by = _by_scattering if device.strategy().fast_scatter else _by_membership
+    return jnp.where(graph.side[:, None] >= 0, by(graph, vectors), 0)
+
+
+def _links(connection: Array, clusters: Array, weight: Array) -> Array:
+    """What one label hands to a group's rows, from the groups' sums by (cluster, side of c′)."""
+    same_cluster, same_side, opposite = connection
+    sides = clusters.sum(0)
+    links = (same_cluster - same_side) * clusters + same_side * sides + opposite * sides[::-1]
+    return weight * links
+
+
+def _by_scattering(graph: Graph, vectors: Array) -> Array:
+    """In L·n·m operations, a label at a time."""
     rows = jnp.maximum(2 * graph.groups + graph.side, 0)
     shape = (graph.capacity, 2, 2, vectors.shape[1])  # Cluster, side of c′, side of c, column.
 
@@ -44,10 +59,7 @@ def product(graph: Graph, vectors: Array) -> Array:
         return jax.ops.segment_sum(vectors, segments, 4 * graph.capacity, mode="clip")
 
     def mixed(clusters: Array, weight: Array) -> Array:
-        clusters = clusters.reshape(shape)
-        sides = clusters.sum(0)
-        links = (same_cluster - same_side) * clusters + same_side * sides + opposite * sides[::-1]
-        return (weight * links).reshape(-1, shape[-1])
+        return _links(graph.connection, clusters.reshape(shape), weight).reshape(-1, shape[-1])
 
     # Small sums are mixed for all labels at once, since each operation has a fixed cost.
     at_once = len(rows) * math.prod(shape) <= _SMALL_SUMS
@@ -58,8 +70,40 @@ def product(graph: Graph, vectors: Array) -> Array:
         table = given if at_once else mixed(sums(segments), given)
         return total + table.at[segments].get(mode="clip", wrap_negative_indices=False), None
 
-    total, _ = jax.lax.scan(add_label, jnp.zeros_like(vectors), (rows, lent))
-    return jnp.where(graph.side[:, None] >= 0, total, 0)
+    return jax.lax.scan(add_label, jnp.zeros_like(vectors), (rows, lent))[0]
+
+
+def _by_membership(graph: Graph, vectors: Array) -> Array:
+    """In two products with the 0/1 matrix of groups × rows, for as many labels as fit a block.
+
+    That matrix is the same for every c, so a batch of labels only adds columns to the products.
+    """
+    (labels, n), groups = graph.groups.shape, jnp.arange(2 * graph.capacity)
+    step = blocks.height(labels, len(groups) * n, fewest=1)
+    on_side = graph.side[:, None, None] == jnp.arange(2)[:, None]
+    apart = jnp.where(on_side, vectors[:, None], 0).reshape(n, -1)
+
+    def add_labels(total: Array, some: tuple[Array, Array]) -> tuple[Array, None]:
+        member = (some[0][:, None] == groups[:, None]).reshape(-1, n).astype(vectors.dtype)
+        sums = matmul(member, apart).reshape(step, graph.capacity, 2, -1)
+        links = jax.vmap(partial(_links, graph.connection))(sums, some[1])
+        return total + matmul(member.T, links.reshape(len(member), -1)), None
+
+    spare = -labels % step  # These labels have no weight.
+    in_blocks = (
+        jnp.pad(graph.groups, ((0, spare), (0, 0))).reshape(-1, step, n),
+        jnp.pad(graph.weights, (0, spare)).reshape(-1, step),
+    )
+    total, _ = jax.lax.scan(add_labels, jnp.zeros_like(apart), in_blocks)
+    return jnp.where(on_side, total.reshape(n, 2, -1), 0).sum(1)
+
+
+def _tiled_product(graph: Graph, tiles: Tiles) -> Callable[[Array], Array]:
+    """`product`, for vectors whose rows `tiles` has arranged."""
+    if not device.strategy().fast_scatter:  # Arranging the groups would end their sharing.
+        return lambda vectors: tiles.arrange(product(graph, tiles.restore(vectors)), 0)
+    groups, side = tiles.arrange(graph.groups.T, -1).T, tiles.arrange(graph.side, -1)
+    return partial(product, graph._replace(groups=groups, side=side))
 
 
 def degrees(graph: Graph) -> Array:
@@ -89,9 +133,7 @@ def embed(
     first = (start[:, None] // 2 == jnp.arange(width)) + 1e-3 * _noise(graph.side, width, dtype)
     first = tiles.arrange(jnp.where(wanted, first, 0), 0)
     scale = tiles.arrange(jnp.where(degree > 0, jax.lax.rsqrt(degree), 0), 0)[:, None]
-    graph = graph._replace(
-        groups=tiles.arrange(graph.groups.T, -1).T, side=tiles.arrange(graph.side, -1)
-    )
+    times_w = _tiled_product(graph, tiles)
 
     def cycle(carry: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
         vectors, done, cycles = carry
@@ -101,7 +143,7 @@ def embed(
             # Ritz vectors are orthonormal already.
             passes = jnp.where((number == 0) & (cycles > 0), 0, 2)
             block, kept = _orthonormal(image, earlier, number, passes, tiles, count)
-            image = scale * product(graph, scale * block)
+            image = scale * times_w(scale * block)
             return (jnp.hstack([earlier[:, width:], block]), image), (block, image, kept)
 
         nothing = jnp.zeros((len(vectors), (_KRYLOV_BLOCKS - 1) * width), dtype)
@@ -140,10 +182,10 @@ def _orthonormal(
     identity = jnp.eye(width, dtype=block.dtype)
     rounding = (300 * limits.eps) ** 2 * tiles.sums(block**2) + limits.tiny**0.5
 
-    def without(blocks: int, block: Array) -> Array:
-        if not blocks:
+    def without(last: int, block: Array) -> Array:
+        if not last:
             return block
-        span = earlier[:, -blocks * width :]
+        span = earlier[:, -last * width :]
         return block - tiles.times(span, tiles.gram(span, block))
 
     def one_pass(number: Array, block: Array) -> Array:

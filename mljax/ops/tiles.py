@@ -56,7 +56,7 @@ def by_side(side: Array) -> Tiles:
     places = jnp.select(
         [side == 0, side == 1],
         [jnp.cumsum(side == 0) - 1, negative_tiles * height + jnp.cumsum(side == 1) - 1],
-        total,
+        total + jnp.arange(n),
     )
-    sources = jnp.full(total, n).at[places].set(jnp.arange(n), mode="drop")
+    sources = jnp.full(total, n).at[places].set(jnp.arange(n), mode="drop", unique_indices=True)
     return Tiles(places, sources, (jnp.arange(_FULL_TILES + 1) >= negative_tiles).astype(jnp.int32))

@@ -45,7 +45,8 @@ def prepare(study: Study) -> Workload:
             "impute": missing.count(dataset.x) > 0,
             "precision": "float64" if jax.enable_x64.value else "float32",
         }
-        x = _checks.matrix(dataset.x)  # Dense again, unless it is large and mostly zeros.
+        # Dense again, unless it is large and mostly zeros.
+        x = _checks.matrix(dataset.x, for_any_device=True)
         arrays = x, dataset.y, masks, dataset.feature_names
         jobs += [
             Job(name, entry.name, _inputs(entry, study) | shared, *arrays)

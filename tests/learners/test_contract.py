@@ -175,7 +175,7 @@ def test_a_numpy_learner_says_so():
 
 
 def test_a_learner_declares_its_rows_their_form_and_its_capacity(monkeypatch):
-    monkeypatch.setattr(_checks, "_SMALL_ENTRIES", 0)
+    monkeypatch.setattr(_checks, "_dense_entries", lambda: 0)
     x = sparse.csr_array(np.where(X > 2, X, 0))
     learner, calls = spied()
     sweep(learner, x, Y, SPLITS, metrics=F1)

@@ -40,7 +40,7 @@ WHERE = masks(len(X))[0]
 
 @pytest.fixture
 def always_sparse(monkeypatch):
-    monkeypatch.setattr(_checks, "_SMALL_ENTRIES", 0)
+    monkeypatch.setattr(_checks, "_dense_entries", lambda: 0)
     monkeypatch.setattr(_checks, "_FULL_DENSITY", 2)
 
 

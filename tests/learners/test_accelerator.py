@@ -1,0 +1,166 @@
+"""An accelerator's branches, run on the CPU."""
+
+from contextlib import contextmanager
+
+import jax
+import numpy as np
+import pytest
+from jax.extend.core import jaxprs_in_params
+from numpy.testing import assert_allclose
+from scipy import sparse
+
+import mljax
+from mljax import _checks, learners
+from mljax.ops import device, linalg, scaling, segments, spectral
+from mljax.ops.sparse import from_scipy
+from tests.learners.test_conformance import SETTINGS
+from tests.samples import blobs, masks
+
+pytestmark = pytest.mark.usefixtures("quick_compile")
+
+X, Y = blobs(d=8)
+X = np.where(np.abs(X) > 1, X, 0)
+MASKS = masks(len(X))
+KEY = jax.random.key(0)
+# Batched LAPACK calls could hang here, so they alone stay loops.
+RUNNABLE = device.ACCELERATOR._replace(largest_batched_factor=0, batched_lapack_hangs=True)
+
+
+@contextmanager
+def arranged_for(strategy):
+    """The limit is part of every trace's key, so an odd budget keeps the CPU's traces apart."""
+    odd = 5 * 10**9 + hash(strategy) % 10**6
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(device, "strategy", lambda: strategy)
+        with mljax.memory_budget(odd):
+            yield
+
+
+@pytest.fixture(params=["dense", "sparse"])
+def x(request, monkeypatch):
+    if request.param == "dense":
+        return X
+    monkeypatch.setattr(_checks, "_dense_entries", lambda: 0)
+    monkeypatch.setattr(_checks, "_FULL_DENSITY", 2)
+    return sparse.csr_array(X)
+
+
+def equations(jaxpr):
+    for equation in jaxpr.eqns:
+        yield equation
+        for body in jaxprs_in_params(equation.params):
+            yield from equations(body)
+
+
+def unordered_scatters(function, *args):
+    """Those whose result depends on which of two threads reaches a place first."""
+
+    def is_unordered(equation):
+        name, dtype = equation.primitive.name, equation.outvars[0].aval.dtype
+        exact = name in ("scatter-max", "scatter-min") or (name != "scatter" and dtype.kind in "iu")
+        return not (exact or equation.params["unique_indices"])
+
+    found = equations(jax.make_jaxpr(function)(*args).jaxpr)
+    return [
+        str(e.source_info.traceback)
+        for e in found
+        if "scatter" in e.primitive.name and is_unordered(e)
+    ]
+
+
+@pytest.mark.usefixtures("x64")
+@pytest.mark.parametrize("name", learners.NAMES)
+def test_a_sweep_equals_the_cpus_single_fits(name, x):
+    learner, (varied, values, _) = learners.get(name), SETTINGS[name]
+    exact = {"tol": 1e-12} if "tol" in learner.LEARNER.traced else {}
+    grid = {varied: values} | {option: [value] for option, value in exact.items()}
+    with arranged_for(RUNNABLE):
+        found = mljax.sweep(name, x, Y, MASKS, grid=grid, key=KEY, keep_scores=True).scores
+    for split, where in enumerate(MASKS):
+        key = jax.random.fold_in(KEY, split)
+        for setting, value in enumerate(values):
+            params = learner.fit(X, Y, where=where, key=key, **{varied: value}, **exact)
+            expected = learner.scores(params, X)
+            assert np.ptp(expected) > 0.1
+            assert_allclose(found[split, setting], expected, atol=1e-4, rtol=0)
+
+
+@pytest.mark.parametrize(
+    ("name", "options"),
+    [*((name, {}) for name in learners.NAMES), ("kernel_ridge", {"landmarks": 20})],
+)
+def test_no_learner_depends_on_the_order_of_threads(name, options, x):
+    learner, x = learners.get(name), _checks.features(x)
+
+    def trial(x, where):
+        scaled = scaling.apply(scaling.fit(x, where, "maxabs"), x)
+        params = learner.fit(scaled, Y, where=where, key=KEY, **options)
+        return learner.predict(params, x)
+
+    with arranged_for(device.ACCELERATOR):
+        assert unordered_scatters(jax.vmap(trial, (None, 0)), x, MASKS) == []
+
+
+def test_the_cpus_scattered_sums_would_be_noticed():
+    rows = from_scipy(sparse.csr_array(X, dtype=np.float32))
+    assert len(unordered_scatters(lambda rows: rows.row_sums(rows.values), rows)) == 1
+
+
+@pytest.mark.parametrize("longest", [1, 16, 17, 300, 5000])
+def test_segment_sums_against_numpy(longest):
+    rng = np.random.default_rng(longest)
+    lengths = np.r_[0, longest, rng.integers(0, longest + 1, 6), 0, 1, 0]
+    starts = np.r_[0, np.cumsum(lengths)].astype(np.int32)
+    values = rng.integers(-9, 10, (starts[-1] + 7, 2)).astype(np.float32)
+    values[starts[-1] :] = np.nan
+    found = jax.jit(lambda v, s: segments.sums(v.__getitem__, s, len(v), longest))(values, starts)
+    assert np.array_equal(found, [part.sum(0) for part in np.split(values, starts[1:])[:-1]])
+
+
+@pytest.mark.parametrize("labels_per_block", [7, 3])
+def test_the_spectral_product_is_two_products_a_block_of_labels(labels_per_block):
+    rng, (labels, n, capacity) = np.random.default_rng(0), (7, 50, 3)
+    where = rng.random(n) < 0.8
+    groups = np.where(where, rng.integers(2 * capacity, size=(labels, n)), -1)
+    side, weights = np.where(where, groups[2] % 2, -1), rng.normal(size=labels)
+    connection, vectors = np.array([1, 0.25, -0.5]), rng.normal(size=(n, 4))
+    one, other = groups[:, :, None], groups[:, None]
+    s = connection[np.select([one == other, one % 2 == other % 2], [0, 1], 2)]
+    w = np.tensordot(weights, s, 1) * (where[:, None] & (side[:, None] == side))
+
+    def times(groups, side, weights, connection, vectors):
+        return spectral.product(
+            spectral.Graph(groups, side, weights, connection, capacity), vectors
+        )
+
+    arguments = groups, side, weights, connection, vectors
+    with arranged_for(RUNNABLE._replace(block_elements=labels_per_block * 2 * capacity * n)):
+        assert_allclose(jax.jit(times)(*arguments), w @ vectors, atol=1e-4)
+        found = list(equations(jax.make_jaxpr(times)(*arguments).jaxpr))
+    assert [e.params["length"] for e in found if e.primitive.name == "scan"] == [
+        -(-labels // labels_per_block)
+    ]
+    assert sum(e.primitive.name == "dot_general" for e in found) == 2
+
+
+@pytest.mark.parametrize(("size", "rank"), [(8, 3), (2000, 2)])
+def test_only_small_matrices_are_factored_as_a_batch(size, rank):
+    def solve(matrix):
+        return linalg.solve_cholesky(linalg.cholesky(matrix), matrix)
+
+    with arranged_for(device.ACCELERATOR):
+        traced = jax.make_jaxpr(jax.vmap(solve))(jax.ShapeDtypeStruct((5, size, size), np.float32))
+    calls = [
+        e for e in equations(traced.jaxpr) if e.primitive.name in ("cholesky", "triangular_solve")
+    ]
+    assert calls and {e.invars[0].aval.ndim for e in calls} == {rank}
+
+
+def test_a_sparse_matrix_is_dense_on_an_accelerator_if_the_budget_has_room():
+    x = sparse.random_array((3000, 1000), density=0.02, rng=0, dtype=np.float32)
+    assert sparse.issparse(_checks.matrix(x))
+    with arranged_for(device.ACCELERATOR):
+        assert np.array_equal(_checks.matrix(x), x.toarray())
+        assert sparse.issparse(_checks.matrix(x, for_any_device=True))
+        with mljax.memory_budget("100MB"):
+            assert sparse.issparse(_checks.matrix(x))
