@@ -101,7 +101,7 @@ def swept(learner: str, name: str) -> tuple[np.ndarray, np.ndarray]:
 
 
 def hypergradient() -> tuple[np.ndarray, np.ndarray]:
-    """Of LLSF's soft micro F1 on held-out digits, by log₂ α and log₂ β. Twice, as `swept` gives."""
+    """Of LLSF's soft micro F1 on held-out digits, by log₂ α and log₂ β. It is its own summary."""
     import jax
 
     data = mljax.data.load("digits")

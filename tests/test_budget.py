@@ -1,5 +1,7 @@
 """The memory budget."""
 
+from types import SimpleNamespace
+
 import jax
 import numpy as np
 import pytest
@@ -9,6 +11,7 @@ from scipy import sparse
 import mljax
 from mljax import _budget, _checks, _memory, kernel_ridge, mlknn
 from mljax.estimators import MLkNN
+from mljax.ops import device
 from tests.samples import masks, noisy
 
 pytestmark = pytest.mark.usefixtures("quick_compile")
@@ -83,3 +86,33 @@ def test_sparse_labels_take_a_byte_a_cell_and_are_still_checked():
     assert _checks.numeric_labels(y).dtype == bool
     with pytest.raises(ValueError, match="has the values 0, 2"):
         _checks.labels(sparse.coo_array(([1, 1], ([0, 0], [1, 1])), (5, 3)))
+
+
+def on_a_device_that_reports(stats, monkeypatch):
+    monkeypatch.delenv("MLJAX_MEMORY", raising=False)
+    monkeypatch.setattr(device, "strategy", lambda: device.ACCELERATOR)
+    monkeypatch.setattr(jax, "local_devices", lambda: [SimpleNamespace(memory_stats=lambda: stats)])
+    for name in ("_pool", "_default"):  # Without their caches.
+        monkeypatch.setattr(_budget, name, getattr(_budget, name).__wrapped__)
+
+
+def test_a_budget_cannot_exceed_the_devices_pool(monkeypatch):
+    on_a_device_that_reports({"bytes_limit": 10**10}, monkeypatch)
+    assert _budget.total() == 9e9
+    with mljax.memory_budget("40GB"):
+        assert _budget.total() == 1e10
+        with pytest.raises(ValueError, match=r"holds 10\.00 GB.*XLA_PYTHON_CLIENT_MEM_FRACTION"):
+            _budget.require(11 * 10**9, "This fit")
+
+
+def test_a_device_that_reports_nothing_is_not_given_the_hosts_memory(monkeypatch):
+    on_a_device_that_reports(None, monkeypatch)
+    monkeypatch.setattr(_memory, "of_machine", lambda: 10**12)
+    assert _budget.total() == 8e9
+    with mljax.memory_budget("40GB"):
+        assert _budget.total() == 4e10
+
+
+def test_a_failed_allocation_is_explained():
+    with pytest.raises(MemoryError, match="not all free.*--memory"), mljax.memory_budget("1GB"):
+        jax.numpy.zeros((10**9, 10**8)).block_until_ready()  # More than any address space.

@@ -2,6 +2,7 @@
 
 import inspect
 import json
+import os
 import re
 import runpy
 import subprocess
@@ -87,3 +88,13 @@ assert before.items() <= jax.config.values.items()
 assert not {"sklearn", "pandas", "matplotlib", "h5py", "pooch"} & set(sys.modules)
 """
     subprocess.run([sys.executable, "-c", script], check=True)
+
+
+def test_the_accelerator_script_runs_without_the_optional_libraries(tmp_path):
+    for name in ("platformdirs", "defusedxml", "pooch", "skmultilearn", "dask"):
+        (tmp_path / f"{name}.py").write_text("raise ImportError('not installed')")
+    script = [sys.executable, ROOT / "experiments" / "accelerator.py"]
+    options = ["--allow-cpu", "--only", "checks", "--learners", "mlknn"]
+    paths = {"PYTHONPATH": f"{tmp_path}{os.pathsep}{ROOT}", "MLJAX_DATA": str(tmp_path)}
+    output = subprocess.check_output([*script, *options], env=os.environ | paths, text=True)
+    assert output.count("a second run: identical") == 3 and "FAILED" not in output

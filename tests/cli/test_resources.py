@@ -1,6 +1,10 @@
+import os
 from pathlib import Path
 
+import jax
 import pytest
+
+import mljax
 
 COMMANDS = {
     "compare": ["compare", "one.arff", "--learners", "llsf", "--metrics", "micro_f1"],
@@ -32,3 +36,27 @@ def test_the_budget_reaches_the_thread_that_computes(cli, command):
 def test_a_cluster_must_be_named_once_and_have_workers(cli, command, options, message):
     result = cli(*COMMANDS[command], *options)
     assert result.status == 2 and message in result.err
+
+
+@pytest.mark.parametrize(
+    ("before", "after"),
+    [
+        ("", "--xla_gpu_deterministic_ops=true"),
+        ("--xla_dump_to=here", "--xla_dump_to=here --xla_gpu_deterministic_ops=true"),
+        ("--xla_gpu_deterministic_ops=false", "--xla_gpu_deterministic_ops=false"),
+        ("flags.txt", "flags.txt"),
+    ],
+)
+def test_deterministic_kernels_are_asked_for_unless_the_user_chose(cli, monkeypatch, before, after):
+    monkeypatch.setenv("XLA_FLAGS", before)
+    assert cli("--version").status == 0
+    assert os.environ["XLA_FLAGS"] == after
+
+
+def test_a_device_out_of_memory_gives_a_message(cli, monkeypatch):
+    def exhausted(*_, **__):
+        raise jax.errors.JaxRuntimeError("RESOURCE_EXHAUSTED: Out of memory allocating 9 bytes.")
+
+    monkeypatch.setattr(mljax.data, "load", exhausted)
+    result = cli(*COMMANDS["fit"])
+    assert result.status == 1 and "Out of memory" in result.err and "--memory" in result.err
