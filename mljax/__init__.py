@@ -13,17 +13,21 @@ if TYPE_CHECKING:  # For editors, which cannot follow `__getattr__`.
     from mljax._budget import memory_budget
     from mljax.evaluation.selection import select
     from mljax.evaluation.sweep import sweep
-    from mljax.learners import br, kernel_ridge, lift, liftace, liftpnl, llsf, mlknn, mlp
+    from mljax.learners import br, kernel_ridge, lift, liftace, liftpnl, llsf, mlknn, mlp, prior
     from mljax.learners.contract import Learner
     from mljax.models.model import Model
     from mljax.models.storage import load, save
+    from mljax.study.api import compare
+    from mljax.study.comparison import Comparison
 
 __version__ = "0.1.0"
 
 _MODULES = ("data", "estimators", "metrics", "splits", "stats", "thresholds")
 _HOMES = {
+    "Comparison": "mljax.study.comparison",
     "Learner": "mljax.learners.contract",
     "Model": "mljax.models.model",
+    "compare": "mljax.study.api",
     "load": "mljax.models.storage",
     "memory_budget": "mljax._budget",
     "save": "mljax.models.storage",

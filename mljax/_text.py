@@ -12,6 +12,11 @@ def one_line(text: str) -> str:
     return re.sub(r"[\s\x00-\x1f\x7f-\x9f\ud800-\udfff]+", " ", text).strip()
 
 
+def joined(names: list[str], word: str = "and") -> str:
+    """As in "a, b and c"."""
+    return names[0] if len(names) == 1 else f"{', '.join(names[:-1])} {word} {names[-1]}"
+
+
 def spreadsheet_safe(text: str) -> str:
     """`text`, behind an apostrophe if a spreadsheet would run it as a formula."""
     is_formula = text.lstrip().startswith(("=", "+", "-", "@")) or text.startswith(("\t", "\r"))

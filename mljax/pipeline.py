@@ -21,6 +21,10 @@ from mljax.ops.stages import stage
 from mljax.thresholds import Cut
 
 
+class WrongShape(ValueError):
+    """A user's learner or metric gives something of another shape than it must."""
+
+
 @dataclass(frozen=True)
 class Pipeline:
     """A learner with the steps around it. Equal pipelines share their compiled code."""
@@ -119,9 +123,18 @@ def fit(
         scores = learner.loo_scores(fitted.params)
         return fitted._replace(cut=pipeline.threshold(y, scores, where=where))
     second, rows = fit_learner(inner)
-    cut = pipeline.threshold(y, learner.scores(second.params, rows), where=where & ~inner)
+    scores = learner.scores(second.params, rows)
+    require_shape(scores, "scores", y.shape)
+    cut = pipeline.threshold(y, scores, where=where & ~inner)
     fitted = fit_learner(where)[0]
     return fitted._replace(cut=cut, converged=jnp.logical_and(fitted.converged, second.converged))
+
+
+def require_shape(output: Any, name: str, shape: tuple[int, ...]) -> None:
+    if np.shape(output) != shape:
+        raise WrongShape(
+            f"The learner's {name} must give rows × labels, {shape}, but gives {np.shape(output)}."
+        )
 
 
 def _converged(params: Any) -> Any:
@@ -134,14 +147,20 @@ def infer(learner: Learner, fitted: Fitted, x: Any) -> tuple[Array, Array]:
     """The scores and the predictions for unscaled rows."""
     if fitted.scaling is not None:
         x = scalings.apply(fitted.scaling, x)
-    scores = jnp.asarray(learner.scores(fitted.params, x))
+    scores = _table(learner.scores(fitted.params, x), "scores")
     if fitted.cut is not None:
         predicted = thresholds.apply(fitted.cut, scores)
     elif learner.predict_from_scores is not None:
         predicted = learner.predict_from_scores(fitted.params, scores)
     else:
         predicted = learner.predict(fitted.params, x)
-    return scores, jnp.asarray(predicted)
+    return scores, _table(predicted, "predict")
+
+
+def _table(output: Any, name: str) -> Array:
+    if output is None:
+        raise WrongShape(f"The learner's {name} must give rows × labels, but gives None.")
+    return jnp.asarray(output)
 
 
 def measure(
@@ -159,16 +178,17 @@ def measure(
     """
     # Fused into each metric, the last steps of scoring would be repeated, and run far slower.
     scores, predicted = lax.optimization_barrier((scores, predicted))
-    values = []
-    for metric in metrics:
-        value = metric.function(y, scores if metric.takes_scores else predicted, where=where)
-        if jnp.shape(value) != ():
-            raise ValueError(
-                f"The metric {metric.name} must give one number, but gives {jnp.shape(value)}."
-            )
-        values.append(value)
+    values = [one_number(metric, y, scores, predicted, where) for metric in metrics]
     failed = (jnp.isnan(scores) & where[:, None]).any()
     return jnp.where(failed, jnp.nan, jnp.asarray(values, float)), ~failed & converged
+
+
+def one_number(metric: Metric, y: Any, scores: Any, predicted: Any, where: Any) -> Any:
+    value = metric.function(y, scores if metric.takes_scores else predicted, where=where)
+    if value is None or np.shape(value) != ():
+        found = None if value is None else np.shape(value)
+        raise WrongShape(f"The metric {metric.name} must give one number, but gives {found}.")
+    return value
 
 
 compiled_measure = stage(measure, static_argnames="metrics")

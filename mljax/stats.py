@@ -1,5 +1,19 @@
-"""Rank tests for comparing learners over several data sets."""
+"""Tests for comparing learners, over several data sets or on one."""
 
-from mljax.evaluation.stats import bonferroni_dunn, friedman, mean_ranks, nemenyi, wilcoxon_holm
+from mljax.evaluation.stats import (
+    bonferroni_dunn,
+    corrected_t_test,
+    friedman,
+    mean_ranks,
+    nemenyi,
+    wilcoxon_holm,
+)
 
-__all__ = ["bonferroni_dunn", "friedman", "mean_ranks", "nemenyi", "wilcoxon_holm"]
+__all__ = [
+    "bonferroni_dunn",
+    "corrected_t_test",
+    "friedman",
+    "mean_ranks",
+    "nemenyi",
+    "wilcoxon_holm",
+]

@@ -114,5 +114,5 @@ def test_a_device_that_reports_nothing_is_not_given_the_hosts_memory(monkeypatch
 
 
 def test_a_failed_allocation_is_explained():
-    with pytest.raises(MemoryError, match="not all free.*--memory"), mljax.memory_budget("1GB"):
+    with pytest.raises(MemoryError, match=r"not all free.*--memory"), mljax.memory_budget("1GB"):
         jax.numpy.zeros((10**9, 10**8)).block_until_ready()  # More than any address space.

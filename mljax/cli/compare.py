@@ -1,7 +1,6 @@
 """`mljax compare`: a study described by options."""
 
 import json
-import re
 from enum import StrEnum
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -41,7 +40,8 @@ def compare(
         list[str] | None,
         typer.Option(
             metavar="NAME,...",
-            help=f"Any of {', '.join(registry.NAMES)}. The default is all that need no tuning.",
+            help=f"Any of {', '.join(registry.NAMES)}, or your own as FILE.py:NAME or "
+            "MODULE:NAME. The default is the methods that need no tuning.",
         ),
     ] = None,
     metrics: Annotated[
@@ -79,10 +79,32 @@ def compare(
     workers: resources.Workers = None,
     memory: resources.Memory = None,
     *,
+    control: Annotated[
+        str | None,
+        typer.Option(
+            metavar="LEARNER",
+            help="Test the others against this on each data set. The default is your own method.",
+        ),
+    ] = None,
+    zero_division: Annotated[
+        float | None,
+        typer.Option(
+            metavar="0|1",
+            min=0,
+            max=1,
+            help="What 0/0 counts as in a metric, as for a row with no label that is given none.",
+        ),
+    ] = None,
+    keep_scores: Annotated[
+        bool,
+        typer.Option("--keep-scores", help="Keep each split's scores and predictions in --out."),
+    ] = False,
     reading: dict[str, Any],
 ) -> None:
     """Compare learners over five random 80/20 splits."""
     cluster = resources.cluster(scheduler, workers)
+    if keep_scores and out is None:
+        raise typer.BadParameter("--keep-scores needs a folder to keep them in. Add --out FOLDER.")
 
     from mljax.cli import running
     from mljax.study import study_file
@@ -98,6 +120,9 @@ def compare(
         "selection": {"on": select.value},
         "scale": scale,
         "threshold": threshold,
+        "control": control,
+        "zero_division": zero_division,
+        "keep_scores": keep_scores,
     }
     study = study_file.parse({key: value for key, value in document.items() if value is not None})
     results = running.run(study, out, lambda r: _show(r, output_format), cluster, memory)
@@ -131,13 +156,18 @@ def _data_entries(sources: list[str], reading: dict[str, Any]) -> list[dict[str,
 
 
 def _names(options: list[str]) -> list[str]:
-    return re.findall(r"[^\s,]+", ",".join(options))
+    """Commas and spaces part them, except for the spaces in the path of a file."""
+    names = []
+    for part in ",".join(options).split(","):
+        is_path = Path(part.strip().rpartition(":")[0]).expanduser().is_file()
+        names += [part.strip()] if is_path else part.split()
+    return names
 
 
 def _with_grids(names: list[str], grid: dict[str, list[Any]]) -> list[dict[str, Any]]:
-    from mljax.learners.adapter import as_learner
+    from mljax.study import entries
 
-    keys = {name: as_learner(name).hyperparameters for name in names}
+    keys = {name: entries.learner(name, Path()).record.hyperparameters for name in names}
     valid = dict.fromkeys(key for name in names for key in keys[name])
     for key in grid:
         if key not in valid:

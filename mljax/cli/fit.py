@@ -60,7 +60,7 @@ def fit(
     from mljax.models import storage, training
 
     method, values = as_learner(parsing.learner(learner)), parsing.grid(grid or [])
-    settings, criterion = grids.expand(method, values), resolve(by).name
+    settings, criterion = grids.expand(method, values).settings, resolve(by).name
     pipeline.checked(method, scale, False, threshold)
     target = destination.checked(out, [data, reading.get("xml")])
     if target.exists() and target.stat().st_size and not storage.is_model_file(target):

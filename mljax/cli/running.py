@@ -13,7 +13,7 @@ from rich.progress import Progress
 from mljax.cli import compile_cache, interrupts
 from mljax.cli.progress import progress_bar
 from mljax.cli.terminal import tell
-from mljax.study import runner, store
+from mljax.study import cautions, runner, store
 from mljax.study.attempt import Outcome
 from mljax.study.cell import Job
 from mljax.study.cluster import Cluster, ClusterError
@@ -46,7 +46,7 @@ def run(
         if results.cells:
             show(results)
             sys.stdout.flush()
-        for caution in results.cautions():
+        for caution in cautions.of(results):
             tell(f"Warning: {caution}")
         return results
 

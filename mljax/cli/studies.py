@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 Alpha = Annotated[float, typer.Option(help="The significance level of the tests.")]
 Control = Annotated[
     str | None,
-    typer.Option(metavar="LEARNER", help="Also test each learner against this (Bonferroni-Dunn)."),
+    typer.Option(metavar="LEARNER", help="Also test each learner against this one."),
 ]
 
 

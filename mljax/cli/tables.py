@@ -9,10 +9,11 @@ from rich.table import Table
 from rich.text import Text
 
 from mljax.cli import terminal
-from mljax.study import standings
-from mljax.study.results import TEST_ROWS_NOTE, Results
+from mljax.study import against_control, standings
+from mljax.study.results import TEST_ROWS_NOTE, Entry, Results
 
 BEST, GAP = "*", 2
+ALPHA = 0.05
 
 
 def print_results(results: Results) -> None:
@@ -22,18 +23,26 @@ def print_results(results: Results) -> None:
     ]
     best = {metric: results.best(metric) for metric in results.higher_is_better}
     labels = [entry.label for entry in results.entries]
+    control = results.control() if len(labels) > 1 else None
+    duels = {m: against_control.duels(results, control, m, ALPHA) for m in best} if control else {}
     for data in finished:
-        name, columns = data["name"], {}
+        name, row, columns = data["name"], results.data.index(data["name"]), {}
         for metric, marks in best.items():
             scores = [results.score(name, entry, metric) for entry in results.entries]
             texts = [score.text(3) if score else "–" for score in scores]
-            columns[_heading(results, metric)] = _marked(texts, marks[results.data.index(name)])
+            for j, duel in enumerate(duels[metric][row] if duels else ()):
+                texts[j] += against_control.mark(duel)
+            columns[_heading(results, metric)] = _marked(texts, marks[row])
         sizes = ", ".join(f"{data[key]:,} {key}" for key in ("rows", "features", "labels"))
         print_table(f"{name}: {sizes}", labels, columns)
     if len(finished) > 1 and len(labels) > 1 and not results.missing:
         _print_ranks(results, labels)
+    if control is not None:
+        _print_tallies(results, control, duels)
     legend = f"{results.protocol()} ↑ higher is better, ↓ lower is better"
     terminal.paragraph(legend + (f", {BEST} best mean." if len(labels) > 1 else "."))
+    if control is not None:
+        terminal.paragraph(against_control.legend(results, control, ALPHA))
     if results.chosen_on_test_rows:
         terminal.paragraph(TEST_ROWS_NOTE)
     elif any(entry.index for entry in results.entries):
@@ -41,6 +50,15 @@ def print_results(results: Results) -> None:
             "Every setting is scored on the test rows, so the best of them is optimistic. "
             "Selection on validation rows gives a fair figure."
         )
+
+
+def _print_tallies(results: Results, control: Entry, duels: dict[str, list[list]]) -> None:
+    rivals = {entry.label: j for j, entry in enumerate(results.entries) if entry != control}
+    rows = [row for of_metric in duels.values() for row in of_metric]
+    if any(map(any, rows)):
+        tallies = [against_control.tally(row[j] for row in rows) for j in rivals.values()]
+        title = f"{control.label} against each learner, over all data sets and metrics"
+        print_table(title, list(rivals), {"win/tie/loss": tallies})
 
 
 def _print_ranks(results: Results, labels: list[str]) -> None:

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from mljax.data import features, labels, missing, tags
+from mljax.data import features, groups, labels, missing, tags
 from mljax.data.columns import select
 from mljax.data.dataset import Dataset
 from mljax.data.encoding import VERSION, Encoding, feature_names
@@ -34,7 +34,7 @@ def assemble(table: Table, name: str, options: Options, *, sparse: bool) -> Data
         rows = "all rows" if options.encoding is None and table.train is None else "training rows"
         notice(f"Filled {counted(gaps, 'missing value')} with the means of {rows}.")
     names = feature_names(encoding), tuple(encoding["labels"])
-    return Dataset(x, y, *names, name, table.train, encoding)
+    return Dataset(x, y, *names, name, table.train, encoding, groups=groups.read(table, options))
 
 
 def _new_encoding(table: Table, options: Options) -> tuple[np.ndarray | None, Encoding, list[int]]:
@@ -53,7 +53,10 @@ def _new_encoding(table: Table, options: Options) -> tuple[np.ndarray | None, En
             labels.from_columns(table, taken, lenient=False), [table.names[j] for j in taken], {}
         )
     reading |= found.reading
-    columns, categories = choose_features(table, {*taken, *own}, options)
+    grouping = groups.column(table, options)
+    if set(grouping) & set(taken):
+        raise DataError(f"{shown(table.names[grouping[0]])} cannot be both a label and the groups.")
+    columns, categories = choose_features(table, {*taken, *own, *grouping}, options)
     if not table.named and len(columns) + len(taken) < len(table.names):
         # Without names, the next file's features are known only by their places among these.
         rest = np.delete(np.arange(len(table.names)), taken)
@@ -165,7 +168,7 @@ def _matched_by_position(
         taken = select(table, options.labels, "labels")
     else:
         taken = table.own_labels() if table.own_labels else []
-    skipped = {*taken, *select(table, options.drop, "drop")}
+    skipped = {*taken, *select(table, options.drop, "drop"), *groups.column(table, options)}
     columns = [j for j in range(len(table.names)) if j not in skipped]
     if len(columns) == options.remembered("span"):
         columns = [columns[place] for place in options.remembered("kept")]

@@ -1,6 +1,6 @@
 """What `load` returns."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
 from mljax.data.encoding import Encoding
@@ -24,6 +24,8 @@ class Dataset:
     """(n,) booleans, True on the training rows of the set's own cut; None if it has no cut."""
     encoding: Encoding | None = None
     """Plain JSON data. `load(other, encoding=...)` gives another file the same columns."""
+    groups: "np.ndarray | None" = field(default=None, kw_only=True)
+    """(n,) texts: each row's group, if loaded with `groups=`."""
 
     def __repr__(self) -> str:
         labels = "unlabelled" if self.y is None else f"labels={self.y.shape[1]}"

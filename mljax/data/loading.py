@@ -85,7 +85,8 @@ def _joined(train: Dataset, test: Dataset) -> Dataset:
 
     stack = partial(vstack, format="csr") if issparse(train.x) else np.vstack
     x, y = stack([train.x, test.x]), np.vstack([train.y, test.y])
-    return replace(train, x=x, y=y, train=np.arange(len(y)) < len(train.y))
+    groups = None if train.groups is None else np.hstack([train.groups, np.asarray(test.groups)])
+    return replace(train, x=x, y=y, train=np.arange(len(y)) < len(train.y), groups=groups)
 
 
 def _locate(source: Any) -> tuple[str, str, Callable[[Options], "Table"]]:

@@ -58,6 +58,10 @@ class Options:
         Flag("refuse|impute", "Missing features: refuse them, or use training means."),
         choices=("refuse", "impute", "keep"),
     )
+    groups: str | None = _option(
+        "One column that names each row's group, like a patient. Splits keep a group on one side.",
+        Flag("COLUMN"),
+    )
     drop: Columns | None = _option("Columns to leave out: names or patterns.", Flag("COLUMNS"))
     nominal: Columns | None = _option(
         "Columns to read as categories, whatever they look like.", Flag("COLUMNS")
@@ -120,7 +124,7 @@ class Options:
             raise DataError(f"Give only one of {' and '.join(map(option, given_ways))}.")
         if isinstance(self.labels, bool | float):
             raise DataError(f"{option('labels')} takes names or a count, not {self.labels!r}.")
-        for name in ("tag_separator", "charset", "delimiter"):
+        for name in ("tag_separator", "groups", "charset", "delimiter"):
             if not isinstance(given := getattr(self, name), str | None) or given == "":
                 raise DataError(f"{option(name)} must be text that is not empty, but is {given!r}.")
         is_line = isinstance(self.header, Integral) and self.header is not True

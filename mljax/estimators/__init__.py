@@ -17,7 +17,7 @@ from mljax.estimators._base import Classifier
 from mljax.learners._centres import RATIO
 from mljax.learners._svm_parts import MAX_STEPS, TOL
 
-__all__ = ["BR", "LIFT", "LIFTACE", "LIFTPNL", "LLSF", "MLP", "KernelRidge", "MLkNN"]
+__all__ = ["BR", "LIFT", "LIFTACE", "LIFTPNL", "LLSF", "MLP", "KernelRidge", "MLkNN", "Prior"]
 
 
 # `dataclass` writes only `__init__`. scikit-learn supplies the repr, and compares by identity.
@@ -135,3 +135,9 @@ class MLP(Classifier):
     temperature: float = 1.0
     steps: int = 300
     random_state: Any = 0
+
+
+class Prior(Classifier):
+    """The baseline that predicts the commonest labels: see `mljax.prior.fit`."""
+
+    _learner = "prior"

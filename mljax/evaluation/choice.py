@@ -1,8 +1,15 @@
 """The one rule for the best setting. Reports use it too, so it imports no JAX."""
 
+from collections.abc import Collection
+
 import numpy as np
 
 _TIE = 1e-6  # Metrics are float32, so means this close differ only by rounding.
+
+
+def headline(metrics: Collection[str], preferred: str = "micro_f1") -> str:
+    """The metric that stands for the others where there is room for only one."""
+    return preferred if preferred in metrics else next(iter(metrics))
 
 
 def best_setting(values: np.ndarray, higher_is_better: bool) -> int | None:

@@ -5,13 +5,14 @@ import numbers
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
+from itertools import compress
 from typing import Any
 
 import jax
 import numpy as np
 
 from mljax import _budget
-from mljax.evaluation import batching, trial
+from mljax.evaluation import batching, host_metrics, trial
 from mljax.evaluation.plan import Plan
 from mljax.evaluation.splits import threshold_holdout
 from mljax.evaluation.trial import Measurements, Split
@@ -29,29 +30,53 @@ Finished = tuple[slice, list[int], Measurements]
 def run(
     plan: Plan, parts: Sequence[Part], advance: Callable[[int], None]
 ) -> tuple[Measurements, int]:
-    """The measurements, which are NaN outside the `parts`, and the estimate of the peak memory."""
-    splits, learner = _splits(plan), plan.recipe.pipeline.learner
-    if jax.config.values["jax_disable_jit"]:
+    """The measurements, and the estimate of the peak memory.
+
+    Each split is in one of the `parts`, and has a column for each of that part's settings.
+    """
+    splits, capacity, learner = _splits(plan), _capacity(plan), plan.recipe.pipeline.learner
+    # Params of any kind and shape can be kept only if their fits are not batched.
+    if jax.config.values["jax_disable_jit"] or plan.keep_params:
         learner = replace(learner, jit=False)
-    capacity = {}
-    if learner.capacity is not None:
-        capacity = learner.capacity(plan.x, plan.y, plan.train, plan.settings)
     if learner.validates and learner.jit:
         _validate(plan, splits, capacity)
 
-    result, peak = _unmeasured(plan), 0
+    result, peak, metrics = _unmeasured(plan, len(parts[0][1])), 0, plan.recipe.metrics
+    plan, on_host = _without_host_metrics(plan)
     for rows, columns in parts:
         some = trial.take(splits, np.asarray(rows))
         prepare = partial(_prepare, plan, some, columns, capacity)
         finished, estimate = adapter.with_tracing(learner, plan.settings[columns[0]], prepare)
         peak = max(peak, estimate)
         for done_rows, done_columns, measured in finished:
-            place = np.ix_(np.asarray(rows)[done_rows], np.asarray(done_columns))
+            done = np.asarray(rows)[done_rows]
+            if on_host.any():
+                values = host_metrics.completed(measured, metrics, on_host, plan.y, plan.test[done])
+                measured = measured._replace(metrics=values)
+            place = np.ix_(done, np.array([columns.index(column) for column in done_columns]))
             for whole, part in zip(result, measured, strict=True):
                 if whole is not None:
                     whole[place] = part
             advance(measured.converged.size)
     return result, peak
+
+
+@_budget.applied()
+def rehearse(plan: Plan) -> None:
+    """Raise what the first trial would for a wrong shape. If it can be traced, nothing is run."""
+    plan, _ = _without_host_metrics(plan)
+    split, setting = trial.take(_splits(plan), 0), _capacity(plan) | plan.settings[0]
+
+    def attempt(learner: Learner) -> None:
+        [(static, _)] = _groups(learner, [setting], [0]) if learner.jit else [(setting, [0])]
+        traced = {name: np.asarray(setting[name]) for name in setting.keys() - static.keys()}
+        first = partial(trial.run, plan.recipe._replace(static=tuple(static.items())))
+        if learner.jit:
+            jax.eval_shape(first, plan.x, plan.y, split, traced)
+        else:
+            first(jax.device_put(plan.x), jax.device_put(plan.y), split, traced)
+
+    adapter.with_tracing(plan.recipe.pipeline.learner, {}, attempt)
 
 
 def counter(progress: Progress | None, total: int) -> Callable[[int], None]:
@@ -67,6 +92,20 @@ def counter(progress: Progress | None, total: int) -> Callable[[int], None]:
     return advance
 
 
+def _capacity(plan: Plan) -> Setting:
+    capacity = plan.recipe.pipeline.learner.capacity
+    return {} if capacity is None else capacity(plan.x, plan.y, plan.train, plan.settings)
+
+
+def _without_host_metrics(plan: Plan) -> tuple[Plan, np.ndarray]:
+    """The plan for compiled code, and a mask of the metrics that are left out of it."""
+    metrics = plan.recipe.metrics
+    on_host = np.array([not host_metrics.can_trace(metric, plan.y) for metric in metrics])
+    traced = tuple(compress(metrics, ~on_host))
+    recipe = plan.recipe._replace(metrics=traced, keep_tested=bool(on_host.any()))
+    return replace(plan, recipe=recipe), on_host
+
+
 def _splits(plan: Plan) -> Split:
     pipeline = plan.recipe.pipeline
     if pipeline.learner.all_rows:
@@ -75,7 +114,10 @@ def _splits(plan: Plan) -> Split:
         rows, train = padding.row_numbers(plan.train)
     inner = None
     if pipeline.needs_holdout:
-        inner = np.stack([threshold_holdout(*pair) for pair in zip(plan.keys, train, strict=True)])
+        groups = [None] * len(rows) if plan.groups is None else plan.groups[rows]
+        inner = np.stack(
+            [threshold_holdout(*a) for a in zip(plan.keys, train, groups, strict=True)]
+        )
     keys = plan.keys if plan.seeded else None
     return Split(rows, train, *padding.row_numbers(plan.test), keys, inner)
 
@@ -102,15 +144,17 @@ def _validate(plan: Plan, splits: Split, capacity: Setting) -> None:
     jax.eval_shape(show_settings, x, jax.ShapeDtypeStruct((rows, plan.y.shape[1]), bool))
 
 
-def _unmeasured(plan: Plan) -> Measurements:
-    shape, scores = (len(plan.train), len(plan.settings)), None
+def _unmeasured(plan: Plan, settings: int) -> Measurements:
+    shape, scores, predicted = (len(plan.train), settings), None, None
     if plan.recipe.keep_scores:
-        size = plan.x.dtype.itemsize * math.prod(shape + plan.y.shape)
+        size = (plan.x.dtype.itemsize + 1) * math.prod(shape + plan.y.shape)
         _budget.require(size, "keep_scores=True")
         scores = np.full(shape + plan.y.shape, np.nan, plan.x.dtype)
+        predicted = np.zeros(shape + plan.y.shape, bool)
     dtype = jax.dtypes.canonicalize_dtype(float)
     metrics = np.full((*shape, len(plan.recipe.metrics)), np.nan, dtype)
-    return Measurements(metrics, np.zeros(shape, bool), scores)
+    fitted = np.empty(shape, object) if plan.keep_params else None
+    return Measurements(metrics, np.zeros(shape, bool), scores, predicted, fitted=fitted)
 
 
 def _prepare(
@@ -152,8 +196,12 @@ def _one_by_one(plan: Plan, splits: Split, columns: Sequence[int]) -> Iterator[F
     for row in range(len(splits.train)):
         split = trial.take(splits, row)
         for column in columns:
-            measured = jax.device_get(trial.run(plan.recipe, x, y, split, plan.settings[column]))
-            yield slice(row, row + 1), [column], jax.tree.map(lambda a: a[None, None], measured)
+            fitted = np.empty((1, 1), object)
+            fitted[0, 0], measured = trial.fit_and_measure(
+                plan.recipe, x, y, split, plan.settings[column]
+            )
+            measured = jax.tree.map(lambda a: a[None, None], jax.device_get(measured))
+            yield slice(row, row + 1), [column], measured._replace(fitted=fitted)
 
 
 def _groups(
@@ -163,7 +211,7 @@ def _groups(
     groups: dict[tuple, tuple[Setting, list[int]]] = {}
     for column in columns:
         static, identity = {}, []
-        for name, value in settings[column].items():
+        for name, value in sorted(settings[column].items()):
             if name in learner.traced and _can_trace(value):
                 identity.append((name, np.shape(value)))
             else:

@@ -1,31 +1,69 @@
-"""Hyperparameter grids."""
+"""Hyperparameter grids and lists of settings."""
 
 import itertools
 from collections.abc import Iterable, Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from mljax.learners.contract import Learner, Setting
 
+GridLike = Mapping[str, Iterable[Any]] | Iterable[Mapping[str, Any]]
 
-def expand(learner: Learner, grid: Mapping[str, Iterable[Any]] | None) -> list[Setting]:
-    """Every combination of the grid's values, in `itertools.product` order."""
+_LONGEST_NAME = 60
+
+
+class Grid(NamedTuple):
+    settings: list[Setting]
+    named: list[Setting]  # The same, with a name in place of each value that was given one.
+
+
+def expand(learner: Learner, grid: GridLike | None) -> Grid:
+    """The settings as listed, or each combination of the values, in `itertools.product` order."""
     if grid is None:
-        return [{}]
+        return Grid([{}], [{}])
     if not isinstance(grid, Mapping):
-        raise ValueError(f"grid must map names to lists, as in {{'k': [5, 10]}}, but is {grid!r}.")
-    axes = []
-    for name, values in grid.items():
-        learner.require_hyperparameter(name, "grid key")
-        # An optax transformation is a named tuple, and so looks like a list of values.
-        single = isinstance(values, str) or hasattr(values, "_fields") or not np.iterable(values)
-        if single:
-            raise ValueError(f"grid[{name!r}] must be a list of values: write [{values!r}].")
-        axes.append([_plain(value) for value in values])
-        if not axes[-1]:
-            raise ValueError(f"grid[{name!r}] has no values.")
-    return [dict(zip(grid, values, strict=True)) for values in itertools.product(*axes)]
+        settings = _listed(learner, grid)
+        return Grid(settings, settings)
+    axes = [_axis(learner, name, values) for name, values in grid.items()]
+    values, names = [axis[0] for axis in axes], [axis[1] for axis in axes]
+    return Grid(_combinations(grid, values), _combinations(grid, names))
+
+
+def _combinations(keys: Iterable[str], axes: list[list[Any]]) -> list[Setting]:
+    return [dict(zip(keys, values, strict=True)) for values in itertools.product(*axes)]
+
+
+def _axis(learner: Learner, name: str, given: Any) -> tuple[list[Any], list[Any]]:
+    """The values of one hyperparameter, and what to call them."""
+    learner.require_hyperparameter(name, "grid key")
+    if hasattr(given, "rvs"):
+        raise ValueError(
+            f"grid[{name!r}] is a distribution. To draw from it, pass "
+            "grid=sklearn.model_selection.ParameterSampler(grid, n_iter=50, random_state=0)."
+        )
+    # An optax transformation is a named tuple, and so looks like a list of values.
+    if isinstance(given, str) or hasattr(given, "_fields") or not np.iterable(given):
+        raise ValueError(f"grid[{name!r}] must be a list of values: write [{given!r}].")
+    values = [_plain(value) for value in (given.values() if isinstance(given, Mapping) else given)]
+    if not values:
+        raise ValueError(f"grid[{name!r}] has no values.")
+    return values, list(map(str, given)) if isinstance(given, Mapping) else values
+
+
+def _listed(learner: Learner, grid: Any) -> list[Setting]:
+    settings = list(grid) if np.iterable(grid) else [grid]
+    if not settings:
+        raise ValueError("grid has no settings. An iterator gives its settings only once.")
+    for setting in settings:
+        if not isinstance(setting, Mapping):
+            raise ValueError(
+                "grid must map names to lists, as in {'k': [5, 10]}, or list settings, as in "
+                f"[{{'k': 5}}, {{'k': 10}}], but has {setting!r}."
+            )
+        for name in setting:
+            learner.require_hyperparameter(name, "grid key")
+    return [{name: _plain(value) for name, value in setting.items()} for setting in settings]
 
 
 def _plain(value: Any) -> Any:
@@ -34,3 +72,30 @@ def _plain(value: Any) -> Any:
         value = np.asarray(value)
         return float(str(value)) if value.dtype == np.float32 else value.item()
     return tuple(value) if isinstance(value, list) else value
+
+
+def is_literal(value: Any) -> bool:
+    """Whether `value` could be typed into a file: a number, a word, None or a tuple of those."""
+    if type(value) is tuple:
+        return all(map(is_literal, value))
+    return isinstance(value, str | int | None) or (isinstance(value, float) and np.isfinite(value))
+
+
+def readable(settings: list[Setting]) -> list[Setting]:
+    """`settings` with a short text for each value that is no literal. Namesakes are numbered."""
+    namesakes: dict[tuple[str, str], list[int]] = {}
+
+    def text(key: str, value: Any) -> str:
+        name = repr(value)
+        if " at 0x" not in name and len(name) <= _LONGEST_NAME and "\n" not in name:
+            return name
+        name = getattr(value, "__name__", type(value).__name__)
+        seen = namesakes.setdefault((key, name), [])
+        if id(value) not in seen:
+            seen.append(id(value))
+        return name if id(value) == seen[0] else f"{name} {seen.index(id(value)) + 1}"
+
+    return [
+        {key: value if is_literal(value) else text(key, value) for key, value in setting.items()}
+        for setting in settings
+    ]

@@ -1,5 +1,7 @@
 """A sweep's arguments, checked."""
 
+import warnings
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,9 +11,9 @@ from jax import Array
 
 from mljax import _checks, pipeline
 from mljax.evaluation import grid as grids
+from mljax.evaluation import grouping
 from mljax.evaluation.trial import Recipe
-from mljax.learners.adapter import as_learner
-from mljax.learners.contract import Setting
+from mljax.learners.contract import Learner, Setting
 from mljax.metrics import registry
 from mljax.ops.cache import jit
 
@@ -26,8 +28,11 @@ class Plan:
     train: np.ndarray
     test: np.ndarray
     settings: list[Setting]
+    named_settings: list[Setting]
     keys: Array  # One for each split.
     seeded: bool  # If not, the keys draw inner splits, and the learner gets none.
+    groups: np.ndarray | None  # Each row's, for inner splits to keep whole.
+    keep_params: bool = False
 
     def explain(self, converged: np.ndarray) -> None:
         """Warn of a column that may have kept trials from converging. A traced fit cannot."""
@@ -36,8 +41,13 @@ class Plan:
             _checks.explain(converged, self.x, self.train.any(0), steps.learner.title)
 
 
+def precision_of(learner: Learner) -> AbstractContextManager[Any]:
+    """The context in which to make and run a plan."""
+    return jax.enable_x64(learner.float64 or jax.enable_x64.value)
+
+
 def checked(
-    learner: Any,
+    learner: Learner,
     x: Any,
     y: Any,
     splits: Any,
@@ -50,22 +60,27 @@ def checked(
     scale: Any,
     impute: Any,
     threshold: Any,
+    groups: Any,
 ) -> Plan:
     """The plan for the arguments of `sweep`."""
     if not _checks.is_concrete(x, y, splits, test, key):
         raise ValueError("A sweep compiles and batches itself: call it outside jit and vmap.")
-    steps = pipeline.checked(as_learner(learner), scale, impute, threshold)
-    settings = grids.expand(steps.learner, grid)
+    if groups is not None:
+        learner = learner.for_groups()
+    steps = pipeline.checked(learner, scale, impute, threshold)
+    settings = grids.expand(learner, grid)
     y = _checks.numeric_labels(y)
-    train, test = _masks(splits, test, len(np.atleast_1d(y)))
-    if steps.keeps_sparse:
+    train, test = checked_masks(splits, test, len(np.atleast_1d(y)))
+    groups = _groups(groups, train, test)
+    if steps.keeps_sparse and learner.jit:
         x = _checks.sparse_if_nearly_empty(x)
     distances = steps.learner.uses_distances and scale is None  # A traced fit cannot warn.
     x, y = pipeline.training_set(steps, x, y, (train | test).any(0), distances=distances)
     seeded = key is not None
     key = _checks.random_key(key, "The sweep") if seeded else jax.random.key(0)
     recipe = Recipe(steps, _metrics(metrics), _checks.switch(keep_scores, "keep_scores"))
-    return Plan(recipe, x, y, train, test, settings, _fold_in(key, np.arange(len(train))), seeded)
+    keys = _fold_in(key, np.arange(len(train)))
+    return Plan(recipe, x, y, train, test, *settings, keys, seeded, groups)
 
 
 @jit
@@ -73,7 +88,7 @@ def _fold_in(key: Array, numbers: Array) -> Array:
     return jax.vmap(jax.random.fold_in, (None, 0))(key, numbers)
 
 
-def _masks(splits: Any, test: Any, n: int) -> tuple[np.ndarray, np.ndarray]:
+def checked_masks(splits: Any, test: Any, n: int) -> tuple[np.ndarray, np.ndarray]:
     train = np.atleast_2d(_checks.mask(splits, "splits"))
     if train.ndim != 2 or train.shape[1] != n or not len(train):
         raise ValueError(f"splits must have shape (splits, {n}), but has {train.shape}.")
@@ -88,6 +103,17 @@ def _masks(splits: Any, test: Any, n: int) -> tuple[np.ndarray, np.ndarray]:
                 f"Split {masks.any(1).argmin()} has no {role} rows: its mask is empty."
             )
     return train, test
+
+
+def _groups(groups: Any, train: np.ndarray, test: np.ndarray) -> np.ndarray | None:
+    numbers = grouping.numbered(groups, train.shape[1])
+    if numbers is not None and (count := grouping.straddling(numbers, train, test)):
+        warnings.warn(
+            f"The splits do not keep the groups whole: up to {count} have both training and test "
+            "rows, which can flatter a learner. Draw the splits with groups too.",
+            stacklevel=4,
+        )
+    return numbers
 
 
 def _metrics(metrics: Any) -> tuple[registry.Metric, ...]:

@@ -1,8 +1,8 @@
 """Choosing hyperparameters on training rows alone."""
 
-from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
 
 import numpy as np
 from jax import Array
@@ -13,35 +13,13 @@ from mljax.evaluation import execution, trial
 from mljax.evaluation import plan as plans
 from mljax.evaluation.choice import required_best
 from mljax.evaluation.execution import Progress, counter
+from mljax.evaluation.grid import GridLike
+from mljax.evaluation.results import Selection
 from mljax.evaluation.splits import validation_holdouts
-from mljax.evaluation.sweep import Metrics, tidy
-from mljax.learners.contract import Setting
+from mljax.evaluation.sweep import Metrics
+from mljax.evaluation.trial import Measurements
+from mljax.learners.adapter import as_learner
 from mljax.metrics import registry
-
-if TYPE_CHECKING:
-    import pandas as pd
-
-
-@dataclass(frozen=True)
-class Selection:
-    """Per split: the index of the `chosen` setting, and the refit's `metrics` and `converged`.
-
-    `validation` is (splits, settings): the mean over the inner splits of the metric that chose.
-    """
-
-    metrics: dict[str, np.ndarray]
-    settings: list[Setting]
-    chosen: np.ndarray
-    validation: np.ndarray
-    converged: np.ndarray
-
-    def to_frame(self) -> "pd.DataFrame":
-        """One row per split and metric, with a column per chosen hyperparameter."""
-        return tidy(
-            (split, self.settings[column], name, values[split], self.converged[split])
-            for split, column in enumerate(self.chosen)
-            for name, values in self.metrics.items()
-        )
 
 
 def select(
@@ -50,16 +28,19 @@ def select(
     y: ArrayLike,
     splits: ArrayLike,
     *,
-    grid: Mapping[str, Iterable[Any]] | None = None,
+    grid: GridLike | None = None,
     by: str | Callable = "micro_f1",
     inner_splits: int = 1,
     validation_fraction: float = 0.2,
     key: Array | None = None,
     test: ArrayLike | None = None,
     metrics: Metrics | None = None,
+    keep_scores: bool = False,
+    keep_params: bool = False,
     scale: str | None = None,
     impute: bool = False,
     threshold: str | Callable | None = None,
+    groups: ArrayLike | None = None,
     progress: Progress | None = None,
 ) -> Selection:
     """In each split, choose a setting on the training rows, refit it, and measure on the test rows.
@@ -72,45 +53,66 @@ def select(
         inner_splits: How many random holdouts of the training rows to average it over.
         validation_fraction: The share of the training rows that each one holds out.
         key: Also draws the inner splits. Without a key they are drawn from seed 0.
+        keep_scores: Also return every row's scores and predictions from each split's refit.
+        keep_params: Also return each refit's params, with its scaling and threshold if it has any.
+        groups: Each row's group, which the inner splits then keep whole.
     """
     criterion = registry.resolve(by)
+    keep_params = _checks.switch(keep_params, "keep_params")
     repeats = _checks.size(inner_splits, "inner_splits")
     fraction = _checks.number(validation_fraction, "validation_fraction", above=0)
     if fraction >= 1:
         raise ValueError(f"validation_fraction must be below 1, but is {fraction:g}.")
-    outer = plans.checked(
-        learner,
-        x,
-        y,
-        splits,
-        grid=grid,
-        key=key,
-        test=test,
-        metrics=metrics,
-        keep_scores=False,
-        scale=scale,
-        impute=impute,
-        threshold=threshold,
+    learner = as_learner(learner)
+    with plans.precision_of(learner):
+        outer = plans.checked(
+            learner,
+            x,
+            y,
+            splits,
+            grid=grid,
+            key=key,
+            test=test,
+            metrics=metrics,
+            keep_scores=keep_scores,
+            scale=scale,
+            impute=impute,
+            threshold=threshold,
+            groups=groups,
+        )
+        total, settings = len(outer.train), len(outer.settings)
+        advance = counter(progress, total * (repeats * settings + 1))
+        inner = _inner_plan(outer, criterion, fraction, repeats)
+        tried, _ = execution.run(inner, [(range(total * repeats), range(settings))], advance)
+        validation = tried.metrics.reshape(total, repeats, settings)
+        chosen = np.array(
+            [
+                required_best(values, criterion.name, criterion.higher_is_better, f" in split {i}")
+                for i, values in enumerate(validation)
+            ]
+        )
+        refitted = _refit(replace(outer, keep_params=keep_params), chosen, advance)
+    outer.explain(refitted.converged)
+    kept: dict[str, Any] = {"scores": refitted.scores, "predicted": refitted.predicted}
+    if refitted.fitted is not None:
+        params, scalings, cuts, _ = map(list, zip(*refitted.fitted, strict=True))
+        kept |= {"params": params, "scalings": scalings, "cuts": cuts}
+    return Selection(
+        {metric.name: refitted.metrics[:, i] for i, metric in enumerate(outer.recipe.metrics)},
+        outer.settings,
+        chosen,
+        validation.mean(1),
+        refitted.converged,
+        named_settings=outer.named_settings,
+        **kept,
     )
-    total, settings = len(outer.train), len(outer.settings)
-    advance = counter(progress, total * (repeats * settings + 1))
 
-    inner = _inner_plan(outer, criterion, fraction, repeats)
-    tried, _ = execution.run(inner, [(range(total * repeats), range(settings))], advance)
-    validation = tried.metrics.reshape(total, repeats, settings)
-    chosen = np.array(
-        [
-            required_best(values, criterion.name, criterion.higher_is_better, f" in split {split}")
-            for split, values in enumerate(validation)
-        ]
-    )
 
-    refits = [(np.flatnonzero(chosen == column).tolist(), [column]) for column in np.unique(chosen)]
-    measured, _ = execution.run(outer, refits, advance)
-    trials = np.arange(total), chosen
-    outer.explain(measured.converged[trials])
-    values = {m.name: measured.metrics[trials][:, i] for i, m in enumerate(outer.recipe.metrics)}
-    return Selection(values, outer.settings, chosen, validation.mean(1), measured.converged[trials])
+def _refit(outer: plans.Plan, chosen: np.ndarray, advance: Callable[[int], None]) -> Measurements:
+    """Each split's measurements with its chosen setting."""
+    parts = [(np.flatnonzero(chosen == column).tolist(), [column]) for column in np.unique(chosen)]
+    measured, _ = execution.run(outer, parts, advance)
+    return Measurements._make(None if part is None else part[:, 0] for part in measured)
 
 
 def _inner_plan(
@@ -118,11 +120,13 @@ def _inner_plan(
 ) -> plans.Plan:
     """The same settings on `repeats` holdouts of each split's training rows."""
     pairs = zip(outer.keys, outer.train, strict=True)
-    train = np.concatenate([validation_holdouts(*pair, fraction, repeats) for pair in pairs])
+    train = np.concatenate(
+        [validation_holdouts(*p, fraction, repeats, outer.groups) for p in pairs]
+    )
     parent = np.repeat(np.arange(len(outer.train)), repeats)
     return replace(
         outer,
-        recipe=outer.recipe._replace(metrics=(criterion,)),
+        recipe=outer.recipe._replace(metrics=(criterion,), keep_scores=False),
         train=train,
         test=outer.train[parent] & ~train,
         keys=trial.take(outer.keys, parent),

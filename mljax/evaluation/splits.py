@@ -4,24 +4,34 @@ Masks give every split one shape, and so one compilation. They are made once, on
 NumPy generator seeded by the key: that compiles nothing, and gives the same rows on every device.
 """
 
+from collections.abc import Callable
 from fractions import Fraction
+from functools import partial
 from typing import Any
 
 import jax
 import numpy as np
 
 from mljax import _checks
+from mljax.evaluation import grouping
 
 THRESHOLD_FRACTION = 0.2
 
 
 def holdout(
-    key: jax.Array, n: int, test_fraction: float = 0.2, repeats: int = 5, *, stratify: Any = None
+    key: jax.Array,
+    n: int,
+    test_fraction: float = 0.2,
+    repeats: int = 5,
+    *,
+    stratify: Any = None,
+    groups: Any = None,
 ) -> np.ndarray:
     """Independent random splits, each with round((1 − test_fraction) · n) training rows.
 
     With `stratify=y`, each label's positives are shared between the two sides in proportion, by
-    iterative stratification. The sizes stay the same.
+    iterative stratification. The sizes stay the same. With `groups`, one name or number for each
+    row, a group's rows stay on one side, and the sizes are only near those.
 
     >>> holdout(jax.random.key(0), 8, test_fraction=0.25, repeats=3).sum(axis=1)
     array([6, 6, 6])
@@ -36,16 +46,25 @@ def holdout(
             f"{n - train} to test on. Each side needs at least one row."
         )
     sizes, y = np.array([train, n - train]), _labels(stratify, n)
-    return np.stack([_assign(rng, sizes, y) == 0 for rng in _generators(key, repeats, "holdout")])
+    # Balancing a few groups by size alone would lead every repeat to the same cut.
+    assign = _method(grouping.numbered(groups, n), balance=y is not None)
+    return np.stack([assign(rng, sizes, y) == 0 for rng in _generators(key, repeats, "holdout")])
 
 
 def kfold(
-    key: jax.Array, n: int, folds: int = 10, repeats: int = 1, *, stratify: Any = None
+    key: jax.Array,
+    n: int,
+    folds: int = 10,
+    repeats: int = 1,
+    *,
+    stratify: Any = None,
+    groups: Any = None,
 ) -> np.ndarray:
     """Shuffled cross-validation: `repeats · folds` splits, with one repeat's folds adjacent.
 
     In each repeat every row is tested once, and fold sizes differ by at most one. With
-    `stratify=y`, each label's positives are spread evenly over the folds.
+    `stratify=y`, each label's positives are spread evenly over the folds. With `groups`, one name
+    or number for each row, a group's rows share a fold, and the folds are only near one size.
 
     >>> (~kfold(jax.random.key(0), 10, folds=3)).sum(axis=1)
     array([4, 3, 3])
@@ -56,8 +75,9 @@ def kfold(
         raise ValueError(f"folds={folds} is more than the {n} rows. Ask for fewer folds.")
     fold = np.arange(folds)
     sizes, y = n // folds + (fold < n % folds), _labels(stratify, n)
+    assign = _method(grouping.numbered(groups, n), balance=True)
     return np.concatenate(
-        [_assign(rng, sizes, y) != fold[:, None] for rng in _generators(key, repeats, "kfold")]
+        [assign(rng, sizes, y) != fold[:, None] for rng in _generators(key, repeats, "kfold")]
     )
 
 
@@ -71,21 +91,39 @@ def predefined(data: Any) -> np.ndarray:
     return np.array(data.train, bool)[None]
 
 
+def to_cv(splits: Any) -> list[tuple[np.ndarray, np.ndarray]]:
+    """Each mask as its training and test row numbers, which scikit-learn takes as `cv=`.
+
+    >>> to_cv([[True, False, True]])
+    [(array([0, 2]), array([1]))]
+    """
+    masks = np.atleast_2d(_checks.mask(splits, "splits"))
+    if masks.ndim != 2:
+        raise ValueError(f"splits must have shape (splits, rows), but has {masks.shape}.")
+    return [(np.flatnonzero(train), np.flatnonzero(~train)) for train in masks]
+
+
 def validation_holdouts(
-    key: jax.Array, train: np.ndarray, fraction: float, repeats: int
+    key: jax.Array, train: np.ndarray, fraction: float, repeats: int, groups: Any = None
 ) -> np.ndarray:
     """(repeats, n) masks: the parts of a split's training rows on which settings are fitted."""
-    return _within(jax.random.fold_in(key, 0), train, fraction, repeats)
+    return _within(jax.random.fold_in(key, 0), train, fraction, repeats, groups)
 
 
-def threshold_holdout(key: jax.Array, train: np.ndarray) -> np.ndarray:
+def threshold_holdout(key: jax.Array, train: np.ndarray, groups: Any = None) -> np.ndarray:
     """The part of the training rows for the extra fit that a threshold rule needs."""
-    return _within(jax.random.fold_in(key, 1), train, THRESHOLD_FRACTION, 1)[0]
+    return _within(jax.random.fold_in(key, 1), train, THRESHOLD_FRACTION, 1, groups)[0]
 
 
-def _within(key: jax.Array, train: np.ndarray, fraction: float, repeats: int) -> np.ndarray:
+def _within(
+    key: jax.Array, train: np.ndarray, fraction: float, repeats: int, groups: Any
+) -> np.ndarray:
     masks = np.zeros((repeats, len(train)), bool)
-    masks[:, train] = holdout(key, train.sum(), fraction, repeats)
+    groups = None if groups is None else groups[train]
+    try:
+        masks[:, train] = holdout(key, train.sum(), fraction, repeats, groups=groups)
+    except ValueError as error:
+        raise ValueError(f"Cannot hold out a part of a split's training rows: {error}") from None
     return masks
 
 
@@ -105,6 +143,10 @@ def _labels(stratify: Any, n: int) -> np.ndarray | None:
     if y.ndim != 2 or len(y) != n:
         raise ValueError(f"stratify must be the {n} × labels matrix y, but has shape {y.shape}.")
     return y
+
+
+def _method(groups: np.ndarray | None, *, balance: bool) -> Callable[..., np.ndarray]:
+    return _assign if groups is None else partial(grouping.assign, groups=groups, balance=balance)
 
 
 def _assign(rng: np.random.Generator, sizes: np.ndarray, y: np.ndarray | None) -> np.ndarray:

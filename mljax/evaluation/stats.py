@@ -1,4 +1,4 @@
-"""Rank tests for comparing learners over several data sets (Demšar, JMLR 7, 2006).
+"""Tests for comparing learners: by rank over data sets (Demšar, JMLR 7, 2006), or on one.
 
 A `table` is a data sets × learners array of one metric. Rank 1 is the best.
 """
@@ -41,6 +41,47 @@ class AgainstControl(NamedTuple):
     p_values: np.ndarray
     different: np.ndarray
     critical_difference: float
+
+
+class TTest(NamedTuple):
+    """`difference` is the mean of first − second, and `p_value` is two-sided."""
+
+    difference: float
+    t: float
+    p_value: float
+    degrees_of_freedom: int
+
+
+def corrected_t_test(first: ArrayLike, second: ArrayLike, *, test_to_train: float) -> TTest:
+    """The corrected resampled t test (Nadeau and Bengio, Machine Learning 52, 2003).
+
+    With J differences of mean d̄ and sample variance s², t = d̄ / √(s²(1/J + n_test/n_train)). The
+    second term allows for the splits' overlap. If all differences are 0, p is 1. If they are equal
+    and not 0, t is infinite and p is 0.
+
+    >>> round(corrected_t_test([0.7, 0.8, 0.9], [0.6, 0.6, 0.6], test_to_train=0.25).t, 3)
+    2.619
+
+    Args:
+        first: One learner's results on each split of one data set.
+        second: The other's, on the same splits.
+        test_to_train: n_test / n_train: 0.25 for 80/20 splits, and 1/9 for ten folds.
+    """
+    first, second = np.asarray(first, float), np.asarray(second, float)
+    if first.ndim != 1 or first.shape != second.shape or len(first) < 2:
+        raise ValueError(
+            "first and second must each hold one result for each of the same splits, and at least "
+            f"2, but have shapes {first.shape} and {second.shape}."
+        )
+    if not np.isfinite([first, second]).all():
+        raise ValueError("first and second must be finite: each split needs both results.")
+    if not 0 < test_to_train < np.inf:
+        raise ValueError(f"test_to_train must be positive, such as 0.25, but is {test_to_train}.")
+    gaps, count = first - second, len(first)
+    mean, error = gaps.mean(), np.sqrt(gaps.var(ddof=1) * (1 / count + test_to_train))
+    with np.errstate(divide="ignore"):
+        t = float(mean / error) if mean else 0.0
+    return TTest(float(mean), t, float(2 * stats.t.sf(abs(t), count - 1)), count - 1)
 
 
 def mean_ranks(table: ArrayLike, *, higher_is_better: bool = True) -> np.ndarray:

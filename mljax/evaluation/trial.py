@@ -30,7 +30,10 @@ class Split(NamedTuple):
 class Measurements(NamedTuple):
     metrics: AnyArray
     converged: AnyArray
-    scores: AnyArray | None
+    scores: AnyArray | None  # Of every row.
+    predicted: AnyArray | None
+    tested: Any = None  # Both again, of the padded test rows.
+    fitted: AnyArray | None = None  # An array of objects.
 
 
 class Recipe(NamedTuple):
@@ -39,11 +42,18 @@ class Recipe(NamedTuple):
     pipeline: pipeline.Pipeline
     metrics: tuple[Metric, ...]
     keep_scores: bool
+    keep_tested: bool = False
     static: tuple[tuple[str, Any], ...] = ()
 
 
 def run(recipe: Recipe, x: Features, y: Array, split: Split, traced: Setting) -> Measurements:
     """Fit with the hyperparameters `traced` and `recipe.static`, and compute the metrics."""
+    return fit_and_measure(recipe, x, y, split, traced)[1]
+
+
+def fit_and_measure(
+    recipe: Recipe, x: Features, y: Array, split: Split, traced: Setting
+) -> tuple[pipeline.Fitted, Measurements]:
     learner, setting = recipe.pipeline.learner, dict(recipe.static) | traced
     train_x, train_y, test_x, test_y = _divide(x, y, split.train_rows, split.test_rows)
     fitted = pipeline.fit(
@@ -58,21 +68,19 @@ def run(recipe: Recipe, x: Features, y: Array, split: Split, traced: Setting) ->
     queries = x if recipe.keep_scores else test_x
     scores, predicted = pipeline.infer(learner, fitted, queries)
     for name, output in (("scores", scores), ("predict", predicted)):
-        if output.shape != (len(queries), y.shape[1]):
-            raise ValueError(
-                f"The learner's {name} must give rows × labels, {(len(queries), y.shape[1])}, "
-                f"but gives {output.shape}."
-            )
+        pipeline.require_shape(output, name, (len(queries), y.shape[1]))
 
-    kept = scores if recipe.keep_scores else None
+    kept: tuple[Any, Any] = None, None
     if recipe.keep_scores:
+        kept = scores, predicted > 0
         scores, predicted = scores[split.test_rows], predicted[split.test_rows]
     # A user's metric may not be traceable, or may refer to values that change between sweeps.
     is_shared = all(metric.is_built_in for metric in recipe.metrics)
     measure = pipeline.compiled_measure if is_shared else pipeline.measure
     converged = jnp.all(jnp.asarray(fitted.converged))
     values, converged = measure(recipe.metrics, test_y, scores, predicted, split.test, converged)
-    return Measurements(values, converged, kept)
+    tested = (scores, predicted) if recipe.keep_tested else None
+    return fitted, Measurements(values, converged, *kept, tested)
 
 
 @stage

@@ -15,7 +15,9 @@ NAMES = {
     "liftpnl": "mljax.learners.liftpnl",
     "kernel_ridge": "mljax.learners.kernel_ridge",
     "mlp": "mljax.learners.mlp",
+    "prior": "mljax.learners.prior",
 }
+BASELINE = "prior"
 
 
 def get(name: str) -> ModuleType:

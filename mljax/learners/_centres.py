@@ -14,6 +14,7 @@ from jax.typing import ArrayLike
 from jaxtyping import Bool, Float, Int
 
 from mljax import _budget, _checks
+from mljax._reprs import shown_by_shape
 from mljax.learners import _svm_parts
 from mljax.learners.contract import Setting, TiedAxes
 from mljax.ops import kmeans, sparse, spectral, svm
@@ -53,6 +54,7 @@ class _Fields(NamedTuple):
     machines: Annotated[svm.Machines, TiedAxes(L="L", inputs="columns")]
 
 
+@shown_by_shape
 class Params(_Fields, svm.Diagnostics):
     __slots__ = ()
 

@@ -21,13 +21,17 @@ class Undeclared(Learner):
 
 
 def as_learner(learner: Any) -> Learner:
-    """The record of a name, a module, or an object with `fit`, `scores` and `predict`."""
+    """The record of a name, a module, an estimator, or an object with a learner's functions."""
     if isinstance(learner, str):
         learner = learners.get(learner)
     if isinstance(learner, ModuleType) and isinstance(getattr(learner, "LEARNER", None), Learner):
         return learner.LEARNER
     if isinstance(learner, Learner):
         return learner
+    if is_estimator(learner):
+        from mljax.learners import scikit_learn  # It is slow to import.
+
+        return scikit_learn.wrap(learner)
     missing = [name for name in ("fit", "scores", "predict") if not hasattr(learner, name)]
     if missing:
         raise ValueError(
@@ -41,6 +45,11 @@ def as_learner(learner: Any) -> Learner:
         loo_scores=getattr(learner, "loo_scores", None),
         all_rows=True,
     )
+
+
+def is_estimator(learner: Any) -> bool:
+    """Whether it is a scikit-learn estimator or class, and not also a learner in its own right."""
+    return hasattr(learner, "__sklearn_tags__") and not hasattr(learner, "scores")
 
 
 def built_in() -> list[Learner]:

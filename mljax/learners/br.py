@@ -11,6 +11,7 @@ from jax.typing import ArrayLike
 from jaxtyping import Bool, Float
 
 from mljax import _budget, _checks
+from mljax._reprs import shown_by_shape
 from mljax.learners import _svm_parts
 from mljax.learners._svm_parts import predict_from_scores, threshold
 from mljax.learners.contract import Learner, TiedAxes
@@ -26,6 +27,7 @@ class _Fields(NamedTuple):
     machines: Annotated[svm.Machines, TiedAxes(L="L", inputs="d")]
 
 
+@shown_by_shape
 class Params(_Fields, svm.Diagnostics):
     __slots__ = ()
 

@@ -2,7 +2,7 @@
 
 import inspect
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -48,6 +48,7 @@ class Learner:
             check.
         jit: False if the functions cannot be traced, as with NumPy. They are then called as they
             are, on concrete JAX arrays, for one split and setting at a time.
+        float64: True makes a sweep of it run in float64, whatever JAX's setting.
         sparse: Whether the functions take sparse rows, which have `shape`, `x @ matrix`, `x.T`,
             `x[row_numbers]` and `x.dense()`. Otherwise they always get an array.
         all_rows: True if `fit` must be given every row of the data set. Otherwise a sweep leaves
@@ -76,6 +77,7 @@ class Learner:
     capacity: Callable[[Any, Any, Any, list[Setting]], Setting] | None = None
     validates: bool = False
     jit: bool = True
+    float64: bool = False
     sparse: bool = False
     all_rows: bool = False
     uses_distances: bool = False
@@ -129,6 +131,10 @@ class Learner:
 
     def takes_float(self, keyword: str) -> bool:
         return any(p.name == keyword and isinstance(p.default, float) for p in self._signature)
+
+    def for_groups(self) -> "Learner":
+        """Without `loo_scores`, since leaving out one row leaves the rest of its group in."""
+        return replace(self, loo_scores=None)
 
     def require_hyperparameter(self, name: str, role: str) -> None:
         if name in ("key", "where") or not self.accepts(name):

@@ -18,6 +18,7 @@ from jax.typing import ArrayLike
 from jaxtyping import Bool, Float
 
 from mljax import _budget, _checks, metrics
+from mljax._reprs import shown_by_shape
 from mljax.learners.contract import Learner
 from mljax.ops import kernels, linalg, nystrom, sparse
 from mljax.ops import ridge as regression
@@ -49,6 +50,7 @@ _TIE = 1e-6  # Metrics this close differ only by rounding.
 Settings = tuple[Array, Array, Array]  # Power, width and ridge.
 
 
+@shown_by_shape
 class Params(NamedTuple):
     normalize: Bool[Array, ""]
     origin: Float[Array, " d"]

@@ -17,6 +17,7 @@ from jax.typing import ArrayLike
 from jaxtyping import Bool, Float, Int
 
 from mljax import _budget, _checks
+from mljax._reprs import shown_by_shape
 from mljax.learners._decisions import at_least
 from mljax.learners.contract import Learner
 from mljax.ops import least_squares, linalg
@@ -29,6 +30,7 @@ from mljax.ops.stages import stage
 __all__ = ["fit", "predict", "scores", "selected", "threshold"]
 
 
+@shown_by_shape
 class Params(NamedTuple):
     weights: Float[Array, "L d"]
     intercept: Float[Array, " L"]

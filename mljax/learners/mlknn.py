@@ -13,6 +13,7 @@ from jax.typing import ArrayLike
 from jaxtyping import Bool, Float, Int
 
 from mljax import _budget, _checks
+from mljax._reprs import shown_by_shape
 from mljax.learners._decisions import at_least
 from mljax.learners.contract import Learner, Setting
 from mljax.ops.distances import centre
@@ -27,6 +28,7 @@ __all__ = ["fit", "predict", "scores", "threshold"]
 _K = 10
 
 
+@shown_by_shape
 class Params(NamedTuple):
     origin: Float[Array, " d"]
     rows: Float[Array, "n d"] | Rows  # Less the origin.

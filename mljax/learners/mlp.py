@@ -19,6 +19,7 @@ from jax.typing import ArrayLike
 from jaxtyping import Bool, Float, Int
 
 from mljax import _budget, _checks
+from mljax._reprs import shown_by_shape
 from mljax.learners._decisions import above
 from mljax.learners.contract import Learner, TiedAxes
 from mljax.metrics.registry import Metric, resolve_loss
@@ -44,6 +45,7 @@ class Layer(NamedTuple):
     bias: Float[Array, " outputs"]
 
 
+@shown_by_shape
 class Params(NamedTuple):
     origin: Float[Array, " d"]
     layers: Annotated[tuple[Layer, ...], TiedAxes(inputs="d", outputs="L")]

@@ -47,13 +47,14 @@ def choose(
             learner,
             dataset.x,
             dataset.y,
-            splits.holdout(key, len(dataset.y), repeats=HOLDOUTS),
+            splits.holdout(key, len(dataset.y), repeats=HOLDOUTS, groups=dataset.groups),
             grid=grid,
             key=key,
             metrics=[by],
             scale=scale,
             impute=missing.count(dataset.x) > 0,
             threshold=threshold,
+            groups=dataset.groups,
             progress=progress,
         )
     values = result.metrics[criterion.name]
@@ -71,9 +72,11 @@ def fit(
     seed: int,
 ) -> Model:
     """Fit the pipeline on every row, and warn if it has not converged."""
+    if dataset.groups is not None:
+        learner = learner.for_groups()
     steps = pipeline.checked(learner, scale, missing.count(dataset.x) > 0, threshold)
     key, where = jax.random.key(seed), np.ones(len(dataset.y), bool)
-    inner = splits.threshold_holdout(key, where) if steps.needs_holdout else None
+    inner = splits.threshold_holdout(key, where, dataset.groups) if steps.needs_holdout else None
     with _precision.naming(dataset.feature_names):
         x, y = pipeline.training_set(steps, dataset.x, dataset.y, where)
         fitted = pipeline.fit(steps, x, y, setting, where=where, key=key, inner=inner)

@@ -7,6 +7,7 @@ from typing import NamedTuple
 import mljax
 from mljax.study import cell
 from mljax.study.cell import Job
+from mljax.study.origins import explain
 from mljax.study.store import Document
 
 Progress = Callable[[Job, int, int], None]
@@ -19,6 +20,7 @@ class Outcome(NamedTuple):
     cell: Document | None
     reused: bool = False
     error: str | None = None
+    scores_file: bytes | None = None  # Its contents, if the job has just made one.
 
 
 def attempt(job: Job, progress: Progress, memory: int | None) -> Outcome:
@@ -26,10 +28,7 @@ def attempt(job: Job, progress: Progress, memory: int | None) -> Outcome:
     progress(job, 0, 1)
     try:
         with mljax.memory_budget(memory):
-            return Outcome(job, cell.compute(job, partial(progress, job)))
-    except Exception as error:
+            computed = cell.compute(job, partial(progress, job))
+    except (Exception, SystemExit) as error:  # A user's learner may call sys.exit.
         return Outcome(job, None, error=explain(error))
-
-
-def explain(error: BaseException) -> str:
-    return str(error) if isinstance(error, ValueError) else f"{type(error).__name__}: {error}"
+    return Outcome(job, computed, scores_file=computed.pop("scores_file", None))

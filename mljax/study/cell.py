@@ -1,13 +1,16 @@
 """Computing one cell: a learner on a data set, over all splits and settings.
 
-`compute` is a function of a picklable `Job` alone, and returns plain JSON values. It touches no
-file, so it can run in any process.
+`compute` is a function of a `Job` alone. It touches no file, so it can run in any process.
 """
 
+import hashlib
+import io
 import math
 import platform
 import time
-from collections.abc import Callable
+import warnings
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from importlib.metadata import version
 from typing import Any
@@ -16,71 +19,119 @@ import jax
 import numpy as np
 
 import mljax
-from mljax import _precision
+from mljax import _precision, learners
+from mljax.study import own_code, parts
+from mljax.study.parts import Parts
 
 
 @dataclass(frozen=True, eq=False)
 class Job:
-    """`inputs` holds all that decides the numbers, with checksums standing for the arrays."""
+    """`inputs` holds all that decides the numbers, with checksums standing for arrays and code."""
 
     data: str
     learner: str
     inputs: dict[str, Any]
+    parts: Parts
+    keep_scores: bool
     x: Any
     y: np.ndarray
     splits: np.ndarray
+    groups: np.ndarray | None
     feature_names: tuple[str, ...]  # For warnings.
+
+    def metric(self, name: str) -> Any:
+        return parts.metric(name, self.parts.own_metrics, self.inputs.get("zero_division"))
+
+    def options(self) -> dict[str, Any]:
+        """The keywords that `sweep` and `select` share."""
+        return {
+            "grid": self.parts.grid.settings,
+            "key": jax.random.key(self.inputs["seed"]),
+            "metrics": {name: self.metric(name) for name in self.inputs["metrics"]},
+            "keep_scores": self.keep_scores,
+            "scale": self.inputs["scale"],
+            "impute": self.inputs["impute"],
+            "threshold": self.parts.threshold,
+            "groups": self.groups,
+        }
+
+    @contextmanager
+    def context(self) -> Iterator[None]:
+        x64 = self.inputs["precision"] == "float64"
+        with jax.enable_x64(x64), _precision.naming(self.feature_names or None):
+            yield
 
 
 def compute(job: Job, progress: Callable[[int, int], None] | None = None) -> dict[str, Any]:
-    """The cell, as docs/studies.md describes it."""
-    inputs = job.inputs
+    """The cell, as docs/study-folders.md describes it, and any `scores_file` as bytes."""
     started = time.perf_counter()
-    with jax.enable_x64(inputs["precision"] == "float64"), _precision.naming(job.feature_names):
-        learner = inputs["learner"]
-        options = {
-            "key": jax.random.key(inputs["seed"]),
-            "progress": progress,
-            **{name: inputs[name] for name in ("grid", "metrics", "scale", "impute", "threshold")},
-        }
+    with job.context():
+        arguments = own_code.loaded(job.parts.learner), job.x, job.y, job.splits
+        options: dict[str, Any] = job.options() | {"progress": progress}
         result: Any
-        if inputs["validation"]:
-            options |= inputs["validation"]
-            result = mljax.select(learner, job.x, job.y, job.splits, **options)
-            choice = {"chosen": _plain(result.chosen), "validation": _plain(result.validation)}
+        if validation := job.inputs["validation"]:
+            options |= validation | {"by": job.metric(validation["by"])}
+            result = mljax.select(*arguments, **options)
+            choice = {"chosen": plain(result.chosen), "validation": plain(result.validation)}
         else:
-            result, choice = mljax.sweep(learner, job.x, job.y, job.splits, **options), {}
-        numbers = {
-            "settings": _plain(result.settings),
-            "metrics": _plain(result.metrics),
-            "converged": _plain(result.converged),
-            **choice,
-        }
+            result, choice = mljax.sweep(*arguments, **options), {}
+        seconds = time.perf_counter() - started
+        baseline = _baseline(job, options["metrics"])
     return {
         "data": job.data,
         "learner": job.learner,
-        "inputs": inputs,
-        **numbers,
-        "seconds": time.perf_counter() - started,
+        "inputs": job.inputs,
+        "settings": plain(job.parts.grid.named),
+        "metrics": plain(result.metrics),
+        "converged": plain(result.converged),
+        **choice,
+        "baseline": baseline,
+        "seconds": seconds,
         **environment(),
+        **(_kept(job, result) if job.keep_scores else {}),
     }
+
+
+def _baseline(job: Job, metrics: dict[str, Any]) -> dict[str, Any]:
+    """The prior's values on each split. They need no features."""
+    x = np.zeros((len(job.y), 1))
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            result = mljax.sweep(learners.BASELINE, x, job.y, job.splits, metrics=metrics)
+    except Exception:  # A user's metric may refuse its predictions. That need not cost the cell.
+        if not job.parts.own_metrics:
+            raise
+        return {}
+    return {name: plain(values[:, 0]) for name, values in result.metrics.items()}
+
+
+def _kept(job: Job, result: Any) -> dict[str, Any]:
+    scores, predicted = result.scores, result.predicted
+    if scores.ndim == 4 and scores.shape[1] == 1:
+        scores, predicted = scores[:, 0], predicted[:, 0]
+    file = io.BytesIO()
+    np.savez_compressed(file, scores=scores, predicted=predicted, splits=job.splits)
+    contents = file.getvalue()
+    return {"scores_checksum": hashlib.sha256(contents).hexdigest(), "scores_file": contents}
 
 
 def environment() -> dict[str, Any]:
     """The software and the device, either of which can move the last digits of a result."""
-    libraries = {name: version(name) for name in ("jax", "jaxlib", "optax", "numpy")}
+    libraries = {
+        name: version(name) for name in ("jax", "jaxlib", "optax", "numpy", "scikit-learn")
+    }
     return {
         "versions": {"mljax": mljax.__version__, **libraries, "python": platform.python_version()},
         "device": jax.devices()[0].device_kind,
     }
 
 
-def _plain(value: Any) -> Any:
+def plain(value: Any) -> Any:
     """`value` in strict JSON's types. NaN becomes None."""
     if hasattr(value, "tolist"):
         value = value.tolist()
     if isinstance(value, dict):
-        return {key: _plain(item) for key, item in value.items()}
+        return {key: plain(item) for key, item in value.items()}
     if isinstance(value, list | tuple):
-        return [_plain(item) for item in value]
+        return [plain(item) for item in value]
     return None if isinstance(value, float) and not math.isfinite(value) else value

@@ -5,10 +5,13 @@ import logging
 import math
 import os
 import signal
+import sys
 import time
 from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
+from importlib import import_module
 from multiprocessing import resource_tracker
 from typing import Any
 
@@ -98,29 +101,37 @@ class Connection:
             raise self.lost()
 
 
-@contextmanager
-def connect(cluster: Cluster, notify: Callable[[str], None]) -> Iterator[Connection]:
-    """A local cluster ends with the block, or with this process."""
+def require_dask() -> None:
     try:
-        import dask
-        import distributed
+        import_module("distributed")
     except ImportError as error:
         raise ClusterError(
             f"--scheduler and --workers need the dask extra ({error}). "
             'Install it in a checkout of mljax with: pip install ".[dask]"'
         ) from None
 
+
+@contextmanager
+def connect(cluster: Cluster, notify: Callable[[str], None]) -> Iterator[Connection]:
+    """A local cluster ends with the block, or with this process."""
+    require_dask()
+    import dask
+    import distributed
+
     with ExitStack() as stack:
         stack.enter_context(dask.config.set(_DASK_SETTINGS))
         _silence_logs()
         address = cluster.address
         if address is None:
+            stack.enter_context(_script_hidden())
             local = _start_local(cluster.workers)
             stack.callback(_close, local, 30)
             address = local.scheduler_address
         try:
             if cluster.address is not None:
-                asyncio.run(asyncio.wait_for(_require_scheduler(address), CONNECT_SECONDS))
+                asking = asyncio.wait_for(_require_scheduler(address), CONNECT_SECONDS)
+                with ThreadPoolExecutor(1) as pool:  # A notebook's own thread already has a loop.
+                    pool.submit(asyncio.run, asking).result()
             client = distributed.Client(address, name="mljax", set_as_default=False)
         except Exception as error:  # Whatever else listens there can answer anything.
             silent = isinstance(error, TimeoutError)
@@ -162,6 +173,20 @@ def _start_local(workers: int) -> Any:
             )
     except (OSError, RuntimeError) as error:
         raise ClusterError(f"Cannot start local workers: {error.__cause__ or error}") from None
+
+
+@contextmanager
+def _script_hidden() -> Iterator[None]:
+    """A new worker would run the caller's script again. It gets the script's code by value."""
+    script = vars(sys.modules["__main__"])
+    before: dict[str, Any] = {
+        name: script[name] for name in ("__file__", "__spec__") if name in script
+    }
+    script.update(dict.fromkeys(before))
+    try:
+        yield
+    finally:
+        script.update(before)
 
 
 @contextmanager

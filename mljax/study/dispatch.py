@@ -15,9 +15,10 @@ from queue import SimpleQueue
 from typing import Any
 
 import mljax
-from mljax.study.attempt import Outcome, Progress, explain
+from mljax.study.attempt import Outcome, Progress
 from mljax.study.cell import Job
-from mljax.study.cluster import Cluster, ClusterError, Connection, connect
+from mljax.study.cluster import Cluster, ClusterError, Connection, connect, require_dask
+from mljax.study.origins import explain
 from mljax.study.worker import KEY_PREFIX, task
 
 MAX_DEATHS = 3
@@ -35,6 +36,19 @@ def attempts(
     cluster = replace(cluster, workers=min(cluster.workers, len(jobs)))
     with connect(cluster, notify) as connection:
         yield from _Dispatcher(connection, jobs, progress, memory).outcomes()
+
+
+def require_sendable(jobs: list[Job]) -> None:
+    require_dask()
+    for job in {job.learner: job for job in jobs}.values():
+        try:
+            job.parts.pickled()
+        except Exception as error:
+            raise ValueError(
+                f"{job.learner} cannot be sent to workers, since something that its code, grid or "
+                f"metrics refer to cannot be pickled ({error}). Put the code in a file, and name "
+                'it as "file.py:NAME".'
+            ) from None
 
 
 class _Dispatcher:
@@ -94,9 +108,10 @@ class _Dispatcher:
     def _submit(self, job: Job, **placement: Any) -> None:
         self._withdraw(job)
         if job.data not in self.arrays or self.arrays[job.data].status == "error":
-            arrays = pickle.dumps((job.x, job.y, job.splits, job.feature_names), protocol=5)
+            arrays = pickle.dumps((job.x, job.y, job.splits, job.groups, job.feature_names), 5)
             self.arrays[job.data] = self._send(job, "mljax-data", bytes, arrays)
-        request = pickle.dumps((self.topic, self.memory, (job.data, job.learner, job.inputs)))
+        fields = job.data, job.learner, job.inputs, job.parts.pickled(), job.keep_scores
+        request = pickle.dumps((self.topic, self.memory, fields))
         call = task(mljax.__version__), request, self.arrays[job.data]
         self.futures[job] = self._send(job, KEY_PREFIX, *call, **placement)
         self.completed.add(self.futures[job])
@@ -119,10 +134,10 @@ class _Dispatcher:
                     f"The worker at {worker} {problem}. Install mljax {mljax.__version__} on "
                     "every worker, restart them, and run the command again."
                 )
-            case {"cell": cell, "error": error, "warnings": caught}:
+            case {"cell": cell, "error": error, "warnings": caught, "scores_file": file}:
                 for message, category in caught:
                     warnings.warn(message, category, stacklevel=1)
-                yield self._finish(Outcome(job, cell, error=error))
+                yield self._finish(Outcome(job, cell, error=error, scores_file=file))
             case _:  # Cancelled.
                 raise self.connection.lost()
 

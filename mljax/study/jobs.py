@@ -1,7 +1,6 @@
 """From a study to its jobs. All data is read and all splits are drawn before any fit starts."""
 
 import hashlib
-import math
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,11 +9,12 @@ import numpy as np
 from scipy import sparse
 
 from mljax import _checks, data, splits
-from mljax._text import one_line
 from mljax.data import missing
-from mljax.metrics import registry
-from mljax.study.cell import Job
-from mljax.study.spec import DataEntry, LearnerEntry, Study
+from mljax.evaluation import grouping, plan
+from mljax.study import grids, sources
+from mljax.study.cell import Job, plain
+from mljax.study.parts import Parts, metric
+from mljax.study.spec import LearnerEntry, Study
 from mljax.study.study_file import require_distinct
 
 
@@ -28,12 +28,15 @@ class Workload:
 
 def prepare(study: Study) -> Workload:
     """One job for each data set and learner, a data set at a time."""
-    loaded = [_load(entry) for entry in study.data]
+    loaded = [sources.load(entry) for entry in study.data]
     require_distinct("data set", [name for name, _ in loaded])
-    jobs = []
+    parts = [Parts(e.source, e.settings, study.own_metrics, e.threshold) for e in study.learners]
+    inputs = [_inputs(*pair, study) for pair in zip(study.learners, parts, strict=True)]
+    jobs, described = [], []
     for name, dataset in loaded:
         try:
-            masks = _draw_splits(dataset, study)
+            groups = grouping.numbered(dataset.groups, len(dataset.y))
+            masks = _draw_splits(dataset, groups, study)
         except ValueError as error:
             raise ValueError(f"Cannot split {name}: {error}") from None
         shared = {
@@ -45,71 +48,84 @@ def prepare(study: Study) -> Workload:
             "impute": missing.count(dataset.x) > 0,
             "precision": "float64" if jax.enable_x64.value else "float32",
         }
+        # An input that is not set is left out, so that cells from before it existed still match.
+        if groups is not None:
+            shared["groups_checksum"] = _checksum(groups)
+        if study.zero_division:
+            shared["zero_division"] = study.zero_division
         # Dense again, unless it is large and mostly zeros.
         x = _checks.matrix(dataset.x, for_any_device=True)
-        arrays = x, dataset.y, masks, dataset.feature_names
+        arrays = x, dataset.y, masks, groups, dataset.feature_names
         jobs += [
-            Job(name, entry.name, _inputs(entry, study) | shared, *arrays)
-            for entry in study.learners
+            Job(name, entry.name, own | shared, objects, study.keep_scores, *arrays)
+            for entry, own, objects in zip(study.learners, inputs, parts, strict=True)
         ]
-    return Workload(_manifest(study, loaded), jobs)
+        described.append(_described(name, dataset, masks, groups))
+    return Workload(_manifest(study, described, inputs), jobs)
 
 
-def _load(entry: DataEntry) -> tuple[str, data.Dataset]:
-    options = {"sparse": True, **entry.options}
-    if options.get("missing") == "impute":
-        options["missing"] = "keep"  # Each split fills the gaps from its own training rows.
-    try:
-        dataset = data.load(entry.source, need_labels=True, **options)
-    except (TypeError, AttributeError) as error:  # A study file can give an option any type.
-        if not entry.options:
-            raise
-        raise ValueError(f"Cannot read {entry.source} with {entry.options}: {error}") from None
-    return entry.name or one_line(dataset.name), dataset
-
-
-def _draw_splits(dataset: data.Dataset, study: Study) -> np.ndarray:
+def _draw_splits(dataset: data.Dataset, groups: np.ndarray | None, study: Study) -> np.ndarray:
     options = dict(study.splits)
     kind = options.pop("kind")
+    if kind == "given":
+        return plan.checked_masks(study.masks, None, len(dataset.y))[0]
     if kind == "predefined":
         return splits.predefined(dataset)
     options["stratify"] = dataset.y if options["stratify"] else None
     draw = splits.holdout if kind == "holdout" else splits.kfold
-    return draw(jax.random.key(study.seed), len(dataset.y), **options)
+    return draw(jax.random.key(study.seed), len(dataset.y), groups=groups, **options)
 
 
-def _inputs(entry: LearnerEntry, study: Study) -> dict[str, Any]:
+def _inputs(entry: LearnerEntry, parts: Parts, study: Study) -> dict[str, Any]:
     # Choosing on the test rows, or not at all, reads a plain sweep, and so does a single setting.
     validation = {key: value for key, value in study.selection.items() if key != "on"}
-    has_choice = math.prod(map(len, entry.grid.values())) > 1
+    rule, code = entry.threshold, parts.digest()
     return {
         "learner": entry.learner,
-        "grid": dict(sorted(entry.grid.items())),
+        "grid": plain(grids.stored(entry.grid, entry.settings)),
         "scale": entry.scale,
-        "threshold": entry.threshold,
-        "validation": validation if validation and has_choice else None,
+        "threshold": getattr(rule, "__name__", "own rule") if callable(rule) else rule,
+        "validation": validation if validation and len(entry.settings.named) > 1 else None,
+        **({} if code is None else {"code": code}),
     }
 
 
-def _manifest(study: Study, loaded: list[tuple[str, data.Dataset]]) -> dict[str, Any]:
-    selection = dict(study.selection)
-    if "by" in selection:
-        selection["higher_is_better"] = registry.resolve(selection["by"]).higher_is_better
+def _described(
+    name: str, dataset: data.Dataset, masks: np.ndarray, groups: np.ndarray | None
+) -> dict[str, Any]:
+    is_grouped = groups is not None and not grouping.straddling(groups, masks, ~masks)
+    return {
+        "name": name,
+        "rows": len(dataset.y),
+        "features": dataset.x.shape[1],
+        "labels": dataset.y.shape[1],
+        "unlabelled": int((~dataset.y.any(1)).sum()),
+        "test_to_train": float((~masks).sum() / masks.sum()),
+        "groups": len(np.unique(groups)) if is_grouped and groups is not None else None,
+    }
+
+
+def _manifest(
+    study: Study, described: list[dict[str, Any]], inputs: list[dict[str, Any]]
+) -> dict[str, Any]:
+    def direction(name: str) -> dict[str, bool]:
+        return {"higher_is_better": metric(name, study.own_metrics).higher_is_better}
+
+    selection = study.selection
     return {
         "title": study.title,
         "notes": study.notes,
         "seed": study.seed,
         "splits": study.splits,
-        "selection": selection,
-        "metrics": [
-            {"name": name, "higher_is_better": registry.resolve(name).higher_is_better}
-            for name in study.metrics
+        "selection": selection | (direction(selection["by"]) if "by" in selection else {}),
+        "metrics": [{"name": name, **direction(name)} for name in study.metrics],
+        "zero_division": study.zero_division,
+        "control": study.control,
+        "data": described,
+        "learners": [
+            {"name": entry.name, "label": entry.label, "code": own.get("code")}
+            for entry, own in zip(study.learners, inputs, strict=True)
         ],
-        "data": [
-            {"name": name, "rows": len(d.y), "features": d.x.shape[1], "labels": d.y.shape[1]}
-            for name, d in loaded
-        ],
-        "learners": [{"name": entry.name, "label": entry.label} for entry in study.learners],
     }
 
 

@@ -1,6 +1,5 @@
 """A study's finished cells, read under its selection rule. Nothing here imports JAX."""
 
-import json
 import math
 import warnings
 from dataclasses import dataclass
@@ -10,13 +9,14 @@ from typing import Any
 
 import numpy as np
 
-from mljax._text import csv_text
+from mljax._names import unknown
+from mljax._text import csv_text, joined
+from mljax._titles import metric_title
 from mljax.data.errors import counted
-from mljax.evaluation.choice import best_setting
+from mljax.evaluation.axes import Setting, setting_text, varied_keys
+from mljax.evaluation.choice import best_setting, headline
 from mljax.study import store
 from mljax.study.store import Document
-
-Setting = dict[str, Any]
 
 TEST_ROWS_MARK = "†"
 TEST_ROWS_NOTE = (
@@ -93,6 +93,11 @@ class Results:
         for problem in damaged.values():
             warnings.warn(f"{problem} Rerun the study to recompute it.", stacklevel=2)
         checksums: dict[str, str] = {}
+        # A cell of code that has since been edited stays on disk until it is replaced.
+        code = {entry["name"]: entry.get("code") for entry in manifest["learners"]}
+        cells = {
+            p: c for p, c in cells.items() if c["inputs"].get("code") == code.get(c["learner"])
+        }
         for path, cell in cells.items():
             checksum = cell["inputs"]["data_checksum"]
             same_data = checksums.setdefault(cell["data"], checksum) == checksum
@@ -115,15 +120,45 @@ class Results:
                 if len(cell["settings"]) == 1:
                     entries.append(Entry(learner, label, "none"))
                 elif rule == "none":
-                    entries += [
-                        Entry(learner, f"{label} {setting_text(varied(cell, setting))}", rule, i)
-                        for i, setting in enumerate(cell["settings"])
-                    ]
+                    texts = enumerate(_distinct_texts(cell))
+                    entries += [Entry(learner, f"{label} {t}", rule, i) for i, t in texts]
                 elif rule == "test":
                     entries.append(Entry(learner, label + TEST_ROWS_MARK, rule))
                 else:
                     entries.append(Entry(learner, label, rule))
         return entries
+
+    @property
+    def headline(self) -> str:
+        return headline(self.higher_is_better, self.manifest["selection"].get("by", "micro_f1"))
+
+    def named(self, given: str, role: str) -> str:
+        """The name of the learner that `given` is the name or the label of."""
+        for name, label in self.labels.items():
+            if given == name or (given == label and given not in self.labels):
+                return name
+        raise unknown(role, given, self.labels)
+
+    def control(self, given: str | None = None) -> Entry | None:
+        """The entry that `given` names, or else the study's own control, if it has a result."""
+        known = {}
+        for entry in self.entries:
+            is_whole_learner = entry.label.rstrip(TEST_ROWS_MARK) == self.labels[entry.learner]
+            known[entry.learner if is_whole_learner else entry.label] = entry
+        if given is None:
+            return known.get(self.manifest.get("control", ""))
+        for name, entry in known.items():
+            if str(given).lower() in (name.lower(), entry.label.lower().rstrip(TEST_ROWS_MARK)):
+                return entry
+        raise unknown("control", given, known)
+
+    def test_to_train(self, data: str) -> float:
+        """How many test rows a split has for each training row."""
+        described, splits = self.manifest["data"][self.data.index(data)], self.manifest["splits"]
+        if "test_to_train" in described:
+            return described["test_to_train"]
+        share = splits.get("test_fraction") or 1 / splits["folds"]
+        return share / (1 - share)
 
     @property
     def chosen_on_test_rows(self) -> bool:
@@ -135,10 +170,10 @@ class Results:
         if cell is None:
             return None
         values, converged = np.array(cell["metrics"][metric], float), np.array(cell["converged"])
-        settings, grid = cell["settings"], cell["inputs"]["grid"]
-        fixed = {key: options[0] for key, options in grid.items() if len(options) == 1}
+        settings, keys = cell["settings"], self._varied_keys[entry.learner]
+        fixed = {key: value for key, value in settings[0].items() if key not in keys}
         if "chosen" in cell:
-            chosen = [varied(cell, settings[i]) for i in cell["chosen"]]
+            chosen = [{k: v for k, v in settings[i].items() if k in keys} for i in cell["chosen"]]
             return Score(values, fixed, bool(converged.all()), chosen)
         index: int | None = entry.index
         if entry.selection == "test":
@@ -147,10 +182,14 @@ class Results:
             return Score(np.full(len(values), np.nan), fixed, bool(converged.all()))
         return Score(values[:, index], settings[index], bool(converged[:, index].all()))
 
+    @cached_property
+    def _varied_keys(self) -> dict[str, list[str]]:
+        return {name: varied_keys(cell["settings"]) for (_, name), cell in self.cells.items()}
+
     def means(self, metric: str) -> np.ndarray:
         """Data sets × entries, with NaN where there is no result, rounded for comparing."""
         scores = [[self.score(data, entry, metric) for entry in self.entries] for data in self.data]
-        return _comparable([[score.mean if score else np.nan for score in row] for row in scores])
+        return comparable([[score.mean if score else np.nan for score in row] for row in scores])
 
     def best(self, metric: str) -> np.ndarray:
         """Data sets × entries: whether the entry beats or ties all others, if there are others."""
@@ -190,22 +229,6 @@ class Results:
         ]
         return csv_text([*records[:1], *(record.values() for record in records)])
 
-    def cautions(self) -> list[str]:
-        """The cells with fits that did not converge, or with NaN results."""
-        lines = []
-        for (data, learner), cell in self.cells.items():
-            which, converged = f"{self.labels[learner]} on {data}", np.array(cell["converged"])
-            if not converged.all():
-                count = f"{(~converged).sum()} of {converged.size}"
-                lines.append(f"{which}: {count} fits did not converge.")
-            undefined = [
-                m for m, v in cell["metrics"].items() if np.isnan(np.array(v, float)).any()
-            ]
-            if undefined:
-                names = "every metric" if len(undefined) == len(cell["metrics"]) > 1 else ""
-                lines.append(f"{which}: some fits gave NaN in {names or ', '.join(undefined)}.")
-        return lines
-
     def protocol(self) -> str:
         """The splits and the selection, in a sentence or two."""
         splits, selection = self.manifest["splits"], self.manifest["selection"]
@@ -217,14 +240,21 @@ class Results:
         elif splits["kind"] == "kfold":
             repeats = f"{splits['repeats']} × " if splits["repeats"] > 1 else ""
             text = f"Mean ± std over {repeats}{stratified}{splits['folds']}-fold cross-validation"
+        elif splits["kind"] == "given":
+            text = "Mean ± std over the splits that were given"
         else:
             text = "Results on each data set's own train/test cut"
         text += f", seed {self.manifest['seed']}."
+        if grouped := [data["name"] for data in self.manifest["data"] if data.get("groups")]:
+            where = "" if len(grouped) == len(self.data) else f" in {joined(grouped)}"
+            text += f" Each group of rows stays on one side{where}."
+        if value := self.manifest.get("zero_division"):
+            text += f" A ratio of 0/0 counts as {value:g}."
         if any(entry.selection == "validation" for entry in self.entries):
             shares = _shares(selection["validation_fraction"])
             inner = counted(selection["inner_splits"], f"inner {shares} split")
             text += (
-                f" Settings are chosen by {selection['by']} on {inner} "
+                f" Settings are chosen by {metric_title(selection['by'])} on {inner} "
                 "of each split's training rows, then refitted."
             )
         return text
@@ -232,15 +262,16 @@ class Results:
 
 def varied(cell: Document, setting: Setting) -> Setting:
     """`setting` without the hyperparameters that the grid holds fixed."""
-    return {key: value for key, value in setting.items() if len(cell["inputs"]["grid"][key]) > 1}
+    keys = varied_keys(cell["settings"])
+    return {key: value for key, value in setting.items() if key in keys}
 
 
-def setting_text(setting: Setting) -> str:
-    return " ".join(f"{key}={value_text(value)}" for key, value in setting.items())
-
-
-def value_text(value: Any) -> str:
-    return value if isinstance(value, str) else json.dumps(value, separators=(",", ":"))
+def _distinct_texts(cell: Document) -> list[str]:
+    """Each setting's text, with as few digits as tell them apart."""
+    settings = [varied(cell, setting) for setting in cell["settings"]]
+    texts = [setting_text(setting, brief=True) for setting in settings]
+    texts = texts if len(set(texts)) == len(texts) else list(map(setting_text, settings))
+    return [text or "defaults" for text in texts]
 
 
 def _follows(cell: Document, manifest: Document) -> bool:
@@ -250,12 +281,13 @@ def _follows(cell: Document, manifest: Document) -> bool:
     return (
         (inputs["seed"], inputs["splits"]) == (manifest["seed"], manifest["splits"])
         and set(inputs["metrics"]) == {metric["name"] for metric in manifest["metrics"]}
+        and inputs.get("zero_division", 0) == (manifest.get("zero_division") or 0)
         and bool(inputs["validation"]) == validated
         and (inputs["validation"] or {}).items() <= selection.items()
     )
 
 
-def _comparable(means: Any) -> np.ndarray:
+def comparable(means: Any) -> np.ndarray:
     """Metrics are float32, so digits past the sixth would break true ties."""
     return np.round(means, 6)
 

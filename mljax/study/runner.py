@@ -6,12 +6,17 @@ from collections.abc import Callable, Generator, Iterable, Iterator
 from contextlib import AbstractContextManager, closing, nullcontext
 from pathlib import Path
 
-from mljax.study import cell, dispatch, store
+from mljax._text import joined
+from mljax.study import cell, dispatch, rehearsal, store
 from mljax.study.attempt import Outcome, Progress, attempt
 from mljax.study.cell import Job
 from mljax.study.cluster import Cluster
 from mljax.study.jobs import Workload
 from mljax.study.store import Document
+
+# A learner whose code was edited is recomputed anyway, so these may have changed with it.
+_PART_OF_AN_EDIT = ("code", "learner", "grid", "scale", "threshold", "validation")
+_LONGEST_VALUE = 200
 
 
 def run(
@@ -36,31 +41,38 @@ def run(
             return dispatch.attempts(jobs, cluster, progress, memory, notify)
         return (attempt(job, progress, memory) for job in jobs)
 
+    def check(jobs: list[Job]) -> None:
+        rehearsal.require_right_shapes(jobs)
+        if cluster is not None and jobs:
+            dispatch.require_sendable(jobs)
+
     if folder is None:
+        check(workload.jobs)
         yield from attempts(workload.jobs)
         return
     saving = saving or nullcontext()
+    jobs = {store.cell_path(folder, job.data, job.learner): job for job in workload.jobs}
+    stored = _reusable_cells(folder, jobs)
+    pending = [jobs[path] for path in jobs if path not in stored]
+    check(pending)
     with saving:
-        jobs = {store.cell_path(folder, job.data, job.learner): job for job in workload.jobs}
-        stored = _reusable_cells(folder, jobs)
         # What a cluster runs on is known only from the cells that it returns.
         warned = cluster is None and _warn_of_other_setup(
             folder, stored.values(), cell.environment()
         )
         store.write(folder / store.MANIFEST, workload.manifest)
         yield from (Outcome(jobs[path], stored[path], True) for path in jobs if path in stored)
-    with closing(attempts([jobs[path] for path in jobs if path not in stored])) as outcomes:
+    with closing(attempts(pending)) as outcomes:
         for outcome in outcomes:
             with saving:
                 if outcome.cell is not None:
-                    path = store.cell_path(folder, outcome.job.data, outcome.job.learner)
                     try:
-                        store.write(path, outcome.cell)
+                        store.write_cell(folder, outcome.cell, outcome.scores_file)
                     except OSError:
                         yield outcome  # It cannot be kept, but it can still be shown.
                         raise
                     warned = warned or _warn_of_other_setup(folder, stored.values(), outcome.cell)
-                yield outcome
+                yield outcome._replace(scores_file=None)  # The folder has it.
 
 
 def _reusable_cells(folder: Path, jobs: dict[Path, Job]) -> dict[Path, Document]:
@@ -79,7 +91,28 @@ def _reusable_cells(folder: Path, jobs: dict[Path, Job]) -> dict[Path, Document]
     for path, problem in damaged.items():
         remedy = "It will be recomputed." if path in jobs else "It is not part of this study."
         warnings.warn(f"{problem} {remedy}", stacklevel=2)
+
+    outdated: dict[tuple[str, str], list[str]] = {}
+    for path, found in list(cells.items()):
+        if why := _outdated(folder, found, jobs[path]):
+            outdated.setdefault((why, found["learner"]), []).append(found["data"])
+            del cells[path]
+    for (why, learner), data in outdated.items():
+        warnings.warn(f"{learner} will be recomputed on {joined(data)}: {why}.", stacklevel=2)
     return cells
+
+
+def _outdated(folder: Path, found: Document, job: Job) -> str | None:
+    if _is_edited(found, job):
+        return "its code has changed, so its stored results are stale"
+    if job.keep_scores and store.read_scores(folder, found) is None:
+        return "its scores were not kept, or their file has changed"
+    return None
+
+
+def _is_edited(found: Document, job: Job) -> bool:
+    before, now = found["inputs"].get("code"), job.inputs.get("code")
+    return before is not None and now is not None and before != now
 
 
 def _warn_of_other_setup(folder: Path, cells: Iterable[Document], now: Document) -> bool:
@@ -102,14 +135,22 @@ def _conflict(found: Document, job: Job | None) -> str | None:
     if found["inputs"]["data_checksum"] != job.inputs["data_checksum"]:
         return f"the data of {job.data} has changed"
     # The masks follow from the settings, so they are news only when nothing else differs.
-    settings = {key: value for key, value in found["inputs"].items() if key != "splits_checksum"}
-    changes = _changes(settings, job.inputs) or _changes(found["inputs"], job.inputs)
+    before = dict.fromkeys(job.inputs) | found["inputs"]
+    if _is_edited(found, job):
+        before = {key: value for key, value in before.items() if key not in _PART_OF_AN_EDIT}
+    settings = {key: value for key, value in before.items() if key != "splits_checksum"}
+    changes = _changes(settings, job.inputs) or _changes(before, job.inputs)
     return f"for {which}, {changes}" if changes else None
 
 
 def _changes(before: Document, now: Document) -> str:
     return "; ".join(
-        f"{key} was {json.dumps(value)} and is now {json.dumps(now.get(key))}"
+        f"{key} was {_brief(value)} and is now {_brief(now.get(key))}"
         for key, value in before.items()
         if value != now.get(key)
     )
+
+
+def _brief(value: object) -> str:
+    text = json.dumps(value)
+    return text if len(text) <= _LONGEST_VALUE else f"{text[:_LONGEST_VALUE]}…"

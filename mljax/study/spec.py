@@ -3,7 +3,6 @@
 A field's `description` completes the error "... must be" for a number out of range.
 """
 
-import json
 from dataclasses import dataclass
 from typing import Annotated, Any, TypeVar
 
@@ -12,8 +11,7 @@ from pydantic import AfterValidator, BaseModel, BeforeValidator, Field
 from mljax import thresholds
 from mljax._names import unknown
 from mljax._text import one_line
-from mljax.learners import NAMES
-from mljax.learners.adapter import as_learner
+from mljax.evaluation.grid import Grid
 from mljax.metrics import registry
 from mljax.ops import scaling
 
@@ -41,43 +39,21 @@ def _scale(name: str) -> str | None:
     return None if name == "none" else name
 
 
-def _threshold(name: str) -> str | None:
-    if name == "none":
+def _threshold(rule: Any) -> Any:
+    if rule is None or rule == "none":
         return None
-    thresholds.resolve(name)
-    return name
-
-
-def _metric(name: str) -> str:
-    registry.resolve(name)
-    return name
-
-
-def _grid(grid: dict[str, list[Any]]) -> dict[str, list[Any]]:
-    for key, values in grid.items():
-        try:
-            json.dumps(values, allow_nan=False)
-            plain = not any(isinstance(value, dict) for value in values)
-        except (TypeError, ValueError):
-            plain = False
-        if not plain or not values:
-            raise ValueError(f"The grid's {key} must be a list of finite values, but is {values}.")
-        for value in values:
-            if values.count(value) > 1:
-                raise ValueError(f"The grid's {key} has {value!r} twice.")
-    return grid
+    thresholds.resolve(rule)
+    return rule
 
 
 Item = TypeVar("Item")
 OneOrMore = Annotated[list[Item], Field(min_length=1), BeforeValidator(_as_list)]
-Grid = Annotated[dict[str, Annotated[list[Any], BeforeValidator(_as_list)]], AfterValidator(_grid)]
 Line = Annotated[str, AfterValidator(one_line)]
-MetricName = Annotated[str, AfterValidator(_metric)]
 Count = Annotated[int, Field(ge=1, description="at least 1")]
 Fraction = Annotated[float, Field(gt=0, lt=1, description="between 0 and 1, such as 0.2")]
 # TOML has no null, so "none" turns off a study-wide one.
 Scale = Annotated[str, AfterValidator(_scale)] | None
-Threshold = Annotated[str, AfterValidator(_threshold)] | None
+Threshold = Annotated[Any, AfterValidator(_threshold)]
 
 
 class StrictTable(BaseModel, strict=True):
@@ -89,8 +65,11 @@ class StudyTable(StrictTable):
     notes: str = ""
     seed: int = Field(0, ge=0, lt=2**32, description=f"from 0 to {2**32 - 1}")
     data: OneOrMore[Any]
-    learners: OneOrMore[str | dict]
-    metrics: OneOrMore[MetricName] = list(registry.STANDARD)
+    learners: OneOrMore[Any]
+    metrics: Any = registry.STANDARD
+    zero_division: float | None = Field(None, ge=0, le=1, description="from 0 to 1")
+    control: str | None = None
+    keep_scores: bool = False
     scale: Scale = None
     threshold: Threshold = None
     splits: dict = {}
@@ -107,7 +86,7 @@ class SplitsTable(StrictTable):
 
 class SelectionTable(StrictTable):
     on: str = "validation"
-    by: MetricName = "micro_f1"
+    by: Any = "micro_f1"
     inner_splits: Count = 1
     validation_fraction: Fraction = 0.2
 
@@ -115,29 +94,37 @@ class SelectionTable(StrictTable):
 class DataEntry(StrictTable, extra="allow"):
     """Without `name`, the data set's own is used."""
 
-    source: str
+    source: Any
     name: Line = ""
     xml: str | None = None
 
     @property
     def options(self) -> dict[str, Any]:
         """Keywords of `mljax.data.load`, which checks them itself."""
-        return self.model_dump(exclude={"source", "name"}, exclude_unset=True)
+        return ({} if self.xml is None else {"xml": self.xml}) | (self.model_extra or {})
 
 
-class LearnerEntry(StrictTable):
-    """A registered `learner` with one grid. `name` tells two entries of one learner apart."""
+class LearnerTable(StrictTable):
+    """A `learner` with one grid. `name` tells two entries of one learner apart."""
 
-    learner: str
+    learner: Any
     name: Line = ""
-    grid: Grid = {}
+    grid: Any = {}
+    samples: int | None = Field(None, ge=1, description="at least 1")
     scale: Scale = None
     threshold: Threshold = None
 
-    @property
-    def label(self) -> str:
-        """The name in tables."""
-        return as_learner(self.name).title if self.name in NAMES else self.name
+
+@dataclass(frozen=True)
+class LearnerEntry:
+    learner: str  # A built-in one's name, or the like for a user's own.
+    source: Any  # As `Parts.learner`.
+    name: str
+    label: str  # The name in tables.
+    grid: Any
+    settings: Grid
+    scale: str | None
+    threshold: Any
 
 
 @dataclass(frozen=True)
@@ -150,5 +137,10 @@ class Study:
     data: list[DataEntry]
     learners: list[LearnerEntry]
     metrics: list[str]
+    own_metrics: dict[str, Any]
+    zero_division: float | None
     splits: dict[str, Any]
     selection: dict[str, Any]
+    control: str | None
+    keep_scores: bool
+    masks: Any = None  # The splits of the kind "given".

@@ -2,12 +2,17 @@
 
 import math
 from dataclasses import dataclass, field, replace
-from itertools import combinations
+from itertools import combinations, compress
 
 import numpy as np
 
+from mljax._text import joined
 from mljax.data.errors import counted
 from mljax.evaluation import stats
+
+DOUBT = "Do not rely on Friedman's test here"
+# The starts of the findings that follow from the numbers of data sets and learners alone.
+LIMITS = (DOUBT, "No statistical test", "Wilcoxon–Holm cannot")
 
 
 @dataclass
@@ -15,6 +20,7 @@ class Ranking:
     """`labels` are the learners that could be ranked, and the arrays and `groups` index them."""
 
     labels: list[str]
+    data: list[str]
     table: np.ndarray  # Data sets × labels, signed so that higher is better.
     alpha: float = 0.05
     mean_ranks: np.ndarray | None = None
@@ -46,11 +52,11 @@ def by_rank(
     columns = ~np.isnan(table).all(axis=0)
     rows = ~np.isnan(table[:, columns]).any(axis=1)
     table = table[rows][:, columns] * (1 if higher_is_better else -1)
-    ranking = Ranking([labels[j] for j in np.flatnonzero(columns)], table)
+    ranking = Ranking(list(compress(labels, columns)), list(compress(data, rows)), table)
     left_out = [labels[j] for j in np.flatnonzero(~columns)]
     left_out += [data[i] for i in np.flatnonzero(~rows)]
     if left_out:
-        ranking.findings.append(f"Left out of the ranks for missing results: {_join(left_out)}.")
+        ranking.findings.append(f"Left out of the ranks for missing results: {joined(left_out)}.")
     if rows.any() and columns.sum() > 1:
         ranking.mean_ranks = stats.mean_ranks(table)
     return ranking
@@ -64,8 +70,8 @@ def tested(ranking: Ranking, alpha: float = 0.05, control: str | None = None) ->
     n, k = ranking.table.shape
     if min(n, k) < 2:
         ranking.findings.append(
-            "No statistical test: it needs at least 2 data sets and 2 learners, and this has "
-            f"{counted(n, 'data set')} and {counted(k, 'learner')}."
+            "No statistical test across data sets: it needs at least 2 of them and 2 learners, and "
+            f"this has {counted(n, 'data set')} and {counted(k, 'learner')}."
         )
     else:
         _test(ranking, ranking.table, control)
@@ -86,8 +92,8 @@ def _test(ranking: Ranking, table: np.ndarray, control: str | None) -> None:
     # Even if every data set agreed, an exact test could give no smaller p than this.
     if differ and (least := math.exp((1 - n) * math.lgamma(k + 1))) > alpha:
         say(
-            f"Do not rely on that: F is an approximation, and with {n} data sets no exact "
-            f"p-value could be under {least:.3g}."
+            f"{DOUBT}: F is an approximation, and with {n} data sets no exact p-value could be "
+            f"under {least:.3g}."
         )
 
     # The tests by mean rank follow on from Friedman's, so they are not read unless it rejects.
@@ -106,7 +112,7 @@ def _test(ranking: Ranking, table: np.ndarray, control: str | None) -> None:
         dunn = ranking.bonferroni_dunn = stats.bonferroni_dunn(table, column, alpha=alpha)
         side = np.sign(dunn.mean_ranks - dunn.mean_ranks[column]) * dunn.different
         verdicts = [
-            f"{control} is {word} than {_join([ranking.labels[j] for j in others])}"
+            f"{control} is {word} than {joined([ranking.labels[j] for j in others])}"
             for word, sign in (("better", 1), ("worse", -1))
             if len(others := np.flatnonzero(side == sign))
         ]
@@ -129,14 +135,8 @@ def _wins(ranking: Ranking, test: stats.AllPairs, verb: str = "is better than") 
     order, wins = np.argsort(test.mean_ranks, kind="stable"), []
     for place, j in enumerate(order):
         if beaten := [ranking.labels[i] for i in order[place + 1 :] if test.different[j, i]]:
-            wins.append(f"{ranking.labels[j]} {verb} {_join(beaten)}")
+            wins.append(f"{ranking.labels[j]} {verb} {joined(beaten)}")
     return f"{'; '.join(wins) or 'no pair differs'}."
-
-
-def _join(names: list[str]) -> str:
-    if len(names) == 1:
-        return names[0]
-    return f"{', '.join(names[:-1])} and {names[-1]}"
 
 
 def records(ranking: Ranking) -> list[dict[str, object]]:

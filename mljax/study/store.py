@@ -1,6 +1,6 @@
 """The folder of a study: `study.json`, and one file in `cells/` for each finished cell.
 
-docs/studies.md defines the format. Every later release must open it, so add fields freely but
+docs/study-folders.md defines the format. Every later release must open it, so add fields freely but
 change or remove none without a new FORMAT and a reader for the old one.
 """
 
@@ -58,6 +58,25 @@ def read(path: Path) -> Document:
     return document
 
 
+def write_cell(folder: Path, cell: Document, scores_file: bytes | None) -> None:
+    """The scores go first, and the cell vouches for them, so a crash cannot mismatch the two."""
+    path = cell_path(folder, cell["data"], cell["learner"])
+    if scores_file is not None:
+        write_atomically(path.with_suffix(".npz"), scores_file)
+    write(path, cell)
+    if scores_file is None:  # An earlier version of the code may have left some.
+        path.with_suffix(".npz").unlink(missing_ok=True)
+
+
+def read_scores(folder: Path, cell: Document) -> bytes | None:
+    """The contents of the cell's own file of scores, if it has a sound one."""
+    path = cell_path(folder, cell["data"], cell["learner"]).with_suffix(".npz")
+    if "scores_checksum" not in cell or not path.is_file():
+        return None
+    contents = path.read_bytes()
+    return contents if hashlib.sha256(contents).hexdigest() == cell["scores_checksum"] else None
+
+
 def read_cells(folder: Path) -> tuple[dict[Path, Document], dict[Path, str]]:
     """The sound cells by path, and what is wrong with each of the others."""
     cells, damaged = {}, {}
@@ -91,7 +110,7 @@ def locked(folder: Path) -> Iterator[None]:
             "system whose locks work."
         ) from None
     with lock:
-        for pattern in (f".{MANIFEST}.*.partial", "cells/.*.json.*.partial"):
+        for pattern in (f".{MANIFEST}.*.partial", "cells/.*.partial"):
             for unfinished in folder.glob(pattern):  # Left by a killed run.
                 unfinished.unlink()
         yield

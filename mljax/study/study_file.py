@@ -1,5 +1,6 @@
 """Reading and checking a study file, so that a typo is refused before any work starts."""
 
+import os
 import re
 import tomllib
 from collections.abc import Iterable, Iterator
@@ -15,11 +16,10 @@ from mljax._text import one_line
 from mljax.data.errors import about
 from mljax.data.options import FLAGS
 from mljax.data.source import to_text
-from mljax.evaluation import grid as grids
-from mljax.learners import adapter
+from mljax.learners import BASELINE, adapter
 from mljax.metrics import registry
-from mljax.study import spec
-from mljax.study.spec import DataEntry, LearnerEntry, StrictTable, Study, StudyTable
+from mljax.study import entries, grids, own_code, spec
+from mljax.study.spec import DataEntry, LearnerEntry, LearnerTable, StrictTable, Study, StudyTable
 
 Checked = TypeVar("Checked", bound=StrictTable)
 
@@ -45,55 +45,114 @@ def read(path: Path) -> Study:
         return parse({"title": one_line(path.stem), **document}, path.parent)
 
 
-def parse(document: dict[str, Any], folder: Path = Path()) -> Study:
-    """The study that a study file's keys and values describe."""
+def parse(document: dict[str, Any], folder: Path = Path(), *, in_python: bool = False) -> Study:
+    """The study that a study file's keys and values describe. Any code that it names is run.
+
+    `in_python` also allows what only a program can give, such as arrays and named values.
+    """
     _only(document, StudyTable.model_fields)
     if "data" not in document:
         raise ValueError('The key data is missing. List the data sets: data = ["yeast"].')
     study = _checked(StudyTable, {"learners": default_learners(), **document})
-    shared = {"scale": study.scale, "threshold": study.threshold}
-    entries = [_learner(entry, shared) for entry in study.learners]
-    require_distinct("learner", [entry.name for entry in entries])
-    require_distinct("learner", [entry.label for entry in entries])
+    data_entries = [_data(entry, folder, in_python) for entry in study.data]
+    learners = [_learner(entry, study, folder, in_python) for entry in study.learners]
+    require_distinct("learner", [entry.name for entry in learners])
+    require_distinct("learner", [entry.label for entry in learners])
+    metrics = entries.metrics(study.metrics, folder)
+    selection = _variant(spec.SelectionTable, study.selection, "on", spec.SELECTION_RULES)
+    sources = dict(metrics)
+    if "by" in selection:
+        with _within("[selection]"):
+            selection["by"] = _criterion(selection["by"], sources, folder)
     return Study(
         title=study.title,
         notes=study.notes.strip(),
         seed=study.seed,
-        data=[_data(entry, folder) for entry in study.data],
-        learners=entries,
-        metrics=list(dict.fromkeys(registry.resolve(name).name for name in study.metrics)),
+        data=data_entries,
+        learners=learners,
+        metrics=list(metrics),
+        own_metrics={name: source for name, source in sources.items() if source is not None},
+        zero_division=study.zero_division,
         splits=_variant(spec.SplitsTable, study.splits, "kind", spec.SPLIT_KINDS),
-        selection=_variant(spec.SelectionTable, study.selection, "on", spec.SELECTION_RULES),
+        selection=selection,
+        control=_control(study.control, learners, selection["on"]),
+        keep_scores=study.keep_scores,
     )
 
 
 def default_learners() -> list[str]:
-    """Every registered learner that needs no tuning."""
-    return [learner.name for learner in adapter.built_in() if not learner.needs_tuning]
+    """Every registered learner that needs no tuning, but the baseline."""
+    names = [learner.name for learner in adapter.built_in() if not learner.needs_tuning]
+    return [name for name in names if name != BASELINE]
+
+
+def _criterion(by: Any, sources: dict[str, Any], folder: Path) -> str:
+    """The name of the metric that chooses. If it is not among `sources`, it is added."""
+    for name, source in sources.items():
+        if by is source or by == name:
+            return name
+    name, source = entries.metric(by, folder)
+    if sources.setdefault(name, source) != source:
+        raise ValueError(f"by is called {name}, and so is another metric. Rename one.")
+    return name
+
+
+def _control(given: str | None, learners: list[LearnerEntry], rule: str) -> str | None:
+    """The learner that was named, or else the first method of the user's own."""
+    whole = [entry for entry in learners if rule != "none" or len(entry.settings.named) == 1]
+    if given is None:
+        own = [entry for entry in whole if not isinstance(entry.source, str)]
+        methods = [e.name for e in own if not adapter.is_estimator(own_code.loaded(e.source))]
+        return methods[0] if methods else None
+    for field in ("name", "label", "learner"):
+        for entry in learners:
+            if given.lower() == getattr(entry, field).lower():
+                if not any(entry is other for other in whole):
+                    raise ValueError(
+                        f"The control, {given}, has several settings and none is chosen. Choose "
+                        "on validation rows, or give it one setting."
+                    )
+                return entry.name
+    raise unknown("control", given, [entry.name for entry in learners])
 
 
 def require_distinct(kind: str, names: list[str]) -> None:
     for name in names:
         if names.count(name) > 1:
             raise ValueError(
-                f"The {kind} {name!r} is listed twice. Drop one, or give each a name of its own "
-                'in a study file: name = "...".'
+                f"The {kind} {name!r} is listed twice. Drop one, or give each a name of its own: "
+                'name = "..." in a study file, or a dict by name in Python.'
             )
 
 
-def _data(entry: Any, folder: Path) -> DataEntry:
+def _data(entry: Any, folder: Path, in_python: bool) -> DataEntry:
     table = entry if isinstance(entry, dict) else {"source": entry}
     with _within("data"):
         _only(table, DATA_KEYS)
         if "source" not in table:
             raise ValueError('A table needs source = "a catalog name or a path".')
-        checked = _checked(DataEntry, table)
+        paths = {key: os.fspath(v) for key, v in table.items() if isinstance(v, os.PathLike)}
+        checked = _checked(DataEntry, table | paths)
+        if not isinstance(checked.source, str):
+            if not in_python:
+                raise ValueError(f"source must be text in quotes, but is {checked.source!r}.")
+            is_table = hasattr(checked.source, "columns")
+            if not is_table and not isinstance(checked.source, data.Dataset | tuple):
+                raise ValueError(
+                    "A data set must be a name, a path, a Dataset or a pair (x, y), but is a "
+                    f"{type(checked.source).__name__}."
+                )
+            return checked
     if checked.xml is not None:
         checked.xml = _beside(folder, checked.xml)
-    # A bare word that is not a file is left for `load` to refuse as a mistyped catalog name.
-    is_word = re.fullmatch(r"[\w-]*", checked.source) and not (folder / checked.source).is_file()
-    if checked.source not in data.CATALOG and not is_word:
-        checked.source = _beside(folder, checked.source)
+    for key in ("source", "test"):
+        if isinstance(source := getattr(checked, key, None), str):
+            # A bare word that is not a file is left for `load` to refuse as a mistyped name.
+            is_word = re.fullmatch(r"[\w-]*", source) and not (folder / source).is_file()
+            # A file of test rows may also be given from the current folder.
+            is_here = key == "test" and not (folder / source).exists() and Path(source).exists()
+            if source not in data.CATALOG and not is_word and not is_here:
+                setattr(checked, key, _beside(folder, source))
     return checked
 
 
@@ -101,24 +160,28 @@ def _beside(folder: Path, path: str) -> str:
     return path if folder == Path() and path[:1] != "~" else str(folder / Path(path).expanduser())
 
 
-def _learner(entry: str | dict[str, Any], shared: dict[str, Any]) -> LearnerEntry:
+def _learner(entry: Any, study: StudyTable, folder: Path, in_python: bool) -> LearnerEntry:
     table = entry if isinstance(entry, dict) else {"learner": entry}
     if "learner" not in table:
         with _within("learners"):
-            _only(table, LearnerEntry.model_fields)
+            _only(table, LearnerTable.model_fields)
             raise ValueError(f'A table needs a key such as learner = "mlknn", but is {table}.')
-    name = _checked(LearnerEntry, {"learner": table["learner"]}).learner
-    learner = adapter.as_learner(name)
-    with _within(f"learner {name}"):
-        for key in set(table) & set(learner.hyperparameters):
+    found = entries.learner(table["learner"], folder)
+    with _within(f"learner {found.name}"):
+        for key in (table.keys() - LearnerTable.model_fields) & set(found.record.hyperparameters):
             raise ValueError(f"{key} belongs in the grid: grid = {{ {key} = [...] }}.")
-        _only(table, LearnerEntry.model_fields)
-        checked = _checked(LearnerEntry, shared | table)
-        grids.expand(learner, checked.grid)
-        for loss in checked.grid.get("loss", []):
-            registry.resolve_loss(loss)
-    checked.name = checked.name or name
-    return checked
+        _only(table, LearnerTable.model_fields)
+        shared = {"scale": study.scale, "threshold": study.threshold}
+        checked = _checked(LearnerTable, shared | table)
+        grid = grids.checked(checked.grid, checked.samples, study.seed, names=in_python)
+        settings = grids.expanded(found.record, grid)
+        for setting in settings.settings if isinstance(found.source, str) else ():
+            if "loss" in setting:
+                registry.resolve_loss(setting["loss"])
+    name = checked.name or found.name
+    label = found.title if name == found.name else name
+    options = checked.scale, checked.threshold
+    return LearnerEntry(found.text, found.source, name, label, grid, settings, *options)
 
 
 def _variant(

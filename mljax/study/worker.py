@@ -51,7 +51,7 @@ def work(worker: Any, request: bytes, arrays: bytes) -> Reply:
     None if the task was begun before. Dask repeats a dead worker's tasks at once, but the client
     must first decide whether the job deserves another worker.
     """
-    topic, memory, (data, learner, inputs) = pickle.loads(request)
+    topic, memory, (data, learner, inputs, parts, keep_scores) = pickle.loads(request)
     key = worker.get_current_task()
     _cache_repair.enable()
 
@@ -66,10 +66,12 @@ def work(worker: Any, request: bytes, arrays: bytes) -> Reply:
         start = {"action": "start", "key": key, "worker": worker.address}
         _call_scheduler(worker, "log_event", topic=topic, msg=start)
         _call_scheduler(worker, "set_metadata", keys=[key], value=True)
-        outcome = attempt(Job(data, learner, inputs, *pickle.loads(arrays)), progress, memory)
+        job = Job(data, learner, inputs, pickle.loads(parts), keep_scores, *pickle.loads(arrays))
+        outcome = attempt(job, progress, memory)
     return {
         "cell": outcome.cell,
         "error": outcome.error,
+        "scores_file": outcome.scores_file,
         "warnings": [(str(found.message), _builtin(found.category)) for found in caught],
     }
 

@@ -29,7 +29,7 @@ def test_with_no_arguments_it_runs_digits_with_every_learner_and_metric(cli, mon
     cli("compare")
     assert [entry.source for entry in asked[0].data] == ["digits"]
     assert [entry.learner for entry in asked[0].learners] == study_file.default_learners()
-    assert set(mljax.learners.NAMES) - set(study_file.default_learners()) <= {"mlp"}
+    assert set(mljax.learners.NAMES) - set(study_file.default_learners()) == {"mlp", "prior"}
     assert asked[0].metrics == list(STANDARD)
 
 

@@ -31,6 +31,7 @@ PARAMS = {
     "liftpnl": ("liftpnl", {"k": 3}),
     "kernel_ridge": ("kernel_ridge", {}),
     "mlp": ("mlp", {"hidden": (5, 3)}),
+    "prior": ("prior", {}),
     "lift_members": ("lift", {"max_clusters": 32}),
     "lift_sparse": ("lift", {}),
     "mlknn_sparse": ("mlknn", {"k": 3}),

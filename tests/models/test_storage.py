@@ -31,7 +31,7 @@ def expected(folder):
 
 def test_every_learner_declares_its_params_and_has_a_fixture_and_every_old_format_a_migration():
     assert all(learners.get(name).LEARNER.params for name in learners.NAMES)
-    assert {path.stem for path in CURRENT.glob("*.safetensors")} >= learners.NAMES.keys()
+    assert {path.stem for path in CURRENT.rglob("*.safetensors")} >= learners.NAMES.keys()
     assert sorted(storage.MIGRATIONS) == list(range(1, storage.FORMAT))
 
 

@@ -56,11 +56,11 @@ def ranking_of(table, **options):
 
 def test_the_page_is_self_contained_and_names_stay_text(awkward):
     page = Page((awkward / "report.html").read_text("utf-8"))
-    assert {*DATA, LEARNERS[0] + "†", *LEARNERS[1:], "0.8500 ± 0.0707"} <= set(page.texts)
+    assert {*DATA, LEARNERS[0] + "†", *LEARNERS[1:], "0.5500 ± 0.0707"} <= set(page.texts)
     assert not {"script", "link", "c"} & {tag for tag, _ in page.tags}
     links = [a.get("src") or a["href"] for _, a in page.tags if a.keys() & {"src", "href"}]
     assert all(link.startswith(("#", "data:")) for link in links)
-    assert sum(link.startswith("data:image/svg") for link in links) == 2
+    assert sum(link.startswith("data:image/svg") for link in links) == 3
 
 
 def test_names_stay_text_in_markdown(awkward):
@@ -160,8 +160,9 @@ def test_a_curve_runs_through_the_best_setting(monkeypatch):
     monkeypatch.setattr(figures, "curves", lambda name, *rest: drawn.update({name: rest[-1]}))
     grid, numbers = {"a": [1, 2], "b": [10, 20, 30]}, [[0.1, 0.2, 0.3, 0.4, 0.9, 0.5]]
     list(sweeps.elements(made_up({"set": {"L": numbers}}, grids={"L": grid})))
-    assert [p.values.tolist() for p in drawn["curve-1-l-a"]] == [[[0.2, 0.9]], [[0.1, 0.4]]]
-    assert drawn["curve-1-l-b"][0].values.tolist() == [[0.4, 0.9, 0.5]]
+    lines = [panel.landscape.section(["a"]).values.tolist() for panel in drawn["curve-1-l-a"]]
+    assert lines == [[[0.2, 0.9]], [[0.1, 0.4]]]
+    assert drawn["curve-1-l-b"][0].landscape.section(["b"]).values.tolist() == [[0.4, 0.9, 0.5]]
 
 
 def test_many_settings_go_down_the_page():

@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from mljax.study import store
+from mljax.study import cautions, store
 from mljax.study.results import Results
 from tests.study.support import made_up, snapshot
 
@@ -23,7 +23,7 @@ def test_a_format_1_folder_opens_and_resumes(cli, workspace):
         first = next(csv.DictReader(file))
     assert float(first["mean"]) == pytest.approx((22 / 35 + 2 / 3 + 13 / 16) / 3)
     assert (first["selection"], first["chosen"]) == ("validation", "k=9; k=9; k=9")
-    assert "ML-KNN: micro_f1 on the validation rows" in (folder / "report" / "report.md").read_text(
+    assert "ML-KNN: Micro F1 on the validation rows" in (folder / "report" / "report.md").read_text(
         "utf-8"
     )
 
@@ -67,7 +67,7 @@ def test_test_rows_choose_the_best_mean_per_set_and_metric_and_never_a_nan():
     assert [r["setting"].get("k") for r in records] == [2, 3, 1, 2, None, None]
     assert [r["mean"] for r in records] == [0.6, 0.3, 0.8, 0.2, None, None]
     assert {r["selection"] for r in records} == {"test"}
-    assert results.cautions()[0] == "L on a: some fits gave NaN in every metric."
+    assert cautions.of(results)[0] == "L on a: some fits gave NaN in every metric."
 
 
 def test_float32_noise_does_not_break_a_tie():

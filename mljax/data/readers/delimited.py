@@ -126,7 +126,7 @@ def _long_fields() -> Iterator[None]:
 def _text_columns(options: Options) -> list[Any]:
     """Columns whose spelling counts: the tags "1,2" are no number, and "01" is not "1"."""
     nominal = list(options.encoding["categories"]) if options.encoding else options.nominal
-    return [nominal, None if options.tag_column is None else [options.tag_column]]
+    return [nominal, *([name] for name in (options.tag_column, options.groups) if name is not None)]
 
 
 def _named_in(names: list[str], specs: list[Any]) -> set[int]:

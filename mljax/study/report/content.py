@@ -1,52 +1,79 @@
 """What a report says, in any format."""
 
-import math
 import re
+from collections import Counter
 from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
 
-from mljax._names import unknown
 from mljax._text import csv_text, one_line
-from mljax.study import standings
-from mljax.study.report import figures, sweeps
-from mljax.study.report.elements import Best, Bullets, Element, Heading, Paragraph, Report, Table
-from mljax.study.results import TEST_ROWS_NOTE, Results, value_text
+from mljax._titles import metric_title
+from mljax.evaluation import axes
+from mljax.study import against_control, cautions, standings
+from mljax.study.report import figures, sweeps, tables, verdict
+from mljax.study.report.elements import Bullets, Element, Figure, Heading, Paragraph, Report, Table
+from mljax.study.results import TEST_ROWS_NOTE, Entry, Results
 from mljax.study.score_table import ScoreTable
 from mljax.study.standings import Ranking
-from mljax.study.store import slug
+from mljax.study.store import Document, slug
 
-DECIMALS = 4
-WIDEST = 7  # The most learners to set side by side. More go down the page.
 RECONSTRUCTIONS = ("liftace", "liftpnl")
+_MOST_LISTED_VALUES = 12
 
 
 def of_study(results: Results, alpha: float = 0.05, control: str | None = None) -> Report:
-    """The report of a folder of results. `control` adds Bonferroni–Dunn against that learner."""
+    """The report of a study's results. `control` takes the place of the study's own."""
     if not results.cells:
         raise ValueError("No cell has finished yet, so there is nothing to report.")
-    labels, control = [entry.label for entry in results.entries], _control(results, control)
-    ranked = {
-        metric: standings.tested(
-            standings.by_rank(results.means(metric), results.data, labels, higher), alpha, control
-        )
-        for metric, higher in results.higher_is_better.items()
-    }
-    note = TEST_ROWS_NOTE if results.chosen_on_test_rows else ""
-    elements = [*_introduction(results, note), *_overview(labels, ranked, note)]
+    versus = results.control(control)
+    ranked, note = _ranked(results, alpha, versus), _note(results)
+    legend, common = _legend(results, alpha, versus), _common_findings(ranked)
+    elements: list[Element] = [
+        Paragraph(verdict.text(results, ranked, versus)),
+        *_heat_map(results, note),
+        *(Paragraph(one_line(p)) for p in re.split(r"\n\s*\n", results.manifest["notes"]) if p),
+        *_cautions(results),
+        Heading("Overview"),
+        Paragraph(legend),
+        *([Bullets(common)] if common else []),
+        *_overview(results, ranked, versus, alpha),
+    ]
     for metric, ranking in ranked.items():
-        elements += [Heading(metric), _scores(results, metric, ranking, note)]
-        elements += _tests(metric, ranking, note)
+        title = metric_title(metric)
+        caption = f"{title} ({_direction(results.higher_is_better[metric])})."
+        scores = tables.scores(results, metric, ranking, versus).table(
+            slug(metric), caption, legend
+        )
+        elements += [Heading(title), scores]
+        elements += _tests(metric, title, ranking, note, said=common)
     if swept := list(sweeps.elements(results)):
         elements += [Heading("Hyperparameters"), *swept]
-    elements += [Heading("Timings"), _timings(results), Heading("Setup"), *_setup(results)]
+    caption = "Seconds for all of a learner's splits and settings, with any compiling."
+    elements += [Heading("Timings"), tables.timings(results).table("timings", caption)]
+    elements += [Heading("Setup"), *_setup(results)]
     timings = [[*pair, cell["seconds"], cell["device"]] for pair, cell in results.cells.items()]
     csv = {
         "results.csv": results.to_csv(),
         "timings.csv": csv_text([["data", "learner", "seconds", "device"], *timings]),
         **_ranking_files(ranked, note),
     }
-    return Report(results.manifest["title"], elements, csv)
+    if versus is not None:
+        csv["t_tests.csv"] = _t_tests(results, versus, alpha, note)
+    return Report(results.manifest["title"], _with_distinct_names(elements), csv)
+
+
+def at_a_glance(results: Results, alpha: float = 0.05) -> list[Element]:
+    """The verdict, and a table for each data set."""
+    if not results.cells:
+        return [Paragraph("No cell has finished yet.")]
+    control = results.control()
+    return [
+        Paragraph(verdict.text(results, _ranked(results, alpha, control), control)),
+        *(tables.of_data_set(results, d, control, alpha).table(slug(d), d) for d in results.data),
+        Paragraph(_legend(results, alpha, control)),
+        *_cautions(results),
+    ]
 
 
 def of_table(table: ScoreTable, ranking: Ranking) -> Report:
@@ -54,97 +81,90 @@ def of_table(table: ScoreTable, ranking: Ranking) -> Report:
     signed = table.values if table.higher_is_better else -table.values
     best = signed == np.fmax.reduce(signed, axis=1, keepdims=True)
     caption = f"{table.name} ({_direction(table.higher_is_better)}). The best is in bold."
-    scores = _matrix("scores", caption, table.data, table.learners, table.texts, best, ranking)
-    elements = [scores, *_tests(table.name, ranking, "")]
+    footers = tables.mean_ranks(ranking, table.learners)
+    scores = tables.Matrix(table.data, table.learners, table.texts, best, footers)
+    elements = [scores.table("scores", caption), *_tests(table.name, table.name, ranking, "", [])]
     return Report(table.name, elements, _ranking_files({table.name: ranking}, ""))
 
 
-def _control(results: Results, control: str | None) -> str | None:
-    """The label of the entry that `control` names, by its label or by its name in the study."""
-    known = {}
-    for entry in results.entries:
-        is_whole_learner = entry.label.rstrip("†") == results.labels[entry.learner]
-        known[entry.learner if is_whole_learner else entry.label] = entry.label
-    for name, label in known.items():
-        if control and control.lower() in (name.lower(), label.lower().rstrip("†")):
-            return label
-    if control is not None:
-        raise unknown("control", control, known)
-    return None
+def _ranked(results: Results, alpha: float, control: Entry | None) -> dict[str, Ranking]:
+    labels = [entry.label for entry in results.entries]
+    return {
+        metric: standings.tested(
+            standings.by_rank(results.means(metric), results.data, labels, higher),
+            alpha,
+            control.label if control else None,
+        )
+        for metric, higher in results.higher_is_better.items()
+    }
 
 
-def _introduction(results: Results, note: str) -> Iterator[Element]:
-    for paragraph in re.split(r"\n\s*\n", results.manifest["notes"]):
-        if paragraph:
-            yield Paragraph(one_line(paragraph))
-    yield Paragraph(f"{results.protocol()} {note}".strip())
-    cautions = results.cautions()
+def _note(results: Results) -> str:
+    return TEST_ROWS_NOTE if results.chosen_on_test_rows else ""
+
+
+def _legend(results: Results, alpha: float, control: Entry | None) -> str:
+    """How to read every table of scores."""
+    sentences = [results.protocol()]
+    if len(results.entries) > 1:
+        sentences.append("The best mean is in bold.")
+        if control is not None:
+            sentences.append(against_control.legend(results, control, alpha))
+    return " ".join([*sentences, _note(results)]).strip()
+
+
+def _common_findings(ranked: dict[str, Ranking]) -> list[str]:
+    """Those that are about the study rather than one metric, to be said once."""
+    counts = Counter(finding for ranking in ranked.values() for finding in ranking.findings)
+    return [
+        finding
+        for finding, count in counts.items()
+        if count > 1 and (count == len(ranked) or finding.startswith(standings.LIMITS))
+    ]
+
+
+def _heat_map(results: Results, note: str) -> Iterator[Element]:
+    metric, labels = results.headline, [entry.label for entry in results.entries]
+    means = results.means(metric)
+    if len(labels) > 1 and np.isfinite(means).any():
+        higher = results.higher_is_better[metric]
+        yield figures.standings(metric_title(metric), results.data, labels, means, higher, note)
+
+
+def _cautions(results: Results) -> Iterator[Element]:
+    lines = cautions.of(results)
     if results.missing:
         missing = [f"{results.labels[learner]} on {data}" for data, learner in results.missing]
-        cautions.insert(0, f"Not finished, failed or damaged: {', '.join(missing)}.")
+        lines.insert(0, f"Not finished, failed or damaged: {', '.join(missing)}.")
     if any(cell["inputs"]["learner"] in RECONSTRUCTIONS for cell in results.cells.values()):
-        cautions.append(
+        lines.append(
             "mljax's LIFTACE and LIFTPNL are reconstructions from prose descriptions, "
             "not their authors' formulas."
         )
-    if cautions:
-        yield Bullets(cautions)
+    if lines:
+        yield from (Heading("Warnings"), Bullets(lines))
 
 
-def _overview(labels: list[str], ranked: dict[str, Ranking], note: str) -> Iterator[Element]:
-    ranks = np.array([[ranking.rank_of(label) for label in labels] for ranking in ranked.values()])
-    if np.isnan(ranks).all():
-        return
-    texts = [[_rank_text(rank) for rank in row] for row in ranks]
-    best = ranks == np.fmin.reduce(ranks, axis=1, keepdims=True)
-    caption = f"Mean rank over the data sets; 1 is best. {note}".strip()
-    yield Heading("Mean ranks")
-    yield _matrix("ranks", caption, list(ranked), labels, texts, best, corner="Metric")
+def _overview(
+    results: Results, ranked: dict[str, Ranking], control: Entry | None, alpha: float
+) -> Iterator[Element]:
+    note = _note(results)
+    if any(ranking.mean_ranks is not None for ranking in ranked.values()):
+        ranks = tables.ranks([entry.label for entry in results.entries], ranked)
+        yield ranks.table("ranks", "Mean rank over the data sets; 1 is best.", note)
+    if control is not None and (tallies := tables.tallies(results, control, alpha)):
+        caption = f"Wins/ties/losses of {control.label} against each learner, over the data sets."
+        legend = f"By the corrected resampled t test at α = {alpha:g}. {note}".strip()
+        yield tallies.table("wins", caption, legend)
 
 
-def _scores(results: Results, metric: str, ranking: Ranking, note: str) -> Table:
-    scores = [[results.score(d, entry, metric) for entry in results.entries] for d in results.data]
-    texts = [[score.text(DECIMALS) if score else "–" for score in row] for row in scores]
-    best = results.best(metric)
-    caption = f"{metric} ({_direction(results.higher_is_better[metric])}). {results.protocol()}"
-    if best.any():
-        caption += " The best mean is in bold."
-    caption = f"{caption} {note}".strip()
-    labels = [entry.label for entry in results.entries]
-    return _matrix(slug(metric), caption, results.data, labels, texts, best, ranking)
-
-
-def _matrix(
-    name: str,
-    caption: str,
-    row_names: list[str],
-    labels: list[str],
-    texts: list[list[str]],
-    best: np.ndarray,
-    ranking: Ranking | None = None,
-    corner: str = "Data set",
-) -> Table:
-    """A table with a column for each learner, or a row for each when they are many."""
-    rows = [
-        [row_names[i], *(Best(text) if best[i, j] else text for j, text in enumerate(row))]
-        for i, row in enumerate(texts)
-    ]
-    footer = None
-    if ranking and ranking.mean_ranks is not None:
-        footer = ["Mean rank", *(_rank_text(ranking.rank_of(label)) for label in labels)]
-    if len(labels) <= max(WIDEST, len(rows)):
-        return Table(name, caption, [corner, *labels], rows, footer)
-    whole = [["Learner", *labels], *rows]
-    if footer:
-        whole.append(footer)
-    header, *body = map(list, zip(*whole, strict=True))
-    return Table(name, caption, header, body)
-
-
-def _tests(metric: str, ranking: Ranking, note: str) -> Iterator[Element]:
-    yield Bullets(ranking.findings)
+def _tests(
+    metric: str, title: str, ranking: Ranking, note: str, said: list[str]
+) -> Iterator[Element]:
+    if findings := [finding for finding in ranking.findings if finding not in said]:
+        yield Bullets(findings)
     if ranking.nemenyi is not None:
-        yield figures.critical_difference(f"cd-{slug(metric)}", metric, ranking, note)
+        yield figures.critical_difference(f"cd-{slug(metric)}", title, ranking, note)
 
 
 def _ranking_files(ranked: dict[str, Ranking], note: str) -> dict[str, str]:
@@ -157,12 +177,17 @@ def _ranking_files(ranked: dict[str, Ranking], note: str) -> dict[str, str]:
     return {"ranks.csv": csv_text(ranks), "tests.csv": csv_text(tests)}
 
 
-def _timings(results: Results) -> Table:
-    seconds = {pair: f"{cell['seconds']:.2f}" for pair, cell in results.cells.items()}
-    texts = [[seconds.get((d, name), "–") for name in results.labels] for d in results.data]
-    caption = "Seconds for all of a learner's splits and settings, with any compiling."
-    labels = list(results.labels.values())
-    return _matrix("timings", caption, results.data, labels, texts, np.zeros(np.shape(texts), bool))
+def _t_tests(results: Results, control: Entry, alpha: float, note: str) -> str:
+    header = "metric data control versus difference t p_value degrees_of_freedom outcome alpha note"
+    outcomes = {1: "win", 0: "tie", -1: "loss"}
+    rows = [
+        [metric, data, control.label, entry.label, *duel.test, outcomes[duel.outcome], alpha, note]
+        for metric in results.higher_is_better
+        for data in results.data
+        for entry in results.entries
+        if (duel := against_control.duel(results, data, control, entry, metric, alpha))
+    ]
+    return csv_text([header.split(), *rows])
 
 
 def _setup(results: Results) -> Iterator[Element]:
@@ -177,13 +202,11 @@ def _setup(results: Results) -> Iterator[Element]:
     ]
     header = ["Data set", "Rows", "Features", "Labels", "Checksum"]
     yield Table("data", "The data sets.", header, rows)
-    lines = []
-    for learner, label in results.labels.items():
-        for cell in results.cells_of(learner)[:1]:
-            inputs = cell["inputs"]
-            parts = [f"{k} = {', '.join(map(value_text, v))}" for k, v in inputs["grid"].items()]
-            parts += [f"{key} {inputs[key]}" for key in ("scale", "threshold") if inputs[key]]
-            lines.append(f"{label} ({inputs['learner']}): {'; '.join(parts) or 'defaults'}.")
+    lines = [
+        f"{label} ({cell['inputs']['learner']}): {'; '.join(_options(cell)) or 'defaults'}."
+        for learner, label in results.labels.items()
+        for cell in results.cells_of(learner)[:1]
+    ]
     for cell in results.cells.values():
         if cell["inputs"]["impute"]:
             lines.append(
@@ -194,9 +217,37 @@ def _setup(results: Results) -> Iterator[Element]:
     yield Bullets(list(dict.fromkeys(lines)))
 
 
+def _options(cell: Document) -> Iterator[str]:
+    inputs = cell["inputs"]
+    if isinstance(inputs["grid"], list) and len(inputs["grid"]) > 1:
+        yield f"a list of {len(inputs['grid'])} settings"
+    for key, values in axes.values_by_key(cell["settings"]).items():
+        if (
+            isinstance(inputs["grid"], list)
+            and len(values) > _MOST_LISTED_VALUES
+            and axes.are_numbers(values)
+        ):
+            yield f"{key} from {min(values):.3g} to {max(values):.3g}"
+        else:
+            yield f"{key} = {', '.join(axes.value_text(value, brief=True) for value in values)}"
+    yield from (f"{key} {inputs[key]}" for key in ("scale", "threshold") if inputs[key])
+    if "code" in inputs:
+        yield f"code {inputs['code'][:12]}"
+
+
+def _with_distinct_names(elements: list[Element]) -> list[Element]:
+    """Users' names can lead to the same file name, as a metric called "data" would."""
+    uses: Counter[tuple[type, str]] = Counter()
+
+    def renamed(element: Element) -> Element:
+        if not isinstance(element, Table | Figure):
+            return element
+        uses[type(element), element.name] += 1
+        count = uses[type(element), element.name]
+        return element if count == 1 else replace(element, name=f"{element.name}--{count}")
+
+    return list(map(renamed, elements))
+
+
 def _direction(higher_is_better: bool) -> str:
     return f"{'higher' if higher_is_better else 'lower'} is better"
-
-
-def _rank_text(rank: float) -> str:
-    return "–" if math.isnan(rank) else f"{rank:.2f}"

@@ -24,13 +24,17 @@ class Best(str):
 
 @dataclass(frozen=True)
 class Table:
-    """The first column names the rows. `name` is safe in a file name."""
+    """The first column names the rows. `name` is safe in a file name.
+
+    The `legend` stands once in a report, but a table in a file of its own needs it in its caption.
+    """
 
     name: str
     caption: str
     header: list[str]
     rows: list[list[str]]
-    footer: list[str] | None = None
+    footers: list[list[str]] = field(default_factory=list)
+    legend: str = ""
 
 
 @dataclass(frozen=True)

@@ -1,4 +1,4 @@
-"""Critical-difference diagrams and hyperparameter curves."""
+"""A report's heat map, critical-difference diagrams and hyperparameter curves."""
 
 import io
 import math
@@ -12,13 +12,20 @@ import matplotlib.figure
 import matplotlib.style
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.colors import LinearSegmentedColormap
 from matplotlib.layout_engine import ConstrainedLayoutEngine
+from scipy import stats
 
+from mljax.evaluation import plots
+from mljax.evaluation.plots import ACCENT, INK
 from mljax.study.report.elements import Figure
-from mljax.study.results import value_text
 from mljax.study.standings import Ranking
 
-INK, ACCENT = "#1c2128", "#0b5cad"
+_NEAR_TO_FAR = LinearSegmentedColormap.from_list("gap", [ACCENT, "#f3f7fc"])
+_CELL_INCHES = 0.95, 0.3
+_COLUMN_LETTERS = 12
+_MOST_COLUMNS = 8
+_MOST_LEARNERS = 30
 STYLE = {
     "font.size": 9,
     "text.parse_math": False,  # A name with dollar signs is not a formula.
@@ -32,10 +39,8 @@ STYLE = {
 
 
 class Panel(NamedTuple):
-    """`values` is splits × the hyperparameter's values."""
-
     title: str
-    values: np.ndarray
+    landscape: plots.Landscape
 
 
 def critical_difference(name: str, title: str, ranking: Ranking, note: str = "") -> Figure:
@@ -79,45 +84,70 @@ def critical_difference(name: str, title: str, ranking: Ranking, note: str = "")
         caption = (
             f"{title}: mean ranks over {ranking.data_sets} data sets, best on the left. "
             + ("A bar joins learners not told apart" if ranking.groups else "All pairs differ")
-            + f" at α = {ranking.alpha:g} (Friedman, then Nemenyi). {note}"
+            + f" at α = {ranking.alpha:g} (Friedman, then Nemenyi)."
         )
-        return _rendered(figure, name, caption.strip())
+        return _rendered(figure, name, caption)
 
 
-def curves(
-    name: str, title: str, caption: str, parameter: str, ticks: list[Any], panels: list[Panel]
+def standings(
+    title: str, data: list[str], labels: list[str], means: np.ndarray, higher: bool, note: str
 ) -> Figure:
-    """In each panel, the mean over splits against a hyperparameter, with ± one std around it."""
+    """A heat map of data sets × learners, coloured by each mean's distance from its set's best."""
+    signed = means if higher else -means
+    gaps = np.fmax.reduce(signed, axis=1, keepdims=True) - signed
+    places = np.nan_to_num(gaps, nan=np.nanmax(gaps))
+    order = np.lexsort((places.mean(0), stats.rankdata(places, axis=1).mean(0)))[:_MOST_LEARNERS]
+    gaps, means, names = gaps[:, order], means[:, order], [labels[j] for j in order]
+    # One hopeless learner must not leave all the others the same colour.
+    known = gaps[np.isfinite(gaps)]
+    widest = min(known.max(), 2 * np.quantile(known, 0.75) or np.inf) or 0.01
+    rows, columns = data, names
+    if len(names) > max(len(data), _MOST_COLUMNS):
+        rows, columns, gaps, means = names, data, gaps.T, means.T
+    with _style():
+        width, height = _CELL_INCHES[0] * len(columns), _CELL_INCHES[1] * len(rows)
+        figure = matplotlib.figure.Figure(figsize=(width, height))
+        axes = figure.add_axes((0, 0, 1, 1))
+        image = axes.imshow(gaps, cmap=_NEAR_TO_FAR, vmin=0, vmax=widest, aspect="auto")
+        texts = [["–" if np.isnan(mean) else f"{mean:.3f}" for mean in row] for row in means]
+        plots.write_cells(axes, image, texts, gaps == 0)
+        is_long = any(len(word) > _COLUMN_LETTERS for name in columns for word in name.split())
+        slant: dict[str, Any] = {"rotation": 30, "ha": "left", "rotation_mode": "anchor"}
+        if not is_long:
+            columns, slant = [textwrap.fill(name, _COLUMN_LETTERS) for name in columns], {}
+        axes.xaxis.tick_top()
+        axes.set_xticks(range(len(columns)), columns, **slant)
+        axes.set_yticks(range(len(rows)), rows)
+        axes.tick_params(length=0)
+        axes.spines[:].set_visible(False)
+        strip = axes.inset_axes((0, -0.22 / height, min(2.4 / width, 1), 0.1 / height))
+        extend = "max" if known.max() > widest else "neither"
+        bar = figure.colorbar(image, strip, orientation="horizontal", extend=extend)
+        bar.ax.locator_params(nbins=3)
+        bar.ax.tick_params(labelsize=8)
+        lines = [f"{title}: gap to the data set's best", *textwrap.wrap(note, 70)]
+        bar.set_label("\n".join(lines), fontsize=8, loc="left")
+        some = f" Only the best {len(order)} are shown." if len(order) < len(labels) else ""
+        caption = (
+            f"Mean {title} ({'higher' if higher else 'lower'} is better), with the learners in "
+            f"order of mean rank. The best on each data set is in bold.{some}"
+        )
+        return _rendered(figure, "overview", caption)
+
+
+def curves(name: str, title: str, caption: str, parameter: str, panels: list[Panel]) -> Figure:
+    """In each panel, the mean over splits against a hyperparameter."""
     rows = math.ceil(len(panels) / (3 if len(panels) <= 9 else 4))
     columns = math.ceil(len(panels) / rows)
-    numeric = all(type(tick) in (int, float) for tick in ticks)
-    order = np.argsort(ticks) if numeric else np.arange(len(ticks))
-    x = np.array(ticks, float)[order] if numeric else order
-    labels = [f"{ticks[i]:.3g}" if type(ticks[i]) is float else value_text(ticks[i]) for i in order]
-    if numeric and x[0] > 0 and np.diff(x).max() > 5 * np.diff(x).min():
-        x, parameter = np.log(x), f"{parameter} (log scale)"
-    shown = slice(None, None, math.ceil(len(x) / 10) if numeric else 1)
-    crowded = len("".join(labels[shown])) > 20
-    slant: dict[str, Any] = {"rotation": 40, "ha": "right"} if crowded else {}
     with _style():
         size = max(2.5 * columns, 4), 2 * rows + 0.7
         layout = ConstrainedLayoutEngine(h_pad=0.08, w_pad=0.08)
         figure = matplotlib.figure.Figure(figsize=size, layout=layout)
         figure.suptitle(title, weight="bold", fontsize=9)
-        figure.supxlabel(parameter, fontsize=9)
         for i, panel in enumerate(panels):
             axes = figure.add_subplot(rows, columns, i + 1)
-            values = panel.values[:, order]
-            mean = values.mean(axis=0)
-            spread = values.std(axis=0, ddof=1) if len(values) > 1 else 0 * mean
-            if numeric:
-                axes.fill_between(x, mean - spread, mean + spread, color=ACCENT, alpha=0.15, lw=0)
-                axes.plot(x, mean, "o-", color=ACCENT, markersize=3, linewidth=1.2)
-            else:
-                axes.errorbar(x, mean, spread, fmt="o", color=ACCENT, markersize=4, capsize=3)
-                axes.set_xlim(-0.5, len(x) - 0.5)
+            figure.supxlabel(plots.curve(axes, panel.landscape, parameter), fontsize=9)
             axes.set_title(panel.title, fontsize=9)
-            axes.set_xticks(x[shown], labels[shown], **slant)
             axes.tick_params(labelsize=8)
             axes.locator_params(axis="y", nbins=4)
         return _rendered(figure, name, caption)

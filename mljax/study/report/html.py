@@ -46,6 +46,11 @@ def page(report: Report) -> str:
     )
 
 
+def fragment(elements: list[Element]) -> str:
+    """For a notebook, whose own styles apply."""
+    return "\n".join(_element(element, "mljax") for element in elements)
+
+
 def _element(element: Element, anchor: str) -> str:
     if isinstance(element, Heading):
         return f'<h2 id="{anchor}">{escape(element.text)}</h2>'
@@ -62,7 +67,7 @@ def _element(element: Element, anchor: str) -> str:
 
 def _table(table: Table) -> str:
     header = "".join(f'<th scope="col">{escape(text)}</th>' for text in table.header)
-    footer = f"<tfoot>{_row(table.footer)}</tfoot>" if table.footer else ""
+    footer = f"<tfoot>{''.join(map(_row, table.footers))}</tfoot>" if table.footers else ""
     body = "\n".join(map(_row, table.rows))
     return (
         f'<figure><figcaption>{escape(table.caption)}</figcaption><div class="scroll"><table>\n'

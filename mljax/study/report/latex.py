@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+from dataclasses import replace
 
 from mljax.study.report.elements import Best, Bullets, Element, Figure, Heading, Report, Table
 
@@ -20,6 +21,7 @@ FIT = r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}"
 
 _MATHEMATICS = {
     **{"±": r"\pm", "×": r"\times", "∞": r"\infty", "†": r"^\dagger", "²": "^2", "−": "-"},
+    **{"•": r"\bullet", "◦": r"\circ"},
     **{"≤": r"\leq", "≥": r"\geq", "↑": r"\uparrow", "↓": r"\downarrow", "→": r"\rightarrow"},
     **{
         letter: "\\" + unicodedata.name(letter).split()[-1].lower().replace("lamda", "lambda")
@@ -45,12 +47,13 @@ def page(report: Report) -> str:
 
 
 def table(element: Table) -> str:
-    """A table that needs only booktabs and graphicx."""
-    footer = [r"\midrule", _row(element.footer)] if element.footer else []
+    """A table that needs only booktabs and graphicx, and can be read by itself."""
+    footer = [r"\midrule", *map(_row, element.footers)] if element.footers else []
+    caption = f"{element.caption} {element.legend}".strip()
     return "\n".join(
         [
             r"\begin{table}\centering",
-            rf"\caption{{{escape(element.caption)}}}",
+            rf"\caption{{{escape(caption)}}}",
             rf"{FIT}{{\begin{{tabular}}{{l{'r' * (len(element.header) - 1)}}}",
             *(r"\toprule", _row(element.header), r"\midrule", *map(_row, element.rows), *footer),
             *(r"\bottomrule", r"\end{tabular}}", "\\end{table}\n"),
@@ -78,7 +81,7 @@ def _element(element: Element) -> str:
         items = (rf"\item {escape(item)}" for item in element.items)
         return "\n".join([r"\begin{itemize}", *items, r"\end{itemize}"])
     if isinstance(element, Table):
-        return rf"\input{{tables/{element.name}.tex}}"
+        return table(replace(element, legend=""))
     if isinstance(element, Figure):
         return (
             "\\begin{figure}\\centering\n"

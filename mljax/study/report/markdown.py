@@ -22,7 +22,7 @@ def _element(element: Element) -> str:
         return "\n".join(f"- {escape(item)}" for item in element.items)
     if isinstance(element, Table):
         rule = "|:--|" + "--:|" * (len(element.header) - 1)
-        rows = [*element.rows, element.footer] if element.footer else element.rows
+        rows = [*element.rows, *element.footers]
         return "\n".join(
             [escape(element.caption), "", _row(element.header), rule, *map(_row, rows)]
         )

@@ -1,0 +1,25 @@
+"""Metrics' names as a paper prints them. Reports use them, so there is no JAX in here."""
+
+import re
+
+_WORDS = {"label": "macro", "f1": "F1", "auc": "AUC"}
+_BUILT_IN = re.compile(
+    r"(example|label|macro|micro)_(accuracy|f1|precision|recall|auc)|(precision|recall)@\d+"
+    r"|subset_accuracy|(hamming|ranking)_loss|coverage|average_precision"
+)
+
+
+def metric_title(name: str) -> str:
+    """A user's own metric keeps its name.
+
+    >>> [metric_title(name) for name in ("label_f1", "one_error", "ndcg@5", "my_score")]
+    ['Macro F1', 'One-error', 'nDCG@5', 'my_score']
+    """
+    if name == "one_error":
+        return "One-error"
+    if re.fullmatch(r"ndcg@\d+", name):
+        return name.replace("ndcg", "nDCG")
+    if not _BUILT_IN.fullmatch(name):
+        return name
+    title = " ".join(_WORDS.get(word, word) for word in name.split("_"))
+    return title[0].upper() + title[1:]

@@ -1,0 +1,96 @@
+"""Sharing rows among the parts of a split so that each group of rows stays whole."""
+
+from typing import Any
+
+import numpy as np
+
+_PASSES = 3
+_MOST_VISITS = 2000  # Of groups, in each pass. Among more, chance balances the common labels.
+_PARTNERS = 64  # The groups with which a swap is considered.
+
+
+def numbered(groups: Any, n: int) -> np.ndarray | None:
+    """Each row's group as a number from 0, in order of first appearance."""
+    if groups is None:
+        return None
+    import pandas as pd
+
+    values = np.asarray(groups, object)
+    if values.shape != (n,):
+        raise ValueError(f"groups must name a group for each of {n} rows, but has {values.shape}.")
+    numbers, _ = pd.factorize(values)
+    if (numbers < 0).any():
+        raise ValueError(f"groups[{numbers.argmin()}] is missing. Every row needs a group.")
+    return numbers
+
+
+def straddling(groups: np.ndarray, train: np.ndarray, test: np.ndarray) -> int:
+    """The most groups that have rows on both sides of one split."""
+    return max(len(np.intersect1d(groups[a], groups[b])) for a, b in zip(train, test, strict=True))
+
+
+def assign(
+    rng: np.random.Generator,
+    sizes: np.ndarray,
+    y: np.ndarray | None,
+    groups: np.ndarray,
+    *,
+    balance: bool,
+) -> np.ndarray:
+    """Each row's part, with about `sizes[part]` rows in each, and no part empty.
+
+    The groups are shuffled and cut into runs. With `balance`, they are then moved and swapped to
+    bring the parts' sizes, and their shares of each label of `y`, nearer to the aim.
+    """
+    rows = np.bincount(groups)
+    if len(rows) < len(sizes):
+        raise ValueError(
+            f"{len(sizes)} parts need as many groups, but the rows are in only {len(rows)}."
+        )
+    order = rng.permutation(len(rows))
+    cuts = np.searchsorted(rows[order].cumsum() - rows[order] / 2, sizes.cumsum()[:-1])
+    earlier = np.arange(len(cuts))
+    cuts = np.maximum.accumulate(cuts - earlier).clip(1, len(rows) - len(cuts)) + earlier
+    part = np.empty(len(rows), int)
+    part[order] = np.searchsorted(cuts, np.arange(len(rows)), side="right")
+    if balance:
+        _balance(rng, part, _contents(rows, y, groups), sizes / sizes.sum())
+    return part[groups]
+
+
+def _contents(rows: np.ndarray, y: np.ndarray | None, groups: np.ndarray) -> np.ndarray:
+    """Each group's rows and positives, scaled so that squared errors add up to a χ² statistic."""
+    labels = [] if y is None else [np.bincount(groups, column) for column in y.T if column.any()]
+    counts = np.column_stack([rows, *labels])
+    weights = np.ones(counts.shape[1])
+    weights[0] = len(weights)  # The size counts as much as all the labels together.
+    return counts * np.sqrt(weights / counts.sum(0))
+
+
+def _balance(
+    rng: np.random.Generator, part: np.ndarray, contents: np.ndarray, shares: np.ndarray
+) -> None:
+    """Improve `part` in place: each group in turn makes its best move or swap, if any helps."""
+    parts, members = np.arange(len(shares)), np.bincount(part)
+    excess = np.stack([contents[part == p].sum(0) for p in parts])
+    excess -= shares[:, None] * contents.sum(0)
+    heaviest = np.argsort(-np.square(contents).sum(1), kind="stable")[:_MOST_VISITS]
+    for group in np.concatenate([rng.permutation(heaviest) for _ in range(_PASSES)]):
+        here, partners = part[group], rng.integers(len(part), size=_PARTNERS)
+        there = np.concatenate([part[partners], parts])  # Swaps, and then plain moves.
+        moved = np.tile(contents[group], (len(there), 1))
+        moved[:_PARTNERS] -= contents[partners]
+        change = (moved * (moved - 2 * excess[here])).sum(1) / shares[here]
+        change += (moved * (moved + 2 * excess[there])).sum(1) / shares[there]
+        change[there == here] = 0
+        if members[here] == 1:
+            change[_PARTNERS:] = 0
+        best = change.argmin()
+        if change[best] < -1e-9:
+            excess[here] -= moved[best]
+            excess[there[best]] += moved[best]
+            part[group] = there[best]
+            if best < _PARTNERS:
+                part[partners[best]] = here
+            else:
+                members[[here, there[best]]] += -1, 1

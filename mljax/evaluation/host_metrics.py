@@ -1,0 +1,48 @@
+"""Users' metrics that JAX cannot trace. They are computed from a trial's scores afterwards."""
+
+from typing import Any
+
+import jax
+import numpy as np
+
+from mljax import pipeline
+from mljax.evaluation.trial import Measurements
+from mljax.metrics.registry import Metric
+
+
+def can_trace(metric: Metric, y: np.ndarray) -> bool:
+    if metric.is_built_in:
+        return True
+    second = jax.ShapeDtypeStruct(y.shape, np.float32 if metric.takes_scores else bool)
+    try:
+        jax.eval_shape(lambda *a: metric.function(*a[:2], where=a[2]), y, second, y[:, 0])
+    except Exception:  # A real error comes again when the metric is computed.
+        return False
+    return True
+
+
+def completed(
+    measured: Measurements,
+    metrics: tuple[Metric, ...],
+    on_host: np.ndarray,
+    y: np.ndarray,
+    test: np.ndarray,
+) -> Any:
+    """Splits × settings × `metrics`: those that were `measured`, and the ones marked `on_host`."""
+    assert measured.tested is not None
+    own = [metric for metric, mark in zip(metrics, on_host, strict=True) if mark]
+    values = np.empty((*measured.converged.shape, len(metrics)))
+    values[..., ~on_host] = measured.metrics
+    for split, setting in np.ndindex(measured.converged.shape):
+        rows = np.flatnonzero(test[split])
+        scores, predicted = (array[split, setting, : len(rows)] for array in measured.tested)
+        # As in a traced metric, a NaN score makes the result NaN.
+        values[split, setting, on_host] = (
+            np.nan
+            if np.isnan(scores).any()
+            else [
+                pipeline.one_number(metric, y[rows], scores, predicted, np.ones(len(rows), bool))
+                for metric in own
+            ]
+        )
+    return values

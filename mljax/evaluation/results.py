@@ -1,0 +1,206 @@
+"""What `sweep` and `select` return."""
+
+from collections import Counter
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from mljax._names import unknown
+from mljax._reprs import wrapped
+from mljax._titles import metric_title
+from mljax.evaluation import axes as setting_axes
+from mljax.evaluation.choice import best_setting, headline
+from mljax.evaluation.grid import readable
+from mljax.learners.contract import Setting
+
+if TYPE_CHECKING:
+    import pandas as pd
+    from matplotlib.axes import Axes
+
+
+@dataclass(frozen=True, repr=False)
+class SweepResult:
+    """`metrics[name]` and `converged` are (splits, settings).
+
+    If they were kept, `scores` and `predicted` are (splits, settings, rows, labels).
+    """
+
+    metrics: dict[str, np.ndarray]
+    settings: list[Setting]
+    converged: np.ndarray
+    scores: np.ndarray | None = None
+    memory: int = 0
+    """The peak memory in bytes that the sweep was estimated to need."""
+    predicted: np.ndarray | None = field(default=None, kw_only=True)
+    named_settings: list[Setting] = field(kw_only=True)
+    """The settings, with a name in place of each value that the grid gave one."""
+    higher_is_better: dict[str, bool] = field(kw_only=True)
+
+    def to_frame(self) -> "pd.DataFrame":
+        """One row per split, setting and metric, with a column per hyperparameter."""
+        return _tidy(
+            (split, setting, name, values[split, column], self.converged[split, column])
+            for split in range(len(self.converged))
+            for column, setting in enumerate(self.named_settings)
+            for name, values in self.metrics.items()
+        )
+
+    def best(self, metric: str | None = None) -> Setting:
+        """The setting with the best mean, as keywords of the learner's `fit`.
+
+        `metric` is micro F1 by default, or the first if that was not measured. The choice is made
+        on the test rows, so the figures of that setting are optimistic: `select` gives fair ones.
+        """
+        metric = self._measured(metric)
+        column = best_setting(self.metrics[metric], self.higher_is_better[metric])
+        if column is None:
+            raise ValueError(f"No setting is best: each has a split where {metric} is NaN.")
+        return dict(self.settings[column])
+
+    def summary(self, metric: str | None = None) -> "pd.DataFrame":
+        """A row per setting, with the mean and std over the splits of one metric, or of each."""
+        import pandas as pd
+
+        settings = readable(self.named_settings)
+        keys = list(setting_axes.values_by_key(settings))
+        table = pd.DataFrame(
+            {
+                (name, statistic): pd.DataFrame(values, dtype=float).agg(statistic, skipna=False)
+                for name, values in self.metrics.items()
+                for statistic in ("mean", "std")
+            }
+        )
+        if keys:
+            columns = {key: setting_axes.along(settings, key) for key in keys}
+            table.index = pd.DataFrame(columns).set_index(keys).index
+        return table if metric is None else table[self._measured(metric)]
+
+    def plot(self, metric: str | None = None, *keys: str, ax: "Axes | None" = None) -> "Axes":
+        """Draw the mean of `metric` against one hyperparameter as a curve, or two as a heat map.
+
+        The curve has a band of ± one std over the splits. Other hyperparameters are held at the
+        best setting. Settings that form no grid are drawn as points, with a ring round the best.
+
+        Args:
+            metric: As for `best`.
+            keys: By default, those that vary.
+            ax: The matplotlib axes to draw on. By default, those of a new pyplot figure.
+        """
+        from mljax.evaluation import plots
+
+        metric, settings = self._measured(metric), readable(self.named_settings)
+        varied = setting_axes.varied_keys(settings)
+        chosen = list(dict.fromkeys(keys)) or varied
+        if not varied:
+            raise ValueError("There is nothing to plot against: no hyperparameter varies.")
+        for key in chosen:
+            if key not in varied:
+                raise unknown("swept hyperparameter", key, varied)
+        if len(chosen) > 2:
+            raise ValueError(
+                f"A plot shows one or two of {', '.join(varied)}. Name them, as in "
+                f"plot({metric!r}, {varied[0]!r}, {varied[1]!r})."
+            )
+        if ax is None:
+            from matplotlib import pyplot
+
+            ax = pyplot.figure(figsize=(5.5, 4), layout="constrained").add_subplot()
+        landscape = plots.Landscape(settings, self.metrics[metric], self.higher_is_better[metric])
+        if len(chosen) == 1:
+            ax.set_xlabel(plots.curve(ax, landscape, chosen[0]), parse_math=False)
+            ax.set_ylabel(metric_title(metric), parse_math=False)
+        else:
+            bar = ax.figure.colorbar(plots.surface(ax, landscape, chosen), ax=ax)
+            bar.set_label(metric_title(metric), parse_math=False)
+        if len(chosen) < len(varied) and landscape.section(chosen):
+            held = {k: v for k, v in settings[landscape.best].items() if k in {*varied} - {*chosen}}
+            ax.set_title(setting_axes.setting_text(held, brief=True), parse_math=False)
+        return ax
+
+    def _measured(self, metric: str | None) -> str:
+        if metric is None:
+            return headline(self.metrics)
+        for name in (metric, *(n for n in self.metrics if metric_title(n) == metric_title(metric))):
+            if name in self.metrics:  # macro_f1 finds label_f1.
+                return name
+        raise unknown("metric of this sweep", metric, self.metrics)
+
+    def __repr__(self) -> str:
+        metric, settings = headline(self.metrics), readable(self.named_settings)
+        lines = []
+        best = best_setting(self.metrics[metric], self.higher_is_better[metric])
+        if best is not None:
+            at = setting_axes.setting_text(settings[best], brief=True) or "the defaults"
+            lines.append(f"best {metric}: {_mean_text(self.metrics[metric][:, best])} with {at}")
+        return _repr(self, lines, ["scores", "predicted"])
+
+
+@dataclass(frozen=True, repr=False)
+class Selection:
+    """Per split: the index of the `chosen` setting, and the refit's `metrics` and `converged`.
+
+    `validation` is (splits, settings): the mean over the inner splits of the metric that chose.
+    If they were kept, `scores` and `predicted` are (splits, rows, labels), and `params`,
+    `scalings` and `cuts` are lists of each split's.
+    """
+
+    metrics: dict[str, np.ndarray]
+    settings: list[Setting]
+    chosen: np.ndarray
+    validation: np.ndarray
+    converged: np.ndarray
+    named_settings: list[Setting] = field(kw_only=True)
+    scores: np.ndarray | None = field(default=None, kw_only=True)
+    predicted: np.ndarray | None = field(default=None, kw_only=True)
+    params: list[Any] | None = field(default=None, kw_only=True)
+    scalings: list[Any] | None = field(default=None, kw_only=True)
+    cuts: list[Any] | None = field(default=None, kw_only=True)
+
+    def to_frame(self) -> "pd.DataFrame":
+        """One row per split and metric, with a column per chosen hyperparameter."""
+        return _tidy(
+            (split, self.named_settings[column], name, values[split], self.converged[split])
+            for split, column in enumerate(self.chosen)
+            for name, values in self.metrics.items()
+        )
+
+    def __repr__(self) -> str:
+        metric, [(column, count)] = headline(self.metrics), Counter(self.chosen).most_common(1)
+        setting = setting_axes.setting_text(readable(self.named_settings)[column], brief=True)
+        lines = [
+            f"{metric}: {_mean_text(self.metrics[metric])}",
+            f"chosen most often: {setting or 'the defaults'} ({count} of {len(self.chosen)})",
+        ]
+        return _repr(self, lines, ["scores", "predicted", "params"])
+
+
+def _repr(result: SweepResult | Selection, lines: list[str], optional: list[str]) -> str:
+    sizes = f"splits={len(result.converged)}, settings={len(result.settings)}"
+    lines = [*lines, f"metrics: {', '.join(result.metrics)}"]
+    if not result.converged.all():
+        lines.append(f"not converged: {(~result.converged).sum()} of {result.converged.size} fits")
+    if kept := [name for name in optional if getattr(result, name) is not None]:
+        lines.append(f"kept: {', '.join(kept)}")
+    return "\n  ".join([f"{type(result).__name__}({sizes})", *map(wrapped, lines)])
+
+
+def _mean_text(values: np.ndarray) -> str:
+    return f"{values.mean():.4f}" + (f" ± {values.std(ddof=1):.4f}" if len(values) > 1 else "")
+
+
+def _tidy(records: Iterable[tuple[int, Setting, str, Any, Any]]) -> "pd.DataFrame":
+    import pandas as pd
+
+    own = ("split", "metric", "value", "converged")
+    return pd.DataFrame(
+        {
+            "split": split,
+            **{f"param_{key}" if key in own else key: chosen for key, chosen in setting.items()},
+            "metric": metric,
+            "value": float(value),
+            "converged": bool(converged),
+        }
+        for split, setting, metric, value, converged in records
+    )

@@ -1,0 +1,156 @@
+"""A scikit-learn estimator as a learner."""
+
+import inspect
+import keyword
+import warnings
+from collections.abc import Callable
+from functools import partial
+from typing import Any, NamedTuple
+
+import jax
+import numpy as np
+from scipy.sparse import issparse
+from sklearn.base import clone, is_regressor
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.utils import get_tags
+
+from mljax.learners.contract import Learner
+from mljax.ops import sparse
+
+
+class Wrapped(Learner):
+    """The record of an estimator, which has no name but its class's."""
+
+
+class Params(NamedTuple):
+    estimators: list[Any]  # One for all the labels in `modelled`, or one for each of them.
+    modelled: np.ndarray  # A mask over the labels. The others were constant in training.
+    always: np.ndarray  # The labels that every training row had.
+    converged: bool
+
+    @property
+    def is_one_for_each(self) -> bool:
+        return len(self.estimators) == self.modelled.sum()
+
+
+def wrap(estimator: Any) -> Learner:
+    """The record of an estimator, or of a class with its defaults."""
+    if isinstance(estimator, type):
+        estimator = _with_defaults(estimator)
+    name = type(estimator).__name__
+    if not hasattr(estimator, "predict"):
+        raise ValueError(f"{name} has no predict, so it is no classifier or regressor.")
+
+    def fit(x: Any, y: Any, *, key: Any = None, where: Any = None, **setting: Any) -> Params:
+        rows = np.arange(len(y)) if where is None else np.flatnonzero(where)
+        configured = clone(clone(estimator).set_params(**setting))
+        return _fit(_seeded(configured, key), _on_host(x)[rows], np.asarray(y)[rows] > 0)
+
+    _list_parameters(fit, estimator.get_params(deep=True))
+    return Wrapped(
+        name=name,
+        fit=fit,
+        scores=scores,
+        predict=predict,
+        jit=False,
+        float64=True,
+        sparse=get_tags(estimator).input_tags.sparse,
+    )
+
+
+def _with_defaults(kind: type) -> Any:
+    try:
+        return kind()
+    except TypeError as error:
+        raise ValueError(
+            f"{kind.__name__} cannot be made without arguments ({error}). Give an instance of it."
+        ) from None
+
+
+def _list_parameters(fit: Callable, defaults: dict[str, Any]) -> None:
+    """Put the estimator's parameters in place of `**setting`, so that a grid's typo is refused."""
+    *own, _ = inspect.signature(fit).parameters.values()
+    names = defaults.keys() - {parameter.name for parameter in own}
+    listed = [
+        inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=defaults[name])
+        for name in sorted(names)
+        if name.isidentifier() and not keyword.iskeyword(name)
+    ]
+    fit.__signature__ = inspect.Signature([*own, *listed])  # type: ignore[attr-defined]
+
+
+def _seeded(estimator: Any, key: Any) -> Any:
+    """Each `random_state` that is None follows from the key, so that a run can be repeated."""
+    words = [0] if key is None else np.asarray(jax.random.key_data(key)).tolist()
+    unset = [
+        name
+        for name, value in estimator.get_params(deep=True).items()
+        if name.rpartition("__")[2] == "random_state" and value is None
+    ]
+    seeds = np.random.default_rng(words).integers(2**31, size=len(unset)).tolist()
+    return estimator.set_params(**dict(zip(unset, seeds, strict=True)))
+
+
+def _on_host(x: Any) -> Any:
+    if isinstance(x, sparse.Rows):
+        return sparse.to_scipy(x)
+    return x.tocsr() if issparse(x) else np.array(x)
+
+
+def _fit(estimator: Any, x: Any, y: Any) -> Params:
+    tags = get_tags(estimator)
+    takes_one = tags.target_tags.single_output
+    takes_many = tags.target_tags.multi_output or getattr(
+        tags.classifier_tags, "multi_label", False
+    )
+    together = not takes_one or (takes_many and y.shape[1] > 1)
+    # Most classifiers refuse a single class. So do chains and the like, which are made of them.
+    modelled = (y.any(0) & ~y.all(0)) | (together and takes_one)
+    targets = y[:, modelled].astype(int)
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always", ConvergenceWarning)
+        columns = [targets] if together and modelled.any() else targets.T
+        estimators = [clone(estimator).fit(x, column) for column in columns]
+    others = [found for found in caught if not issubclass(found.category, ConvergenceWarning)]
+    for found in others:
+        warnings.warn_explicit(found.message, found.category, found.filename, found.lineno)
+    return Params(estimators, modelled, y.all(0), converged=len(others) == len(caught))
+
+
+def scores(params: Params, x: Any) -> np.ndarray:
+    """Probabilities if the estimator has them, or else margins, or else its predictions."""
+    x = _on_host(x)
+    values = _side_by_side(params, x, partial(_scores, of_one_label=params.is_one_for_each))
+    if params.estimators and _method(params.estimators[0]) != "predict_proba":
+        # Margins have no bounds, so a constant label goes beyond all the others of its row.
+        reach = 1 + np.abs(values).max(1, keepdims=True)
+        return np.where(params.modelled, values, np.where(params.always, reach, -reach))
+    return values
+
+
+def predict(params: Params, x: Any) -> np.ndarray:
+    """A classifier's own predictions, or a regressor's above 0.5."""
+    return _side_by_side(params, _on_host(x), lambda estimator, x: estimator.predict(x)) > 0.5
+
+
+def _side_by_side(params: Params, x: Any, output: Callable[[Any, Any], Any]) -> np.ndarray:
+    values = np.tile(params.always.astype(float), (x.shape[0], 1))
+    if params.estimators:
+        columns = [output(estimator, x) for estimator in params.estimators]
+        columns = [part.toarray() if issparse(part) else part for part in columns]
+        values[:, params.modelled] = np.column_stack(columns)
+    return values
+
+
+def _method(estimator: Any) -> str:
+    methods = () if is_regressor(estimator) else ("predict_proba", "decision_function")
+    return next((name for name in methods if hasattr(estimator, name)), "predict")
+
+
+def _scores(estimator: Any, x: Any, of_one_label: bool) -> np.ndarray:
+    method = _method(estimator)
+    values = getattr(estimator, method)(x)
+    if isinstance(values, list):  # Rows × classes for each label. A constant label has one class.
+        pairs = zip(values, estimator.classes_, strict=True)
+        return np.column_stack([part[:, classes == 1].sum(1) for part, classes in pairs])
+    return values[:, -1] if of_one_label and values.ndim == 2 else values

@@ -1,0 +1,62 @@
+"""The corrected resampled t test between two of a study's competitors, a data set at a time."""
+
+from collections.abc import Iterable
+from typing import NamedTuple
+
+import numpy as np
+
+from mljax.evaluation import stats
+from mljax.study.results import Entry, Results, comparable
+
+# After a result: the control is significantly better than it, or worse.
+MARKS = {1: "•", 0: "", -1: "◦"}
+
+
+class Duel(NamedTuple):
+    test: stats.TTest
+    outcome: int  # 1 if the first is significantly better, −1 if worse, and otherwise 0.
+
+
+def duel(
+    results: Results, data: str, first: Entry, second: Entry, metric: str, alpha: float
+) -> Duel | None:
+    """None if there is a single split, or either lacks a result."""
+    scores = [results.score(data, entry, metric) for entry in (first, second)]
+    values = [comparable(score.values) for score in scores if score is not None]
+    if first == second or len(values) < 2 or len(values[0]) < 2 or not np.isfinite(values).all():
+        return None
+    test = stats.corrected_t_test(*values, test_to_train=results.test_to_train(data))
+    is_better = (test.difference > 0) == results.higher_is_better[metric]
+    return Duel(test, 0 if test.p_value > alpha else 1 if is_better else -1)
+
+
+def duels(results: Results, control: Entry, metric: str, alpha: float) -> list[list[Duel | None]]:
+    """Data sets × entries."""
+    return [
+        [duel(results, data, control, entry, metric, alpha) for entry in results.entries]
+        for data in results.data
+    ]
+
+
+def mark(found: Duel | None) -> str:
+    return "" if found is None else MARKS[found.outcome]
+
+
+def counts(some: Iterable[Duel | None]) -> tuple[int, int, int]:
+    """The first's wins, ties and losses."""
+    outcomes = [found.outcome for found in some if found is not None]
+    return outcomes.count(1), outcomes.count(0), outcomes.count(-1)
+
+
+def tally(some: Iterable[Duel | None]) -> str:
+    found = counts(some)
+    return "/".join(map(str, found)) if any(found) else "–"
+
+
+def legend(results: Results, control: Entry, alpha: float) -> str:
+    if all(len(cell["converged"]) < 2 for cell in results.cells.values()):
+        return f"With a single split, nothing can be tested against {control.label}."
+    return (
+        f"{MARKS[1]} {control.label} is significantly better, {MARKS[-1]} significantly worse "
+        f"(corrected resampled t test, α = {alpha:g}). Win/tie/loss counts are {control.label}'s."
+    )

@@ -1,0 +1,183 @@
+"""`mljax.compare`: a study described by arguments."""
+
+import os
+import warnings
+from collections.abc import Callable, Iterable, Mapping
+from contextlib import nullcontext
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from mljax import _checks, _memory
+from mljax.evaluation.execution import Progress
+from mljax.evaluation.sweep import Metrics
+from mljax.study import fingerprint, jobs, runner, store, study_file
+from mljax.study.attempt import Outcome
+from mljax.study.cluster import Cluster
+from mljax.study.comparison import Comparison
+from mljax.study.results import Results
+
+
+def compare(
+    data: Any,
+    learners: Any = None,
+    *,
+    metrics: Metrics | None = None,
+    splits: Any = None,
+    groups: Any = None,
+    selection: Mapping[str, Any] | None = None,
+    seed: int = 0,
+    scale: str | None = None,
+    threshold: str | Callable | None = None,
+    zero_division: float | None = None,
+    control: str | None = None,
+    keep_scores: bool = False,
+    title: str = "Comparison",
+    notes: str = "",
+    out: str | os.PathLike[str] | None = None,
+    workers: int | None = None,
+    scheduler: str | None = None,
+    memory: str | float | None = None,
+    progress: Progress | None = None,
+) -> Comparison:
+    """Run a study: each learner on each data set, over the same splits.
+
+    A learner that fails on a data set gives a warning, and the others go on. If all fail, that is
+    an error. The arguments that are not listed here are a study file's keys.
+
+    Args:
+        data: One data set, a list of them, or a dict of them by name. Each is a catalog name, a
+            path, a `Dataset`, a pair `(x, y)`, or a dict like a study file's data table.
+        learners: One learner, a list of them, or a dict of them by name. Each is anything that
+            `sweep` takes, `"file.py:NAME"`, a pair `(learner, grid)`, or a dict like a study
+            file's learner table. By default, the built-in ones that need no tuning.
+        metrics: Names or functions, or a dict of them by name. By default, the standard eleven.
+        splits: A dict like a study file's `[splits]`, or boolean masks, (splits, n). By default,
+            five random 80/20 splits.
+        groups: The column that names each row's group, or the groups themselves, for each data
+            set that does not say.
+        selection: A dict like a study file's `[selection]`, whose `by` may be a function.
+        out: A folder in which to keep each result as it finishes, and from which to resume.
+        workers: Compute in this many processes on this machine.
+        scheduler: Compute on the Dask cluster at this address.
+        memory: The budget of each process that computes, such as "4GB".
+        progress: Called with the number of finished (data set, learner) pairs and their total.
+    """
+    cluster = _cluster(workers, scheduler)
+    memory = None if memory is None else _memory.parse(memory)
+    masks = None if splits is None or isinstance(splits, Mapping | str) else splits
+    document = {
+        "data": _data_tables(data, groups),
+        "learners": None if learners is None else _learner_tables(learners),
+        "metrics": metrics,
+        "splits": {"kind": splits}
+        if isinstance(splits, str)
+        else splits
+        if masks is None
+        else None,
+        "selection": selection,
+        "seed": int(seed) if isinstance(seed, np.integer) else seed,
+        "scale": scale,
+        "threshold": threshold,
+        "zero_division": zero_division,
+        "control": control,
+        "keep_scores": keep_scores,
+        "title": title,
+        "notes": notes,
+    }
+    given = {key: value for key, value in document.items() if value is not None}
+    study = study_file.parse(given, in_python=True)
+    if masks is not None:
+        study = replace(study, splits={"kind": "given"}, masks=masks)
+    folder = None if out is None else Path(out).expanduser()
+    workload = jobs.prepare(study)
+    outcomes = _run(workload, folder, cluster, memory, progress)
+
+    by_pair = {(outcome.job.data, outcome.job.learner): outcome for outcome in outcomes}
+    failed = {pair: outcome.error for pair, outcome in by_pair.items() if outcome.error is not None}
+    messages = [f"{learner} on {name} failed: {error}" for (name, learner), error in failed.items()]
+    if len(failed) == len(outcomes):
+        raise ValueError("\n".join(messages))
+    for message in messages:
+        warnings.warn(message, stacklevel=2)
+    results = Results(workload.manifest, [o.cell for o in outcomes if o.cell is not None])
+    files = {pair: o.scores_file for pair, o in by_pair.items() if o.scores_file}
+    return Comparison(results, folder, failed, files)
+
+
+def _run(
+    workload: jobs.Workload,
+    folder: Path | None,
+    cluster: Cluster | None,
+    memory: int | None,
+    progress: Progress | None,
+) -> list[Outcome]:
+    outcomes = []
+    try:
+        with store.locked(folder) if folder else nullcontext():
+            for outcome in runner.run(
+                workload, folder, memory=memory, cluster=cluster, notify=warnings.warn
+            ):
+                outcomes.append(outcome)
+                if progress is not None:
+                    progress(len(outcomes), len(workload.jobs))
+    finally:
+        for job in {job.learner: job for job in workload.jobs if "code" in job.inputs}.values():
+            fingerprint.settle(job.parts.own(), job.inputs["code"])
+    return outcomes
+
+
+def _cluster(workers: int | None, scheduler: str | None) -> Cluster | None:
+    if workers is not None and scheduler is not None:
+        raise ValueError("scheduler joins a cluster and workers starts one. Give only one of them.")
+    if workers is not None:
+        return Cluster(workers=_checks.size(workers, "workers"))
+    return None if scheduler is None else Cluster(scheduler)
+
+
+def _data_tables(data: Any, groups: Any) -> list[dict[str, Any]]:
+    tables = _tables(data, "source", _is_arrays, lambda pair: {"source": tuple(pair)})
+    unnamed = [t for t in tables if isinstance(t.get("source"), tuple) and "name" not in t]
+    for number, table in enumerate(unnamed if len(unnamed) > 1 else (), start=1):
+        table["name"] = f"data {number}"
+    return tables if groups is None else [{"groups": groups} | table for table in tables]
+
+
+def _is_arrays(first: Any, second: Any) -> bool:
+    return all(isinstance(part, list) or hasattr(part, "shape") for part in (first, second))
+
+
+def _learner_tables(learners: Any) -> list[dict[str, Any]]:
+    return _tables(
+        learners, "learner", _has_grid, lambda pair: {"learner": pair[0], "grid": pair[1]}
+    )
+
+
+def _has_grid(first: Any, second: Any) -> bool:
+    if isinstance(second, Mapping):
+        return "learner" not in second
+    return (
+        np.iterable(second) and not isinstance(second, str | tuple) and not hasattr(second, "fit")
+    )
+
+
+def _tables(
+    given: Any, key: str, pairs_up: Callable[[Any, Any], bool], from_pair: Callable
+) -> list[dict[str, Any]]:
+    """One item, a list of them or a dict of them by name, as tables that have `key`."""
+
+    def is_pair(item: Any) -> bool:
+        return type(item) in (tuple, list) and len(item) == 2 and pairs_up(*item)
+
+    def table(item: Any) -> dict[str, Any]:
+        if isinstance(item, Mapping):
+            return dict(item)
+        return from_pair(item) if is_pair(item) else {key: item}
+
+    if isinstance(given, Mapping) and key not in given:
+        return [table(item) | {"name": name} for name, item in given.items()]
+    is_many = isinstance(given, Iterable) and not isinstance(given, str | Mapping)
+    is_many = is_many and not any(hasattr(given, name) for name in ("fit", "shape"))
+    return list(map(table, given)) if is_many and not is_pair(given) else [table(given)]

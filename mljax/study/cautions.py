@@ -1,0 +1,110 @@
+"""What a reader of a study's results should know before trusting them."""
+
+from collections import Counter
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from mljax._text import joined
+from mljax._titles import metric_title
+from mljax.evaluation import axes
+from mljax.evaluation.choice import best_setting
+from mljax.learners import BASELINE
+from mljax.study.results import Results, comparable
+from mljax.study.store import Document
+
+_ZERO_WITHOUT_LABELS = ("example_accuracy", "example_f1", "example_precision", "example_recall")
+_NOTABLE_SHARE = 0.01  # Of rows without labels.
+_EDGE_SHARE = 0.05  # Of a hyperparameter's values, at either end.
+
+
+def of(results: Results) -> list[str]:
+    checks = (_unsound_fits, _at_an_edge, _no_better_than_prior, _unlabelled_rows)
+    return [line for check in checks for line in check(results)]
+
+
+def _unsound_fits(results: Results) -> Iterator[str]:
+    for (data, learner), cell in results.cells.items():
+        which, converged = f"{results.labels[learner]} on {data}", np.array(cell["converged"])
+        if not converged.all():
+            yield f"{which}: {(~converged).sum()} of {converged.size} fits did not converge."
+        undefined = [m for m, v in cell["metrics"].items() if np.isnan(np.array(v, float)).any()]
+        if undefined:
+            names = "every metric" if len(undefined) == len(cell["metrics"]) > 1 else ""
+            yield f"{which}: some fits gave NaN in {names or ', '.join(undefined)}."
+
+
+def _at_an_edge(results: Results) -> Iterator[str]:
+    for entry in results.entries:
+        places: dict[tuple[str, str, Any], list[str]] = {}
+        for cell in results.cells_of(entry.learner) if entry.selection != "none" else ():
+            for edge in _edges(cell["settings"], _choices(results, cell)):
+                places.setdefault(edge, []).append(cell["data"])
+        for (key, end, value), data in places.items():
+            yield (
+                f"{entry.label} on {joined(data)}: the chosen {key} is at the {end} edge of its "
+                f"grid ({axes.value_text(value, brief=True)}). A wider grid may do better."
+            )
+
+
+def _choices(results: Results, cell: Document) -> list[int]:
+    if "chosen" in cell:
+        return cell["chosen"]
+    values = np.array(cell["metrics"][results.headline], float)
+    best = best_setting(values, results.higher_is_better[results.headline])
+    return [] if best is None else [best]
+
+
+def _edges(settings: list[axes.Setting], chosen: list[int]) -> Iterator[tuple[str, str, Any]]:
+    """The ends of a numeric hyperparameter's range at which most of the choices lie."""
+    for key, values in axes.values_by_key(settings).items():
+        if len(values) < 2 or not axes.are_numbers(values):
+            continue
+        ordered, counts = sorted(values), Counter(settings[column][key] for column in chosen)
+        for end, inward in (("lower", ordered), ("upper", ordered[::-1])):
+            outermost = inward[: max(int(_EDGE_SHARE * len(values)), 1)]
+            is_limit = inward[0] == 0 or (key, inward[0]) == ("k", 1)  # Nothing lies beyond.
+            if not is_limit and 2 * sum(counts[value] for value in outermost) > len(chosen):
+                yield key, end, inward[0]
+
+
+def _no_better_than_prior(results: Results) -> Iterator[str]:
+    for learner, label in results.labels.items():
+        columns = [j for j, entry in enumerate(results.entries) if entry.learner == learner]
+        places: dict[tuple[str, ...], list[str]] = {}
+        for cell in results.cells_of(learner):
+            if cell["inputs"]["learner"] != BASELINE:
+                metrics = tuple(_not_beaten(results, cell["data"], columns))
+                places.setdefault(metrics, []).append(cell["data"])
+        for metrics, data in places.items():
+            if metrics:
+                is_all = len(metrics) == len(results.higher_is_better) > 1
+                which = "any metric" if is_all else joined(list(map(metric_title, metrics)), "or")
+                yield (
+                    f"{label} on {joined(data)} does not beat the prior baseline, which ignores "
+                    f"the features, in {which}."
+                )
+
+
+def _not_beaten(results: Results, data: str, columns: list[int]) -> Iterator[str]:
+    """The metrics in which none of a learner's entries is better than the baseline."""
+    cells = [cell for (name, _), cell in results.cells.items() if name == data]
+    baseline: Any = next((cell["baseline"] for cell in cells if cell.get("baseline")), None)
+    for metric, higher in results.higher_is_better.items() if baseline else ():
+        means = results.means(metric)[results.data.index(data), columns]
+        gains = means - comparable(np.array(baseline[metric], float).mean())
+        if ((gains if higher else -gains) <= 0).all():
+            yield metric
+
+
+def _unlabelled_rows(results: Results) -> Iterator[str]:
+    metrics = [metric_title(m) for m in results.higher_is_better if m in _ZERO_WITHOUT_LABELS]
+    shares = {d["name"]: d.get("unlabelled", 0) / d["rows"] for d in results.manifest["data"]}
+    data = [f"{name} ({share:.0%})" for name, share in shares.items() if share >= _NOTABLE_SHARE]
+    if metrics and data and results.manifest.get("zero_division") is None:
+        yield (
+            f"Some rows have no label in {joined(data)}. They score 0 in {joined(metrics)} even "
+            "when rightly given none. --zero-division 1 (zero_division = 1) counts 0/0 as 1, and "
+            "0 keeps it as it is."
+        )

@@ -1,0 +1,110 @@
+"""The tables of results, with a column for each learner."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from mljax._titles import metric_title
+from mljax.study import against_control
+from mljax.study.report.elements import Best, Table
+from mljax.study.results import Entry, Results
+from mljax.study.standings import Ranking
+
+DECIMALS = 4
+WIDEST = 7  # The most learners to set side by side. More go down the page.
+
+
+class Matrix(NamedTuple):
+    """Rows × learners. Each of the `footers` has a text for each learner."""
+
+    row_names: list[str]
+    labels: list[str]
+    texts: list[list[str]]
+    best: np.ndarray
+    footers: tuple[tuple[str, list[str]], ...] = ()
+    corner: str = "Data set"
+
+    def table(self, name: str, caption: str, legend: str = "") -> Table:
+        rows = [
+            [
+                title,
+                *(Best(text) if self.best[i, j] else text for j, text in enumerate(self.texts[i])),
+            ]
+            for i, title in enumerate(self.row_names)
+        ]
+        footers = [[title, *texts] for title, texts in self.footers]
+        if len(self.labels) <= max(WIDEST, len(rows)):
+            return Table(name, caption, [self.corner, *self.labels], rows, footers, legend)
+        header, *body = map(list, zip(["Learner", *self.labels], *rows, *footers, strict=True))
+        return Table(name, caption, header, body, legend=legend)
+
+
+def scores(results: Results, metric: str, ranking: Ranking, control: Entry | None) -> Matrix:
+    found = [[results.score(d, entry, metric) for entry in results.entries] for d in results.data]
+    texts = [[score.text(DECIMALS) if score else "–" for score in row] for row in found]
+    labels = [entry.label for entry in results.entries]
+    footers = mean_ranks(ranking, labels)
+    duels = against_control.duels(results, control, metric, ranking.alpha) if control else []
+    if any(map(any, duels)):
+        for row, of_row in zip(texts, duels, strict=True):
+            row[:] = [
+                text + against_control.mark(duel) for text, duel in zip(row, of_row, strict=True)
+            ]
+        footers += (("Win/tie/loss", list(map(against_control.tally, zip(*duels, strict=True)))),)
+    return Matrix(results.data, labels, texts, results.best(metric), footers)
+
+
+def mean_ranks(ranking: Ranking, labels: list[str]) -> tuple[tuple[str, list[str]], ...]:
+    """The footer, if there are ranks."""
+    texts = [_rank_text(ranking.rank_of(label)) for label in labels]
+    return () if ranking.mean_ranks is None else (("Mean rank", texts),)
+
+
+def ranks(labels: list[str], ranked: dict[str, Ranking]) -> Matrix:
+    table = np.array([[ranking.rank_of(label) for label in labels] for ranking in ranked.values()])
+    texts = [[_rank_text(rank) for rank in row] for row in table]
+    best = table == np.fmin.reduce(table, axis=1, keepdims=True)
+    return Matrix(list(map(metric_title, ranked)), labels, texts, best, corner="Metric")
+
+
+def tallies(results: Results, control: Entry, alpha: float) -> Matrix | None:
+    """The control's wins, ties and losses against each rival, unless nothing can be tested."""
+    rivals = [j for j, entry in enumerate(results.entries) if entry != control]
+    duels = [against_control.duels(results, control, m, alpha) for m in results.higher_is_better]
+    if not any(any(row) for of_metric in duels for row in of_metric):
+        return None
+    texts = [[against_control.tally(row[j] for row in rows) for j in rivals] for rows in duels]
+    total = [against_control.tally(row[j] for rows in duels for row in rows) for j in rivals]
+    titles = list(map(metric_title, results.higher_is_better))
+    labels, plain = [results.entries[j].label for j in rivals], np.zeros(np.shape(texts), bool)
+    return Matrix(titles, labels, texts, plain, (("All", total),) * (len(titles) > 1), "Metric")
+
+
+def of_data_set(results: Results, data: str, control: Entry | None, alpha: float) -> Matrix:
+    """Metrics × learners."""
+    row, labels = results.data.index(data), [entry.label for entry in results.entries]
+
+    def text(metric: str, entry: Entry) -> str:
+        score = results.score(data, entry, metric)
+        duel = against_control.duel(results, data, control or entry, entry, metric, alpha)
+        return score.text(DECIMALS) + against_control.mark(duel) if score else "–"
+
+    metrics = results.higher_is_better
+    titles = [f"{metric_title(m)} {'↑' if higher else '↓'}" for m, higher in metrics.items()]
+    texts = [[text(metric, entry) for entry in results.entries] for metric in metrics]
+    return Matrix(
+        titles, labels, texts, np.array([results.best(m)[row] for m in metrics]), (), "Metric"
+    )
+
+
+def timings(results: Results) -> Matrix:
+    seconds = {pair: f"{cell['seconds']:.2f}" for pair, cell in results.cells.items()}
+    texts = [[seconds.get((d, name), "–") for name in results.labels] for d in results.data]
+    return Matrix(
+        results.data, list(results.labels.values()), texts, np.zeros(np.shape(texts), bool)
+    )
+
+
+def _rank_text(rank: float) -> str:
+    return "–" if math.isnan(rank) else f"{rank:.2f}"
