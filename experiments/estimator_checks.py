@@ -1,4 +1,4 @@
-"""Run all of scikit-learn's estimator checks on the named estimators, or on all eight.
+"""Run all of scikit-learn's estimator checks on the named estimators, or on all.
 
     python experiments/estimator_checks.py [NAME ...]
 

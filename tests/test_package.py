@@ -58,7 +58,7 @@ def parameters(function):
 
 def test_the_manuals_own_learner_is_swept_and_saved(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    page = (ROOT / "docs" / "architecture.md").read_text(encoding="utf-8")
+    page = (ROOT / "docs" / "own-learners.md").read_text(encoding="utf-8")
     names = {}
     exec(re.search(r"```python\n(.*?)```", page, re.DOTALL)[1], names)
     f1 = names["result"].metrics["micro_f1"].mean(0).reshape(3, 2)

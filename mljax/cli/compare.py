@@ -1,6 +1,7 @@
 """`mljax compare`: a study described by options."""
 
 import json
+import os
 from enum import StrEnum
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -159,7 +160,8 @@ def _names(options: list[str]) -> list[str]:
     """Commas and spaces part them, except for the spaces in the path of a file."""
     names = []
     for part in ",".join(options).split(","):
-        is_path = Path(part.strip().rpartition(":")[0]).expanduser().is_file()
+        path = Path(os.path.expanduser(part.strip().rpartition(":")[0]))
+        is_path = os.path.isfile(path) or (" " in str(path.parent) and os.path.isdir(path.parent))
         names += [part.strip()] if is_path else part.split()
     return names
 

@@ -44,8 +44,12 @@ def _digest(value: Any, seen: dict[int, tuple[Any, str]]) -> str:
     try:
         pickler.dump(value)
     except Exception:  # A lock, say, or a structure that holds itself. The rest still counts.
-        parts = _members(value)
-        return repr([type(value).__name__, *(_once(part, part, seen) for part in parts)])
+        if id(value) in seen:
+            return "itself"
+        seen[id(value)] = value, "itself"
+        parts = [type(value).__name__, *(_digest(part, seen) for part in _members(value))]
+        del seen[id(value)]
+        return repr(parts)
     return hashlib.sha256(file.getvalue()).hexdigest()
 
 

@@ -83,7 +83,7 @@ def test_pickle_save_and_clone(name, tmp_path):
 def test_new_batch_sizes_compile_nothing(name):
     model, x = fitted(name), np.resize(X, (2100, 4))
     for rows in (1, 100, 1000):
-        model.predict(x[:rows])
+        model.decision_function(x[:rows])
     with compilations() as seen:
         for rows in (*range(2, 70, 3), 300, 513, 1025, 2100):
             model.predict(x[:rows])
@@ -239,7 +239,7 @@ def test_kernel_ridge_classifies_a_vector_of_classes():
     assert KernelRidge().fit(X[:ROWS], classes).score(X[:ROWS], classes) > 0.9
 
 
-# The estimators share all that these check. experiments/estimator_checks.py runs them on all eight.
+# The estimators share all that these check. experiments/estimator_checks.py runs them on each.
 @parametrize_with_checks([MLkNN(k=3)])
 def test_scikit_learns_checks(estimator, check):
     check(estimator)

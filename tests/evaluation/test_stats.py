@@ -129,3 +129,15 @@ def test_bad_input_is_named(test, table, options, message):
 def test_the_control_must_be_a_column():
     with pytest.raises(ValueError, match="from 0 to 4, but is 5"):
         stats.bonferroni_dunn(RANDOM, 5)
+
+
+def test_the_corrected_t_test_is_the_paired_one_with_a_wider_error():
+    first, second = np.random.default_rng(0).random((2, 10))
+    found = stats.corrected_t_test(first, second, test_to_train=1 / 9)
+    t = scipy.stats.ttest_rel(first, second).statistic / np.sqrt(1 + 10 / 9)
+    assert found == pytest.approx(((first - second).mean(), t, 2 * scipy.stats.t.sf(abs(t), 9), 9))
+    assert stats.corrected_t_test(first, first, test_to_train=1).p_value == 1
+    assert stats.corrected_t_test([1, 2], [2, 3], test_to_train=1)[1:3] == (-np.inf, 0)
+    for pair in (([1], [2]), ([1, 2], [1, 2, 3]), ([1, np.nan], [1, 2])):
+        with pytest.raises(ValueError, match="first and second"):
+            stats.corrected_t_test(*pair, test_to_train=1)

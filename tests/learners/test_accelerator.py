@@ -13,7 +13,7 @@ import mljax
 from mljax import _checks, learners
 from mljax.ops import device, linalg, scaling, segments, spectral
 from mljax.ops.sparse import from_scipy
-from tests.learners.test_conformance import SETTINGS
+from tests.learners.test_conformance import METHODS, SETTINGS
 from tests.samples import blobs, masks
 
 pytestmark = pytest.mark.usefixtures("quick_compile")
@@ -69,7 +69,7 @@ def unordered_scatters(function, *args):
 
 
 @pytest.mark.usefixtures("x64")
-@pytest.mark.parametrize("name", learners.NAMES)
+@pytest.mark.parametrize("name", METHODS)
 def test_a_sweep_equals_the_cpus_single_fits(name, x):
     learner, (varied, values, _) = learners.get(name), SETTINGS[name]
     exact = {"tol": 1e-12} if "tol" in learner.LEARNER.traced else {}

@@ -32,12 +32,14 @@ SETTINGS = {
     "kernel_ridge": ("ridge", (0.1, 1.0), {}),
     "mlp": ("learning_rate", (0.003, 0.01), {}),
 }
+# The baseline has no hyperparameter and one score for all rows, so test_prior.py stands in.
+METHODS = [name for name in learners.NAMES if name != learners.BASELINE]
 RANDOMISED = ["lift", "liftace", "liftpnl", "mlp"]
 
 
 def each_learner(case):
-    """A subclass of `case` per registered learner: unittest classes cannot be parametrized."""
-    for name in learners.NAMES:
+    """A subclass of `case` per method: unittest classes cannot be parametrized."""
+    for name in METHODS:
         title = f"Test_{name}"
         globals()[title] = type(title, (case,), {"name": name, "__test__": True})
     return case
@@ -166,6 +168,7 @@ def test_label_spellings_agree(learner):
         chex.assert_trees_all_equal(learner.fit(x, spelled, key=KEY), expected)
 
 
+@pytest.mark.parametrize("learner", METHODS, indirect=True)
 def test_one_label_and_more_features_than_rows(learner):
     y = np.arange(24)[:, None] % 2
     x = np.random.default_rng(0).normal(size=(24, 50)) + 3 * y - 1.5
@@ -218,7 +221,7 @@ def test_a_randomised_learner_needs_and_uses_its_key(name):
     assert np.ptp(scores, axis=0).max() > 1e-3
 
 
-@pytest.mark.parametrize("name", [name for name in learners.NAMES if name != "mlknn"])
+@pytest.mark.parametrize("name", [name for name in METHODS if name != "mlknn"])
 def test_scores_are_differentiable_in_the_query_even_on_a_centre(name):
     learner = learners.get(name)
     x, y = awkward_features()["ordinary"], awkward_labels(40)

@@ -14,14 +14,14 @@ from numpy.testing import assert_allclose
 
 from mljax import learners
 from mljax.ops import linalg
-from tests.learners.test_conformance import SETTINGS
+from tests.learners.test_conformance import METHODS, SETTINGS
 from tests.samples import masks, noisy
 
 pytestmark = pytest.mark.skipif(jax.default_backend() != "cpu", reason="LAPACK is the CPU's")
 
 X, Y = noisy(n=40)
 MASKS = masks(40)
-CASES = [(name, {}, 6) for name in learners.NAMES] + [
+CASES = [(name, {}, 6) for name in METHODS] + [
     ("br", {"probability": True}, 50),
     ("llsf", {}, 150),
     ("kernel_ridge", {"landmarks": 8}, 6),

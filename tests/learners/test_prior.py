@@ -2,6 +2,7 @@ import jax
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy import sparse
 
 import mljax
 from mljax import prior
@@ -41,3 +42,10 @@ def test_the_first_saved_prior_opens():
     params = mljax.load(FORMAT_1 / "additions" / "prior.safetensors")
     assert_allclose(prior.scores(params, np.zeros((1, 4))), [[0.25, 0.75, 0.6]])
     assert_array_equal(prior.predict(params, np.zeros((1, 4))), [[0, 1, 1]])
+
+
+def test_masked_rows_are_ignored_and_sparse_features_are_taken():
+    x = sparse.random_array((3000, 70_000), density=1e-4, rng=0)
+    y, where = np.arange(3000)[:, None] % [2, 4] == 0, np.arange(3000) < 1000
+    params = prior.fit(x, y | ~where[:, None], where=where)
+    assert_array_equal(prior.scores(params, x)[-1], [0.5, 0.25])

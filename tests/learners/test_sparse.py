@@ -13,6 +13,7 @@ from mljax import _checks, br, estimators, learners, lift, llsf, mlknn
 from mljax.ops import products
 from mljax.ops.rows import row_squares
 from mljax.ops.sparse import Rows, dense_rows, from_scipy
+from tests.learners.test_conformance import METHODS
 from tests.samples import blobs, masks, noisy
 
 pytestmark = pytest.mark.usefixtures("quick_compile")
@@ -74,7 +75,7 @@ def test_rows_against_numpy(backend, monkeypatch):
 
 
 @pytest.mark.usefixtures("x64", "always_sparse")
-@pytest.mark.parametrize("name", learners.NAMES)
+@pytest.mark.parametrize("name", METHODS)
 def test_sparse_equals_dense_and_survives_saving(name, tmp_path):
     learner, given = learners.get(name), sparse.coo_matrix(X)
     options = {"tol": 1e-12} if "tol" in learner.LEARNER.traced else {}
@@ -103,7 +104,7 @@ def test_wide_linear_models_equal_those_without_the_empty_columns(learner):
     assert_allclose(learner.scores(params, wide), expected, atol=0.02 if learner is br else 1e-4)
 
 
-@pytest.mark.parametrize("name", learners.NAMES)
+@pytest.mark.parametrize("name", METHODS)
 def test_no_array_is_rows_or_features_by_features(name):
     learner, x = learners.get(name), sparse.random_array((3001, 70_001), density=1e-4, rng=0)
     y = np.arange(3001)[:, None] % [40, 50] == 0
