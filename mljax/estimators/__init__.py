@@ -12,6 +12,8 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from sklearn.utils import Tags
+
 from mljax import _checks
 from mljax.estimators._base import Classifier
 from mljax.learners._centres import RATIO
@@ -141,3 +143,8 @@ class Prior(Classifier):
     """The baseline that predicts the commonest labels: see `mljax.prior.fit`."""
 
     _learner = "prior"
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.classifier_tags.poor_score = True
+        return tags

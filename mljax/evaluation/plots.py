@@ -113,6 +113,7 @@ def _placed(
 ) -> tuple[np.ndarray, str]:
     """Each value's place on the axis `side`, which gets its ticks and scale, and its label."""
     axis, numeric = axes.xaxis if side == "x" else axes.yaxis, are_numbers(values)
+    inches = (axes.bbox.width if side == "x" else axes.bbox.height) / axes.figure.dpi
     distinct = sorted(set(values)) if numeric else list(dict.fromkeys(map(value_text, values)))
     if numeric and not evenly:
         places, ticks = np.array(values, float), np.array(distinct, float)
@@ -122,9 +123,8 @@ def _placed(
             # matplotlib's own labels are formulas, which a report does not let it read.
             axis.set_major_formatter("{x:g}")
             axis.set_ticks([], minor=True)
-            axis.set_major_locator(
-                LogLocator(subs=(1,) if ticks[-1] > 100 * ticks[0] else (1, 3), numticks=6)
-            )
+            steps = (1,) if ticks[-1] > 100 * ticks[0] else (1, 3)
+            axis.set_major_locator(LogLocator(subs=steps, numticks=max(int(1.7 * inches), 4)))
         if len(ticks) > 2 * _MOST_TICKS or _would_collide(ticks):
             return places, key
     else:
@@ -133,7 +133,7 @@ def _placed(
         axes.set(**{f"{side}lim": (-0.5, len(distinct) - 0.5)})
     step = math.ceil(len(distinct) / _MOST_TICKS) if numeric else 1
     labels = [f"{value:.3g}" if type(value) is float else str(value) for value in distinct[::step]]
-    crowded = side == "x" and len("".join(labels)) > 8 * axes.bbox.width / axes.figure.dpi
+    crowded = side == "x" and len("".join(labels)) > 8 * inches
     slant: dict[str, Any] = {"rotation": 40, "ha": "right"} if crowded else {}
     axis.set_ticks(ticks[::step], labels, parse_math=False, **slant)
     axis.set_ticks([], minor=True)

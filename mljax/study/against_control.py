@@ -57,6 +57,7 @@ def legend(results: Results, control: Entry, alpha: float) -> str:
     if all(len(cell["converged"]) < 2 for cell in results.cells.values()):
         return f"With a single split, nothing can be tested against {control.label}."
     return (
-        f"{MARKS[1]} {control.label} is significantly better, {MARKS[-1]} significantly worse "
-        f"(corrected resampled t test, α = {alpha:g}). Win/tie/loss counts are {control.label}'s."
+        f"A result has {MARKS[1]} if {control.label} is significantly better than it, and "
+        f"{MARKS[-1]} if significantly worse (corrected resampled t test, α = {alpha:g}). "
+        f"Win/tie/loss counts are {control.label}'s."
     )

@@ -56,7 +56,7 @@ def ranking_of(table, **options):
 
 def test_the_page_is_self_contained_and_names_stay_text(awkward):
     page = Page((awkward / "report.html").read_text("utf-8"))
-    assert {*DATA, LEARNERS[0] + "†", *LEARNERS[1:], "0.5500 ± 0.0707"} <= set(page.texts)
+    assert {*DATA, LEARNERS[0] + "†", *LEARNERS[1:], "0.8500 ± 0.0707"} <= set(page.texts)
     assert not {"script", "link", "c"} & {tag for tag, _ in page.tags}
     links = [a.get("src") or a["href"] for _, a in page.tags if a.keys() & {"src", "href"}]
     assert all(link.startswith(("#", "data:")) for link in links)

@@ -29,6 +29,8 @@ def of_study(results: Results, alpha: float = 0.05, control: str | None = None) 
     versus = results.control(control)
     ranked, note = _ranked(results, alpha, versus), _note(results)
     legend, common = _legend(results, alpha, versus), _common_findings(ranked)
+    if any(ranking.nemenyi for ranking in ranked.values()):
+        common.append(figures.diagram_legend(alpha))
     elements: list[Element] = [
         Paragraph(verdict.text(results, ranked, versus)),
         *_heat_map(results, note),
@@ -84,6 +86,8 @@ def of_table(table: ScoreTable, ranking: Ranking) -> Report:
     footers = tables.mean_ranks(ranking, table.learners)
     scores = tables.Matrix(table.data, table.learners, table.texts, best, footers)
     elements = [scores.table("scores", caption), *_tests(table.name, table.name, ranking, "", [])]
+    if ranking.nemenyi is not None:
+        elements.append(Paragraph(figures.diagram_legend(ranking.alpha)))
     return Report(table.name, elements, _ranking_files({table.name: ranking}, ""))
 
 

@@ -22,6 +22,11 @@ class Best(str):
     """A table entry to set in bold."""
 
 
+def figure_and_mark(text: str) -> tuple[str, str]:
+    """A result and its mark of significance, which hangs outside so that the digits line up."""
+    return (text[:-1], text[-1]) if text.endswith(("•", "◦")) else (text, "")
+
+
 @dataclass(frozen=True)
 class Table:
     """The first column names the rows. `name` is safe in a file name.

@@ -43,6 +43,13 @@ class Panel(NamedTuple):
     landscape: plots.Landscape
 
 
+def diagram_legend(alpha: float) -> str:
+    return (
+        "In a diagram of mean ranks the best is on the left, and a bar joins learners that are not "
+        f"told apart at α = {alpha:g} (Friedman, then Nemenyi)."
+    )
+
+
 def critical_difference(name: str, title: str, ranking: Ranking, note: str = "") -> Figure:
     """Demšar's diagram: learners on an axis of mean rank, with a bar for each of the groups."""
     assert ranking.nemenyi is not None and ranking.nemenyi.critical_difference is not None
@@ -81,11 +88,7 @@ def critical_difference(name: str, title: str, ranking: Ranking, note: str = "")
             _line(axes, ends, [y, y], color=ACCENT, linewidth=3, gid=f"group-{i}")
         if note:
             axes.text(middle, bottom, textwrap.fill(note, 95), ha="center", va="top", fontsize=7)
-        caption = (
-            f"{title}: mean ranks over {ranking.data_sets} data sets, best on the left. "
-            + ("A bar joins learners not told apart" if ranking.groups else "All pairs differ")
-            + f" at α = {ranking.alpha:g} (Friedman, then Nemenyi)."
-        )
+        caption = f"{title}: mean ranks over {ranking.data_sets} data sets."
         return _rendered(figure, name, caption)
 
 

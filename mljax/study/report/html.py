@@ -3,7 +3,16 @@
 from base64 import b64encode
 from html import escape
 
-from mljax.study.report.elements import Best, Bullets, Element, Figure, Heading, Report, Table
+from mljax.study.report.elements import (
+    Best,
+    Bullets,
+    Element,
+    Figure,
+    Heading,
+    Report,
+    Table,
+    figure_and_mark,
+)
 
 STYLE = """
 body { font: 16px/1.5 system-ui, sans-serif; color: #1c2128; background: #fff;
@@ -23,6 +32,7 @@ td, tbody th, tfoot th { white-space: nowrap }
 tr > :first-child { text-align: left }
 tbody th, tfoot th { font-weight: normal }
 tbody { border-block: 1px solid }
+.mark { display: inline-block; width: 0 }
 td:has(strong) { background: #e7f1fb }
 """
 
@@ -76,10 +86,10 @@ def _table(table: Table) -> str:
 
 
 def _row(row: list[str]) -> str:
-    texts = "".join(
-        f"<td><strong>{escape(text)}</strong></td>"
-        if isinstance(text, Best)
-        else f"<td>{escape(text)}</td>"
-        for text in row[1:]
-    )
-    return f'<tr><th scope="row">{escape(row[0])}</th>{texts}</tr>'
+    return f'<tr><th scope="row">{escape(row[0])}</th>{"".join(map(_entry, row[1:]))}</tr>'
+
+
+def _entry(text: str) -> str:
+    figure, mark = map(escape, figure_and_mark(text))
+    figure = f"<strong>{figure}</strong>" if isinstance(text, Best) else figure
+    return f'<td>{figure}<span class="mark">{mark}</span></td>' if mark else f"<td>{figure}</td>"

@@ -4,7 +4,16 @@ import re
 import unicodedata
 from dataclasses import replace
 
-from mljax.study.report.elements import Best, Bullets, Element, Figure, Heading, Report, Table
+from mljax.study.report.elements import (
+    Best,
+    Bullets,
+    Element,
+    Figure,
+    Heading,
+    Report,
+    Table,
+    figure_and_mark,
+)
 
 PREAMBLE = r"""\documentclass{article}
 \ifdefined\Umathchar\else\usepackage[T1]{fontenc}\fi
@@ -92,5 +101,10 @@ def _element(element: Element) -> str:
 
 
 def _row(row: list[str]) -> str:
-    texts = (rf"\textbf{{{escape(t)}}}" if isinstance(t, Best) else escape(t) for t in row)
-    return " & ".join(texts) + r" \\"
+    return " & ".join(map(_entry, row)) + r" \\"
+
+
+def _entry(text: str) -> str:
+    figure, mark = map(escape, figure_and_mark(text))
+    figure = rf"\textbf{{{figure}}}" if isinstance(text, Best) else figure
+    return rf"{figure}\rlap{{{mark}}}" if mark else figure

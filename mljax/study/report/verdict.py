@@ -92,6 +92,8 @@ def _other_metrics(results: Results, ranked: dict[str, Ranking]) -> Iterator[str
     if len(others) == 1 and leads:
         [metric] = ranked.keys() - {results.headline}
         yield f"In {metric_title(metric)}, the lead goes to {_names(list(leads))}."
+    elif list(leads.values()) == [len(others)]:
+        yield f"{next(iter(leads))} leads in each of the other {len(others)} metrics."
     elif leads:
         shares = [f"{label} in {count}" for label, count in leads.most_common(_MOST_NAMES)]
         shared = ", counting ties" if leads.total() > len(others) else ""
