@@ -75,12 +75,14 @@ class LIFT(_Clustering):
 
 @dataclass(repr=False, eq=False, kw_only=True)
 class LIFTACE(_Clustering):
-    """Our reconstruction of LIFTACE: see `mljax.liftace.fit`. `weights=None` is its default."""
+    """LIFTACE: see `mljax.liftace.fit`. `weights=None` is its default."""
 
     _learner = "liftace"
 
-    weights: Callable | None = None
+    sharpness: float = 10.0
+    weights: str | Callable | None = None
     connection: Sequence[float] = (1.0, 0.0, 0.0)
+    embedding: str = "svd"
 
 
 @dataclass(repr=False, eq=False, kw_only=True)
@@ -92,6 +94,7 @@ class LIFTPNL(_Clustering):
     k: int = 11
     weights: Callable | None = None
     connection: Sequence[float] = (1.0, 0.0, -1.0)
+    embedding: str = "laplacian"
 
 
 @dataclass(repr=False, eq=False, kw_only=True)

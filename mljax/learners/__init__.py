@@ -18,6 +18,8 @@ NAMES = {
     "prior": "mljax.learners.prior",
 }
 BASELINE = "prior"
+# How often a learner's definition has been corrected. Stored results say which one they follow.
+REVISIONS = {"liftace": 1}
 
 
 def get(name: str) -> ModuleType:

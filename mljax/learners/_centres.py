@@ -17,7 +17,7 @@ from mljax import _budget, _checks
 from mljax._reprs import shown_by_shape
 from mljax.learners import _svm_parts
 from mljax.learners.contract import Setting, TiedAxes
-from mljax.ops import kmeans, sparse, spectral, svm
+from mljax.ops import kmeans, sparse, svm
 from mljax.ops.blocks import map_rows
 from mljax.ops.buckets import map_labels
 from mljax.ops.cache import jit
@@ -25,7 +25,7 @@ from mljax.ops.distances import centre, safe_sqrt, squared_distances
 from mljax.ops.loops import vmap_as_loop
 from mljax.ops.padding import padded_size
 from mljax.ops.products import matmul
-from mljax.ops.rows import finite_rows, masked, unit_rows
+from mljax.ops.rows import finite_rows, masked
 from mljax.ops.sparse import Features
 from mljax.ops.stages import stage
 
@@ -197,55 +197,6 @@ def _kmeans_by_label(task: Task, points: Features | kmeans.Gram) -> Array:
 
 
 @stage
-def recluster(task: Task, groups: Array, weights: Array, connection: Array) -> Int[Array, "L n"]:
-    """Each label's groups by spectral clustering of all labels' `groups`, weighted by its row."""
-    labels, dtype = len(groups), task.rows.dtype
-    if jnp.shape(weights) != (labels, labels):
-        raise ValueError(
-            f"weights must give shape {(labels, labels)}, but gives {jnp.shape(weights)}."
-        )
-    links = groups, varying_weights(task, weights), jnp.asarray(connection, dtype)
-    return vmap_as_loop(_recluster_by_label, *jax.lax.stop_gradient((links, task)))
-
-
-@jit
-def _recluster_by_label(links: tuple[Array, Array, Array], task: Task) -> Array:
-    groups, weights, connection = links
-
-    def graph(side: Array, weights: Array) -> spectral.Graph:
-        return spectral.Graph(groups, side, weights, connection, task.capacity)
-
-    def one_label(
-        bucket: int,
-        side: Array,
-        weights: Array,
-        own: Array,
-        degree: Array,
-        count: Array,
-        uniforms: Array,
-    ) -> Array:
-        embedding = spectral.embed(graph(side, weights), degree, own, count, bucket)
-        return kmeans.cluster(unit_rows(embedding), side, count, uniforms[:bucket])
-
-    degrees = map_labels(
-        lambda _, label: spectral.degrees(graph(*label)),
-        (task.sides, weights),
-        jnp.ones_like(task.counts),
-        1,
-        len(task.rows),
-    )
-    per_label = (task.sides, weights, groups, degrees, task.counts, task.uniforms[:, 1])
-    # k-means would hide a NaN weight. Leaving no row in a group makes `classify` report it.
-    return jnp.where(jnp.isfinite(degrees).all(), task.each_label(one_label, *per_label), -1)
-
-
-def varying_weights(task: Task, weights: Array) -> Array:
-    """`weights` without the constant labels, which have no clusters to lend."""
-    varying = task.counts > 0
-    return jnp.where(varying[:, None] & varying, weights, 0).astype(task.rows.dtype)
-
-
-@stage
 def classify(task: Task, groups: Array, options: svm.Options) -> Params:
     """An SVM per label, on the distances to its groups' means."""
     mean, used, centres, machines = vmap_as_loop(_classify_by_label, groups, (task, options))
@@ -364,14 +315,3 @@ def _transform(params: Params, x: Array, label: Array, order: Array) -> Array:
     centres, used = _centres_of(params, label, params.used.shape[1] // 2), params.used[label]
     z = _over_queries(lambda rows: _distances(rows, centres[order], used[order]), params, x)
     return jnp.where((label >= 0) & (label < len(params.used)), z, jnp.nan)
-
-
-def checked_connection(connection: Any) -> Any:
-    """The three values of S, for rows in one cluster, on one side, and on opposite sides."""
-    values = _checks.numeric(connection, "connection")
-    if values.shape != (3,) or (_checks.is_concrete(values) and not np.isfinite(values).all()):
-        raise ValueError(
-            "connection must be three finite numbers (same cluster, same side, opposite sides), "
-            f"but is {connection!r}."
-        )
-    return values

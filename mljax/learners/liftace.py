@@ -1,7 +1,4 @@
-"""LIFTACE (Zhan and Zhang, 2017): a reconstruction.
-
-The formulas are our reading of a prose description, not the authors'. `weights=` and
-`connection=` let you supply theirs.
+"""LIFTACE (Zhan and Zhang, 2017), as the program published under the paper's name computes it.
 
 Cluster as LIFT does. For each label, link the rows that share a cluster of any label, weighted by
 how alike the two labels are. Take the centres from a spectral clustering of those links, and go on
@@ -13,19 +10,29 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
+import jax
+import jax.numpy as jnp
 import optax
 from jax import Array
 from jax.typing import ArrayLike
 
 from mljax import _checks
-from mljax.learners import _centres, _svm_parts, lift
+from mljax.learners import _centres, _ensemble, _svm_parts, lift
 from mljax.learners._centres import Params, predict, scores, transform
 from mljax.learners._svm_parts import threshold
 from mljax.ops import svm
 from mljax.ops.distances import column_cosines
+from mljax.ops.rows import masked
 from mljax.ops.stages import made_of_stages
 
 __all__ = ["fit", "predict", "scores", "threshold", "transform"]
+
+WEIGHTS = ("softmax", "cosine")
+
+
+def softmax_of_agreement(y: Array, where: Array, sharpness: Array) -> Array:
+    """v[c, c′]: the softmax over c′ of `sharpness` · the cosine of the two ±1 label columns."""
+    return jax.nn.softmax(sharpness * column_cosines(masked(2 * y - 1, where)), axis=1)
 
 
 def label_cosines(y: Array, where: Array) -> Array:
@@ -40,8 +47,10 @@ def fit(
     key: Array | None = None,
     where: ArrayLike | None = None,
     ratio: ArrayLike = _centres.RATIO,
-    weights: Callable[[Array, Array], Array] = label_cosines,
+    sharpness: ArrayLike = 10.0,
+    weights: str | Callable[[Array, Array], Array] = "softmax",
     connection: Any = (1.0, 0.0, 0.0),
+    embedding: str = "svd",
     c: ArrayLike = 1.0,
     probability: bool = False,
     hinge_smoothing: ArrayLike = 0.0,
@@ -50,34 +59,51 @@ def fit(
     optimizer: optax.GradientTransformation | None = None,
     max_clusters: int | None = None,
 ) -> Params:
-    """Fit our reconstruction of LIFTACE. The arguments not listed are those of `lift.fit`.
+    """Fit LIFTACE. The arguments not listed are those of `lift.fit`.
 
     Args:
-        weights: `weights(y, where)` gives v, (L, L), where v[c, c′] is how much label c listens to
-            the clusters of c′. `y` holds 0.0 and 1.0, and is 0 outside `where`.
+        sharpness: How strongly the softmax favours the labels that are most alike.
+        weights: v, (L, L), where v[c, c′] is how much label c listens to the clusters of c′. It is
+            "softmax", "cosine" for that of the 0/1 label columns, or `weights(y, where)`, where `y`
+            holds 0.0 and 1.0, and is 0 outside `where`.
         connection: The link between two rows that share a cluster of c′, that share only its
             side, and that are on its opposite sides.
+        embedding: "svd" for the singular vectors of the links with unit columns, or "laplacian"
+            for the eigenvectors of the links scaled by their degrees.
     """
     data, max_clusters = _centres.checked(x, y, where, key, ratio, max_clusters, "LIFTACE")
     options = _svm_parts.options(c, hinge_smoothing, tol, max_steps, probability, optimizer)
-    connection = _centres.checked_connection(connection)
-    weights = _checks.function(weights, "weights")
+    ensemble = _ensemble.options(connection, embedding)
+    sharpness = _checks.number(sharpness, "sharpness", at_least=0)
+    if not callable(weights) and not (isinstance(weights, str) and weights in WEIGHTS):
+        raise ValueError(f"weights must be 'softmax', 'cosine' or a function, but is {weights!r}.")
     return _centres.fitted(
-        _fit, "LIFTACE", data, connection, options, weights=weights, max_clusters=max_clusters
+        _fit,
+        "LIFTACE",
+        data,
+        sharpness,
+        ensemble,
+        options,
+        weights=weights,
+        max_clusters=max_clusters,
     )
 
 
 @partial(made_of_stages, static_argnames=("weights", "max_clusters"))
 def _fit(
     data: tuple[Any, ...],
-    connection: Array,
+    sharpness: Array,
+    ensemble: _ensemble.Options,
     options: svm.Options,
-    weights: Callable,
+    weights: str | Callable,
     max_clusters: int,
 ) -> Params:
     task = _centres.prepare(data, max_clusters)
-    v = weights(task.y, task.where)
-    groups = _centres.recluster(task, _centres.cluster(task), v, connection)
+    if weights == "softmax":
+        v = softmax_of_agreement(task.y, task.where, jnp.where(sharpness >= 0, sharpness, jnp.nan))
+    else:
+        v = (weights if callable(weights) else label_cosines)(task.y, task.where)
+    groups = _ensemble.recluster(task, _centres.cluster(task), v, ensemble)
     return _centres.classify(task, groups, options)
 
 
@@ -86,6 +112,6 @@ LEARNER = replace(
     name="liftace",
     title="LIFTACE",
     fit=fit,
-    traced=("ratio", "connection", *_svm_parts.TRACED),
-    sequential=("ratio", "connection"),
+    traced=("ratio", "sharpness", "connection", *_svm_parts.TRACED),
+    sequential=("ratio", "sharpness", "connection"),
 )

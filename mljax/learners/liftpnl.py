@@ -5,7 +5,8 @@ correlation". The formulas are our reading of its prose, not the authors'. `weig
 `connection=` let you supply theirs.
 
 It is LIFTACE with signs. Rows on opposite sides of a label repel each other, and labels are
-weighted by a correlation, positive or negative, of each row's own and its neighbours' labels.
+weighted by a correlation, positive or negative, of each row's own and its neighbours' labels. The
+embedding is the Laplacian one.
 """
 
 from collections.abc import Callable
@@ -19,7 +20,7 @@ from jax import Array
 from jax.typing import ArrayLike
 
 from mljax import _checks
-from mljax.learners import _centres, _svm_parts, lift
+from mljax.learners import _centres, _ensemble, _svm_parts, lift
 from mljax.learners._centres import Params, predict, scores, transform
 from mljax.learners._svm_parts import threshold
 from mljax.learners.contract import Setting
@@ -59,6 +60,7 @@ def fit(
     k: ArrayLike = _K,
     weights: Callable[[Array, Array, Array], Array] = damped_correlations,
     connection: Any = (1.0, 0.0, -1.0),
+    embedding: str = "laplacian",
     c: ArrayLike = 1.0,
     probability: bool = False,
     hinge_smoothing: ArrayLike = 0.0,
@@ -79,14 +81,14 @@ def fit(
     data, max_clusters = _centres.checked(x, y, where, key, ratio, max_clusters, "LIFTPNL")
     k, max_k = _checks.neighbourhood(k, max_k, where=data[2])
     options = _svm_parts.options(c, hinge_smoothing, tol, max_steps, probability, optimizer)
-    connection = _centres.checked_connection(connection)
+    ensemble = _ensemble.options(connection, embedding)
     weights = _checks.function(weights, "weights")
     return _centres.fitted(
         _fit,
         "LIFTPNL",
         data,
         k,
-        connection,
+        ensemble,
         options,
         weights=weights,
         max_clusters=max_clusters,
@@ -98,7 +100,7 @@ def fit(
 def _fit(
     data: tuple[Any, ...],
     k: Array,
-    connection: Array,
+    ensemble: _ensemble.Options,
     options: svm.Options,
     weights: Callable,
     max_clusters: int,
@@ -107,7 +109,7 @@ def _fit(
     task = _centres.prepare(data, max_clusters)
     task = task._replace(valid=task.valid & has_neighbours(k, max_k, task.where))
     v = weights(task.y, nearby_labels(task, k, max_k), task.where)
-    groups = _centres.recluster(task, _centres.cluster(task), v, connection)
+    groups = _ensemble.recluster(task, _centres.cluster(task), v, ensemble)
     return _centres.classify(task, groups, options)
 
 

@@ -1,9 +1,12 @@
-"""The spectral embedding of both sides of a label, with no n × n matrix.
+"""The spectral embeddings of both sides of a label, with no n × n matrix.
 
 On each side of label c, W = Σ v[c′] S^{c′} and D_ii = Σ |v[c′]| Σ_j |S^{c′}_ij|, where S^{c′}_ij is
 one of three connection values: for rows that share a cluster of c′, that share only a side of c′,
 or that lie on its opposite sides. The two sides of c have no rows in common, so one n × m array
 holds the eigenvectors of both.
+
+The Laplacian embedding takes those of D^−½ W D^−½. The singular one takes the left singular vectors
+of W with unit columns, which are the eigenvectors of W diag(1/ν) W, where ν_i = Σ_j W_ij².
 """
 
 import math
@@ -112,28 +115,54 @@ def degrees(graph: Graph) -> Array:
     return product(unsigned, (graph.side[:, None] >= 0).astype(graph.weights.dtype))[:, 0]
 
 
+def squared_lengths(groups: Array, sides: Array, weights: Array, connection: Array) -> Array:
+    """ν for every label, (L, n). A block of rows of each S gives those of each W by one product."""
+    same_cluster, same_side, opposite = connection
+
+    def of_rows(own: tuple[Array, Array]) -> Array:
+        group, side = (part.T[:, :, None] for part in own)
+        apart = jnp.where(group % 2 == groups[:, None] % 2, same_side, opposite)
+        links = jnp.where(group == groups[:, None], same_cluster, apart)
+        w = matmul(weights, links.reshape(len(groups), -1)).reshape(links.shape)
+        return jnp.where((side == sides[:, None]) & (side >= 0), jnp.square(w), 0).sum(2).T
+
+    return blocks.map_rows(of_rows, (groups.T, sides.T), groups.size, fewest=1).T
+
+
 def embed(
     graph: Graph,
-    degree: Array,
+    divisor: Array,
     start: Array,
     count: Array,
     width: int,
     tol: float = TOL,
     max_cycles: int = MAX_CYCLES,
+    *,
+    singular: Any = False,
 ) -> Array:
-    """On each side, the `count` algebraically largest eigenvectors of D^−½ W D^−½, as (n, width).
+    """On each side, the `count` algebraically largest eigenvectors, as (n, width).
+
+    `divisor` is ν if `singular`, and otherwise D's diagonal. `singular` may be traced, so that
+    both embeddings share their compiled code.
 
     W is indefinite, so power iteration would drift to its large negative eigenvalues. This is a
     restarted block Krylov method, whose Rayleigh–Ritz step picks the right end of the spectrum. It
     starts from the indicators of the groups `start`, and stops when a cycle raises the mean Ritz
     value by under `tol` times the last one. Columns past `count` are zero.
     """
-    tiles, dtype, wanted = by_side(graph.side), degree.dtype, jnp.arange(width) < count
+    tiles, dtype, wanted = by_side(graph.side), divisor.dtype, jnp.arange(width) < count
     # The noise gives an empty group a column, and reaches eigenvectors that symmetry would hide.
     first = (start[:, None] // 2 == jnp.arange(width)) + 1e-3 * _noise(graph.side, width, dtype)
     first = tiles.arrange(jnp.where(wanted, first, 0), 0)
-    scale = tiles.arrange(jnp.where(degree > 0, jax.lax.rsqrt(degree), 0), 0)[:, None]
+    scale = tiles.arrange(jnp.where(divisor > 0, jax.lax.rsqrt(divisor), 0), 0)[:, None]
     times_w = _tiled_product(graph, tiles)
+    outer = jnp.where(singular, 1, scale)
+
+    def times_matrix(vectors: Array) -> Array:
+        def factor(number: Array, vectors: Array) -> Array:
+            return jnp.where(singular & (number == 0), scale**2, outer) * times_w(vectors)
+
+        return jax.lax.fori_loop(0, jnp.where(singular, 2, 1), factor, outer * vectors)
 
     def cycle(carry: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
         vectors, done, cycles = carry
@@ -143,13 +172,13 @@ def embed(
             # Ritz vectors are orthonormal already.
             passes = jnp.where((number == 0) & (cycles > 0), 0, 2)
             block, kept = _orthonormal(image, earlier, number, passes, tiles, count)
-            image = scale * times_w(scale * block)
+            image = times_matrix(block)
             return (jnp.hstack([earlier[:, width:], block]), image), (block, image, kept)
 
         nothing = jnp.zeros((len(vectors), (_KRYLOV_BLOCKS - 1) * width), dtype)
         _, stacks = jax.lax.scan(extend, (nothing, vectors), jnp.arange(_KRYLOV_BLOCKS))
         basis, image, kept = (jnp.hstack(stack) for stack in stacks)
-        # The spectrum lies within ±1, so an empty column at −2 is never picked.
+        # No eigenvalue is below −1, so an empty column at −2 is never picked.
         empty = jax.vmap(jnp.diag)(jnp.where(kept, 0, -2).astype(dtype))
         projected = tiles.gram(basis, image)
         values, rotation = jax.vmap(linalg.eigh)(projected + empty)

@@ -12,7 +12,7 @@ from mljax.evaluation import axes
 from mljax.evaluation.choice import best_setting
 from mljax.learners import BASELINE
 from mljax.study.results import Results, comparable
-from mljax.study.store import Document
+from mljax.study.store import Document, is_former
 
 _ZERO_WITHOUT_LABELS = ("example_accuracy", "example_f1", "example_precision", "example_recall")
 _NOTABLE_SHARE = 0.01  # Of rows without labels.
@@ -20,8 +20,23 @@ _EDGE_SHARE = 0.05  # Of a hyperparameter's values, at either end.
 
 
 def of(results: Results) -> list[str]:
-    checks = (_unsound_fits, _at_an_edge, _no_better_than_prior, _unlabelled_rows)
+    checks = (
+        _former_definitions,
+        _unsound_fits,
+        _at_an_edge,
+        _no_better_than_prior,
+        _unlabelled_rows,
+    )
     return [line for check in checks for line in check(results)]
+
+
+def _former_definitions(results: Results) -> Iterator[str]:
+    for learner, label in results.labels.items():
+        if data := [cell["data"] for cell in results.cells_of(learner) if is_former(cell)]:
+            yield (
+                f"{label} on {joined(data)} was computed by a former definition, which has since "
+                "been corrected. Run the study again to recompute it."
+            )
 
 
 def _unsound_fits(results: Results) -> Iterator[str]:

@@ -11,6 +11,7 @@ from scipy import sparse
 from mljax import _checks, data, splits
 from mljax.data import missing
 from mljax.evaluation import grouping, plan
+from mljax.learners import REVISIONS
 from mljax.study import grids, sources
 from mljax.study.cell import Job, plain
 from mljax.study.parts import Parts, metric
@@ -80,6 +81,7 @@ def _inputs(entry: LearnerEntry, parts: Parts, study: Study) -> dict[str, Any]:
     # Choosing on the test rows, or not at all, reads a plain sweep, and so does a single setting.
     validation = {key: value for key, value in study.selection.items() if key != "on"}
     rule, code = entry.threshold, parts.digest()
+    revision = REVISIONS.get(entry.source) if isinstance(entry.source, str) else None
     return {
         "learner": entry.learner,
         "grid": plain(grids.stored(entry.grid, entry.settings)),
@@ -87,6 +89,7 @@ def _inputs(entry: LearnerEntry, parts: Parts, study: Study) -> dict[str, Any]:
         "threshold": getattr(rule, "__name__", "own rule") if callable(rule) else rule,
         "validation": validation if validation and len(entry.settings.named) > 1 else None,
         **({} if code is None else {"code": code}),
+        **({} if revision is None else {"revision": revision}),
     }
 
 

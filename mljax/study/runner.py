@@ -103,6 +103,8 @@ def _reusable_cells(folder: Path, jobs: dict[Path, Job]) -> dict[Path, Document]
 
 
 def _outdated(folder: Path, found: Document, job: Job) -> str | None:
+    if store.is_former(found):
+        return f"its definition has been corrected. The earlier results go to {folder / 'former'}"
     if _is_edited(found, job):
         return "its code has changed, so its stored results are stale"
     if job.keep_scores and store.read_scores(folder, found) is None:
@@ -136,6 +138,8 @@ def _conflict(found: Document, job: Job | None) -> str | None:
         return f"the data of {job.data} has changed"
     # The masks follow from the settings, so they are news only when nothing else differs.
     before = dict.fromkeys(job.inputs) | found["inputs"]
+    if store.is_former(found):
+        before.pop("revision", None)
     if _is_edited(found, job):
         before = {key: value for key, value in before.items() if key not in _PART_OF_AN_EDIT}
     settings = {key: value for key, value in before.items() if key != "splits_checksum"}

@@ -8,13 +8,14 @@ import hashlib
 import json
 import re
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
 import filelock
 
 from mljax._files import write_atomically
+from mljax.learners import REVISIONS
 
 FORMAT = 1
 MANIFEST = "study.json"
@@ -58,9 +59,20 @@ def read(path: Path) -> Document:
     return document
 
 
+def is_former(cell: Document) -> bool:
+    """Whether its built-in learner's definition has been corrected since."""
+    inputs = cell["inputs"]
+    is_own = "code" in inputs and "revision" not in inputs
+    return not is_own and inputs.get("revision", 0) < REVISIONS.get(inputs["learner"], 0)
+
+
 def write_cell(folder: Path, cell: Document, scores_file: bytes | None) -> None:
     """The scores go first, and the cell vouches for them, so a crash cannot mismatch the two."""
     path = cell_path(folder, cell["data"], cell["learner"])
+    with suppress(FileNotFoundError, Damaged):
+        if is_former(read(path)):  # The study can no longer give these numbers, so they are kept.
+            (folder / "former").mkdir(exist_ok=True)
+            write_atomically(folder / "former" / path.name, path.read_bytes())
     if scores_file is not None:
         write_atomically(path.with_suffix(".npz"), scores_file)
     write(path, cell)

@@ -35,7 +35,7 @@ def test_the_lift_family_shares_kmeans_the_svm_scoring_and_the_metrics():
 
     shared = {"centres.kmeans", "centres.classify", "centres.scores", "pipeline.measure"}
     assert set(swept(lift)) >= shared
-    assert swept(liftace) == ["centres.recluster"]
+    assert swept(liftace) == ["ensemble.recluster"]
     assert swept(liftpnl) == ["neighbours.nearest"]
     assert swept(liftpnl, k=[3, 7, 11], connection=[(1.0, 0, -1), (1.0, 0.5, 0)]) == []
     assert swept(mlknn, k=[11]).count("neighbours.nearest") == 1  # For the test rows alone.
@@ -50,7 +50,7 @@ def test_the_lift_family_shares_kmeans_the_svm_scoring_and_the_metrics():
 
 def test_plain_fits_share_their_stages_too():
     assert "centres.kmeans" in stages_compiled(lambda: lift.fit(X, Y, key=KEY))
-    assert stages_compiled(lambda: liftace.fit(X, Y, key=KEY)) == ["centres.recluster"]
+    assert stages_compiled(lambda: liftace.fit(X, Y, key=KEY)) == ["ensemble.recluster"]
 
 
 def test_a_threshold_rules_second_fit_is_not_compiled_again():

@@ -14,8 +14,8 @@ from sklearn.svm import SVC
 
 import mljax
 from mljax import lift, liftace, liftpnl, metrics
-from mljax.learners import _centres
-from mljax.ops import buckets, kmeans, spectral
+from mljax.learners import _centres, _ensemble
+from mljax.ops import blocks, buckets, kmeans, spectral
 from tests.samples import noisy
 
 KEY = jax.random.key(0)
@@ -61,7 +61,19 @@ def test_liftpnl_weights(task):
     assert np.abs(few - many).max() > 0.02
 
 
+def plain_softmax(y, sharpness):
+    signs = 2 * y.T - 1
+    powers = np.exp(sharpness * (1 - cdist(signs, signs, "cosine")))
+    return powers / powers.sum(1, keepdims=True)
+
+
+def singular_vectors(w, count):
+    return np.linalg.svd(w / np.linalg.norm(w, axis=0))[0][:, :count]
+
+
 def test_liftace_weights(task):
+    found = liftace.softmax_of_agreement(task.y, task.where, 10.0)
+    assert_allclose(found, plain_softmax(Y[TRAIN], 10), atol=1e-12)
     y = Y[TRAIN, :3]
     expected = np.pad(1 - cdist(y.T, y.T, "cosine"), (0, 1))
     assert_allclose(liftace.label_cosines(task.y, task.where), expected, atol=1e-12)
@@ -69,7 +81,7 @@ def test_liftace_weights(task):
 
 @pytest.mark.parametrize("connection", [(1, 0, -1), (1, 0, 0), (2, 0.3, -0.5)])
 def test_w_d_and_the_embedding_match_dense_eigh(task, connection):
-    groups, v = _centres.cluster(task), _centres.varying_weights(task, pnl_weights(task, 11))
+    groups, v = _centres.cluster(task), _ensemble.varying_weights(task, pnl_weights(task, 11))
     misleading = []
     for label in range(3):
         side, count = task.sides[label], int(task.counts[label])
@@ -95,32 +107,64 @@ def test_w_d_and_the_embedding_match_dense_eigh(task, connection):
     assert any(misleading) or connection[2] == 0
 
 
+@pytest.mark.parametrize(
+    ("sharpness", "connection"), [(10, (1, 0, 0)), (1, (1, 0, 0)), (1, (2, 0.3, -0.5))]
+)
+def test_w_nu_and_the_embedding_match_a_dense_svd(task, sharpness, connection, monkeypatch):
+    monkeypatch.setattr(blocks, "height", lambda *_: 64)  # The last block is not full.
+    groups, links = _centres.cluster(task), jnp.array(connection, float)
+    v = _ensemble.varying_weights(task, plain_softmax(Y[TRAIN], sharpness))
+    lengths = spectral.squared_lengths(groups, task.sides, v, links)
+    for label in range(3):
+        side, count = task.sides[label], int(task.counts[label])
+        graph = spectral.Graph(groups, side, v[label], links, 8)
+        w = np.asarray(spectral.product(graph, jnp.diag(TRAIN * 1.0)))
+        default, tight = (
+            np.asarray(embed(*graph[:4], lengths[label], groups[label], count, tol, True))
+            for tol in (spectral.TOL, 1e-14)
+        )
+        for rows in (np.flatnonzero(side == value) for value in (0, 1)):
+            dense, _ = plain_graph(groups, Y, np.asarray(v[label]), connection, rows)
+            assert_allclose(w[np.ix_(rows, rows)], dense, atol=1e-12)
+            assert_allclose(lengths[label, rows], np.square(dense).sum(0))
+            wanted = singular_vectors(dense, count)
+            assert_allclose(tight[rows] @ tight[rows].T, wanted @ wanted.T, atol=1e-5)
+            assert np.square(wanted.T @ default[rows]).sum() > 0.98 * count
+
+
 @jax.jit
-def embed(groups, side, weights, connection, degree, start, count, tol):
+def embed(groups, side, weights, connection, divisor, start, count, tol, singular=False):
     graph = spectral.Graph(groups, side, weights, connection, 8)
-    return spectral.embed(graph, degree, start, count, 8, tol, max_cycles=50)
+    return spectral.embed(graph, divisor, start, count, 8, tol, max_cycles=50, singular=singular)
 
 
+@pytest.mark.parametrize("embedding", ["svd", "laplacian"])
 @pytest.mark.parametrize("learner", [liftace, liftpnl])
-def test_the_centres_are_the_means_of_spectral_clusters(task, learner, monkeypatch):
+def test_the_centres_are_the_means_of_spectral_clusters(task, learner, embedding, monkeypatch):
     # To equal dense eigh's clusters row for row, the eigenvectors must be exact. No other test has
     # this capacity, so no other meets this compilation.
     monkeypatch.setattr(spectral, "embed", partial(spectral.embed, tol=1e-14, max_cycles=50))
-    params = learner.fit(X, Y, where=TRAIN, key=KEY, max_clusters=7)
+    options = {"embedding": embedding}
+    if learner is liftace:
+        options = {"sharpness": 2.0} if embedding == "svd" else options | {"weights": "cosine"}
+    params = learner.fit(X, Y, where=TRAIN, key=KEY, max_clusters=7, **options)
     groups = _centres.cluster(task)
     if learner is liftpnl:
         v, connection = plain_weights(X[TRAIN], Y[TRAIN], 11), (1, 0, -1)
+    elif embedding == "svd":
+        v, connection = plain_softmax(Y[TRAIN], 2), (1, 0, 0)
     else:
         v, connection = 1 - cdist(Y[TRAIN, :3].T, Y[TRAIN, :3].T, "cosine"), (1, 0, 0)
     for label in range(3):
         side, count = task.sides[label], int(task.counts[label])
-        embedding = np.zeros((len(X), count))
+        points = np.zeros((len(X), count))
         for rows in (np.flatnonzero(side == value) for value in (0, 1)):
             w, degree = plain_graph(groups, Y, v[label], connection, rows)
             vectors = np.linalg.eigh(w / np.sqrt(np.outer(degree, degree)))[1][:, -count:]
-            embedding[rows] = vectors / np.linalg.norm(vectors, axis=1, keepdims=True)
+            vectors = singular_vectors(w, count) if embedding == "svd" else vectors
+            points[rows] = vectors / np.linalg.norm(vectors, axis=1, keepdims=True)
         expected = np.asarray(
-            kmeans.cluster(jnp.asarray(embedding), side, count, task.uniforms[label, 1])
+            kmeans.cluster(jnp.asarray(points), side, count, task.uniforms[label, 1])
         )
         order = [*range(1, 2 * count, 2), *range(0, 2 * count, 2)]
         centres = [X[expected == group].mean(0) for group in order]
@@ -130,10 +174,11 @@ def test_the_centres_are_the_means_of_spectral_clusters(task, learner, monkeypat
 
 
 def test_liftpnl_with_liftaces_formulas_is_liftace(x64, quick_compile):
-    def cosines(y, nearby, where):
-        return liftace.label_cosines(y, where)
+    def softmax(y, nearby, where):
+        return liftace.softmax_of_agreement(y, where, 10.0)
 
-    mine = liftpnl.fit(X, Y, where=TRAIN, key=KEY, weights=cosines, connection=(1.0, 0.0, 0.0))
+    options = {"weights": softmax, "connection": (1.0, 0.0, 0.0), "embedding": "svd"}
+    mine = liftpnl.fit(X, Y, where=TRAIN, key=KEY, **options)
     theirs = liftace.fit(X, Y, where=TRAIN, key=KEY)
     assert_allclose(liftpnl.scores(mine, X), liftace.scores(theirs, X), atol=1e-6)
 
@@ -217,6 +262,9 @@ def test_capacity(quick_compile):
         lift.fit(X, Y, key=KEY, ratio=2)
     with pytest.raises(ValueError, match="three finite numbers"):
         liftace.fit(X, Y, key=KEY, connection=(1, 0))
+    for name in ("embedding", "weights", "sharpness"):
+        with pytest.raises(ValueError, match=name):
+            liftace.fit(X, Y, key=KEY, **{name: -1})
 
     def scores(ratio, k, link):
         options = {"ratio": ratio, "k": k, "connection": (link, 0, -1)}

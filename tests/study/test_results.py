@@ -85,3 +85,19 @@ def test_one_split_has_no_spread():
 def test_a_folder_without_results_is_named(tmp_path):
     with pytest.raises(ValueError, match="is not a folder of results"):
         Results.read(tmp_path)
+
+
+def test_results_of_the_former_liftace_are_named_and_then_replaced(cli, workspace):
+    command = ["compare", "one.arff", "--learners", "liftace,prior", "--metrics", "micro_f1"]
+    fresh = cli(*command, "--out", "out").out
+    path = store.cell_path(workspace / "out", "one", "liftace")
+    cell = store.read(path)
+    del cell["inputs"]["revision"]  # As the first release wrote it.
+    store.write(path, cell | {"metrics": {"micro_f1": [[0.125]] * 5}})
+    former = path.read_bytes()
+    page = Path(cli("report", "out").out.strip()).read_text("utf-8")
+    assert "0.1250" in page and "LIFTACE on one was computed by a former definition" in page
+    resumed = cli(*command, "--out", "out")
+    assert "liftace will be recomputed on one: its definition has been corrected" in resumed.err
+    assert resumed.out == fresh and "former definition" not in resumed.err
+    assert (workspace / "out" / "former" / path.name).read_bytes() == former

@@ -18,7 +18,6 @@ from mljax.study.score_table import ScoreTable
 from mljax.study.standings import Ranking
 from mljax.study.store import Document, slug
 
-RECONSTRUCTIONS = ("liftace", "liftpnl")
 _MOST_LISTED_VALUES = 12
 
 
@@ -140,11 +139,8 @@ def _cautions(results: Results) -> Iterator[Element]:
     if results.missing:
         missing = [f"{results.labels[learner]} on {data}" for data, learner in results.missing]
         lines.insert(0, f"Not finished, failed or damaged: {', '.join(missing)}.")
-    if any(cell["inputs"]["learner"] in RECONSTRUCTIONS for cell in results.cells.values()):
-        lines.append(
-            "mljax's LIFTACE and LIFTPNL are reconstructions from prose descriptions, "
-            "not their authors' formulas."
-        )
+    if any(cell["inputs"]["learner"] == "liftpnl" for cell in results.cells.values()):
+        lines.append("mljax's LIFTPNL is a reconstruction from prose, not its authors' formulas.")
     if lines:
         yield from (Heading("Warnings"), Bullets(lines))
 
