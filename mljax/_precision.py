@@ -56,8 +56,8 @@ def warn_of_dwarfing_column(x: Any, where: np.ndarray, title: str) -> None:
         if sizes[end, column] > _DWARFS * usual:
             warnings.warn(
                 f"{title} did not converge. {_feature(column)} is the likely cause: it reaches "
-                f"{extremes[end, column]:.3g}. Replace any missing-value codes and wild values, "
-                f"scale the features, {_FLOAT64}.",
+                f"{extremes[end, column]:.3g}, from a median of {middle[column]:.3g}. Replace any "
+                f"missing-value codes and wild values, scale the features, {_FLOAT64}.",
                 stacklevel=4,
             )
             return

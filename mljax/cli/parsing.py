@@ -34,6 +34,8 @@ def grid(options: list[str]) -> dict[str, list[Any]]:
 
 
 def _value(text: str) -> Any:
+    if text == "None":
+        return None
     for convert in (int, float, lambda text: json.loads(text.lower())):
         try:
             return convert(text)

@@ -30,8 +30,14 @@ def setting_text(setting: Setting, *, brief: bool = False) -> str:
     return " ".join(f"{key}={value_text(value, brief=brief)}" for key, value in setting.items())
 
 
+def three_digits(value: float) -> str:
+    return f"{float(f'{value:.3g}'):g}"
+
+
 def value_text(value: Any, *, brief: bool = False) -> str:
     """`brief` cuts a long float, as a random search draws, to three digits."""
     if brief and type(value) is float and float(f"{value:.6g}") != value:
-        return f"{value:.3g}"
+        return three_digits(value)
+    if brief and value is None:
+        return "None"
     return value if isinstance(value, str) else json.dumps(value, separators=(",", ":"))

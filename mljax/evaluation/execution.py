@@ -11,7 +11,7 @@ from typing import Any
 import jax
 import numpy as np
 
-from mljax import _budget
+from mljax import _budget, pipeline
 from mljax.evaluation import batching, host_metrics, trial
 from mljax.evaluation.plan import Plan
 from mljax.evaluation.splits import threshold_holdout
@@ -63,8 +63,11 @@ def run(
 
 @_budget.applied()
 def rehearse(plan: Plan) -> None:
-    """Raise what the first trial would for a wrong shape. If it can be traced, nothing is run."""
-    plan, _ = _without_host_metrics(plan)
+    """Raise what the first trial would for a wrong shape. A traced fit is not run."""
+    metrics, y = plan.recipe.metrics, plan.y[plan.test[0]]
+    plan, on_host = _without_host_metrics(plan)
+    for metric in compress(metrics, on_host):
+        pipeline.one_number(metric, y, y.astype(float), y, np.ones(len(y), bool))
     split, setting = trial.take(_splits(plan), 0), _capacity(plan) | plan.settings[0]
 
     def attempt(learner: Learner) -> None:

@@ -61,8 +61,13 @@ def _listed(learner: Learner, grid: Any) -> list[Setting]:
                 "grid must map names to lists, as in {'k': [5, 10]}, or list settings, as in "
                 f"[{{'k': 5}}, {{'k': 10}}], but has {setting!r}."
             )
-        for name in setting:
+        for name, value in setting.items():
             learner.require_hyperparameter(name, "grid key")
+            if isinstance(value, list | range) and learner.takes_number(name):
+                raise ValueError(
+                    f"A listed setting has one value for each key, but {name} is {value}. For "
+                    "several grids, pass sklearn.model_selection.ParameterGrid of them."
+                )
     return [{name: _plain(value) for name, value in setting.items()} for setting in settings]
 
 

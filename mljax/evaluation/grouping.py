@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+_ATTEMPTS, _BALANCED_ATTEMPTS = 40, 8
 _PASSES = 3
 _MOST_VISITS = 2000  # Of groups, in each pass. Among more, chance balances the common labels.
 _PARTNERS = 64  # The groups with which a swap is considered.
@@ -29,7 +30,33 @@ def straddling(groups: np.ndarray, train: np.ndarray, test: np.ndarray) -> int:
     return max(len(np.intersect1d(groups[a], groups[b])) for a, b in zip(train, test, strict=True))
 
 
-def assign(
+def repeated(
+    generators: list[np.random.Generator],
+    sizes: np.ndarray,
+    y: np.ndarray | None,
+    groups: np.ndarray,
+) -> list[np.ndarray]:
+    """Each row's part in each repeat. Balancing leads a few groups to the same parts again and
+    again, so it is given up where it finds no new ones."""
+    repeats = []
+    seen: set[bytes] = set()
+    for rng in generators:
+        attempts = []
+        for attempt in range(_ATTEMPTS):
+            part = _assign(rng, sizes, y, groups, balance=attempt < _BALANCED_ATTEMPTS)
+            sides = {np.packbits(part == number).tobytes() for number in range(1, len(sizes))}
+            if len(sizes) > 2 or abs(sizes[0] - sizes[1]) < 2:  # Folds, each of which is tested.
+                sides.add(np.packbits(part == 0).tobytes())
+            attempts.append((part, sides))
+            if not sides & seen:
+                break
+        part, sides = min(attempts, key=lambda attempt: len(attempt[1] & seen))
+        repeats.append(part)
+        seen |= sides
+    return repeats
+
+
+def _assign(
     rng: np.random.Generator,
     sizes: np.ndarray,
     y: np.ndarray | None,

@@ -1,4 +1,4 @@
-"""Users' metrics that JAX cannot trace. They are computed from a trial's scores afterwards."""
+"""Users' metrics that cannot be traced with a mask. They get a trial's test rows afterwards."""
 
 from typing import Any
 
@@ -15,10 +15,12 @@ def can_trace(metric: Metric, y: np.ndarray) -> bool:
         return True
     second = jax.ShapeDtypeStruct(y.shape, np.float32 if metric.takes_scores else bool)
     try:
-        jax.eval_shape(lambda *a: metric.function(*a[:2], where=a[2]), y, second, y[:, 0])
+        traced = jax.make_jaxpr(lambda *a: metric.function(*a[:2], where=a[2]))(y, second, y[:, 0])
     except Exception:  # A real error comes again when the metric is computed.
         return False
-    return True
+    # One that ignores `where` would count the rows that pad a split.
+    where = traced.jaxpr.invars[-1]
+    return any(atom is where for equation in traced.jaxpr.eqns for atom in equation.invars)
 
 
 def completed(

@@ -9,7 +9,7 @@ import jax
 import numpy as np
 from jax import Array
 
-from mljax import _checks, pipeline
+from mljax import _checks, _fingerprint, pipeline
 from mljax.evaluation import grid as grids
 from mljax.evaluation import grouping
 from mljax.evaluation.trial import Recipe
@@ -33,6 +33,13 @@ class Plan:
     seeded: bool  # If not, the keys draw inner splits, and the learner gets none.
     groups: np.ndarray | None  # Each row's, for inner splits to keep whole.
     keep_params: bool = False
+
+    def never_stale(self, *metrics: registry.Metric) -> AbstractContextManager[None]:
+        """The context in which to run it, so that an edit to a user's code takes effect."""
+        values = [
+            v for setting in self.settings for v in setting.values() if not grids.is_literal(v)
+        ]
+        return _fingerprint.never_stale([self.recipe, values, metrics])
 
     def explain(self, converged: np.ndarray) -> None:
         """Warn of a column that may have kept trials from converging. A traced fit cannot."""
@@ -122,8 +129,8 @@ def _metrics(metrics: Any) -> tuple[registry.Metric, ...]:
     if isinstance(metrics, str) or callable(metrics):
         metrics = [metrics]
     if hasattr(metrics, "items"):
-        return tuple(registry.resolve(m)._replace(name=name) for name, m in metrics.items())
-    resolved = tuple(dict.fromkeys(registry.resolve(metric) for metric in metrics))
+        return tuple(registry.for_test_rows(m, name) for name, m in metrics.items())
+    resolved = tuple(dict.fromkeys(registry.for_test_rows(metric) for metric in metrics))
     names = [metric.name for metric in resolved]
     if not names or len(set(names)) < len(names):
         raise ValueError(

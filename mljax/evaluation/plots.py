@@ -7,7 +7,14 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.ticker import LogLocator
 
-from mljax.evaluation.axes import Setting, along, are_numbers, value_text, values_by_key
+from mljax.evaluation.axes import (
+    Setting,
+    along,
+    are_numbers,
+    three_digits,
+    value_text,
+    values_by_key,
+)
 from mljax.evaluation.choice import best_setting
 
 INK, ACCENT = "#1c2128", "#0b5cad"
@@ -114,7 +121,8 @@ def _placed(
     """Each value's place on the axis `side`, which gets its ticks and scale, and its label."""
     axis, numeric = axes.xaxis if side == "x" else axes.yaxis, are_numbers(values)
     inches = (axes.bbox.width if side == "x" else axes.bbox.height) / axes.figure.dpi
-    distinct = sorted(set(values)) if numeric else list(dict.fromkeys(map(value_text, values)))
+    values = values if numeric else ["None" if v is None else value_text(v) for v in values]
+    distinct = sorted(set(values)) if numeric else list(dict.fromkeys(values))
     if numeric and not evenly:
         places, ticks = np.array(values, float), np.array(distinct, float)
         if _suits_logarithms(ticks):
@@ -128,11 +136,13 @@ def _placed(
         if len(ticks) > 2 * _MOST_TICKS or _would_collide(ticks):
             return places, key
     else:
-        places = np.array([distinct.index(v if numeric else value_text(v)) for v in values])
+        places = np.array([distinct.index(value) for value in values])
         ticks = np.arange(len(distinct))
         axes.set(**{f"{side}lim": (-0.5, len(distinct) - 0.5)})
     step = math.ceil(len(distinct) / _MOST_TICKS) if numeric else 1
-    labels = [f"{value:.3g}" if type(value) is float else str(value) for value in distinct[::step]]
+    labels = [
+        three_digits(value) if type(value) is float else str(value) for value in distinct[::step]
+    ]
     crowded = side == "x" and len("".join(labels)) > 8 * inches
     slant: dict[str, Any] = {"rotation": 40, "ha": "right"} if crowded else {}
     axis.set_ticks(ticks[::step], labels, parse_math=False, **slant)

@@ -73,7 +73,11 @@ class SweepResult:
             }
         )
         if keys:
-            columns = {key: setting_axes.along(settings, key) for key in keys}
+            # pandas would take None for a gap.
+            columns = {
+                key: ["None" if v is None else v for v in setting_axes.along(settings, key)]
+                for key in keys
+            }
             table.index = pd.DataFrame(columns).set_index(keys).index
         return table if metric is None else table[self._measured(metric)]
 

@@ -57,7 +57,7 @@ def select(
         keep_params: Also return each refit's params, with its scaling and threshold if it has any.
         groups: Each row's group, which the inner splits then keep whole.
     """
-    criterion = registry.resolve(by)
+    criterion = registry.for_test_rows(by)
     keep_params = _checks.switch(keep_params, "keep_params")
     repeats = _checks.size(inner_splits, "inner_splits")
     fraction = _checks.number(validation_fraction, "validation_fraction", above=0)
@@ -83,15 +83,11 @@ def select(
         total, settings = len(outer.train), len(outer.settings)
         advance = counter(progress, total * (repeats * settings + 1))
         inner = _inner_plan(outer, criterion, fraction, repeats)
-        tried, _ = execution.run(inner, [(range(total * repeats), range(settings))], advance)
-        validation = tried.metrics.reshape(total, repeats, settings)
-        chosen = np.array(
-            [
-                required_best(values, criterion.name, criterion.higher_is_better, f" in split {i}")
-                for i, values in enumerate(validation)
-            ]
-        )
-        refitted = _refit(replace(outer, keep_params=keep_params), chosen, advance)
+        with outer.never_stale(criterion):
+            tried, _ = execution.run(inner, [(range(total * repeats), range(settings))], advance)
+            validation = tried.metrics.reshape(total, repeats, settings)
+            chosen = _chosen(validation, criterion)
+            refitted = _refit(replace(outer, keep_params=keep_params), chosen, advance)
     outer.explain(refitted.converged)
     kept: dict[str, Any] = {"scores": refitted.scores, "predicted": refitted.predicted}
     if refitted.fitted is not None:
@@ -105,6 +101,15 @@ def select(
         refitted.converged,
         named_settings=outer.named_settings,
         **kept,
+    )
+
+
+def _chosen(validation: np.ndarray, criterion: registry.Metric) -> np.ndarray:
+    return np.array(
+        [
+            required_best(values, criterion.name, criterion.higher_is_better, f" in split {split}")
+            for split, values in enumerate(validation)
+        ]
     )
 
 

@@ -4,9 +4,7 @@ Masks give every split one shape, and so one compilation. They are made once, on
 NumPy generator seeded by the key: that compiles nothing, and gives the same rows on every device.
 """
 
-from collections.abc import Callable
 from fractions import Fraction
-from functools import partial
 from typing import Any
 
 import jax
@@ -46,9 +44,7 @@ def holdout(
             f"{n - train} to test on. Each side needs at least one row."
         )
     sizes, y = np.array([train, n - train]), _labels(stratify, n)
-    # Balancing a few groups by size alone would lead every repeat to the same cut.
-    assign = _method(grouping.numbered(groups, n), balance=y is not None)
-    return np.stack([assign(rng, sizes, y) == 0 for rng in _generators(key, repeats, "holdout")])
+    return np.stack(_parts(_generators(key, repeats, "holdout"), sizes, y, groups)) == 0
 
 
 def kfold(
@@ -75,10 +71,8 @@ def kfold(
         raise ValueError(f"folds={folds} is more than the {n} rows. Ask for fewer folds.")
     fold = np.arange(folds)
     sizes, y = n // folds + (fold < n % folds), _labels(stratify, n)
-    assign = _method(grouping.numbered(groups, n), balance=True)
-    return np.concatenate(
-        [assign(rng, sizes, y) != fold[:, None] for rng in _generators(key, repeats, "kfold")]
-    )
+    parts = _parts(_generators(key, repeats, "kfold"), sizes, y, groups)
+    return np.concatenate([part != fold[:, None] for part in parts])
 
 
 def predefined(data: Any) -> np.ndarray:
@@ -145,8 +139,12 @@ def _labels(stratify: Any, n: int) -> np.ndarray | None:
     return y
 
 
-def _method(groups: np.ndarray | None, *, balance: bool) -> Callable[..., np.ndarray]:
-    return _assign if groups is None else partial(grouping.assign, groups=groups, balance=balance)
+def _parts(
+    generators: list[np.random.Generator], sizes: np.ndarray, y: np.ndarray | None, groups: Any
+) -> list[np.ndarray]:
+    if (numbers := grouping.numbered(groups, int(sizes.sum()))) is not None:
+        return grouping.repeated(generators, sizes, y, numbers)
+    return [_assign(rng, sizes, y) for rng in generators]
 
 
 def _assign(rng: np.random.Generator, sizes: np.ndarray, y: np.ndarray | None) -> np.ndarray:

@@ -76,7 +76,8 @@ def sweep(
         )
         rows, columns = range(len(plan.train)), range(len(plan.settings))
         advance = counter(progress, len(rows) * len(columns))
-        measured, memory = execution.run(plan, [(rows, columns)], advance)
+        with plan.never_stale():
+            measured, memory = execution.run(plan, [(rows, columns)], advance)
     plan.explain(measured.converged)
     return SweepResult(
         {metric.name: measured.metrics[..., i] for i, metric in enumerate(plan.recipe.metrics)},

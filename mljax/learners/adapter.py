@@ -1,5 +1,6 @@
 """From whatever is passed as a learner to its record. Nothing else looks at what an object has."""
 
+import inspect
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
@@ -34,9 +35,13 @@ def as_learner(learner: Any) -> Learner:
         return scikit_learn.wrap(learner)
     missing = [name for name in ("fit", "scores", "predict") if not hasattr(learner, name)]
     if missing:
+        hint = " An estimator must inherit from scikit-learn's BaseEstimator."
         raise ValueError(
             f"A learner needs fit, scores and predict, but {learner!r} lacks {', '.join(missing)}."
+            + (hint if missing == ["scores"] else "")
         )
+    if "self" in inspect.signature(learner.fit).parameters and inspect.isclass(learner):
+        raise ValueError(f"{learner.__name__} is a class. Give an instance of it.")
     return Undeclared(
         name=getattr(learner, "__name__", type(learner).__name__),
         fit=learner.fit,

@@ -35,6 +35,7 @@ class Learner:
         predict: `predict(params, x)` gives rows × labels booleans, which need not follow from the
             scores. Probabilities in their place make the set metrics NaN.
         title: The name in tables and messages. By default, `name`.
+        description: What a report should record of it beside its grid, such as fixed options.
         traced: The hyperparameters that `fit` can take as traced values, whether floats, integers
             or tuples of them, which arrive as arrays. Whole numbers arrive as integers, unless
             the default is a float. Settings that differ only in these share one compilation, and
@@ -72,6 +73,7 @@ class Learner:
     scores: Callable[[Any, Any], Any]
     predict: Callable[[Any, Any], Any]
     title: str = ""
+    description: str = ""
     traced: Sequence[str] = ()
     sequential: Sequence[str] = ()
     capacity: Callable[[Any, Any, Any, list[Setting]], Setting] | None = None
@@ -131,6 +133,9 @@ class Learner:
 
     def takes_float(self, keyword: str) -> bool:
         return any(p.name == keyword and isinstance(p.default, float) for p in self._signature)
+
+    def takes_number(self, keyword: str) -> bool:
+        return any(p.name == keyword and type(p.default) in (int, float) for p in self._signature)
 
     def for_groups(self) -> "Learner":
         """Without `loo_scores`, since leaving out one row leaves the rest of its group in."""

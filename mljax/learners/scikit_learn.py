@@ -2,20 +2,31 @@
 
 import inspect
 import keyword
+import re
+import sys
 import warnings
 from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
 from functools import partial
 from typing import Any, NamedTuple
 
 import jax
 import numpy as np
+from joblib import parallel_config
 from scipy.sparse import issparse
 from sklearn.base import clone, is_regressor
 from sklearn.exceptions import ConvergenceWarning
+from sklearn.pipeline import Pipeline
 from sklearn.utils import get_tags
 
+from mljax import _origins
 from mljax.learners.contract import Learner
 from mljax.ops import sparse
+
+_PER_LABEL = (
+    "It got one label at a time. An estimator that takes them all must say so: inherit from "
+    "sklearn.base.MultiOutputMixin."
+)
 
 
 class Wrapped(Learner):
@@ -47,8 +58,10 @@ def wrap(estimator: Any) -> Learner:
         return _fit(_seeded(configured, key), _on_host(x)[rows], np.asarray(y)[rows] > 0)
 
     _list_parameters(fit, estimator.get_params(deep=True))
+    copies = "" if _takes(estimator)[1] else ", one copy for each label"
     return Wrapped(
         name=name,
+        description=re.sub(" at 0x[0-9a-f]+", "", repr(estimator)) + copies,
         fit=fit,
         scores=scores,
         predict=predict,
@@ -97,20 +110,43 @@ def _on_host(x: Any) -> Any:
     return x.tocsr() if issparse(x) else np.array(x)
 
 
-def _fit(estimator: Any, x: Any, y: Any) -> Params:
+def _takes(estimator: Any) -> tuple[bool, bool]:
+    """Whether it can be fitted to one label, and whether to several at once."""
+    if isinstance(estimator, Pipeline):
+        return _takes(estimator[-1])
+    if hasattr(estimator, "refit") and hasattr(estimator, "estimator"):  # A search.
+        return _takes(estimator.estimator)
     tags = get_tags(estimator)
-    takes_one = tags.target_tags.single_output
-    takes_many = tags.target_tags.multi_output or getattr(
-        tags.classifier_tags, "multi_label", False
-    )
+    is_multi_label = getattr(tags.classifier_tags, "multi_label", False)
+    return tags.target_tags.single_output, tags.target_tags.multi_output or is_multi_label
+
+
+def _workers(estimator: Any) -> AbstractContextManager[Any]:
+    """joblib's processes could not import a user's own classes, so `n_jobs` then means threads."""
+    homes = {getattr(part, "__module__", "builtins") for part in estimator.get_params().values()}
+    is_own = any(_origins.is_own_module(sys.modules.get(home)) for home in homes)
+    return parallel_config(backend="threading") if is_own else nullcontext()
+
+
+def _fit(estimator: Any, x: Any, y: Any) -> Params:
+    takes_one, takes_many = _takes(estimator)
     together = not takes_one or (takes_many and y.shape[1] > 1)
     # Most classifiers refuse a single class. So do chains and the like, which are made of them.
     modelled = (y.any(0) & ~y.all(0)) | (together and takes_one)
     targets = y[:, modelled].astype(int)
-    with warnings.catch_warnings(record=True) as caught:
+    with warnings.catch_warnings(record=True) as caught, _workers(estimator):
         warnings.simplefilter("always", ConvergenceWarning)
         columns = [targets] if together and modelled.any() else targets.T
-        estimators = [clone(estimator).fit(x, column) for column in columns]
+        try:
+            estimators = [clone(estimator).fit(x, column) for column in columns]
+        except Exception as error:
+            if not together and isinstance(error, IndexError | AttributeError):
+                error.add_note(_PER_LABEL)
+            elif together and not modelled.all():
+                error.add_note(
+                    f"It got the {modelled.sum()} labels that vary in the training rows."
+                )
+            raise
     others = [found for found in caught if not issubclass(found.category, ConvergenceWarning)]
     for found in others:
         warnings.warn_explicit(found.message, found.category, found.filename, found.lineno)
@@ -151,6 +187,8 @@ def _scores(estimator: Any, x: Any, of_one_label: bool) -> np.ndarray:
     method = _method(estimator)
     values = getattr(estimator, method)(x)
     if isinstance(values, list):  # Rows × classes for each label. A constant label has one class.
-        pairs = zip(values, estimator.classes_, strict=True)
+        pairs = zip(
+            values, getattr(estimator, "classes_", [np.arange(2)] * len(values)), strict=True
+        )
         return np.column_stack([part[:, classes == 1].sum(1) for part, classes in pairs])
     return values[:, -1] if of_one_label and values.ndim == 2 else values

@@ -3,8 +3,9 @@
 import inspect
 import re
 from collections.abc import Callable
+from dataclasses import dataclass
 from functools import cache, partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from mljax._names import unknown
 from mljax.metrics import auc, losses, ranking, sets, soft
@@ -66,7 +67,7 @@ NAMES = (*_FUNCTIONS, *SYNONYMS, *(f"{name}@K" for name in _AT_K))
 def resolve(metric: str | Callable | Metric) -> Metric:
     """The metric with this name, or the description of a function `f(y, second, *, where)`.
 
-    A function gets scores if its second parameter is called `scores` or `logits` (or `y_score`),
+    A function gets scores if its second parameter has `score`, `logit` or `prob` in its name,
     and predictions otherwise. Higher is better, unless its name ends in `loss` or `error` or is
     `coverage`. The attributes `takes_scores` and `higher_is_better` overrule both.
     """
@@ -77,6 +78,43 @@ def resolve(metric: str | Callable | Metric) -> Metric:
     if not callable(metric):
         raise unknown("metric", metric, NAMES)
     return _described(metric)
+
+
+def for_test_rows(metric: str | Callable | Metric, name: str | None = None) -> Metric:
+    """As `resolve`, for a caller that can leave out the other rows, so that `where` is optional.
+
+    A user's function that is given a `name` ending in `loss` or `error` is to be minimised.
+    """
+    if callable(metric) and not _binds(metric, where=None) and _binds(metric):
+        found = _described(metric, needs_where=False)._replace(function=_WithoutWhere(metric))
+    else:
+        found = resolve(metric)
+    if name is None:
+        return found
+    base = getattr(metric, "func", metric)
+    says_itself = found.is_built_in or any(hasattr(f, "higher_is_better") for f in (metric, base))
+    higher = found.higher_is_better and (says_itself or not _sounds_like_a_loss(name))
+    return found._replace(name=name, higher_is_better=higher)
+
+
+@dataclass(frozen=True)
+class _WithoutWhere:
+    function: Callable
+
+    def __call__(self, y: Any, second: Any, *, where: Any) -> Any:
+        return self.function(y, second)
+
+
+def _binds(function: Callable, **keywords: Any) -> bool:
+    try:
+        inspect.signature(function).bind("y", "second", **keywords)
+    except TypeError:
+        return False
+    return True
+
+
+def _sounds_like_a_loss(name: str) -> bool:
+    return str(name).lower().endswith(("loss", "error")) or name == "coverage"
 
 
 @cache  # The same name gives the same object, so that a jitted caller does not retrace.
@@ -91,21 +129,21 @@ def _named(name: str) -> Metric:
     raise unknown("metric", name, NAMES)
 
 
-def _described(function: Callable, role: str = "metric") -> Metric:
+def _described(function: Callable, role: str = "metric", needs_where: bool = True) -> Metric:
     base = function.func if isinstance(function, partial) else function
     bound = dict(function.keywords) if isinstance(function, partial) else {}
     name = getattr(function, "__name__", None) or getattr(base, "__name__", type(base).__name__)
     signature = inspect.signature(function)
     try:
-        signature.bind("y", "second", where=None)
+        signature.bind("y", "second", **({"where": None} if needs_where else {}))
     except TypeError as error:
         raise ValueError(
             f"The {role} {name} must be callable as f(y, scores or predicted, where=mask): "
             f"{error}. Fix other arguments with functools.partial."
         ) from None
     second = "".join(list(signature.parameters)[1:2])
-    takes_scores = "score" in second or "logit" in second
-    higher = not (name.endswith(("loss", "error")) or name == "coverage")
+    takes_scores = any(word in second for word in ("score", "logit", "prob"))
+    higher = not _sounds_like_a_loss(name)
     module = getattr(base, "__module__", None)
     if module == losses.__name__:
         higher = False

@@ -22,7 +22,10 @@ def duel(
 ) -> Duel | None:
     """None if there is a single split, or either lacks a result."""
     scores = [results.score(data, entry, metric) for entry in (first, second)]
-    values = [comparable(score.values) for score in scores if score is not None]
+    repeated = results.manifest["data"][results.data.index(data)].get("repeated_splits", [])
+    values = [
+        comparable(np.delete(score.values, repeated)) for score in scores if score is not None
+    ]
     if first == second or len(values) < 2 or len(values[0]) < 2 or not np.isfinite(values).all():
         return None
     test = stats.corrected_t_test(*values, test_to_train=results.test_to_train(data))

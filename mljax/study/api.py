@@ -10,10 +10,11 @@ from typing import Any
 
 import numpy as np
 
-from mljax import _checks, _memory
+from mljax import _checks, _fingerprint, _memory
 from mljax.evaluation.execution import Progress
 from mljax.evaluation.sweep import Metrics
-from mljax.study import fingerprint, jobs, runner, store, study_file
+from mljax.learners.adapter import as_learner
+from mljax.study import jobs, runner, store, study_file
 from mljax.study.attempt import Outcome
 from mljax.study.cluster import Cluster
 from mljax.study.comparison import Comparison
@@ -32,7 +33,7 @@ def compare(
     scale: str | None = None,
     threshold: str | Callable | None = None,
     zero_division: float | None = None,
-    control: str | None = None,
+    control: Any = None,
     keep_scores: bool = False,
     title: str = "Comparison",
     notes: str = "",
@@ -68,9 +69,15 @@ def compare(
     cluster = _cluster(workers, scheduler)
     memory = None if memory is None else _memory.parse(memory)
     masks = None if splits is None or isinstance(splits, Mapping | str) else splits
+    tables = None if learners is None else _learner_tables(learners)
+    if masks is not None and (hasattr(masks, "split") or np.isscalar(masks)):
+        raise ValueError(
+            'splits must be boolean masks, or a dict such as {"kind": "kfold", "folds": 5}, but is '
+            f"{splits!r}."
+        )
     document = {
         "data": _data_tables(data, groups),
-        "learners": None if learners is None else _learner_tables(learners),
+        "learners": tables,
         "metrics": metrics,
         "splits": {"kind": splits}
         if isinstance(splits, str)
@@ -78,16 +85,16 @@ def compare(
         if masks is None
         else None,
         "selection": selection,
-        "seed": int(seed) if isinstance(seed, np.integer) else seed,
+        "seed": seed,
         "scale": scale,
         "threshold": threshold,
         "zero_division": zero_division,
-        "control": control,
+        "control": _control_name(control, tables or []),
         "keep_scores": keep_scores,
         "title": title,
         "notes": notes,
     }
-    given = {key: value for key, value in document.items() if value is not None}
+    given = {key: _plain(value) for key, value in document.items() if value is not None}
     study = study_file.parse(given, in_python=True)
     if masks is not None:
         study = replace(study, splits={"kind": "given"}, masks=masks)
@@ -105,6 +112,13 @@ def compare(
     results = Results(workload.manifest, [o.cell for o in outcomes if o.cell is not None])
     files = {pair: o.scores_file for pair, o in by_pair.items() if o.scores_file}
     return Comparison(results, folder, failed, files)
+
+
+def _plain(value: Any) -> Any:
+    """NumPy's scalars as Python's, since a study's tables convert nothing."""
+    if isinstance(value, Mapping):
+        return {key: _plain(item) for key, item in value.items()}
+    return value.item() if isinstance(value, np.generic) else value
 
 
 def _run(
@@ -125,7 +139,7 @@ def _run(
                     progress(len(outcomes), len(workload.jobs))
     finally:
         for job in {job.learner: job for job in workload.jobs if "code" in job.inputs}.values():
-            fingerprint.settle(job.parts.own(), job.inputs["code"])
+            _fingerprint.settle(job.parts.own(), job.inputs["code"])
     return outcomes
 
 
@@ -155,12 +169,21 @@ def _learner_tables(learners: Any) -> list[dict[str, Any]]:
     )
 
 
+def _control_name(control: Any, tables: list[dict[str, Any]]) -> str | None:
+    if control is None or isinstance(control, str):
+        return control
+    names = [
+        table["name"] for table in tables if table.get("learner") is control and "name" in table
+    ]
+    return names[0] if names else as_learner(control).name
+
+
 def _has_grid(first: Any, second: Any) -> bool:
     if isinstance(second, Mapping):
         return "learner" not in second
-    return (
-        np.iterable(second) and not isinstance(second, str | tuple) and not hasattr(second, "fit")
-    )
+    if isinstance(second, tuple):
+        return all(isinstance(setting, Mapping) for setting in second)
+    return np.iterable(second) and not isinstance(second, str) and not hasattr(second, "fit")
 
 
 def _tables(

@@ -5,9 +5,9 @@ from functools import partial
 from typing import NamedTuple
 
 import mljax
+from mljax._origins import explain
 from mljax.study import cell
 from mljax.study.cell import Job
-from mljax.study.origins import explain
 from mljax.study.store import Document
 
 Progress = Callable[[Job, int, int], None]

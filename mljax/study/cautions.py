@@ -23,6 +23,7 @@ def of(results: Results) -> list[str]:
     checks = (
         _former_definitions,
         _unsound_fits,
+        _repeated_splits,
         _at_an_edge,
         _no_better_than_prior,
         _unlabelled_rows,
@@ -50,6 +51,15 @@ def _unsound_fits(results: Results) -> Iterator[str]:
             yield f"{which}: some fits gave NaN in {names or ', '.join(undefined)}."
 
 
+def _repeated_splits(results: Results) -> Iterator[str]:
+    for data in results.manifest["data"]:
+        if repeated := data.get("repeated_splits"):
+            yield (
+                f"On {data['name']}, {len(repeated)} of the splits repeat an earlier one, as "
+                "happens with few groups. The t tests count each once."
+            )
+
+
 def _at_an_edge(results: Results) -> Iterator[str]:
     for entry in results.entries:
         places: dict[tuple[str, str, Any], list[str]] = {}
@@ -59,7 +69,7 @@ def _at_an_edge(results: Results) -> Iterator[str]:
         for (key, end, value), data in places.items():
             yield (
                 f"{entry.label} on {joined(data)}: the chosen {key} is at the {end} edge of its "
-                f"grid ({axes.value_text(value, brief=True)}). A wider grid may do better."
+                f"grid ({axes.value_text(value, brief=True)}). If it can go further, try that."
             )
 
 

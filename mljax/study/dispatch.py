@@ -15,10 +15,10 @@ from queue import SimpleQueue
 from typing import Any
 
 import mljax
+from mljax._origins import explain
 from mljax.study.attempt import Outcome, Progress
 from mljax.study.cell import Job
 from mljax.study.cluster import Cluster, ClusterError, Connection, connect, require_dask
-from mljax.study.origins import explain
 from mljax.study.worker import KEY_PREFIX, task
 
 MAX_DEATHS = 3

@@ -25,6 +25,9 @@ class Identity(NamedTuple):
 def learner(given: Any, folder: Path) -> Identity:
     if own_code.is_reference(given):
         return _referred(given, own_code.refer(given, folder))
+    if isinstance(given, str) and "." in given:
+        module, _, name = given.rpartition(".")
+        raise ValueError(f"Unknown learner {given!r}. For a module's own, write {module}:{name}.")
     if not isinstance(given, str) and np.isscalar(given):
         raise ValueError(f"A learner must be text in quotes, but is {given!r}.")
     record = adapter.as_learner(given)
@@ -69,7 +72,7 @@ def metric(given: Any, folder: Path) -> tuple[str, Any]:
     if not isinstance(given, str) and not callable(given):
         raise ValueError(f"A metric must be text in quotes, but is {given!r}.")
     source = own_code.refer(given, folder) if own_code.is_reference(given) else given
-    found = registry.resolve(own_code.loaded(source))
+    found = registry.for_test_rows(own_code.loaded(source))
     is_built_in = isinstance(source, str) or (
         found.name in registry.NAMES and found == registry.resolve(found.name)
     )

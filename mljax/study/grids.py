@@ -51,9 +51,9 @@ def _axis(key: str, given: Any, names: bool) -> Any:
     values = [given] if is_one or not np.iterable(given) else list(given)
     if not values or not (names or all(map(_is_usable, values))):
         raise ValueError(f"The grid's {key} must be a list of finite values, but is {values}.")
-    plain = [value for value in values if isinstance(value, str | int | float | list)]
-    for value in plain:
-        if plain.count(value) > 1:
+    plain = [(type(v), v) for v in values if isinstance(v, str | int | float | list)]
+    for kind, value in plain:  # To scikit-learn, 1 is a count and 1.0 a share.
+        if plain.count((kind, value)) > 1:
             raise ValueError(f"The grid's {key} has {value!r} twice.")
     return values
 

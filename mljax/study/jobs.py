@@ -96,6 +96,7 @@ def _inputs(entry: LearnerEntry, parts: Parts, study: Study) -> dict[str, Any]:
 def _described(
     name: str, dataset: data.Dataset, masks: np.ndarray, groups: np.ndarray | None
 ) -> dict[str, Any]:
+    first = list({mask.tobytes(): i for i, mask in reversed(list(enumerate(masks)))}.values())
     is_grouped = groups is not None and not grouping.straddling(groups, masks, ~masks)
     return {
         "name": name,
@@ -103,6 +104,7 @@ def _described(
         "features": dataset.x.shape[1],
         "labels": dataset.y.shape[1],
         "unlabelled": int((~dataset.y.any(1)).sum()),
+        "repeated_splits": np.setdiff1d(np.arange(len(masks)), first).tolist(),
         "test_to_train": float((~masks).sum() / masks.sum()),
         "groups": len(np.unique(groups)) if is_grouped and groups is not None else None,
     }
@@ -126,7 +128,12 @@ def _manifest(
         "control": study.control,
         "data": described,
         "learners": [
-            {"name": entry.name, "label": entry.label, "code": own.get("code")}
+            {
+                "name": entry.name,
+                "label": entry.label,
+                "code": own.get("code"),
+                "description": entry.description,
+            }
             for entry, own in zip(study.learners, inputs, strict=True)
         ],
     }

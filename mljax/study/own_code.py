@@ -19,8 +19,8 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any, NamedTuple
 
+from mljax import _origins
 from mljax._names import unknown
-from mljax.study import origins
 
 _PREFIX = "_mljax_own_"
 
@@ -67,18 +67,18 @@ def refer(text: str, folder: Path) -> Reference:
     try:
         if place.endswith(".py") or "/" in place or "\\" in place:
             path = folder / Path(place).expanduser()
-            place, (module, sources) = path.name, _from_file(path)
+            place, (module, sources) = path.name, _from_file(path, folder)
         else:
             module, sources = place, _from_module(place, folder)
         digest = _digest(module, attribute, sources)
         reference = Reference(f"{place}:{attribute}", module, attribute, sources, digest)
         reference.load()
     except (Exception, SystemExit) as error:
-        raise ValueError(f"Cannot load {text}: {origins.explain(error)}") from None
+        raise ValueError(f"Cannot load {text}: {_origins.explain(error)}") from None
     return reference
 
 
-def _from_file(path: Path) -> tuple[str, dict[str, Source]]:
+def _from_file(path: Path, folder: Path) -> tuple[str, dict[str, Source]]:
     if not path.is_file():
         raise ValueError(f"there is no file {path}.")
     path = path.resolve()
@@ -88,7 +88,9 @@ def _from_file(path: Path) -> tuple[str, dict[str, Source]]:
     module = ".".join(names).removesuffix(".__init__")
     main = Source(str(path), path.read_bytes(), path.stem == "__init__")
     # A script imports what is beside it, and a package's module imports from the package's top.
-    return module, _with_imports({module: main}, module, [str(path.parent), str(root)])
+    return module, _with_imports(
+        {module: main}, module, [*map(str, (path.parent, root, folder.resolve()))]
+    )
 
 
 def _from_module(module: str, folder: Path) -> dict[str, Source]:
@@ -124,7 +126,7 @@ def _find(name: str, roots: list[str]) -> Source | None:
     for root in roots:
         base = Path(root, *name.split("."))
         for path in (base / "__init__.py", base.with_name(f"{base.name}.py")):
-            if path.is_file() and origins.is_own_file(str(path)):
+            if path.is_file() and _origins.is_own_file(str(path)):
                 return Source(str(path.absolute()), path.read_bytes(), path.stem == "__init__")
     is_folder = any(Path(root, *name.split(".")).is_dir() for root in roots)
     return Source("", b"", True) if is_folder else None

@@ -6,10 +6,11 @@ from contextlib import ExitStack
 from functools import cache, partial
 from typing import Any, NamedTuple
 
+from mljax import _fingerprint, _origins
 from mljax.evaluation.grid import Grid, is_literal
 from mljax.metrics import registry
 from mljax.metrics.registry import Metric
-from mljax.study import fingerprint, origins, own_code
+from mljax.study import own_code
 
 
 class Parts(NamedTuple):
@@ -24,11 +25,12 @@ class Parts(NamedTuple):
         is_plain = all(map(is_literal, values)) and self.grid.settings == self.grid.named
         parts = [self.learner, None if is_plain else self.grid.settings, self.threshold]
         own = [part for part in parts if not isinstance(part, str | None)]
-        return own + sorted(self.own_metrics.items())
+        own += [part for pair in sorted(self.own_metrics.items()) for part in pair]
+        return [part.digest if isinstance(part, own_code.Reference) else part for part in own]
 
     def digest(self) -> str | None:
         own = self.own()
-        return fingerprint.of(own) if own else None
+        return _fingerprint.of(own) if own else None
 
     def pickled(self) -> bytes:
         """With the user's modules by value, since a worker cannot import them."""
@@ -39,7 +41,7 @@ class Parts(NamedTuple):
                 is_known = name in cloudpickle.list_registry_pickle_by_value()
                 if getattr(module, "__name__", None) != name or is_known:
                     continue
-                if inspect.ismodule(module) and origins.is_own_module(module):
+                if inspect.ismodule(module) and _origins.is_own_module(module):
                     cloudpickle.register_pickle_by_value(module)
                     stack.callback(cloudpickle.unregister_pickle_by_value, module)
             return cloudpickle.dumps(self)
@@ -47,7 +49,7 @@ class Parts(NamedTuple):
 
 def metric(name: str, own_metrics: dict[str, Any], zero_division: float | None = None) -> Metric:
     """The metric that a study calls `name`."""
-    found = registry.resolve(own_code.loaded(own_metrics.get(name, name)))._replace(name=name)
+    found = registry.for_test_rows(own_code.loaded(own_metrics.get(name, name)), name)
     if zero_division and isinstance(own_metrics.get(name, name), str):
         return found._replace(function=_counting_as(found.function, zero_division))
     return found

@@ -42,7 +42,7 @@ def run(
         return (attempt(job, progress, memory) for job in jobs)
 
     def check(jobs: list[Job]) -> None:
-        rehearsal.require_right_shapes(jobs)
+        rehearsal.check(jobs)
         if cluster is not None and jobs:
             dispatch.require_sendable(jobs)
 

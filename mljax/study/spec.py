@@ -121,6 +121,7 @@ class LearnerEntry:
     source: Any  # As `Parts.learner`.
     name: str
     label: str  # The name in tables.
+    description: str
     grid: Any
     settings: Grid
     scale: str | None

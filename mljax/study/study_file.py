@@ -180,8 +180,10 @@ def _learner(entry: Any, study: StudyTable, folder: Path, in_python: bool) -> Le
                 registry.resolve_loss(setting["loss"])
     name = checked.name or found.name
     label = found.title if name == found.name else name
-    options = checked.scale, checked.threshold
-    return LearnerEntry(found.text, found.source, name, label, grid, settings, *options)
+    options = grid, settings, checked.scale, checked.threshold
+    return LearnerEntry(
+        found.text, found.source, name, label, one_line(found.record.description), *options
+    )
 
 
 def _variant(

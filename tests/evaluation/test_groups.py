@@ -97,3 +97,11 @@ def test_inner_splits_keep_the_groups_whole_and_parted_groups_are_warned_of():
     assert len(fitted_on) == 12 and all(set(counts) <= {0, 4} for counts in fitted_on)
     with pytest.warns(UserWarning, match="both training and test rows"):
         mljax.sweep(spy, x, y, splits.holdout(KEY, len(y)), groups=groups)
+
+
+@pytest.mark.parametrize("count", [5, 8, 15])
+def test_the_repeats_of_a_few_groups_differ(count):
+    _, y = noisy()
+    options = {"groups": np.arange(len(y)) % count, "stratify": y}
+    assert len(np.unique(splits.holdout(KEY, len(y), **options), axis=0)) == 5
+    assert len(np.unique(splits.kfold(KEY, len(y), 2, 3, **options), axis=0)) == 6

@@ -8,7 +8,7 @@ from scipy import sparse
 from sklearn.base import BaseEstimator, ClassifierMixin, clone
 from sklearn.ensemble import ExtraTreesClassifier
 from sklearn.linear_model import LogisticRegression, Ridge, RidgeClassifier
-from sklearn.model_selection import cross_val_score
+from sklearn.model_selection import GridSearchCV, cross_val_score
 from sklearn.multiclass import OneVsRestClassifier
 from sklearn.multioutput import ClassifierChain, MultiOutputClassifier
 from sklearn.naive_bayes import GaussianNB
@@ -44,7 +44,15 @@ def swept(estimator, x=X, y=Y, **options):
     return mljax.sweep(estimator, x, y, MASKS, metrics="micro_f1", keep_scores=True, **options)
 
 
-@pytest.mark.parametrize("estimator", [FOREST, ClassifierChain(LogisticRegression())])
+@pytest.mark.parametrize(
+    "estimator",
+    [
+        FOREST,
+        make_pipeline(StandardScaler(), ClassifierChain(LogisticRegression())),
+        GridSearchCV(MultiOutputClassifier(SVC()), {"estimator__C": [0.1, 1]}, cv=2),
+        GridSearchCV(OneVsRestClassifier(SVC()), {"estimator__C": [0.1, 1, 9]}, scoring="f1_micro"),
+    ],
+)
 def test_a_multi_label_estimator_gives_its_own_cross_validation(estimator):
     expected = cross_val_score(estimator, X, Y, cv=mljax.splits.to_cv(MASKS), scoring="f1_micro")
     assert_allclose(swept(estimator).metrics["micro_f1"][:, 0], expected, rtol=1e-12)
@@ -67,6 +75,7 @@ def test_any_other_gets_a_copy_for_each_label_and_its_parameters_are_the_grid(ki
         swept(kind, grid={"c": [1]})
 
 
+@pytest.mark.filterwarnings("ignore:Label .* is present in all")
 @pytest.mark.parametrize("estimator", ESTIMATORS, ids=repr)
 def test_constant_labels_and_a_single_label(estimator):
     y = np.column_stack([np.zeros(len(Y), int), Y[:, 0], np.ones(len(Y), int), Y[:, 1]])

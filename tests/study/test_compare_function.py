@@ -4,6 +4,7 @@ import subprocess
 import sys
 import threading
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import jax
@@ -112,7 +113,7 @@ SCRIPT = """
 import dataclasses, enum, functools, threading, typing
 import jax, jax.numpy as jnp, mljax, numpy as np, optax
 from sklearn.ensemble import RandomForestClassifier
-from mljax.study import fingerprint
+from mljax import _fingerprint as fingerprint
 
 TABLE, WORDS, LOCK = {"a": np.arange(3), "b": jnp.ones(2)}, {"x", "y", "z"}, threading.Lock()
 class Params(typing.NamedTuple):
@@ -122,6 +123,8 @@ class Config:
     rate: float = 0.25
     @property
     def double(self): return 2 * self.rate
+CONFIG = Config()
+CONFIG.extra = 19
 class Kind(enum.Enum):
     A = 11
 @jax.custom_jvp
@@ -132,7 +135,8 @@ def _(primals, tangents): return primals[0], 7 * tangents[0]
 def helper(x, n): return smooth(x) + 13 if n else helper(x, 1)
 def fit(x, y, *, where, optimizer=optax.adam(0.01)):
     with LOCK:
-        return Params(helper(x, 0) * TABLE["a"] * len(WORDS) * Config().double * Kind.A.value)
+        size = helper(x, 0) * TABLE["a"] * len(WORDS)
+        return Params(size * CONFIG.double * CONFIG.extra * Kind.A.value)
 mine = mljax.Learner(name="mine", fit=fit, scores=mljax.llsf.scores, predict=jnp.round)
 digest = fingerprint.of([mine, RandomForestClassifier(10)])
 """
@@ -141,6 +145,7 @@ digest = fingerprint.of([mine, RandomForestClassifier(10)])
 def test_a_fingerprint_outlasts_the_process_and_follows_every_edit():
     edits = [
         *[("arange(3)", "arange(4)"), ("ones(2)", "zeros(2)"), ('"z"', '"w"'), ("0.25", "0.5")],
+        ("19", "23"),
         *[("2 * self", "3 * self"), ("11", "12"), ("7 *", "8 *"), ("+ 13", "- 13")],
         *[("0.01", "0.02"), ("(10)", "(20)"), ("llsf", "br"), ("jnp.round", "jnp.floor")],
     ]
@@ -218,6 +223,84 @@ def test_bad_ranges(axis, message):
         )
 
 
+class Memoriser:
+    """It overlooks `where`."""
+
+    offset = 0
+
+    def fit(self, x, y, where=None):
+        return x, y
+
+    def scores(self, params, x):
+        return params[1][((x[:, None] - params[0]) ** 2).sum(2).argmin(1)] + self.offset
+
+    def predict(self, params, x):
+        return self.scores(params, x) > 0.5
+
+
+def test_a_learner_that_sees_its_test_labels_is_warned_of():
+    with pytest.warns(UserWarning, match="Memoriser learns from its test rows"):
+        mljax.compare("one.arff", Memoriser(), **ONE)
+
+
+def test_an_edit_reaches_code_that_was_already_compiled():
+    data, cut, weight = mljax.data.load("one.arff"), [-99.0], [1]
+    predict = jax.jit(lambda params, x: x[:, :3] > cut[0])
+
+    def share(y, predicted, *, where):
+        return weight[0] * predicted.mean(where=where[:, None])
+
+    def measured(learner):
+        result = mljax.sweep(learner, data.x, data.y, np.arange(60) < 40, metrics=share)
+        return result.metrics["share"]
+
+    learner, memoriser = replace(offset_learner(0), predict=predict), Memoriser()
+    assert measured(learner) == 1
+    weight[0] = 2
+    assert measured(learner) == 2
+    cut[0] = 99.0
+    assert measured(learner) == 0 < measured(memoriser)
+    memoriser.offset = -9
+    assert measured(memoriser) == 0
+
+
+def test_a_module_that_a_function_imports_is_part_of_it(workspace):
+    script = (
+        "from mljax import _fingerprint\n"
+        "def predict():\n    from lazy import CUT\n"
+        "print(_fingerprint.of(predict))"
+    )
+    digests = set()
+    for value in (1, 22):
+        (workspace / "lazy.py").write_text(f"CUT = {value}")
+        digests.add(subprocess.check_output([sys.executable, "-c", script]))
+    assert len(digests) == 2
+
+
+def test_metrics_without_a_mask_and_under_a_losss_name():
+    metrics = {
+        "micro_f1": "micro_f1",
+        "theirs": partial(f1_score, average="micro"),
+        "hamming_loss": "hamming_loss",
+        "my_error": lambda y, predicted, *, where: (y != predicted).mean(),
+    }
+    splits = {"kind": "kfold", "folds": np.int64(7)}  # Of unequal sizes, and so padded.
+    results = mljax.compare("one.arff", ["llsf", "prior"], metrics=metrics, splits=splits)
+    means = results.summary().to_numpy()
+    assert_allclose(means[:, 1::2], means[:, ::2], rtol=1e-6)
+    assert "my_error ↓" in results._repr_html_()
+
+
+def test_splits_that_repeat_are_named_and_tested_once():
+    tree, train = DecisionTreeClassifier(max_depth=2), np.arange(60) < 40
+    results = mljax.compare(
+        "one.arff", {"tree": tree, "p": "prior"}, splits=[train] * 3, control=tree, **ONE
+    )
+    page = results.report("paper").read_text("utf-8")
+    assert "2 of the splits repeat" in page and "A single split cannot show" in page
+    assert "DecisionTreeClassifier(max_depth=2)" in page
+
+
 X, Y = np.ones((9, 2)), np.eye(9, 2)
 
 
@@ -230,6 +313,10 @@ X, Y = np.ones((9, 2)), np.eye(9, 2)
         ({"groups": "patient"}, "is for reading a file"),
         ({"groups": [1, 2]}, "each of 9 rows"),
         ({"splits": np.ones((2, 5), bool)}, r"shape \(splits, 9\)"),
+        ({"splits": 5}, "or a dict such as"),
+        ({"learners": "sklearn.svm.SVC"}, "write sklearn.svm:SVC"),
+        ({"learners": ("mlknn", ({"k": [1, 2]},))}, "ParameterGrid"),
+        ({"learners": Memoriser}, "Give an instance"),
         ({"splits": {"fold": 3}}, "Did you mean 'folds'"),
         ({"learners": [DecisionTreeClassifier] * 2}, "a dict by name"),
         ({"control": "mlknn"}, "Unknown control"),

@@ -195,3 +195,13 @@ def test_two_folders_keep_their_own_helpers(code):
     one = jax.numpy.ones((1, 1))
     fits = [own_code.refer("mine.py:fit", folder).load() for folder in (code, other)]
     assert [fit(one, one, where=one[0]).item() for fit in fits] == [0.25, 0.125]
+
+
+def test_a_search_over_an_own_estimator_in_a_folder(cli, workspace):
+    Path("methods").mkdir()
+    Path("methods/base.py").write_text("from sklearn.svm import SVC\nclass Own(SVC): pass")
+    Path("methods/search.py").write_text(
+        "from methods.base import Own\nfrom sklearn.model_selection import GridSearchCV\n"
+        "SEARCH = GridSearchCV(Own(), {'C': [1, 2]}, cv=2, n_jobs=2)"
+    )
+    assert cli(*COMPARE, "methods/search.py:SEARCH").status == 0

@@ -202,11 +202,13 @@ def _setup(results: Results) -> Iterator[Element]:
     ]
     header = ["Data set", "Rows", "Features", "Labels", "Checksum"]
     yield Table("data", "The data sets.", header, rows)
-    lines = [
-        f"{label} ({cell['inputs']['learner']}): {'; '.join(_options(cell)) or 'defaults'}."
-        for learner, label in results.labels.items()
-        for cell in results.cells_of(learner)[:1]
-    ]
+    lines = []
+    for learner in results.manifest["learners"]:
+        for cell in results.cells_of(learner["name"])[:1]:
+            options = "; ".join(filter(None, [learner.get("description"), *_options(cell)]))
+            lines.append(
+                f"{learner['label']} ({cell['inputs']['learner']}): {options or 'defaults'}."
+            )
     for cell in results.cells.values():
         if cell["inputs"]["impute"]:
             lines.append(

@@ -27,6 +27,10 @@ def text(results: Results, ranked: dict[str, Ranking], control: Entry | None) ->
     sentences = [*lead(results, ranking), *_other_metrics(results, ranked)]
     if control is not None and control.label in ranking.labels:
         sentences += _standing_of(control, results, ranking)
+    elif (name := results.manifest.get("control")) and not results.cells_of(name):
+        sentences.append(f"The control, {results.labels[name]}, has no result.")
+    if results.chosen_on_test_rows:
+        sentences.append("All this favours a learner marked †, whose setting saw the test rows.")
     return " ".join(sentences)
 
 

@@ -9,13 +9,11 @@ from functools import cache
 from pathlib import Path
 from types import ModuleType
 
-import mljax
-
 
 @cache
 def _installed_folders() -> tuple[str, ...]:
     folders = [sysconfig.get_path(kind) for kind in ("stdlib", "platstdlib", "scripts")]
-    folders += [*site.getsitepackages(), site.getusersitepackages(), *mljax.__path__]
+    folders += [*site.getsitepackages(), site.getusersitepackages(), os.path.dirname(__file__)]
     return tuple(os.path.join(os.path.realpath(folder), "") for folder in folders)
 
 

@@ -4,27 +4,31 @@ It is the same in the next process, so a study of a notebook's own learner can b
 it errs towards changing, which only costs a computation.
 """
 
+import builtins
 import dataclasses
 import dis
 import hashlib
 import io
 import pickle
 import sys
+import weakref
 from collections.abc import Iterator
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from functools import cached_property
-from types import CodeType, FunctionType, ModuleType
+from importlib import import_module
+from importlib.util import find_spec, resolve_name
+from types import CodeType, FunctionType, MethodType, ModuleType
 from typing import Any
 
 import jax
 import numpy as np
 
-from mljax.study import origins
-from mljax.study.own_code import Reference
+from mljax import _origins
 
 _LOADS = ("LOAD_GLOBAL", "LOAD_NAME")
 # A run can change what its code reads, such as a cache. Each later digest, with the earlier one.
 _BEFORE_RUNNING: dict[str, str] = {}
+_LAST_RUN: dict[int, str] = {}  # Digests, by the identity of a living function or object.
 
 
 def of(value: Any) -> str:
@@ -35,6 +39,49 @@ def of(value: Any) -> str:
 def settle(value: Any, before: str) -> None:
     """Take what has happened to `value` in a run for no change."""
     _BEFORE_RUNNING[_digest(value, {})] = before
+
+
+@contextmanager
+def never_stale(value: Any) -> Iterator[None]:
+    """Drop compiled code if a function in `value` reads other values than when it last ran.
+
+    JAX knows a function by its identity, and would go on using the constants of its first trace.
+    """
+    for part, digest in _callables(value):
+        if _LAST_RUN.get(id(part), digest) != digest:
+            jax.clear_caches()
+            _LAST_RUN.clear()
+    try:
+        yield
+    finally:
+        for part, digest in _callables(value):
+            with suppress(TypeError):  # It takes no weak reference.
+                if id(part) not in _LAST_RUN:
+                    weakref.finalize(part, _LAST_RUN.pop, id(part), None)
+                _LAST_RUN[id(part)] = digest
+
+
+def _callables(value: Any) -> Iterator[tuple[Any, str]]:
+    """The user's own functions and objects that `value` refers to, each with its digest."""
+    seen: dict[int, tuple[Any, str]] = {}
+    _digest(value, seen)
+    for part, digest in seen.values():
+        if isinstance(part, FunctionType):
+            if _is_own(part):
+                yield part, digest
+        elif _is_own_instance(part):
+            yield part, digest
+
+
+def _is_own(function: FunctionType) -> bool:
+    is_own_file = _origins.is_own_file(function.__code__.co_filename)
+    return is_own_file or _origins.is_own_module(sys.modules.get(function.__module__))
+
+
+def _is_own_instance(value: Any) -> bool:
+    return hasattr(value, "__dict__") and _origins.is_own_module(
+        sys.modules.get(type(value).__module__)
+    )
 
 
 def _digest(value: Any, seen: dict[int, tuple[Any, str]]) -> str:
@@ -82,13 +129,11 @@ class _Pickler(pickle.Pickler):
 
 def _essence(value: Any) -> Any:
     """What stands for `value`, or None if its pickle will do."""
-    if isinstance(value, Reference):
-        return value.digest
     if isinstance(value, jax.Array):
         is_key = jax.dtypes.issubdtype(value.dtype, jax.dtypes.prng_key)
         return [np.array(jax.random.key_data(value) if is_key else value)]
     if isinstance(value, ModuleType):
-        return _attributes(value) if origins.is_own_module(value) else value.__name__
+        return _attributes(value) if _origins.is_own_module(value) else value.__name__
     if name := _installed_name(value):
         return name
     if isinstance(value, CodeType):
@@ -100,10 +145,8 @@ def _essence(value: Any) -> Any:
         return value.__name__, value.__bases__, _attributes(value)
     if isinstance(value, property | cached_property):
         return [value.fget if isinstance(value, property) else value.func]
-    if dataclasses.is_dataclass(value):
-        return type(value), [
-            getattr(value, field.name, None) for field in dataclasses.fields(value)
-        ]
+    if isinstance(value, MethodType):
+        return value.__self__, value.__func__
     if hasattr(type(value), "__get__") or "__wrapped__" in getattr(value, "__dict__", ()):
         # As from jax.jit, staticmethod or jax.custom_vjp, which also keeps its rules.
         rules = [
@@ -113,8 +156,17 @@ def _essence(value: Any) -> Any:
         ]
         if wrapped := getattr(value, "__wrapped__", None):
             return wrapped, [
-                rule for rule in rules if origins.is_own_file(rule.__code__.co_filename)
+                rule for rule in rules if _origins.is_own_file(rule.__code__.co_filename)
             ]
+    if dataclasses.is_dataclass(value) or _is_own_instance(value):
+        kind = type(value)
+        state = {
+            name: part
+            for name, part in getattr(value, "__dict__", {}).items()
+            if not isinstance(getattr(kind, name, None), cached_property)
+        }
+        if hasattr(value, "__dict__") and not isinstance(value, tuple | list | dict | np.ndarray):
+            return kind, state
     return None
 
 
@@ -123,7 +175,7 @@ def _installed_name(value: Any) -> str | None:
     if not callable(value):
         return None
     home, name = getattr(value, "__module__", None), getattr(value, "__qualname__", None)
-    if not isinstance(home, str) or origins.is_own_module(module := sys.modules.get(home)):
+    if not isinstance(home, str) or _origins.is_own_module(module := sys.modules.get(home)):
         return None
     is_offered = isinstance(value, type) or getattr(module, str(name), None) is value
     return f"{home}.{name}" if is_offered else None
@@ -143,14 +195,29 @@ def _reads(function: FunctionType) -> Iterator[Any]:
     for cell in function.__closure__ or ():
         with suppress(ValueError):  # Not assigned yet.
             yield cell.cell_contents
-    filename = function.__code__.co_filename
-    if origins.is_own_file(filename) or origins.is_own_module(sys.modules.get(function.__module__)):
-        names = _global_names(function.__code__)
-        yield {name: function.__globals__[name] for name in names if name in function.__globals__}
+    if _is_own(function):
+        steps, outside = list(_instructions(function.__code__)), function.__globals__
+        names = [step.argval for step in steps if step.opname in _LOADS]
+        yield {name: outside[name] for name in names if name in outside}
+        # A study's own files have their own importer, and their own digest.
+        if outside.get("__builtins__") in (builtins, vars(builtins)):
+            yield list(_imported(steps, outside.get("__package__")))
 
 
-def _global_names(code: CodeType) -> Iterator[str]:
-    yield from (step.argval for step in dis.get_instructions(code) if step.opname in _LOADS)
+def _instructions(code: CodeType) -> Iterator[dis.Instruction]:
+    yield from (step for step in dis.get_instructions(code) if step.opname != "EXTENDED_ARG")
     for constant in code.co_consts:
         if isinstance(constant, CodeType):
-            yield from _global_names(constant)
+            yield from _instructions(constant)
+
+
+def _imported(steps: list[dis.Instruction], package: str | None) -> Iterator[ModuleType]:
+    """The user's own modules that a function imports when it runs."""
+    for level, members, step in zip(steps, steps[1:], steps[2:], strict=False):
+        if step.opname == "IMPORT_NAME":
+            with suppress(Exception):  # The function may never get there.
+                name = resolve_name("." * level.argval + step.argval, package)
+                top: Any = find_spec(name.partition(".")[0])
+                if _origins.is_own_file(top.origin or top.submodule_search_locations[0]):
+                    __import__(name, fromlist=members.argval or ())
+                    yield import_module(name)
