@@ -102,14 +102,13 @@ def _no_better_than_prior(results: Results) -> Iterator[str]:
             if cell["inputs"]["learner"] != BASELINE:
                 metrics = tuple(_not_beaten(results, cell["data"], columns))
                 places.setdefault(metrics, []).append(cell["data"])
-        for metrics, data in places.items():
-            if metrics:
-                is_all = len(metrics) == len(results.higher_is_better) > 1
-                which = "any metric" if is_all else joined(list(map(metric_title, metrics)), "or")
-                yield (
-                    f"{label} on {joined(data)} does not beat the prior baseline, which ignores "
-                    f"the features, in {which}."
-                )
+        if cases := [f"on {joined(d)} in {_any_of(results, m)}" for m, d in places.items() if m]:
+            yield f"{label} does not beat the prior baseline {'; nor '.join(cases)}."
+
+
+def _any_of(results: Results, metrics: tuple[str, ...]) -> str:
+    is_all = len(metrics) == len(results.higher_is_better) > 1
+    return "any metric" if is_all else joined(list(map(metric_title, metrics)), "or")
 
 
 def _not_beaten(results: Results, data: str, columns: list[int]) -> Iterator[str]:

@@ -1,3 +1,4 @@
+import asyncio
 import json
 import os
 import signal
@@ -11,6 +12,7 @@ import psutil
 import pytest
 from scipy import sparse
 
+import mljax
 from mljax.study import cell, cluster, dispatch, jobs, runner, store, study_file
 from tests.study import dask_support as dask
 from tests.study.dask_support import until
@@ -316,3 +318,16 @@ def test_local_workers_give_the_local_results_and_are_gone_afterwards(cli):
     assert not multiprocessing.active_children()
     assert (result.status, result.out) == (0, cli(*COMPARE).out)
     assert len(result.err.splitlines()) == 4
+
+
+def test_a_notebook_sends_its_own_code_to_a_cluster(workspace, servers):
+    source = "from sklearn.tree import DecisionTreeClassifier\nTREE = DecisionTreeClassifier()"
+    options = {"metrics": "micro_f1", "keep_scores": True}
+
+    async def cell_of_a_notebook(**where):
+        (workspace / "own.py").write_text(source)
+        return mljax.compare(["one.arff", "two.arff"], "own.py:TREE", **options, **where)
+
+    here, there = (asyncio.run(cell_of_a_notebook(scheduler=at)) for at in (None, servers.address))
+    assert there.to_frame().equals(here.to_frame()) and len(servers.starts()) == 2
+    assert (there.scores("two", "TREE") == here.scores("two", "TREE")).all()

@@ -85,6 +85,6 @@ def test_the_edge_of_a_grid(values, best, edge):
 def test_a_learner_that_does_not_beat_the_prior(cli):
     options = ["--metrics", "macro_auc", "--grid", "beta=1e9", "--control", "mlknn"]
     result = cli("compare", "one.arff", "--learners", "mlknn,llsf,prior", *options)
-    assert "LLSF on one does not beat the prior baseline" in result.err
+    assert "LLSF does not beat the prior baseline on one in Macro AUC." in result.err
     assert result.err.count("does not beat") == 1
     assert "0.500 ± 0.000•" in result.out and "1/0/0" in result.out
