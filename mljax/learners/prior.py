@@ -61,10 +61,9 @@ def _scores(params: Params, x: Features) -> Array:
     return jnp.where(finite_rows(x)[:, None], params.frequency, jnp.nan)
 
 
-@jit
 def threshold(params: Params) -> Array:
     """The highest frequency of a label that is not predicted, or 0 if all are."""
-    return jnp.where(params.commonest, 0, params.frequency).max()
+    return (params.frequency * ~params.commonest).max()
 
 
 @jit

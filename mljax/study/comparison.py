@@ -20,7 +20,7 @@ Pair = tuple[str, str]  # A data set and a learner.
 
 
 class Comparison:
-    """What `compare` returns. A notebook shows it as a table.
+    """What `compare` and `read` return; its constructor is private. Notebooks show it as a table.
 
     `failed` has the error of each (data set, learner) that gave no result, and `cautions` the
     warnings that the report prints.

@@ -83,7 +83,7 @@ def test_pickle_save_and_clone(name, tmp_path):
 def test_new_batch_sizes_compile_nothing(name):
     model, x = fitted(name), np.resize(X, (2100, 4))
     for rows in (1, 100, 1000):
-        model.decision_function(x[:rows])
+        model.predict(x[:rows])
     with compilations() as seen:
         for rows in (*range(2, 70, 3), 300, 513, 1025, 2100):
             model.predict(x[:rows])
