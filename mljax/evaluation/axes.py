@@ -3,7 +3,7 @@
 import json
 from typing import Any
 
-Setting = dict[str, Any]
+from mljax.learners.contract import Setting
 
 DEFAULT = "default"  # Stands for the value of a key that a setting leaves out.
 

@@ -68,22 +68,13 @@ def compare(
     """
     cluster = _cluster(workers, scheduler)
     memory = None if memory is None else _memory.parse(memory)
-    masks = None if splits is None or isinstance(splits, Mapping | str) else splits
     tables = None if learners is None else _learner_tables(learners)
-    if masks is not None and (hasattr(masks, "split") or np.isscalar(masks)):
-        raise ValueError(
-            'splits must be boolean masks, or a dict such as {"kind": "kfold", "folds": 5}, but is '
-            f"{splits!r}."
-        )
+    splits, masks = _table_or_masks(splits)
     document = {
         "data": _data_tables(data, groups),
         "learners": tables,
         "metrics": metrics,
-        "splits": {"kind": splits}
-        if isinstance(splits, str)
-        else splits
-        if masks is None
-        else None,
+        "splits": splits,
         "selection": selection,
         "seed": seed,
         "scale": scale,
@@ -112,6 +103,20 @@ def compare(
     results = Results(workload.manifest, [o.cell for o in outcomes if o.cell is not None])
     files = {pair: o.scores_file for pair, o in by_pair.items() if o.scores_file}
     return Comparison(results, folder, failed, files)
+
+
+def _table_or_masks(splits: Any) -> tuple[Mapping[str, Any] | None, Any]:
+    """A study file's `[splits]` and None, or None and the caller's own masks."""
+    if isinstance(splits, str):
+        return {"kind": splits}, None
+    if splits is None or isinstance(splits, Mapping):
+        return splits, None
+    if hasattr(splits, "split") or np.isscalar(splits):
+        raise ValueError(
+            'splits must be boolean masks, or a dict such as {"kind": "kfold", "folds": 5}, but is '
+            f"{splits!r}."
+        )
+    return None, splits
 
 
 def _plain(value: Any) -> Any:

@@ -95,12 +95,14 @@ def _edges(settings: list[axes.Setting], chosen: list[int]) -> Iterator[tuple[st
 
 
 def _no_better_than_prior(results: Results) -> Iterator[str]:
+    gains = {metric: _gains(results, metric) for metric in results.higher_is_better}
     for learner, label in results.labels.items():
         columns = [j for j, entry in enumerate(results.entries) if entry.learner == learner]
         places: dict[tuple[str, ...], list[str]] = {}
         for cell in results.cells_of(learner):
             if cell["inputs"]["learner"] != BASELINE:
-                metrics = tuple(_not_beaten(results, cell["data"], columns))
+                row = results.data.index(cell["data"])
+                metrics = tuple(m for m in gains if (gains[m][row, columns] <= 0).all())
                 places.setdefault(metrics, []).append(cell["data"])
         if cases := [f"on {joined(d)} in {_any_of(results, m)}" for m, d in places.items() if m]:
             yield f"{label} does not beat the prior baseline {'; nor '.join(cases)}."
@@ -111,15 +113,15 @@ def _any_of(results: Results, metrics: tuple[str, ...]) -> str:
     return "any metric" if is_all else joined(list(map(metric_title, metrics)), "or")
 
 
-def _not_beaten(results: Results, data: str, columns: list[int]) -> Iterator[str]:
-    """The metrics in which none of a learner's entries is better than the baseline."""
-    cells = [cell for (name, _), cell in results.cells.items() if name == data]
-    baseline: Any = next((cell["baseline"] for cell in cells if cell.get("baseline")), None)
-    for metric, higher in results.higher_is_better.items() if baseline else ():
-        means = results.means(metric)[results.data.index(data), columns]
-        gains = means - comparable(np.array(baseline[metric], float).mean())
-        if ((gains if higher else -gains) <= 0).all():
-            yield metric
+def _gains(results: Results, metric: str) -> np.ndarray:
+    """Data sets × entries: how much better than the baseline, or NaN if that is not known."""
+    baselines = np.full((len(results.data), 1), np.nan)
+    for (data, _), cell in results.cells.items():
+        row = results.data.index(data)
+        if cell.get("baseline") and np.isnan(baselines[row]):
+            baselines[row] = np.array(cell["baseline"][metric], float).mean()
+    gains = results.means(metric) - comparable(baselines)
+    return gains if results.higher_is_better[metric] else -gains
 
 
 def _unlabelled_rows(results: Results) -> Iterator[str]:

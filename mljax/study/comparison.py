@@ -123,7 +123,7 @@ class Comparison:
     def _cell(self, data: str, learner: str) -> store.Document:
         if data not in self._results.data:
             raise unknown("data set", data, self._results.data)
-        learner = self._results.named(learner, "learner")
+        learner = self._results.named(learner)
         if (data, learner) not in self._results.cells:
             raise ValueError(f"{learner} on {data} has not finished.")
         return self._results.cells[data, learner]

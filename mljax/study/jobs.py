@@ -96,7 +96,7 @@ def _inputs(entry: LearnerEntry, parts: Parts, study: Study) -> dict[str, Any]:
 def _described(
     name: str, dataset: data.Dataset, masks: np.ndarray, groups: np.ndarray | None
 ) -> dict[str, Any]:
-    first = list({mask.tobytes(): i for i, mask in reversed(list(enumerate(masks)))}.values())
+    rows = [mask.tobytes() for mask in masks]
     is_grouped = groups is not None and not grouping.straddling(groups, masks, ~masks)
     return {
         "name": name,
@@ -104,7 +104,7 @@ def _described(
         "features": dataset.x.shape[1],
         "labels": dataset.y.shape[1],
         "unlabelled": int((~dataset.y.any(1)).sum()),
-        "repeated_splits": np.setdiff1d(np.arange(len(masks)), first).tolist(),
+        "repeated_splits": [split for split, train in enumerate(rows) if train in rows[:split]],
         "test_to_train": float((~masks).sum() / masks.sum()),
         "groups": len(np.unique(groups)) if is_grouped and groups is not None else None,
     }

@@ -11,6 +11,7 @@ from mljax.evaluation import execution
 from mljax.evaluation import plan as plans
 from mljax.evaluation.grid import Grid
 from mljax.evaluation.sweep import sweep
+from mljax.learners import BASELINE
 from mljax.learners.adapter import as_learner, is_estimator
 from mljax.pipeline import WrongShape
 from mljax.study import own_code
@@ -25,7 +26,7 @@ def check(jobs: list[Job]) -> None:
         learner = own_code.loaded(job.parts.learner)
         is_own = not isinstance(learner, str) and not is_estimator(learner)
         if not is_own and job.parts.own_metrics:
-            job = replace(job, parts=job.parts._replace(learner="prior", grid=Grid([{}], [{}])))
+            job = replace(job, parts=job.parts._replace(learner=BASELINE, grid=Grid([{}], [{}])))
         elif not is_own:
             continue
         # A few rows are quick, but a fault there may come from their being few.

@@ -120,7 +120,8 @@ class Results:
                 if len(cell["settings"]) == 1:
                     entries.append(Entry(learner, label, "none"))
                 elif rule == "none":
-                    texts = enumerate(_distinct_texts(cell))
+                    settings = [self.varied(learner, setting) for setting in cell["settings"]]
+                    texts = enumerate(_distinct_texts(settings))
                     entries += [Entry(learner, f"{label} {t}", rule, i) for i, t in texts]
                 elif rule == "test":
                     entries.append(Entry(learner, label + TEST_ROWS_MARK, rule))
@@ -132,12 +133,12 @@ class Results:
     def headline(self) -> str:
         return headline(self.higher_is_better, self.manifest["selection"].get("by", "micro_f1"))
 
-    def named(self, given: str, role: str) -> str:
+    def named(self, given: str) -> str:
         """The name of the learner that `given` is the name or the label of."""
         for name, label in self.labels.items():
             if given == name or (given == label and given not in self.labels):
                 return name
-        raise unknown(role, given, self.labels)
+        raise unknown("learner", given, self.labels)
 
     def control(self, given: str | None = None) -> Entry | None:
         """The entry that `given` names, or else the study's own control, if it has a result."""
@@ -173,7 +174,7 @@ class Results:
         settings, keys = cell["settings"], self._varied_keys[entry.learner]
         fixed = {key: value for key, value in settings[0].items() if key not in keys}
         if "chosen" in cell:
-            chosen = [{k: v for k, v in settings[i].items() if k in keys} for i in cell["chosen"]]
+            chosen = [self.varied(entry.learner, settings[i]) for i in cell["chosen"]]
             return Score(values, fixed, bool(converged.all()), chosen)
         index: int | None = entry.index
         if entry.selection == "test":
@@ -181,6 +182,10 @@ class Results:
         if index is None:
             return Score(np.full(len(values), np.nan), fixed, bool(converged.all()))
         return Score(values[:, index], settings[index], bool(converged[:, index].all()))
+
+    def varied(self, learner: str, setting: Setting) -> Setting:
+        """`setting` without the hyperparameters that the learner's grid holds fixed."""
+        return {key: value for key, value in setting.items() if key in self._varied_keys[learner]}
 
     @cached_property
     def _varied_keys(self) -> dict[str, list[str]]:
@@ -260,15 +265,8 @@ class Results:
         return text
 
 
-def varied(cell: Document, setting: Setting) -> Setting:
-    """`setting` without the hyperparameters that the grid holds fixed."""
-    keys = varied_keys(cell["settings"])
-    return {key: value for key, value in setting.items() if key in keys}
-
-
-def _distinct_texts(cell: Document) -> list[str]:
+def _distinct_texts(settings: list[Setting]) -> list[str]:
     """Each setting's text, with as few digits as tell them apart."""
-    settings = [varied(cell, setting) for setting in cell["settings"]]
     texts = [setting_text(setting, brief=True) for setting in settings]
     texts = texts if len(set(texts)) == len(texts) else list(map(setting_text, settings))
     return [text or "defaults" for text in texts]

@@ -11,7 +11,7 @@ from mljax.evaluation.axes import Setting, setting_text, varied_keys
 from mljax.evaluation.plots import Landscape
 from mljax.study.report import figures
 from mljax.study.report.elements import Element, Table
-from mljax.study.results import TEST_ROWS_NOTE, Entry, Results, varied
+from mljax.study.results import TEST_ROWS_NOTE, Entry, Results
 from mljax.study.store import Document, slug
 
 
@@ -27,24 +27,23 @@ def elements(results: Results) -> Iterator[Element]:
 
 
 def _choices(name: str, results: Results, entry: Entry) -> Table:
+    def text(setting: Setting) -> str:
+        return setting_text(results.varied(entry.learner, setting), brief=True) or "defaults"
+
     caption, rows = f"The settings chosen for {entry.label}", []
     for cell in results.cells_of(entry.learner):
         if entry.selection == "test":
             scores = [results.score(cell["data"], entry, m) for m in results.higher_is_better]
-            rows.append([cell["data"], *(_text(cell, score.setting) for score in scores if score)])
+            rows.append([cell["data"], *(text(score.setting) for score in scores if score)])
             continue
         counts: Counter[int] = Counter(cell["chosen"])
         for place, (column, count) in enumerate(counts.most_common()):
-            setting = _text(cell, cell["settings"][column])
+            setting = text(cell["settings"][column])
             rows.append(["" if place else cell["data"], setting, str(count)])
     if entry.selection == "test":
         header = ["Data set", *map(metric_title, results.higher_is_better)]
         return Table(name, f"{caption}.", header, rows, legend=TEST_ROWS_NOTE)
     return Table(name, f"{caption} on validation rows.", ["Data set", "Setting", "Splits"], rows)
-
-
-def _text(cell: Document, setting: Setting) -> str:
-    return setting_text(varied(cell, setting), brief=True) or "defaults"
 
 
 def _curves(name: str, results: Results, learner: str, parameter: str) -> Iterator[Element]:
