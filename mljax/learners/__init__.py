@@ -15,9 +15,22 @@ NAMES = {
     "liftpnl": "mljax.learners.liftpnl",
     "kernel_ridge": "mljax.learners.kernel_ridge",
     "mlp": "mljax.learners.mlp",
+    "cc": "mljax.learners.cc",
+    "ecc": "mljax.learners.ecc",
+    "lp": "mljax.learners.lp",
+    "rakel": "mljax.learners.rakel",
+    "clr": "mljax.learners.clr",
+    "cml": "mljax.learners.cml",
+    "mlls": "mljax.learners.mlls",
+    "rank_svm": "mljax.learners.rank_svm",
+    "bpmll": "mljax.learners.bpmll",
+    "mldt": "mljax.learners.mldt",
+    "forest": "mljax.learners.forest",
     "prior": "mljax.learners.prior",
 }
 BASELINE = "prior"
+# What a comparison runs unless told otherwise.
+DEFAULT = ("mlknn", "br", "llsf", "lift", "liftace", "liftpnl", "kernel_ridge")
 # How often a learner's definition has been corrected. Stored results say which one they follow.
 REVISIONS = {"liftace": 1}
 

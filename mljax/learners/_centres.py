@@ -200,10 +200,7 @@ def _kmeans_by_label(task: Task, points: Features | kmeans.Gram) -> Array:
 def classify(task: Task, groups: Array, options: svm.Options) -> Params:
     """An SVM per label, on the distances to its groups' means."""
     mean, used, centres, machines = vmap_as_loop(_classify_by_label, groups, (task, options))
-    valid = task.valid & (groups >= 0).any()
-    machines = machines._replace(
-        bias=jnp.where(valid, machines.bias, jnp.nan), converged=machines.converged & valid
-    )
+    machines = _svm_parts.void_unless(task.valid & (groups >= 0).any(), machines)
     centres = Members(task.rows, groups) if centres is None else centres
     return Params(task.origin, centres, used, mean, machines)
 

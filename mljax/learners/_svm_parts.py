@@ -2,6 +2,7 @@
 
 from typing import Any
 
+import jax.numpy as jnp
 from jax import Array
 
 from mljax import _checks
@@ -35,3 +36,9 @@ def threshold(params: Any) -> float:
 
 def predict_from_scores(params: Any, scores: Array) -> Array:
     return above(scores, threshold(params))
+
+
+def void_unless(valid: Array, machines: svm.Machines) -> svm.Machines:
+    """A traced argument that is out of range cannot raise, so it makes the scores NaN."""
+    bias = jnp.where(valid, machines.bias, jnp.nan)
+    return machines._replace(bias=bias, converged=machines.converged & valid)

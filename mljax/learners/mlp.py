@@ -14,13 +14,15 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import optax
-from jax import Array, lax
+from jax import Array
 from jax.typing import ArrayLike
 from jaxtyping import Bool, Float, Int
 
 from mljax import _budget, _checks
 from mljax._reprs import shown_by_shape
+from mljax.learners import _network
 from mljax.learners._decisions import above
+from mljax.learners._network import Layer
 from mljax.learners.contract import Learner, TiedAxes
 from mljax.metrics.registry import Metric, resolve_loss
 from mljax.ops import sparse
@@ -32,17 +34,7 @@ from mljax.ops.stages import stage
 
 __all__ = ["fit", "predict", "scores", "threshold"]
 
-
-LEARNING_RATE = 0.01
-
-# A fit has settled when the second half of its steps made under this share of its progress.
-SETTLED = 0.05
 _LARGE_FEATURE = 1e3
-
-
-class Layer(NamedTuple):
-    weights: Float[Array, "inputs outputs"]
-    bias: Float[Array, " outputs"]
 
 
 @shown_by_shape
@@ -91,12 +83,7 @@ def fit(
     sizes: Any = hidden if np.iterable(hidden) and not isinstance(hidden, str) else [hidden]
     hidden = tuple(_checks.size(size, "hidden") for size in sizes)
     key = _checks.random_key(key, "mlp with a hidden layer") if hidden else None
-    if not callable(optimizer) and _checks.optimizer(optimizer) and learning_rate is not None:
-        raise ValueError(
-            "learning_rate has no effect on a ready-made optimizer. Leave it out, or pass a "
-            "function of it, as in optimizer=optax.sgd."
-        )
-    learning_rate = LEARNING_RATE if learning_rate is None else learning_rate
+    learning_rate = _network.learning_rate(learning_rate, optimizer)
     resolved = resolve_loss(loss)
     if weight_decay is None:
         weight_decay = 1e-4 if resolved.name.startswith(("soft_", "sigmoid_f1")) else 1e-3
@@ -106,7 +93,7 @@ def fit(
         y,
         where,
         key,
-        _checks.number(learning_rate, "learning_rate", above=0),
+        learning_rate,
         _checks.number(weight_decay, "weight_decay", at_least=0),
         _checks.number(temperature, "temperature", above=0),
         loss=resolved,
@@ -161,30 +148,14 @@ def _fit(
         penalty = sum(jnp.square(layer.weights).sum() for layer in layers)
         return (1 - value if loss.higher_is_better else value) + weight_decay / 2 * penalty
 
-    if optimizer is None:
-        optimizer = optax.adam(optax.cosine_decay_schedule(learning_rate, steps))
-    elif callable(optimizer):
-        optimizer = _checks.optimizer(optimizer(learning_rate))
-    optimizer = optax.with_extra_args_support(optimizer)
-
-    def step(carry: tuple[Any, Any], _: None) -> tuple[tuple[Any, Any], Array]:
-        layers, state = carry
-        value, grad = jax.value_and_grad(objective)(layers)
-        # Line searches, as in L-BFGS, need the extra arguments.
-        updates, state = optimizer.update(
-            grad, state, layers, value=value, grad=grad, value_fn=objective
-        )
-        return (optax.apply_updates(layers, updates), state), value
-
     log_odds = jnp.log((y.sum(0) + 1) / (count - y.sum(0) + 1))
     layers = _start(key, (x.shape[1], *hidden), temperature * log_odds)
-    (layers, _), history = lax.scan(step, (layers, optimizer.init(layers)), length=steps)
-
-    final = objective(layers)
+    layers, history, final, settled = _network.train(
+        objective, layers, optimizer, learning_rate, steps
+    )
     layers = (*layers[:-1], layers[-1]._replace(bias=forward(layers)[1]))
     valid = (learning_rate > 0) & (weight_decay >= 0) & (temperature > 0)
-    slack = SETTLED * (history[0] - final) + 1e-4 * jnp.abs(history[0])
-    converged = valid & jnp.isfinite(final) & (jnp.abs(history[steps // 2] - final) <= slack)
+    converged = valid & settled
     if hidden:  # Large features throw the first steps so far that rounding decides where they end.
         sizes = x.values if isinstance(x, sparse.Rows) else masked(x - origin, where)
         overshot = history.max() - history[0] > jnp.abs(history[0]) / 2
@@ -194,14 +165,8 @@ def _fit(
 
 def _start(key: Any, sizes: tuple[int, ...], bias: Array) -> tuple[Layer, ...]:
     """Random hidden layers, under an output layer that gives every row the scores `bias`."""
-
-    def layer(number: int, shape: tuple[int, int]) -> Layer:
-        # Drawn in float32, so that a float64 fit has the same start.
-        draw = jax.nn.initializers.lecun_uniform(dtype=jnp.float32)
-        weights = draw(jax.random.fold_in(key, number), shape).astype(bias.dtype)
-        return Layer(weights, jnp.zeros(shape[1], bias.dtype))
-
-    hidden = (layer(number, shape) for number, shape in enumerate(pairwise(sizes)))
+    shapes = enumerate(pairwise(sizes))
+    hidden = (_network.random_layer(key, number, shape, bias.dtype) for number, shape in shapes)
     return (*hidden, Layer(jnp.zeros((sizes[-1], len(bias)), bias.dtype), bias))
 
 

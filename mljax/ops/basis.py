@@ -7,7 +7,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from mljax.ops import linalg, principal
-from mljax.ops.loops import keep_if
+from mljax.ops.loops import batch_max, keep_if
 from mljax.ops.products import gram, has_small_gram, matmul, tall_inner
 from mljax.ops.rows import masked
 from mljax.ops.sparse import Features, Rows
@@ -15,6 +15,7 @@ from mljax.ops.sparse import Features, Rows
 _FEWEST_TURNED, _MOST_TURNED = 16, 64
 # Beyond this many times a typical column's variance, one that is not turned may hide others.
 _DWARFS = 1e6
+_NEGLIGIBLE = 3  # Beside the penalty on the weights, a variance of this over c hardly counts.
 
 
 class DenseBasis(NamedTuple):
@@ -29,6 +30,10 @@ class DenseBasis(NamedTuple):
     def weights(self, u: Array) -> Array:
         """The features' weights, from those of the axes."""
         return matmul(self.axes, u)
+
+    def along(self, row: Array) -> Array:
+        """The transpose of `weights`."""
+        return matmul(row, self.axes)
 
     def times(self, u: Array) -> Array:
         return tall_inner(u, self.coordinates)
@@ -60,16 +65,47 @@ class SparseBasis(NamedTuple):
         return matmul(self.rows, w) - matmul(w, self.mean)
 
     def correlate(self, values: Array) -> Array:
-        sums = matmul(self.rows.T, values) - values.sum() * self.mean
+        return self.along(matmul(self.rows.T, values) - values.sum() * self.mean)
+
+    def along(self, row: Array) -> Array:
         if self.turned is None:
-            return matmul(sums, self.axes)
-        return _replaced(sums, self.turned, matmul(sums[self.turned], self.axes))
+            return matmul(row, self.axes)
+        return _replaced(row, self.turned, matmul(row[self.turned], self.axes))
 
 
-Basis = DenseBasis | SparseBasis
+class ExtendedBasis(NamedTuple):
+    """A basis, followed by those of some centred `columns` that are `used`. They are not turned."""
+
+    first: DenseBasis | SparseBasis
+    columns: Array
+    used: Array
+    variances: Array
+    rounding: Array
+
+    def weights(self, u: Array) -> Array:
+        size = len(self.used)
+        return jnp.append(self.first.weights(u[:-size]), u[-size:])
+
+    def times(self, u: Array) -> Array:
+        size = len(self.used)
+        return self.first.times(u[:-size]) + tall_inner(u[-size:], self.columns)
+
+    def correlate(self, values: Array) -> Array:
+        # An unused column feels no pull, so its weight stays 0.
+        return jnp.append(self.first.correlate(values), self.used * matmul(values, self.columns))
 
 
-def principal_axes(z: Features, mean: Array, where: Array, negligible: Array) -> Basis:
+Basis = DenseBasis | SparseBasis | ExtendedBasis
+
+
+def extended(basis: DenseBasis | SparseBasis, columns: Array, used: Array) -> ExtendedBasis:
+    variances = jnp.append(basis.variances, used * jnp.square(columns).sum(0))
+    return ExtendedBasis(basis, columns, used, variances, jnp.pad(basis.rounding, (0, len(used))))
+
+
+def principal_axes(
+    z: Features, mean: Array, where: Array, negligible: Array
+) -> DenseBasis | SparseBasis:
     """The basis of `z` − `mean`, in which variances are right to within `negligible`.
 
     With more dense features than rows it spans the rows alone. Sparse rows should be `two_way`.
@@ -82,6 +118,16 @@ def principal_axes(z: Features, mean: Array, where: Array, negligible: Array) ->
     transposed = jax.lax.optimization_barrier(coordinates.T)
     rounding = _rounding(jnp.square(z).sum(0), axes)
     return DenseBasis(axes, coordinates, transposed, variances, rounding)
+
+
+def basis_for(z: Features, mean: Array, where: Array, c: Array) -> DenseBasis | SparseBasis:
+    """For ½‖w‖² + c·loss. The largest c of a batch stands for all, so that they share a basis."""
+    return principal_axes(z, mean, where, _NEGLIGIBLE / batch_max(jax.lax.stop_gradient(c)))
+
+
+def is_plain(basis: Basis, c: Array) -> Array:
+    """Whether a Gram matrix of the rows would keep all that counts in ½‖w‖² + c·loss."""
+    return ~principal.is_blurred(basis.variances.sum(), 0, _NEGLIGIBLE / batch_max(c))
 
 
 def _of_sparse(z: Rows, mean: Array, where: Array, negligible: Array) -> SparseBasis:

@@ -1,38 +1,25 @@
-"""The solver of LIBSVM's problem: minimise ½‖w‖² + c Σ max(0, 1 − t_i (w·z_i + b)).
+"""LIBSVM's problem: minimise ½‖w‖² + c Σ max(0, 1 − t_i (w·z_i + b)).
 
-It is the method of multipliers. Each round takes a few optax steps on a smoothed hinge, and then
-moves each row's kink by its dual variable α. The rounds converge to the exact hinge's solution
-while the smoothing stays wide, so the inner problem never becomes stiff, and α gives a duality
-gap to stop on. A solution that passes is then checked against the original features.
+It is solved along principal axes, and the solution is then checked against the original features.
 """
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-import jax
 import jax.numpy as jnp
 import optax
 from jax import Array
 
+from mljax.ops import multipliers
 from mljax.ops.basis import Basis
-from mljax.ops.loops import batch_max, keep_if
-from mljax.ops.optimality import Original
-from mljax.ops.products import matmul
+from mljax.ops.optimality import Extended, Original
 
-_ROUND_STEPS = 10
-# About how much of the Gram matrix the rows on the margin add to the Hessian, per unit of dual.
-_WHITENING = 0.1
 _DUAL_HEADROOM = 100  # How far the largest duals may be above their mean.
-_LINE_SEARCH_STEPS = 20
-# The checks on the original features are rougher than the gap, and allow this many times `tol`.
-_LENIENCE = 30
-_LEAST_TOL = 1e-4  # For those checks.
 
 
 class Solution(NamedTuple):
     weights: Array
     bias: Array
     duals: Array
-    stiffness: Array
     steps: Array
     objective: Array
     converged: Array
@@ -40,7 +27,7 @@ class Solution(NamedTuple):
 
 def solve(
     basis: Basis,
-    original: Original,
+    original: Original | Extended,
     t: Array,
     c: Array,
     smoothing: Array,
@@ -49,157 +36,47 @@ def solve(
     optimizer: optax.GradientTransformation | None,
 ) -> Solution:
     """Solve for the targets `t`: ±1, and 0 for a row to ignore. One class gives w = 0, b = ±1."""
-    rows, dtype = len(t), t.dtype
-    ceiling = c * jnp.abs(t)
-    # The unknowns are u = (w, b) / scale, in which the Hessian is roughly the identity.
-    moments = jnp.append(basis.variances, jnp.maximum(jnp.abs(t).sum(), 1))
-    penalised = jnp.ones_like(moments).at[-1].set(0)
-    likely_dual = _likely_dual(basis, t, c)
-    scale = jax.lax.rsqrt(penalised + _WHITENING * likely_dual * moments)
-    ridge = penalised * scale**2
+    count = jnp.maximum(jnp.abs(t).sum(), 1)
+    moments = jnp.append(basis.variances, count)
+    problem = multipliers.Problem(
+        margins=lambda v: t * (basis.times(v[:-1]) + v[-1]),
+        pull=lambda duals: jnp.append(basis.correlate(duals * t), (duals * t).sum()),
+        ceiling=c * jnp.abs(t),
+        c=c,
+        smoothing=smoothing,
+        penalised=jnp.ones_like(moments).at[-1].set(0),
+        moments=moments,
+        terms=count,
+        likely_dual=_likely_dual(basis, t, c),
+    )
 
-    def margins_of(u: Array) -> Array:
-        return t * (basis.times((scale * u)[:-1]) + scale[-1] * u[-1])
+    def second_opinion(point: multipliers.Point) -> tuple[Array, Array]:
+        weights = basis.weights(point.unknowns[:-1])
+        return weights, original.largest_gain(weights, t, point.duals, point.stiffness)
 
-    def gradient_of(u: Array, duals: Array) -> Array:
-        pull = duals * t
-        return ridge * u - scale * jnp.append(basis.correlate(pull), pull.sum())
-
-    def hinge(margins: Array) -> Array:
-        slack = jnp.maximum(1 - margins, 0)
-        rounded = jnp.minimum(slack, smoothing)
-        corner = rounded**2 / (2 * jnp.where(smoothing > 0, smoothing, 1))
-        return matmul(slack - rounded + corner, ceiling)
-
-    solver = optax.scale_by_lbfgs() if optimizer is None else optimizer
-    solver = optax.with_extra_args_support(solver)
-
-    def one_round(carry: _Round) -> _Round:
-        # The smoothed hinge's slope at a row is its dual: clip(offset − stiffness·margin, 0, c).
-        damping = 1 + carry.stiffness * smoothing / c
-        stiffness, offset = carry.stiffness / damping, (carry.duals + carry.stiffness) / damping
-
-        def duals_at(margins: Array) -> Array:
-            return jnp.clip(offset - stiffness * margins, 0, ceiling)
-
-        def smoothed(u: Array) -> Array:
-            raw = offset - stiffness * margins_of(u)
-            duals = jnp.clip(raw, 0, ceiling)
-            return (ridge * u**2).sum() / 2 + (duals * (raw - duals / 2)).sum() / stiffness
-
-        def step(_: Array, inner: tuple[Any, ...]) -> tuple[Any, ...]:
-            u, state, margins, gradient = inner
-            update, state = solver.update(
-                gradient, state, u, value=smoothed(u), grad=gradient, value_fn=smoothed
-            )
-            if optimizer is None:
-                # L-BFGS fails on vanishing curvature, until that pair leaves its memory.
-                descent = (update * gradient).sum()
-                update = -jnp.where(jnp.isfinite(descent) & (descent > 0), update, gradient)
-            change = margins_of(update)
-            if optimizer is None:
-                slope, curvature = (ridge * u * update).sum(), (ridge * update**2).sum()
-                raw = offset - stiffness * margins
-                length = _line_search(slope, curvature, raw, change, stiffness, ceiling)
-                update, change = length * update, length * change
-            u, margins = u + update, margins + change
-            return u, state, margins, gradient_of(u, duals_at(margins))
-
-        def shifted(state: Any, shift: Array) -> Any:
-            return state._replace(updates=state.updates + shift) if optimizer is None else state
-
-        # Moving the kinks changes the gradient, and L-BFGS must not take that for curvature.
-        margins = margins_of(carry.u)
-        gradient = gradient_of(carry.u, duals_at(margins))
-        count = jnp.minimum(_ROUND_STEPS, max_steps - carry.steps)
-        inner = (carry.u, shifted(carry.state, gradient), margins, gradient)
-        u, state, margins, gradient = jax.lax.fori_loop(0, count, step, inner)
-        duals, steps = duals_at(margins), carry.steps + count
-
-        # On a separable label a row just inside the margin is costly, and stretching w is not.
-        stretch = 1 + jnp.array([0, 1e-5, 1e-4, 3e-4, 1e-3], dtype)
-        penalty = (ridge * u**2).sum() / 2
-        objectives = stretch**2 * penalty + hinge(stretch[:, None] * margins)
-        objective, best = objectives.min(), stretch[objectives.argmin()] * scale * u
-
-        # The dual objective is the Lagrangian less what minimising it over u would gain. Rows on
-        # the margin could absorb some of the gradient: one average row's worth is allowed for.
-        lagrangian = penalty + (duals * (1 - margins - smoothing / c * duals / 2)).sum()
-        curvatures = penalised + stiffness * moments / moments[-1]
-        gap = objective - lagrangian + ((gradient / scale) ** 2 / curvatures).sum() / 2
-
-        # A sharper hinge moves the duals faster, but is harder to minimise: keep the two in step.
-        unsolved = stiffness * jnp.square(gradient).sum() / jnp.square(duals - carry.duals).sum()
-        growth = jnp.where(unsolved < 0.2, 2, jnp.where(unsolved > 0.6, 0.7, 1))
-        sharpness = jnp.clip(carry.sharpness * growth, 1, 128)
-        # It is relative to the size of the duals, which on a separable label is far below c.
-        typical = jnp.square(duals).sum() / duals.sum()
-        stiffness = jnp.where(typical > 0, sharpness * typical, carry.stiffness / 4)
-
-        # The gap assumes a nearby optimum. There, no earlier point is much better, and the duals
-        # account for the length of w.
-        is_near = (objective * (1 - lenient_tol) <= carry.best.objective) & (
-            jnp.abs((u * gradient).sum()) <= jnp.sqrt(lenient_tol) * objective
-        )
-        converged = (gap <= tol * objective) & is_near & (steps >= carry.earliest)
-        found = Solution(best[:-1], best[-1], duals, carry.stiffness, steps, objective, converged)
-        better = found.converged | (objective <= carry.best.objective)
-        found = keep_if(better, found, carry.best._replace(steps=steps))
-        found = keep_if(carry.best.converged, carry.best, found)
-        state = shifted(state, -gradient)
-        return _Round(u, state, duals, sharpness, stiffness, steps, carry.earliest, found)
-
-    def unfinished(carry: _Round) -> Array:
-        return batch_max(~carry.best.converged & usable) & (carry.steps < max_steps)
-
-    def attempt(outer: tuple[_Round, Array, Array]) -> tuple[_Round, Array, Array]:
-        """Run until the gap is closed. If the original features disagree, allow as long again."""
-        carry = jax.lax.while_loop(unfinished, one_round, outer[0])
-        best, weights = carry.best, basis.weights(carry.best.weights)
-        gain = original.largest_gain(weights, t, best.duals, best.stiffness)
-        early = best.converged & ~one_class & ~(gain <= lenient_tol * best.objective)
-        carry = carry._replace(
-            best=best._replace(converged=best.converged & ~early),
-            earliest=carry.steps + jnp.minimum(carry.steps, max_steps - carry.steps),
-        )
-        return carry, weights, unfinished(carry)
-
-    lenient_tol = _LENIENCE * jnp.maximum(tol, _LEAST_TOL)
-    usable = jnp.isfinite(scale).all() & (c > 0) & (smoothing >= 0)
     one_class = ~((t > 0).any() & (t < 0).any())
-    u, duals, steps = jnp.zeros_like(scale), jnp.zeros(rows, dtype), jnp.zeros((), jnp.int32)
     bias = jnp.where(one_class, jnp.sign(t.sum()), 0)
-    stiffness = 2 * likely_dual
-    best = Solution(u[:-1], bias, duals, stiffness, steps, hinge(t * bias), one_class & usable)
-    start = _Round(u, solver.init(u), duals, jnp.asarray(2, dtype), stiffness, steps, steps, best)
-    outer = start, jnp.zeros_like(original.mean), jnp.array(True)
-    carry, weights, _ = jax.lax.while_loop(lambda outer: outer[2], attempt, outer)
-    best = carry.best
+    first = multipliers.start(problem, (1 - problem.penalised) * bias, t * bias, one_class)
+    best, weights = multipliers.minimise(
+        problem, first, tol, max_steps, optimizer, second_opinion, original.mean
+    )
 
     # More steps cannot mend rounding: in the model's own margins, or along an axis that it hides.
-    margins, penalty = t * original.outputs(weights, best.bias), jnp.square(weights).sum() / 2
+    bias, lenient_tol = best.unknowns[-1], multipliers.lenient(tol)
+    margins, penalty = t * original.outputs(weights, bias), jnp.square(weights).sum() / 2
     allowed = lenient_tol * best.objective
-    faithful = penalty + hinge(margins + lenient_tol) <= best.objective + allowed
+    faithful = penalty + problem.loss(margins + lenient_tol) <= best.objective + allowed
     squares = jnp.square(best.duals).sum()
     typical = jnp.where(squares > 0, squares / best.duals.sum(), 0)
     hidden = (basis.rounding / (1 + typical * basis.variances)).max() * squares / 2
-    return best._replace(
-        weights=weights,
-        bias=jnp.where(usable, best.bias, jnp.nan),
-        objective=jnp.where(faithful, best.objective, penalty + hinge(margins)),
+    return Solution(
+        weights,
+        jnp.where(problem.usable, bias, jnp.nan),
+        best.duals,
+        best.steps,
+        objective=jnp.where(faithful, best.objective, penalty + problem.loss(margins)),
         converged=best.converged & faithful & (hidden <= allowed),
     )
-
-
-class _Round(NamedTuple):
-    u: Array
-    state: Any
-    duals: Array
-    sharpness: Array  # One over the width of the smoothing, for a row with a typical dual.
-    stiffness: Array
-    steps: Array
-    earliest: Array  # The first step at which a closed gap counts.
-    best: Solution
 
 
 def _likely_dual(basis: Basis, t: Array, c: Array) -> Array:
@@ -214,34 +91,3 @@ def _likely_dual(basis: Basis, t: Array, c: Array) -> Array:
     losses = jnp.abs(t) * jnp.maximum(0.9 - t * (basis.times(weights) + bias), 0)
     mean_dual = (jnp.square(weights).sum() + 2 * c * losses.sum()) / count
     return jnp.where(mean_dual > 0, jnp.minimum(c, _DUAL_HEADROOM * mean_dual), c)
-
-
-def _line_search(
-    slope: Array, curvature: Array, raw: Array, change: Array, stiffness: Array, ceiling: Array
-) -> Array:
-    """The step length that minimises the smoothed objective along a direction.
-
-    Its derivative is piecewise linear and needs only the cached margins, so this takes bracketed
-    Newton steps and no matrix product. `slope` and `curvature` are those of ½‖w‖².
-    """
-
-    def newton(carry: tuple[Array, ...]) -> tuple[Array, ...]:
-        length, low, high, done, count = carry
-        moved = raw - length * stiffness * change
-        first = slope + length * curvature - (jnp.clip(moved, 0, ceiling) * change).sum()
-        bending = (moved > 0) & (moved < ceiling)
-        second = curvature + stiffness * jnp.where(bending, change**2, 0).sum()
-        low, high = jnp.where(first <= 0, length, low), jnp.where(first >= 0, length, high)
-        guess = length - first / second
-        inside = (guess >= low) & (guess <= jnp.minimum(high, 10 * length))
-        guess = jnp.where(inside, guess, jnp.where(jnp.isinf(high), 4 * length, (low + high) / 2))
-        settled = ~(jnp.abs(guess - length) > 0.05 * length)
-        return jnp.where(done, length, guess), low, high, done | settled, count + 1
-
-    def searching(carry: tuple[Array, ...]) -> Array:
-        return batch_max(~carry[3]) & (carry[4] < _LINE_SEARCH_STEPS)
-
-    one = jnp.ones((), raw.dtype)
-    hopeless = ~jnp.isfinite(curvature)
-    start: tuple[Array, ...] = (one, 0 * one, jnp.inf * one, hopeless, jnp.zeros((), jnp.int32))
-    return jax.lax.while_loop(searching, newton, start)[0]

@@ -47,6 +47,24 @@ class Original(NamedTuple):
         return jnp.square(gradient * jax.lax.rsqrt(1 + stiffness * variance)).max() / 2
 
 
+class Extended(NamedTuple):
+    """`Original`, followed by centred 0/1 columns, which rounding cannot harm."""
+
+    first: Original
+    columns: Array
+
+    @property
+    def mean(self) -> Array:
+        return jnp.pad(self.first.mean, (0, self.columns.shape[1]))
+
+    def outputs(self, weights: Array, bias: Array) -> Array:
+        d = len(self.first.mean)
+        return self.first.outputs(weights[:d], bias) + tall_inner(weights[d:], self.columns)
+
+    def largest_gain(self, weights: Array, t: Array, duals: Array, stiffness: Array) -> Array:
+        return self.first.largest_gain(weights[: len(self.first.mean)], t, duals, stiffness)
+
+
 def original(z: Features, mean: Array, where: Array) -> Original:
     """`z` must be 0 outside `where`, and if sparse should know its transpose."""
     z = jax.lax.stop_gradient(z)

@@ -18,6 +18,7 @@ from mljax.ops.products import gram, matmul
 _SETTLED = 1e3
 # Each shrinks what the settled axes have leaked into the others by at least that factor.
 _CORRECTIONS = 4
+_KERNEL_ROUNDING = 8  # The error of an eigenvalue, in eps times the largest.
 
 
 class Axes(NamedTuple):
@@ -34,6 +35,21 @@ def axes(z: Array, negligible: Array) -> Axes:
     span, square = jax.lax.cond(graded, _graded_span, _span, z)
     found = tall_axes(square, negligible)
     return found._replace(axes=matmul(span, found.axes))
+
+
+def of_kernel(kernel: Array, where: Array) -> Axes:
+    """From the rows' inner products. Each axis is a combination of the centred rows in `where`."""
+    share = where / jnp.maximum(where.sum(), 1).astype(kernel.dtype)
+    kernel = jnp.where(where[:, None] & where, kernel, 0)
+    to_mean = matmul(kernel, share)
+    centred = kernel - to_mean - to_mean[:, None] + matmul(to_mean, share)
+    values, vectors = linalg.eigh(jnp.where(where[:, None] & where, centred, 0))
+    vectors = jnp.where(where[:, None], vectors, 0)
+    largest = jnp.maximum(values[-1], jnp.diag(kernel).max())
+    kept = values > _KERNEL_ROUNDING * jnp.finfo(kernel.dtype).eps * largest
+    lengths = jnp.sqrt(jnp.where(kept, values, 1))
+    combinations = (vectors - share[:, None] * vectors.sum(0)) * kept / lengths
+    return Axes(combinations, vectors * kept * lengths, values * kept)
 
 
 def is_blurred(largest: Array, least: Array | float, negligible: Array) -> Array:

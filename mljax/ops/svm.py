@@ -1,6 +1,7 @@
 """Linear SVMs for labels that share their features: fitting, derivatives and scores."""
 
-from dataclasses import dataclass, field
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
 from functools import partial
 from operator import attrgetter
 from typing import Any, NamedTuple
@@ -12,15 +13,13 @@ from jax import Array
 from jaxtyping import Bool, Float, Int
 
 from mljax.ops import hinge, optimality, platt, principal, sparse
-from mljax.ops.basis import principal_axes
+from mljax.ops.basis import basis_for, extended
 from mljax.ops.blocks import map_rows
-from mljax.ops.loops import batch_max
 from mljax.ops.products import matmul, shifted_product
 from mljax.ops.rows import column_means, masked
 from mljax.ops.sparse import Features, Rows
 
 _FEWEST_LABELS = 64  # That keep a matrix product at full speed.
-_NEGLIGIBLE = 3  # Beside the penalty on the weights, a variance of this over c hardly counts.
 
 
 @jax.tree_util.register_dataclass
@@ -56,33 +55,42 @@ class Diagnostics:
     converged = property(attrgetter("machines.converged"))
 
 
-def fit(z: Features, y: Array, where: Array, options: Options) -> tuple[Array, Machines]:
-    """The training mean of `z`, and an SVM for `y`, which is one label (n,) or several (L, n)."""
-    z = sparse.two_way(masked(z, where))
-    mean = jax.lax.stop_gradient(column_means(z, where))
-    centred = None if isinstance(z, Rows) else masked(z - mean, where)
-    c, smoothing, tol = (
-        jnp.asarray(value, z.dtype) for value in (options.c, options.hinge_smoothing, options.tol)
-    )
-    # The largest c of a batch stands for all, so that they share one basis.
-    basis = principal_axes(z, mean, where, _NEGLIGIBLE / batch_max(jax.lax.stop_gradient(c)))
-    views = basis, optimality.original(z, mean, where)
-    limits = (tol, jnp.asarray(options.max_steps, jnp.int32))
+class Solver(NamedTuple):
+    """All that the SVMs on one set of features share."""
 
-    def solve(t: Array) -> hinge.Solution:
-        return _solve(options.optimizer, centred, c, smoothing, views, t, limits)
+    z: Features
+    mean: Array
+    where: Array
+    centred: Array | None  # For derivatives, which sparse features do not have.
+    basis: Any
+    original: Any
+    options: Options
 
-    def machine(label: Array) -> Machines:
-        t = jnp.where(where, jnp.where(label, 1, -1), 0).astype(z.dtype)
+    def beside(self, columns: Array, used: Array) -> "Solver":
+        """With further inputs: those of the centred `columns` that are `used`."""
+        return self._replace(
+            centred=None if self.centred is None else jnp.hstack([self.centred, columns * used]),
+            basis=extended(self.basis, columns, used),
+            original=optimality.Extended(self.original, columns),
+        )
+
+    def among(self, rows: Array) -> "Solver":
+        """For some of the training rows. Their axes are taken to be those of all."""
+        share = (rows & self.where).sum(dtype=self.mean.dtype) / self.where.sum()
+        basis = self.basis._replace(variances=share * self.basis.variances)
+        return self._replace(where=rows & self.where, basis=basis)
+
+    def machine(self, label: Array) -> Machines:
+        t = jnp.where(self.where, jnp.where(label, 1, -1), 0).astype(self.mean.dtype)
         constant = (t > 0).any().astype(jnp.int32) - (t < 0).any().astype(jnp.int32)
-        if not options.probability:
-            best, sigmoid = solve(t), None
+        if not self.options.probability:
+            best, sigmoid = self._solve(t), None
         else:
             fold = platt.folds(t)
             # No row is in the last fold, so that one is the SVM on all rows.
             held_out = fold == jnp.arange(platt.FOLDS + 1)[:, None]
-            fits = jax.vmap(solve)(jnp.where(held_out, 0, t))
-            margins = shifted_product(z, mean, fits.weights.T).T + fits.bias[:, None]
+            fits = jax.vmap(self._solve)(jnp.where(held_out, 0, t))
+            margins = shifted_product(self.z, self.mean, fits.weights.T).T + fits.bias[:, None]
             sigmoid = platt.fit(jnp.where(held_out, margins, 0).sum(0), t)
             best = jax.tree.map(lambda leaf: leaf[-1], fits)
             best = best._replace(converged=fits.converged.all())
@@ -90,10 +98,40 @@ def fit(z: Features, y: Array, where: Array, options: Options) -> tuple[Array, M
             best.weights, best.bias, constant, sigmoid, best.steps, best.objective, best.converged
         )
 
-    if y.ndim == 1:
-        return mean, machine(y)
-    # Each block of labels stops when its own slowest has converged.
-    return mean, map_rows(jax.vmap(machine), y, max(z.shape), _FEWEST_LABELS)
+    def map(self, function: Callable[[Any], Any], jobs: Any) -> Any:
+        """`vmap(function)(jobs)` in blocks, each of which stops when its slowest has converged."""
+        return map_rows(jax.vmap(function), jobs, self.width, _FEWEST_LABELS)
+
+    @property
+    def width(self) -> int:
+        """The numbers that one SVM holds: several for each row, and L-BFGS's memory."""
+        return 5 * len(self.z) + 25 * len(self.basis.variances)
+
+    def _solve(self, t: Array) -> hinge.Solution:
+        given, views = self.options, (self.basis, self.original)
+        limits = given.tol, given.max_steps
+        return _solve(given.optimizer, self.centred, given.c, given.hinge_smoothing, views, t, limits)
+
+
+def solver(z: Features, where: Array, options: Options) -> Solver:
+    z = sparse.two_way(masked(z, where))
+    mean = jax.lax.stop_gradient(column_means(z, where))
+    centred = None if isinstance(z, Rows) else masked(z - mean, where)
+    options = replace(
+        options,
+        c=jnp.asarray(options.c, z.dtype),
+        hinge_smoothing=jnp.asarray(options.hinge_smoothing, z.dtype),
+        tol=jnp.asarray(options.tol, z.dtype),
+        max_steps=jnp.asarray(options.max_steps, jnp.int32),
+    )
+    basis = basis_for(z, mean, where, options.c)
+    return Solver(z, mean, where, centred, basis, optimality.original(z, mean, where), options)
+
+
+def fit(z: Features, y: Array, where: Array, options: Options) -> tuple[Array, Machines]:
+    """The training mean of `z`, and an SVM for `y`, which is one label (n,) or several (L, n)."""
+    shared = solver(z, where, options)
+    return shared.mean, shared.machine(y) if y.ndim == 1 else shared.map(shared.machine, y)
 
 
 @partial(jax.custom_jvp, nondiff_argnums=(0,))
@@ -144,14 +182,16 @@ def _implicit_derivative(optimizer: Any, primals: Any, tangents: Any) -> tuple[A
 
 def scores(machines: Machines, margins: Array) -> Array:
     """Margins or probabilities, (rows, L), with constant labels above or below all the others."""
-    constant = machines.constant
-    if machines.sigmoid is not None:
-        limits = jnp.finfo(margins.dtype)
-        p = jax.nn.sigmoid(machines.sigmoid[:, 0] * margins + machines.sigmoid[:, 1])
-        values = jnp.clip(p, limits.tiny, 1 - limits.epsneg)
-        low, high = jnp.zeros_like(p), jnp.ones_like(p)
-    else:
-        reach = 2 * jnp.abs(margins).max(1, keepdims=True)
-        values, low, high = margins, -reach, reach
-    ranked = jnp.where(constant > 0, high, jnp.where(constant < 0, low, values))
+    if machines.sigmoid is None:
+        return constants_outermost(margins, machines.constant)
+    limits, constant = jnp.finfo(margins.dtype), machines.constant
+    p = jax.nn.sigmoid(machines.sigmoid[:, 0] * margins + machines.sigmoid[:, 1])
+    ranked = jnp.where(constant == 0, jnp.clip(p, limits.tiny, 1 - limits.epsneg), constant > 0)
+    return jnp.where(jnp.isnan(margins), jnp.nan, ranked)
+
+
+def constants_outermost(margins: Array, constant: Array) -> Array:
+    """`margins`, with the labels whose `constant` is ±1 above or below all the others."""
+    reach = 2 * jnp.abs(margins).max(1, keepdims=True)
+    ranked = jnp.where(constant == 0, margins, constant * reach)
     return jnp.where(jnp.isnan(margins), jnp.nan, ranked)

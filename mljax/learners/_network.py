@@ -1,0 +1,71 @@
+"""What the neural networks share: their layers, and the training loop."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import optax
+from jax import Array, lax
+from jaxtyping import Float
+
+from mljax import _checks
+
+LEARNING_RATE = 0.01
+# A fit has settled when the second half of its steps made under this share of its progress.
+SETTLED = 0.05
+
+
+class Layer(NamedTuple):
+    weights: Float[Array, "inputs outputs"]
+    bias: Float[Array, " outputs"]
+
+
+class Trained(NamedTuple):
+    layers: tuple[Layer, ...]
+    history: Array  # The objective before each step.
+    objective: Array
+    settled: Array
+
+
+def learning_rate(rate: Any, optimizer: Any) -> Any:
+    """`rate`, checked along with the optimiser that is to use it."""
+    if not callable(optimizer) and _checks.optimizer(optimizer) and rate is not None:
+        raise ValueError(
+            "learning_rate has no effect on a ready-made optimizer. Leave it out, or pass a "
+            "function of it, as in optimizer=optax.sgd."
+        )
+    return _checks.number(LEARNING_RATE if rate is None else rate, "learning_rate", above=0)
+
+
+def random_layer(key: Any, number: int, shape: tuple[int, int], dtype: Any) -> Layer:
+    # Drawn in float32, so that a float64 fit has the same start.
+    draw = jax.nn.initializers.lecun_uniform(dtype=jnp.float32)
+    weights = draw(jax.random.fold_in(key, number), shape).astype(dtype)
+    return Layer(weights, jnp.zeros(shape[1], dtype))
+
+
+def train(
+    objective: Callable, layers: tuple[Layer, ...], optimizer: Any, rate: Array, steps: int
+) -> Trained:
+    """Take full-batch steps, by default of Adam with a cosine decay."""
+    if optimizer is None:
+        optimizer = optax.adam(optax.cosine_decay_schedule(rate, steps))
+    elif callable(optimizer):
+        optimizer = _checks.optimizer(optimizer(rate))
+    optimizer = optax.with_extra_args_support(optimizer)
+
+    def step(carry: tuple[Any, Any], _: None) -> tuple[tuple[Any, Any], Array]:
+        layers, state = carry
+        value, grad = jax.value_and_grad(objective)(layers)
+        # Line searches, as in L-BFGS, need the extra arguments.
+        updates, state = optimizer.update(
+            grad, state, layers, value=value, grad=grad, value_fn=objective
+        )
+        return (optax.apply_updates(layers, updates), state), value
+
+    (layers, _), history = lax.scan(step, (layers, optimizer.init(layers)), length=steps)
+    final = objective(layers)
+    slack = SETTLED * (history[0] - final) + 1e-4 * jnp.abs(history[0])
+    settled = jnp.isfinite(final) & (jnp.abs(history[steps // 2] - final) <= slack)
+    return Trained(layers, history, final, settled)

@@ -1,0 +1,89 @@
+"""What the learners that choose among label sets share: their arguments, and their decision."""
+
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from mljax import _checks
+from mljax.learners.contract import Setting
+from mljax.ops import softmax
+from mljax.ops.blocks import map_rows
+from mljax.ops.padding import padded_size
+from mljax.ops.products import matmul
+from mljax.ops.sparse import Features
+from mljax.ops.stages import stage
+
+TOL = 1e-4
+MAX_STEPS = 2000
+
+
+def limits(tol: Any, max_steps: Any) -> softmax.Limits:
+    return softmax.Limits(
+        _checks.number(tol, "tol", at_least=0),
+        _checks.number(max_steps, "max_steps", at_least=0, at_most=2**31 - 1, whole=True),
+    )
+
+
+def checked_capacity(max_sets: Any, y: Any, where: Any) -> int:
+    """The number of places for label sets."""
+    known = _checks.is_concrete(y, where)
+    if max_sets is None:
+        return _rounded(_count(y[where]), y) if known else _most(y)
+    max_sets = _checks.size(max_sets, "max_sets")
+    if known:
+        _require(max_sets, _count(y[where]))
+    return max_sets
+
+
+def capacity(x: Any, y: Any, masks: Any, settings: list[Setting]) -> Setting:
+    """The static arguments that let one compilation serve all `masks`."""
+    needed = max(_count(y[mask]) for mask in masks)
+    for allowed in (setting.get("max_sets") for setting in settings):
+        if allowed is not None:
+            _require(_checks.size(allowed, "max_sets"), needed)
+    return {"max_sets": _rounded(needed, y)}
+
+
+def _require(max_sets: int, needed: int) -> None:
+    if needed > max_sets:
+        raise ValueError(
+            f"max_sets is {max_sets}, but the training rows have {needed} label sets. "
+            "Raise it, or leave it out."
+        )
+
+
+def _count(y: np.ndarray) -> int:
+    return len(set(map(bytes, np.packbits(y, axis=1))))
+
+
+def _most(y: Any) -> int:
+    return min(len(y), 2 ** y.shape[1])
+
+
+def _rounded(sets: int, y: Any) -> int:
+    """A little more than is needed, so that similar training sets share a compilation."""
+    return min(padded_size(sets, least_step=4, per_doubling=16), _most(y))
+
+
+@stage
+def decide(
+    model: softmax.Model, mean: Array, sets: Array, seen: Array, x: Features
+) -> tuple[Array, Array]:
+    """Each label's marginal probability, and the most probable set."""
+
+    def block(x: Features) -> tuple[Array, Array]:
+        logits = softmax.logits(model, mean, sets, seen, x)
+        p = jax.nn.softmax(logits, 0).T
+        # As a ratio, the marginal of a label that is in every set is exactly 1.
+        true, false = (matmul(p, side.astype(p.dtype)) for side in (sets, ~sets))
+        return true / (true + false), sets[logits.argmax(0)] & ~jnp.isnan(true)
+
+    return map_rows(block, x, len(sets))
+
+
+def threshold(params: Any) -> float:
+    """0.5, the middle of the scores. What is predicted is a set, which need not follow from it."""
+    return 0.5

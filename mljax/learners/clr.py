@@ -1,0 +1,147 @@
+"""Calibrated label ranking (Fürnkranz, Hüllermeier, Loza Mencía and Brinker, Machine Learning 73,
+2008).
+
+One linear SVM per pair of labels, on the rows where they differ. A virtual label, which ranks
+between a row's true and false labels, is paired with each too: those SVMs are binary relevance.
+The labels that win more votes than the virtual one are predicted.
+"""
+
+from operator import itemgetter
+from typing import Annotated, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import optax
+from jax import Array
+from jax.typing import ArrayLike
+from jaxtyping import Bool, Float, Int
+
+from mljax import _budget, _checks, _memory
+from mljax._reprs import shown_by_shape
+from mljax.learners import _svm_parts
+from mljax.learners._svm_parts import predict_from_scores, threshold
+from mljax.learners.contract import Learner, TiedAxes
+from mljax.ops import pairwise, svm
+from mljax.ops.blocks import map_rows
+from mljax.ops.products import shifted_product
+from mljax.ops.rows import masked
+from mljax.ops.sparse import Features
+from mljax.ops.stages import stage
+
+__all__ = ["fit", "predict", "scores", "threshold"]
+
+MAX_PAIRS = 50_000
+
+
+@shown_by_shape
+class Params(NamedTuple):
+    """The pairs j < k are in the order of `np.triu_indices`. A positive margin votes for j."""
+
+    mean: Float[Array, " d"]
+    machines: Annotated[svm.Machines, TiedAxes(L="L", inputs="d")]  # Against the virtual label.
+    pair_weights: Float[Array, "pairs d"]
+    pair_bias: Float[Array, " pairs"]
+    steps: Int[Array, ""]  # Of the slowest SVM.
+    objective: Float[Array, ""]  # Of all together.
+    converged: Bool[Array, " L"]  # In all of a label's SVMs.
+
+
+def fit(
+    x: ArrayLike,
+    y: ArrayLike,
+    *,
+    key: Array | None = None,
+    where: ArrayLike | None = None,
+    c: ArrayLike = 1.0,
+    hinge_smoothing: ArrayLike = 0.0,
+    tol: ArrayLike = _svm_parts.TOL,
+    max_steps: int = _svm_parts.MAX_STEPS,
+    optimizer: optax.GradientTransformation | None = None,
+    max_pairs: int = MAX_PAIRS,
+) -> Params:
+    """Fit the SVMs on the rows in `where`. Their arguments are those of `br.fit`.
+
+    Args:
+        x: Features, (n, d).
+        y: Labels, (n, L), as 0/1, ±1 or booleans.
+        key: Unused.
+        where: Boolean mask of the training rows. By default, all.
+        max_pairs: Refuse a job with more pairs of labels than this. The default allows 316 labels.
+    """
+    options = _svm_parts.options(c, hinge_smoothing, tol, max_steps, False, optimizer)
+    x, y, where = _checks.training_set(x, y, where)
+    labels = y.shape[1]
+    pairs = labels * (labels - 1) // 2
+    if pairs > _checks.size(max_pairs, "max_pairs", at_least=0):
+        size = _memory.shown(pairs * x.shape[1] * x.dtype.itemsize)
+        raise _budget.OverBudget(
+            f"CLR fits an SVM for each pair of labels, and {labels:,} labels make {pairs:,} pairs, "
+            f"with {size} of weights. That is more than max_pairs, {max_pairs:,}. Drop rare "
+            "labels, use rank_svm or br, or raise max_pairs."
+        )
+    params = _budget.call(_fit, x, y, where, options)
+    _checks.explain(params.converged, x, where, "CLR")
+    return params
+
+
+@stage
+def _fit(x: Features, y: Array, where: Array, options: svm.Options) -> Params:
+    labels, solver = y.shape[1], svm.solver(x, where, options)
+    first, second = np.triu_indices(labels, 1)
+    # Column L + j is the negation of label j, so it differs from j on every row.
+    columns, own = masked(jnp.hstack([y, ~y]), where), np.arange(labels)
+    every = pairwise.fit(solver, columns, np.r_[own, first], np.r_[labels + own, second])
+    machines, pairs = (jax.tree.map(itemgetter(s), every) for s in (np.s_[:labels], np.s_[labels:]))
+    converged = machines.converged & _table(pairs.converged, labels, True).all(-1)
+    steps, objective = every.steps.max(), every.objective.sum()
+    return Params(solver.mean, machines, pairs.weights, pairs.bias, steps, objective, converged)
+
+
+def _table(of_pairs: Array, labels: int, diagonal: float) -> Array:
+    """The last axis, which is over the pairs, as a symmetric labels × labels matrix."""
+    number = np.zeros((labels, labels), np.int32)
+    number[np.triu_indices(labels, 1)] = 1 + np.arange(of_pairs.shape[-1])
+    filler = jnp.full((*of_pairs.shape[:-1], 1), diagonal, of_pairs.dtype)
+    return jnp.concatenate([filler, of_pairs], -1)[..., number + number.T]
+
+
+@_budget.applied()
+def scores(params: Params, x: ArrayLike) -> Float[Array, "m L"]:
+    """Each label's votes less the virtual label's, and under half a vote to settle ties."""
+    return _scores(params, _checks.queries(x, params, Params, "mean"))
+
+
+@stage
+def _scores(params: Params, x: Features) -> Array:
+    machines, label = params.machines, jnp.arange(len(params.converged))
+
+    def wins(x: Features) -> Array:
+        margins = shifted_product(x, params.mean, params.pair_weights.T) + params.pair_bias
+        # A pair that no training row tells apart has the margin 0, and so casts no vote.
+        return (_table(margins, len(label), 0) * jnp.sign(label - label[:, None]) > 0).sum(-1)
+
+    m = svm.scores(machines, shifted_product(x, params.mean, machines.weights.T) + machines.bias)
+    votes = (m > 0) + (map_rows(wins, x, len(label) ** 2) if len(label) > 1 else 0)
+    return votes - (m <= 0).sum(1, keepdims=True) + m / (2 * (1 + jnp.abs(m)))
+
+
+def predict(params: Params, x: ArrayLike) -> Bool[Array, "m L"]:
+    """The labels that rank above the virtual one."""
+    return predict_from_scores(params, scores(params, x))
+
+
+LEARNER = Learner(
+    name="clr",
+    title="CLR",
+    fit=fit,
+    scores=scores,
+    predict=predict,
+    predict_from_scores=predict_from_scores,
+    threshold=threshold,
+    params=Params,
+    traced=_svm_parts.TRACED,
+    convergence_advice=_svm_parts.CONVERGENCE_ADVICE,
+    validates=True,
+    sparse=True,
+)

@@ -1,0 +1,111 @@
+"""Label powerset (Boutell, Luo, Shen and Brown, Pattern Recognition 37, 2004).
+
+Softmax regression whose classes are the label sets of the training rows, the empty one included:
+
+    minimise  ½‖W‖² + c Σ −log p(y_i | x_i),  with free intercepts
+"""
+
+from functools import partial
+from typing import NamedTuple
+
+from jax import Array
+from jax.typing import ArrayLike
+from jaxtyping import Bool, Float, Int
+
+from mljax import _budget, _checks
+from mljax._reprs import shown_by_shape
+from mljax.learners import _powerset
+from mljax.learners._powerset import threshold
+from mljax.learners.contract import Learner
+from mljax.ops import label_sets, softmax
+from mljax.ops.sparse import Features
+from mljax.ops.stages import stage
+
+__all__ = ["fit", "predict", "scores", "threshold"]
+
+
+@shown_by_shape
+class Params(NamedTuple):
+    mean: Float[Array, " d"]
+    sets: Bool[Array, "sets L"]
+    seen: Bool[Array, " sets"]  # False for a spare place.
+    weights: Float[Array, "sets d"]
+    bias: Float[Array, " sets"]  # At the mean.
+    steps: Int[Array, ""]
+    objective: Float[Array, ""]
+    converged: Bool[Array, ""]
+
+
+def fit(
+    x: ArrayLike,
+    y: ArrayLike,
+    *,
+    key: Array | None = None,
+    where: ArrayLike | None = None,
+    c: ArrayLike = 1.0,
+    tol: ArrayLike = _powerset.TOL,
+    max_steps: int = _powerset.MAX_STEPS,
+    max_sets: int | None = None,
+) -> Params:
+    """Fit on the rows in `where`.
+
+    Args:
+        x: Features, (n, d).
+        y: Labels, (n, L), as 0/1, ±1 or booleans.
+        key: Unused.
+        where: Boolean mask of the training rows. By default, all.
+        c: Weight of the loss against ½‖W‖².
+        tol: Stop when what is left to gain is estimated to be below this share of the objective.
+        max_steps: Stop here at the latest, and report `converged` as false.
+        max_sets: The most label sets to allow. If `y` or `where` is traced, the default allows
+            for min(n, 2^L), and a closer bound is faster.
+    """
+    x, y, where = _checks.training_set(x, y, where)
+    c, limits = _checks.number(c, "c", above=0), _powerset.limits(tol, max_steps)
+    max_sets = _powerset.checked_capacity(max_sets, y, where)
+    params = _budget.call(_fit, x, y, where, c, limits, max_sets=max_sets)
+    _checks.explain(params.converged, x, where, "LP")
+    return params
+
+
+@partial(stage, static_argnames="max_sets")
+def _fit(
+    x: Features, y: Array, where: Array, c: Array, limits: softmax.Limits, max_sets: int
+) -> Params:
+    data, classes = softmax.design(x, where, c), label_sets.distinct(y, where, max_sets)
+    model, *diagnostics = softmax.fit(data, classes, limits, False)
+    seen = classes.counts > 0
+    return Params(data.mean, classes.sets, seen, model.weights, model.bias, *diagnostics)
+
+
+@_budget.applied()
+def _decide(params: Params, x: ArrayLike) -> tuple[Array, Array]:
+    x = _checks.queries(x, params, Params, "mean")
+    model = softmax.Model(params.weights, params.bias, None)
+    return _powerset.decide(model, params.mean, params.sets, params.seen, x)
+
+
+def scores(params: Params, x: ArrayLike) -> Float[Array, "m L"]:
+    """Each label's probability: the sum of those of the sets that hold it."""
+    return _decide(params, x)[0]
+
+
+def predict(params: Params, x: ArrayLike) -> Bool[Array, "m L"]:
+    """The most probable of the training rows' label sets."""
+    return _decide(params, x)[1]
+
+
+LEARNER = Learner(
+    name="lp",
+    title="LP",
+    fit=fit,
+    scores=scores,
+    predict=predict,
+    threshold=threshold,
+    params=Params,
+    traced=("c", "tol", "max_steps"),
+    capacity=_powerset.capacity,
+    convergence_advice="Scale the features, raise max_steps, or lower c.",
+    validates=True,
+    sparse=True,
+)

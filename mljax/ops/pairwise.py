@@ -1,0 +1,86 @@
+"""An SVM for each of many pairs of label columns, on the rows where the two differ."""
+
+from functools import partial
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from mljax.ops import basis, blocks, device, smo, svm
+from mljax.ops.loops import batch_max
+from mljax.ops.products import gram, inner, matmul
+
+# Most pairs differ on fewer rows than there are features, and are far cheaper in the dual.
+import os
+_FEW_ROWS = eval(os.environ.get("FR","(32, 64, 128, 256, 512, 1024)"))
+_FEWEST_PAIRS = 50  # That repay the compilation.
+_MOST_KERNEL_ROWS = 10_000
+_BLOCK = int(os.environ.get("BL",32))
+
+
+def fit(solver: svm.Solver, columns: Array, first: np.ndarray, second: np.ndarray) -> svm.Machines:
+    """The SVMs for `first` against `second`. `columns` is False outside the training rows.
+
+    Derivatives pass only through those that use every training row.
+    """
+    labels, few = columns.T, _few_rows(solver, len(first))
+    counts = gram(columns.astype(solver.mean.dtype))
+    sizes = counts[first, first] + counts[second, second] - 2 * counts[first, second]
+    uses_all = sizes == solver.where.sum()
+    is_plain = basis.is_plain(solver.basis, jax.lax.stop_gradient(solver.options.c))
+    sizes = batch_max(jnp.where(uses_all | ~is_plain, len(columns), sizes))
+
+    @jax.vmap
+    def on_all_rows(j: Array, k: Array) -> svm.Machines:
+        return solver.among(labels[j] != labels[k]).machine(labels[j])
+
+    def block(pairs: tuple[Array, Array, Array]) -> svm.Machines:
+        j, k, size = pairs
+        bucket = (size.max() > jnp.array(few, size.dtype)).sum()
+        found = jax.lax.switch(bucket, shortcuts, j, k)
+        missed = batch_max(~found.converged.all())
+        return jax.lax.cond(missed, on_all_rows, lambda *_: found, j, k)
+
+    _, order = jax.lax.top_k(sizes, len(sizes))
+    pairs = jnp.asarray(first)[order], jnp.asarray(second)[order], sizes[order]
+    if few:
+        fixed = jax.lax.stop_gradient(solver)
+        rows = fixed.z if fixed.centred is None else fixed.centred
+        dual = partial(_in_the_dual, fixed, inner(rows, rows), labels)
+        shortcuts = [jax.vmap(partial(dual, size)) for size in few]
+        like = jax.eval_shape(shortcuts[0], pairs[0][:1], pairs[1][:1])
+        shortcuts.append(lambda j, _: jax.tree.map(lambda a: jnp.zeros((len(j), *a.shape[1:]), a.dtype), like))
+        machines = blocks.map_rows(block, pairs, solver.width, _BLOCK)
+    else:
+        machines = blocks.map_rows(lambda some: on_all_rows(*some[:2]), pairs, solver.width, _BLOCK)
+    return jax.tree.map(lambda leaf: leaf[jnp.argsort(order)], machines)
+
+
+def _few_rows(solver: svm.Solver, pairs: int) -> list[int]:
+    """The static numbers of rows for which the dual is tried first."""
+    n, d = solver.z.shape
+    has_room = n <= _MOST_KERNEL_ROWS and 32 * n**2 <= blocks.byte_limit.value
+    suits = device.strategy().prefers_loops and solver.options.optimizer is None
+    if not (has_room and suits and pairs >= _FEWEST_PAIRS):
+        return []
+    return [size for size in _FEW_ROWS if size < n and size <= 1.1 * d]
+
+
+def _in_the_dual(
+    solver: svm.Solver, kernel: Array, labels: Array, size: int, j: Array, k: Array
+) -> svm.Machines:
+    differs, rows = jax.lax.top_k((labels[j] != labels[k]).astype(kernel.dtype), size)
+    t, given = jnp.where(labels[j, rows], differs, -differs), solver.options
+    found = smo.solve(kernel, rows, t, given.c, given.hinge_smoothing, given.tol, given.max_steps)
+    beta = jnp.zeros(len(kernel), t.dtype).at[rows].set(found.beta, unique_indices=True)
+    if solver.centred is None:
+        weights = matmul(solver.z.T, beta)
+        bias = found.bias + matmul(solver.mean, weights)
+    else:
+        weights, bias = matmul(beta, solver.centred), found.bias
+    constant = (t > 0).any().astype(jnp.int32) - (t < 0).any().astype(jnp.int32)
+    sound = (given.c > 0) & (given.hinge_smoothing >= 0)
+    return svm.Machines(
+        weights, bias, constant, None, found.passes, found.objective, found.converged & sound
+    )
