@@ -7,6 +7,7 @@ reverse-mode derivative.
 
 from collections.abc import Callable
 from functools import partial
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -44,6 +45,35 @@ def qr(matrix: Array) -> tuple[Array, Array]:
 def inverse_root(gram: Array) -> Array:
     """C⁻ᵀ, where `gram` = C Cᵀ."""
     return _substitute(True, jnp.linalg.cholesky(gram), jnp.eye(len(gram), dtype=gram.dtype))
+
+
+def least_squares(matrix: Array, targets: Array) -> Array:
+    """The shortest x that brings `matrix` @ x nearest to the vector `targets`."""
+    fixed, cutoff = jax.lax.stop_gradient(matrix), 100 * jnp.finfo(matrix.dtype).eps
+    inverse = batched_if_small(partial(jnp.linalg.pinv, rtol=cutoff))(fixed)
+    rough = matmul(inverse, jax.lax.stop_gradient(targets))
+    # One step of refinement carries the derivatives, so that none passes through the SVD.
+    residual = targets - matmul(matrix, rough)
+    turning = matmul(matmul(residual, matrix - fixed), inverse)
+    return rough + matmul(inverse, residual + turning)
+
+
+@jax.custom_jvp
+def top_projector(symmetric: Array, count: Array) -> Array:
+    """EEᵀ, where E holds the eigenvectors of the `count` largest eigenvalues."""
+    vectors = eigh(symmetric)[1]
+    return matmul(vectors * (jnp.arange(len(vectors))[::-1] < count), vectors.T)
+
+
+@top_projector.defjvp
+def _(primals: tuple[Array, Array], tangents: tuple[Array, Any]) -> tuple[Array, Array]:
+    # Only pairs of one kept and one dropped eigenvector count, so other repeats do no harm.
+    values, vectors = eigh(primals[0])
+    kept = (jnp.arange(len(values))[::-1] < primals[1]).astype(values.dtype)
+    gaps = values[:, None] - values
+    rates = jnp.where(gaps == 0, 0, (kept[:, None] - kept) / jnp.where(gaps == 0, 1, gaps))
+    turned = matmul(matmul(vectors.T, tangents[0]), vectors)
+    return matmul(vectors * kept, vectors.T), matmul(matmul(vectors, rates * turned), vectors.T)
 
 
 def spectral_norm(symmetric: Array) -> Array:

@@ -1,6 +1,7 @@
 """An SVM for each of many pairs of label columns, on the rows where the two differ."""
 
 from functools import partial
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -12,11 +13,10 @@ from mljax.ops.loops import batch_max
 from mljax.ops.products import gram, inner, matmul
 
 # Most pairs differ on fewer rows than there are features, and are far cheaper in the dual.
-import os
-_FEW_ROWS = eval(os.environ.get("FR","(32, 64, 128, 256, 512, 1024)"))
+_FEW_ROWS = (32, 96, 192, 320, 512, 768, 1024)
 _FEWEST_PAIRS = 50  # That repay the compilation.
 _MOST_KERNEL_ROWS = 10_000
-_BLOCK = int(os.environ.get("BL",32))
+_BLOCK = 20
 
 
 def fit(solver: svm.Solver, columns: Array, first: np.ndarray, second: np.ndarray) -> svm.Machines:
@@ -31,29 +31,27 @@ def fit(solver: svm.Solver, columns: Array, first: np.ndarray, second: np.ndarra
     is_plain = basis.is_plain(solver.basis, jax.lax.stop_gradient(solver.options.c))
     sizes = batch_max(jnp.where(uses_all | ~is_plain, len(columns), sizes))
 
-    @jax.vmap
     def on_all_rows(j: Array, k: Array) -> svm.Machines:
         return solver.among(labels[j] != labels[k]).machine(labels[j])
 
+    fixed = jax.lax.stop_gradient(solver)
+    rows = fixed.z if fixed.centred is None else fixed.centred
+    in_the_dual = partial(_in_the_dual, fixed, inner(rows, rows) if few else None, labels)
+
     def block(pairs: tuple[Array, Array, Array]) -> svm.Machines:
         j, k, size = pairs
+        if not few:
+            return jax.vmap(on_all_rows)(j, k)
+        shortcuts = [jax.vmap(partial(in_the_dual, size)) for size in few]
+        unsolved = jax.tree.map(jnp.zeros_like, jax.eval_shape(shortcuts[0], j, k))
         bucket = (size.max() > jnp.array(few, size.dtype)).sum()
-        found = jax.lax.switch(bucket, shortcuts, j, k)
+        found = jax.lax.switch(bucket, [*shortcuts, lambda *_: unsolved], j, k)
         missed = batch_max(~found.converged.all())
-        return jax.lax.cond(missed, on_all_rows, lambda *_: found, j, k)
+        return jax.lax.cond(missed, jax.vmap(on_all_rows), lambda *_: found, j, k)
 
     _, order = jax.lax.top_k(sizes, len(sizes))
     pairs = jnp.asarray(first)[order], jnp.asarray(second)[order], sizes[order]
-    if few:
-        fixed = jax.lax.stop_gradient(solver)
-        rows = fixed.z if fixed.centred is None else fixed.centred
-        dual = partial(_in_the_dual, fixed, inner(rows, rows), labels)
-        shortcuts = [jax.vmap(partial(dual, size)) for size in few]
-        like = jax.eval_shape(shortcuts[0], pairs[0][:1], pairs[1][:1])
-        shortcuts.append(lambda j, _: jax.tree.map(lambda a: jnp.zeros((len(j), *a.shape[1:]), a.dtype), like))
-        machines = blocks.map_rows(block, pairs, solver.width, _BLOCK)
-    else:
-        machines = blocks.map_rows(lambda some: on_all_rows(*some[:2]), pairs, solver.width, _BLOCK)
+    machines = blocks.map_rows(block, pairs, solver.width, _BLOCK)
     return jax.tree.map(lambda leaf: leaf[jnp.argsort(order)], machines)
 
 
@@ -68,7 +66,7 @@ def _few_rows(solver: svm.Solver, pairs: int) -> list[int]:
 
 
 def _in_the_dual(
-    solver: svm.Solver, kernel: Array, labels: Array, size: int, j: Array, k: Array
+    solver: svm.Solver, kernel: Any, labels: Array, size: int, j: Array, k: Array
 ) -> svm.Machines:
     differs, rows = jax.lax.top_k((labels[j] != labels[k]).astype(kernel.dtype), size)
     t, given = jnp.where(labels[j, rows], differs, -differs), solver.options

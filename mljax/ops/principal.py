@@ -39,17 +39,17 @@ def axes(z: Array, negligible: Array) -> Axes:
 
 def of_kernel(kernel: Array, where: Array) -> Axes:
     """From the rows' inner products. Each axis is a combination of the centred rows in `where`."""
-    share = where / jnp.maximum(where.sum(), 1).astype(kernel.dtype)
-    kernel = jnp.where(where[:, None] & where, kernel, 0)
+    share, both = where / where.sum(dtype=kernel.dtype), where[:, None] & where
+    kernel = jnp.where(both, kernel, 0)
     to_mean = matmul(kernel, share)
     centred = kernel - to_mean - to_mean[:, None] + matmul(to_mean, share)
-    values, vectors = linalg.eigh(jnp.where(where[:, None] & where, centred, 0))
-    vectors = jnp.where(where[:, None], vectors, 0)
+    values, vectors = linalg.eigh(jnp.where(both, centred, 0))
     largest = jnp.maximum(values[-1], jnp.diag(kernel).max())
     kept = values > _KERNEL_ROUNDING * jnp.finfo(kernel.dtype).eps * largest
+    vectors = jnp.where(where[:, None] & kept, vectors, 0)
+    vectors -= share[:, None] * vectors.sum(0)
     lengths = jnp.sqrt(jnp.where(kept, values, 1))
-    combinations = (vectors - share[:, None] * vectors.sum(0)) * kept / lengths
-    return Axes(combinations, vectors * kept * lengths, values * kept)
+    return Axes(vectors / lengths, vectors * lengths, values * kept)
 
 
 def is_blurred(largest: Array, least: Array | float, negligible: Array) -> Array:

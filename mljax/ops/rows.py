@@ -29,6 +29,19 @@ def column_means(x: Features, where: Array) -> Array:
     return rough + masked(x - rough, where).sum(0) / count
 
 
+def column_ranges(x: Features, where: Array) -> Array:
+    """Each column's greatest value less its least, over the rows in `where`."""
+    if not isinstance(x, Rows):
+        inside = where[:, None]
+        return jnp.where(inside, x, -jnp.inf).max(0) - jnp.where(inside, x, jnp.inf).min(0)
+    values = masked(x, where).values
+    columns = jnp.where(values != 0, x.columns, x.width)
+    filled = jnp.zeros(x.width, jnp.int32).at[columns].add(1, mode="drop")
+    start = jnp.where(filled < where.sum(), 0, jnp.inf).astype(x.dtype)
+    high = (-start).at[columns].max(values, mode="drop")
+    return high - start.at[columns].min(values, mode="drop")
+
+
 def finite_rows(x: Features) -> Array:
     if isinstance(x, Rows):
         return x.row_sums(0 * x.values) == 0

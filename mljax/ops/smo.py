@@ -40,13 +40,18 @@ def solve(
         """The steepest slopes among the β that may rise, and among those that may fall."""
         return jnp.where(beta < high, slope, -jnp.inf), jnp.where(beta > low, slope, jnp.inf)
 
+    def first_highest(values: Array) -> Array:
+        """`argmax`, as two reductions that a CPU takes in vectors."""
+        places = jnp.where(values == values.max(), place.astype(t.dtype), len(t) - 1)
+        return places.min().astype(jnp.int32)
+
     def step(carry: tuple[Array, ...]) -> tuple[Array, ...]:
         beta, slope, steps, _ = carry
         rising, falling = extremes(beta, slope)
-        i = rising.argmax()
+        i = first_highest(rising)
         gaps, to_i = rising[i] - falling, column(i)
         curvatures = jnp.maximum(diagonal[i] + diagonal - 2 * to_i, 1e-12)
-        j = jnp.where(gaps > 0, gaps**2 / curvatures, -1).argmax()
+        j = first_highest(jnp.where(gaps > 0, gaps**2 / curvatures, -1))
         is_open = gaps.max() > _MARGIN_TOL * tol
         room = jnp.minimum(high[i] - beta[i], beta[j] - low[j])
         length = jnp.where(is_open, jnp.minimum(gaps[j] / curvatures[j], room), 0)

@@ -1,0 +1,214 @@
+"""Rank-SVM (Elisseeff and Weston, NIPS 2001).
+
+One function f_k = w_k·φ(x) + b_k per label, all fitted together to rank each row's true labels
+above its false ones by a margin:
+
+    minimise  ½ Σ‖w_k‖² + c Σ_i mean over (true k, false l) of max(0, 1 − f_k(x_i) + f_l(x_i))
+"""
+
+from functools import partial
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+from jax.typing import ArrayLike
+from jaxtyping import Bool, Float, Int
+
+from mljax import _budget, _checks
+from mljax._names import unknown
+from mljax._reprs import shown_by_shape
+from mljax.learners import _ranking, _svm_parts
+from mljax.learners._decisions import above
+from mljax.learners._ranking import threshold
+from mljax.learners.contract import Learner, Setting
+from mljax.ops import basis, kernels, principal, ranking_hinge, sparse
+from mljax.ops.blocks import map_rows
+from mljax.ops.distances import centre
+from mljax.ops.products import inner, matmul, shifted_product
+from mljax.ops.rows import column_means, masked
+from mljax.ops.sparse import Features
+from mljax.ops.stages import stage
+
+__all__ = ["fit", "predict", "scores", "threshold"]
+
+KERNELS = ("linear", "poly", "rbf")
+
+
+class Kernel(NamedTuple):
+    """The inputs are a row's kernel values with the training rows."""
+
+    rows: Float[Array, "n d"] | sparse.Rows  # Less the origin.
+    degree: Int[Array, ""] | None
+    gamma: Float[Array, ""] | None
+
+
+@shown_by_shape
+class Params(NamedTuple):
+    origin: Float[Array, " d"]
+    kernel: Kernel | None
+    weights: Float[Array, "ranked inputs"]
+    bias: Float[Array, " ranked"]
+    cut: Float[Array, " terms"]
+    constant: Int[Array, " L"]
+    steps: Int[Array, ""]
+    objective: Float[Array, ""]
+    converged: Bool[Array, ""]
+
+
+def fit(
+    x: ArrayLike,
+    y: ArrayLike,
+    *,
+    key: Array | None = None,
+    where: ArrayLike | None = None,
+    c: ArrayLike = 1.0,
+    kernel: str = "linear",
+    degree: ArrayLike = 2,
+    width: ArrayLike = 1.0,
+    tol: ArrayLike = _svm_parts.TOL,
+    max_steps: int = _svm_parts.MAX_STEPS,
+    max_true: int | None = None,
+) -> Params:
+    """Fit on the rows in `where`. `tol` and `max_steps` are as in `br.fit`.
+
+    Args:
+        x: Features, (n, d).
+        y: Labels, (n, L), as 0/1, ±1 or booleans.
+        key: Unused.
+        where: Boolean mask of the training rows. By default, all.
+        c: Weight of the ranking loss against the weights' norm.
+        kernel: "linear"; "poly", (x·x′ + 1)^degree; or "rbf", exp(−width (distance / median)²),
+            where the median is of the distances between training rows.
+        degree: Of "poly".
+        width: Of "rbf". A larger one makes the kernel more local.
+        max_true: The most true labels to allow a row. If `y` or `where` is traced, the default
+            allows for all, and a closer bound is faster.
+    """
+    x, y, where = _checks.training_set(x, y, where, distances=kernel == "rbf")
+    if kernel not in KERNELS:
+        raise unknown("kernel", kernel, KERNELS)
+    options = _svm_parts.options(c, 0.0, tol, max_steps, False, None)
+    degree = _checks.number(degree, "degree", at_least=1, whole=True)
+    width = _checks.number(width, "width", above=0)
+    needed = _most_true(y[where]) if _checks.is_concrete(y, where) else None
+    max_true = _checked_capacity(max_true, needed) or max(y.shape[1] - 1, 1)
+    arguments = x, y, where, options.c, degree, width, options.tol, options.max_steps
+    params = _budget.call(_fit, *arguments, kind=kernel, max_true=max_true)
+    _checks.explain(params.converged, x, where, "Rank-SVM")
+    return params
+
+
+def _most_true(y: Any) -> int:
+    return int(y.sum(1).max(where=~y.all(1), initial=1))
+
+
+def _checked_capacity(max_true: Any, needed: int | None) -> int | None:
+    if max_true is None:
+        return needed
+    if (max_true := _checks.size(max_true, "max_true")) < (needed or 0):
+        raise ValueError(
+            f"max_true is {max_true}, but a row has {needed} true labels. Raise it, or leave it out."
+        )
+    return max_true
+
+
+def _capacity(x: Any, y: Any, masks: Any, settings: list[Setting]) -> Setting:
+    needed = _most_true(y[masks.any(0)])
+    for setting in settings:
+        _checked_capacity(setting.get("max_true"), needed)
+    return {"max_true": needed}
+
+
+@partial(stage, static_argnames=("kind", "max_true"))
+def _fit(x: Features, y: Array, where: Array, *numbers: Array, kind: str, max_true: int) -> Params:
+    x, (c, degree, width, tol, max_steps) = _without_derivative((masked(x, where), numbers))
+    y, rows, constant = _ranking.rankable(y, where)
+    c, tol = jnp.asarray(c, x.dtype), jnp.asarray(tol, x.dtype)
+    if kind == "linear":
+        kernel, origin = None, column_means(x, where)
+        axes = basis.basis_for(sparse.two_way(x), origin, where, c)
+        outputs_of = lambda weights: shifted_product(x, origin, weights.T)  # noqa: E731
+        middle = 0
+    else:
+        origin, kernel = _kernel(x, where, kind, degree, width)
+        values = _kernel_values(kernel, kernel.rows)
+        found, middle = principal.of_kernel(values, where), column_means(values, where)
+        axes = basis.DenseBasis(*found[:2], found.coordinates.T, found.variances, 0 * middle)
+        outputs_of = lambda weights: shifted_product(values, middle, weights.T)  # noqa: E731
+
+    limits = tol, jnp.asarray(max_steps, jnp.int32)
+    best = ranking_hinge.solve(axes, outputs_of, masked(y, rows), max_true, c, *limits)
+    cut = _ranking.learn_threshold(outputs_of(best.weights) + best.bias, y, rows)
+    valid = (degree >= 1) & (width > 0)
+    bias = jnp.where(valid, best.bias - (best.weights * middle).sum(1), jnp.nan)
+    diagnostics = best.steps, best.objective, best.converged & valid
+    return Params(origin, kernel, best.weights, bias, cut, constant, *diagnostics)
+
+
+@jax.custom_jvp
+def _without_derivative(arguments: Any) -> Any:
+    return arguments
+
+
+@_without_derivative.defjvp
+def _(primals: Any, tangents: Any) -> Any:
+    raise ValueError("Rank-SVM's fit has no derivative, though its scores have. BR's fit has one.")
+
+
+def _kernel(x: Features, where: Array, kind: str, degree: Any, width: Any) -> tuple[Array, Kernel]:
+    if kind == "poly":
+        return jnp.zeros(x.shape[1], x.dtype), Kernel(x, jnp.asarray(degree, jnp.int32), None)
+    origin, x = centre(x, where)
+    return origin, Kernel(x, None, width / kernels.median_distance(x, where) ** 2)
+
+
+def _kernel_values(kernel: Kernel, x: Features) -> Array:
+    if kernel.gamma is None:
+        return (inner(x, kernel.rows) + 1) ** kernel.degree
+    return jnp.exp(-kernel.gamma * kernels.squares(x, kernel.rows))
+
+
+@_budget.applied()
+def scores(params: Params, x: ArrayLike) -> Float[Array, "m L"]:
+    """Each label's f, less the row's learned threshold."""
+    return _scores(params, _checks.queries(x, params, Params, "origin"))
+
+
+@stage
+def _scores(params: Params, x: Features) -> Array:
+    def block(x: Features) -> Array:
+        if params.kernel is None:
+            return shifted_product(x, params.origin, params.weights.T)
+        if not isinstance(params.kernel.rows, sparse.Rows):  # Sparse ones have the origin 0.
+            x = sparse.dense(x) - params.origin
+        return matmul(_kernel_values(params.kernel, x), params.weights.T)
+
+    products = block(x) if params.kernel is None else map_rows(block, x, len(params.kernel.rows))
+    return _ranking.scores(products + params.bias, params.cut, params.constant)
+
+
+def predict_from_scores(params: Params, scores: Array) -> Array:
+    return above(scores, threshold(params))
+
+
+def predict(params: Params, x: ArrayLike) -> Bool[Array, "m L"]:
+    """The labels above the row's learned threshold."""
+    return predict_from_scores(params, scores(params, x))
+
+
+LEARNER = Learner(
+    name="rank_svm",
+    title="Rank-SVM",
+    fit=fit,
+    scores=scores,
+    predict=predict,
+    predict_from_scores=predict_from_scores,
+    threshold=threshold,
+    params=Params,
+    traced=("c", "degree", "width", "tol", "max_steps"),
+    capacity=_capacity,
+    convergence_advice=_svm_parts.CONVERGENCE_ADVICE,
+    validates=True,
+    sparse=True,
+)

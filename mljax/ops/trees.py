@@ -1,0 +1,68 @@
+"""Decision trees as arrays, and the way down them."""
+
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+from jaxtyping import Float, Int
+
+from mljax.ops import blocks
+from mljax.ops.loops import batch_max
+from mljax.ops.sparse import Features, Rows
+
+_MOST_DENSE_ENTRIES = 2**24  # Up to here, sparse rows are made dense to look values up.
+
+
+class Trees(NamedTuple):
+    """A row goes to a node's second child if its feature is above the cut.
+
+    A child of 0 or more is a node, and −1 − k is leaf k. Node 0's first child is the root.
+    """
+
+    feature: Int[Array, "trees nodes"]
+    cut: Float[Array, "trees nodes"]
+    children: Int[Array, "trees nodes 2"]
+
+
+def for_lookup(x: Features) -> Features:
+    room = min(_MOST_DENSE_ENTRIES, blocks.byte_limit.value // 64)
+    return x.dense() if isinstance(x, Rows) and len(x) * x.width <= room else x
+
+
+def lookup(x: Features, rows: Array, columns: Array) -> Array:
+    """`x[rows, columns]`. A sparse row's columns are in order, so it is searched by halves."""
+    if not isinstance(x, Rows):
+        return x.at[rows, columns].get(mode="promise_in_bounds", wrap_negative_indices=False)
+    values, held, starts = (jnp.asarray(leaf) for leaf in (x.values, x.columns, x.starts))
+    place, end = jnp.broadcast_arrays(starts[rows], starts[rows + 1], columns)[:2]
+
+    def halve(number: Array, place: Array) -> Array:
+        further = place + (x.longest >> (number + 1)).astype(place.dtype)
+        return jnp.where((further < end) & (held[further] <= columns), further, place)
+
+    place = jax.lax.fori_loop(0, x.longest.bit_length() - 1, halve, place)
+    return jnp.where((place < end) & (held[place] == columns), values[place], 0)
+
+
+def leaves(tree: Any, x: Features) -> Array:
+    """The leaf of each row in one tree, which is `Trees` without their first axis."""
+    row, children = jnp.arange(len(x)), tree.children.ravel()
+
+    def descend(node: Array) -> Array:
+        at = jnp.maximum(node, 0)
+        is_above = lookup(x, row, tree.feature[at]) > tree.cut[at]
+        return jnp.where(node < 0, node, children[2 * at + is_above])
+
+    root = jnp.full(len(x), children[0])
+    return -1 - jax.lax.while_loop(lambda node: batch_max(node.max() >= 0), descend, root)
+
+
+def is_split(trees: Trees) -> Array:
+    """Which places hold a node that splits. Node 0 does not."""
+    return (trees.children[..., 0] != trees.children[..., 1]).at[..., 0].set(False)
+
+
+def features_used(trees: Trees, features: int) -> Array:
+    splits = is_split(trees).astype(jnp.int32)
+    return jnp.zeros(features, jnp.int32).at[trees.feature].add(splits) > 0
