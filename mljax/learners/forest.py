@@ -60,8 +60,7 @@ def fit(
         key: Draws the samples, features and cuts. Required.
         where: Boolean mask of the training rows. By default, all.
         trees: Number of trees.
-        candidates: How many cuts a node tries. By default, ⌊√d⌋. Each is on a feature that is not
-            0 in a random row of the node.
+        candidates: How many features a node draws, with replacement. By default, ⌊√d⌋.
         min_leaf: The fewest of a sample's rows that a leaf may have.
     """
     x, y, where = _checks.training_set(x, y, where)
@@ -87,7 +86,10 @@ def _fit(
     valid = finite_rows(x).all() & (min_leaf >= 1) & where.any()
     seed, count, place = draws.seed_of(key), where.sum(dtype=jnp.int32), jnp.arange(len(y))
     training_rows = jnp.argsort(~where, stable=True).astype(jnp.int32)
-    samples = training_rows[draws.below(count, seed, 0, jnp.arange(trees)[:, None], place)]
+    ranks = draws.below(count, seed, 0, jnp.arange(trees)[:, None], place)
+    # In order, neighbouring rows' values are read together.
+    ranks = -jax.lax.top_k(-jnp.where(place < count, ranks, len(y) - 1).astype(float), len(y))[0]
+    samples = training_rows[ranks.astype(jnp.int32)]
     grown, samples = extra_trees.grow(
         x, y & valid, samples, count, draws.bits(seed, 1), candidates, jnp.maximum(min_leaf, 1)
     )
@@ -111,14 +113,14 @@ def _fit(
     return Params(grown, samples, y, cut, jnp.where(valid, loo, jnp.nan), used)
 
 
-def _shares(tree: Trees, sample: Array, y: Array, x: Features) -> Array:
+def _shares(tree: Trees, sample: Array, y: Array, table: Features) -> Array:
     """The label shares of each row's leaf in one tree."""
     place = jnp.arange(len(sample))
     starts_leaf = tree_ops.is_split(tree)
     leaf = jnp.where(sample < 0, len(sample), jax.lax.cummax(jnp.where(starts_leaf, place, 0)))
     labelled = jnp.pad(y, ((0, 0), (0, 1)), constant_values=True)[sample].astype(jnp.int32)
     counts = jax.ops.segment_sum(labelled, leaf, len(sample), indices_are_sorted=True)
-    counts = counts[tree_ops.leaves(tree, x)].astype(tree.cut.dtype)
+    counts = counts[tree_ops.leaves(tree, table)].astype(tree.cut.dtype)
     return counts[:, :-1] / counts[:, -1:]
 
 

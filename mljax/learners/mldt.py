@@ -72,7 +72,7 @@ def scores(params: Params, x: ArrayLike) -> Float[Array, "m L"]:
 
 @stage
 def _scores(params: Params, x: Features) -> Array:
-    leaves = trees.leaves(jax.tree.map(itemgetter(0), params.tree), x)
+    leaves = trees.leaves(jax.tree.map(itemgetter(0), params.tree), trees.for_lookup(x))
     return jnp.where(finite_rows(x)[:, None], params.shares[leaves], jnp.nan)
 
 

@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 
 from mljax.ops import blocks, draws, segments, trees
@@ -19,9 +20,9 @@ from mljax.ops.label_sets import packed
 from mljax.ops.loops import batch_max
 from mljax.ops.sparse import Features, Rows
 
-import os
-_ROWS_PER_NODE = int(os.environ.get("RN", 16))  # In the workspace.
-_ARRAYS = int(os.environ.get("AR", 8))  # Of the workspace's size, that should share the cache.
+_TILE = 32  # Places, which share a node, and whose flags fill one word.
+_ARRAYS = 4  # Of the workspace's size, that should share the cache.
+_ALL = np.uint32(2**32 - 1)
 _MOST_TRIES = 1000  # At finding a feature that varies within a node.
 
 
@@ -49,51 +50,56 @@ def grow(
     It also gives those row numbers in the order of the leaves.
     """
     (number, n), total = samples.shape, samples.size
-    wanted = blocks.height(total, _ARRAYS * candidates, fewest=1)
-    space = 32 * -(-max(n, wanted) // 32)
-    slots = min(space // _ROWS_PER_NODE, total // 2 + number)
+    wanted = blocks.height(total // 2, _ARRAYS * candidates * _TILE, fewest=1)
+    slots = max(-(-n // _TILE), wanted)
     table, filled, fingerprints = trees.for_lookup(x), _non_zeros(x), _fingerprints(x)
-    slot, place = jnp.arange(slots, dtype=jnp.int32), jnp.arange(space, dtype=jnp.int32)
+    slot, lane = jnp.arange(slots, dtype=jnp.int32), jnp.arange(_TILE, dtype=jnp.int32)
 
     def one_round(growth: _Growth) -> _Growth:
-        # Take nodes from the stack for as long as their rows fit.
+        # Take nodes from the stack for as long as their tiles fit.
         nodes = _Nodes(*growth.stack[jnp.maximum(growth.height - 1 - slot, 0)].T)
-        sizes = jnp.where(slot < growth.height, nodes.size, space + 1)
-        taken = jnp.cumsum(jnp.minimum(sizes, space + 1).astype(jnp.float32)) <= space
-        sizes = jnp.where(taken, sizes, 0)
-        bounds = jnp.pad(jnp.cumsum(sizes, dtype=jnp.int32), (1, 0))
-        owner = segments.owners(jnp.append(bounds, space), space)  # `slots` for a spare place.
+        tiles = jnp.where(slot < growth.height, -(-nodes.size // _TILE), slots + 1)
+        taken = jnp.cumsum(tiles.astype(jnp.float32)) <= slots
+        bounds = jnp.pad(jnp.cumsum(jnp.where(taken, tiles, 0), dtype=jnp.int32), (1, 0))
+        owner = segments.owners(jnp.append(bounds, slots), slots)  # `slots` for a spare tile.
         own = jnp.minimum(owner, slots - 1)
-        source = jnp.where(owner < slots, place + (nodes.start - bounds[:-1])[own], total + place)
-        rows = growth.rows[jnp.minimum(source, total - 1)]
+        start, size = nodes.start[own, None], nodes.size[own, None]
+        within = _TILE * (slot - bounds[own])[:, None] + lane
+        is_real = (owner < slots)[:, None] & (within < size)
+        rows = growth.rows[start + jnp.minimum(within, size - 1)]  # Padding repeats the last row.
 
         def spans(values: Array) -> tuple[Array, Array]:
-            ends = jax.ops.segment_min, jax.ops.segment_max
-            low, high = (end(values, owner, slots, indices_are_sorted=True) for end in ends)
-            return low, high
+            low = jax.ops.segment_min(values.min(-1), owner, slots, indices_are_sorted=True)
+            return low, jax.ops.segment_max(values.max(-1), owner, slots, indices_are_sorted=True)
 
-        # Each candidate is a non-zero feature of one of the node's rows, with a cut in its range.
-        lot = draws.bits(seed, nodes.start // n, nodes.start % n, sizes, nodes.tries)[:, None]
-        lot = draws.bits(lot, jnp.arange(candidates))
-        donors = rows[jnp.minimum(bounds[:-1, None] + draws.below(sizes[:, None], lot, 0), space - 1)]
-        entries = filled.starts[donors] + draws.below(jnp.diff(filled.starts)[donors], lot, 1)
-        features = filled.columns[jnp.minimum(entries, len(filled.columns) - 1)]
-        values = trees.lookup(table, rows[:, None], features[own])
+        lot = draws.bits(seed, nodes.start // n, nodes.start % n, nodes.size, nodes.tries)
+        lot = draws.bits(lot[:, None], jnp.arange(candidates))
+        features = draws.below(jnp.int32(x.shape[1]), lot, 0)
+        # In sparse data all of those can be constant. One more try then draws from the non-zeros.
+        donors = growth.rows[nodes.start[:, None] + draws.below(nodes.size[:, None], lot[:, :1], 1)]
+        entries = filled.starts[donors] + draws.below(jnp.diff(filled.starts)[donors], lot[:, :1], 2)
+        rescue = filled.columns[jnp.minimum(entries, len(filled.columns) - 1)]
+        features = jnp.where((nodes.tries[:, None] > 0) & (jnp.arange(candidates) == 0), rescue, features)
+        values = trees.lookup(table, rows[:, None], features[own, :, None])
         low, high = spans(values)
-        cuts = low + draws.uniform(lot, 2) * (high - low)
+        cuts = low + draws.uniform(lot, 3) * (high - low)
         cuts = jnp.where(cuts < high, cuts, low)
-        goes_first = values <= cuts[own]
+        goes_first = packed(values <= cuts[own, :, None])[..., 0]
 
         # Count each label, and the rows themselves, on the first side of each candidate.
-        labelled = jnp.pad(y[rows], ((0, 0), (0, 1)), constant_values=True)
-        sides = jnp.pad(goes_first, ((0, 0), (0, 1)), constant_values=True)
-        counts = _counts(packed(labelled.T).T, packed(sides.T).T, bounds)
-        first, whole = counts[..., :-1], counts[..., -1:]
-        gains = _gini_gains(first, whole, min_leaf)
+        labelled = jnp.pad(packed(y[rows].mT)[..., 0], ((0, 0), (0, 1)), constant_values=_ALL)
+        labelled &= packed(is_real)
+
+        def counts(words: Array) -> Array:
+            bits = jax.lax.population_count(words).astype(jnp.int32)
+            return jax.ops.segment_sum(bits, owner, slots, indices_are_sorted=True)
+
+        first, whole = counts(labelled[:, :, None] & goes_first[:, None]), counts(labelled)
+        gains = _gini_gains(first, whole[:, :, None], min_leaf)
         best = gains.argmax(1)
         chosen = jnp.take_along_axis(first, best[:, None, None], 2)[..., 0]
 
-        is_mixed = _is_mixed(whole[..., 0], min_leaf)
+        is_mixed = _is_mixed(whole, min_leaf)
         splits = taken & is_mixed & (gains.max(1) >= 0)
         may_vary = jnp.not_equal(*spans(fingerprints[rows])) & (nodes.tries < _MOST_TRIES)
         again = taken & is_mixed & may_vary & ~(low < high).any(1)
@@ -101,11 +107,14 @@ def grow(
         middle = nodes.start + first_size
 
         # Move the rows, keeping their order on each side.
-        is_first = jnp.take_along_axis(goes_first, best[own, None], 1)[:, 0]
-        before = jnp.cumsum(is_first, dtype=jnp.int32) - is_first
-        before -= before[jnp.minimum(bounds[:-1], space - 1)][own]
-        target = jnp.where(is_first, nodes.start[own] + before, source + first_size[own] - before)
-        target = jnp.where(owner < slots, target, source)
+        is_first = goes_first[slot, best[own], None] & labelled[:, -1:]
+        in_tile = jax.lax.population_count(is_first[:, 0]).astype(jnp.int32)
+        before = jnp.cumsum(in_tile, dtype=jnp.int32) - in_tile
+        before -= before[jnp.minimum(bounds[own], slots - 1)]
+        bit = jnp.uint32(1) << lane.astype(jnp.uint32)
+        before = before[:, None] + jax.lax.population_count(is_first & (bit - 1)).astype(jnp.int32)
+        target = jnp.where(is_first & bit > 0, before, first_size[own, None] + within - before)
+        target = jnp.where(is_real, start + target, total + _TILE * slot[:, None] + lane)
         moved = growth.rows.at[target].set(rows, mode="drop", unique_indices=True)
 
         def put(array: Array, places: Array, values: Array, where: Array = splits) -> Array:
@@ -126,11 +135,11 @@ def grow(
             jnp.stack(nodes._replace(tries=nodes.tries + 1), 1),
             jnp.stack(_Nodes(nodes.start, first_size, 2 * middle, 0 * slot), 1),
         )
-        other = jnp.stack(_Nodes(middle, sizes - first_size, 2 * middle + 1, 0 * slot), 1)
+        other = jnp.stack(_Nodes(middle, nodes.size - first_size, 2 * middle + 1, 0 * slot), 1)
         is_open = jnp.concatenate(
             [
                 again | splits & _is_mixed(chosen, min_leaf),
-                splits & _is_mixed(whole[..., 0] - chosen, min_leaf),
+                splits & _is_mixed(whole - chosen, min_leaf),
             ]
         )
         below = growth.height - taken.sum(dtype=jnp.int32)
@@ -149,20 +158,6 @@ def grow(
     feature, cut, children = growth.trees
     grown = trees.Trees(feature.reshape(-1, n), cut.reshape(-1, n), children.reshape(-1, n, 2))
     return grown, growth.rows.reshape(-1, n)
-
-
-def _counts(labels: Array, sides: Array, bounds: Array) -> Array:
-    """Nodes × labels × sides: the places between two `bounds` whose bit is set in both."""
-
-    def in_common(labels: Array, sides: Array) -> Array:
-        return jax.lax.population_count(labels[:, :, None] & sides[:, None]).astype(jnp.int32)
-
-    whole_words = jnp.pad(jnp.cumsum(in_common(labels, sides), 0), ((1, 0), (0, 0), (0, 0)))
-    word, bit = bounds // 32, (bounds % 32).astype(jnp.uint32)
-    last = jnp.minimum(word, len(labels) - 1)
-    earlier = (jnp.uint32(1) << bit) - 1
-    before = whole_words[word] + in_common(labels[last] & earlier[:, None], sides[last])
-    return jnp.diff(before.astype(jnp.int32), axis=0)
 
 
 def _gini_gains(first: Array, whole: Array, min_leaf: Any) -> Array:

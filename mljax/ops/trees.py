@@ -7,7 +7,7 @@ import jax.numpy as jnp
 from jax import Array
 from jaxtyping import Float, Int
 
-from mljax.ops import blocks
+from mljax.ops import blocks, sparse
 from mljax.ops.loops import batch_max
 from mljax.ops.sparse import Features, Rows
 
@@ -26,14 +26,15 @@ class Trees(NamedTuple):
 
 
 def for_lookup(x: Features) -> Features:
+    """Dense features column by column, since many rows ask for one feature; or `x` if too large."""
     room = min(_MOST_DENSE_ENTRIES, blocks.byte_limit.value // 64)
-    return x.dense() if isinstance(x, Rows) and len(x) * x.width <= room else x
+    return x if isinstance(x, Rows) and len(x) * x.width > room else sparse.dense(x).T
 
 
 def lookup(x: Features, rows: Array, columns: Array) -> Array:
-    """`x[rows, columns]`. A sparse row's columns are in order, so it is searched by halves."""
+    """The values in what `for_lookup` gives. A sparse row is in order, and searched by halves."""
     if not isinstance(x, Rows):
-        return x.at[rows, columns].get(mode="promise_in_bounds", wrap_negative_indices=False)
+        return x.at[columns, rows].get(mode="promise_in_bounds", wrap_negative_indices=False)
     values, held, starts = (jnp.asarray(leaf) for leaf in (x.values, x.columns, x.starts))
     place, end = jnp.broadcast_arrays(starts[rows], starts[rows + 1], columns)[:2]
 
@@ -45,16 +46,17 @@ def lookup(x: Features, rows: Array, columns: Array) -> Array:
     return jnp.where((place < end) & (held[place] == columns), values[place], 0)
 
 
-def leaves(tree: Any, x: Features) -> Array:
+def leaves(tree: Any, table: Features) -> Array:
     """The leaf of each row in one tree, which is `Trees` without their first axis."""
-    row, children = jnp.arange(len(x)), tree.children.ravel()
+    rows = len(table) if isinstance(table, Rows) else table.shape[1]
+    row, children = jnp.arange(rows), tree.children.ravel()
 
     def descend(node: Array) -> Array:
         at = jnp.maximum(node, 0)
-        is_above = lookup(x, row, tree.feature[at]) > tree.cut[at]
+        is_above = lookup(table, row, tree.feature[at]) > tree.cut[at]
         return jnp.where(node < 0, node, children[2 * at + is_above])
 
-    root = jnp.full(len(x), children[0])
+    root = jnp.full(rows, children[0])
     return -1 - jax.lax.while_loop(lambda node: batch_max(node.max() >= 0), descend, root)
 
 
