@@ -13,7 +13,28 @@ if TYPE_CHECKING:  # For editors, which cannot follow `__getattr__`.
     from mljax._budget import memory_budget
     from mljax.evaluation.selection import select
     from mljax.evaluation.sweep import sweep
-    from mljax.learners import bpmll, br, cc, clr, cml, ecc, forest, kernel_ridge, lift, liftace, liftpnl, llsf, lp, mldt, mlknn, mlls, mlp, prior, rakel, rank_svm
+    from mljax.learners import (
+        bpmll,
+        br,
+        cc,
+        clr,
+        cml,
+        ecc,
+        forest,
+        kernel_ridge,
+        lift,
+        liftace,
+        liftpnl,
+        llsf,
+        lp,
+        mldt,
+        mlknn,
+        mlls,
+        mlp,
+        prior,
+        rakel,
+        rank_svm,
+    )
     from mljax.learners.contract import Learner
     from mljax.models.model import Model
     from mljax.models.storage import load, save

@@ -61,7 +61,10 @@ def fit(
         variance: That of the Gaussian prior on w, b and θ. A larger one regularises less.
     """
     x, y, where = _checks.training_set(x, y, where)
-    variance, limits = _checks.number(variance, "variance", above=0), _powerset.limits(tol, max_steps)
+    variance, limits = (
+        _checks.number(variance, "variance", above=0),
+        _powerset.limits(tol, max_steps),
+    )
     max_sets = _powerset.checked_capacity(max_sets, y, where)
     params = _budget.call(_fit, x, y, where, variance, limits, max_sets=max_sets)
     _checks.explain(params.converged, x, where, "CML")

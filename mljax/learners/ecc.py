@@ -89,7 +89,9 @@ def _fit(
     return Params(mean, frequency, orders, weights, bias, steps, objective, converged.all(0))
 
 
-def draw(key: Array, where: Array, labels: int, chains: int, fraction: Array) -> tuple[Array, Array]:
+def draw(
+    key: Array, where: Array, labels: int, chains: int, fraction: Array
+) -> tuple[Array, Array]:
     """Each chain's order, and the mask of its rows."""
     seed, chain = draws.seed_of(key), jnp.arange(chains)
     lots = jnp.where(where, draws.uniform(seed, 1, chain[:, None], jnp.cumsum(where)), 1)

@@ -77,9 +77,13 @@ def grow(
         features = draws.below(jnp.int32(x.shape[1]), lot, 0)
         # In sparse data all of those can be constant. One more try then draws from the non-zeros.
         donors = growth.rows[nodes.start[:, None] + draws.below(nodes.size[:, None], lot[:, :1], 1)]
-        entries = filled.starts[donors] + draws.below(jnp.diff(filled.starts)[donors], lot[:, :1], 2)
+        entries = filled.starts[donors] + draws.below(
+            jnp.diff(filled.starts)[donors], lot[:, :1], 2
+        )
         rescue = filled.columns[jnp.minimum(entries, len(filled.columns) - 1)]
-        features = jnp.where((nodes.tries[:, None] > 0) & (jnp.arange(candidates) == 0), rescue, features)
+        features = jnp.where(
+            (nodes.tries[:, None] > 0) & (jnp.arange(candidates) == 0), rescue, features
+        )
         values = trees.lookup(table, rows[:, None], features[own, :, None])
         low, high = spans(values)
         cuts = low + draws.uniform(lot, 3) * (high - low)

@@ -29,6 +29,18 @@ class Original(NamedTuple):
             return shifted_product(self.z, self.mean, weights) + bias
         return tall_inner(weights, self.z) + bias
 
+    def variances(self, shares: Array) -> Array:
+        """Each feature's, among rows that count by their `shares`."""
+        return self._variances(shares, matmul(self.shifted.T, shares))
+
+    def _variances(self, shares: Array, middle: Array) -> Array:
+        if isinstance(self.shifted, Rows):
+            columns = self.shifted.T
+            square = matmul(columns.with_values(jnp.square(columns.values)), shares)
+        else:
+            square = matmul(shares, jnp.square(self.shifted))
+        return jnp.maximum(square * (1 - 8 * jnp.finfo(shares.dtype).eps) - middle**2, 0)
+
     def largest_gain(self, weights: Array, t: Array, duals: Array, stiffness: Array) -> Array:
         """An estimate of how far the objective could fall if any one weight were to move.
 
@@ -38,11 +50,9 @@ class Original(NamedTuple):
         if isinstance(self.shifted, Rows):
             columns = self.shifted.T
             middle, pull = matmul(columns, shares), matmul(columns, duals * t)
-            square = matmul(columns.with_values(jnp.square(columns.values)), shares)
         else:
             middle, pull = matmul(jnp.stack([shares, duals * t]), self.shifted)
-            square = matmul(shares, jnp.square(self.shifted))
-        variance = jnp.maximum(square * (1 - 8 * jnp.finfo(t.dtype).eps) - middle**2, 0)
+        variance = self._variances(shares, middle)
         gradient = weights - pull + middle * (duals * t).sum()
         return jnp.square(gradient * jax.lax.rsqrt(1 + stiffness * variance)).max() / 2
 

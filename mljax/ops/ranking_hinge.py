@@ -15,7 +15,6 @@ from mljax.ops.basis import Basis
 from mljax.ops.products import matmul
 
 
-
 class Solution(NamedTuple):
     weights: Array  # (L, inputs)
     bias: Array

@@ -3,11 +3,10 @@
 Each set has its own weights and a free intercept, or else its logit is composed of its labels':
 Σ_j y_j (w_j·x + b_j) + Σ_{j<k} θ_jk y_j y_k, in which b and θ count as weights.
 
-L-BFGS runs along the principal axes of x. The logits are linear in the unknowns, so its line search
-takes no matrix product.
+L-BFGS runs along the principal axes of x, which are rescaled now and then as sets become separable.
+The logits are linear in the unknowns, so its line search takes no matrix product.
 """
 
-from collections.abc import Callable
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -18,7 +17,7 @@ import optax.tree_utils as trees
 from jax import Array
 from jax.scipy.sparse.linalg import cg
 
-from mljax.ops import optimality, sparse
+from mljax.ops import multipliers, optimality, sparse
 from mljax.ops.basis import Basis, basis_for
 from mljax.ops.label_sets import LabelSets
 from mljax.ops.loops import batch_max, keep_if
@@ -26,14 +25,14 @@ from mljax.ops.products import matmul, shifted_product
 from mljax.ops.rows import column_means, masked
 from mljax.ops.sparse import Features, Rows
 
-import os
-_MEMORY = int(os.environ.get("MEM", 5))
-# The share of the curvature at the start that is left near a typical solution.
-_WHITENING = float(os.environ.get("WH", 0.3))
+_MEMORY = 6
+_FIRST_ROUND = 12  # Steps. Each round is as long as all before it.
+# Of the curvature at a round's start, about the share that counts in the flatter directions.
+_WHITENING = 0.1
 # The stopping rule trusts only this share of the curvature, which is an average over the rows.
-_TRUSTED = float(os.environ.get("TR", 0.01))
+_TRUSTED = 0.02
 _LINE_SEARCH_STEPS = 20
-_LENIENCE = 100  # Of the check on the original features, as a multiple of `tol`.
+_FLAT = 0.5  # The share of the slope that a line search may leave.
 
 
 class Limits(NamedTuple):
@@ -102,9 +101,11 @@ def _objective(data: Design, classes: LabelSets, model: Model) -> Array:
 
 @partial(jax.custom_jvp, nondiff_argnums=(3,))
 def fit(data: Design, classes: LabelSets, limits: Limits, composed: bool) -> Solution:
-    found, steps, converged = _minimise(data, classes, limits, composed)
+    found, steps, reached, converged = _minimise(data, classes, limits, composed)
     model = found._replace(weights=jax.vmap(data.basis.weights)(found.weights))
-    objective, sound = _second_opinion(data, classes, model, limits.tol)
+    objective, gain = _second_opinion(data, classes, model)
+    allowed = multipliers.lenient(limits.tol) * objective
+    sound = (jnp.abs(objective - reached) <= allowed) & (gain <= allowed)
     valid = (data.c > 0) & classes.fits & jnp.isfinite(objective)
     model = model._replace(bias=jnp.where(valid, model.bias, jnp.nan))
     return Solution(model, steps, objective, converged & sound & valid)
@@ -131,80 +132,103 @@ def _implicit_derivative(composed: bool, primals: Any, tangents: Any) -> tuple[A
     return best, still._replace(model=trees.tree_scale(-1, step), objective=dobjective)
 
 
+class _Progress(NamedTuple):
+    model: Model  # With its weights along the axes.
+    log_p: Array
+    steps: Array
+    converged: Array
+
+
 def _minimise(
     data: Design, classes: LabelSets, limits: Limits, composed: bool
-) -> tuple[Model, Array, Array]:
-    """The model with its weights along the axes, the steps, and whether they converged."""
+) -> tuple[Model, Array, Array, Array]:
+    """The model with its weights along the axes, its steps and objective, and if it converged."""
     basis, c, dtype = data.basis, data.c, data.c.dtype
     count, sets = data.where.sum(dtype=dtype), classes.sets.astype(dtype)
     is_true = jnp.arange(len(sets))[:, None] == classes.of_rows
     shares, mean = classes.counts / count, basis.along(data.mean)
+    max_steps = jnp.asarray(limits.max_steps, jnp.int32)
+    usable = (c > 0) & jnp.isfinite(basis.variances).all()
 
-    def curvatures(spread: Array, trust: float) -> Model:
-        """The Hessian's diagonal, if each output's p(1 − p) were `spread` on every row."""
-        size = trust * c * spread
+    def curvatures(p: Array, trust: float) -> Model:
+        """The Hessian's diagonal, if each output were as uncertain on all rows as on average."""
+        size = trust * c * matmul(_spreads(p, sets, composed), data.where / count)
+        weights = 1 + size[:, None] * basis.variances
         if not composed:
-            return Model(1 + size[:, None] * basis.variances, 1e-6 + count * size, None)
-        pairs = 1 + trust * c * count * matmul(sets.T * shares, sets)
-        return Model(1 + size[:, None] * basis.variances, 1 + count * size, pairs)
+            return Model(weights, jnp.minimum(c, 1) * 1e-3 + count * size, None)
+        together = matmul(sets.T * shares, sets)
+        each = size / jnp.maximum(jnp.diag(together), 1 / count)
+        return Model(weights, 1 + count * size, 1 + count * together * (each + each[:, None]) / 2)
 
-    def spread_of(p: Array) -> Array:
-        p = matmul(sets.T, p) if composed else p
-        return jnp.maximum(p * (1 - p), 0)
+    def penalty(model: Model) -> Array:
+        return _square(_penalised(model, mean)) / 2
 
-    # The unknowns are u = model / scale, in which the Hessian is roughly the identity.
-    scale = jax.tree.map(jax.lax.rsqrt, curvatures(spread_of(shares), _WHITENING))
+    def objective(model: Model, log_p: Array) -> Array:
+        return penalty(model) - c * jnp.where(is_true, log_p, 0).sum()
 
-    def linear_parts(u: Model) -> tuple[Array, tuple[Array, ...]]:
-        model = trees.tree_mul(scale, u)
-        products = jax.vmap(basis.times)(model.weights)
-        return _of_sets(model, sets, products), _penalised(model, mean)
-
-    def gradient_at(u: Model, p: Array) -> Model:
-        errors, model = jnp.where(data.where, c * (p - is_true), 0), trees.tree_mul(scale, u)
-        pairs = matmul(sets.T * errors.sum(1), sets) if composed else None
-        errors = matmul(sets.T, errors) if composed else errors
-        pairs = None if pairs is None else jnp.triu(pairs, 1)
-        loss = Model(jax.vmap(basis.correlate)(errors), errors.sum(1), pairs)
-        penalty = jax.grad(lambda m: _square(_penalised(m, mean)) / 2)(model)
-        return trees.tree_mul(scale, trees.tree_add(loss, penalty))
-
-    def measured(u: Model, log_p: Array) -> tuple[Model, Array]:
+    def measured(model: Model, log_p: Array) -> tuple[Model, Array]:
         """The gradient, and whether little is left to gain."""
         p = jnp.exp(log_p)
-        gradient, spread = gradient_at(u, p), matmul(spread_of(p), data.where / count)
-        slopes = trees.tree_div(gradient, scale)
-        gain = trees.tree_vdot(slopes, trees.tree_div(slopes, curvatures(spread, _TRUSTED))) / 2
-        penalty = _square(_penalised(trees.tree_mul(scale, u), mean)) / 2
-        return gradient, gain <= limits.tol * (penalty - c * jnp.where(is_true, log_p, 0).sum())
+        errors, pairs = jnp.where(data.where, c * (p - is_true), 0), None
+        if composed:
+            pairs = jnp.triu(matmul(sets.T * errors.sum(1), sets), 1)
+            errors = matmul(sets.T, errors)
+        of_loss = Model(jax.vmap(basis.correlate)(errors), errors.sum(1), pairs)
+        gradient = trees.tree_add(of_loss, jax.grad(penalty)(model))
+        gain = trees.tree_vdot(gradient, trees.tree_div(gradient, curvatures(p, _TRUSTED))) / 2
+        return gradient, gain <= limits.tol * objective(model, log_p)
 
-    solver = optax.scale_by_lbfgs(_MEMORY)
+    def is_unfinished(progress: _Progress, last: Array) -> Array:
+        return batch_max(~progress.converged & usable & (progress.steps < last))
 
-    def step(carry: tuple[Any, ...]) -> tuple[Any, ...]:
-        u, state, log_p, gradient, steps, done = carry
-        direction, state = solver.update(gradient, state, u)
-        descent = trees.tree_vdot(direction, gradient)
-        direction = keep_if(jnp.isfinite(descent) & (descent > 0), direction, gradient)
-        change, growth = linear_parts(direction)
-        slope = -trees.tree_vdot(direction, gradient)
-        length, log_p = _line_search(log_p, -change, c * data.where, slope, _square(growth), done)
-        u = trees.tree_add_scale(u, -length, direction)
-        gradient, converged = measured(u, log_p)
-        return u, state, log_p, gradient, steps + ~done, done | converged
+    def one_round(carry: tuple[_Progress, Model, Array]) -> tuple[_Progress, Model, Array]:
+        # L-BFGS sees model / scale, in which the Hessian is roughly the identity.
+        progress, gradient, last = carry
+        scale = jax.tree.map(jax.lax.rsqrt, curvatures(jnp.exp(progress.log_p), _WHITENING))
+        solver, last = optax.scale_by_lbfgs(_MEMORY), jnp.minimum(last, max_steps)
 
-    def unfinished(carry: tuple[Any, ...]) -> Array:
-        return batch_max(~carry[5] & usable) & (batch_max(carry[4]) < limits.max_steps)
+        def step(inner: tuple[_Progress, Model, Any]) -> tuple[_Progress, Model, Any]:
+            (model, log_p, steps, converged), gradient, state = inner
+            scaled = trees.tree_mul(scale, gradient)
+            direction, state = solver.update(scaled, state, trees.tree_div(model, scale))
+            descent = trees.tree_vdot(direction, scaled)
+            direction = keep_if(jnp.isfinite(descent) & (descent > 0), direction, scaled)
+            direction = trees.tree_mul(scale, trees.tree_scale(-1, direction))
+            change = _of_sets(direction, sets, jax.vmap(basis.times)(direction.weights))
+            slope, done = trees.tree_vdot(direction, gradient), converged | (steps >= last)
+            length, log_p = _line_search(
+                log_p, change, c * data.where, slope, 2 * penalty(direction), done
+            )
+            model = trees.tree_add_scale(model, length, direction)
+            gradient, is_solved = measured(model, log_p)
+            return _Progress(model, log_p, steps + ~done, converged | is_solved), gradient, state
 
-    u, seen = trees.tree_zeros_like(scale), classes.counts > 0
-    if not composed:
-        u = u._replace(bias=jnp.log(jnp.where(seen, shares, 1)) / scale.bias)
-    start = jnp.where(seen, 0 if composed else u.bias * scale.bias, -jnp.inf).astype(dtype)
+        inner = progress, gradient, solver.init(gradient)
+        progress, gradient, _ = jax.lax.while_loop(
+            lambda inner: is_unfinished(inner[0], last), step, inner
+        )
+        return progress, gradient, 2 * last
+
+    seen, outputs = classes.counts > 0, sets.shape[1] if composed else len(sets)
+    bias = jnp.zeros(outputs, dtype) if composed else jnp.log(jnp.where(seen, shares, 1))
+    pairs = jnp.zeros((outputs, outputs), dtype) if composed else None
+    model = Model(jnp.zeros((outputs, len(basis.variances)), dtype), bias, pairs)
+    start = jnp.where(seen, jnp.zeros((), dtype) if composed else bias, -jnp.inf)
     log_p = jnp.broadcast_to(jax.nn.log_softmax(start)[:, None], is_true.shape)
-    gradient, done = measured(u, log_p)
-    usable = (c > 0) & jnp.isfinite(scale.weights).all()
-    carry = u, solver.init(u), log_p, gradient, jnp.zeros((), jnp.int32), done
-    u, *_, steps, converged = jax.lax.while_loop(unfinished, step, carry)
-    return trees.tree_mul(scale, u), steps, converged
+    gradient, converged = measured(model, log_p)
+    progress = _Progress(model, log_p, jnp.zeros((), jnp.int32), converged)
+    (model, log_p, steps, converged), *_ = jax.lax.while_loop(
+        lambda carry: is_unfinished(carry[0], max_steps),
+        one_round,
+        (progress, gradient, jnp.int32(_FIRST_ROUND)),
+    )
+    return model, steps, objective(model, log_p), converged
+
+
+def _spreads(p: Array, sets: Array, composed: bool) -> Array:
+    """Each output's p(1 − p) on each row, from the sets' probabilities."""
+    p = matmul(sets.T.astype(p.dtype), p) if composed else p
+    return jnp.maximum(p * (1 - p), 0)
 
 
 def _square(tree: Any) -> Array:
@@ -232,7 +256,7 @@ def _line_search(
         guess = length - first / second
         inside = (guess > low) & (guess < jnp.minimum(high, 10 * length))
         guess = jnp.where(inside, guess, jnp.where(jnp.isinf(high), 4 * length, (low + high) / 2))
-        found |= ~(jnp.abs(first) > float(os.environ.get("LS", 0.5)) * jnp.abs(slope))
+        found |= ~(jnp.abs(first) > _FLAT * jnp.abs(slope))
         return length, guess, low, high, found, count + 1, moved
 
     def searching(carry: tuple[Array, ...]) -> Array:
@@ -244,10 +268,24 @@ def _line_search(
     return length, moved
 
 
-def _second_opinion(
-    data: Design, classes: LabelSets, model: Model, tol: Array
-) -> tuple[Array, Array]:
-    return _objective(data, classes, model), jnp.array(True)
+def _second_opinion(data: Design, classes: LabelSets, model: Model) -> tuple[Array, Array]:
+    """From the features as given: the objective, and what moving any one weight could gain.
+
+    The solver cannot see what rounding, or a few extreme rows, did to its axes.
+    """
+    objective, gradient = jax.value_and_grad(_objective, 2)(data, classes, model)
+    p = jax.nn.softmax(logits(model, data.mean, classes.sets, classes.counts > 0, data.x), 0)
+    spreads = jnp.where(data.where, _spreads(p, classes.sets, model.pairs is not None), 0)
+    stiffness = spreads.sum(1, keepdims=True)
+    shares = spreads / jnp.maximum(stiffness, jnp.finfo(p.dtype).tiny)
+    # Only the uncertain rows resist a move, so the weight turns about their mean.
+    variances = jax.vmap(optimality.original(data.x, data.mean, data.where).variances)(shares)
+    middle = matmul(data.x.T, shares.T).T
+    slopes = gradient.weights - (middle - data.mean) * gradient.bias[:, None]
+    curvatures = 1 + data.c * stiffness * variances + (0 if model.pairs is None else middle**2)
+    hidden = data.basis.rounding / (1 + _TRUSTED * data.c * data.basis.variances)
+    lost = hidden.max() * data.c**2 * stiffness.sum()
+    return objective, jnp.maximum(jnp.square(slopes * jax.lax.rsqrt(curvatures)).max(), lost) / 2
 
 
 def width(data: Design) -> int:

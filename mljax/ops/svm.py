@@ -110,7 +110,9 @@ class Solver(NamedTuple):
     def _solve(self, t: Array) -> hinge.Solution:
         given, views = self.options, (self.basis, self.original)
         limits = given.tol, given.max_steps
-        return _solve(given.optimizer, self.centred, given.c, given.hinge_smoothing, views, t, limits)
+        return _solve(
+            given.optimizer, self.centred, given.c, given.hinge_smoothing, views, t, limits
+        )
 
 
 def solver(z: Features, where: Array, options: Options) -> Solver:
