@@ -13,7 +13,7 @@ import typer
 
 import mljax
 from mljax import _memory
-from mljax.cli import compare, describe, determinism, fit, predict, studies, terminal
+from mljax.cli import compare, describe, determinism, fit, learners, predict, studies, terminal
 
 app = typer.Typer(
     add_completion=False,
@@ -26,6 +26,7 @@ for command in (
     compare.compare,
     describe.describe,
     fit.fit,
+    learners.learners,
     predict.predict,
     studies.run,
     studies.report,

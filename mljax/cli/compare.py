@@ -42,7 +42,7 @@ def compare(
         typer.Option(
             metavar="NAME,...",
             help=f"Any of {', '.join(registry.NAMES)}, or your own as FILE.py:NAME or "
-            "MODULE:NAME. The default is the methods that need no tuning.",
+            f"MODULE:NAME, or all. The default is {', '.join(registry.DEFAULT)}.",
         ),
     ] = None,
     metrics: Annotated[
@@ -110,9 +110,9 @@ def compare(
     from mljax.cli import running
     from mljax.study import study_file
 
-    names = study_file.default_learners()
-    if learners is not None and learners != ["all"]:
-        names = [parsing.learner(name) for name in _names(learners)]
+    names = registry.with_all(
+        map(parsing.learner, _names(learners)) if learners else registry.DEFAULT
+    )
     document = {
         "seed": seed,
         "data": _data_entries(data or ["digits"], reading),

@@ -16,10 +16,32 @@ from sklearn.utils import Tags
 
 from mljax import _checks
 from mljax.estimators._base import Classifier
+from mljax.learners import _powerset, clr
 from mljax.learners._centres import RATIO
 from mljax.learners._svm_parts import MAX_STEPS, TOL
 
-__all__ = ["BR", "LIFT", "LIFTACE", "LIFTPNL", "LLSF", "MLP", "KernelRidge", "MLkNN", "Prior"]
+__all__ = [
+    "BPMLL",
+    "BR",
+    "CC",
+    "CLR",
+    "CML",
+    "ECC",
+    "LIFT",
+    "LIFTACE",
+    "LIFTPNL",
+    "LLSF",
+    "LP",
+    "MLDT",
+    "MLLS",
+    "MLP",
+    "Forest",
+    "KernelRidge",
+    "MLkNN",
+    "Prior",
+    "RAkEL",
+    "RankSVM",
+]
 
 
 # `dataclass` writes only `__init__`. scikit-learn supplies the repr, and compares by identity.
@@ -40,13 +62,17 @@ class MLkNN(Classifier):
 
 
 @dataclass(repr=False, eq=False, kw_only=True)
-class _SVM(Classifier):
+class _Hinge(Classifier):
     c: float = 1.0
-    probability: bool = False
     hinge_smoothing: float = 0.0
     tol: float = TOL
     max_steps: int = MAX_STEPS
     optimizer: Any = None
+
+
+@dataclass(repr=False, eq=False, kw_only=True)
+class _SVM(_Hinge):
+    probability: bool = False
 
     def _gives_probabilities(self) -> bool:
         # Once fitted, the model decides: `set_params` does not turn margins into probabilities.
@@ -140,6 +166,144 @@ class MLP(Classifier):
     temperature: float = 1.0
     steps: int = 300
     random_state: Any = 0
+
+
+@dataclass(repr=False, eq=False, kw_only=True)
+class CC(_Hinge):
+    """Classifier chain: see `mljax.cc.fit`."""
+
+    _learner = "cc"
+
+    order: Sequence[int] | str | None = None
+    random_state: Any = 0
+
+
+@dataclass(repr=False, eq=False, kw_only=True)
+class ECC(_Hinge):
+    """Ensemble of classifier chains: see `mljax.ecc.fit`."""
+
+    _learner = "ecc"
+
+    chains: int = 10
+    fraction: float = 0.67
+    random_state: Any = 0
+
+
+@dataclass(repr=False, eq=False, kw_only=True)
+class CLR(_Hinge):
+    """Calibrated label ranking: see `mljax.clr.fit`."""
+
+    _learner = "clr"
+
+    max_pairs: int = clr.MAX_PAIRS
+
+
+@dataclass(repr=False, eq=False, kw_only=True)
+class _Softmax(Classifier):
+    tol: float = _powerset.TOL
+    max_steps: int = _powerset.MAX_STEPS
+
+
+@dataclass(repr=False, eq=False, kw_only=True)
+class LP(_Softmax):
+    """Label powerset: see `mljax.lp.fit`."""
+
+    _learner = "lp"
+
+    c: float = 1.0
+
+    def _gives_probabilities(self) -> bool:
+        return True
+
+
+@dataclass(repr=False, eq=False, kw_only=True)
+class RAkEL(_Softmax):
+    """Random k-labelsets: see `mljax.rakel.fit`."""
+
+    _learner = "rakel"
+
+    subsets: int | None = None
+    size: int = 3
+    c: float = 1.0
+    random_state: Any = 0
+
+
+@dataclass(repr=False, eq=False, kw_only=True)
+class CML(_Softmax):
+    """Collective multi-label classifier: see `mljax.cml.fit`."""
+
+    _learner = "cml"
+
+    variance: float = 1.0
+
+    def _gives_probabilities(self) -> bool:
+        return True
+
+
+@dataclass(repr=False, eq=False, kw_only=True)
+class MLLS(Classifier):
+    """Least squares with a shared subspace: see `mljax.mlls.fit`."""
+
+    _learner = "mlls"
+
+    alpha: float = 1e-3
+    beta: float = 1e-4
+    rank: int | None = None
+
+
+@dataclass(repr=False, eq=False, kw_only=True)
+class RankSVM(Classifier):
+    """Rank-SVM: see `mljax.rank_svm.fit`."""
+
+    _learner = "rank_svm"
+
+    c: float = 1.0
+    kernel: str = "linear"
+    degree: int = 2
+    width: float = 1.0
+    tol: float = TOL
+    max_steps: int = MAX_STEPS
+
+
+@dataclass(repr=False, eq=False, kw_only=True)
+class BPMLL(Classifier):
+    """BP-MLL: see `mljax.bpmll.fit`."""
+
+    _learner = "bpmll"
+
+    hidden: int | None = None
+    decay: float = 2.0
+    optimizer: Any = None
+    learning_rate: float | None = None
+    steps: int = 200
+    random_state: Any = 0
+
+
+@dataclass(repr=False, eq=False, kw_only=True)
+class MLDT(Classifier):
+    """Multi-label decision tree: see `mljax.mldt.fit`."""
+
+    _learner = "mldt"
+
+    min_leaf: int = 5
+
+    def _gives_probabilities(self) -> bool:
+        return True
+
+
+@dataclass(repr=False, eq=False, kw_only=True)
+class Forest(Classifier):
+    """Forest of multi-label extra trees: see `mljax.forest.fit`."""
+
+    _learner = "forest"
+
+    trees: int = 100
+    candidates: int | None = None
+    min_leaf: int = 1
+    random_state: Any = 0
+
+    def _gives_probabilities(self) -> bool:
+        return True
 
 
 class Prior(Classifier):

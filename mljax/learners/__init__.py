@@ -1,7 +1,9 @@
 """The registry of built-in learners. Listing them imports no JAX."""
 
+from collections.abc import Iterable
 from importlib import import_module
 from types import ModuleType
+from typing import Any
 
 from mljax._names import unknown
 
@@ -33,6 +35,18 @@ BASELINE = "prior"
 DEFAULT = ("mlknn", "br", "llsf", "lift", "liftace", "liftpnl", "kernel_ridge")
 # How often a learner's definition has been corrected. Stored results say which one they follow.
 REVISIONS = {"liftace": 1}
+
+
+def with_all(entries: Iterable[Any]) -> list[Any]:
+    """`entries`, with the word "all" replaced by the learners that they do not name otherwise."""
+    given = list(entries)
+    named = [entry.get("learner") if isinstance(entry, dict) else entry for entry in given]
+    named += [entry[0] for entry in given if type(entry) is tuple and entry]  # With a grid.
+    rest = [name for name in NAMES if name not in [n for n in named if isinstance(n, str)]]
+    expanded: list[Any] = []
+    for entry in given:
+        expanded += rest if isinstance(entry, str) and entry == "all" else [entry]
+    return expanded
 
 
 def get(name: str) -> ModuleType:

@@ -9,7 +9,7 @@ Only the label sets of the training rows have any probability.
 """
 
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from jax import Array
 from jax.typing import ArrayLike
@@ -78,7 +78,8 @@ def _fit(
     data, classes = softmax.design(x, where, variance), label_sets.distinct(y, where, max_sets)
     model, steps, objective, converged = softmax.fit(data, classes, limits, True)
     seen = classes.counts > 0
-    return Params(data.mean, classes.sets, seen, *model, steps, objective / data.c, converged)
+    fields: Any = *model, steps, objective / data.c, converged
+    return Params(data.mean, classes.sets, seen, *fields)
 
 
 @_budget.applied()

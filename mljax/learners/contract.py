@@ -56,7 +56,7 @@ class Learner:
             out the test rows, which is quicker.
         uses_distances: Whether it takes Euclidean distances between rows. A sweep then warns of
             features for which float32 would get them wrong.
-        needs_tuning: True leaves it out of the learners that are compared by default.
+        needs_tuning: True says that its defaults are only a start. `mljax learners` tells so.
         threshold: `threshold(params)` gives the score that an estimator's `decision_function`
             subtracts. It changes no prediction.
         predict_from_scores: `predict_from_scores(params, scores)` gives what `predict` would,

@@ -1,8 +1,8 @@
-"""A forest of multi-label extra trees (after Geurts, Ernst and Wehenkel, Machine Learning 63, 2006).
+"""Forest of multi-label extra trees (after Geurts, Ernst and Wehenkel, Machine Learning 63, 2006).
 
 Each tree grows on a bootstrap sample. A node tries one random cut on each of a few random features,
-and keeps the best for the labels' summed Gini impurity. The scores are the mean of the leaves' label
-shares, and the threshold is PCut on the out-of-bag scores.
+and keeps the best for the labels' summed Gini impurity. The scores are the mean of the leaves'
+label shares, and the threshold is PCut on the out-of-bag scores.
 """
 
 import math

@@ -102,9 +102,10 @@ def _fit(
         return classes.sets, classes.counts > 0, model.weights, model.bias, *diagnostics
 
     width = capacity * softmax.width(data)
-    *members, converged = map_rows(jax.vmap(member), subsets, width, _FEWEST_MEMBERS)
+    members = map_rows(jax.vmap(member), subsets, width, _FEWEST_MEMBERS)
     voters = jnp.zeros(y.shape[1], jnp.int32).at[subsets].add(1)
-    return Params(data.mean, subsets, voters, *members, converged.all())
+    params = Params(data.mean, subsets, voters, *members)
+    return params._replace(converged=params.converged.all())
 
 
 def draw_subsets(key: Array, labels: int, count: int, size: int) -> Array:

@@ -7,7 +7,7 @@ above its false ones by a margin:
 """
 
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Annotated, Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -21,8 +21,8 @@ from mljax._reprs import shown_by_shape
 from mljax.learners import _ranking, _svm_parts
 from mljax.learners._decisions import above
 from mljax.learners._ranking import threshold
-from mljax.learners.contract import Learner, Setting
-from mljax.ops import basis, kernels, principal, ranking_hinge, sparse
+from mljax.learners.contract import Learner, Setting, TiedAxes
+from mljax.ops import basis, kernels, ranking_hinge, sparse
 from mljax.ops.blocks import map_rows
 from mljax.ops.distances import centre
 from mljax.ops.products import inner, matmul, shifted_product
@@ -46,7 +46,7 @@ class Kernel(NamedTuple):
 @shown_by_shape
 class Params(NamedTuple):
     origin: Float[Array, " d"]
-    kernel: Kernel | None
+    kernel: Annotated[Kernel, TiedAxes(d="d", n="inputs")] | None
     weights: Float[Array, "ranked inputs"]
     bias: Float[Array, " ranked"]
     cut: Float[Array, " terms"]
@@ -107,9 +107,7 @@ def _checked_capacity(max_true: Any, needed: int | None) -> int | None:
     if max_true is None:
         return needed
     if (max_true := _checks.size(max_true, "max_true")) < (needed or 0):
-        raise ValueError(
-            f"max_true is {max_true}, but a row has {needed} true labels. Raise it, or leave it out."
-        )
+        raise ValueError(f"max_true is {max_true}, but a row has {needed} true labels. Raise it.")
     return max_true
 
 
@@ -125,23 +123,23 @@ def _fit(x: Features, y: Array, where: Array, *numbers: Array, kind: str, max_tr
     x, (c, degree, width, tol, max_steps) = _without_derivative((masked(x, where), numbers))
     y, rows, constant = _ranking.rankable(y, where)
     c, tol = jnp.asarray(c, x.dtype), jnp.asarray(tol, x.dtype)
-    if kind == "linear":
-        kernel, origin = None, column_means(x, where)
-        axes = basis.basis_for(sparse.two_way(x), origin, where, c)
-        outputs_of = lambda weights: shifted_product(x, origin, weights.T)  # noqa: E731
-        middle = 0
+    origin, kernel = _kernel(x, where, kind, degree, width)
+    inputs = x if kernel is None else _kernel_values(kernel, kernel.rows)
+    mean = column_means(inputs, where)
+    if kernel is None:
+        axes, origin = basis.basis_for(sparse.two_way(x), mean, where, c), mean
     else:
-        origin, kernel = _kernel(x, where, kind, degree, width)
-        values = _kernel_values(kernel, kernel.rows)
-        found, middle = principal.of_kernel(values, where), column_means(values, where)
-        axes = basis.DenseBasis(*found[:2], found.coordinates.T, found.variances, 0 * middle)
-        outputs_of = lambda weights: shifted_product(values, middle, weights.T)  # noqa: E731
+        axes = basis.of_kernel(inputs, where)
+
+    def outputs_of(weights: Array) -> Array:
+        return shifted_product(inputs, mean, weights.T)
 
     limits = tol, jnp.asarray(max_steps, jnp.int32)
     best = ranking_hinge.solve(axes, outputs_of, masked(y, rows), max_true, c, *limits)
     cut = _ranking.learn_threshold(outputs_of(best.weights) + best.bias, y, rows)
     valid = (degree >= 1) & (width > 0)
-    bias = jnp.where(valid, best.bias - (best.weights * middle).sum(1), jnp.nan)
+    bias = best.bias if kernel is None else best.bias - matmul(best.weights, mean)
+    bias = jnp.where(valid, bias, jnp.nan)
     diagnostics = best.steps, best.objective, best.converged & valid
     return Params(origin, kernel, best.weights, bias, cut, constant, *diagnostics)
 
@@ -156,16 +154,17 @@ def _(primals: Any, tangents: Any) -> Any:
     raise ValueError("Rank-SVM's fit has no derivative, though its scores have. BR's fit has one.")
 
 
-def _kernel(x: Features, where: Array, kind: str, degree: Any, width: Any) -> tuple[Array, Kernel]:
-    if kind == "poly":
-        return jnp.zeros(x.shape[1], x.dtype), Kernel(x, jnp.asarray(degree, jnp.int32), None)
+def _kernel(x: Features, where: Array, kind: str, degree: Any, width: Any) -> tuple[Array, Any]:
+    if kind != "rbf":
+        kernel = Kernel(x, jnp.asarray(degree, jnp.int32), None) if kind == "poly" else None
+        return jnp.zeros(x.shape[1], x.dtype), kernel
     origin, x = centre(x, where)
     return origin, Kernel(x, None, width / kernels.median_distance(x, where) ** 2)
 
 
 def _kernel_values(kernel: Kernel, x: Features) -> Array:
     if kernel.gamma is None:
-        return (inner(x, kernel.rows) + 1) ** kernel.degree
+        return (inner(x, kernel.rows) + 1) ** jnp.asarray(kernel.degree)
     return jnp.exp(-kernel.gamma * kernels.squares(x, kernel.rows))
 
 

@@ -125,6 +125,13 @@ def basis_for(z: Features, mean: Array, where: Array, c: Array) -> DenseBasis | 
     return principal_axes(z, mean, where, _NEGLIGIBLE / batch_max(jax.lax.stop_gradient(c)))
 
 
+def of_kernel(kernel: Array, where: Array) -> DenseBasis:
+    """The basis in a kernel's feature space. Its `weights` are those of the kernel's columns."""
+    axes, coordinates, variances = principal.of_kernel(kernel, where)
+    transposed = jax.lax.optimization_barrier(coordinates.T)
+    return DenseBasis(axes, coordinates, transposed, variances, jnp.zeros_like(variances))
+
+
 def is_plain(basis: Basis, c: Array) -> Array:
     """Whether a Gram matrix of the rows would keep all that counts in ½‖w‖² + c·loss."""
     return ~principal.is_blurred(basis.variances.sum(), 0, _NEGLIGIBLE / batch_max(c))

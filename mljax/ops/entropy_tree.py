@@ -5,6 +5,7 @@ outside towards 0. So each entry stands for the cut that parts its run so far fr
 rows, and a running sum gives that cut's label counts. All nodes of a level are split at once.
 """
 
+from functools import partial
 from typing import Any, NamedTuple
 
 import jax
@@ -31,7 +32,7 @@ class _Growth(NamedTuple):
     link: Array  # For each leaf, where its parent refers to it.
     leaves: Array
     entries: _Entries
-    count: Array  # Of the entries, the first so many are in leaves that may still split.
+    active: Array  # So many entries, at the front, are in leaves that may still split.
 
 
 def grow(x: Features, y: Array, where: Array, min_leaf: Any) -> tuple[trees.Trees, Array]:
@@ -45,9 +46,9 @@ def grow(x: Features, y: Array, where: Array, min_leaf: Any) -> tuple[trees.Tree
     def one_level(growth: _Growth) -> _Growth:
         leaf, entries = growth.leaf, growth.entries
         place = jnp.arange(len(entries.row), dtype=jnp.int32)
-        owner = jnp.where(place < growth.count, leaf[entries.row], n)
+        owner = jnp.where(place < growth.active, leaf[entries.row], n)
         counts = jax.ops.segment_sum(labelled, leaf, n)
-        entropy = _entropies(entries, owner, growth.count, labelled, counts, min_leaf, x.dtype)
+        entropy = _entropies(entries, owner, growth.active, labelled, counts, min_leaf, x.dtype)
         least = jax.ops.segment_min(entropy, owner, n)
         is_best = entropy <= least[jnp.minimum(owner, n - 1)] * (1 + _TIE)
         best = jnp.minimum(jax.ops.segment_min(place, jnp.where(is_best, owner, n), n), place[-1])
@@ -60,25 +61,20 @@ def grow(x: Features, y: Array, where: Array, min_leaf: Any) -> tuple[trees.Tree
         high = jax.ops.segment_min(values, jnp.where(where & is_above, leaf, n), n)
         cut = jnp.where(low / 2 + high / 2 < high, low / 2 + high / 2, low)
 
-        # A split keeps its leaf's number for the first child. The node and the second share a new one.
+        # The first child keeps its leaf's number. The node and the second share a new one.
         new = growth.leaves - 1 + jnp.cumsum(splits, dtype=jnp.int32)
-
-        def put(array: Array, places: Array, values: Array) -> Array:
-            places = jnp.where(splits, places, len(array) + row)
-            return array.at[places].set(values, mode="drop", unique_indices=True)
-
+        put = partial(trees.put, where=splits)
         children = put(growth.tree.children, growth.link, new)
         children = put(put(children, 2 * new, -1 - row), 2 * new + 1, -1 - new)
         tree = put(growth.tree.feature, new, feature), put(growth.tree.cut, new, cut), children
         link = put(jnp.where(splits, 2 * new, growth.link), new, 2 * new + 1)
 
         # First children's entries go to the front in their order, and then second children's.
-        is_kept = (place < growth.count) & splits[leaf][entries.row]
+        is_kept = (place < growth.active) & splits[leaf][entries.row]
         first, second = is_kept & ~is_above[entries.row], is_kept & is_above[entries.row]
         ahead, behind = (jnp.cumsum(side, dtype=jnp.int32) for side in (first, second))
         target = jnp.where(first, ahead, ahead[-1] + behind) - 1
-        target = jnp.where(is_kept, target, len(place) + place)
-        source = (0 * place).at[target].set(place, mode="drop", unique_indices=True)
+        source = trees.put(0 * place, target, place, is_kept)
         return _Growth(
             trees.Trees(*tree),
             jnp.where(where & splits[leaf] & is_above, new[leaf], leaf),
@@ -90,7 +86,7 @@ def grow(x: Features, y: Array, where: Array, min_leaf: Any) -> tuple[trees.Tree
 
     bare = trees.Trees(0 * row, jnp.zeros(n, x.dtype), jnp.full(2 * n, -1, jnp.int32))
     growth = _Growth(bare, 0 * row, 0 * row, jnp.int32(1), *_sorted_entries(x))
-    growth = jax.lax.while_loop(lambda growth: batch_max(growth.count > 0), one_level, growth)
+    growth = jax.lax.while_loop(lambda growth: batch_max(growth.active > 0), one_level, growth)
     tree = growth.tree._replace(children=growth.tree.children.reshape(n, 2))
     return tree, jax.ops.segment_sum(labelled, growth.leaf, n)
 

@@ -8,11 +8,11 @@ The open nodes of all trees wait on one stack. Each round splits as many as fit 
 so deep and lopsided trees, as text gives, waste nothing.
 """
 
+from functools import partial
 from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 from jax import Array
 
 from mljax.ops import blocks, draws, segments, trees
@@ -20,10 +20,18 @@ from mljax.ops.label_sets import packed
 from mljax.ops.loops import batch_max
 from mljax.ops.sparse import Features, Rows
 
-_TILE = 32  # Places, which share a node, and whose flags fill one word.
+_TILE = 32  # Rows of one node, whose flags fill one word.
 _ARRAYS = 4  # Of the workspace's size, that should share the cache.
-_ALL = np.uint32(2**32 - 1)
-_MOST_TRIES = 1000  # At finding a feature that varies within a node.
+_MOST_TRIES = 1000  # At drawing a feature that varies within a node.
+
+
+class _Data(NamedTuple):
+    table: Features  # For `trees.lookup`.
+    y: Array
+    non_zeros: "_Filled"
+    fingerprints: Array
+    seed: Array
+    min_leaf: Any
 
 
 class _Nodes(NamedTuple):
@@ -42,6 +50,38 @@ class _Growth(NamedTuple):
     height: Array
 
 
+class _Tiles(NamedTuple):
+    """The workspace. A node's last tile is filled up with its last row."""
+
+    rows: Array  # (tiles, _TILE), as are `place` and `is_real`.
+    place: Array  # Within the node.
+    is_real: Array
+    owner: Array  # Each tile's node. A spare tile's is past the last.
+    first: Array  # The first tile of each tile's node.
+
+    def by_node(self, reduce: Any, values: Array) -> Array:
+        return reduce(values, self.owner, len(self.owner), indices_are_sorted=True)
+
+    def spans(self, values: Array) -> tuple[Array, Array]:
+        low = self.by_node(jax.ops.segment_min, values.min(-1))
+        return low, self.by_node(jax.ops.segment_max, values.max(-1))
+
+    def counts(self, words: Array) -> Array:
+        return self.by_node(jax.ops.segment_sum, _bit_count(words))
+
+
+class _Splits(NamedTuple):
+    """Each node's best candidate. Counts are of each label, and then of the rows."""
+
+    feature: Array
+    cut: Array
+    first_counts: Array
+    second_counts: Array
+    is_found: Array
+    try_again: Array
+    goes_first: Array  # A word for each tile.
+
+
 def grow(
     x: Features, y: Array, samples: Array, count: Array, seed: Array, candidates: int, min_leaf: Any
 ) -> tuple[trees.Trees, Array]:
@@ -50,106 +90,19 @@ def grow(
     It also gives those row numbers in the order of the leaves.
     """
     (number, n), total = samples.shape, samples.size
-    wanted = blocks.height(total // 2, _ARRAYS * candidates * _TILE, fewest=1)
-    slots = max(-(-n // _TILE), wanted)
-    table, filled, fingerprints = trees.for_lookup(x), _non_zeros(x), _fingerprints(x)
-    slot, lane = jnp.arange(slots, dtype=jnp.int32), jnp.arange(_TILE, dtype=jnp.int32)
+    width = _ARRAYS * candidates * max(_TILE, y.shape[1] // _ARRAYS)
+    capacity = max(-(-n // _TILE), blocks.height(total // 2, width, fewest=1))
+    data = _Data(trees.for_lookup(x), y, _non_zeros(x), _fingerprints(x), seed, min_leaf)
 
     def one_round(growth: _Growth) -> _Growth:
-        # Take nodes from the stack for as long as their tiles fit.
-        nodes = _Nodes(*growth.stack[jnp.maximum(growth.height - 1 - slot, 0)].T)
-        tiles = jnp.where(slot < growth.height, -(-nodes.size // _TILE), slots + 1)
-        taken = jnp.cumsum(tiles.astype(jnp.float32)) <= slots
-        bounds = jnp.pad(jnp.cumsum(jnp.where(taken, tiles, 0), dtype=jnp.int32), (1, 0))
-        owner = segments.owners(jnp.append(bounds, slots), slots)  # `slots` for a spare tile.
-        own = jnp.minimum(owner, slots - 1)
-        start, size = nodes.start[own, None], nodes.size[own, None]
-        within = _TILE * (slot - bounds[own])[:, None] + lane
-        is_real = (owner < slots)[:, None] & (within < size)
-        rows = growth.rows[start + jnp.minimum(within, size - 1)]  # Padding repeats the last row.
-
-        def spans(values: Array) -> tuple[Array, Array]:
-            low = jax.ops.segment_min(values.min(-1), owner, slots, indices_are_sorted=True)
-            return low, jax.ops.segment_max(values.max(-1), owner, slots, indices_are_sorted=True)
-
-        lot = draws.bits(seed, nodes.start // n, nodes.start % n, nodes.size, nodes.tries)
-        lot = draws.bits(lot[:, None], jnp.arange(candidates))
-        features = draws.below(jnp.int32(x.shape[1]), lot, 0)
-        # In sparse data all of those can be constant. One more try then draws from the non-zeros.
-        donors = growth.rows[nodes.start[:, None] + draws.below(nodes.size[:, None], lot[:, :1], 1)]
-        entries = filled.starts[donors] + draws.below(
-            jnp.diff(filled.starts)[donors], lot[:, :1], 2
+        nodes, taken, tiles = _take(growth, capacity)
+        features, shares = _draw(data, nodes, growth.rows, x.shape[1], candidates)
+        splits = _best_splits(data, nodes, taken, tiles, features, shares)
+        return _Growth(
+            _moved(growth.rows, nodes, tiles, splits),
+            _recorded(growth.trees, nodes, splits, n),
+            *_pushed(growth.stack, growth.height - taken.sum(), nodes, splits, min_leaf),
         )
-        rescue = filled.columns[jnp.minimum(entries, len(filled.columns) - 1)]
-        features = jnp.where(
-            (nodes.tries[:, None] > 0) & (jnp.arange(candidates) == 0), rescue, features
-        )
-        values = trees.lookup(table, rows[:, None], features[own, :, None])
-        low, high = spans(values)
-        cuts = low + draws.uniform(lot, 3) * (high - low)
-        cuts = jnp.where(cuts < high, cuts, low)
-        goes_first = packed(values <= cuts[own, :, None])[..., 0]
-
-        # Count each label, and the rows themselves, on the first side of each candidate.
-        labelled = jnp.pad(packed(y[rows].mT)[..., 0], ((0, 0), (0, 1)), constant_values=_ALL)
-        labelled &= packed(is_real)
-
-        def counts(words: Array) -> Array:
-            bits = jax.lax.population_count(words).astype(jnp.int32)
-            return jax.ops.segment_sum(bits, owner, slots, indices_are_sorted=True)
-
-        first, whole = counts(labelled[:, :, None] & goes_first[:, None]), counts(labelled)
-        gains = _gini_gains(first, whole[:, :, None], min_leaf)
-        best = gains.argmax(1)
-        chosen = jnp.take_along_axis(first, best[:, None, None], 2)[..., 0]
-
-        is_mixed = _is_mixed(whole, min_leaf)
-        splits = taken & is_mixed & (gains.max(1) >= 0)
-        may_vary = jnp.not_equal(*spans(fingerprints[rows])) & (nodes.tries < _MOST_TRIES)
-        again = taken & is_mixed & may_vary & ~(low < high).any(1)
-        first_size = chosen[:, -1]
-        middle = nodes.start + first_size
-
-        # Move the rows, keeping their order on each side.
-        is_first = goes_first[slot, best[own], None] & labelled[:, -1:]
-        in_tile = jax.lax.population_count(is_first[:, 0]).astype(jnp.int32)
-        before = jnp.cumsum(in_tile, dtype=jnp.int32) - in_tile
-        before -= before[jnp.minimum(bounds[own], slots - 1)]
-        bit = jnp.uint32(1) << lane.astype(jnp.uint32)
-        before = before[:, None] + jax.lax.population_count(is_first & (bit - 1)).astype(jnp.int32)
-        target = jnp.where(is_first & bit > 0, before, first_size[own, None] + within - before)
-        target = jnp.where(is_real, start + target, total + _TILE * slot[:, None] + lane)
-        moved = growth.rows.at[target].set(rows, mode="drop", unique_indices=True)
-
-        def put(array: Array, places: Array, values: Array, where: Array = splits) -> Array:
-            places = jnp.where(where, places, len(array) + jnp.arange(len(places)))
-            return array.at[places].set(values, mode="drop", unique_indices=True)
-
-        feature, cut, children = growth.trees
-        links = jnp.concatenate([nodes.link, 2 * middle, 2 * middle + 1])
-        linked = jnp.concatenate([middle % n, -1 - nodes.start % n, -1 - middle % n])
-        grown = trees.Trees(
-            put(feature, middle, features[slot, best]),
-            put(cut, middle, cuts[slot, best]),
-            put(children, links, linked, jnp.tile(splits, 3)),
-        )
-
-        one = jnp.where(
-            again[:, None],
-            jnp.stack(nodes._replace(tries=nodes.tries + 1), 1),
-            jnp.stack(_Nodes(nodes.start, first_size, 2 * middle, 0 * slot), 1),
-        )
-        other = jnp.stack(_Nodes(middle, nodes.size - first_size, 2 * middle + 1, 0 * slot), 1)
-        is_open = jnp.concatenate(
-            [
-                again | splits & _is_mixed(chosen, min_leaf),
-                splits & _is_mixed(whole - chosen, min_leaf),
-            ]
-        )
-        below = growth.height - taken.sum(dtype=jnp.int32)
-        heights = below + jnp.cumsum(is_open, dtype=jnp.int32)
-        stack = put(growth.stack, heights - 1, jnp.vstack([one, other]), is_open)
-        return _Growth(moved, grown, stack, heights[-1])
 
     tree = jnp.arange(number, dtype=jnp.int32)
     roots = jnp.stack(_Nodes(n * tree, count + 0 * tree, 2 * n * tree, 0 * tree), 1)
@@ -162,6 +115,110 @@ def grow(
     feature, cut, children = growth.trees
     grown = trees.Trees(feature.reshape(-1, n), cut.reshape(-1, n), children.reshape(-1, n, 2))
     return grown, growth.rows.reshape(-1, n)
+
+
+def _take(growth: _Growth, capacity: int) -> tuple[_Nodes, Array, _Tiles]:
+    """The top of the stack, which of those nodes fit the workspace, and their rows."""
+    slot = jnp.arange(capacity, dtype=jnp.int32)
+    nodes = _Nodes(*growth.stack[jnp.maximum(growth.height - 1 - slot, 0)].T)
+    needed = jnp.where(slot < growth.height, -(-nodes.size // _TILE), capacity + 1)
+    taken = jnp.cumsum(needed.astype(jnp.float32)) <= capacity  # Integers could overflow.
+    bounds = jnp.pad(jnp.cumsum(jnp.where(taken, needed, 0), dtype=jnp.int32), (1, 0))
+    owner = segments.owners(jnp.append(bounds, capacity), capacity)
+    place = _TILE * (slot - bounds[owner])[:, None] + jnp.arange(_TILE, dtype=jnp.int32)
+    start, size = nodes.start[owner, None], nodes.size[owner, None]
+    rows = growth.rows[start + jnp.minimum(place, size - 1)]
+    is_real = (owner < capacity)[:, None] & (place < size)
+    return nodes, taken, _Tiles(rows, place, is_real, owner, bounds[owner])
+
+
+def _draw(data: _Data, nodes: _Nodes, rows: Array, d: int, candidates: int) -> tuple[Array, Array]:
+    """Each candidate's feature, and where in that feature's range to cut."""
+    n, candidate = len(data.y), jnp.arange(candidates)
+    lot = draws.bits(data.seed, nodes.start // n, nodes.start % n, nodes.size, nodes.tries)[:, None]
+    features = draws.below(jnp.int32(d), lot, 0, candidate)
+    # In sparse data all of those can be constant. A further try takes one from a row's non-zeros.
+    donor = rows[nodes.start[:, None] + draws.below(nodes.size[:, None], lot, 1)]
+    columns, starts = data.non_zeros
+    entry = starts[donor] + draws.below(starts[donor + 1] - starts[donor], lot, 2)
+    features = jnp.where((nodes.tries[:, None] > 0) & (candidate == 0), columns[entry], features)
+    return features, draws.uniform(lot, 3, candidate)
+
+
+def _best_splits(
+    data: _Data, nodes: _Nodes, taken: Array, tiles: _Tiles, features: Array, shares: Array
+) -> _Splits:
+    values = trees.lookup(data.table, tiles.rows[:, None], features[tiles.owner, :, None])
+    low, high = tiles.spans(values)
+    cuts = low + shares * (high - low)
+    cuts = jnp.where(cuts < high, cuts, low)
+    goes_first = packed(values <= cuts[tiles.owner, :, None])[..., 0]
+
+    real = packed(tiles.is_real)
+    labelled = jnp.hstack([packed(data.y[tiles.rows].mT)[..., 0] & real, real])
+    first, whole = tiles.counts(labelled[:, :, None] & goes_first[:, None]), tiles.counts(labelled)
+    gains = _gini_gains(first, whole[:, :, None], data.min_leaf)
+    slot, best = jnp.arange(len(gains)), gains.argmax(1)
+
+    is_open = taken & _is_mixed(whole, data.min_leaf)
+    rows_differ = jnp.not_equal(*tiles.spans(data.fingerprints[tiles.rows]))
+    return _Splits(
+        features[slot, best],
+        cuts[slot, best],
+        first_counts=first[slot, :, best],
+        second_counts=whole - first[slot, :, best],
+        is_found=is_open & (gains.max(1) >= 0),
+        try_again=is_open & rows_differ & ~(low < high).any(1) & (nodes.tries < _MOST_TRIES),
+        goes_first=goes_first[slot, best[tiles.owner]] & real[:, 0],
+    )
+
+
+def _moved(rows: Array, nodes: _Nodes, tiles: _Tiles, splits: _Splits) -> Array:
+    """`rows`, with each node's first side at its front. Both sides keep their order."""
+    bit, word = 1 << jnp.arange(_TILE, dtype=jnp.uint32), splits.goes_first[:, None]
+    in_tile = _bit_count(splits.goes_first)
+    before = jnp.cumsum(in_tile, dtype=jnp.int32) - in_tile
+    before = (before - before[tiles.first])[:, None] + _bit_count(word & (bit - 1))
+    first_size = splits.first_counts[tiles.owner, -1:]
+    place = jnp.where(word & bit > 0, before, first_size + tiles.place - before)
+    return trees.put(rows, nodes.start[tiles.owner, None] + place, tiles.rows, tiles.is_real)
+
+
+def _recorded(grown: trees.Trees, nodes: _Nodes, splits: _Splits, n: int) -> trees.Trees:
+    """The trees with the new nodes, whose children are leaves until they split in turn."""
+    middle, put = (
+        nodes.start + splits.first_counts[:, -1],
+        partial(trees.put, where=splits.is_found),
+    )
+    links = jnp.stack([nodes.link, 2 * middle, 2 * middle + 1])
+    linked = jnp.stack([middle % n, -1 - nodes.start % n, -1 - middle % n])
+    feature, cut = put(grown.feature, middle, splits.feature), put(grown.cut, middle, splits.cut)
+    return trees.Trees(feature, cut, put(grown.children, links, linked))
+
+
+def _pushed(
+    stack: Array, height: Array, nodes: _Nodes, splits: _Splits, min_leaf: Any
+) -> tuple[Array, Array]:
+    """The stack and its height, with the children that are still mixed, and the nodes to retry."""
+    size, fresh = splits.first_counts[:, -1], jnp.zeros_like(nodes.tries)
+    middle = nodes.start + size
+    first = _Nodes(nodes.start, size, 2 * middle, fresh)
+    second = _Nodes(middle, nodes.size - size, 2 * middle + 1, fresh)
+    again = nodes._replace(tries=nodes.tries + 1)
+    is_open = jnp.concatenate(
+        [
+            splits.is_found & _is_mixed(splits.first_counts, min_leaf),
+            splits.is_found & _is_mixed(splits.second_counts, min_leaf),
+            splits.try_again,
+        ]
+    )
+    heights = (height + jnp.cumsum(is_open)).astype(jnp.int32)
+    added = jnp.vstack([jnp.stack(some, 1) for some in (first, second, again)])
+    return trees.put(stack, heights - 1, added, is_open), heights[-1]
+
+
+def _bit_count(words: Array) -> Array:
+    return jax.lax.population_count(words).astype(jnp.int32)
 
 
 def _gini_gains(first: Array, whole: Array, min_leaf: Any) -> Array:
@@ -192,8 +249,7 @@ def _non_zeros(x: Features) -> _Filled:
         is_filled, starts = (x != 0).ravel(), x.shape[1] * jnp.arange(len(x) + 1)
         columns = jnp.tile(jnp.arange(x.shape[1], dtype=jnp.int32), len(x))
     before = jnp.pad(jnp.cumsum(is_filled, dtype=jnp.int32), (1, 0))
-    places = jnp.where(is_filled, before[:-1], len(columns) + jnp.arange(len(columns)))
-    moved = jnp.zeros_like(columns).at[places].set(columns, mode="drop", unique_indices=True)
+    moved = trees.put(jnp.zeros_like(columns), before[:-1], columns, is_filled)
     return _Filled(moved, before[starts])
 
 

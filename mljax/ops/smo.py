@@ -64,7 +64,7 @@ def solve(
     def unfinished(carry: tuple[Array, ...]) -> Array:
         return batch_max(carry[3]) & ~batch_max(carry[3] & (carry[2] >= most))
 
-    start = jnp.zeros_like(t), t, jnp.zeros((), jnp.int32), jnp.array(True)
+    start: tuple[Array, ...] = jnp.zeros_like(t), t, jnp.zeros((), jnp.int32), jnp.array(True)
     beta, slope, steps, is_open = jax.lax.while_loop(unfinished, step, start)
 
     rising, falling = extremes(beta, slope)

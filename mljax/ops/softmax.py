@@ -18,7 +18,7 @@ from jax import Array
 from jax.scipy.sparse.linalg import cg
 
 from mljax.ops import multipliers, optimality, sparse
-from mljax.ops.basis import Basis, basis_for
+from mljax.ops.basis import DenseBasis, SparseBasis, basis_for
 from mljax.ops.label_sets import LabelSets
 from mljax.ops.loops import batch_max, keep_if
 from mljax.ops.products import matmul, shifted_product
@@ -62,7 +62,7 @@ class Design(NamedTuple):
     mean: Array
     where: Array
     c: Array
-    basis: Basis
+    basis: DenseBasis | SparseBasis
 
 
 def design(x: Features, where: Array, c: Any) -> Design:
@@ -127,7 +127,12 @@ def _implicit_derivative(composed: bool, primals: Any, tangents: Any) -> tuple[A
     _, hessian = jax.linearize(lambda m: value_and_slope(data.x, data.c, m)[1], best.model)
     # Adding one number to all intercepts changes nothing, so the Hessian needs a little damping.
     eps = jnp.finfo(data.c.dtype).eps
-    step, _ = cg(lambda v: trees.tree_add_scale(hessian(v), eps**0.75, v), dslope, tol=eps**0.5)
+    step = jax.lax.custom_linear_solve(
+        lambda v: trees.tree_add_scale(hessian(v), eps**0.75, v),
+        dslope,
+        lambda times, right: cg(times, right, tol=eps**0.5)[0],
+        symmetric=True,
+    )
     still = jax.tree.map(jax.custom_derivatives.zero_from_primal, best)
     return best, still._replace(model=trees.tree_scale(-1, step), objective=dobjective)
 
@@ -263,7 +268,15 @@ def _line_search(
         return (batch_max(~carry[4]) | (carry[5] == 0)) & (carry[5] < _LINE_SEARCH_STEPS)
 
     one = jnp.ones_like(slope)
-    start = 0 * one, one, 0 * one, jnp.inf * one, done, jnp.zeros((), jnp.int32), log_p
+    start: tuple[Array, ...] = (
+        0 * one,
+        one,
+        0 * one,
+        jnp.inf * one,
+        done,
+        jnp.zeros((), jnp.int32),
+        log_p,
+    )
     length, *_, moved = jax.lax.while_loop(searching, newton, start)
     return length, moved
 

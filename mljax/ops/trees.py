@@ -60,6 +60,13 @@ def leaves(tree: Any, table: Features) -> Array:
     return -1 - jax.lax.while_loop(lambda node: batch_max(node.max() >= 0), descend, root)
 
 
+def put(array: Array, places: Array, values: Array, where: Array) -> Array:
+    """`array` with `values` at those of the `places` that are in `where`, which must all differ."""
+    outside = len(array) + jnp.arange(places.size, dtype=places.dtype).reshape(places.shape)
+    places = jnp.where(where, places, outside)
+    return array.at[places].set(values, mode="drop", unique_indices=True)
+
+
 def is_split(trees: Trees) -> Array:
     """Which places hold a node that splits. Node 0 does not."""
     return (trees.children[..., 0] != trees.children[..., 1]).at[..., 0].set(False)

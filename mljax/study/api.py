@@ -13,6 +13,7 @@ import numpy as np
 from mljax import _checks, _fingerprint, _memory
 from mljax.evaluation.execution import Progress
 from mljax.evaluation.sweep import Metrics
+from mljax.learners import with_all
 from mljax.learners.adapter import as_learner
 from mljax.study import jobs, runner, store, study_file
 from mljax.study.attempt import Outcome
@@ -53,7 +54,8 @@ def compare(
             path, a `Dataset`, a pair `(x, y)`, or a dict like a study file's data table.
         learners: One learner, a list of them, or a dict of them by name. Each is anything that
             `sweep` takes, `"file.py:NAME"`, a pair `(learner, grid)`, or a dict like a study
-            file's learner table. By default, the built-in ones that need no tuning.
+            file's learner table. `"all"` stands for every built-in one. By default, the seven that
+            `mljax learners` marks.
         metrics: Names or functions, or a dict of them by name. By default, the standard eleven.
         splits: A dict like a study file's `[splits]`, or boolean masks, (splits, n). By default,
             five random 80/20 splits.
@@ -169,6 +171,8 @@ def _is_arrays(first: Any, second: Any) -> bool:
 
 
 def _learner_tables(learners: Any) -> list[dict[str, Any]]:
+    if isinstance(learners, str | list):
+        learners = with_all([learners] if isinstance(learners, str) else learners)
     return _tables(
         learners, "learner", _has_grid, lambda pair: {"learner": pair[0], "grid": pair[1]}
     )

@@ -16,7 +16,7 @@ from mljax._text import one_line
 from mljax.data.errors import about
 from mljax.data.options import FLAGS
 from mljax.data.source import to_text
-from mljax.learners import BASELINE, adapter
+from mljax.learners import DEFAULT, adapter, with_all
 from mljax.metrics import registry
 from mljax.study import entries, grids, own_code, spec
 from mljax.study.spec import DataEntry, LearnerEntry, LearnerTable, StrictTable, Study, StudyTable
@@ -53,9 +53,9 @@ def parse(document: dict[str, Any], folder: Path = Path(), *, in_python: bool = 
     _only(document, StudyTable.model_fields)
     if "data" not in document:
         raise ValueError('The key data is missing. List the data sets: data = ["yeast"].')
-    study = _checked(StudyTable, {"learners": default_learners(), **document})
+    study = _checked(StudyTable, {"learners": list(DEFAULT), **document})
     data_entries = [_data(entry, folder, in_python) for entry in study.data]
-    learners = [_learner(entry, study, folder, in_python) for entry in study.learners]
+    learners = [_learner(entry, study, folder, in_python) for entry in with_all(study.learners)]
     require_distinct("learner", [entry.name for entry in learners])
     require_distinct("learner", [entry.label for entry in learners])
     metrics = entries.metrics(study.metrics, folder)
@@ -78,12 +78,6 @@ def parse(document: dict[str, Any], folder: Path = Path(), *, in_python: bool = 
         control=_control(study.control, learners, selection["on"]),
         keep_scores=study.keep_scores,
     )
-
-
-def default_learners() -> list[str]:
-    """Every registered learner that needs no tuning, but the baseline."""
-    names = [learner.name for learner in adapter.built_in() if not learner.needs_tuning]
-    return [name for name in names if name != BASELINE]
 
 
 def _criterion(by: Any, sources: dict[str, Any], folder: Path) -> str:

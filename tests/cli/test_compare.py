@@ -21,16 +21,38 @@ FEW = ["--metrics", "micro_f1,hamming_loss"]
 SMALL = ["compare", "one.arff", "--learners", "mlknn", *FEW]
 
 
-def test_with_no_arguments_it_runs_digits_with_every_learner_and_metric(cli, monkeypatch):
+def test_with_no_arguments_it_runs_digits_with_seven_learners_and_all_runs_the_rest(
+    cli, monkeypatch
+):
     from mljax.cli import running
 
     asked = []
     monkeypatch.setattr(running, "run", lambda study, *_: asked.append(study) or sys.exit(0))
     cli("compare")
+    seven = "mlknn br llsf lift liftace liftpnl kernel_ridge"
     assert [entry.source for entry in asked[0].data] == ["digits"]
-    assert [entry.learner for entry in asked[0].learners] == study_file.default_learners()
-    assert set(mljax.learners.NAMES) - set(study_file.default_learners()) == {"mlp", "prior"}
+    assert [entry.learner for entry in asked[0].learners] == seven.split()
     assert asked[0].metrics == list(STANDARD)
+    cli("compare", "--learners", "Rank-SVM,all", "--grid", "min_leaf=2")
+    names = [entry.learner for entry in asked[1].learners]
+    assert names[0] == "rank_svm" and sorted(names) == sorted(mljax.learners.NAMES)
+    study = study_file.parse({"data": ["digits"], "learners": ["all", {"learner": "cc"}]})
+    assert sorted(entry.learner for entry in study.learners) == sorted(mljax.learners.NAMES)
+
+
+def test_the_learners_are_listed_with_their_hyperparameters(cli):
+    text = cli("learners").out
+    assert [line.split(":")[0].rstrip(" *") for line in text.splitlines() if line[:1].islower()][
+        : len(mljax.learners.NAMES)
+    ] == list(mljax.learners.NAMES)
+    for expected in (
+        "mlknn *:",
+        "k=10",
+        "chains=10  fraction=0.67",
+        "hidden=[128]",
+        "kernel=linear",
+    ):
+        assert expected in text
 
 
 def test_records_are_the_mean_and_std_of_a_sweep(cli):

@@ -23,6 +23,7 @@ from mljax.estimators import BR, LLSF, MLP, KernelRidge, MLkNN
 from tests.models.support import QUERIES, X, Y, compilations
 
 ROWS = 57  # Padded to the 64 of X, so that the estimators and the learners share compilations.
+CAPACITIES = ("max_k", "max_clusters", "max_sets", "max_true")
 each = pytest.mark.parametrize("name", estimators.__all__)
 
 
@@ -44,7 +45,7 @@ def test_hyperparameters_and_defaults_are_the_learners(name):
     defaults = {
         key: parameter.default
         for key, parameter in signature.items()
-        if key not in ("x", "y", "key", "where", "max_k", "max_clusters", "weights")
+        if key not in ("x", "y", "key", "where", "weights", *CAPACITIES)
     }
     keywords = estimator._keywords()
     keywords.pop("key", None)
@@ -63,8 +64,10 @@ def test_an_estimator_is_its_learner(name):
     assert_array_equal(predicted, learner.predict(params, QUERIES))
     margins, plain = model.decision_function(QUERIES), scores - float(learner.threshold(params))
     assert_array_equal(margins > 0, predicted)
-    assert_allclose(margins, np.where(predicted, np.maximum(plain, 0), plain), atol=1e-6)
-    assert hasattr(model, "predict_proba") == (name == "MLkNN")
+    assert_allclose(
+        margins, np.where(predicted, np.maximum(plain, 0), np.minimum(plain, 0)), atol=1e-6
+    )
+    assert hasattr(model, "predict_proba") == (name in ("MLkNN", "LP", "CML", "MLDT", "Forest"))
 
 
 @each

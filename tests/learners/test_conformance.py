@@ -31,10 +31,23 @@ SETTINGS = {
     "liftpnl": ("k", (3, 11), {"max_clusters": 4, "max_k": 11}),
     "kernel_ridge": ("ridge", (0.1, 1.0), {}),
     "mlp": ("learning_rate", (0.003, 0.01), {}),
+    "cc": ("c", (0.1, 2.0), {}),
+    "ecc": ("fraction", (0.3, 0.9), {}),
+    "lp": ("c", (0.1, 2.0), {"max_sets": 8}),
+    "rakel": ("c", (1e-4, 2.0), {"size": 2}),
+    "clr": ("c", (0.1, 2.0), {}),
+    "cml": ("variance", (0.1, 2.0), {}),
+    "mlls": ("alpha", (1e-3, 0.1), {}),
+    "rank_svm": ("c", (0.1, 2.0), {}),
+    "bpmll": ("decay", (0.1, 2.0), {}),
+    "mldt": ("min_leaf", (2, 20), {}),
+    "forest": ("min_leaf", (1, 20), {}),
 }
 # The baseline has no hyperparameter and one score for all rows, so test_prior.py stands in.
 METHODS = [name for name in learners.NAMES if name != learners.BASELINE]
-RANDOMISED = ["lift", "liftace", "liftpnl", "mlp"]
+RANDOMISED = ["lift", "liftace", "liftpnl", "mlp", "ecc", "rakel", "bpmll", "forest"]
+# Their scores are counts of neighbours, votes or rows.
+STEPWISE = ["mlknn", "ecc", "rakel", "mldt", "forest"]
 
 
 def each_learner(case):
@@ -221,7 +234,7 @@ def test_a_randomised_learner_needs_and_uses_its_key(name):
     assert np.ptp(scores, axis=0).max() > 1e-3
 
 
-@pytest.mark.parametrize("name", [name for name in METHODS if name != "mlknn"])
+@pytest.mark.parametrize("name", [name for name in METHODS if name not in STEPWISE])
 def test_scores_are_differentiable_in_the_query_even_on_a_centre(name):
     learner = learners.get(name)
     x, y = awkward_features()["ordinary"], awkward_labels(40)

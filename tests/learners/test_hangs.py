@@ -24,6 +24,7 @@ MASKS = masks(40)
 CASES = [(name, {}, 6) for name in METHODS] + [
     ("br", {"probability": True}, 50),
     ("llsf", {}, 150),
+    ("rank_svm", {"kernel": "rbf"}, 6),
     ("kernel_ridge", {"landmarks": 8}, 6),
 ]
 
@@ -53,6 +54,10 @@ def test_no_transformation_batches_a_lapack_call(name, options, features):
 
     gradient, values = partial(jax.grad, argnums=(0, 2)), np.array(values, float)
     assert not batched_calls(over_both(total), x, MASKS, values)
+    if name == "rank_svm":
+        with pytest.raises(ValueError, match="fit has no derivative"):
+            gradient(total)(x, MASKS[0], values[0])
+        return
     assert not batched_calls(gradient(total), x, MASKS[0], values[0])
     assert not batched_calls(over_both(gradient(total)), x, MASKS, values)
     assert not batched_calls(gradient(lambda *a: over_both(total)(*a).sum()), x, MASKS, values)

@@ -110,7 +110,10 @@ def test_no_array_is_rows_or_features_by_features(name):
     y = np.arange(3001)[:, None] % [40, 50] == 0
     rows = _checks.features(x)
     assert isinstance(rows, Rows)
-    lowered = jax.jit(lambda x: learner.scores(learner.fit(x, y, key=KEY), x)).lower(rows)
+    options = {"hidden": 10} if name == "bpmll" else {}  # By definition it has d²/5 weights.
+    lowered = jax.jit(lambda x: learner.scores(learner.fit(x, y, key=KEY, **options), x)).lower(
+        rows
+    )
     shapes = set(re.findall(r"tensor<((?:\d+x)+)", lowered.as_text()))
     assert any("70001x" in shape for shape in shapes)
     assert max(np.prod(list(map(int, s[:-1].split("x")))) for s in shapes) < 3001 * 70_001 / 5

@@ -32,6 +32,19 @@ PARAMS = {
     "kernel_ridge": ("kernel_ridge", {}),
     "mlp": ("mlp", {"hidden": (5, 3)}),
     "prior": ("prior", {}),
+    "cc": ("cc", {"order": (2, 0, 1)}),
+    "ecc": ("ecc", {"chains": 3}),
+    "lp": ("lp", {}),
+    "rakel": ("rakel", {"size": 2}),
+    "clr": ("clr", {}),
+    "cml": ("cml", {}),
+    "mlls": ("mlls", {}),
+    "rank_svm": ("rank_svm", {}),
+    "rank_svm_poly": ("rank_svm", {"kernel": "poly"}),
+    "rank_svm_rbf_sparse": ("rank_svm", {"kernel": "rbf"}),
+    "bpmll": ("bpmll", {"hidden": 3}),
+    "mldt": ("mldt", {}),
+    "forest": ("forest", {"trees": 5}),
     "lift_members": ("lift", {"max_clusters": 32}),
     "lift_sparse": ("lift", {}),
     "mlknn_sparse": ("mlknn", {"k": 3}),
@@ -40,21 +53,27 @@ PARAMS = {
 QUERIES = "colour,height,weight\nred,171,\nblue,150.5,80\ngreen,190,55\n"
 
 
-def main():
-    folder = Path(__file__).parent / f"format_{FORMAT}"
+def write_params(folder, names):
+    """Into a new folder. It gives the data, and the models' answers on its last rows."""
     folder.mkdir()
     rng = np.random.default_rng(0)
     x = rng.normal(size=(48, 4)).round(2)
     y = x[:, :3] + rng.normal(size=(48, 3)) / 2 > 0
     expected = {"x": x[40:].tolist(), "params": {}}
-    for name, (learner, setting) in PARAMS.items():
+    for name in names:
+        learner, setting = PARAMS[name]
         module = get(learner)
         rows = from_scipy(csr_array(x[:40], dtype="f")) if name.endswith("_sparse") else x[:40]
         params = module.fit(rows, y[:40], key=jax.random.key(0), **setting)
         mljax.save(folder / f"{name}.safetensors", params)
         answers = _answers(module.scores(params, x[40:]), module.predict(params, x[40:]))
         expected["params"][name] = {"learner": learner, **answers}
+    return x, y, expected
 
+
+def main():
+    folder = Path(__file__).parent / f"format_{FORMAT}"
+    x, y, expected = write_params(folder, PARAMS)
     table = pd.DataFrame({"height": 170 + 10 * x[:, 0], "weight": 70 + 9 * x[:, 1]}).round(1)
     table["colour"] = np.array(["red", "green", "blue"])[np.digitize(x[:, 2], [-0.5, 0.5])]
     table[["tall", "heavy", "cool"]] = y.astype(int)

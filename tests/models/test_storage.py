@@ -22,7 +22,10 @@ from tests.models.support import FORMAT_1, QUERIES, X, Y, rewritten
 HERE = Path(__file__).parent
 FOLDERS = [HERE / f"format_{version}" for version in range(1, storage.FORMAT + 1)]
 CURRENT = FOLDERS[-1]
-FIXTURES = [path for folder in FOLDERS for path in sorted(folder.glob("*.safetensors"))]
+LATER_LEARNERS = [FORMAT_1 / "rivals"]
+FIXTURES = [
+    path for folder in FOLDERS + LATER_LEARNERS for path in sorted(folder.glob("*.safetensors"))
+]
 
 
 def expected(folder):
