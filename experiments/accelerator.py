@@ -31,6 +31,10 @@ METRICS = ("micro_f1", "hamming_loss", "ranking_loss", "average_precision")
 # Rounding can flip a k-means assignment, so the LIFT family agrees only in quality.
 TOLERANCES = dict.fromkeys(["mlknn", "br", "llsf", "kernel_ridge", "mlp"], 0.005)
 TOLERANCES |= dict.fromkeys(["lift", "liftace", "liftpnl"], 0.02)
+# The rivals are checked only when they are named, so that a whole run stays short.
+USUAL = list(TOLERANCES)
+TOLERANCES |= dict.fromkeys(["cc", "lp", "clr", "cml", "mlls", "rank_svm", "bpmll"], 0.005)
+TOLERANCES |= dict.fromkeys(["ecc", "rakel", "mldt", "forest"], 0.02)
 GRADIENT_TOLERANCE = 0.01  # Relative.
 KS, PENALTIES = list(range(3, 22, 2)), [2.0**power for power in range(-10, 0, 2)]
 GRIDS = {"mlknn": {"k": KS}, "llsf": {"alpha": PENALTIES, "beta": PENALTIES}, "liftpnl": {"k": KS}}
@@ -181,7 +185,7 @@ def main() -> int:
     parser.add_argument(
         "--data", nargs="+", default=["dense"], help="catalog names or files to time"
     )
-    parser.add_argument("--learners", nargs="+", default=list(TOLERANCES), choices=list(TOLERANCES))
+    parser.add_argument("--learners", nargs="+", default=USUAL, choices=list(TOLERANCES))
     parser.add_argument("--only", choices=["checks", "speed"])
     parser.add_argument("--allow-cpu", action="store_true")
     arguments = parser.parse_args()

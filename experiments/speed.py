@@ -23,6 +23,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import peers
+import rival_peers
 from common import SIX, reference_splits
 from isolation import isolated, peak_gb
 from joblib.externals.loky import get_reusable_executor
@@ -51,6 +52,11 @@ WORK: dict[str, tuple[dict, dict[str, Callable]]] = {
     "llsf": ({"alpha": peers.PENALTIES, "beta": peers.PENALTIES}, {"NumPy": peers.numpy_llsf}),
     "lift": ({}, {"KMeans + SVC": peers.lift}),
     "liftpnl": ({"k": peers.KS}, {"eigh + KMeans + SVC": peers.liftpnl}),
+    "cc": ({}, {"CC on SVC": rival_peers.cc}),
+    "ecc": ({}, {"ECC on SVC": rival_peers.ecc}),
+    "clr": ({}, {"CLR on SVC": rival_peers.clr}),
+    "lp": ({}, {"LogisticRegression": rival_peers.lp, "with 100 steps": rival_peers.lp_default}),
+    "forest": ({}, {"ExtraTreesRegressor": rival_peers.forest}),
     "metrics": ({}, {"scikit-learn": peers.scikit_metrics}),
 }
 # How much of each peer's work the LIFTPNL study holds. LIFTACE counts as one more K.

@@ -11,7 +11,6 @@ from jaxtyping import Float
 
 from mljax import _checks
 
-LEARNING_RATE = 0.01
 # A fit has settled when the second half of its steps made under this share of its progress.
 SETTLED = 0.05
 
@@ -28,14 +27,14 @@ class Trained(NamedTuple):
     settled: Array
 
 
-def learning_rate(rate: Any, optimizer: Any) -> Any:
+def learning_rate(rate: Any, optimizer: Any, default: float) -> Any:
     """`rate`, checked along with the optimiser that is to use it."""
     if not callable(optimizer) and _checks.optimizer(optimizer) and rate is not None:
         raise ValueError(
             "learning_rate has no effect on a ready-made optimizer. Leave it out, or pass a "
             "function of it, as in optimizer=optax.sgd."
         )
-    return _checks.number(LEARNING_RATE if rate is None else rate, "learning_rate", above=0)
+    return _checks.number(default if rate is None else rate, "learning_rate", above=0)
 
 
 def random_layer(key: Any, number: int, shape: tuple[int, int], dtype: Any) -> Layer:

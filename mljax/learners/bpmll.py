@@ -34,6 +34,7 @@ from mljax.ops.stages import stage
 
 __all__ = ["fit", "predict", "scores", "threshold"]
 
+LEARNING_RATE = 0.03
 RANGE = 1.6  # Of each scaled feature.
 
 
@@ -61,7 +62,7 @@ def fit(
     learning_rate: ArrayLike | None = None,
     steps: int = 200,
 ) -> Params:
-    """Train on the rows in `where`. `optimizer` and `learning_rate` are as in `mlp.fit`.
+    """Train on the rows in `where`. `optimizer` is as in `mlp.fit`.
 
     Args:
         x: Features, (n, d). They are centred, and scaled to a range of 1.6.
@@ -70,6 +71,7 @@ def fit(
         where: Boolean mask of the training rows. By default, all.
         hidden: Number of hidden units. By default, ⌈0.2 d⌉.
         decay: Weight of the squared norm of the weights and biases.
+        learning_rate: By default, 0.03. A ready-made optimizer has its own.
         steps: Number of full-batch steps.
     """
     x, y, where = _checks.training_set(x, y, where)
@@ -80,7 +82,7 @@ def fit(
         where,
         _checks.random_key(key, "BP-MLL"),
         _checks.number(decay, "decay", at_least=0),
-        _network.learning_rate(learning_rate, optimizer),
+        _network.learning_rate(learning_rate, optimizer, LEARNING_RATE),
         hidden=math.ceil(x.shape[1] / 5) if hidden is None else _checks.size(hidden, "hidden"),
         optimizer=optimizer,
         steps=_checks.size(steps, "steps"),

@@ -34,6 +34,7 @@ from mljax.ops.stages import stage
 
 __all__ = ["fit", "predict", "scores", "threshold"]
 
+LEARNING_RATE = 0.01
 _LARGE_FEATURE = 1e3
 
 
@@ -83,7 +84,7 @@ def fit(
     sizes: Any = hidden if np.iterable(hidden) and not isinstance(hidden, str) else [hidden]
     hidden = tuple(_checks.size(size, "hidden") for size in sizes)
     key = _checks.random_key(key, "mlp with a hidden layer") if hidden else None
-    learning_rate = _network.learning_rate(learning_rate, optimizer)
+    learning_rate = _network.learning_rate(learning_rate, optimizer, LEARNING_RATE)
     resolved = resolve_loss(loss)
     if weight_decay is None:
         weight_decay = 1e-4 if resolved.name.startswith(("soft_", "sigmoid_f1")) else 1e-3

@@ -136,7 +136,9 @@ def _fit(x: Features, y: Array, where: Array, *numbers: Array, kind: str, max_tr
 
     limits = tol, jnp.asarray(max_steps, jnp.int32)
     best = ranking_hinge.solve(axes, outputs_of, masked(y, rows), max_true, c, *limits)
-    cut = _ranking.learn_threshold(outputs_of(best.weights) + best.bias, y, rows)
+    # A row's outputs add up to 0. The threshold must not learn from what rounding leaves of that.
+    outputs = outputs_of(best.weights) + best.bias
+    cut = _ranking.learn_threshold(outputs - outputs.mean(1, keepdims=True), y, rows)
     valid = (degree >= 1) & (width > 0)
     bias = best.bias if kernel is None else best.bias - matmul(best.weights, mean)
     bias = jnp.where(valid, bias, jnp.nan)

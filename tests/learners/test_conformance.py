@@ -12,7 +12,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from mljax import learners
 from tests.models.support import compilations
-from tests.samples import blobs, masks
+from tests.samples import blobs, masks, noisy
 
 pytestmark = pytest.mark.usefixtures("quick_compile")
 
@@ -230,6 +230,8 @@ def test_a_randomised_learner_needs_and_uses_its_key(name):
     x, y = awkward_features()["ordinary"], awkward_labels(40)
     with pytest.raises(ValueError, match=r"needs key=jax\.random\.key"):
         learner.fit(x, y)
+    if name in ("ecc", "rakel"):  # Members would agree on those, or be all that there are.
+        x, y = noisy(n=40, labels=6)
     scores = [learner.scores(learner.fit(x, y, key=jax.random.key(seed)), x) for seed in range(4)]
     assert np.ptp(scores, axis=0).max() > 1e-3
 

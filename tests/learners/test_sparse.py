@@ -115,7 +115,7 @@ def test_no_array_is_rows_or_features_by_features(name):
         rows
     )
     shapes = set(re.findall(r"tensor<((?:\d+x)+)", lowered.as_text()))
-    assert any("70001x" in shape for shape in shapes)
+    assert any(("3002x" if name in ("mldt", "forest") else "70001x") in shape for shape in shapes)
     assert max(np.prod(list(map(int, s[:-1].split("x")))) for s in shapes) < 3001 * 70_001 / 5
 
 
