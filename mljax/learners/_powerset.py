@@ -31,7 +31,7 @@ def checked_capacity(max_sets: Any, y: Any, where: Any) -> int:
     """The number of places for label sets."""
     known = _checks.is_concrete(y, where)
     if max_sets is None:
-        return _rounded(_count(y[where]), y) if known else _most(y)
+        return _rounded(_count(y[where] if known else y), y) if _checks.is_concrete(y) else _most(y)
     max_sets = _checks.size(max_sets, "max_sets")
     if known:
         _require(max_sets, _count(y[where]))

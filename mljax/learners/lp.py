@@ -57,8 +57,8 @@ def fit(
         c: Weight of the loss against ½‖W‖².
         tol: Stop when what is left to gain is estimated to be below this share of the objective.
         max_steps: Stop here at the latest, and report `converged` as false.
-        max_sets: The most label sets to allow. If `y` or `where` is traced, the default allows
-            for min(n, 2^L), and a closer bound is faster.
+        max_sets: The most label sets to allow. If `y` is traced, the default allows for
+            min(n, 2^L), and a closer bound is faster.
     """
     x, y, where = _checks.training_set(x, y, where)
     c, limits = _checks.number(c, "c", above=0), _powerset.limits(tol, max_steps)

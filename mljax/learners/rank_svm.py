@@ -11,6 +11,7 @@ from typing import Annotated, Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 from jax.typing import ArrayLike
 from jaxtyping import Bool, Float, Int
@@ -82,8 +83,8 @@ def fit(
             where the median is of the distances between training rows.
         degree: Of "poly".
         width: Of "rbf". A larger one makes the kernel more local.
-        max_true: The most true labels to allow a row. If `y` or `where` is traced, the default
-            allows for all, and a closer bound is faster.
+        max_true: The most true labels to allow a row. If `y` is traced, the default allows for
+            all, and a closer bound is faster.
     """
     x, y, where = _checks.training_set(x, y, where, distances=kernel == "rbf")
     if kernel not in KERNELS:
@@ -92,9 +93,14 @@ def fit(
     degree = _checks.number(degree, "degree", at_least=1, whole=True)
     width = _checks.number(width, "width", above=0)
     needed = _most_true(y[where]) if _checks.is_concrete(y, where) else None
-    max_true = _checked_capacity(max_true, needed) or max(y.shape[1] - 1, 1)
+    bound = _most_true(y) if _checks.is_concrete(y) else max(y.shape[1] - 1, 1)
+    max_true = _checked_capacity(max_true, needed) or bound
     arguments = x, y, where, options.c, degree, width, options.tol, options.max_steps
     params = _budget.call(_fit, *arguments, kind=kernel, max_true=max_true)
+    if kernel == "poly" and _checks.is_concrete(params) and not np.isfinite(params.bias).all():
+        raise ValueError(
+            f"The kernel of degree {degree} overflows {x.dtype}. Scale the features, or lower degree."
+        )
     _checks.explain(params.converged, x, where, "Rank-SVM")
     return params
 

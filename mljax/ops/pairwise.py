@@ -51,7 +51,9 @@ def fit(solver: svm.Solver, columns: Array, first: np.ndarray, second: np.ndarra
 
     _, order = jax.lax.top_k(sizes, len(sizes))
     pairs = jnp.asarray(first)[order], jnp.asarray(second)[order], sizes[order]
-    machines = blocks.map_rows(block, pairs, solver.width, _BLOCK)
+    # Small blocks keep pairs of unlike sizes apart. L-BFGS holds 25 numbers a weight.
+    width = 5 * len(columns) + 25 * len(solver.basis.variances)
+    machines = blocks.map_rows(block, pairs, width, _BLOCK)
     return jax.tree.map(lambda leaf: leaf[jnp.argsort(order)], machines)
 
 

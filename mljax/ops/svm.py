@@ -100,12 +100,7 @@ class Solver(NamedTuple):
 
     def map(self, function: Callable[[Any], Any], jobs: Any) -> Any:
         """`vmap(function)(jobs)` in blocks, each of which stops when its slowest has converged."""
-        return map_rows(jax.vmap(function), jobs, self.width, _FEWEST_LABELS)
-
-    @property
-    def width(self) -> int:
-        """The numbers that one SVM holds: several for each row, and L-BFGS's memory."""
-        return 5 * len(self.z) + 25 * len(self.basis.variances)
+        return map_rows(jax.vmap(function), jobs, max(self.z.shape), _FEWEST_LABELS)
 
     def _solve(self, t: Array) -> hinge.Solution:
         given, views = self.options, (self.basis, self.original)

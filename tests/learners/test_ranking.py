@@ -74,6 +74,8 @@ def test_rank_svm_reaches_the_optimum_of_its_dual(kind):
 def test_rank_svms_arguments():
     with pytest.raises(ValueError, match="linear, poly, rbf"):
         rank_svm.fit(X, Y, kernel="gaussian")
+    with pytest.raises(ValueError, match="degree 8 overflows float32"):
+        rank_svm.fit(1000 * X, Y, kernel="poly", degree=8)
     with pytest.raises(ValueError, match="max_true is 1, but a row has 3"):
         rank_svm.fit(X, Y, max_true=1)
     assert np.isnan(rank_svm.scores(jax.jit(lambda y: rank_svm.fit(X, y, max_true=1))(Y), X)).all()
