@@ -41,8 +41,12 @@ def with_all(entries: Iterable[Any]) -> list[Any]:
     """`entries`, with the word "all" replaced by the learners that they do not name otherwise."""
     given = list(entries)
     named = [entry.get("learner") if isinstance(entry, dict) else entry for entry in given]
-    named += [entry[0] for entry in given if type(entry) is tuple and entry]  # With a grid.
-    rest = [name for name in NAMES if name not in [n for n in named if isinstance(n, str)]]
+    words = {
+        entry.__name__ if isinstance(entry, ModuleType) else entry
+        for entry in named
+        if isinstance(entry, str | ModuleType)
+    }
+    rest = [name for name, module in NAMES.items() if words.isdisjoint((name, module))]
     expanded: list[Any] = []
     for entry in given:
         expanded += rest if isinstance(entry, str) and entry == "all" else [entry]

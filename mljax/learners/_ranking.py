@@ -8,6 +8,8 @@ from mljax.ops import linalg, svm
 from mljax.ops.products import matmul
 from mljax.ops.rows import masked
 
+ADVICE = "It also needs some rows that have both a true and a false label."
+
 _MARGIN = 0.1  # Beyond a row's highest or lowest score.
 
 
@@ -20,6 +22,11 @@ def rankable(y: Array, where: Array) -> tuple[Array, Array, Array]:
     constant = y.any(0).astype(jnp.int32) - masked(~y, where).any(0).astype(jnp.int32)
     y = masked(jnp.hstack([y, ~y]), where) if y.shape[1] == 1 else y
     return y, y.any(1) & ~y.all(1), constant
+
+
+def can_learn(rows: Array, constant: Array) -> Array:
+    """False if labels vary, and yet no row has a ranking."""
+    return rows.any() | (constant != 0).all()
 
 
 def learn_threshold(outputs: Array, y: Array, rows: Array) -> Array:

@@ -124,7 +124,7 @@ def _fit(
     trained = _network.train(objective, start, optimizer, learning_rate, steps)
     layers, valid = scaled(trained.layers), (learning_rate > 0) & (decay >= 0)
     cut = jnp.where(valid, _ranking.learn_threshold(_outputs(layers, mean, x), y, rows), jnp.nan)
-    converged = valid & trained.settled
+    converged = valid & trained.settled & _ranking.can_learn(rows, constant)
     return Params(mean, layers, cut, constant, jnp.array(steps), trained.objective, converged)
 
 
@@ -166,7 +166,7 @@ LEARNER = Learner(
     threshold=threshold,
     params=Params,
     traced=("decay", "learning_rate"),
-    convergence_advice="Its loss has not settled. Raise steps, or change learning_rate.",
+    convergence_advice=f"Raise steps, or change learning_rate. {_ranking.ADVICE}",
     validates=True,
     sparse=True,
 )

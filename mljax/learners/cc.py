@@ -80,7 +80,8 @@ def _checked_order(order: Any, labels: int) -> Any:
         if _checks.is_concrete(given) and np.array_equal(np.sort(given.ravel()), columns):
             return given.ravel().astype(np.int32)
     raise ValueError(
-        f"order must be 'random', or list each of 0 to {labels - 1} once, but is {order!r}."
+        f"order must be 'random', or list each of 0 to {labels - 1} once, as in [1,0,2], "
+        f"but is {order!r}."
     )
 
 

@@ -89,7 +89,7 @@ def _fit(x: Features, y: Array, where: Array, alpha: Array, beta: Array, rank: A
     (r, b), solved = jax.lax.map(ridge, jnp.array([beta, alpha + beta], x.dtype))
     overlap = inner(b, r)
     shared = linalg.top_projector((overlap + overlap.T) / 2, rank)
-    valid = (alpha >= 0) & (beta > 0) & (rank >= 1) & (rank <= y.shape[1])
+    valid = (alpha >= 0) & (beta > 0) & (rank >= 1) & (rank <= y.shape[1]) & (rank % 1 == 0)
     weights = b + matmul(shared, r - b)
     return Params(mean, weights, jnp.where(valid, bias, jnp.nan), valid & solved.all())
 
@@ -129,7 +129,7 @@ LEARNER = Learner(
     threshold=threshold,
     params=Params,
     traced=("alpha", "beta", "rank"),
-    convergence_advice="Scale the features, or raise beta.",
+    convergence_advice="Bring the columns to like sizes, or raise beta.",
     validates=True,
     sparse=True,
 )

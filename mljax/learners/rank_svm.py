@@ -6,6 +6,7 @@ above its false ones by a margin:
     minimise  ½ Σ‖w_k‖² + c Σ_i mean over (true k, false l) of max(0, 1 − f_k(x_i) + f_l(x_i))
 """
 
+import warnings
 from functools import partial
 from typing import Annotated, Any, NamedTuple
 
@@ -34,6 +35,7 @@ from mljax.ops.stages import stage
 __all__ = ["fit", "predict", "scores", "threshold"]
 
 KERNELS = ("linear", "poly", "rbf")
+DEGREE = 2
 
 
 class Kernel(NamedTuple):
@@ -65,7 +67,7 @@ def fit(
     where: ArrayLike | None = None,
     c: ArrayLike = 1.0,
     kernel: str = "linear",
-    degree: ArrayLike = 2,
+    degree: ArrayLike = DEGREE,
     width: ArrayLike = 1.0,
     tol: ArrayLike = _svm_parts.TOL,
     max_steps: int = _svm_parts.MAX_STEPS,
@@ -92,6 +94,12 @@ def fit(
     options = _svm_parts.options(c, 0.0, tol, max_steps, False, None)
     degree = _checks.number(degree, "degree", at_least=1, whole=True)
     width = _checks.number(width, "width", above=0)
+    for name, value, default, user in (
+        ("degree", degree, DEGREE, "poly"),
+        ("width", width, 1, "rbf"),
+    ):
+        if kernel != user and _checks.is_concrete(value) and value != default:
+            warnings.warn(f"{name} has no effect unless kernel is {user!r}.", stacklevel=2)
     needed = _most_true(y[where]) if _checks.is_concrete(y, where) else None
     bound = _most_true(y) if _checks.is_concrete(y) else max(y.shape[1] - 1, 1)
     max_true = _checked_capacity(max_true, needed) or bound
@@ -99,7 +107,7 @@ def fit(
     params = _budget.call(_fit, *arguments, kind=kernel, max_true=max_true)
     if kernel == "poly" and _checks.is_concrete(params) and not np.isfinite(params.bias).all():
         raise ValueError(
-            f"The kernel of degree {degree} overflows {x.dtype}. Scale the features, or lower degree."
+            f"The kernel of degree {degree} overflows {x.dtype}. Scale x, or lower degree."
         )
     _checks.explain(params.converged, x, where, "Rank-SVM")
     return params
@@ -145,10 +153,14 @@ def _fit(x: Features, y: Array, where: Array, *numbers: Array, kind: str, max_tr
     # A row's outputs add up to 0. The threshold must not learn from what rounding leaves of that.
     outputs = outputs_of(best.weights) + best.bias
     cut = _ranking.learn_threshold(outputs - outputs.mean(1, keepdims=True), y, rows)
-    valid = (degree >= 1) & (width > 0)
+    valid = (degree >= 1) & (degree % 1 == 0) & (width > 0)
     bias = best.bias if kernel is None else best.bias - matmul(best.weights, mean)
     bias = jnp.where(valid, bias, jnp.nan)
-    diagnostics = best.steps, best.objective, best.converged & valid
+    diagnostics = (
+        best.steps,
+        best.objective,
+        best.converged & valid & _ranking.can_learn(rows, constant),
+    )
     return Params(origin, kernel, best.weights, bias, cut, constant, *diagnostics)
 
 
@@ -215,7 +227,7 @@ LEARNER = Learner(
     params=Params,
     traced=("c", "degree", "width", "tol", "max_steps"),
     capacity=_capacity,
-    convergence_advice=_svm_parts.CONVERGENCE_ADVICE,
+    convergence_advice=f"{_svm_parts.CONVERGENCE_ADVICE} {_ranking.ADVICE}",
     validates=True,
     sparse=True,
 )

@@ -23,6 +23,7 @@ from mljax.ops.sparse import Features, Rows
 _TILE = 32  # Rows of one node, whose flags fill one word.
 _ARRAYS = 4  # Of the workspace's size, that should share the cache.
 _MOST_TRIES = 1000  # At drawing a feature that varies within a node.
+_FEW_TRIES = 30  # At drawing a cut that leaves `min_leaf` rows a side, since there may be none.
 
 
 class _Data(NamedTuple):
@@ -161,14 +162,18 @@ def _best_splits(
     slot, best = jnp.arange(len(gains)), gains.argmax(1)
 
     is_open = taken & _is_mixed(whole, data.min_leaf)
+    is_found, most_tries = (
+        gains.max(1) >= 0,
+        jnp.where((low < high).any(1), _FEW_TRIES, _MOST_TRIES),
+    )
     rows_differ = jnp.not_equal(*tiles.spans(data.fingerprints[tiles.rows]))
     return _Splits(
         features[slot, best],
         cuts[slot, best],
         first_counts=first[slot, :, best],
         second_counts=whole - first[slot, :, best],
-        is_found=is_open & (gains.max(1) >= 0),
-        try_again=is_open & rows_differ & ~(low < high).any(1) & (nodes.tries < _MOST_TRIES),
+        is_found=is_open & is_found,
+        try_again=is_open & rows_differ & ~is_found & (nodes.tries < most_tries),
         goes_first=goes_first[slot, best[tiles.owner]] & real[:, 0],
     )
 

@@ -57,7 +57,7 @@ def leaves(tree: Any, table: Features) -> Array:
         return jnp.where(node < 0, node, children[2 * at + is_above])
 
     root = jnp.full(rows, children[0])
-    return -1 - jax.lax.while_loop(lambda node: batch_max(node.max() >= 0), descend, root)
+    return -1 - jax.lax.while_loop(lambda node: batch_max((node >= 0).any()), descend, root)
 
 
 def put(array: Array, places: Array, values: Array, where: Array) -> Array:

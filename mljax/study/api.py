@@ -171,11 +171,15 @@ def _is_arrays(first: Any, second: Any) -> bool:
 
 
 def _learner_tables(learners: Any) -> list[dict[str, Any]]:
-    if isinstance(learners, str | list):
-        learners = with_all([learners] if isinstance(learners, str) else learners)
-    return _tables(
+    tables = _tables(
         learners, "learner", _has_grid, lambda pair: {"learner": pair[0], "grid": pair[1]}
     )
+    entries = with_all("all" if _is_all(table) else table for table in tables)
+    return [{"learner": entry} if isinstance(entry, str) else entry for entry in entries]
+
+
+def _is_all(table: dict[str, Any]) -> bool:
+    return isinstance(table.get("learner"), str) and table == {"learner": "all"}
 
 
 def _control_name(control: Any, tables: list[dict[str, Any]]) -> str | None:

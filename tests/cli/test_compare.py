@@ -14,7 +14,7 @@ import pytest
 
 import mljax
 from mljax.metrics.registry import STANDARD
-from mljax.study import study_file
+from mljax.study import api, study_file
 from tests.study.support import start, write_arff
 
 FEW = ["--metrics", "micro_f1,hamming_loss"]
@@ -36,6 +36,8 @@ def test_with_no_arguments_it_runs_digits_with_seven_learners_and_all_runs_the_r
     cli("compare", "--learners", "Rank-SVM,all", "--grid", "min_leaf=2")
     names = [entry.learner for entry in asked[1].learners]
     assert names[0] == "rank_svm" and sorted(names) == sorted(mljax.learners.NAMES)
+    for given in ("all", ("all", "br"), [mljax.br, "all", ("mlknn", {"k": [3]})]):
+        assert len(api._learner_tables(given)) == len(mljax.learners.NAMES)
     study = study_file.parse({"data": ["digits"], "learners": ["all", {"learner": "cc"}]})
     assert sorted(entry.learner for entry in study.learners) == sorted(mljax.learners.NAMES)
 

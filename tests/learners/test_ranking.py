@@ -54,7 +54,8 @@ def test_rank_svm_reaches_the_optimum_of_its_dual(kind):
         constraints={"type": "eq", "fun": lambda a: a @ signs[:, 1:]},
         options={"maxiter": 2000, "ftol": 1e-13},
     )
-    options = {"c": 0.7, "kernel": kind, "degree": 3, "width": 2.0, "tol": 1e-10}
+    options = {"c": 0.7, "kernel": kind, "tol": 1e-10}
+    options |= {"poly": {"degree": 3}, "rbf": {"width": 2.0}}.get(kind, {})
     params = rank_svm.fit(X, Y, **options)
     assert params.converged and not RANKED.all()
     assert_allclose(params.objective, -dual.fun, rtol=1e-6)
@@ -74,6 +75,8 @@ def test_rank_svm_reaches_the_optimum_of_its_dual(kind):
 def test_rank_svms_arguments():
     with pytest.raises(ValueError, match="linear, poly, rbf"):
         rank_svm.fit(X, Y, kernel="gaussian")
+    with pytest.warns(UserWarning, match="degree has no effect unless kernel is 'poly'"):
+        rank_svm.fit(X, Y, degree=8)
     with pytest.raises(ValueError, match="degree 8 overflows float32"):
         rank_svm.fit(1000 * X, Y, kernel="poly", degree=8)
     with pytest.raises(ValueError, match="max_true is 1, but a row has 3"):

@@ -32,7 +32,9 @@ def test_two_labels_of_every_kind(name):
     for case, y in TWO_LABELS.items():
         params = learner.fit(X, y, key=jax.random.key(0), **options)
         assert np.isfinite(learner.scores(params, X)).all(), case
-        assert np.all(getattr(params, "converged", True)), case
+        can_learn = name not in ("rank_svm", "bpmll") or case != "equals"
+        assert np.all(getattr(params, "converged", True)) == can_learn, case
         checked = np.ptp(y, axis=0) == 0
         checked |= name not in ("rank_svm", "bpmll") or case not in UNRANKABLE
         assert_array_equal(learner.predict(params, X)[:, checked], y[:, checked], case)
+    assert learner.predict(params, X[:0]).shape == (0, 2)

@@ -99,6 +99,13 @@ def test_wide_sparse_rows_are_parted_whatever_the_workspace(monkeypatch):
         )
 
 
+def test_rare_features_do_not_stop_a_forest_with_large_leaves():
+    x = (np.random.default_rng(0).random((200, 2000)) < 0.002).astype("f")
+    x[:, :3] = Y[:200, :3]
+    params = forest.fit(x, Y[:200, :3], key=KEY, trees=20, min_leaf=10)
+    assert (forest.predict(params, x) == Y[:200, :3]).mean() > 0.95
+
+
 def test_draws_are_uniform_and_independent():
     values = np.asarray(draws.uniform(7, np.arange(300)[:, None], np.arange(300)))
     assert stats.kstest(values.ravel(), "uniform").pvalue > 0.01
