@@ -22,6 +22,7 @@ if TYPE_CHECKING:  # For editors, which cannot follow `__getattr__`.
         ecc,
         forest,
         kernel_ridge,
+        learned_mlknn,
         lift,
         liftace,
         liftpnl,

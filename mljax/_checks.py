@@ -203,11 +203,15 @@ def training_set(x: Any, y: Any, where: Any, *, distances: bool = False) -> tupl
     if cast.dtype == np.float32 and is_concrete(x, where) and not isinstance(x, sparse.Rows):
         _precision.warn_of_rounding(x, where, distances=distances)
     if (valid := validity(y, given)) is not None:
-        if isinstance(cast, sparse.Rows):
-            cast = cast.with_values(jnp.where(valid, cast.values, jnp.nan))
-        else:
-            cast = jnp.where(valid, cast, jnp.nan)
+        cast = void_unless(valid, cast)
     return cast, labels(y), where
+
+
+def void_unless(valid: Any, x: Any) -> Any:
+    """The features, or NaN in their place, which a fit passes on to its scores."""
+    if isinstance(x, sparse.Rows):
+        return x.with_values(jnp.where(valid, x.values, jnp.nan))
+    return jnp.where(valid, x, jnp.nan)
 
 
 def explain(converged: Any, x: Any, where: Any, title: str) -> None:

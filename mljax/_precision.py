@@ -4,6 +4,8 @@ import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
+from inspect import currentframe
+from traceback import walk_stack
 from typing import Any
 
 import numpy as np
@@ -37,7 +39,7 @@ def warn_of_rounding(x: Any, where: np.ndarray, *, distances: bool) -> None:
     if text is None and distances:
         text = _wrong_distances(x, rows, sample)
     if text is not None:
-        warnings.warn(text, stacklevel=4)
+        warnings.warn(text, stacklevel=callers_level())
 
 
 def warn_of_dwarfing_column(x: Any, where: np.ndarray, title: str) -> None:
@@ -58,7 +60,7 @@ def warn_of_dwarfing_column(x: Any, where: np.ndarray, title: str) -> None:
                 f"{title} did not converge. {_feature(column)} is the likely cause: it reaches "
                 f"{extremes[end, column]:.3g}, from a median of {middle[column]:.3g}. Replace any "
                 f"missing-value codes and wild values, scale the features, {_FLOAT64}.",
-                stacklevel=4,
+                stacklevel=callers_level(),
             )
             return
 
@@ -96,6 +98,12 @@ def _offset_message(column: int, value: float) -> str:
         f"{_feature(column)} lies near {value:.2g} and varies too little for float32 to keep it. "
         f"Subtract its offset first, {_FLOAT64}."
     )
+
+
+def callers_level() -> int:
+    """The `stacklevel` of the first frame outside the package. Learners differ in their depth."""
+    modules = (frame.f_globals.get("__name__", "") for frame, _ in walk_stack(currentframe()))
+    return next((level for level, name in enumerate(modules) if not name.startswith("mljax.")), 1)
 
 
 def _feature(column: Any) -> str:

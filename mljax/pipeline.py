@@ -11,8 +11,10 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from mljax import _budget, _checks, thresholds
+from mljax import _budget, _checks, _weighting, thresholds
 from mljax._names import unknown
+from mljax._weighting import Weighting
+from mljax.learners._refusal import refusal
 from mljax.learners.contract import Learner, Setting
 from mljax.metrics.registry import Metric
 from mljax.ops import scaling as scalings
@@ -59,6 +61,22 @@ def checked(learner: Learner, scale: Any, impute: Any, threshold: Any) -> Pipeli
     return Pipeline(learner, scale, _checks.switch(impute, "impute"), rule)
 
 
+def checked_weighting(
+    pipeline: Pipeline, y: Any, where: np.ndarray, sample_weight: Any, known: Any
+) -> tuple[Any, Weighting]:
+    """A user's `y` with its unknown cells filled, and the weighting, if every step can take it."""
+    y, given = _checks.numeric_labels(y), _weighting.given(sample_weight, known)
+    for keyword in given:
+        if not pipeline.learner.takes(keyword):
+            raise refusal(pipeline.learner.name, keyword)
+    if pipeline.threshold is not None:
+        _weighting.require(pipeline.threshold, given, "threshold rule")
+    if y.ndim != 2:  # The checks of the training set say so.
+        return y, {}
+    weight, known = _weighting.of_one_set(y, where, sample_weight, known)
+    return _weighting.filled(y, known), _weighting.given(weight, known)
+
+
 def features(pipeline: Pipeline, x: Any) -> Any:
     """A user's `x` as an array, or as CSR if it is large and may stay sparse."""
     x = _checks.matrix(x) if pipeline.learner.sparse else _checks.numeric(x, "x")
@@ -98,6 +116,7 @@ def fit(
     where: Any,
     key: Array | None,
     inner: Any = None,
+    weighting: Weighting | None = None,
 ) -> Fitted:
     """Fit every step on the rows in `where`. `y` is boolean.
 
@@ -105,13 +124,16 @@ def fit(
     threshold is fitted on the rest.
     """
     learner = pipeline.learner
+    weighting = weighting or {}
+    y = y & weighting["known"] if "known" in weighting else y
     labels = y if learner.validates else y.astype(np.int32)
     keywords = {**setting, "key": key} if learner.accepts("key") else setting
+    keywords = keywords | weighting
 
     def fit_learner(where: Any) -> tuple[Fitted, Any]:
         rows, scaling = x, None
         if pipeline.scale or pipeline.impute:
-            scaling = scalings.fit(x, where, pipeline.scale)
+            scaling = scalings.fit(x, where, pipeline.scale, weighting.get("sample_weight"))
             rows = scalings.apply(scaling, x)
         params = learner.fit(rows, labels, where=where, **keywords)
         return Fitted(params, scaling, None, _converged(params)), rows
@@ -121,11 +143,11 @@ def fit(
     if learner.loo_scores is not None:
         fitted = fit_learner(where)[0]
         scores = learner.loo_scores(fitted.params)
-        return fitted._replace(cut=pipeline.threshold(y, scores, where=where))
+        return fitted._replace(cut=pipeline.threshold(y, scores, where=where, **weighting))
     second, rows = fit_learner(inner)
     scores = learner.scores(second.params, rows)
     require_shape(scores, "scores", y.shape)
-    cut = pipeline.threshold(y, scores, where=where & ~inner)
+    cut = pipeline.threshold(y, scores, where=where & ~inner, **weighting)
     fitted = fit_learner(where)[0]
     return fitted._replace(cut=cut, converged=jnp.logical_and(fitted.converged, second.converged))
 
@@ -170,6 +192,7 @@ def measure(
     predicted: Any,
     where: Any,
     converged: Any = True,
+    weighting: Weighting | None = None,
 ) -> tuple[Array, Array]:
     """Each metric over the rows in `where`, and whether the fit is sound.
 
@@ -178,13 +201,19 @@ def measure(
     """
     # Fused into each metric, the last steps of scoring would be repeated, and run far slower.
     scores, predicted = lax.optimization_barrier((scores, predicted))
-    values = [one_number(metric, y, scores, predicted, where) for metric in metrics]
+    values = [
+        one_number(metric, y, scores, predicted, where, **(weighting or {})) for metric in metrics
+    ]
     failed = (jnp.isnan(scores) & where[:, None]).any()
     return jnp.where(failed, jnp.nan, jnp.asarray(values, float)), ~failed & converged
 
 
-def one_number(metric: Metric, y: Any, scores: Any, predicted: Any, where: Any) -> Any:
-    value = metric.function(y, scores if metric.takes_scores else predicted, where=where)
+def one_number(
+    metric: Metric, y: Any, scores: Any, predicted: Any, where: Any, **weighting: Any
+) -> Any:
+    value = metric.function(
+        y, scores if metric.takes_scores else predicted, where=where, **weighting
+    )
     if value is None or np.shape(value) != ():
         found = None if value is None else np.shape(value)
         raise WrongShape(f"The metric {metric.name} must give one number, but gives {found}.")

@@ -2,6 +2,7 @@
 
 A rule is `rule(y, scores, *, where=None, ...) -> Cut`, and broadcasts over leading axes. Fit it on
 validation or leave-one-out scores, never on test rows, and use it with `apply(cut, scores)`.
+`sample_weight` and `known` are as in `mljax.metrics`.
 """
 
 import math
@@ -15,9 +16,10 @@ from jax import Array
 from jax.typing import ArrayLike
 from jaxtyping import Float, Int
 
-from mljax import _checks
+from mljax import _checks, _weighting
 from mljax._names import unknown
 from mljax.metrics import _cuts, _inputs, _ranks, registry
+from mljax.metrics._formulas import Counted
 from mljax.ops.cache import jit
 
 __all__ = ["Cut", "apply", "best", "fixed", "pcut", "rcut", "scut"]
@@ -55,50 +57,80 @@ def apply(cut: Cut, scores: ArrayLike) -> Array:
 
 
 def fixed(
-    y: ArrayLike, scores: ArrayLike, *, threshold: ArrayLike, where: ArrayLike | None = None
+    y: ArrayLike,
+    scores: ArrayLike,
+    *,
+    threshold: ArrayLike,
+    where: ArrayLike | None = None,
+    sample_weight: ArrayLike | None = None,
+    known: ArrayLike | None = None,
 ) -> Cut:
-    """A given threshold, or one per label. `y`, `scores` and `where` only set its shape.
+    """A given threshold, or one per label. The other arguments only set its shape.
 
     >>> print(fixed([[1, 0]], [[0.9, 0.1]], threshold=0.25).threshold)
     [0.25]
     """
-    y, values, where, _ = _validation_set(y, scores, where)
+    counted = Counted(where, sample_weight, known)
+    y, values, counted, _ = _validation_set(y, scores, counted)
     value = _inputs.threshold(threshold, values.shape[-1])
-    batch = np.broadcast_shapes(y.shape[:-2], values.shape[:-2], where.shape[:-1], value.shape[:-1])
+    batch = np.broadcast_shapes(_inputs.batch_shape(y, values, counted), value.shape[:-1])
     return Cut(jnp.broadcast_to(value, (*batch, value.shape[-1])).astype(values.dtype))
 
 
-def pcut(y: ArrayLike, scores: ArrayLike, *, where: ArrayLike | None = None) -> Cut:
+def pcut(
+    y: ArrayLike,
+    scores: ArrayLike,
+    *,
+    where: ArrayLike | None = None,
+    sample_weight: ArrayLike | None = None,
+    known: ArrayLike | None = None,
+) -> Cut:
     """PCut: the one threshold at which the number of predicted labels is nearest the true number.
 
     >>> print(pcut([[1, 0], [0, 1]], [[4, 3], [1, 0]]).threshold)
     [2.]
     """
-    return _fitted(partial(_cuts.common, _cuts.CARDINALITY), y, scores, where)
+    counted = Counted(where, sample_weight, known)
+    return _fitted(partial(_cuts.common, _cuts.CARDINALITY), y, scores, counted)
 
 
 def rcut(
-    y: ArrayLike, scores: ArrayLike, *, k: int | None = None, where: ArrayLike | None = None
+    y: ArrayLike,
+    scores: ArrayLike,
+    *,
+    k: int | None = None,
+    where: ArrayLike | None = None,
+    sample_weight: ArrayLike | None = None,
+    known: ArrayLike | None = None,
 ) -> Cut:
     """RCut: each row's `k` best labels. By default k is the rounded cardinality, and at least 1.
 
     >>> print(rcut([[1, 1, 0], [0, 1, 1]], [[3, 2, 1], [3, 2, 1]]).top)
     2
     """
-    y, values, where, valid = _validation_set(y, scores, where)
+    counted = Counted(where, sample_weight, known)
+    y, values, counted, valid = _validation_set(y, scores, counted)
     if k is not None:
         k = _checks.number(k, "k", at_least=1, at_most=values.shape[-1], whole=True)
-    top = _top(y, values, where, k)
+    top = _top(y, values, counted, k)
     return Cut(top=top if valid is None else jnp.where(valid, top, 0))  # An integer has no NaN.
 
 
-def scut(y: ArrayLike, scores: ArrayLike, *, where: ArrayLike | None = None) -> Cut:
+def scut(
+    y: ArrayLike,
+    scores: ArrayLike,
+    *,
+    where: ArrayLike | None = None,
+    sample_weight: ArrayLike | None = None,
+    known: ArrayLike | None = None,
+) -> Cut:
     """SCut: for each label, the threshold with the best F1. One with no true row gets +inf.
 
     >>> print(scut([[1, 0], [0, 1]], [[4, 0], [2, 1]]).threshold)
     [3.  0.5]
     """
-    return _fitted(partial(_cuts.per_label, _cuts.OBJECTIVES["label_f1"]), y, scores, where)
+    counted = Counted(where, sample_weight, known)
+    return _fitted(partial(_cuts.per_label, _cuts.OBJECTIVES["label_f1"]), y, scores, counted)
 
 
 def best(
@@ -107,6 +139,8 @@ def best(
     *,
     metric: str | Callable = "micro_f1",
     where: ArrayLike | None = None,
+    sample_weight: ArrayLike | None = None,
+    known: ArrayLike | None = None,
 ) -> Cut:
     """The one threshold that is best for a set metric, given as a name or a function.
 
@@ -115,12 +149,16 @@ def best(
     >>> print(best([[1, 0], [0, 1]], [[4, 3], [0, 2]], metric="micro_f1").threshold)
     [1.]
     """
+    counted = Counted(where, sample_weight, known)
     resolved = _set_metric(metric)
     resolved = resolved._replace(name=registry.SYNONYMS.get(resolved.name, resolved.name))
     if resolved.name in _cuts.OBJECTIVES and resolved == registry.resolve(resolved.name):
-        return _fitted(partial(_cuts.common, _cuts.OBJECTIVES[resolved.name]), y, scores, where)
+        return _fitted(partial(_cuts.common, _cuts.OBJECTIVES[resolved.name]), y, scores, counted)
+    _weighting.require(
+        resolved.function, _weighting.given(sample_weight, known), f"metric {resolved.name}"
+    )
     search = partial(_cuts.searched, resolved.function, resolved.higher_is_better)
-    return _fitted(search, y, scores, where)
+    return _fitted(search, y, scores, counted)
 
 
 NAMES = ("pcut", "rcut", "rcut:K", "scut", "best", "best:METRIC", "fixed:VALUE")
@@ -168,27 +206,33 @@ def _set_metric(metric: str | Callable) -> registry.Metric:
     return resolved
 
 
-def _fitted(search: Callable, y: Any, scores: Any, where: Any) -> Cut:
-    *data, valid = _validation_set(y, scores, where)
+def _fitted(search: Callable, y: Any, scores: Any, counted: Counted) -> Cut:
+    *data, valid = _validation_set(y, scores, counted)
     return Cut(_inputs.nan_unless(valid, search(*data), average=False))
 
 
-def _validation_set(y: Any, scores: Any, where: Any) -> tuple[Any, Any, Any, Any]:
-    y, scores, where, valid = _inputs.arrays(y, scores, where, "scores")
+def _validation_set(y: Any, scores: Any, counted: Counted) -> tuple[Any, Any, Counted, Any]:
+    y, scores, counted, valid = _inputs.arrays(y, scores, counted, "scores")
+    where = counted.where
     if where.shape[-1] == 0 or (_checks.is_concrete(where) and not where.any(-1).all()):
         raise ValueError(
             "There are no rows to fit a threshold on: y is empty, or `where` is all False."
         )
-    return y, _inputs.floats(scores), where, valid
+    if _checks.is_concrete(counted) and not counted.weighted_cells.any((-2, -1)).all():
+        raise ValueError("There are no labels to fit a threshold on: none is `known`.")
+    return y, _inputs.floats(scores), counted, valid
 
 
 @jit
-def _top(y: Array, scores: Array, where: Array, k: Any) -> Array:
+def _top(y: Array, scores: Array, counted: Counted, k: Any) -> Array:
     if k is None:
-        cardinality = (y & where[..., None]).sum((-2, -1)) / jnp.maximum(where.sum(-1), 1)
+        true, cells = (counted.weighted(a.astype(float)).sum(-2) for a in (y, jnp.ones_like(y)))
+        if counted.known is None:  # One division keeps an exact half exact.
+            true, cells = true.sum(-1, keepdims=True), cells[..., :1]
+        # Each label adds its frequency among the rows in which it is known.
+        cardinality = (true / jnp.where(cells > 0, cells, 1)).sum(-1)
         k = jnp.maximum(jnp.floor(cardinality + 0.5), 1)
-    batch = jnp.broadcast_shapes(y.shape[:-2], scores.shape[:-2], where.shape[:-1])
-    return jnp.broadcast_to(k, batch).astype(jnp.int32)
+    return jnp.broadcast_to(k, _inputs.batch_shape(y, scores, counted)).astype(jnp.int32)
 
 
 @jit

@@ -12,6 +12,7 @@ from mljax import learners as registry
 from mljax._names import unknown
 from mljax.cli import parsing, resources
 from mljax.cli.reading import with_reader_options
+from mljax.cli.terminal import tell
 
 if TYPE_CHECKING:
     from mljax.study.results import Results
@@ -110,9 +111,10 @@ def compare(
     from mljax.cli import running
     from mljax.study import study_file
 
-    names = registry.with_all(
-        map(parsing.learner, _names(learners)) if learners else registry.DEFAULT
-    )
+    given = list(map(parsing.learner, _names(learners or [])))
+    names = registry.with_all(given or registry.DEFAULT)
+    if reading.get("missing_labels") == "mask":
+        names = _able_to_mask(names, given)
     document = {
         "seed": seed,
         "data": _data_entries(data or ["digits"], reading),
@@ -128,6 +130,16 @@ def compare(
     study = study_file.parse({key: value for key, value in document.items() if value is not None})
     results = running.run(study, out, lambda r: _show(r, output_format), cluster, memory)
     running.require_complete(results)
+
+
+def _able_to_mask(names: list[str], given: list[str]) -> list[str]:
+    """Without the learners that cannot take unknown labels, unless they were `given` by name."""
+    from mljax.learners.adapter import as_learner
+
+    unable = [name for name in names if name not in given and not as_learner(name).takes("known")]
+    if unable:
+        tell(f"Leaving out {', '.join(unable)}, which cannot take unknown labels.")
+    return [name for name in names if name not in unable]
 
 
 def _show(results: "Results", output_format: Format) -> None:

@@ -61,7 +61,8 @@ def _print(summary: dict[str, Any]) -> None:
     for title, text in _figures(summary).items():
         print(f"  {title:<21}{text}")
     if "positives" in summary:
-        _print_labels(summary["positives"], summary["rows"])
+        everywhere = dict.fromkeys(summary["positives"], summary["rows"])
+        _print_labels(summary["positives"], summary.get("known", everywhere))
     if summary["warnings"]:
         print("\nWarnings")
     for warning in summary["warnings"]:
@@ -83,17 +84,24 @@ def _figures(summary: dict[str, Any]) -> dict[str, str]:
         "Density": f"{summary['density']:.3f}",
         "Distinct label sets": f"{summary['distinct_label_sets']:,}",
     }
+    if "known" in summary:
+        cells = rows * summary["labels"]
+        unknown = cells - sum(summary["known"].values())
+        figures["Unknown label cells"] = f"{unknown:,} ({unknown / cells:.1%})"
     if summary["mean_imbalance"] is not None:
         mean, most = summary["mean_imbalance"], summary["max_imbalance"]
         figures["Imbalance ratio"] = f"mean {mean:,.2f}, max {most:,.2f}"
     return figures
 
 
-def _print_labels(positives: dict[str, int], rows: int) -> None:
+def _print_labels(positives: dict[str, int], rows: dict[str, int]) -> None:
     from rich.cells import cell_len, set_cell_size
 
     ranked = sorted(positives.items(), key=lambda item: -item[1])
-    lines = [(one_line(name), f"{count:>9,}  {count / rows:6.1%}") for name, count in ranked]
+    lines = [
+        (one_line(name), f"{count:>9,}  {count / max(rows[name], 1):6.1%}")
+        for name, count in ranked
+    ]
     if len(lines) > _LABELS_SHOWN + 1:  # the commonest and the rarest
         half = _LABELS_SHOWN // 2
         lines[half:-half] = [(f"({len(lines) - _LABELS_SHOWN:,} more)", "")]

@@ -77,7 +77,7 @@ def predict(
     else:
         write_atomically(target, b"".join(piece.encode() for piece in pieces))
     if dataset.y is not None:
-        _print_metrics(dataset.y, values, predicted, sys.stderr if target is None else sys.stdout)
+        _print_metrics(dataset, values, predicted, sys.stderr if target is None else sys.stdout)
 
 
 def _csv(names: Sequence[str], table: Any) -> Iterator[str]:
@@ -96,11 +96,12 @@ def _json_lines(names: Sequence[str], predicted: Any, scores: Any) -> Iterator[s
         yield json.dumps(record) + "\n"
 
 
-def _print_metrics(y: Any, scores: Any, predicted: Any, stream: TextIO) -> None:
+def _print_metrics(dataset: Any, scores: Any, predicted: Any, stream: TextIO) -> None:
     from mljax.data.errors import counted
     from mljax.models.scoring import standard_metrics
 
-    values = standard_metrics(y, scores, predicted)
-    print(f"Metrics on {counted(len(y), 'row')}:", file=stream)
+    values = standard_metrics(dataset.y, scores, predicted, dataset.known)
+    cells = "" if dataset.known is None else "the known labels of "
+    print(f"Metrics on {cells}{counted(len(scores), 'row')}:", file=stream)
     for name, value in values.items():
         print(f"  {name:<{max(map(len, values))}}  {value:.4f}", file=stream)

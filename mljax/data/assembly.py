@@ -34,7 +34,8 @@ def assemble(table: Table, name: str, options: Options, *, sparse: bool) -> Data
         rows = "all rows" if options.encoding is None and table.train is None else "training rows"
         notice(f"Filled {counted(gaps, 'missing value')} with the means of {rows}.")
     names = feature_names(encoding), tuple(encoding["labels"])
-    return Dataset(x, y, *names, name, table.train, encoding, groups=groups.read(table, options))
+    (y, known), grouping = labels.without_unknown(y), groups.read(table, options)
+    return Dataset(x, y, *names, name, table.train, encoding, groups=grouping, known=known)
 
 
 def _new_encoding(table: Table, options: Options) -> tuple[np.ndarray | None, Encoding, list[int]]:
@@ -50,9 +51,9 @@ def _new_encoding(table: Table, options: Options) -> tuple[np.ndarray | None, En
         taken = _label_columns(table, options)
         _check_among(own, taken, table, "labels")
         found = _vectors(table, taken, options) or tags.Labels(
-            labels.from_columns(table, taken, lenient=False), [table.names[j] for j in taken], {}
+            labels.from_columns(table, taken, options), [table.names[j] for j in taken], {}
         )
-    reading |= found.reading
+    reading |= found.reading | ({"missing_labels": "mask"} if options.masks_labels else {})
     grouping = groups.column(table, options)
     if set(grouping) & set(taken):
         raise DataError(f"{shown(table.names[grouping[0]])} cannot be both a label and the groups.")
@@ -147,9 +148,7 @@ def _matched_labels(
     found = [None if j in features else j for j in found]
     absent = [name for name, j in zip(names, found, strict=True) if j is None]
     if not absent:
-        return labels.from_columns(
-            table, [j for j in found if j is not None], lenient=not options.need_labels
-        )
+        return labels.from_columns(table, [j for j in found if j is not None], options)
     if vectors := _vectors(table, select(table, options.labels, "labels"), options):
         return vectors.y
     if options.labels is not None or options.need_labels:
@@ -187,6 +186,4 @@ def _matched_by_position(
         raise DataError(
             f"It has {len(taken)} labels where the model has {len(encoding['labels'])}."
         )
-    return labels.from_columns(
-        table, taken, lenient=not options.need_labels
-    ) if taken else None, columns
+    return labels.from_columns(table, taken, options) if taken else None, columns

@@ -26,6 +26,8 @@ class Dataset:
     """Plain JSON data. `load(other, encoding=...)` gives another file the same columns."""
     groups: "np.ndarray | None" = field(default=None, kw_only=True)
     """(n,) texts: each row's group, if loaded with `groups=`."""
+    known: "np.ndarray | None" = field(default=None, kw_only=True)
+    """(n, L) booleans, False where a label is unknown and `y` holds 0; None if all are known."""
 
     def __repr__(self) -> str:
         labels = "unlabelled" if self.y is None else f"labels={self.y.shape[1]}"

@@ -5,10 +5,12 @@ from collections.abc import Sequence
 import numpy as np
 
 from mljax.data import limits
-from mljax.data.errors import DataError, listed, notice, option, shown
+from mljax.data.errors import DataError, counted, listed, notice, option, shown
+from mljax.data.options import Options
 from mljax.data.table import Table
 
 RULE = "Labels must be 0/1, ±1, true/false or yes/no."
+UNKNOWN = -1
 
 
 def check_size(rows: int, count: int, *, size: int = 5) -> None:
@@ -17,12 +19,12 @@ def check_size(rows: int, count: int, *, size: int = 5) -> None:
     limits.check_dense(rows, count, "The labels", cure, size=size)
 
 
-def from_columns(table: Table, columns: Sequence[int], *, lenient: bool) -> np.ndarray | None:
-    """The labels, or None if all are missing. If `lenient`, also None if only some are."""
+def from_columns(table: Table, columns: Sequence[int], options: Options) -> np.ndarray | None:
+    """The labels, or None if all are missing. If the options mask gaps, those hold `UNKNOWN`."""
     check_size(len(table), len(columns))
     if (plain := _from_sparse_ones(table, columns)) is not None:
         return plain
-    y = np.zeros((len(columns), len(table)), bool)
+    y = np.zeros((len(columns), len(table)), np.int8)
     first: dict[str, str] = {}
     filled = False
     for k, j in enumerate(columns):
@@ -33,9 +35,10 @@ def from_columns(table: Table, columns: Sequence[int], *, lenient: bool) -> np.n
                 f"data is not multi-label. {RULE}"
             )
         column = table.numbers(j, f"is not a label value. {RULE}{_tags_hint(columns)}")
-        y[k], absent = column == 1, np.isnan(column)
+        absent = np.isnan(column)
+        y[k] = np.where(absent, UNKNOWN, column == 1)
         kinds = {"0": column == 0, "-1": column == -1, "missing": absent}
-        if (other := ~(y[k] | kinds["0"] | kinds["-1"] | absent)).any():
+        if (other := ~((column == 1) | kinds["0"] | kinds["-1"] | absent)).any():
             row = int(other.argmax())
             raise DataError(
                 f"{table.place(row)}: the label {name} has the value {column[row]:g}, so this "
@@ -50,16 +53,29 @@ def from_columns(table: Table, columns: Sequence[int], *, lenient: bool) -> np.n
             f"The labels mix 0, as in {first['0']}, with -1, as in {first['-1']}, so one of them "
             f"may mean unknown. {RULE}"
         )
-    if "missing" not in first:
+    if "missing" not in first or (filled and options.masks_labels):
         return np.ascontiguousarray(y.T, np.int32)
-    if filled and not lenient:
+    # A model can still predict on a file whose labels cannot be used.
+    if filled and (options.encoding is None or options.need_labels):
         raise DataError(
-            f"A label is missing in {first['missing']}. Write 0 where a label does not apply, "
-            "and remove rows whose labels are unknown."
+            f"A label is missing in {first['missing']}. Write 0 where a label does not apply. "
+            f"If it is unknown, set {option('missing_labels')} to mask."
         )
     if filled:
-        notice(f"A label is missing in {first['missing']}, so the labels are not used.")
+        notice(
+            f"A label is missing in {first['missing']}, so the labels are not used. To use the "
+            f"known ones, set {option('missing_labels')} to mask."
+        )
     return None
+
+
+def without_unknown(y: np.ndarray | None) -> tuple[np.ndarray | None, np.ndarray | None]:
+    """`y` with 0 for `UNKNOWN`, and the mask of its other cells, if it has any such."""
+    if y is None or y.min(initial=0) != UNKNOWN:
+        return y, None
+    known = y != UNKNOWN
+    notice(f"{counted(known.size - known.sum(), 'label cell')} of {known.size:,} left as unknown.")
+    return np.maximum(y, 0), known
 
 
 def _from_sparse_ones(table: Table, columns: Sequence[int]) -> np.ndarray | None:

@@ -86,7 +86,11 @@ def _joined(train: Dataset, test: Dataset) -> Dataset:
     stack = partial(vstack, format="csr") if issparse(train.x) else np.vstack
     x, y = stack([train.x, test.x]), np.vstack([train.y, test.y])
     groups = None if train.groups is None else np.hstack([train.groups, np.asarray(test.groups)])
-    return replace(train, x=x, y=y, train=np.arange(len(y)) < len(train.y), groups=groups)
+    known = np.vstack(
+        [np.ones(s.y.shape, bool) if s.known is None else s.known for s in (train, test)]
+    )
+    cut = np.arange(len(y)) < len(train.y)
+    return replace(train, x=x, y=y, train=cut, groups=groups, known=None if known.all() else known)
 
 
 def _locate(source: Any) -> tuple[str, str, Callable[[Options], "Table"]]:

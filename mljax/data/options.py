@@ -58,6 +58,12 @@ class Options:
         Flag("refuse|impute", "Missing features: refuse them, or use training means."),
         choices=("refuse", "impute", "keep"),
     )
+    missing_labels: str | None = _option(
+        'What to do with empty label cells. "refuse" is the default. "mask" takes them as unknown, '
+        "and marks the others in the set's `known`. An `encoding` remembers it.",
+        Flag("refuse|mask", "Empty label cells: refuse them, or train and measure on the others."),
+        choices=("refuse", "mask"),
+    )
     groups: str | None = _option(
         "One column that names each row's group, like a patient. Splits keep a group on one side.",
         Flag("COLUMN"),
@@ -134,6 +140,10 @@ class Options:
     def remembered(self, name: str) -> Any:
         """What was settled for the file that the encoding came from."""
         return self.encoding["reading"].get(name) if self.encoding else None
+
+    @property
+    def masks_labels(self) -> bool:
+        return (self.missing_labels or self.remembered("missing_labels")) == "mask"
 
     @property
     def tag_column(self) -> str | None:

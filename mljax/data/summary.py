@@ -29,7 +29,9 @@ def summarise(data: Dataset) -> dict[str, Any]:
     warnings = [*_row_warnings(x, data.y), *_feature_warnings(x, data.feature_names)]
     if data.y is not None:
         summary |= _label_figures(data.y, data.label_names)
-        warnings = [*_label_warnings(data.y, data.label_names), *warnings]
+        if data.known is not None:
+            summary["known"] = dict(zip(data.label_names, data.known.sum(0).tolist(), strict=True))
+        warnings = [*_label_warnings(data.y, data.known, data.label_names), *warnings]
     return summary | {"warnings": warnings}
 
 
@@ -65,17 +67,19 @@ def _which(mask: np.ndarray, names: Sequence[str], noun: str, what: str) -> Iter
         yield f"{counted(len(found), noun)} {what}: {listed(found)}."
 
 
-def _label_warnings(y: np.ndarray, names: Sequence[str]) -> Iterator[str]:
-    positives = y.sum(0)
-    varies = (positives > 0) & (positives < len(y))
-    yield from _which(positives == 0, names, "constant label", "on no row")
-    yield from _which(positives == len(y), names, "constant label", "on every row")
+def _label_warnings(y: np.ndarray, known: Any, names: Sequence[str]) -> Iterator[str]:
+    positives, rows = y.sum(0), np.array([len(y)]) if known is None else known.sum(0)
+    varies = (positives > 0) & (positives < rows)
+    yield from _which(rows == 0, names, "label", "that no row knows")
+    yield from _which((positives == 0) & (rows > 0), names, "constant label", "on no row")
+    yield from _which((positives == rows) & (rows > 0), names, "constant label", "on every row")
     yield from _which(varies & (positives == 1), names, "label", "on only one row")
     first: dict[bytes, int] = {}
     repeats = np.array([first.setdefault(p, k) != k for k, p in enumerate(_patterns(y.T))])
     yield from _which(varies & repeats, names, "duplicate label", "equal to an earlier one")
     if empty := int((~y.any(1)).sum()):
-        yield f"{counted(empty, 'empty row')}, with no label."
+        what = "label" if known is None else "label that is known to be true"
+        yield f"{counted(empty, 'empty row')}, with no {what}."
 
 
 def _row_warnings(x: Any, y: np.ndarray | None) -> Iterator[str]:

@@ -15,8 +15,8 @@ from typing import Any
 from sklearn.utils import Tags
 
 from mljax import _checks
-from mljax.estimators._base import Classifier
-from mljax.learners import _powerset, clr
+from mljax.estimators._base import Classifier, WithWeights, WithWeightsAndGaps
+from mljax.learners import _powerset, clr, learned_mlknn
 from mljax.learners._centres import RATIO
 from mljax.learners._svm_parts import MAX_STEPS, TOL
 
@@ -37,6 +37,7 @@ __all__ = [
     "MLP",
     "Forest",
     "KernelRidge",
+    "LearnedMLkNN",
     "MLkNN",
     "Prior",
     "RAkEL",
@@ -46,7 +47,7 @@ __all__ = [
 
 # `dataclass` writes only `__init__`. scikit-learn supplies the repr, and compares by identity.
 @dataclass(repr=False, eq=False)
-class MLkNN(Classifier):
+class MLkNN(WithWeightsAndGaps):
     """ML-KNN: see `mljax.mlknn.fit`. As in scikit-multilearn, `s` is the smoothing."""
 
     _learner = "mlknn"
@@ -64,6 +65,7 @@ class MLkNN(Classifier):
 @dataclass(repr=False, eq=False, kw_only=True)
 class _Hinge(Classifier):
     c: float = 1.0
+    class_weight: str | None = None
     hinge_smoothing: float = 0.0
     tol: float = TOL
     max_steps: int = MAX_STEPS
@@ -81,7 +83,7 @@ class _SVM(_Hinge):
         return bool(self.probability)
 
 
-class BR(_SVM):
+class BR(WithWeightsAndGaps, _SVM):
     """Binary relevance with linear SVMs: see `mljax.br.fit`."""
 
     _learner = "br"
@@ -124,7 +126,7 @@ class LIFTPNL(_Clustering):
 
 
 @dataclass(repr=False, eq=False, kw_only=True)
-class LLSF(Classifier):
+class LLSF(WithWeights):
     """LLSF: see `mljax.llsf.fit`."""
 
     _learner = "llsf"
@@ -139,7 +141,7 @@ class LLSF(Classifier):
 
 
 @dataclass(repr=False, eq=False, kw_only=True)
-class KernelRidge(Classifier):
+class KernelRidge(WithWeights):
     """Self-tuning kernel ridge: see `mljax.kernel_ridge.fit`. What is left None is chosen."""
 
     _learner = "kernel_ridge"
@@ -153,12 +155,13 @@ class KernelRidge(Classifier):
 
 
 @dataclass(repr=False, eq=False, kw_only=True)
-class MLP(Classifier):
+class MLP(WithWeightsAndGaps):
     """A linear model or perceptron trained on any loss: see `mljax.mlp.fit`."""
 
     _learner = "mlp"
 
     loss: str | Callable = "cross_entropy"
+    class_weight: str | None = None
     hidden: int | Sequence[int] = (128,)
     optimizer: Any = None
     learning_rate: float | None = None
@@ -205,7 +208,7 @@ class _Softmax(Classifier):
 
 
 @dataclass(repr=False, eq=False, kw_only=True)
-class LP(_Softmax):
+class LP(WithWeights, _Softmax):
     """Label powerset: see `mljax.lp.fit`."""
 
     _learner = "lp"
@@ -292,7 +295,7 @@ class MLDT(Classifier):
 
 
 @dataclass(repr=False, eq=False, kw_only=True)
-class Forest(Classifier):
+class Forest(WithWeightsAndGaps):
     """Forest of multi-label extra trees: see `mljax.forest.fit`."""
 
     _learner = "forest"
@@ -306,7 +309,30 @@ class Forest(Classifier):
         return True
 
 
-class Prior(Classifier):
+@dataclass(repr=False, eq=False, kw_only=True)
+class LearnedMLkNN(WithWeightsAndGaps):
+    """ML-KNN under a learned distance: see `mljax.learned_mlknn.fit`."""
+
+    _learner = "learned_mlknn"
+
+    k: int = learned_mlknn.K
+    smoothing: float = 1.0
+    dimensions: int = learned_mlknn.DIMENSIONS
+    loss: str | Callable = "cross_entropy"
+    optimizer: Any = None
+    learning_rate: float | None = None
+    weight_decay: float = learned_mlknn.WEIGHT_DECAY
+    dropout: float = learned_mlknn.DROPOUT
+    temperature: float = 1.0
+    steps: int = learned_mlknn.STEPS
+    batch_size: int = learned_mlknn.BATCH_SIZE
+    random_state: Any = 0
+
+    def _gives_probabilities(self) -> bool:
+        return True
+
+
+class Prior(WithWeightsAndGaps):
     """The baseline that predicts the commonest labels: see `mljax.prior.fit`."""
 
     _learner = "prior"

@@ -2,6 +2,8 @@
 
 import numbers
 import warnings
+from collections.abc import Callable
+from functools import wraps
 from typing import Any, ClassVar, Self
 
 import jax
@@ -14,7 +16,8 @@ from sklearn.utils.metaestimators import available_if
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from mljax import _checks, _precision, pipeline
+from mljax import _checks, _precision, _weighting, pipeline
+from mljax.learners._refusal import refuse_among
 from mljax.learners.adapter import as_learner
 from mljax.models import convergence, scoring
 from mljax.ops.padding import pad_rows, padded_size
@@ -23,15 +26,35 @@ _FEWEST_PADDED_ROWS = 64
 _FEATURES = {"accept_sparse": "csr", "dtype": [np.float64, np.float32]}
 
 
+def _refusing(fit: Callable) -> Callable:
+    """scikit-learn reads from the signature what `fit` takes, so the rest is refused outside it."""
+
+    @wraps(fit)
+    def checked(self: "Classifier", *args: Any, **keywords: Any) -> Any:
+        refuse_among(keywords, fit, type(self).__name__)
+        return fit(self, *args, **keywords)
+
+    return checked
+
+
 class Classifier(ClassifierMixin, BaseEstimator):
     """A subclass names its learner, and lists that learner's hyperparameters as fields."""
 
     _learner: ClassVar[str]
     _pads_rows: ClassVar[bool] = True
 
+    @_refusing
     def fit(self, X: Any, y: Any) -> Self:
         """Fit to a rows × labels matrix of 0/1, ±1 or booleans, or to a vector of classes."""
+        return self._fit(X, y, None, None)
+
+    def _fit(self, X: Any, y: Any, sample_weight: Any, known: Any) -> Self:
         names = getattr(y, "columns", None)
+        if known is not None:
+            y = _checks.numeric_labels(y)
+            if y.ndim != 2:
+                raise ValueError(f"known needs y as rows × labels, but y has shape {y.shape}.")
+            y = _weighting.filled(y, _weighting.known_cells(known, y.shape))
         self.__dict__.pop("params_", None)  # A failed refit must not leave half of each model.
         X, y = validate_data(self, X, y, multi_output=True, ensure_min_samples=2, **_FEATURES)
         self.classes_, labels = _targets(y)
@@ -40,22 +63,27 @@ class Classifier(ClassifierMixin, BaseEstimator):
             self._keywords(),
             np.ones(len(labels), bool),
         )
-        key = setting.pop("key", None)
+        key, steps = setting.pop("key", None), pipeline.Pipeline(learner)
+        if isinstance(sample_weight, numbers.Real):
+            sample_weight = np.full(len(where), sample_weight)
+        _, weighting = pipeline.checked_weighting(steps, labels, where, sample_weight, known)
         # Masked rows let folds share a compilation. A user's own function might overlook the mask.
         if self._pads_rows and not any(map(callable, setting.values())):
             rows = padded_size(len(where), least_step=_FEWEST_PADDED_ROWS)
             X, labels, where = (pad_rows(array, rows) for array in (X, labels, where))
-        steps = pipeline.Pipeline(learner)
+            weighting = {name: pad_rows(array, rows) for name, array in weighting.items()}
         X = pipeline.features(steps, X)
         with _precision.naming(getattr(self, "feature_names_in_", None)):
-            fitted = pipeline.fit(steps, X, labels, setting, where=where, key=key)
+            fitted = pipeline.fit(
+                steps, X, labels, setting, where=where, key=key, weighting=weighting
+            )
         # NumPy arrays keep their precision through pickle, whatever JAX's settings are then.
         self.params_ = jax.device_get(fitted.params)
         if self.classes_.ndim == 1:
             names = self.classes_
         names = range(labels.shape[1]) if names is None else names
         if text := convergence.complaint(learner, fitted.converged, names):
-            warnings.warn(text, ConvergenceWarning, stacklevel=2)
+            warnings.warn(text, ConvergenceWarning, stacklevel=_precision.callers_level())
         return self
 
     def predict(self, X: Any) -> np.ndarray:
@@ -113,6 +141,26 @@ class Classifier(ClassifierMixin, BaseEstimator):
         return tags
 
 
+class WithWeights(Classifier):
+    """For a learner that takes row weights."""
+
+    @_refusing
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Fit to a label matrix or a vector of classes, with any weights for the rows."""
+        return self._fit(X, y, sample_weight, None)
+
+
+class WithWeightsAndGaps(Classifier):
+    """For a learner that takes row weights and unknown labels."""
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, *, known: Any = None) -> Self:
+        """Fit to a label matrix or a vector of classes, with any weights for the rows.
+
+        `known` is a boolean mask that is False where a label of the matrix is unknown.
+        """
+        return self._fit(X, y, sample_weight, known)
+
+
 def _targets(y: Any) -> tuple[np.ndarray, np.ndarray]:
     """`classes_` and the boolean label matrix. A vector of classes gives one label per class."""
     if sparse.issparse(y) and y.shape[1:] <= (1,):
@@ -124,7 +172,7 @@ def _targets(y: Any) -> tuple[np.ndarray, np.ndarray]:
             warnings.warn(
                 "y holds ±1. The fit is right, but scikit-learn's multi-label scorers count −1 as "
                 "true, and can report a perfect F1. Pass y > 0.",
-                stacklevel=3,
+                stacklevel=_precision.callers_level(),
             )
         # One row per label. With 0 … L−1 here, scorers would take two labels for two classes.
         return np.tile(np.array([min(y.min(), 0), 1], y.dtype), (y.shape[1], 1)), labels

@@ -15,7 +15,7 @@ import numpy as np
 
 from mljax import _budget, _program
 from mljax.evaluation import threads, trial
-from mljax.evaluation.trial import Measurements, Recipe, Split
+from mljax.evaluation.trial import Data, Measurements, Recipe, Split
 from mljax.learners.contract import Setting
 from mljax.ops import cache, device
 
@@ -26,7 +26,7 @@ class Batch(NamedTuple):
     """Settings that differ only in traced values. `varying` has one value for each of them."""
 
     recipe: Recipe
-    data: tuple[Any, Any]
+    data: Data
     splits: Split
     fixed: dict[str, np.ndarray]
     varying: dict[str, np.ndarray]
@@ -173,7 +173,7 @@ def _compiled(batch: Batch, chunk: Chunk, devices: tuple[Any, ...]) -> _program.
 
 
 def glue(
-    data: tuple[Any, Any],
+    data: Data,
     fixed: Setting,
     splits: Split,
     varying: Setting,
@@ -185,7 +185,7 @@ def glue(
     """A chunk's trials. A lone split or setting gets no `vmap`, and so keeps its real branches."""
 
     def one(split: Split, setting: Setting) -> Measurements:
-        return trial.run(recipe, *data, split, fixed | setting)
+        return trial.run(recipe, data, split, fixed | setting)
 
     one_split = jax.vmap(one, (None, 0)) if many_settings else one
     return (jax.vmap(one_split, (0, None)) if many_splits else one_split)(splits, varying)

@@ -11,7 +11,8 @@ from typing import Any
 import jax
 import numpy as np
 
-from mljax import _budget, pipeline
+from mljax import _budget
+from mljax._weighting import Weighting
 from mljax.evaluation import batching, host_metrics, trial
 from mljax.evaluation.plan import Plan
 from mljax.evaluation.splits import threshold_holdout
@@ -51,7 +52,9 @@ def run(
         for done_rows, done_columns, measured in finished:
             done = np.asarray(rows)[done_rows]
             if on_host.any():
-                values = host_metrics.completed(measured, metrics, on_host, plan.y, plan.test[done])
+                values = host_metrics.completed(
+                    measured, metrics, on_host, plan.data, plan.test[done]
+                )
                 measured = measured._replace(metrics=values)
             place = np.ix_(done, np.array([columns.index(column) for column in done_columns]))
             for whole, part in zip(result, measured, strict=True):
@@ -67,7 +70,7 @@ def rehearse(plan: Plan) -> None:
     metrics, y = plan.recipe.metrics, plan.y[plan.test[0]]
     plan, on_host = _without_host_metrics(plan)
     for metric in compress(metrics, on_host):
-        pipeline.one_number(metric, y, y.astype(float), y, np.ones(len(y), bool))
+        host_metrics.on_rows(metric, plan.data, plan.test[0], y.astype(float), y)
     split, setting = trial.take(_splits(plan), 0), _capacity(plan) | plan.settings[0]
 
     def attempt(learner: Learner) -> None:
@@ -75,9 +78,9 @@ def rehearse(plan: Plan) -> None:
         traced = {name: np.asarray(setting[name]) for name in setting.keys() - static.keys()}
         first = partial(trial.run, plan.recipe._replace(static=tuple(static.items())))
         if learner.jit:
-            jax.eval_shape(first, plan.x, plan.y, split, traced)
+            jax.eval_shape(first, plan.data, split, traced)
         else:
-            first(jax.device_put(plan.x), jax.device_put(plan.y), split, traced)
+            first(jax.device_put(plan.data), split, traced)
 
     adapter.with_tracing(plan.recipe.pipeline.learner, {}, attempt)
 
@@ -103,7 +106,7 @@ def _capacity(plan: Plan) -> Setting:
 def _without_host_metrics(plan: Plan) -> tuple[Plan, np.ndarray]:
     """The plan for compiled code, and a mask of the metrics that are left out of it."""
     metrics = plan.recipe.metrics
-    on_host = np.array([not host_metrics.can_trace(metric, plan.y) for metric in metrics])
+    on_host = np.array([not host_metrics.can_trace(metric, plan.data) for metric in metrics])
     traced = tuple(compress(metrics, ~on_host))
     recipe = plan.recipe._replace(metrics=traced, keep_tested=bool(on_host.any()))
     return replace(plan, recipe=recipe), on_host
@@ -134,17 +137,16 @@ def _validate(plan: Plan, splits: Split, capacity: Setting) -> None:
         keywords["key"] = trial.take(splits.key, 0)
 
     @cache.only_traced()
-    def show_settings(x: Any, y: Any) -> None:
+    def show_settings(x: Any, y: Any, weighting: Weighting) -> None:
         seen: set[tuple[str, str]] = set()
         for setting in plan.settings:
             values = {(name, repr(value)) for name, value in setting.items()}
             if not seen or not values <= seen:
                 seen |= values
-                learner.fit(x, y, **(capacity | setting | keywords))
+                learner.fit(x, y, **(capacity | setting | keywords | weighting))
 
     rows = masks.shape[1]
-    x = jax.eval_shape(lambda x: x[np.arange(rows)], plan.x)
-    jax.eval_shape(show_settings, x, jax.ShapeDtypeStruct((rows, plan.y.shape[1]), bool))
+    jax.eval_shape(show_settings, *jax.eval_shape(lambda data: data.of(np.arange(rows)), plan.data))
 
 
 def _unmeasured(plan: Plan, settings: int) -> Measurements:
@@ -184,7 +186,7 @@ def _prepare(
             else:
                 varying[name] = values
         own = recipe._replace(static=tuple((capacity | static).items()))
-        batch = batching.Batch(own, (plan.x, plan.y), splits, fixed, varying, len(members))
+        batch = batching.Batch(own, plan.data, splits, fixed, varying, len(members))
         batches.append((members, batch, batching.schedule(batch)))
     finished = (
         (rows, members[part], measured)
@@ -195,13 +197,13 @@ def _prepare(
 
 
 def _one_by_one(plan: Plan, splits: Split, columns: Sequence[int]) -> Iterator[Finished]:
-    x, y = jax.device_put((plan.x, plan.y))
+    data = jax.device_put(plan.data)
     for row in range(len(splits.train)):
         split = trial.take(splits, row)
         for column in columns:
             fitted = np.empty((1, 1), object)
             fitted[0, 0], measured = trial.fit_and_measure(
-                plan.recipe, x, y, split, plan.settings[column]
+                plan.recipe, data, split, plan.settings[column]
             )
             measured = jax.tree.map(lambda a: a[None, None], jax.device_get(measured))
             yield slice(row, row + 1), [column], measured._replace(fitted=fitted)

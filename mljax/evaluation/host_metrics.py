@@ -6,16 +6,18 @@ import jax
 import numpy as np
 
 from mljax import pipeline
-from mljax.evaluation.trial import Measurements
+from mljax.evaluation.trial import Data, Measurements
 from mljax.metrics.registry import Metric
 
 
-def can_trace(metric: Metric, y: np.ndarray) -> bool:
+def can_trace(metric: Metric, data: Data) -> bool:
     if metric.is_built_in:
         return True
+    y = data.y
     second = jax.ShapeDtypeStruct(y.shape, np.float32 if metric.takes_scores else bool)
     try:
-        traced = jax.make_jaxpr(lambda *a: metric.function(*a[:2], where=a[2]))(y, second, y[:, 0])
+        trace = jax.make_jaxpr(lambda *a: metric.function(*a[:2], **a[2], where=a[3]))
+        traced = trace(y, second, data.weighting, y[:, 0])
     except Exception:  # A real error comes again when the metric is computed.
         return False
     # One that ignores `where` would count the rows that pad a split.
@@ -23,11 +25,17 @@ def can_trace(metric: Metric, y: np.ndarray) -> bool:
     return any(atom is where for equation in traced.jaxpr.eqns for atom in equation.invars)
 
 
+def on_rows(metric: Metric, data: Data, rows: np.ndarray, scores: Any, predicted: Any) -> Any:
+    """The metric of those `rows`, whose scores and predictions these are."""
+    y, weighting = data.y[rows], {name: values[rows] for name, values in data.weighting.items()}
+    return pipeline.one_number(metric, y, scores, predicted, np.ones(len(y), bool), **weighting)
+
+
 def completed(
     measured: Measurements,
     metrics: tuple[Metric, ...],
     on_host: np.ndarray,
-    y: np.ndarray,
+    data: Data,
     test: np.ndarray,
 ) -> Any:
     """Splits × settings × `metrics`: those that were `measured`, and the ones marked `on_host`."""
@@ -42,9 +50,6 @@ def completed(
         values[split, setting, on_host] = (
             np.nan
             if np.isnan(scores).any()
-            else [
-                pipeline.one_number(metric, y[rows], scores, predicted, np.ones(len(rows), bool))
-                for metric in own
-            ]
+            else [on_rows(metric, data, rows, scores, predicted) for metric in own]
         )
     return values

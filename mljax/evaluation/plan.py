@@ -10,9 +10,10 @@ import numpy as np
 from jax import Array
 
 from mljax import _checks, _fingerprint, pipeline
+from mljax._weighting import Weighting
 from mljax.evaluation import grid as grids
 from mljax.evaluation import grouping
-from mljax.evaluation.trial import Recipe
+from mljax.evaluation.trial import Data, Recipe
 from mljax.learners.contract import Learner, Setting
 from mljax.metrics import registry
 from mljax.ops.cache import jit
@@ -32,7 +33,12 @@ class Plan:
     keys: Array  # One for each split.
     seeded: bool  # If not, the keys draw inner splits, and the learner gets none.
     groups: np.ndarray | None  # Each row's, for inner splits to keep whole.
+    weighting: Weighting
     keep_params: bool = False
+
+    @property
+    def data(self) -> Data:
+        return Data(self.x, self.y, self.weighting)
 
     def never_stale(self, *metrics: registry.Metric) -> AbstractContextManager[None]:
         """The context in which to run it, so that an edit to a user's code takes effect."""
@@ -68,9 +74,11 @@ def checked(
     impute: Any,
     threshold: Any,
     groups: Any,
+    sample_weight: Any,
+    known: Any,
 ) -> Plan:
     """The plan for the arguments of `sweep`."""
-    if not _checks.is_concrete(x, y, splits, test, key):
+    if not _checks.is_concrete(x, y, splits, test, key, sample_weight, known):
         raise ValueError("A sweep compiles and batches itself: call it outside jit and vmap.")
     if groups is not None:
         learner = learner.for_groups()
@@ -79,6 +87,8 @@ def checked(
     y = _checks.numeric_labels(y)
     train, test = checked_masks(splits, test, len(np.atleast_1d(y)))
     groups = _groups(groups, train, test)
+    y, weighting = pipeline.checked_weighting(steps, y, (train | test).any(0), sample_weight, known)
+    _require_something_counted(weighting, train, test)
     if steps.keeps_sparse and learner.jit:
         x = _checks.sparse_if_nearly_empty(x)
     distances = steps.learner.uses_distances and scale is None  # A traced fit cannot warn.
@@ -86,8 +96,10 @@ def checked(
     seeded = key is not None
     key = _checks.random_key(key, "The sweep") if seeded else jax.random.key(0)
     recipe = Recipe(steps, _metrics(metrics), _checks.switch(keep_scores, "keep_scores"))
+    for metric in recipe.metrics:
+        metric.require(weighting)
     keys = _fold_in(key, np.arange(len(train)))
-    return Plan(recipe, x, y, train, test, *settings, keys, seeded, groups)
+    return Plan(recipe, x, y, train, test, *settings, keys, seeded, groups, weighting)
 
 
 @jit
@@ -110,6 +122,17 @@ def checked_masks(splits: Any, test: Any, n: int) -> tuple[np.ndarray, np.ndarra
                 f"Split {masks.any(1).argmin()} has no {role} rows: its mask is empty."
             )
     return train, test
+
+
+def _require_something_counted(weighting: Weighting, train: np.ndarray, test: np.ndarray) -> None:
+    known, weight = weighting.get("known"), weighting.get("sample_weight", 1)
+    counts = (weight > 0) & (True if known is None else known.any(1))
+    for role, masks in (("training", train), ("test", test)):
+        if not (has_any := (masks & counts).any(1)).all():
+            raise ValueError(
+                f"Split {has_any.argmin()} has no {role} row that counts: each has the weight 0, "
+                "or no known label."
+            )
 
 
 def _groups(groups: Any, train: np.ndarray, test: np.ndarray) -> np.ndarray | None:

@@ -41,6 +41,8 @@ def select(
     impute: bool = False,
     threshold: str | Callable | None = None,
     groups: ArrayLike | None = None,
+    sample_weight: ArrayLike | None = None,
+    known: ArrayLike | None = None,
     progress: Progress | None = None,
 ) -> Selection:
     """In each split, choose a setting on the training rows, refit it, and measure on the test rows.
@@ -79,7 +81,10 @@ def select(
             impute=impute,
             threshold=threshold,
             groups=groups,
+            sample_weight=sample_weight,
+            known=known,
         )
+        criterion.require(outer.weighting)
         total, settings = len(outer.train), len(outer.settings)
         advance = counter(progress, total * (repeats * settings + 1))
         inner = _inner_plan(outer, criterion, fraction, repeats)

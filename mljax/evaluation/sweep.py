@@ -31,6 +31,8 @@ def sweep(
     impute: bool = False,
     threshold: str | Callable | None = None,
     groups: ArrayLike | None = None,
+    sample_weight: ArrayLike | None = None,
+    known: ArrayLike | None = None,
     progress: Progress | None = None,
 ) -> SweepResult:
     """Fit and measure `learner` on every split with every setting, as batched compiled code.
@@ -55,6 +57,8 @@ def sweep(
             It is fitted on leave-one-out scores if the learner has them, and otherwise on a fifth
             of the training rows, held out of an extra fit.
         groups: Each row's group, which the holdout for a threshold rule then keeps whole.
+        sample_weight: Each row's weight, in the scaling, the fit, the threshold and the metrics.
+        known: Boolean mask, (n, L). Cells where it is False are neither trained nor measured on.
         progress: Called with the number of finished trials and their total.
     """
     learner = as_learner(learner)
@@ -73,6 +77,8 @@ def sweep(
             impute=impute,
             threshold=threshold,
             groups=groups,
+            sample_weight=sample_weight,
+            known=known,
         )
         rows, columns = range(len(plan.train)), range(len(plan.settings))
         advance = counter(progress, len(rows) * len(columns))

@@ -8,12 +8,23 @@ import numpy as np
 from jax import Array
 
 from mljax import pipeline
+from mljax._weighting import Weighting
 from mljax.learners.contract import Setting
 from mljax.metrics.registry import Metric
 from mljax.ops.sparse import Features
 from mljax.ops.stages import stage
 
 AnyArray = Any  # NumPy's outside the compiled code, and JAX's inside.
+
+
+class Data(NamedTuple):
+    x: Features
+    y: AnyArray
+    weighting: Weighting
+
+    def of(self, rows: AnyArray) -> "Data":
+        weighting = {name: values[rows] for name, values in self.weighting.items()}
+        return Data(self.x[rows], self.y[rows], weighting)
 
 
 class Split(NamedTuple):
@@ -46,29 +57,30 @@ class Recipe(NamedTuple):
     static: tuple[tuple[str, Any], ...] = ()
 
 
-def run(recipe: Recipe, x: Features, y: Array, split: Split, traced: Setting) -> Measurements:
+def run(recipe: Recipe, data: Data, split: Split, traced: Setting) -> Measurements:
     """Fit with the hyperparameters `traced` and `recipe.static`, and compute the metrics."""
-    return fit_and_measure(recipe, x, y, split, traced)[1]
+    return fit_and_measure(recipe, data, split, traced)[1]
 
 
 def fit_and_measure(
-    recipe: Recipe, x: Features, y: Array, split: Split, traced: Setting
+    recipe: Recipe, data: Data, split: Split, traced: Setting
 ) -> tuple[pipeline.Fitted, Measurements]:
     learner, setting = recipe.pipeline.learner, dict(recipe.static) | traced
-    train_x, train_y, test_x, test_y = _divide(x, y, split.train_rows, split.test_rows)
+    train, test = _divide(data, split.train_rows, split.test_rows)
     fitted = pipeline.fit(
         recipe.pipeline,
-        train_x,
-        train_y,
+        train.x,
+        train.y,
         setting,
         where=split.train,
         key=split.key,
         inner=split.inner,
+        weighting=train.weighting,
     )
-    queries = x if recipe.keep_scores else test_x
+    queries = data.x if recipe.keep_scores else test.x
     scores, predicted = pipeline.infer(learner, fitted, queries)
     for name, output in (("scores", scores), ("predict", predicted)):
-        pipeline.require_shape(output, name, (len(queries), y.shape[1]))
+        pipeline.require_shape(output, name, (len(queries), data.y.shape[1]))
 
     kept: tuple[Any, Any] = None, None
     if recipe.keep_scores:
@@ -78,14 +90,16 @@ def fit_and_measure(
     is_shared = all(metric.is_built_in for metric in recipe.metrics)
     measure = pipeline.compiled_measure if is_shared else pipeline.measure
     converged = jnp.all(jnp.asarray(fitted.converged))
-    values, converged = measure(recipe.metrics, test_y, scores, predicted, split.test, converged)
+    values, converged = measure(
+        recipe.metrics, test.y, scores, predicted, split.test, converged, test.weighting
+    )
     tested = (scores, predicted) if recipe.keep_tested else None
     return fitted, Measurements(values, converged, *kept, tested)
 
 
 @stage
-def _divide(x: Features, y: Array, train_rows: Array, test_rows: Array) -> tuple[Any, ...]:
-    return x[train_rows], y[train_rows], x[test_rows], y[test_rows]
+def _divide(data: Data, train_rows: Array, test_rows: Array) -> tuple[Data, Data]:
+    return data.of(train_rows), data.of(test_rows)
 
 
 def take(tree: Any, index: Any) -> Any:

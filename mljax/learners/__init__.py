@@ -28,6 +28,7 @@ NAMES = {
     "bpmll": "mljax.learners.bpmll",
     "mldt": "mljax.learners.mldt",
     "forest": "mljax.learners.forest",
+    "learned_mlknn": "mljax.learners.learned_mlknn",
     "prior": "mljax.learners.prior",
 }
 BASELINE = "prior"

@@ -1,4 +1,4 @@
-"""What the neural networks share: their layers, and the training loop."""
+"""What the learners that are trained by gradient share: layers, the loss and the training loop."""
 
 from collections.abc import Callable
 from typing import Any, NamedTuple
@@ -9,7 +9,9 @@ import optax
 from jax import Array, lax
 from jaxtyping import Float
 
-from mljax import _checks
+from mljax import _checks, _weighting
+from mljax.metrics._formulas import Counted
+from mljax.metrics.registry import Metric
 
 # A fit has settled when the second half of its steps made under this share of its progress.
 SETTLED = 0.05
@@ -37,6 +39,18 @@ def learning_rate(rate: Any, optimizer: Any, default: float) -> Any:
     return _checks.number(default if rate is None else rate, "learning_rate", above=0)
 
 
+def loss_of(loss: Metric, y: Array, logits: Array, counted: Counted) -> Array:
+    """The number to minimise. A metric in which higher is better counts as 1 − metric."""
+    weighting = _weighting.given(counted.weight, counted.known)
+    value = loss.function(y, logits, where=counted.where, **weighting)
+    if jnp.shape(value) != ():
+        raise ValueError(
+            f"loss must give a scalar, but {loss.name} gives shape {jnp.shape(value)}. "
+            "Average it over the rows in `where`."
+        )
+    return 1 - value if loss.higher_is_better else value
+
+
 def random_layer(key: Any, number: int, shape: tuple[int, int], dtype: Any) -> Layer:
     # Drawn in float32, so that a float64 fit has the same start.
     draw = jax.nn.initializers.lecun_uniform(dtype=jnp.float32)
@@ -44,26 +58,38 @@ def random_layer(key: Any, number: int, shape: tuple[int, int], dtype: Any) -> L
     return Layer(weights, jnp.zeros(shape[1], dtype))
 
 
-def train(
-    objective: Callable, layers: tuple[Layer, ...], optimizer: Any, rate: Array, steps: int
-) -> Trained:
-    """Take full-batch steps, by default of Adam with a cosine decay."""
+def descend(
+    objective_at: Callable, start: Any, optimizer: Any, rate: Array, steps: int
+) -> tuple[Any, Array]:
+    """Step down each `objective_at(step)`, by default by Adam with a cosine decay.
+
+    It also gives the objective before each step.
+    """
     if optimizer is None:
-        optimizer = optax.adam(optax.cosine_decay_schedule(rate, steps))
+        # Without eps_root, a weight that never moves would make every hypergradient NaN.
+        optimizer = optax.adam(optax.cosine_decay_schedule(rate, steps), eps_root=1e-24)
     elif callable(optimizer):
         optimizer = _checks.optimizer(optimizer(rate))
     optimizer = optax.with_extra_args_support(optimizer)
 
-    def step(carry: tuple[Any, Any], _: None) -> tuple[tuple[Any, Any], Array]:
-        layers, state = carry
-        value, grad = jax.value_and_grad(objective)(layers)
+    def step(carry: tuple[Any, Any], number: Array) -> tuple[tuple[Any, Any], Array]:
+        (weights, state), objective = carry, objective_at(number)
+        value, grad = jax.value_and_grad(objective)(weights)
         # Line searches, as in L-BFGS, need the extra arguments.
         updates, state = optimizer.update(
-            grad, state, layers, value=value, grad=grad, value_fn=objective
+            grad, state, weights, value=value, grad=grad, value_fn=objective
         )
-        return (optax.apply_updates(layers, updates), state), value
+        return (optax.apply_updates(weights, updates), state), value
 
-    (layers, _), history = lax.scan(step, (layers, optimizer.init(layers)), length=steps)
+    (weights, _), history = lax.scan(step, (start, optimizer.init(start)), jnp.arange(steps))
+    return weights, history
+
+
+def train(
+    objective: Callable, layers: tuple[Layer, ...], optimizer: Any, rate: Array, steps: int
+) -> Trained:
+    """Take full-batch steps."""
+    layers, history = descend(lambda _: objective, layers, optimizer, rate, steps)
     final = objective(layers)
     slack = SETTLED * (history[0] - final) + 1e-4 * jnp.abs(history[0])
     settled = jnp.isfinite(final) & (jnp.abs(history[steps // 2] - final) <= slack)

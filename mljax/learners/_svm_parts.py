@@ -5,7 +5,7 @@ from typing import Any
 import jax.numpy as jnp
 from jax import Array
 
-from mljax import _checks
+from mljax import _checks, _weighting
 from mljax.learners._decisions import above
 from mljax.ops import svm
 
@@ -16,7 +16,13 @@ CONVERGENCE_ADVICE = "Scale the features, raise max_steps, or lower c."
 
 
 def options(
-    c: Any, smoothing: Any, tol: Any, max_steps: Any, probability: Any, optimizer: Any
+    c: Any,
+    smoothing: Any,
+    tol: Any,
+    max_steps: Any,
+    probability: Any,
+    optimizer: Any,
+    class_weight: Any = None,
 ) -> svm.Options:
     """The SVM's arguments, checked."""
     return svm.Options(
@@ -26,6 +32,7 @@ def options(
         _checks.number(max_steps, "max_steps", at_least=0, at_most=2**31 - 1, whole=True),
         _checks.switch(probability, "probability"),
         _checks.optimizer(optimizer),
+        _weighting.is_balanced(class_weight),
     )
 
 

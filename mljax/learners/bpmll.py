@@ -24,6 +24,7 @@ from mljax.learners import _network, _ranking
 from mljax.learners._decisions import above
 from mljax.learners._network import Layer
 from mljax.learners._ranking import threshold
+from mljax.learners._refusal import refusing
 from mljax.learners.contract import Learner, TiedAxes
 from mljax.ops import sparse
 from mljax.ops.blocks import map_rows
@@ -50,6 +51,7 @@ class Params(NamedTuple):
     converged: Bool[Array, ""]
 
 
+@refusing
 def fit(
     x: ArrayLike,
     y: ArrayLike,

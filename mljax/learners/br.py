@@ -3,20 +3,22 @@
 One linear SVM per label, on the features as given.
 """
 
-from typing import Annotated, NamedTuple
+from typing import Annotated, Any, NamedTuple
 
+import jax.numpy as jnp
 import optax
 from jax import Array
 from jax.typing import ArrayLike
 from jaxtyping import Bool, Float
 
-from mljax import _budget, _checks
+from mljax import _budget, _checks, _weighting
 from mljax._reprs import shown_by_shape
 from mljax.learners import _svm_parts
 from mljax.learners._svm_parts import predict_from_scores, threshold
 from mljax.learners.contract import Learner, TiedAxes
 from mljax.ops import svm
 from mljax.ops.products import shifted_product
+from mljax.ops.rows import with_weight
 from mljax.ops.stages import stage
 
 __all__ = ["fit", "predict", "scores", "threshold"]
@@ -38,7 +40,10 @@ def fit(
     *,
     key: Array | None = None,
     where: ArrayLike | None = None,
+    sample_weight: ArrayLike | None = None,
+    known: ArrayLike | None = None,
     c: ArrayLike = 1.0,
+    class_weight: str | None = None,
     probability: bool = False,
     hinge_smoothing: ArrayLike = 0.0,
     tol: ArrayLike = _svm_parts.TOL,
@@ -54,23 +59,34 @@ def fit(
         y: Labels, (n, L), as 0/1, ±1 or booleans.
         key: Unused.
         where: Boolean mask of the training rows. By default, all.
+        sample_weight: Multiplies each row's hinge loss.
+        known: Boolean mask, (n, L), that is False where a label is unknown.
         c: Weight of the hinge loss against ½‖w‖².
+        class_weight: "balanced" gives a label's true and false rows the same total weight.
         probability: Give Platt's probabilities as scores, in place of margins.
         hinge_smoothing: Width over which to round the hinge's corner. 0 is LIBSVM's problem.
         tol: Stop when the estimated duality gap is below this share of the objective.
         max_steps: Stop here at the latest, and report `converged` as false.
         optimizer: Used in place of L-BFGS with an exact line search.
     """
-    options = _svm_parts.options(c, hinge_smoothing, tol, max_steps, probability, optimizer)
-    x, y, where = _checks.training_set(x, y, where)
-    params = _budget.call(_fit, x, y, where, options)
+    options = _svm_parts.options(
+        c, hinge_smoothing, tol, max_steps, probability, optimizer, class_weight
+    )
+    x, y, where, weight, known = _weighting.training_set(x, y, where, sample_weight, known)
+    params = _budget.call(_fit, x, y, where, weight, known, options)
     _checks.explain(params.converged, x, where, "BR")
     return params
 
 
 @stage
-def _fit(x: Array, y: Array, where: Array, options: svm.Options) -> Params:
-    return Params(*svm.fit(x, y.T, where, options))
+def _fit(x: Array, y: Array, where: Array, weight: Any, known: Any, options: svm.Options) -> Params:
+    solver = svm.solver(x, where, options, weight)
+    if known is None:
+        return Params(solver.mean, solver.map(solver.machine, y.T))
+    machines = solver.map(lambda label: solver.among(label[1]).machine(label[0]), (y.T, known.T))
+    # A label that is never known is never predicted.
+    seen = (known.T & with_weight(where, weight)).any(1)
+    return Params(solver.mean, machines._replace(constant=jnp.where(seen, machines.constant, -1)))
 
 
 @_budget.applied()

@@ -17,6 +17,7 @@ from jaxtyping import Bool, Float, Int
 from mljax import _budget, _checks
 from mljax._reprs import shown_by_shape
 from mljax.learners import _chains, _svm_parts
+from mljax.learners._refusal import refusing
 from mljax.learners._svm_parts import predict_from_scores, threshold
 from mljax.learners.contract import Learner, TiedAxes
 from mljax.ops import draws, svm
@@ -38,6 +39,7 @@ class Params(_Fields, svm.Diagnostics):
     __slots__ = ()
 
 
+@refusing
 def fit(
     x: ArrayLike,
     y: ArrayLike,
@@ -46,6 +48,7 @@ def fit(
     where: ArrayLike | None = None,
     order: Sequence[int] | ArrayLike | str | None = None,
     c: ArrayLike = 1.0,
+    class_weight: str | None = None,
     hinge_smoothing: ArrayLike = 0.0,
     tol: ArrayLike = _svm_parts.TOL,
     max_steps: int = _svm_parts.MAX_STEPS,
@@ -60,7 +63,7 @@ def fit(
         where: Boolean mask of the training rows. By default, all.
         order: The labels' column numbers from first to last, or "random". By default, 0, 1, 2, …
     """
-    options = _svm_parts.options(c, hinge_smoothing, tol, max_steps, False, optimizer)
+    options = _svm_parts.options(c, hinge_smoothing, tol, max_steps, False, optimizer, class_weight)
     x, y, where = _checks.training_set(x, y, where)
     if isinstance(order, str) and order == "random":
         order = draws.permutation(y.shape[1], draws.seed_of(_checks.random_key(key, "This chain")))

@@ -20,6 +20,7 @@ from jaxtyping import Bool, Float, Int
 from mljax import _budget, _checks, _memory
 from mljax._reprs import shown_by_shape
 from mljax.learners import _svm_parts
+from mljax.learners._refusal import refusing
 from mljax.learners._svm_parts import predict_from_scores, threshold
 from mljax.learners.contract import Learner, TiedAxes
 from mljax.ops import pairwise, svm
@@ -47,6 +48,7 @@ class Params(NamedTuple):
     converged: Bool[Array, " L"]  # In all of a label's SVMs.
 
 
+@refusing
 def fit(
     x: ArrayLike,
     y: ArrayLike,
@@ -54,6 +56,7 @@ def fit(
     key: Array | None = None,
     where: ArrayLike | None = None,
     c: ArrayLike = 1.0,
+    class_weight: str | None = None,
     hinge_smoothing: ArrayLike = 0.0,
     tol: ArrayLike = _svm_parts.TOL,
     max_steps: int = _svm_parts.MAX_STEPS,
@@ -69,7 +72,7 @@ def fit(
         where: Boolean mask of the training rows. By default, all.
         max_pairs: Refuse a job with more pairs of labels than this. The default allows 316 labels.
     """
-    options = _svm_parts.options(c, hinge_smoothing, tol, max_steps, False, optimizer)
+    options = _svm_parts.options(c, hinge_smoothing, tol, max_steps, False, optimizer, class_weight)
     x, y, where = _checks.training_set(x, y, where)
     labels = y.shape[1]
     pairs = labels * (labels - 1) // 2

@@ -19,6 +19,7 @@ from mljax import _budget, _checks
 from mljax._reprs import shown_by_shape
 from mljax.learners import _powerset
 from mljax.learners._powerset import threshold
+from mljax.learners._refusal import refusing
 from mljax.learners.contract import Learner
 from mljax.ops import label_sets, softmax
 from mljax.ops.sparse import Features
@@ -40,6 +41,7 @@ class Params(NamedTuple):
     converged: Bool[Array, ""]
 
 
+@refusing
 def fit(
     x: ArrayLike,
     y: ArrayLike,

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
+from mljax import _weighting
 from mljax._names import unknown
 
 Setting = dict[str, Any]
@@ -31,6 +32,8 @@ class Learner:
         fit: `fit(x, y, *, key=None, where=None, **hyperparameters)` gives the params, a pytree of
             arrays. `y` holds integers 0 and 1. Rows outside the mask `where` must have no effect.
             `key` may be left out. If the params have a field or key `converged`, results report it.
+            A `fit` that names `sample_weight` or `known` gets row weights, or a mask of the known
+            cells, when the caller gives them. Otherwise they are refused.
         scores: `scores(params, x)` gives rows × labels floats. Higher means more relevant.
         predict: `predict(params, x)` gives rows × labels booleans, which need not follow from the
             scores. Probabilities in their place make the set metrics NaN.
@@ -124,9 +127,19 @@ class Learner:
         return [
             parameter.name
             for parameter in self._signature[2:]
-            if parameter.name not in ("key", "where")
+            if parameter.name not in self._data_keywords
             and parameter.kind in (parameter.KEYWORD_ONLY, parameter.POSITIONAL_OR_KEYWORD)
         ]
+
+    @property
+    def _data_keywords(self) -> tuple[str, ...]:
+        """A user's `fit` may have hyperparameters of its own by the names of the weighting."""
+        is_built_in = getattr(self.fit, "__module__", "").startswith("mljax.")
+        return "key", "where", *(_weighting.KEYWORDS if is_built_in else ())
+
+    def takes(self, keyword: str) -> bool:
+        """Whether `fit` names it. One that only has `**options` might drop it unnoticed."""
+        return any(p.name == keyword for p in self._signature)
 
     def accepts(self, keyword: str) -> bool:
         return any(p.name == keyword or p.kind is p.VAR_KEYWORD for p in self._signature)
@@ -142,5 +155,5 @@ class Learner:
         return replace(self, loo_scores=None)
 
     def require_hyperparameter(self, name: str, role: str) -> None:
-        if name in ("key", "where") or not self.accepts(name):
+        if name in self._data_keywords or not self.accepts(name):
             raise unknown(role, name, self.hyperparameters)

@@ -17,6 +17,7 @@ from mljax import _budget, _checks
 from mljax._reprs import shown_by_shape
 from mljax.learners import _chains, _svm_parts
 from mljax.learners._decisions import at_least, share
+from mljax.learners._refusal import refusing
 from mljax.learners.contract import Learner
 from mljax.ops import draws, svm
 from mljax.ops.sparse import Features
@@ -37,6 +38,7 @@ class Params(NamedTuple):
     converged: Bool[Array, " L"]  # In every chain.
 
 
+@refusing
 def fit(
     x: ArrayLike,
     y: ArrayLike,
@@ -46,6 +48,7 @@ def fit(
     chains: int = 10,
     fraction: ArrayLike = 0.67,
     c: ArrayLike = 1.0,
+    class_weight: str | None = None,
     hinge_smoothing: ArrayLike = 0.0,
     tol: ArrayLike = _svm_parts.TOL,
     max_steps: int = _svm_parts.MAX_STEPS,
@@ -61,7 +64,7 @@ def fit(
         chains: Number of chains.
         fraction: The share of the training rows that each chain draws, without replacement.
     """
-    options = _svm_parts.options(c, hinge_smoothing, tol, max_steps, False, optimizer)
+    options = _svm_parts.options(c, hinge_smoothing, tol, max_steps, False, optimizer, class_weight)
     x, y, where = _checks.training_set(x, y, where)
     key, chains = _checks.random_key(key, "ECC"), _checks.size(chains, "chains")
     fraction = _checks.number(fraction, "fraction", above=0, at_most=1)

@@ -15,19 +15,27 @@ from jax import Array
 from jax.typing import ArrayLike
 from jaxtyping import Bool, Float, Int
 
-from mljax import _budget, _checks
+from mljax import _budget, _checks, _weighting
 from mljax._reprs import shown_by_shape
 from mljax.learners._decisions import above
 from mljax.learners.contract import Learner, TiedAxes
 from mljax.metrics import _cuts
+from mljax.metrics._formulas import Counted
 from mljax.ops import draws, extra_trees
 from mljax.ops import trees as tree_ops
-from mljax.ops.rows import column_means, finite_rows, masked
+from mljax.ops.rows import finite_rows, label_frequencies, masked, with_weight
 from mljax.ops.sparse import Features
 from mljax.ops.stages import stage
 from mljax.ops.trees import Trees
 
 __all__ = ["fit", "loo_scores", "predict", "scores", "threshold"]
+
+
+class Gaps(NamedTuple):
+    """A tree has no vote on a label that is unknown in all of a leaf's rows."""
+
+    known: Bool[Array, "n L"]
+    frequency: Float[Array, " L"]  # The score if no tree has a vote.
 
 
 @shown_by_shape
@@ -40,6 +48,7 @@ class Params(NamedTuple):
     threshold: Float[Array, ""]
     loo: Float[Array, "n L"]
     used: Bool[Array, " d"]  # The features on which any node splits.
+    gaps: Annotated[Gaps, TiedAxes(n="n", L="L")] | None = None
 
 
 def fit(
@@ -48,6 +57,8 @@ def fit(
     *,
     key: Array | None = None,
     where: ArrayLike | None = None,
+    sample_weight: ArrayLike | None = None,
+    known: ArrayLike | None = None,
     trees: int = 100,
     candidates: int | None = None,
     min_leaf: ArrayLike = 1,
@@ -59,17 +70,19 @@ def fit(
         y: Labels, (n, L), as 0/1, ±1 or booleans.
         key: Draws the samples, features and cuts. Required.
         where: Boolean mask of the training rows. By default, all.
+        sample_weight: In proportion to each row's chance of being drawn into a sample.
+        known: Boolean mask, (n, L), that is False where a label is unknown.
         trees: Number of trees.
         candidates: How many features a node draws, with replacement. By default, ⌊√d⌋.
         min_leaf: The fewest of a sample's rows that a leaf may have.
     """
-    x, y, where = _checks.training_set(x, y, where)
+    x, y, where, weight, known = _weighting.training_set(x, y, where, sample_weight, known)
     candidates = math.isqrt(x.shape[1]) if candidates is None else candidates
     return _budget.call(
         _fit,
         x,
         y,
-        where,
+        Counted(where, weight, known),
         _checks.random_key(key, "The forest"),
         _checks.number(min_leaf, "min_leaf", at_least=1, at_most=2**30 - 1, whole=True),
         trees=_checks.size(trees, "trees"),
@@ -79,49 +92,81 @@ def fit(
 
 @partial(stage, static_argnames=("trees", "candidates"))
 def _fit(
-    x: Features, y: Array, where: Array, key: Array, min_leaf: Any, trees: int, candidates: int
+    x: Features, y: Array, counted: Counted, key: Array, min_leaf: Any, trees: int, candidates: int
 ) -> Params:
-    x, y = masked(x, where), masked(y, where)
-    x, min_leaf = jax.lax.stop_gradient((x, min_leaf))
-    valid = finite_rows(x).all() & (min_leaf >= 1) & where.any()
-    seed, count, place = draws.seed_of(key), where.sum(dtype=jnp.int32), jnp.arange(len(y))
-    training_rows = jnp.argsort(~where, stable=True).astype(jnp.int32)
-    ranks = draws.below(count, seed, 0, jnp.arange(trees)[:, None], place)
-    # In order, neighbouring rows' values are read together.
-    ranks = -jax.lax.top_k(-jnp.where(place < count, ranks, len(y) - 1).astype(float), len(y))[0]
-    samples = training_rows[ranks.astype(jnp.int32)]
-    grown, samples = extra_trees.grow(
-        x, y & valid, samples, count, draws.bits(seed, 1), candidates, jnp.maximum(min_leaf, 1)
+    x, (where, weight, known), min_leaf = jax.lax.stop_gradient((x, counted, min_leaf))
+    where = with_weight(where, weight)
+    x, y, known = (
+        masked(x, where),
+        masked(y, where),
+        None if known is None else masked(known, where),
     )
-    samples = jnp.where(place < count, samples, -1)
+    valid = finite_rows(x).all() & (min_leaf >= 1) & where.any()
+    seed, count = draws.seed_of(key), where.sum(dtype=jnp.int32)
+    samples = _bootstrap(seed, where, weight, trees)
+    grown, samples = extra_trees.grow(
+        x,
+        y & valid,
+        known,
+        samples,
+        count,
+        draws.bits(seed, 1),
+        candidates,
+        jnp.maximum(min_leaf, 1),
+    )
+    samples = jnp.where(jnp.arange(len(y)) < count, samples, -1)
 
-    table = tree_ops.for_lookup(x)
+    table, frequency = tree_ops.for_lookup(x), label_frequencies(y, where, weight, known, x.dtype)
 
     def add_tree(totals: Any, tree: tuple[Trees, Array]) -> tuple[Any, None]:
         drawn = jnp.zeros(len(y), jnp.int32).at[tree[1]].add(tree[1] >= 0)
-        unseen = where & (drawn == 0)
-        return (totals[0] + masked(_shares(*tree, y, table), unseen), totals[1] + unseen), None
+        votes = (masked(part, where & (drawn == 0)) for part in _votes(*tree, y, known, table))
+        return tuple(map(jnp.add, totals, votes)), None
 
-    nothing = jnp.zeros(y.shape, x.dtype), jnp.zeros(len(y), x.dtype)
-    (sums, voters), _ = jax.lax.scan(add_tree, nothing, (grown, samples))
+    (sums, voters), _ = jax.lax.scan(add_tree, _no_votes(x, y, known), (grown, samples))
     # With few trees, some rows are in every sample.
-    frequency = column_means(y.astype(x.dtype), where)
-    loo = masked(jnp.where(voters[:, None] > 0, sums / voters[:, None], frequency), where)
-    cut = _cuts.common(_cuts.CARDINALITY, y, loo, where & ((voters > 0) | (voters == 0).all()))[0]
+    loo = masked(jnp.where(voters > 0, sums / voters, frequency), where)
+    has_votes = voters.any(1) | ~voters.any()
+    cut = _cuts.common(_cuts.CARDINALITY, y, loo, Counted(where & has_votes, weight, known))[0]
     cut = jnp.where(valid, jnp.clip(cut, 0, 1 - jnp.finfo(x.dtype).eps), jnp.nan)
     used = tree_ops.features_used(grown, x.shape[1])
-    return Params(grown, samples, y, cut, jnp.where(valid, loo, jnp.nan), used)
+    gaps = None if known is None else Gaps(known, frequency)
+    return Params(grown, samples, y, cut, jnp.where(valid, loo, jnp.nan), used, gaps)
 
 
-def _shares(tree: Trees, sample: Array, y: Array, table: Features) -> Array:
-    """The label shares of each row's leaf in one tree."""
-    place = jnp.arange(len(sample))
+def _bootstrap(seed: Array, where: Array, weight: Array | None, trees: int) -> Array:
+    """For each tree, as many row numbers as `where` has rows, and then some to fill it up."""
+    count, place = where.sum(dtype=jnp.int32), jnp.arange(len(where))
+    training_rows = jnp.argsort(~where, stable=True).astype(jnp.int32)
+    counters = seed, 0, jnp.arange(trees)[:, None], place
+    if weight is None:
+        ranks = draws.below(count, *counters)
+    else:
+        ends = jnp.cumsum(weight[training_rows] / weight.max()).astype(jnp.float32)
+        ranks = jnp.searchsorted(ends, draws.uniform(*counters) * ends[-1], side="right")
+        ranks = jnp.clip(ranks, 0, count - 1)
+    # In order, neighbouring rows' values are read together.
+    ranks = jnp.where(place < count, ranks, len(where) - 1).astype(float)
+    return training_rows[-jax.lax.top_k(-ranks, len(where))[0].astype(jnp.int32)]
+
+
+def _no_votes(x: Features, y: Array, known: Array | None) -> tuple[Array, Array]:
+    widths = y.shape[1], 1 if known is None else y.shape[1]
+    return jnp.zeros((len(x), widths[0]), x.dtype), jnp.zeros((len(x), widths[1]), x.dtype)
+
+
+def _votes(
+    tree: Trees, sample: Array, y: Array, known: Array | None, table: Features
+) -> tuple[Array, Array]:
+    """The label shares of each row's leaf in one tree, and whether the leaf knows the labels."""
+    place, labels = jnp.arange(len(sample)), y.shape[1]
     starts_leaf = tree_ops.is_split(tree)
     leaf = jnp.where(sample < 0, len(sample), jax.lax.cummax(jnp.where(starts_leaf, place, 0)))
-    labelled = jnp.pad(y, ((0, 0), (0, 1)), constant_values=True)[sample].astype(jnp.int32)
-    counts = jax.ops.segment_sum(labelled, leaf, len(sample), indices_are_sorted=True)
+    flags = jnp.hstack([y, jnp.ones((len(y), 1), bool) if known is None else known])
+    flags = flags[sample].astype(jnp.int32)
+    counts = jax.ops.segment_sum(flags, leaf, len(sample), indices_are_sorted=True)
     counts = counts[tree_ops.leaves(tree, table)].astype(tree.cut.dtype)
-    return counts[:, :-1] / counts[:, -1:]
+    return counts[:, :labels] / jnp.maximum(counts[:, labels:], 1), counts[:, labels:] > 0
 
 
 @_budget.applied()
@@ -132,15 +177,15 @@ def scores(params: Params, x: ArrayLike) -> Float[Array, "m L"]:
 
 @stage
 def _scores(params: Params, x: Features) -> Array:
-    table = tree_ops.for_lookup(x)
+    table, (known, frequency) = tree_ops.for_lookup(x), params.gaps or (None, 0)
 
-    def add_tree(total: Array, tree: tuple[Trees, Array]) -> tuple[Array, None]:
-        return total + _shares(*tree, params.y, table), None
+    def add_tree(totals: Any, tree: tuple[Trees, Array]) -> tuple[Any, None]:
+        return tuple(map(jnp.add, totals, _votes(*tree, params.y, known, table))), None
 
-    nothing = jnp.zeros((len(x), params.y.shape[1]), params.loo.dtype)
-    total, _ = jax.lax.scan(add_tree, nothing, (params.trees, params.samples))
+    nothing = tuple(part.astype(params.loo.dtype) for part in _no_votes(x, params.y, known))
+    (sums, voters), _ = jax.lax.scan(add_tree, nothing, (params.trees, params.samples))
     valid = finite_rows(x)[:, None] & ~jnp.isnan(params.threshold)
-    return jnp.where(valid, total / len(params.samples), jnp.nan)
+    return jnp.where(valid, jnp.where(voters > 0, sums / voters, frequency), jnp.nan)
 
 
 def loo_scores(params: Params) -> Float[Array, "n L"]:

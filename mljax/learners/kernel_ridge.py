@@ -17,8 +17,9 @@ from jax import Array, lax
 from jax.typing import ArrayLike
 from jaxtyping import Bool, Float
 
-from mljax import _budget, _checks, metrics
+from mljax import _budget, _checks, _weighting, metrics
 from mljax._reprs import shown_by_shape
+from mljax.learners._refusal import refusing
 from mljax.learners.contract import Learner
 from mljax.ops import kernels, linalg, nystrom, sparse
 from mljax.ops import ridge as regression
@@ -26,7 +27,7 @@ from mljax.ops.blocks import map_rows
 from mljax.ops.cache import jit
 from mljax.ops.distances import centre
 from mljax.ops.products import matmul
-from mljax.ops.rows import masked, unit_rows
+from mljax.ops.rows import density, masked, total_weight, unit_rows, weighted
 from mljax.ops.sparse import Features
 from mljax.ops.stages import stage
 
@@ -67,12 +68,14 @@ class Params(NamedTuple):
     loo: Float[Array, "n L"]
 
 
+@refusing
 def fit(
     x: ArrayLike,
     y: ArrayLike,
     *,
     key: Array | None = None,
     where: ArrayLike | None = None,
+    sample_weight: ArrayLike | None = None,
     ridge: ArrayLike | None = None,
     width: ArrayLike | None = None,
     power: ArrayLike | None = None,
@@ -88,6 +91,8 @@ def fit(
         y: Labels, (n, L), as 0/1, ±1 or booleans.
         key: Unused.
         where: Boolean mask of the training rows. By default, all.
+        sample_weight: Multiplies each row's squared error, and its say in every choice. A
+            leave-one-out score leaves out the whole of its row's weight.
         ridge: λ in (K + λI)⁻¹.
         width: The factor in the kernel's exponent. A larger one makes the kernel more local.
         power: The power of the distance, in (0, 2]: 2 is Gaussian and 1 is Laplacian.
@@ -96,18 +101,32 @@ def fit(
             training rows than that, the fit is exact. By default it is exact up to 10,000
             training rows, and has 4,000 landmarks above. If `where` is traced, all rows count.
     """
-    x, y, where = _checks.training_set(x, y, where, distances=True)
+    x, y, where, weight, _ = _weighting.training_set(
+        x, y, where, sample_weight, None, distances=True
+    )
     ridge = None if ridge is None else _checks.number(ridge, "ridge", above=0)
     width = None if width is None else _checks.number(width, "width", above=0)
     power = None if power is None else _checks.number(power, "power", above=0, at_most=2)
     second_stage = _checks.switch(second_stage, "second_stage")
+    if weight is not None:
+        where = where & (weight > 0)
     # A known mask is applied by slicing, since the cost is cubic in the rows.
     kept = np.flatnonzero(where) if _checks.is_concrete(where) else np.arange(len(x))
     if landmarks is None:
         landmarks = len(kept) if len(kept) <= EXACT_ROWS else LANDMARKS
     landmarks = min(_checks.size(landmarks, "landmarks"), len(kept))
     params = _budget.call(
-        _fit, x, y, where, kept, ridge, width, power, second_stage=second_stage, landmarks=landmarks
+        _fit,
+        x,
+        y,
+        where,
+        weight,
+        kept,
+        ridge,
+        width,
+        power,
+        second_stage=second_stage,
+        landmarks=landmarks,
     )
     if _checks.is_concrete(params) and not np.isfinite(params.dual).all():
         raise ValueError(
@@ -122,6 +141,7 @@ def _fit(
     x: Features,
     y: Array,
     where: Array,
+    weight: Array | None,
     kept: Array,
     ridge: Array | None,
     width: Array | None,
@@ -131,36 +151,44 @@ def _fit(
 ) -> Params:
     loo_of_all_rows = jnp.zeros(y.shape, x.dtype)
     x, y, where = masked(x, where)[kept], masked(y, where)[kept], where[kept]
-    count = where.sum(dtype=x.dtype)
+    weight = None if weight is None else weight[kept]
+    count = total_weight(where, weight, x.dtype)
 
-    normalize = _non_zeros(x) / (count * x.shape[1]) < SPARSE_DENSITY
+    normalize = density(x, where, weight) < SPARSE_DENSITY
     x = unit_rows(x, normalize)
     origin, x = centre(x, where)
-    median = kernels.median_distance(x, where)
+    median = kernels.median_distance(x, where, weight)
     rows = _divided(x, median)
 
-    means = y.sum(0, dtype=x.dtype) / count
-    targets = masked(y - means, where)
+    # With each row's equation scaled by the root of its weight, the regression is an ordinary one.
+    roots = None if weight is None else jnp.sqrt(jnp.where(where, weight, 1))
+    means = weighted(y.astype(x.dtype), weight).sum(0) / count
+    targets = weighted(masked(y - means, where), roots)
     candidates = _candidates(power, width, ridge, x.dtype)
     if landmarks < len(rows):
-        power, width, ridge = _select_on_landmarks(rows, targets, where, landmarks, candidates)
-        problem = nystrom.problem(rows, targets, where, landmarks)
+        power, width, ridge = _select_on_landmarks(
+            rows, targets, where, roots, landmarks, candidates
+        )
+        problem = nystrom.problem(rows, targets, where, landmarks, roots)
         rows, (dual, residuals) = problem.landmarks, nystrom.solve(problem, power, width, ridge)
     else:
         logs = kernels.log_distances(rows, rows)
-        power, width, ridge = _select(logs, targets, where, candidates)
+        power, width, ridge = _select(logs, targets, where, roots, candidates)
         kernel = kernels.kernel(logs, power, width)
-        dual, residuals = regression.solve(kernel, targets, where, ridge)
-    loo, intercept = targets - residuals + means, means
+        dual, residuals = regression.solve(kernel, targets, where, ridge, roots)
+    loo, intercept = (
+        weighted(targets - residuals, None if roots is None else 1 / roots) + means,
+        means,
+    )
 
     if second_stage:
-        mixing = _mixing(loo - means, residuals)
+        mixing = _mixing(weighted(loo - means, roots), residuals)
         dual, loo = matmul(dual, mixing), matmul(loo - means, mixing) + means
-        weights = _rarity_weights(y, loo, means, where)
+        weights = _rarity_weights(y, loo, means, where, weight)
         dual, loo, intercept = dual * weights, loo * weights, means * weights
     floors = FLOORS if second_stage else FLOORS[:1]
     # A lone label is always the top one, so its floor is the threshold itself.
-    cut, floor = _choose_cut(y, loo, where, floors if y.shape[1] > 1 else FLOORS[-1:])
+    cut, floor = _choose_cut(y, loo, where, weight, floors if y.shape[1] > 1 else FLOORS[-1:])
 
     valid = (ridge > 0) & (width > 0) & (power > 0) & (power <= 2)
     dual, loo = jnp.where(valid, dual, jnp.nan), jnp.where(valid, loo, jnp.nan)
@@ -168,12 +196,6 @@ def _fit(
     return Params(
         normalize, origin, median, rows, power, width, ridge, dual, intercept, cut, floor, loo
     )
-
-
-def _non_zeros(x: Features) -> Array:
-    if isinstance(x, sparse.Rows):
-        return (x.values != 0).sum().astype(x.dtype)
-    return (x != 0).sum(1).sum(dtype=x.dtype)
 
 
 def _divided(x: Features, unit: Array) -> Features:
@@ -191,29 +213,31 @@ def _candidates(power: Any, width: Any, ridge: Any, dtype: Any) -> Settings:
     return powers, widths, jnp.array(RIDGES if ridge is None else [ridge], dtype)
 
 
-def _select(logs: Array, targets: Array, where: Array, candidates: Settings) -> Settings:
+def _select(
+    logs: Array, targets: Array, where: Array, roots: Any, candidates: Settings
+) -> Settings:
     """The best candidate for the exact regression."""
     powers, widths, ridges = candidates
     # The choice is piecewise constant, so no gradient needs to pass through the search.
-    frozen = lax.stop_gradient((logs, targets, powers, widths, ridges))
+    frozen = lax.stop_gradient((logs, targets, roots, powers, widths, ridges))
 
     def error(i: Array, j: Array) -> Array:
-        logs, targets, powers, widths, ridges = frozen
+        logs, targets, roots, powers, widths, ridges = frozen
         kernel = kernels.kernel(logs, powers[i], widths[i])
-        return jnp.square(regression.solve(kernel, targets, where, ridges[j])[1]).sum()
+        return jnp.square(regression.solve(kernel, targets, where, ridges[j], roots)[1]).sum()
 
     i, j = regression.search(error, (len(powers), len(ridges)), where.sum() <= EXHAUSTIVE_ROWS)
     return powers[i], widths[i], ridges[j]
 
 
 def _select_on_landmarks(
-    rows: Features, targets: Array, where: Array, landmarks: int, candidates: Settings
+    rows: Features, targets: Array, where: Array, roots: Any, landmarks: int, candidates: Settings
 ) -> Settings:
     """The best candidate for a regression of all rows on at most `SEARCH_LANDMARKS` landmarks."""
     powers, widths, ridges = candidates
     if len(powers) == len(ridges) == 1:
         return powers[0], widths[0], ridges[0]
-    problem = nystrom.problem(rows, targets, where, min(landmarks, SEARCH_LANDMARKS))
+    problem = nystrom.problem(rows, targets, where, min(landmarks, SEARCH_LANDMARKS), roots)
     problem, (*pairs, frozen) = lax.stop_gradient((problem, candidates))
     errors = lax.map(lambda pair: nystrom.errors(problem, pair[0], pair[1], frozen), pairs)
     i, j = jnp.unravel_index(jnp.where(jnp.isnan(errors), jnp.inf, errors).argmin(), errors.shape)
@@ -227,30 +251,36 @@ def _mixing(loo: Array, residuals: Array) -> Array:
     return identity + linalg.solve_cholesky(linalg.cholesky(gram), matmul(loo.T, residuals))
 
 
-def _rarity_weights(y: Array, loo: Array, means: Array, where: Array) -> Array:
+def _rarity_weights(y: Array, loo: Array, means: Array, where: Array, weight: Any) -> Array:
     """(typical frequency / the label's)^a, with the a that gives the best average precision."""
-    one_row = 1 / where.sum(dtype=means.dtype)
+    one_row = 1 / total_weight(where, weight, means.dtype)
     frequency = means + one_row
-    typical = (means * frequency).sum() / jnp.maximum(means.sum(), one_row)
-    varies = (means > one_row / 2) & (means < 1 - one_row / 2)
+    typical = (means * frequency).sum() / jnp.where(y.any(), means.sum(), one_row)
+    varies = y.any(0) & masked(~y, where).any(0)
     powers = jnp.asarray(RARITY_POWERS, means.dtype)[:, None]
     weights = jnp.where(varies, typical / frequency, 1) ** powers
-    precision = metrics.average_precision(y, lax.stop_gradient(loo) * weights[:, None], where=where)
+    precision = metrics.average_precision(
+        y, lax.stop_gradient(loo) * weights[:, None], where=where, sample_weight=weight
+    )
     return weights[jnp.argmax(precision >= precision.max() - _TIE)]
 
 
-def _choose_cut(y: Array, loo: Array, where: Array, floors: np.ndarray) -> tuple[Array, Array]:
+def _choose_cut(
+    y: Array, loo: Array, where: Array, weight: Any, floors: np.ndarray
+) -> tuple[Array, Array]:
     """The threshold with the best example accuracy + micro F1, and then the floor.
 
     The floor decides when a row gets no label at all. Example accuracy gives no credit for
     that, so subset accuracy is added. With one label, that holds for the threshold too.
     """
 
+    rows = {"where": where, "sample_weight": lax.stop_gradient(weight)}
+
     def quality(candidate: Array) -> tuple[Array, Array]:
         predicted = _decide(loo, *candidate)
-        exact = metrics.subset_accuracy(y, predicted, where=where)
-        overlap = metrics.example_accuracy(y, predicted, where=where) if y.shape[1] > 1 else exact
-        overlap += metrics.micro_f1(y, predicted, where=where)
+        exact = metrics.subset_accuracy(y, predicted, **rows)
+        overlap = metrics.example_accuracy(y, predicted, **rows) if y.shape[1] > 1 else exact
+        overlap += metrics.micro_f1(y, predicted, **rows)
         return overlap, overlap + exact
 
     pairs = jnp.array([(cut, cut * floor) for cut in THRESHOLDS for floor in floors], loo.dtype)

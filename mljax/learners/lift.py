@@ -13,6 +13,7 @@ from jax.typing import ArrayLike
 
 from mljax.learners import _centres, _svm_parts
 from mljax.learners._centres import Params, predict, scores, transform
+from mljax.learners._refusal import refusing
 from mljax.learners._svm_parts import predict_from_scores, threshold
 from mljax.learners.contract import Learner
 from mljax.ops import svm
@@ -21,6 +22,7 @@ from mljax.ops.stages import made_of_stages
 __all__ = ["fit", "predict", "scores", "threshold", "transform"]
 
 
+@refusing
 def fit(
     x: ArrayLike,
     y: ArrayLike,
@@ -29,6 +31,7 @@ def fit(
     where: ArrayLike | None = None,
     ratio: ArrayLike = _centres.RATIO,
     c: ArrayLike = 1.0,
+    class_weight: str | None = None,
     probability: bool = False,
     hinge_smoothing: ArrayLike = 0.0,
     tol: ArrayLike = _svm_parts.TOL,
@@ -47,7 +50,9 @@ def fit(
         max_clusters: The most clusters to allow a side. Needed when `ratio` is traced.
     """
     data, max_clusters = _centres.checked(x, y, where, key, ratio, max_clusters, "LIFT")
-    options = _svm_parts.options(c, hinge_smoothing, tol, max_steps, probability, optimizer)
+    options = _svm_parts.options(
+        c, hinge_smoothing, tol, max_steps, probability, optimizer, class_weight
+    )
     return _centres.fitted(_fit, "LIFT", data, options, max_clusters=max_clusters)
 
 

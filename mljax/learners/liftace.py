@@ -19,6 +19,7 @@ from jax.typing import ArrayLike
 from mljax import _checks
 from mljax.learners import _centres, _ensemble, _svm_parts, lift
 from mljax.learners._centres import Params, predict, scores, transform
+from mljax.learners._refusal import refusing
 from mljax.learners._svm_parts import threshold
 from mljax.ops import svm
 from mljax.ops.distances import column_cosines
@@ -40,6 +41,7 @@ def label_cosines(y: Array, where: Array) -> Array:
     return column_cosines(y)
 
 
+@refusing
 def fit(
     x: ArrayLike,
     y: ArrayLike,
@@ -52,6 +54,7 @@ def fit(
     connection: Any = (1.0, 0.0, 0.0),
     embedding: str = "svd",
     c: ArrayLike = 1.0,
+    class_weight: str | None = None,
     probability: bool = False,
     hinge_smoothing: ArrayLike = 0.0,
     tol: ArrayLike = _svm_parts.TOL,
@@ -72,7 +75,9 @@ def fit(
             for the eigenvectors of the links scaled by their degrees.
     """
     data, max_clusters = _centres.checked(x, y, where, key, ratio, max_clusters, "LIFTACE")
-    options = _svm_parts.options(c, hinge_smoothing, tol, max_steps, probability, optimizer)
+    options = _svm_parts.options(
+        c, hinge_smoothing, tol, max_steps, probability, optimizer, class_weight
+    )
     ensemble = _ensemble.options(connection, embedding)
     sharpness = _checks.number(sharpness, "sharpness", at_least=0)
     if not callable(weights) and not (isinstance(weights, str) and weights in WEIGHTS):

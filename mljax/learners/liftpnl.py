@@ -22,6 +22,7 @@ from jax.typing import ArrayLike
 from mljax import _checks
 from mljax.learners import _centres, _ensemble, _svm_parts, lift
 from mljax.learners._centres import Params, predict, scores, transform
+from mljax.learners._refusal import refusing
 from mljax.learners._svm_parts import threshold
 from mljax.learners.contract import Setting
 from mljax.ops import svm
@@ -50,6 +51,7 @@ def damped_correlations(y: Array, nearby: Array, where: Array) -> Array:
     return theta * column_cosines(masked(eta - eta.sum(0) / n, where))
 
 
+@refusing
 def fit(
     x: ArrayLike,
     y: ArrayLike,
@@ -62,6 +64,7 @@ def fit(
     connection: Any = (1.0, 0.0, -1.0),
     embedding: str = "laplacian",
     c: ArrayLike = 1.0,
+    class_weight: str | None = None,
     probability: bool = False,
     hinge_smoothing: ArrayLike = 0.0,
     tol: ArrayLike = _svm_parts.TOL,
@@ -80,7 +83,9 @@ def fit(
     """
     data, max_clusters = _centres.checked(x, y, where, key, ratio, max_clusters, "LIFTPNL")
     k, max_k = _checks.neighbourhood(k, max_k, where=data[2])
-    options = _svm_parts.options(c, hinge_smoothing, tol, max_steps, probability, optimizer)
+    options = _svm_parts.options(
+        c, hinge_smoothing, tol, max_steps, probability, optimizer, class_weight
+    )
     ensemble = _ensemble.options(connection, embedding)
     weights = _checks.function(weights, "weights")
     return _centres.fitted(

@@ -16,15 +16,16 @@ from jax import Array
 from jax.typing import ArrayLike
 from jaxtyping import Bool, Float, Int
 
-from mljax import _budget, _checks
+from mljax import _budget, _checks, _weighting
 from mljax._reprs import shown_by_shape
 from mljax.learners._decisions import at_least
+from mljax.learners._refusal import refusing
 from mljax.learners.contract import Learner
 from mljax.ops import least_squares, linalg
-from mljax.ops.distances import column_cosines
+from mljax.ops.distances import column_cosines, safe_sqrt
 from mljax.ops.fista import fista
 from mljax.ops.products import inner, matmul
-from mljax.ops.rows import masked, unit_rows
+from mljax.ops.rows import masked, unit_rows, weighted
 from mljax.ops.stages import stage
 
 __all__ = ["fit", "predict", "scores", "selected", "threshold"]
@@ -41,12 +42,14 @@ class Params(NamedTuple):
     converged: Bool[Array, ""]
 
 
+@refusing
 def fit(
     x: ArrayLike,
     y: ArrayLike,
     *,
     key: Array | None = None,
     where: ArrayLike | None = None,
+    sample_weight: ArrayLike | None = None,
     alpha: ArrayLike = 0.1,
     beta: ArrayLike = 0.1,
     gamma: ArrayLike = 0.01,
@@ -62,6 +65,7 @@ def fit(
         y: Labels, (n, L), as 0/1, ±1 or booleans.
         key: Unused.
         where: Boolean mask of the training rows. By default, all.
+        sample_weight: Multiplies each row's squared error, and its part in the labels' cosines.
         alpha: Weight of the term that keeps unrelated labels from sharing features.
         beta: Weight of the L1 penalty.
         gamma: Ridge of the least-squares start.
@@ -70,12 +74,13 @@ def fit(
         bias: Append a column of ones, which is then treated like any other feature.
         optimizer: Used in place of FISTA. It gets subgradients, so it leaves no exact zeros.
     """
-    x, y, where = _checks.training_set(x, y, where)
+    x, y, where, weight, _ = _weighting.training_set(x, y, where, sample_weight, None)
     params = _budget.call(
         _fit,
         x,
         y,
         where,
+        weight,
         _checks.number(alpha, "alpha", at_least=0),
         _checks.number(beta, "beta", at_least=0),
         _checks.number(gamma, "gamma", above=0),
@@ -93,6 +98,7 @@ def _fit(
     x: Array,
     y: Array,
     where: Array,
+    weight: Array | None,
     alpha: Array,
     beta: Array,
     gamma: Array,
@@ -107,6 +113,8 @@ def _fit(
     x, y = masked(x, where), masked(y, where).astype(x.dtype)
     x = unit_rows(x) if normalize else x
     ones = where.astype(x.dtype)[:, None]
+    if weight is not None:
+        x, ones, y = (weighted(part, safe_sqrt(weight)) for part in (x, ones, y))
     design = least_squares.design(x, ones if bias else ones[:, :0])
 
     # w is Wᵀ, so that a batch of settings shares one matrix product with the Gram matrix.
@@ -121,6 +129,8 @@ def _fit(
         return squared_error(w) / 2 + penalty
 
     norms = least_squares.gram_norm(design), alpha * linalg.spectral_norm(r)
+    if weight is not None:  # The step size follows the weights, and so must their gradient.
+        norms = least_squares.with_gradient(norms[0], design), alpha * linalg.radius(r)
     lipschitz = jnp.sqrt(2.0) * jnp.hypot(*norms)
     step_size = 1 / jnp.where(lipschitz > 0, lipschitz, 1)
     solver = optax.with_extra_args_support(optimizer or fista(step_size, beta))
@@ -145,7 +155,7 @@ def _fit(
         normalize=jnp.asarray(normalize),
         steps=jnp.asarray(steps, jnp.int32),
         objective=objective(w),
-        converged=started & (squared_error(w) <= y.sum()),
+        converged=started & (squared_error(w) <= jnp.square(y).sum()),
     )
 
 

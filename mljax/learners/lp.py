@@ -12,12 +12,14 @@ from jax import Array
 from jax.typing import ArrayLike
 from jaxtyping import Bool, Float, Int
 
-from mljax import _budget, _checks
+from mljax import _budget, _checks, _weighting
 from mljax._reprs import shown_by_shape
 from mljax.learners import _powerset
 from mljax.learners._powerset import threshold
+from mljax.learners._refusal import refusing
 from mljax.learners.contract import Learner
 from mljax.ops import label_sets, softmax
+from mljax.ops.rows import with_weight
 from mljax.ops.sparse import Features
 from mljax.ops.stages import stage
 
@@ -36,12 +38,14 @@ class Params(NamedTuple):
     converged: Bool[Array, ""]
 
 
+@refusing
 def fit(
     x: ArrayLike,
     y: ArrayLike,
     *,
     key: Array | None = None,
     where: ArrayLike | None = None,
+    sample_weight: ArrayLike | None = None,
     c: ArrayLike = 1.0,
     tol: ArrayLike = _powerset.TOL,
     max_steps: int = _powerset.MAX_STEPS,
@@ -54,25 +58,33 @@ def fit(
         y: Labels, (n, L), as 0/1, ±1 or booleans.
         key: Unused.
         where: Boolean mask of the training rows. By default, all.
+        sample_weight: Multiplies each row's loss.
         c: Weight of the loss against ½‖W‖².
         tol: Stop when what is left to gain is estimated to be below this share of the objective.
         max_steps: Stop here at the latest, and report `converged` as false.
         max_sets: The most label sets to allow. If `y` is traced, the default allows for
             min(n, 2^L), and a closer bound is faster.
     """
-    x, y, where = _checks.training_set(x, y, where)
+    x, y, where, weight, _ = _weighting.training_set(x, y, where, sample_weight, None)
     c, limits = _checks.number(c, "c", above=0), _powerset.limits(tol, max_steps)
     max_sets = _powerset.checked_capacity(max_sets, y, where)
-    params = _budget.call(_fit, x, y, where, c, limits, max_sets=max_sets)
+    params = _budget.call(_fit, x, y, where, weight, c, limits, max_sets=max_sets)
     _checks.explain(params.converged, x, where, "LP")
     return params
 
 
 @partial(stage, static_argnames="max_sets")
 def _fit(
-    x: Features, y: Array, where: Array, c: Array, limits: softmax.Limits, max_sets: int
+    x: Features,
+    y: Array,
+    where: Array,
+    weight: Array | None,
+    c: Array,
+    limits: softmax.Limits,
+    max_sets: int,
 ) -> Params:
-    data, classes = softmax.design(x, where, c), label_sets.distinct(y, where, max_sets)
+    where = with_weight(where, weight)
+    data, classes = softmax.design(x, where, c, weight), label_sets.distinct(y, where, max_sets)
     model, *diagnostics = softmax.fit(data, classes, limits, False)
     seen = classes.counts > 0
     return Params(data.mean, classes.sets, seen, model.weights, model.bias, *diagnostics)

@@ -16,6 +16,7 @@ from jaxtyping import Bool, Float
 from mljax import _budget, _checks
 from mljax._reprs import shown_by_shape
 from mljax.learners._decisions import above, share
+from mljax.learners._refusal import refusing
 from mljax.learners.contract import Learner, TiedAxes
 from mljax.ops import entropy_tree, trees
 from mljax.ops.rows import finite_rows, masked
@@ -32,6 +33,7 @@ class Params(NamedTuple):
     used: Bool[Array, " d"]  # The features on which any node splits.
 
 
+@refusing
 def fit(
     x: ArrayLike,
     y: ArrayLike,

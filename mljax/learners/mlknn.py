@@ -12,17 +12,19 @@ from jax import Array
 from jax.typing import ArrayLike
 from jaxtyping import Bool, Float, Int
 
-from mljax import _budget, _checks
+from mljax import _budget, _checks, _weighting
 from mljax._reprs import shown_by_shape
 from mljax.learners._decisions import at_least
 from mljax.learners.contract import Learner, Setting
+from mljax.metrics._formulas import Counted
+from mljax.ops import votes
 from mljax.ops.distances import centre
 from mljax.ops.neighbours import Queries, has_neighbours, label_counts, nearest
 from mljax.ops.rows import finite_rows, masked
 from mljax.ops.sparse import Features, Rows
 from mljax.ops.stages import made_of_stages, stage
 
-__all__ = ["fit", "predict", "scores", "threshold"]
+__all__ = ["fit", "predict", "scores", "soft_votes", "threshold"]
 
 
 _K = 10
@@ -44,6 +46,8 @@ def fit(
     *,
     key: Array | None = None,
     where: ArrayLike | None = None,
+    sample_weight: ArrayLike | None = None,
+    known: ArrayLike | None = None,
     k: ArrayLike = _K,
     smoothing: ArrayLike = 1.0,
     max_k: int | None = None,
@@ -55,35 +59,52 @@ def fit(
         y: Labels, (n, L), as 0/1, ±1 or booleans.
         key: Unused.
         where: Boolean mask of the training rows. By default, all.
+        sample_weight: How many times each row counts in the priors and likelihoods. It does not
+            change who is whose neighbour.
+        known: Boolean mask, (n, L), that is False where a label is unknown.
         k: Number of neighbours. A training row is never its own neighbour.
         smoothing: Pseudo-count added to the priors and likelihoods.
         max_k: The largest `k` to allow. Needed when `k` is traced.
     """
-    x, y, where = _checks.training_set(x, y, where, distances=True)
+    x, y, where, weight, known = _weighting.training_set(
+        x, y, where, sample_weight, known, distances=True
+    )
     k, max_k = _checks.neighbourhood(k, max_k, where)
     smoothing = _checks.number(smoothing, "smoothing", above=0)
-    return _budget.call(_fit, x, y, where, k, smoothing, max_k=max_k)
+    return _budget.call(fit_checked, x, y, where, weight, known, k, smoothing, max_k=max_k)
 
 
 @partial(made_of_stages, static_argnames="max_k")
-def _fit(x: Array, y: Array, where: Array, k: Array, smoothing: Array, max_k: int) -> Params:
+def fit_checked(
+    x: Array,
+    y: Array,
+    where: Array,
+    weight: Any,
+    known: Any,
+    k: Array,
+    smoothing: Array,
+    max_k: int,
+) -> Params:
+    """`fit`, for arguments that have been checked. `y` is False where it is unknown."""
     origin, rows = centre(x, where)
     neighbours = nearest(rows, where, max_k)
-    return Params(origin, rows, *_posterior(rows, neighbours, y, where, k, smoothing, max_k))
+    counted = Counted(where, weight, known)
+    return Params(origin, rows, *_posterior(rows, neighbours, y, counted, k, smoothing, max_k))
 
 
 @partial(stage, static_argnames="max_k")
 def _posterior(
-    rows: Features, neighbours: Array, y: Array, where: Array, k: Array, s: Array, max_k: int
+    rows: Features, neighbours: Array, y: Array, counted: Counted, k: Array, s: Array, max_k: int
 ) -> tuple[Array, Array, Array, Array]:
+    where = counted.where
     y = masked(y, where)
     counts = label_counts(neighbours, y, k)
 
     # histogram[b, label, j]: the training rows of value b that have j positive neighbours.
     labels, bins = y.shape[1], max_k + 1
     place = (y * labels + jnp.arange(labels)) * bins + counts
-    histogram = jnp.zeros(2 * labels * bins, jnp.int32)
-    histogram = histogram.at[place].add(where[:, None].astype(jnp.int32))
+    each = counted.weighted(jnp.ones(y.shape, jnp.int32 if counted.weight is None else rows.dtype))
+    histogram = jnp.zeros(2 * labels * bins, each.dtype).at[place].add(each)
     histogram = histogram.reshape(2, labels, bins).astype(rows.dtype)
 
     s, n_b = jnp.asarray(s, rows.dtype), histogram.sum(2, keepdims=True)
@@ -92,6 +113,7 @@ def _posterior(
     negative, positive = prior * likelihood
     # In this form, equal evidence gives exactly 0.5 however the compiler fuses the products.
     posterior = 1 / (1 + negative / positive)
+    posterior = jnp.where(n_b.any(0), posterior, 0)  # A label that no row knows.
 
     valid = has_neighbours(k, max_k, where) & (s > 0) & finite_rows(rows).all()
     return y, where, jnp.asarray(k, jnp.int32), jnp.where(valid, posterior, jnp.nan)
@@ -100,11 +122,11 @@ def _posterior(
 @_budget.applied()
 def scores(params: Params, x: ArrayLike) -> Float[Array, "m L"]:
     """Each label's posterior probability."""
-    return _scores(params, _checks.queries(x, params, Params, "origin"))
+    return scores_checked(params, _checks.queries(x, params, Params, "origin"))
 
 
 @made_of_stages
-def _scores(params: Params, x: Array) -> Array:
+def scores_checked(params: Params, x: Array) -> Array:
     labels, bins = params.posterior.shape
     neighbours = nearest(params.rows, params.where, bins - 1, Queries(x, params.origin))
     counts = label_counts(neighbours, params.y, params.k)
@@ -124,6 +146,45 @@ def predict_from_scores(params: Params, scores: Array) -> Array:
 def predict(params: Params, x: ArrayLike) -> Bool[Array, "m L"]:
     """The labels whose posterior is at least 0.5."""
     return predict_from_scores(params, scores(params, x))
+
+
+@_budget.applied()
+def soft_votes(
+    z: ArrayLike,
+    y: ArrayLike,
+    queries: ArrayLike | None = None,
+    where: ArrayLike | None = None,
+    temperature: ArrayLike = 1.0,
+    *,
+    sample_weight: ArrayLike | None = None,
+    known: ArrayLike | None = None,
+) -> Float[Array, "m L"]:
+    """Σ_j softmax_j(−‖query − z_j‖² / temperature) y_j, over the training rows j.
+
+    It is differentiable in `z`, `queries`, `temperature` and the weights, so any encoder can be
+    trained on it. Memory does not grow with queries × rows, in the backward pass either.
+
+    >>> print(soft_votes([[0.0], [1.0], [3.0]], [[1], [0], [0]], temperature=3).round(2))
+    [[0.  ]
+     [0.73]
+     [0.16]]
+
+    Args:
+        z: The training rows' embedding, (n, d).
+        y: Their labels, (n, L), as 0/1, ±1 or booleans.
+        queries: Embedded rows to vote on. By default, each row of `z`, without its own vote.
+        where: Boolean mask of the rows that vote. By default, all.
+        temperature: The squared distance over which a row's say falls by a factor of e.
+        sample_weight: Multiplies each row's say.
+        known: Boolean mask, (n, L). A row has no say on a label for which it is False.
+    """
+    z, y, where, weight, known = _weighting.training_set(
+        _checks.numeric(z, "z"), y, where, sample_weight, known, distances=True
+    )
+    if queries is not None:
+        queries = _checks.features(_checks.numeric(queries, "queries"), width=z.shape[1])
+    temperature = _checks.number(temperature, "temperature", above=0)
+    return votes.soft_votes(z, y, where, weight, known, temperature, queries)
 
 
 def capacity(x: Any, y: Any, masks: Any, settings: list[Setting]) -> Setting:

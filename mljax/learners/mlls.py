@@ -18,6 +18,7 @@ from jaxtyping import Bool, Float
 from mljax import _budget, _checks
 from mljax._reprs import shown_by_shape
 from mljax.learners._decisions import above
+from mljax.learners._refusal import refusing
 from mljax.learners.contract import Learner
 from mljax.ops import least_squares, linalg
 from mljax.ops.products import inner, matmul, shifted_product
@@ -36,6 +37,7 @@ class Params(NamedTuple):
     converged: Bool[Array, ""]  # Whether the two ridge regressions were solved.
 
 
+@refusing
 def fit(
     x: ArrayLike,
     y: ArrayLike,

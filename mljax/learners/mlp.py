@@ -18,17 +18,19 @@ from jax import Array
 from jax.typing import ArrayLike
 from jaxtyping import Bool, Float, Int
 
-from mljax import _budget, _checks
+from mljax import _budget, _checks, _weighting
 from mljax._reprs import shown_by_shape
 from mljax.learners import _network
 from mljax.learners._decisions import above
 from mljax.learners._network import Layer
 from mljax.learners.contract import Learner, TiedAxes
+from mljax.metrics import losses
+from mljax.metrics._formulas import Counted
 from mljax.metrics.registry import Metric, resolve_loss
 from mljax.ops import sparse
 from mljax.ops.blocks import map_rows
 from mljax.ops.products import matmul, shifted_product
-from mljax.ops.rows import column_means, masked
+from mljax.ops.rows import balanced, column_means, masked, total_weight
 from mljax.ops.sparse import Features
 from mljax.ops.stages import stage
 
@@ -36,6 +38,7 @@ __all__ = ["fit", "predict", "scores", "threshold"]
 
 LEARNING_RATE = 0.01
 _LARGE_FEATURE = 1e3
+_BY_CELL = (losses.cross_entropy, losses.hinge, losses.asymmetric)
 
 
 @shown_by_shape
@@ -53,7 +56,10 @@ def fit(
     *,
     key: Array | None = None,
     where: ArrayLike | None = None,
+    sample_weight: ArrayLike | None = None,
+    known: ArrayLike | None = None,
     loss: str | Callable = "cross_entropy",
+    class_weight: str | None = None,
     hidden: int | Sequence[int] = (128,),
     optimizer: optax.GradientTransformation | Callable | None = None,
     learning_rate: ArrayLike | None = None,
@@ -68,9 +74,13 @@ def fit(
         y: Labels, (n, L), as 0/1, ±1 or booleans.
         key: Draws the first weights. A linear model starts from zero and needs none.
         where: Boolean mask of the training rows. By default, all.
+        sample_weight: Multiplies each row's terms. The loss gets it, and `known`, if given.
+        known: Boolean mask, (n, L), that is False where a label is unknown.
         loss: A function `loss(y, logits, *, where)` that gives one number to minimise, or a name
             such as "zlpr" or "soft_micro_f1". A metric from `mljax.metrics.soft` in which higher
             is better counts as 1 − metric.
+        class_weight: "balanced" gives a label's true and false rows the same total weight. It needs
+            a loss that is a sum over cells: "cross_entropy", "hinge" or "asymmetric".
         hidden: Sizes of the hidden layers; `()` gives a linear model.
         optimizer: An optax transformation, or a function such as `optax.sgd` that makes one from
             the learning rate. By default, Adam with a cosine decay.
@@ -80,24 +90,32 @@ def fit(
         temperature: Divides the logits before the loss, which is a soft metric's temperature.
         steps: Number of optimiser steps.
     """
-    x, y, where = _checks.training_set(x, y, where)
+    x, y, where, weight, known = _weighting.training_set(x, y, where, sample_weight, known)
     sizes: Any = hidden if np.iterable(hidden) and not isinstance(hidden, str) else [hidden]
     hidden = tuple(_checks.size(size, "hidden") for size in sizes)
     key = _checks.random_key(key, "mlp with a hidden layer") if hidden else None
     learning_rate = _network.learning_rate(learning_rate, optimizer, LEARNING_RATE)
     resolved = resolve_loss(loss)
+    resolved.require(_weighting.given(weight, known), "loss")
+    is_balanced = _weighting.is_balanced(class_weight)
+    if is_balanced and getattr(resolved.function, "func", resolved.function) not in _BY_CELL:
+        raise ValueError(
+            f"class_weight needs a loss that is a sum over cells, and {resolved.name} is not. "
+            "Choose cross_entropy, hinge or asymmetric."
+        )
     if weight_decay is None:
         weight_decay = 1e-4 if resolved.name.startswith(("soft_", "sigmoid_f1")) else 1e-3
     params = _budget.call(
         _fit,
         x,
         y,
-        where,
+        Counted(where, weight, known),
         key,
         learning_rate,
         _checks.number(weight_decay, "weight_decay", at_least=0),
         _checks.number(temperature, "temperature", above=0),
         loss=resolved,
+        is_balanced=is_balanced,
         hidden=hidden,
         optimizer=optimizer,
         steps=_checks.size(steps, "steps"),
@@ -106,23 +124,24 @@ def fit(
     return params
 
 
-@partial(stage, static_argnames=("loss", "hidden", "optimizer", "steps"))
+@partial(stage, static_argnames=("loss", "is_balanced", "hidden", "optimizer", "steps"))
 def _fit(
     x: Array,
     y: Array,
-    where: Array,
+    counted: Counted,
     key: Array | None,
     learning_rate: Array,
     weight_decay: Array,
     temperature: Array,
     *,
     loss: Metric,
+    is_balanced: bool,
     hidden: tuple[int, ...],
     optimizer: Any,
     steps: int,
 ) -> Params:
-    count = where.sum(dtype=x.dtype)
-    origin = column_means(x, where)
+    where, weight, _ = counted
+    origin = column_means(x, where, weight)
     x, y = sparse.two_way(masked(x, where)), masked(y, where).astype(x.dtype)
     learning_rate, weight_decay, temperature = jnp.array(
         [learning_rate, weight_decay, temperature], x.dtype
@@ -136,20 +155,17 @@ def _fit(
         """
         products, bias = _output_products(layers, x, origin), layers[-1].bias
         if hidden:
-            bias = bias - column_means(products, where)
+            bias = bias - column_means(products, where, weight)
         return products + bias, bias
 
     def objective(layers: tuple[Layer, ...]) -> Array:
-        value = loss.function(y, forward(layers)[0] / temperature, where=where)
-        if jnp.shape(value) != ():
-            raise ValueError(
-                f"loss must give a scalar, but {loss.name} gives shape {jnp.shape(value)}. "
-                "Average it over the rows in `where`."
-            )
+        measure = _balanced_loss if is_balanced else _network.loss_of
+        value = measure(loss, y, forward(layers)[0] / temperature, counted)
         penalty = sum(jnp.square(layer.weights).sum() for layer in layers)
-        return (1 - value if loss.higher_is_better else value) + weight_decay / 2 * penalty
+        return value + weight_decay / 2 * penalty
 
-    log_odds = jnp.log((y.sum(0) + 1) / (count - y.sum(0) + 1))
+    cells = _cell_weights(y, counted, is_balanced)
+    log_odds = jnp.log(((cells * y).sum(0) + 1) / ((cells * (1 - y)).sum(0) + 1))
     layers = _start(key, (x.shape[1], *hidden), temperature * log_odds)
     layers, history, final, settled = _network.train(
         objective, layers, optimizer, learning_rate, steps
@@ -162,6 +178,18 @@ def _fit(
         overshot = history.max() - history[0] > jnp.abs(history[0]) / 2
         converged &= ~(overshot & (jnp.abs(sizes).max() > _LARGE_FEATURE))
     return Params(jnp.where(valid, origin, jnp.nan), layers, jnp.array(steps), final, converged)
+
+
+def _cell_weights(y: Array, counted: Counted, is_balanced: bool) -> Array:
+    cells = counted.weighted(jnp.ones_like(y))
+    return balanced(y > 0, y == 0, cells) if is_balanced else cells
+
+
+def _balanced_loss(loss: Metric, y: Array, logits: Array, counted: Counted) -> Array:
+    # Taken as a row with one label, each cell gets its own loss.
+    each = loss.function(y[..., None], logits[..., None], average=False)
+    rows = total_weight(counted.rows, counted.weight, y.dtype)
+    return (_cell_weights(y, counted, True) * each).sum() / rows
 
 
 def _start(key: Any, sizes: tuple[int, ...], bias: Array) -> tuple[Layer, ...]:

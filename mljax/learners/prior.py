@@ -1,17 +1,17 @@
 """The baseline that ignores the features: every row gets the commonest labels."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax.numpy as jnp
 from jax import Array
 from jax.typing import ArrayLike
 from jaxtyping import Bool, Float
 
-from mljax import _budget, _checks
+from mljax import _budget, _checks, _weighting
 from mljax._reprs import shown_by_shape
 from mljax.learners.contract import Learner
 from mljax.ops.cache import jit
-from mljax.ops.rows import finite_rows, masked
+from mljax.ops.rows import finite_rows, label_frequencies, masked
 from mljax.ops.sparse import Features
 from mljax.ops.stages import stage
 
@@ -26,7 +26,13 @@ class Params(NamedTuple):
 
 
 def fit(
-    x: ArrayLike, y: ArrayLike, *, key: Array | None = None, where: ArrayLike | None = None
+    x: ArrayLike,
+    y: ArrayLike,
+    *,
+    key: Array | None = None,
+    where: ArrayLike | None = None,
+    sample_weight: ArrayLike | None = None,
+    known: ArrayLike | None = None,
 ) -> Params:
     """Count the labels of the rows in `where`.
 
@@ -35,19 +41,22 @@ def fit(
         y: Labels, (n, L), as 0/1, ±1 or booleans.
         key: Unused.
         where: Boolean mask of the training rows. By default, all.
+        sample_weight: How many times each row counts.
+        known: Boolean mask, (n, L), that is False where a label is unknown.
     """
-    return _budget.call(_fit, *_checks.training_set(x, y, where))
+    return _budget.call(_fit, *_weighting.training_set(x, y, where, sample_weight, known))
 
 
 @stage
-def _fit(x: Features, y: Array, where: Array) -> Params:
-    counts, rows = masked(y, where).sum(0), where.sum(dtype=x.dtype)
-    cardinality = counts.sum() / rows
-    place = jnp.argsort(jnp.argsort(-counts, stable=True))
+def _fit(x: Features, y: Array, where: Array, weight: Any, known: Any) -> Params:
+    frequency = label_frequencies(y, where, weight, known, x.dtype)
+    # Without weights or gaps, one division keeps an exact half exact.
+    plain = masked(y, where).sum() / where.sum(dtype=x.dtype)
+    cardinality = plain if weight is None and known is None else frequency.sum()
+    place = jnp.argsort(jnp.argsort(-frequency, stable=True))
     commonest = place < jnp.maximum(jnp.round(cardinality), 1)
-    valid = (finite_rows(x) | ~where).all()
-    frequency = jnp.where(valid, counts.astype(x.dtype) / rows, jnp.nan)
-    return Params(frequency, commonest, jnp.ones(x.shape[1], bool))
+    valid = (finite_rows(x) | ~where).all() & where.any()
+    return Params(jnp.where(valid, frequency, jnp.nan), commonest, jnp.ones(x.shape[1], bool))
 
 
 @_budget.applied()

@@ -19,6 +19,7 @@ from mljax import _budget, _checks
 from mljax._reprs import shown_by_shape
 from mljax.learners import _powerset
 from mljax.learners._decisions import above, share
+from mljax.learners._refusal import refusing
 from mljax.learners.contract import Learner
 from mljax.ops import draws, label_sets, softmax
 from mljax.ops.blocks import map_rows
@@ -44,6 +45,7 @@ class Params(NamedTuple):
     converged: Bool[Array, ""]
 
 
+@refusing
 def fit(
     x: ArrayLike,
     y: ArrayLike,

@@ -23,6 +23,7 @@ from mljax._reprs import shown_by_shape
 from mljax.learners import _ranking, _svm_parts
 from mljax.learners._decisions import above
 from mljax.learners._ranking import threshold
+from mljax.learners._refusal import refusing
 from mljax.learners.contract import Learner, Setting, TiedAxes
 from mljax.ops import basis, kernels, ranking_hinge, sparse
 from mljax.ops.blocks import map_rows
@@ -59,6 +60,7 @@ class Params(NamedTuple):
     converged: Bool[Array, ""]
 
 
+@refusing
 def fit(
     x: ArrayLike,
     y: ArrayLike,
@@ -99,7 +101,7 @@ def fit(
         ("width", width, 1, "rbf"),
     ):
         if kernel != user and _checks.is_concrete(value) and value != default:
-            warnings.warn(f"{name} has no effect unless kernel is {user!r}.", stacklevel=2)
+            warnings.warn(f"{name} has no effect unless kernel is {user!r}.", stacklevel=3)
     needed = _most_true(y[where]) if _checks.is_concrete(y, where) else None
     bound = _most_true(y) if _checks.is_concrete(y) else max(y.shape[1] - 1, 1)
     max_true = _checked_capacity(max_true, needed) or bound

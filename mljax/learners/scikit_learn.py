@@ -18,6 +18,7 @@ from sklearn.base import clone, is_regressor
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.pipeline import Pipeline
 from sklearn.utils import get_tags
+from sklearn.utils.validation import has_fit_parameter
 
 from mljax import _origins
 from mljax.learners.contract import Learner
@@ -52,12 +53,28 @@ def wrap(estimator: Any) -> Learner:
     if not hasattr(estimator, "predict"):
         raise ValueError(f"{name} has no predict, so it is no classifier or regressor.")
 
-    def fit(x: Any, y: Any, *, key: Any = None, where: Any = None, **setting: Any) -> Params:
+    def fit(
+        x: Any,
+        y: Any,
+        *,
+        key: Any = None,
+        where: Any = None,
+        sample_weight: Any = None,
+        known: Any = None,
+        **setting: Any,
+    ) -> Params:
         rows = np.arange(len(y)) if where is None else np.flatnonzero(where)
         configured = clone(clone(estimator).set_params(**setting))
-        return _fit(_seeded(configured, key), _on_host(x)[rows], np.asarray(y)[rows] > 0)
+        weight, known = (a if a is None else np.asarray(a)[rows] for a in (sample_weight, known))
+        x, y = _on_host(x)[rows], np.asarray(y)[rows] > 0
+        return _fit(_seeded(configured, key), x, y, weight, known)
 
-    _list_parameters(fit, estimator.get_params(deep=True))
+    # With unknown labels, each label has other training rows, and so needs a copy of its own.
+    able = {
+        "sample_weight": has_fit_parameter(estimator, "sample_weight"),
+        "known": _takes(estimator)[0],
+    }
+    _list_parameters(fit, estimator.get_params(deep=True), able)
     copies = "" if _takes(estimator)[1] else ", one copy for each label"
     return Wrapped(
         name=name,
@@ -80,10 +97,11 @@ def _with_defaults(kind: type) -> Any:
         ) from None
 
 
-def _list_parameters(fit: Callable, defaults: dict[str, Any]) -> None:
+def _list_parameters(fit: Callable, defaults: dict[str, Any], able: dict[str, bool]) -> None:
     """Put the estimator's parameters in place of `**setting`, so that a grid's typo is refused."""
     *own, _ = inspect.signature(fit).parameters.values()
     names = defaults.keys() - {parameter.name for parameter in own}
+    own = [parameter for parameter in own if able.get(parameter.name, True)]
     listed = [
         inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=defaults[name])
         for name in sorted(names)
@@ -128,17 +146,24 @@ def _workers(estimator: Any) -> AbstractContextManager[Any]:
     return parallel_config(backend="threading") if is_own else nullcontext()
 
 
-def _fit(estimator: Any, x: Any, y: Any) -> Params:
+def _fit(estimator: Any, x: Any, y: Any, weight: Any, known: Any) -> Params:
     takes_one, takes_many = _takes(estimator)
-    together = not takes_one or (takes_many and y.shape[1] > 1)
+    together = not takes_one or (takes_many and y.shape[1] > 1 and known is None)
+    cells = np.ones(y.shape, bool) if known is None else known
+    has_true, has_false = (cells & y).any(0), (cells & ~y).any(0)
     # Most classifiers refuse a single class. So do chains and the like, which are made of them.
-    modelled = (y.any(0) & ~y.all(0)) | (together and takes_one)
+    modelled = (has_true & has_false) | (together and takes_one)
     targets = y[:, modelled].astype(int)
+
+    def fitted(target: np.ndarray, rows: np.ndarray) -> Any:
+        options = {} if weight is None else {"sample_weight": weight[rows]}
+        return clone(estimator).fit(x if rows.all() else x[rows], target[rows], **options)
+
     with warnings.catch_warnings(record=True) as caught, _workers(estimator):
         warnings.simplefilter("always", ConvergenceWarning)
         columns = [targets] if together and modelled.any() else targets.T
         try:
-            estimators = [clone(estimator).fit(x, column) for column in columns]
+            estimators = list(map(fitted, columns, cells.T[modelled]))
         except Exception as error:
             if not together and isinstance(error, IndexError | AttributeError):
                 error.add_note(_PER_LABEL)
@@ -150,7 +175,7 @@ def _fit(estimator: Any, x: Any, y: Any) -> Params:
     others = [found for found in caught if not issubclass(found.category, ConvergenceWarning)]
     for found in others:
         warnings.warn_explicit(found.message, found.category, found.filename, found.lineno)
-    return Params(estimators, modelled, y.all(0), converged=len(others) == len(caught))
+    return Params(estimators, modelled, has_true & ~has_false, converged=len(others) == len(caught))
 
 
 def scores(params: Params, x: Any) -> np.ndarray:

@@ -1,12 +1,13 @@
 """Multi-label metrics. All broadcast over leading axes and work under `jit` and `vmap`.
 
 Set metrics take `(y, predicted)`, and ranking metrics and AUC take `(y, scores)`. `where` is a
-boolean mask over the rows. `average=False` gives the per-row or per-label values, with NaN for
-those that the mean leaves out. A ratio 0/0 counts as `zero_division`.
+boolean mask over the rows, and `sample_weight` multiplies each row's terms. `known` has the shape
+of `y`, and is False for the cells to ignore. `average=False` gives the per-row or per-label values,
+with NaN for those that the mean leaves out. A ratio 0/0 counts as `zero_division`.
 """
 
 from mljax.metrics import losses, soft
-from mljax.metrics.auc import macro_auc, micro_auc
+from mljax.metrics.auc import macro_auc, mean_average_precision, micro_auc
 from mljax.metrics.ranking import (
     average_precision,
     coverage,
@@ -14,6 +15,7 @@ from mljax.metrics.ranking import (
     one_error,
     precision_at_k,
     ranking_loss,
+    recall_at_k,
 )
 from mljax.metrics.sets import (
     example_accuracy,
@@ -29,7 +31,9 @@ from mljax.metrics.sets import (
     micro_precision,
     micro_recall,
     subset_accuracy,
+    weighted_f1,
 )
+from mljax.metrics.totals import Totals
 
 macro_accuracy = label_accuracy
 macro_f1 = label_f1
@@ -37,6 +41,7 @@ macro_precision = label_precision
 macro_recall = label_recall
 
 __all__ = [
+    "Totals",
     "average_precision",
     "coverage",
     "example_accuracy",
@@ -54,6 +59,7 @@ __all__ = [
     "macro_f1",
     "macro_precision",
     "macro_recall",
+    "mean_average_precision",
     "micro_auc",
     "micro_f1",
     "micro_precision",
@@ -62,6 +68,8 @@ __all__ = [
     "one_error",
     "precision_at_k",
     "ranking_loss",
+    "recall_at_k",
     "soft",
     "subset_accuracy",
+    "weighted_f1",
 ]

@@ -6,13 +6,15 @@ row, its own label or the pool. So two sorts and a running sum give a metric at 
 
 from collections.abc import Callable
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
+import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
+from mljax import _weighting
 from mljax.metrics import _formulas, _ranks
-from mljax.metrics._formulas import Counts
+from mljax.metrics._formulas import Counted, Counts
 from mljax.ops.cache import jit
 
 CANDIDATES = 256
@@ -37,11 +39,16 @@ def _same_size(counts: Counts) -> tuple:
     return -jnp.abs(counts.predicted - counts.true), 1
 
 
+def _supported_f1(counts: Counts) -> tuple:
+    return 2 * counts.hits * counts.true, counts.true + counts.predicted
+
+
 CARDINALITY = Objective(_same_size, "micro")
 OBJECTIVES = {
     "example_accuracy": Objective(_formulas.jaccard, "example"),
     "label_accuracy": Objective(_formulas.jaccard, "label"),
     "subset_accuracy": Objective(_no_errors, "example"),
+    "weighted_f1": Objective(_supported_f1, "label"),
     "hamming_loss": Objective(_fewest_errors, "micro"),
     **{
         f"{per}_{fraction.__name__}": Objective(fraction, per)
@@ -52,67 +59,84 @@ OBJECTIVES = {
 
 
 @partial(jit, static_argnames="objective")
-def common(objective: Objective, y: Array, scores: Array, where: Array) -> Array:
+def common(objective: Objective, y: Array, scores: Array, counted: Counted) -> Array:
     """The best threshold for all labels, with shape (..., 1)."""
-    y, scores = _counted(y, scores, where)
+    cells = _cells(y, scores, counted)
     if objective.per == "micro":
-        return _best(*_curve(objective, _pooled(y), _pooled(scores)))[..., None]
+        return _best(*_curve(objective, *jax.tree.map(_pooled, cells)))[..., None]
     if objective.per == "label":
-        y, scores = y.mT, scores.mT
-    ordered, values = _curve(objective, y, scores)
+        ordered, values = _curve(objective, *jax.tree.map(jnp.matrix_transpose, cells))
+    else:
+        ordered, values = _curve(objective, *cells[:2], None)
+        values = values if cells[2] is None else values * cells[2].max(-1, keepdims=True)
     ordered, gains = _ranks.descending(_pooled(ordered), _pooled(jnp.diff(values)))
     return _best(ordered, jnp.cumulative_sum(gains, axis=-1, include_initial=True))[..., None]
 
 
 @partial(jit, static_argnames="objective")
-def per_label(objective: Objective, y: Array, scores: Array, where: Array) -> Array:
+def per_label(objective: Objective, y: Array, scores: Array, counted: Counted) -> Array:
     """Each label's best threshold, with shape (..., L)."""
-    y, scores = _counted(y, scores, where)
-    return _best(*_curve(objective, y.mT, scores.mT))
+    return _best(
+        *_curve(objective, *jax.tree.map(jnp.matrix_transpose, _cells(y, scores, counted)))
+    )
 
 
 @partial(jit, static_argnames=("metric", "higher_is_better"))
 def searched(
-    metric: Callable, higher_is_better: bool, y: Array, scores: Array, where: Array
+    metric: Callable, higher_is_better: bool, y: Array, scores: Array, counted: Counted
 ) -> Array:
     """The best of `CANDIDATES` thresholds for any function of one (n, L) prediction."""
+    weighting = _weighting.given(*counted.frozen()[1:])
+    axes = "".join(",(n,l)" if name == "known" else ",(n)" for name in weighting)
 
-    @partial(jnp.vectorize, signature="(n,l),(n,l),(n)->()")
-    def search(y: Array, scores: Array, where: Array) -> Array:
-        (ordered,) = _ranks.descending(_counted(y, scores, where)[1].ravel())
+    @partial(jnp.vectorize, signature=f"(n,l),(n,l),(n){axes}->()")
+    def search(y: Array, scores: Array, where: Array, *more: Array) -> Array:
+        keywords = dict(zip(weighting, more, strict=True))
+        counted = Counted(where, keywords.get("sample_weight"), keywords.get("known"))
+        (ordered,) = _ranks.descending(_cells(y, scores, counted)[1].ravel())
         # Predicting 0, 1, 2, … entries, then in growing steps up to all: true ones are often few.
         step = jnp.arange(CANDIDATES)
-        entries = where.sum() * y.shape[-1]
+        entries = jnp.broadcast_to(counted.weighted_cells, y.shape).sum()
         sizes = jnp.clip(
             jnp.round(entries ** (step / (CANDIDATES - 1)) - (step == 0)), step, entries
         )
         candidates = _thresholds(ordered)[sizes.astype(int)]
-        values = lax.map(lambda cut: metric(y, scores > cut, where=where), candidates)
+        values = lax.map(lambda cut: metric(y, scores > cut, where=where, **keywords), candidates)
         chosen = candidates[jnp.nanargmax(values if higher_is_better else -values)]
         return jnp.where(jnp.isnan(ordered).any(), jnp.nan, chosen)
 
-    return search(y, scores, where)[..., None]
+    return search(y, scores, counted.where, *weighting.values())[..., None]
 
 
-def _counted(y: Array, scores: Array, where: Array) -> tuple[Array, Array]:
-    """Rows outside `where` become false and score −inf, which no threshold turns on."""
-    scores = jnp.where(where[..., None], lax.stop_gradient(scores), -jnp.inf)
-    y, scores = jnp.broadcast_arrays(y & where[..., None], scores)
-    return y, scores
+def _cells(y: Array, scores: Array, counted: Counted) -> tuple[Array, Array, Any]:
+    """Each cell's label, score and weight, which is None, or else 0 or at least 1.
+
+    A cell that does not count becomes false and scores −inf, which no threshold turns on.
+    """
+    counted = counted.frozen()
+    scores = jnp.where(counted.weighted_cells, lax.stop_gradient(scores), -jnp.inf)
+    y, scores = jnp.broadcast_arrays(y & counted.weighted_cells, scores)
+    if counted.weight is None:
+        return y, scores, None
+    in_units = counted._replace(weight=counted.weight / counted.unit)
+    return y, scores, in_units.weighted(jnp.ones_like(scores))
 
 
 def _pooled(entries: Array) -> Array:
     return lax.collapse(entries, entries.ndim - 2)
 
 
-def _curve(objective: Objective, y: Array, scores: Array) -> tuple[Array, Array]:
+def _curve(objective: Objective, y: Array, scores: Array, weights: Any) -> tuple[Array, Array]:
     """Along the last axis: the sorted scores, and the value when the best 0, 1, … are on."""
-    ordered, y = _ranks.descending(scores, y)
-    hits = jnp.cumulative_sum(y, axis=-1, dtype=jnp.int32, include_initial=True).astype(
-        scores.dtype
-    )
-    counts = Counts(hits, hits[..., -1:], jnp.arange(hits.shape[-1], dtype=scores.dtype))
-    return ordered, _formulas.ratio(*objective.fraction(counts))
+    running = partial(jnp.cumulative_sum, axis=-1, include_initial=True)
+    if weights is None:
+        ordered, y = _ranks.descending(scores, y)
+        hits = running(y, dtype=jnp.int32).astype(scores.dtype)
+        predicted = jnp.arange(hits.shape[-1], dtype=scores.dtype)
+    else:
+        ordered, y, weights = _ranks.descending(scores, y, weights)
+        hits, predicted = running(y * weights), running(weights)
+    return ordered, _formulas.ratio(*objective.fraction(Counts(hits, hits[..., -1:], predicted)))
 
 
 def _thresholds(ordered: Array) -> Array:

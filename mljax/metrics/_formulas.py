@@ -1,6 +1,6 @@
 """What follows the step function or the ranks, and so is common to hard and soft metrics.
 
-Labels and predictions are floats in [0, 1] here, and `where` is a boolean mask over the rows.
+Labels and predictions are floats in [0, 1] here, and are 0 in the cells that do not count.
 """
 
 from collections.abc import Callable
@@ -8,25 +8,76 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import jax.numpy as jnp
-from jax import Array
+from jax import Array, lax
 
 ROWS, LABELS = -2, -1
 
 
-def counted_floats(y: Array, scores: Array, where: Array) -> tuple[Array, Array]:
-    """Labels as floats in [0, 1], and scores. Both are 0 outside `where`, to protect gradients."""
-    keep = where[..., None]
+class Counted(NamedTuple):
+    """Which rows and cells count, and how much. None stands for equal weights, or all known."""
+
+    where: Any
+    weight: Any = None
+    known: Any = None
+
+    @property
+    def cells(self) -> Array:
+        rows = self.where[..., None]
+        return rows if self.known is None else rows & self.known
+
+    @property
+    def rows(self) -> Array:
+        return self.where if self.known is None else self.where & self.known.any(LABELS)
+
+    @property
+    def weighted_cells(self) -> Array:
+        """The cells that count, less those of the rows with the weight 0."""
+        return self.cells if self.weight is None else self.cells & (self.weight > 0)[..., None]
+
+    @property
+    def unit(self) -> Any:
+        """The least that a weighted count can be, short of 0, if that is below 1. Else 1."""
+        if self.weight is None:
+            return 1
+        is_positive = self.where & (self.weight > 0)
+        return jnp.where(is_positive, self.weight, 1).min(-1, keepdims=True, initial=1)
+
+    def weighted(self, entries: Array) -> Array:
+        """Each entry times its row's weight, and 0 where it does not count."""
+        if self.weight is None:
+            return jnp.where(self.cells, entries, 0)
+        weight = jnp.where(self.where, self.weight, 0)[..., None].astype(entries.dtype)
+        # A row with the weight 0 is as good as absent, so its NaN must not spread.
+        return weight * jnp.where(self.cells & ~((weight == 0) & jnp.isnan(entries)), entries, 0)
+
+    def false(self, y: Array) -> Array:
+        """The complement of the boolean or float `y` among the known cells."""
+        complement = ~y if y.dtype == bool else 1 - y
+        return complement if self.known is None else complement * self.known
+
+    def frozen(self) -> "Counted":
+        return self._replace(weight=lax.stop_gradient(self.weight))
+
+
+def counted_floats(y: Array, scores: Array, counted: Counted) -> tuple[Array, Array]:
+    """Labels as floats in [0, 1], and scores. Both are 0 unless counted, to protect gradients."""
+    keep = counted.cells
     return jnp.where(keep & ~(y < 0), y, 0).astype(scores.dtype), jnp.where(keep, scores, 0)
 
 
-def mean_over_rows(values: Array, counted: Array, average: bool) -> Array:
-    """The mean of the counted values, or all of them with NaN for the others."""
+def mean_where(values: Array, included: Array, average: bool, weight: Any = None) -> Array:
+    """The weighted mean of the included values, or all of them with NaN for the others."""
     if not average:
-        return jnp.where(counted, values, jnp.nan)
-    rows = counted.sum(-1, dtype=values.dtype)
+        values = jnp.where(included, values, jnp.nan)
+        return values if weight is None else jnp.broadcast_arrays(values, weight)[0]
+    if weight is None:
+        total, mass = jnp.where(included, values, 0).sum(-1), included.sum(-1, dtype=values.dtype)
+    else:
+        weight = jnp.where(included, weight, 0).astype(values.dtype)
+        included = included & ~((weight == 0) & ~jnp.isfinite(values))
+        total, mass = (weight * jnp.where(included, values, 0)).sum(-1), weight.sum(-1)
     # Dividing by a zero count would give the same value, but a NaN gradient.
-    mean = jnp.where(counted, values, 0).sum(-1) / jnp.maximum(rows, 1)
-    return jnp.where(rows > 0, mean, jnp.nan)
+    return jnp.where(mass > 0, total / jnp.where(mass > 0, mass, 1), jnp.nan)
 
 
 class Counts(NamedTuple):
@@ -53,54 +104,78 @@ def recall(counts: Counts) -> tuple[Array, Array]:
     return counts.hits, counts.true
 
 
-def ratio(numerator: Array, denominator: Array, zero_division: Any = 0.0) -> Array:
+def ratio(numerator: Array, denominator: Array, zero_division: Any = 0.0, unit: Any = 1) -> Array:
     """A ratio of counts in which 0/0 is `zero_division`.
 
-    A soft denominator under 1 is topped up to 1, which keeps the value continuous and its
-    gradient bounded as a set becomes empty.
+    A soft denominator under one `unit` is topped up to that, which keeps the value continuous and
+    its gradient bounded as a set becomes empty.
     """
-    missing = jnp.where(denominator < 1, 1 - denominator, 0)
+    missing = jnp.where(denominator < unit, unit - denominator, 0)
     return (numerator + zero_division * missing) / (denominator + missing)
+
+
+def label_counts(y: Array, predicted: Array, counted: Counted) -> Counts:
+    return Counts(*(counted.weighted(entry).sum(ROWS) for entry in (y * predicted, y, predicted)))
 
 
 @dataclass(frozen=True)
 class Overlap:
-    """A set metric that is a ratio of counts, taken per "example", per "label" or "micro"."""
+    """A set metric that is a ratio of counts.
+
+    It is taken per "example", per "label", per label and weighted by "support", or "micro".
+    """
 
     fraction: Callable[[Counts], tuple[Array, Array]]
     per: str
 
     def __call__(
-        self, y: Array, predicted: Array, where: Array, average: bool, zero_division: Any
+        self, y: Array, predicted: Array, counted: Counted, average: bool, zero_division: Any
     ) -> Array:
-        entries = Counts(y * predicted, y, predicted)
         if self.per == "example":
-            counts = Counts(*(entry.sum(LABELS) for entry in entries))
-            return mean_over_rows(ratio(*self.fraction(counts), zero_division), where, average)
-        counts = Counts(*(jnp.where(where[..., None], entry, 0).sum(ROWS) for entry in entries))
-        if self.per == "micro" and average:
-            counts = Counts(*(count.sum(-1, keepdims=True) for count in counts))
-        values = ratio(*self.fraction(counts), zero_division)
-        values = jnp.where(where.any(-1, keepdims=True), values, jnp.nan)
-        return values.mean(-1) if average else values
+            counts = Counts(*(entry.sum(LABELS) for entry in (y * predicted, y, predicted)))
+            values = ratio(*self.fraction(counts), zero_division)
+            return mean_where(values, counted.rows, average, counted.weight)
+        counts, seen = label_counts(y, predicted, counted), counted.weighted_cells.any(ROWS)
+        return self.of_labels(counts, seen, average, zero_division, counted.unit)
+
+    def of_labels(
+        self, counts: Counts, seen: Array, average: bool, zero_division: Any, unit: Any
+    ) -> Array:
+        """From each label's counts. A label that was not `seen` in any cell is left out."""
+        values = ratio(*self.fraction(counts), zero_division, unit)
+        if self.per == "label" or not average:
+            return mean_where(*jnp.broadcast_arrays(values, seen), average)
+        total = Counts(*(count.sum(-1, keepdims=True) for count in counts))
+        fraction = self.fraction(total)
+        if self.per == "support":
+            fraction = (counts.true * values).sum(-1, keepdims=True), total.true
+        return jnp.where(seen.any(-1), ratio(*fraction, zero_division, unit)[..., 0], jnp.nan)
 
 
 def _wrong(y: Array, predicted: Array) -> Array:
     return y * (1 - predicted) + (1 - y) * predicted
 
 
-def hamming_loss(y: Array, predicted: Array, where: Array, average: bool, _: Any) -> Array:
-    return mean_over_rows(_wrong(y, predicted).mean(LABELS), where, average)
+def hamming_loss(y: Array, predicted: Array, counted: Counted, average: bool, _: Any) -> Array:
+    wrong = _wrong(y, predicted)
+    if counted.known is None:
+        return mean_where(wrong.mean(LABELS), counted.where, average, counted.weight)
+    # It is a share of cells, so a row counts by how many of its labels are known.
+    cells = counted.known.sum(LABELS, dtype=wrong.dtype)
+    weight = cells if counted.weight is None else cells * counted.weight
+    return mean_where(wrong.sum(LABELS) / jnp.maximum(cells, 1), counted.rows, average, weight)
 
 
-def subset_accuracy(y: Array, predicted: Array, where: Array, average: bool, _: Any) -> Array:
-    return mean_over_rows((1 - _wrong(y, predicted)).prod(LABELS), where, average)
+def subset_accuracy(y: Array, predicted: Array, counted: Counted, average: bool, _: Any) -> Array:
+    exact = (1 - _wrong(y, predicted)).prod(LABELS)
+    return mean_where(exact, counted.rows, average, counted.weight)
 
 
 class Ranks(NamedTuple):
-    """For each label, in any order: is it true, and which other labels score at least as high."""
+    """For each label, in any order: is it true or false, and which others score as high or more."""
 
-    y: Array
+    true: Array
+    false: Array
     true_above: Array
     false_above: Array
 
@@ -109,26 +184,36 @@ class Ranks(NamedTuple):
         return 1 + self.true_above + self.false_above
 
 
-def _share(part: Array, whole: Array) -> Array:
+def share(part: Array, whole: Array) -> Array:
     # The bound only undoes rounding. Rows with nothing to share are left out by the caller.
-    share = part / jnp.where(whole > 0, whole, 1)
-    return jnp.where(share > 1, 1, share)
+    quotient = part / jnp.where(whole > 0, whole, 1)
+    return jnp.where(quotient > 1, 1, quotient)
 
 
 def ranking_loss(ranks: Ranks) -> Array:
-    y = ranks.y
-    pairs = (y * ((1 - y).sum(LABELS, keepdims=True) - (1 - y))).sum(LABELS)
-    return _share((y * ranks.false_above).sum(LABELS), pairs)
+    true, false = ranks.true, ranks.false
+    pairs = (true * (false.sum(LABELS, keepdims=True) - false)).sum(LABELS)
+    return share((true * ranks.false_above).sum(LABELS), pairs)
 
 
 def average_precision(ranks: Ranks) -> Array:
-    return _share((ranks.y * (1 + ranks.true_above) / ranks.rank).sum(LABELS), ranks.y.sum(LABELS))
+    precisions = ranks.true * (1 + ranks.true_above) / ranks.rank
+    return share(precisions.sum(LABELS), ranks.true.sum(LABELS))
+
+
+def discounts(k: int, dtype: Any) -> Array:
+    """What a true label is worth to nDCG in each of the first k positions."""
+    return 1 / jnp.log2(jnp.arange(k, dtype=dtype) + 2)
+
+
+def ranked_rows(true: Array, false: Array, counted: Counted) -> Array:
+    """The rows that a ranking metric counts: those with both a true and a false label."""
+    return counted.where & (true > 0).any(LABELS) & (false > 0).any(LABELS)
 
 
 def mean_over_ranked_rows(
-    values: Array, y: Array, scores: Array, where: Array, average: bool
+    values: Array, true: Array, false: Array, scores: Array, counted: Counted, average: bool
 ) -> Array:
-    """The mean over the rows that have both a true and a false label; NaN if one has NaN scores."""
-    counted = where & (y > 0).any(LABELS) & (y < 1).any(LABELS)
+    """It is NaN if one of them has a NaN score."""
     values = jnp.where(jnp.isnan(scores).any(LABELS), jnp.nan, values)
-    return mean_over_rows(values, counted, average)
+    return mean_where(values, ranked_rows(true, false, counted), average, counted.weight)

@@ -6,13 +6,14 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from mljax import _checks
+from mljax import _checks, _weighting
+from mljax.metrics._formulas import Counted
 
 
 def arrays(
-    y: Any, other: Any, where: Any, name: str, *, soft: bool = False
-) -> tuple[Any, Any, Any, Any]:
-    """Labels and `other`, (..., n, L), a boolean (..., n) mask, and their `_checks.validity`.
+    y: Any, other: Any, counted: Counted, name: str, *, soft: bool = False
+) -> tuple[Any, Any, Counted, Any]:
+    """Labels and `other`, (..., n, L), what is `counted` of them, and their `_checks.validity`.
 
     The leading axes broadcast. The labels are booleans, or if `soft` they may be floats.
     """
@@ -29,21 +30,69 @@ def arrays(
             f"but have shapes {y.shape} and {other.shape}."
         )
     rows = y.shape[-2]
-    given = np.ones(rows, bool) if where is None else _checks.numeric(where, "where")
+    given = (
+        np.ones(rows, bool) if counted.where is None else _checks.numeric(counted.where, "where")
+    )
     where = _checks.mask(given)
     if where.shape[-1:] != (rows,):
         raise ValueError(
             f"where must have shape (..., {rows}), one per row, but has {where.shape}."
         )
+    counted = Counted(
+        where,
+        _weighting.weights(counted.weight, where),
+        _weighting.known_cells(counted.known, y.shape),
+    )
     try:
-        np.broadcast_shapes(y.shape[:-2], other.shape[:-2], where.shape[:-1])
+        batch_shape(y, other, counted)
     except ValueError:
+        shapes = {"y": y, name: other, **_weighting.given(counted.weight, counted.known)}
+        listed = ", ".join(f"{key} {array.shape}" for key, array in shapes.items())
         raise ValueError(
-            f"The leading axes of y {y.shape}, {name} {other.shape} and where {where.shape} "
-            "must broadcast. Insert axes with [:, None]."
+            f"The leading axes of {listed} and where {where.shape} must broadcast. "
+            "Insert axes with [:, None]."
         ) from None
-    valid = _checks.validity(y, given, soft=soft)
-    return (_soft_labels if soft else labels)(y, where), other, where, valid
+    y = _weighting.filled(y, counted.known)
+    if name == "predicted":
+        other = _weighting.filled(other, counted.known)
+    valid = _both(_checks.validity(y, given, soft=soft), _weighting.validity(counted.weight, where))
+    return (_soft_labels if soft else labels)(y, where), other, counted, valid
+
+
+def predictions(y: Any, predicted: Any, counted: Counted) -> tuple[Any, Any, Counted, Any]:
+    """As `arrays`, for a set metric."""
+    y, predicted, counted, valid = arrays(y, predicted, counted, "predicted")
+    # Traced values cannot be refused, so scores passed by mistake show up as NaN.
+    valid = _both(valid, _checks.validity(predicted, counted.where))
+    if _checks.is_concrete(predicted):
+        try:
+            predicted = labels(predicted, counted.where, "predicted")
+        except ValueError as error:
+            raise ValueError(
+                f"{error} A set metric takes predictions, not scores: "
+                "pass learner.predict(params, x) or scores > threshold."
+            ) from None
+    return y, predicted, counted, valid
+
+
+def _both(first: Any, second: Any) -> Any:
+    """Two validities as one. None says that nothing is in doubt."""
+    if first is None or second is None:
+        return second if first is None else first
+    return first & second
+
+
+def batch_shape(y: Any, other: Any, counted: Counted) -> tuple[int, ...]:
+    """The leading axes of all together."""
+    by_cell = (array.shape[:-2] for array in (y, other, counted.known) if array is not None)
+    by_row = (array.shape[:-1] for array in (counted.where, counted.weight) if array is not None)
+    return np.broadcast_shapes(*by_cell, *by_row)
+
+
+def top_k(k: Any, label_count: int) -> int:
+    if (k := _checks.size(k, "k")) > label_count:
+        raise ValueError(f"The metric's k must be at most the {label_count} labels, but is {k}.")
+    return k
 
 
 def nan_unless(valid: Any, values: Any, average: bool = True) -> Any:

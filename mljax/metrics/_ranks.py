@@ -33,17 +33,24 @@ def count_at_least(values: Array, marked: Array) -> Array:
     return lax.cummin(at_ends, at_ends.ndim - 1, reverse=True)
 
 
-def ranks(y: Array, scores: Array) -> Ranks:
-    """The ranks of `scores` against the boolean `y`."""
-    y, scores = jnp.broadcast_arrays(y, scores)
+def weight_at_least(values: Array, weights: Array) -> Array:
+    """For each of the sorted `values`, the sum of the `weights` of those at least as high."""
+    places = count_at_least(values, jnp.ones(values.shape, bool)) - 1
+    return jnp.take_along_axis(jnp.cumsum(weights, -1), places, -1, mode="clip")
+
+
+def ranks(true: Array, false: Array, scores: Array) -> Ranks:
+    """The ranks of `scores` among the labels that are `true` or `false`."""
+    true, false, scores = jnp.broadcast_arrays(true, false, scores)
     if scores.shape[-1] <= PAIRWISE_LIMIT:
         # One integer holds both counts, so that the pairs are visited once.
-        packed = _sum_at_least(scores, jnp.where(y, jnp.int32(1 << 16), jnp.int32(1)))
-        true, false = packed >> 16, packed & 0xFFFF
+        packed = _sum_at_least(scores, jnp.where(true, jnp.int32(1 << 16), false))
+        trues, falses = packed >> 16, packed & 0xFFFF
     else:
-        scores, y = descending(scores, y)
-        true, false = count_at_least(scores, y), count_at_least(scores, ~y)
-    return Ranks(*(part.astype(scores.dtype) for part in (y, true - y, false - ~y)))
+        scores, true, false = descending(scores, true, false)
+        trues, falses = count_at_least(scores, true), count_at_least(scores, false)
+    parts = true, false, trues - true, falses - false
+    return Ranks(*(part.astype(scores.dtype) for part in parts))
 
 
 def _sum_at_least(scores: Array, weights: Array) -> Array:

@@ -10,7 +10,7 @@ from jax import Array, lax
 
 from mljax import _checks
 from mljax.metrics import _formulas, _inputs
-from mljax.metrics._formulas import Ranks
+from mljax.metrics._formulas import Counted, Ranks
 from mljax.ops.cache import jit
 
 # Pairs of labels in one block of rows.
@@ -28,48 +28,48 @@ def gap(a: Array, b: Array, temperature: Array) -> Array:
     return 2 * jnp.clip(half, -bound, bound) / temperature
 
 
-def ranks(y: Array, scores: Array, temperature: Array) -> Ranks:
+def ranks(true: Array, false: Array, scores: Array, temperature: Array) -> Ranks:
     """Ranks in which label k counts as above label j by σ((s_k − s_j) / temperature)."""
-    y, scores = jnp.broadcast_arrays(y, scores)
-    labels = y.shape[-1]
+    true, false, scores = jnp.broadcast_arrays(true, false, scores)
+    labels = scores.shape[-1]
 
-    def of_row(row: tuple[Array, Array]) -> tuple[Array, Array]:
-        y, scores = row
+    def of_row(row: tuple[Array, ...]) -> tuple[Array, Array]:
+        true, false, scores = row
         above = jax.nn.sigmoid(gap(scores[:, None], scores, temperature))
         above = jnp.where(jnp.eye(labels, dtype=bool), 0, above)
-        return (y[:, None] * above).sum(0), ((1 - y)[:, None] * above).sum(0)
+        return (true[:, None] * above).sum(0), (false[:, None] * above).sum(0)
 
-    rows = y.reshape(-1, labels), scores.reshape(-1, labels)
+    rows = tuple(array.reshape(-1, labels) for array in (true, false, scores))
     block = max(BLOCK_PAIRS // labels**2, 1)
     if len(rows[0]) <= block:
-        true, false = jax.vmap(of_row)(rows)
+        trues, falses = jax.vmap(of_row)(rows)
     else:  # Without the checkpoint, the backward pass would keep every block.
-        true, false = lax.map(jax.checkpoint(of_row), rows, batch_size=block)
-    return Ranks(y, true.reshape(y.shape), false.reshape(y.shape))
+        trues, falses = lax.map(jax.checkpoint(of_row), rows, batch_size=block)
+    return Ranks(true, false, trues.reshape(true.shape), falses.reshape(true.shape))
 
 
-def one_error(y: Array, scores: Array, temperature: Array) -> Array:
+def one_error(true: Array, false: Array, scores: Array, temperature: Array) -> Array:
     top = lax.stop_gradient(scores.max(-1, keepdims=True))
     weights = jnp.exp(gap(scores, top, temperature))
-    false, true = ((1 - y) * weights).sum(-1), (y * weights).sum(-1)
-    return false / (false + true)
+    wrong, right = (false * weights).sum(-1), (true * weights).sum(-1)
+    return _formulas.share(wrong, wrong + right)
 
 
-def coverage(y: Array, scores: Array, temperature: Array) -> Array:
-    worst = lax.stop_gradient(jnp.where(y > 0, scores, jnp.inf).min(-1, keepdims=True))
-    weights = y * jnp.exp(jnp.where(y > 0, gap(worst, scores, temperature), 0))
-    above = ranks(y, scores, temperature).rank - 1
-    total = weights.sum(-1)
+def coverage(true: Array, false: Array, scores: Array, temperature: Array) -> Array:
+    worst = lax.stop_gradient(jnp.where(true > 0, scores, jnp.inf).min(-1, keepdims=True))
+    weights = true * jnp.exp(jnp.where(true > 0, gap(worst, scores, temperature), 0))
+    above = ranks(true, false, scores, temperature).rank - 1
+    total, deepest = weights.sum(-1), (true + false).sum(-1) - 1
     depth = (weights * above).sum(-1) / jnp.where(total > 0, total, 1)
-    return jnp.where(depth > y.shape[-1] - 1, y.shape[-1] - 1, depth)  # Only by rounding.
+    return jnp.where(depth > deepest, deepest, depth)  # Only by rounding.
 
 
-def ranking_loss(y: Array, scores: Array, temperature: Array) -> Array:
-    return _formulas.ranking_loss(ranks(y, scores, temperature))
+def ranking_loss(true: Array, false: Array, scores: Array, temperature: Array) -> Array:
+    return _formulas.ranking_loss(ranks(true, false, scores, temperature))
 
 
-def average_precision(y: Array, scores: Array, temperature: Array) -> Array:
-    return _formulas.average_precision(ranks(y, scores, temperature))
+def average_precision(true: Array, false: Array, scores: Array, temperature: Array) -> Array:
+    return _formulas.average_precision(ranks(true, false, scores, temperature))
 
 
 def set_metric(
@@ -78,18 +78,18 @@ def set_metric(
     scores: Any,
     temperature: Any,
     threshold: Any,
-    where: Any,
+    counted: Counted,
     average: Any,
     straight_through: Any,
     zero_division: Any = 0.0,
 ) -> Array:
     """`formula` of the predictions σ((scores − threshold) / temperature)."""
-    y, scores, where, valid = _inputs.arrays(y, scores, where, "scores", soft=True)
+    y, scores, counted, valid = _inputs.arrays(y, scores, counted, "scores", soft=True)
     values = _set_metric(
         formula,
         y,
         _inputs.floats(scores),
-        where,
+        counted,
         _checks.number(temperature, "temperature", above=0),
         _inputs.threshold(threshold, y.shape[-1]),
         _checks.number(zero_division, "zero_division", at_least=0, at_most=1),
@@ -104,20 +104,21 @@ def _set_metric(
     formula: Callable,
     y: Array,
     scores: Array,
-    where: Array,
+    counted: Counted,
     temperature: Any,
     threshold: Array,
     zero_division: Any,
     average: bool,
     straight_through: bool,
 ) -> Array:
-    y, scores = _formulas.counted_floats(y, scores, where)
-    temperature, threshold = _positive(temperature, scores), threshold[..., None, :].astype(y.dtype)
-    predicted = jax.nn.sigmoid(gap(scores, threshold, temperature))
-    soft = formula(y, predicted, where, average, zero_division)
+    y, scores = _formulas.counted_floats(y, scores, counted)
+    temperature, threshold = positive(temperature, scores), threshold[..., None, :].astype(y.dtype)
+    predicted = jax.nn.sigmoid(gap(scores, threshold, temperature)) * counted.cells
+    soft = formula(y, predicted, counted, average, zero_division)
     if not straight_through:
         return soft
-    hard = formula(y, (scores > threshold).astype(y.dtype), where, average, zero_division)
+    predicted = ((scores > threshold) & counted.cells).astype(y.dtype)
+    hard = formula(y, predicted, counted, average, zero_division)
     return _with_gradient_of(hard, soft)
 
 
@@ -127,36 +128,54 @@ def ranking_metric(
     y: Any,
     scores: Any,
     temperature: Any,
-    where: Any,
+    counted: Counted,
     average: Any,
     straight_through: Any,
+    **top: Any,
 ) -> Array:
     """The mean of `per_row`, or with `straight_through` its gradient on the value of `hard`."""
     straight_through = _checks.switch(straight_through, "straight_through")
     # With soft labels there is no worst true label, and no hard rank.
     soft_labels = not straight_through and per_row is not coverage
-    y, scores, where, valid = _inputs.arrays(y, scores, where, "scores", soft=soft_labels)
+    y, scores, counted, valid = _inputs.arrays(y, scores, counted, "scores", soft=soft_labels)
     average = _checks.switch(average, "average")
     temperature = _checks.number(temperature, "temperature", above=0)
-    soft = _ranking_metric(per_row, y, _inputs.floats(scores), where, temperature, average)
+    options = tuple(_inputs.top_k(k, y.shape[-1]) for k in top.values())
+    floats = _inputs.floats(scores)
+    soft = _ranking_metric(per_row, y, floats, counted, temperature, average, options)
     soft = _inputs.nan_unless(valid, soft, average)
     if not straight_through:
         return soft
-    frozen = scores if _checks.is_concrete(scores) else lax.stop_gradient(scores)
-    return _with_gradient_of(hard(y, frozen, where=where, average=average), soft)
+    return with_value_of(partial(hard, average=average, **top), y, scores, counted, soft)
 
 
-@partial(jit, static_argnames=("per_row", "average"))
+@partial(jit, static_argnames=("per_row", "average", "options"))
 def _ranking_metric(
-    per_row: Callable, y: Array, scores: Array, where: Array, temperature: Any, average: bool
+    per_row: Callable,
+    y: Array,
+    scores: Array,
+    counted: Counted,
+    temperature: Any,
+    average: bool,
+    options: tuple,
 ) -> Array:
-    y, scores = _formulas.counted_floats(y, scores, where)
+    true, scores = _formulas.counted_floats(y, scores, counted)
     # A NaN would reach the gradient even from a row that the mean leaves out.
-    values = per_row(y, jnp.where(jnp.isnan(scores), 0, scores), _positive(temperature, scores))
-    return _formulas.mean_over_ranked_rows(values, y, scores, where, average)
+    false, clean = counted.false(true), jnp.where(jnp.isnan(scores), 0, scores)
+    if counted.known is not None:
+        clean = jnp.where(counted.known, clean, -jnp.inf)
+    values = per_row(true, false, clean, positive(temperature, scores), *options)
+    return _formulas.mean_over_ranked_rows(values, true, false, scores, counted, average)
 
 
-def _positive(temperature: Any, like: Array) -> Array:
+def with_value_of(hard: Callable, y: Any, scores: Any, counted: Counted, soft: Array) -> Array:
+    """The value of the metric `hard`, with the gradient of `soft`."""
+    frozen = scores if _checks.is_concrete(scores) else lax.stop_gradient(scores)
+    value = hard(y, frozen, where=counted.where, sample_weight=counted.weight, known=counted.known)
+    return _with_gradient_of(value, soft)
+
+
+def positive(temperature: Any, like: Array) -> Array:
     """A traced temperature cannot be refused, so a bad one gives NaN."""
     return jnp.where(temperature > 0, temperature, jnp.nan).astype(like.dtype)
 

@@ -2,6 +2,7 @@
 
 A label's rank is the number of labels that score at least as high, so a tie counts against the
 model and column order never matters. Rows with no label or every label are left out.
+Unknown labels take no place in the order.
 """
 
 from collections.abc import Callable
@@ -15,22 +16,35 @@ from jax.typing import ArrayLike
 
 from mljax import _checks
 from mljax.metrics import _formulas, _inputs, _ranks
+from mljax.metrics._formulas import Counted
 from mljax.ops.cache import jit
 
 
 def one_error(
-    y: ArrayLike, scores: ArrayLike, *, where: ArrayLike | None = None, average: bool = True
+    y: ArrayLike,
+    scores: ArrayLike,
+    *,
+    where: ArrayLike | None = None,
+    sample_weight: ArrayLike | None = None,
+    known: ArrayLike | None = None,
+    average: bool = True,
 ) -> Array:
     """Share of rows in which some top-scoring label is not true. Lower is better.
 
     >>> print(one_error([[1, 0, 0], [1, 0, 0]], [[0.9, 0.5, 0.1], [0.7, 0.7, 0.1]]))
     0.5
     """
-    return _measure(_one_error, y, scores, where, average)
+    return _measure(_one_error, y, scores, Counted(where, sample_weight, known), average)
 
 
 def coverage(
-    y: ArrayLike, scores: ArrayLike, *, where: ArrayLike | None = None, average: bool = True
+    y: ArrayLike,
+    scores: ArrayLike,
+    *,
+    where: ArrayLike | None = None,
+    sample_weight: ArrayLike | None = None,
+    known: ArrayLike | None = None,
+    average: bool = True,
 ) -> Array:
     """Mean over rows of (worst rank of a true label − 1). Lower is better.
 
@@ -39,29 +53,41 @@ def coverage(
     >>> print(coverage([[1, 0, 0, 1]], [[0.9, 0.7, 0.5, 0.1]]))
     3.0
     """
-    return _measure(_coverage, y, scores, where, average)
+    return _measure(_coverage, y, scores, Counted(where, sample_weight, known), average)
 
 
 def ranking_loss(
-    y: ArrayLike, scores: ArrayLike, *, where: ArrayLike | None = None, average: bool = True
+    y: ArrayLike,
+    scores: ArrayLike,
+    *,
+    where: ArrayLike | None = None,
+    sample_weight: ArrayLike | None = None,
+    known: ArrayLike | None = None,
+    average: bool = True,
 ) -> Array:
     """Mean share of a row's (true, false) pairs with true score ≤ false score. Lower is better.
 
     >>> print(ranking_loss([[1, 0, 0, 1]], [[0.9, 0.7, 0.5, 0.1]]))
     0.5
     """
-    return _measure(_ranking_loss, y, scores, where, average)
+    return _measure(_ranking_loss, y, scores, Counted(where, sample_weight, known), average)
 
 
 def average_precision(
-    y: ArrayLike, scores: ArrayLike, *, where: ArrayLike | None = None, average: bool = True
+    y: ArrayLike,
+    scores: ArrayLike,
+    *,
+    where: ArrayLike | None = None,
+    sample_weight: ArrayLike | None = None,
+    known: ArrayLike | None = None,
+    average: bool = True,
 ) -> Array:
     """Mean over rows, and a row's true labels, of (true labels at or above it) / (its rank).
 
     >>> print(average_precision([[1, 0, 0, 1]], [[0.9, 0.7, 0.5, 0.1]]))
     0.75
     """
-    return _measure(_average_precision, y, scores, where, average)
+    return _measure(_average_precision, y, scores, Counted(where, sample_weight, known), average)
 
 
 def precision_at_k(
@@ -70,6 +96,8 @@ def precision_at_k(
     *,
     k: int,
     where: ArrayLike | None = None,
+    sample_weight: ArrayLike | None = None,
+    known: ArrayLike | None = None,
     average: bool = True,
 ) -> Array:
     """Mean over rows of (true labels among the top k) / k. In a tie, false labels go first.
@@ -77,7 +105,27 @@ def precision_at_k(
     >>> print(precision_at_k([[1, 0, 0, 1]], [[0.9, 0.7, 0.5, 0.1]], k=2))
     0.5
     """
-    return _measure(_precision_at_k, y, scores, where, average, k=k)
+    return _measure(_precision_at_k, y, scores, Counted(where, sample_weight, known), average, k=k)
+
+
+def recall_at_k(
+    y: ArrayLike,
+    scores: ArrayLike,
+    *,
+    k: int,
+    where: ArrayLike | None = None,
+    sample_weight: ArrayLike | None = None,
+    known: ArrayLike | None = None,
+    average: bool = True,
+) -> Array:
+    """Mean over rows of the share of the true labels that are among the top k.
+
+    In a tie, false labels go first.
+
+    >>> print(recall_at_k([[1, 0, 0, 1]], [[0.9, 0.7, 0.5, 0.1]], k=3))
+    0.5
+    """
+    return _measure(_recall_at_k, y, scores, Counted(where, sample_weight, known), average, k=k)
 
 
 def ndcg_at_k(
@@ -86,6 +134,8 @@ def ndcg_at_k(
     *,
     k: int,
     where: ArrayLike | None = None,
+    sample_weight: ArrayLike | None = None,
+    known: ArrayLike | None = None,
     average: bool = True,
 ) -> Array:
     """Mean over rows of Σ 1/log₂(1 + position) over the true labels in the top k, over its maximum.
@@ -95,65 +145,70 @@ def ndcg_at_k(
     >>> print(f"{ndcg_at_k([[1, 0, 0, 1]], [[0.9, 0.7, 0.5, 0.1]], k=2):.3f}")
     0.613
     """
-    return _measure(_ndcg_at_k, y, scores, where, average, k=k)
+    return _measure(_ndcg_at_k, y, scores, Counted(where, sample_weight, known), average, k=k)
 
 
-def _one_error(y: Array, scores: Array) -> Array:
+def _one_error(true: Array, false: Array, scores: Array) -> Array:
     top = scores == scores.max(-1, keepdims=True)
-    return (top & ~y).any(-1).astype(scores.dtype)
+    return (top & false).any(-1).astype(scores.dtype)
 
 
-def _coverage(y: Array, scores: Array) -> Array:
-    worst = jnp.where(y, scores, jnp.inf).min(-1, keepdims=True)
-    return (scores >= worst).sum(-1, dtype=scores.dtype) - 1
+def _coverage(true: Array, false: Array, scores: Array) -> Array:
+    worst = jnp.where(true, scores, jnp.inf).min(-1, keepdims=True)
+    return ((scores >= worst) & (true | false)).sum(-1, dtype=scores.dtype) - 1
 
 
-def _ranking_loss(y: Array, scores: Array) -> Array:
-    return _formulas.ranking_loss(_ranks.ranks(y, scores))
+def _ranking_loss(true: Array, false: Array, scores: Array) -> Array:
+    return _formulas.ranking_loss(_ranks.ranks(true, false, scores))
 
 
-def _average_precision(y: Array, scores: Array) -> Array:
-    return _formulas.average_precision(_ranks.ranks(y, scores))
+def _average_precision(true: Array, false: Array, scores: Array) -> Array:
+    return _formulas.average_precision(_ranks.ranks(true, false, scores))
 
 
-def _top_k_hits(y: Array, scores: Array, k: int) -> Array:
+def _top_k_hits(true: Array, false: Array, scores: Array, k: int) -> Array:
     """Whether each of the first k positions holds a true label."""
-    true, _ = jax.lax.top_k(jnp.where(y, scores, -jnp.inf), k)
-    false, _ = jax.lax.top_k(jnp.where(y, -jnp.inf, scores), k)
+    best_true, _ = jax.lax.top_k(jnp.where(true, scores, -jnp.inf), k)
+    best_false, _ = jax.lax.top_k(jnp.where(false, scores, -jnp.inf), k)
     # The i-th best true label comes after i true labels and every false one at least as high.
     index = jnp.arange(k)
-    position = index + (false[..., None, :] >= true[..., :, None]).sum(-1)
-    position = jnp.minimum(position, index + (~y).sum(-1, keepdims=True))
-    present = index < y.sum(-1, keepdims=True)
+    position = index + (best_false[..., None, :] >= best_true[..., :, None]).sum(-1)
+    position = jnp.minimum(position, index + false.sum(-1, keepdims=True))
+    present = index < true.sum(-1, keepdims=True)
     return (present[..., None] & (position[..., None] == index)).any(-2).astype(scores.dtype)
 
 
-def _precision_at_k(y: Array, scores: Array, k: int) -> Array:
-    return _top_k_hits(y, scores, k).mean(-1)
+def _precision_at_k(true: Array, false: Array, scores: Array, k: int) -> Array:
+    return _top_k_hits(true, false, scores, k).mean(-1)
 
 
-def _ndcg_at_k(y: Array, scores: Array, k: int) -> Array:
-    index = jnp.arange(k, dtype=scores.dtype)
-    gain = 1 / jnp.log2(index + 2)
-    ideal = jnp.where(index < y.sum(-1, keepdims=True), gain, 0).sum(-1)
-    return _formulas.ratio((_top_k_hits(y, scores, k) * gain).sum(-1), ideal)
+def _recall_at_k(true: Array, false: Array, scores: Array, k: int) -> Array:
+    hits = _top_k_hits(true, false, scores, k).sum(-1)
+    return _formulas.ratio(hits, true.sum(-1, dtype=scores.dtype))
 
 
-def _measure(per_row: Callable, y: Any, scores: Any, where: Any, average: Any, **top: Any) -> Array:
-    y, scores, where, valid = _inputs.arrays(y, scores, where, "scores")
-    options = tuple(_checks.size(value, name) for name, value in top.items())
-    if options and options[0] > y.shape[-1]:
-        raise ValueError(
-            f"The metric's k must be at most the {y.shape[-1]} labels, but is {options[0]}."
-        )
+def _ndcg_at_k(true: Array, false: Array, scores: Array, k: int) -> Array:
+    gain = _formulas.discounts(k, scores.dtype)
+    ideal = jnp.where(jnp.arange(k) < true.sum(-1, keepdims=True), gain, 0).sum(-1)
+    return _formulas.ratio((_top_k_hits(true, false, scores, k) * gain).sum(-1), ideal)
+
+
+def _measure(
+    per_row: Callable, y: Any, scores: Any, counted: Counted, average: Any, **top: Any
+) -> Array:
+    y, scores, counted, valid = _inputs.arrays(y, scores, counted, "scores")
+    options = tuple(_inputs.top_k(k, y.shape[-1]) for k in top.values())
     average = _checks.switch(average, "average")
-    values = _compute(per_row, y, _inputs.ordered(scores), where, average, options)
+    values = _compute(per_row, y, _inputs.ordered(scores), counted, average, options)
     return _inputs.nan_unless(valid, values, average)
 
 
 @partial(jit, static_argnames=("per_row", "average", "options"))
 def _compute(
-    per_row: Callable, y: Array, scores: Array, where: Array, average: bool, options: tuple
+    per_row: Callable, y: Array, scores: Array, counted: Counted, average: bool, options: tuple
 ) -> Array:
-    values = per_row(y, scores, *options)
-    return _formulas.mean_over_ranked_rows(values, y, scores, where, average)
+    true, false = y, counted.false(y)
+    if counted.known is not None:
+        true, scores = y & counted.known, jnp.where(counted.known, scores, -jnp.inf)
+    values = per_row(true, false, scores, *options)
+    return _formulas.mean_over_ranked_rows(values, true, false, scores, counted, average)

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from functools import cache, partial
 from typing import Any, NamedTuple
 
+from mljax import _weighting
 from mljax._names import unknown
 from mljax.metrics import auc, losses, ranking, sets, soft
 
@@ -23,6 +24,11 @@ class Metric(NamedTuple):
     def is_built_in(self) -> bool:
         base = self.function.func if isinstance(self.function, partial) else self.function
         return inspect.isfunction(base) and base.__module__.startswith("mljax.")
+
+    def require(self, weighting: _weighting.Weighting, role: str = "metric") -> None:
+        """Refuse row weights or unknown labels, if it would overlook them."""
+        own = self.function.function if isinstance(self.function, _WithoutWhere) else self.function
+        _weighting.require(own, weighting, f"{role} {self.name}")
 
 
 STANDARD = (
@@ -50,11 +56,18 @@ _FUNCTIONS = {
         ),
         "macro_auc",
         "micro_auc",
+        "weighted_f1",
+        "mean_average_precision",
     )
     for module in (sets, ranking, auc)
     if hasattr(module, name)
 }
-_AT_K = {"precision": ranking.precision_at_k, "ndcg": ranking.ndcg_at_k}
+_AT_K = {
+    "precision": ranking.precision_at_k,
+    "recall": ranking.recall_at_k,
+    "ndcg": ranking.ndcg_at_k,
+}
+_SOFT_AT_K = {name: getattr(soft, f"{name}_at_k") for name in _AT_K}
 
 # Most papers call the mean over labels "macro".
 SYNONYMS = {
@@ -101,8 +114,8 @@ def for_test_rows(metric: str | Callable | Metric, name: str | None = None) -> M
 class _WithoutWhere:
     function: Callable
 
-    def __call__(self, y: Any, second: Any, *, where: Any) -> Any:
-        return self.function(y, second)
+    def __call__(self, y: Any, second: Any, *, where: Any, **weighting: Any) -> Any:
+        return self.function(y, second, **weighting)
 
 
 def _binds(function: Callable, **keywords: Any) -> bool:
@@ -149,7 +162,7 @@ def _described(function: Callable, role: str = "metric", needs_where: bool = Tru
         higher = False
     if module == soft.__name__:
         name = f"soft_{name}"
-    if base in _AT_K.values():
+    if base in (*_AT_K.values(), *_SOFT_AT_K.values()):
         name = f"{name.removesuffix('_at_k')}@{bound.pop('k')}"
     if bound and not hasattr(function, "__name__"):
         name += f"({', '.join(f'{key}={value}' for key, value in bound.items())})"
@@ -161,7 +174,20 @@ def _described(function: Callable, role: str = "metric", needs_where: bool = Tru
     )
 
 
-LOSSES = (*losses.__all__, *(f"soft_{name}" for name in soft.__all__))
+LOSSES = (*losses.__all__, *(f"soft_{name.replace('_at_k', '@K')}" for name in soft.__all__))
+
+
+@cache  # As for `_named`.
+def _named_loss(name: str) -> Callable:
+    plain = name.removeprefix("soft_")
+    match = re.fullmatch(r"(\w+)@([1-9]\d*)", plain)
+    if match and match[1] in _SOFT_AT_K:
+        return partial(_SOFT_AT_K[match[1]], k=int(match[2]))
+    if name in losses.__all__:
+        return getattr(losses, name)
+    if f"soft_{plain}" not in LOSSES or "@" in plain:
+        raise unknown("loss", name, LOSSES)
+    return getattr(soft, plain)
 
 
 def resolve_loss(loss: str | Callable) -> Metric:
@@ -170,10 +196,8 @@ def resolve_loss(loss: str | Callable) -> Metric:
     A metric's plain name also means its soft version. Soft metrics keep their direction, and
     every other function is to be minimised.
     """
-    if isinstance(loss, str) and loss.removeprefix("soft_") in soft.__all__:
-        loss = getattr(soft, loss.removeprefix("soft_"))
-    elif isinstance(loss, str) and loss in LOSSES:
-        loss = getattr(losses, loss)
+    if isinstance(loss, str):
+        loss = _named_loss(loss)
     if not callable(loss):
         raise unknown("loss", loss, LOSSES)
     described = _described(loss, "loss")

@@ -12,7 +12,7 @@ from jax.typing import ArrayLike
 
 from mljax import _checks
 from mljax.metrics import _formulas, _inputs
-from mljax.metrics._formulas import Overlap
+from mljax.metrics._formulas import Counted, Overlap
 from mljax.ops.cache import jit
 
 
@@ -21,6 +21,8 @@ def example_accuracy(
     predicted: ArrayLike,
     *,
     where: ArrayLike | None = None,
+    sample_weight: ArrayLike | None = None,
+    known: ArrayLike | None = None,
     average: bool = True,
     zero_division: float = 0.0,
 ) -> Array:
@@ -30,7 +32,8 @@ def example_accuracy(
     0.417
     """
     formula = Overlap(_formulas.jaccard, "example")
-    return _measure(formula, y, predicted, where, average, zero_division)
+    counted = Counted(where, sample_weight, known)
+    return _measure(formula, y, predicted, counted, average, zero_division)
 
 
 def example_f1(
@@ -38,6 +41,8 @@ def example_f1(
     predicted: ArrayLike,
     *,
     where: ArrayLike | None = None,
+    sample_weight: ArrayLike | None = None,
+    known: ArrayLike | None = None,
     average: bool = True,
     zero_division: float = 0.0,
 ) -> Array:
@@ -47,7 +52,8 @@ def example_f1(
     0.583
     """
     formula = Overlap(_formulas.f1, "example")
-    return _measure(formula, y, predicted, where, average, zero_division)
+    counted = Counted(where, sample_weight, known)
+    return _measure(formula, y, predicted, counted, average, zero_division)
 
 
 def example_precision(
@@ -55,6 +61,8 @@ def example_precision(
     predicted: ArrayLike,
     *,
     where: ArrayLike | None = None,
+    sample_weight: ArrayLike | None = None,
+    known: ArrayLike | None = None,
     average: bool = True,
     zero_division: float = 0.0,
 ) -> Array:
@@ -64,7 +72,8 @@ def example_precision(
     0.750
     """
     formula = Overlap(_formulas.precision, "example")
-    return _measure(formula, y, predicted, where, average, zero_division)
+    counted = Counted(where, sample_weight, known)
+    return _measure(formula, y, predicted, counted, average, zero_division)
 
 
 def example_recall(
@@ -72,6 +81,8 @@ def example_recall(
     predicted: ArrayLike,
     *,
     where: ArrayLike | None = None,
+    sample_weight: ArrayLike | None = None,
+    known: ArrayLike | None = None,
     average: bool = True,
     zero_division: float = 0.0,
 ) -> Array:
@@ -81,7 +92,8 @@ def example_recall(
     0.667
     """
     formula = Overlap(_formulas.recall, "example")
-    return _measure(formula, y, predicted, where, average, zero_division)
+    counted = Counted(where, sample_weight, known)
+    return _measure(formula, y, predicted, counted, average, zero_division)
 
 
 def label_accuracy(
@@ -89,6 +101,8 @@ def label_accuracy(
     predicted: ArrayLike,
     *,
     where: ArrayLike | None = None,
+    sample_weight: ArrayLike | None = None,
+    known: ArrayLike | None = None,
     average: bool = True,
     zero_division: float = 0.0,
 ) -> Array:
@@ -98,7 +112,8 @@ def label_accuracy(
     0.333
     """
     formula = Overlap(_formulas.jaccard, "label")
-    return _measure(formula, y, predicted, where, average, zero_division)
+    counted = Counted(where, sample_weight, known)
+    return _measure(formula, y, predicted, counted, average, zero_division)
 
 
 def label_f1(
@@ -106,6 +121,8 @@ def label_f1(
     predicted: ArrayLike,
     *,
     where: ArrayLike | None = None,
+    sample_weight: ArrayLike | None = None,
+    known: ArrayLike | None = None,
     average: bool = True,
     zero_division: float = 0.0,
 ) -> Array:
@@ -115,7 +132,8 @@ def label_f1(
     0.444
     """
     formula = Overlap(_formulas.f1, "label")
-    return _measure(formula, y, predicted, where, average, zero_division)
+    counted = Counted(where, sample_weight, known)
+    return _measure(formula, y, predicted, counted, average, zero_division)
 
 
 def label_precision(
@@ -123,6 +141,8 @@ def label_precision(
     predicted: ArrayLike,
     *,
     where: ArrayLike | None = None,
+    sample_weight: ArrayLike | None = None,
+    known: ArrayLike | None = None,
     average: bool = True,
     zero_division: float = 0.0,
 ) -> Array:
@@ -132,7 +152,8 @@ def label_precision(
     0.500
     """
     formula = Overlap(_formulas.precision, "label")
-    return _measure(formula, y, predicted, where, average, zero_division)
+    counted = Counted(where, sample_weight, known)
+    return _measure(formula, y, predicted, counted, average, zero_division)
 
 
 def label_recall(
@@ -140,6 +161,8 @@ def label_recall(
     predicted: ArrayLike,
     *,
     where: ArrayLike | None = None,
+    sample_weight: ArrayLike | None = None,
+    known: ArrayLike | None = None,
     average: bool = True,
     zero_division: float = 0.0,
 ) -> Array:
@@ -149,7 +172,28 @@ def label_recall(
     0.500
     """
     formula = Overlap(_formulas.recall, "label")
-    return _measure(formula, y, predicted, where, average, zero_division)
+    counted = Counted(where, sample_weight, known)
+    return _measure(formula, y, predicted, counted, average, zero_division)
+
+
+def weighted_f1(
+    y: ArrayLike,
+    predicted: ArrayLike,
+    *,
+    where: ArrayLike | None = None,
+    sample_weight: ArrayLike | None = None,
+    known: ArrayLike | None = None,
+    average: bool = True,
+    zero_division: float = 0.0,
+) -> Array:
+    """The labels' F1, each weighted by its support: the number of rows in which it is true.
+
+    >>> print(f"{weighted_f1([[1, 1, 1], [0, 1, 0]], [[1, 0, 0], [1, 1, 0]]):.3f}")
+    0.500
+    """
+    formula = Overlap(_formulas.f1, "support")
+    counted = Counted(where, sample_weight, known)
+    return _measure(formula, y, predicted, counted, average, zero_division)
 
 
 def micro_f1(
@@ -157,6 +201,8 @@ def micro_f1(
     predicted: ArrayLike,
     *,
     where: ArrayLike | None = None,
+    sample_weight: ArrayLike | None = None,
+    known: ArrayLike | None = None,
     average: bool = True,
     zero_division: float = 0.0,
 ) -> Array:
@@ -166,7 +212,8 @@ def micro_f1(
     0.571
     """
     formula = Overlap(_formulas.f1, "micro")
-    return _measure(formula, y, predicted, where, average, zero_division)
+    counted = Counted(where, sample_weight, known)
+    return _measure(formula, y, predicted, counted, average, zero_division)
 
 
 def micro_precision(
@@ -174,6 +221,8 @@ def micro_precision(
     predicted: ArrayLike,
     *,
     where: ArrayLike | None = None,
+    sample_weight: ArrayLike | None = None,
+    known: ArrayLike | None = None,
     average: bool = True,
     zero_division: float = 0.0,
 ) -> Array:
@@ -183,7 +232,8 @@ def micro_precision(
     0.667
     """
     formula = Overlap(_formulas.precision, "micro")
-    return _measure(formula, y, predicted, where, average, zero_division)
+    counted = Counted(where, sample_weight, known)
+    return _measure(formula, y, predicted, counted, average, zero_division)
 
 
 def micro_recall(
@@ -191,6 +241,8 @@ def micro_recall(
     predicted: ArrayLike,
     *,
     where: ArrayLike | None = None,
+    sample_weight: ArrayLike | None = None,
+    known: ArrayLike | None = None,
     average: bool = True,
     zero_division: float = 0.0,
 ) -> Array:
@@ -200,54 +252,64 @@ def micro_recall(
     0.500
     """
     formula = Overlap(_formulas.recall, "micro")
-    return _measure(formula, y, predicted, where, average, zero_division)
+    counted = Counted(where, sample_weight, known)
+    return _measure(formula, y, predicted, counted, average, zero_division)
 
 
 def subset_accuracy(
-    y: ArrayLike, predicted: ArrayLike, *, where: ArrayLike | None = None, average: bool = True
+    y: ArrayLike,
+    predicted: ArrayLike,
+    *,
+    where: ArrayLike | None = None,
+    sample_weight: ArrayLike | None = None,
+    known: ArrayLike | None = None,
+    average: bool = True,
 ) -> Array:
     """Share of rows with P = Y.
 
     >>> print(f"{subset_accuracy([[1, 1, 1], [0, 1, 0]], [[1, 0, 0], [0, 1, 0]]):.3f}")
     0.500
     """
-    return _measure(_formulas.subset_accuracy, y, predicted, where, average, 0.0)
+    counted = Counted(where, sample_weight, known)
+    return _measure(_formulas.subset_accuracy, y, predicted, counted, average, 0.0)
 
 
 def hamming_loss(
-    y: ArrayLike, predicted: ArrayLike, *, where: ArrayLike | None = None, average: bool = True
+    y: ArrayLike,
+    predicted: ArrayLike,
+    *,
+    where: ArrayLike | None = None,
+    sample_weight: ArrayLike | None = None,
+    known: ArrayLike | None = None,
+    average: bool = True,
 ) -> Array:
     """Share of wrong entries, (FP + FN) / (rows × labels). Lower is better.
 
     >>> print(f"{hamming_loss([[1, 1, 1], [0, 1, 0]], [[1, 0, 0], [1, 1, 0]]):.3f}")
     0.500
     """
-    return _measure(_formulas.hamming_loss, y, predicted, where, average, 0.0)
+    counted = Counted(where, sample_weight, known)
+    return _measure(_formulas.hamming_loss, y, predicted, counted, average, 0.0)
 
 
 def _measure(
-    formula: Callable, y: Any, predicted: Any, where: Any, average: Any, zero_division: Any
+    formula: Callable, y: Any, predicted: Any, counted: Counted, average: Any, zero_division: Any
 ) -> Array:
-    y, predicted, where, valid = _inputs.arrays(y, predicted, where, "predicted")
-    predictions_valid = _checks.validity(predicted, where)
-    if _checks.is_concrete(predicted):
-        try:
-            predicted = _inputs.labels(predicted, where, "predicted")
-        except ValueError as error:
-            raise ValueError(
-                f"{error} A set metric takes predictions, not scores: "
-                "pass learner.predict(params, x) or scores > threshold."
-            ) from None
+    y, predicted, counted, valid = _inputs.predictions(y, predicted, counted)
     zero_division = _checks.number(zero_division, "zero_division", at_least=0, at_most=1)
     average = _checks.switch(average, "average")
-    values = _compute(formula, y, predicted, where, average, zero_division)
-    # Traced values cannot be refused, so scores passed by mistake show up as NaN.
-    values = _inputs.nan_unless(predictions_valid, values, average)
+    values = _compute(formula, y, predicted, counted, average, zero_division)
     return _inputs.nan_unless(valid, values, average)
 
 
 @partial(jit, static_argnames=("formula", "average"))
 def _compute(
-    formula: Callable, y: Array, predicted: Array, where: Array, average: bool, zero_division: Any
+    formula: Callable,
+    y: Array,
+    predicted: Array,
+    counted: Counted,
+    average: bool,
+    zero_division: Any,
 ) -> Array:
-    return formula(y.astype(float), (predicted > 0).astype(float), where, average, zero_division)
+    y, predicted = y & counted.cells, (predicted > 0) & counted.cells
+    return formula(y.astype(float), predicted.astype(float), counted, average, zero_division)

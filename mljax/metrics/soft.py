@@ -1,20 +1,22 @@
-"""Differentiable versions of the eleven standard metrics, for any model's scores.
+"""Differentiable versions of the standard metrics, those at k and the AUCs, for any model's scores.
 
 Each stays in its hard metric's range, points the same way, and tends to it on untied scores as
 `temperature` goes to 0. In the formulas, with T the temperature:
 
 - a prediction is p = σ((score − threshold) / T), where `threshold` is a number or one per label;
-- label k is above label j by a_kj = σ((s_k − s_j) / T), and rank_j = 1 + Σ_{k≠j} a_kj.
+- label k is above label j by a_kj = σ((s_k − s_j) / T), and rank_j = 1 + Σ_{k≠j} a_kj;
+- a label is in the top k by m = σ((s − t) / T), with the t at which a row's m add up to k;
+- for an AUC, the chance that an entry is above one that scores d ≥ 0 less is 1 − ½ exp(−d / T).
 
 `straight_through=True` gives the hard value with the soft gradient. `y` may hold soft labels in
-[0, 1], except in `coverage` and in a straight-through ranking metric.
+[0, 1], except in `coverage` and in a straight-through ranking metric or AUC.
 """
 
 from jax import Array
 from jax.typing import ArrayLike
 
-from mljax.metrics import _formulas, _smooth, ranking
-from mljax.metrics._formulas import Overlap
+from mljax.metrics import _formulas, _smooth, _smooth_auc, _smooth_top, ranking
+from mljax.metrics._formulas import Counted, Overlap
 
 __all__ = [
     "average_precision",
@@ -25,10 +27,15 @@ __all__ = [
     "label_accuracy",
     "label_f1",
     "macro_accuracy",
+    "macro_auc",
     "macro_f1",
+    "micro_auc",
     "micro_f1",
+    "ndcg_at_k",
     "one_error",
+    "precision_at_k",
     "ranking_loss",
+    "recall_at_k",
     "subset_accuracy",
 ]
 
@@ -40,6 +47,8 @@ def example_accuracy(
     temperature: ArrayLike = 1.0,
     threshold: ArrayLike = 0.0,
     where: ArrayLike | None = None,
+    sample_weight: ArrayLike | None = None,
+    known: ArrayLike | None = None,
     average: bool = True,
     straight_through: bool = False,
     zero_division: float = 0.0,
@@ -49,7 +58,8 @@ def example_accuracy(
     >>> print(f"{example_accuracy([[1, 0, 1], [0, 1, 0]], [[2, -1, 0], [1, 3, -2]]):.3f}")
     0.562
     """
-    options = temperature, threshold, where, average, straight_through, zero_division
+    counted = Counted(where, sample_weight, known)
+    options = temperature, threshold, counted, average, straight_through, zero_division
     return _smooth.set_metric(Overlap(_formulas.jaccard, "example"), y, scores, *options)
 
 
@@ -60,6 +70,8 @@ def example_f1(
     temperature: ArrayLike = 1.0,
     threshold: ArrayLike = 0.0,
     where: ArrayLike | None = None,
+    sample_weight: ArrayLike | None = None,
+    known: ArrayLike | None = None,
     average: bool = True,
     straight_through: bool = False,
     zero_division: float = 0.0,
@@ -69,7 +81,8 @@ def example_f1(
     >>> print(f"{example_f1([[1, 0, 1], [0, 1, 0]], [[2, -1, 0], [1, 3, -2]]):.3f}")
     0.718
     """
-    options = temperature, threshold, where, average, straight_through, zero_division
+    counted = Counted(where, sample_weight, known)
+    options = temperature, threshold, counted, average, straight_through, zero_division
     return _smooth.set_metric(Overlap(_formulas.f1, "example"), y, scores, *options)
 
 
@@ -80,6 +93,8 @@ def label_accuracy(
     temperature: ArrayLike = 1.0,
     threshold: ArrayLike = 0.0,
     where: ArrayLike | None = None,
+    sample_weight: ArrayLike | None = None,
+    known: ArrayLike | None = None,
     average: bool = True,
     straight_through: bool = False,
     zero_division: float = 0.0,
@@ -89,7 +104,8 @@ def label_accuracy(
     >>> print(f"{label_accuracy([[1, 0, 1], [0, 1, 0]], [[2, -1, 0], [1, 3, -2]]):.3f}")
     0.569
     """
-    options = temperature, threshold, where, average, straight_through, zero_division
+    counted = Counted(where, sample_weight, known)
+    options = temperature, threshold, counted, average, straight_through, zero_division
     return _smooth.set_metric(Overlap(_formulas.jaccard, "label"), y, scores, *options)
 
 
@@ -100,6 +116,8 @@ def label_f1(
     temperature: ArrayLike = 1.0,
     threshold: ArrayLike = 0.0,
     where: ArrayLike | None = None,
+    sample_weight: ArrayLike | None = None,
+    known: ArrayLike | None = None,
     average: bool = True,
     straight_through: bool = False,
     zero_division: float = 0.0,
@@ -109,7 +127,8 @@ def label_f1(
     >>> print(f"{label_f1([[1, 0, 1], [0, 1, 0]], [[2, -1, 0], [1, 3, -2]]):.3f}")
     0.717
     """
-    options = temperature, threshold, where, average, straight_through, zero_division
+    counted = Counted(where, sample_weight, known)
+    options = temperature, threshold, counted, average, straight_through, zero_division
     return _smooth.set_metric(Overlap(_formulas.f1, "label"), y, scores, *options)
 
 
@@ -120,6 +139,8 @@ def micro_f1(
     temperature: ArrayLike = 1.0,
     threshold: ArrayLike = 0.0,
     where: ArrayLike | None = None,
+    sample_weight: ArrayLike | None = None,
+    known: ArrayLike | None = None,
     average: bool = True,
     straight_through: bool = False,
     zero_division: float = 0.0,
@@ -129,7 +150,8 @@ def micro_f1(
     >>> print(f"{micro_f1([[1, 0, 1], [0, 1, 0]], [[2, -1, 0], [1, 3, -2]]):.3f}")
     0.723
     """
-    options = temperature, threshold, where, average, straight_through, zero_division
+    counted = Counted(where, sample_weight, known)
+    options = temperature, threshold, counted, average, straight_through, zero_division
     return _smooth.set_metric(Overlap(_formulas.f1, "micro"), y, scores, *options)
 
 
@@ -140,6 +162,8 @@ def subset_accuracy(
     temperature: ArrayLike = 1.0,
     threshold: ArrayLike = 0.0,
     where: ArrayLike | None = None,
+    sample_weight: ArrayLike | None = None,
+    known: ArrayLike | None = None,
     average: bool = True,
     straight_through: bool = False,
 ) -> Array:
@@ -148,7 +172,8 @@ def subset_accuracy(
     >>> print(f"{subset_accuracy([[1, 0, 1], [0, 1, 0]], [[2, -1, 0], [1, 3, -2]]):.3f}")
     0.274
     """
-    options = temperature, threshold, where, average, straight_through
+    counted = Counted(where, sample_weight, known)
+    options = temperature, threshold, counted, average, straight_through
     return _smooth.set_metric(_formulas.subset_accuracy, y, scores, *options)
 
 
@@ -159,6 +184,8 @@ def hamming_loss(
     temperature: ArrayLike = 1.0,
     threshold: ArrayLike = 0.0,
     where: ArrayLike | None = None,
+    sample_weight: ArrayLike | None = None,
+    known: ArrayLike | None = None,
     average: bool = True,
     straight_through: bool = False,
 ) -> Array:
@@ -167,7 +194,8 @@ def hamming_loss(
     >>> print(f"{hamming_loss([[1, 0, 1], [0, 1, 0]], [[2, -1, 0], [1, 3, -2]]):.3f}")
     0.298
     """
-    options = temperature, threshold, where, average, straight_through
+    counted = Counted(where, sample_weight, known)
+    options = temperature, threshold, counted, average, straight_through
     return _smooth.set_metric(_formulas.hamming_loss, y, scores, *options)
 
 
@@ -177,6 +205,8 @@ def one_error(
     *,
     temperature: ArrayLike = 1.0,
     where: ArrayLike | None = None,
+    sample_weight: ArrayLike | None = None,
+    known: ArrayLike | None = None,
     average: bool = True,
     straight_through: bool = False,
 ) -> Array:
@@ -185,7 +215,8 @@ def one_error(
     >>> print(f"{one_error([[1, 0, 1], [0, 1, 0]], [[2, -1, 0], [1, 3, -2]]):.3f}")
     0.083
     """
-    options = temperature, where, average, straight_through
+    counted = Counted(where, sample_weight, known)
+    options = temperature, counted, average, straight_through
     return _smooth.ranking_metric(_smooth.one_error, ranking.one_error, y, scores, *options)
 
 
@@ -195,6 +226,8 @@ def coverage(
     *,
     temperature: ArrayLike = 1.0,
     where: ArrayLike | None = None,
+    sample_weight: ArrayLike | None = None,
+    known: ArrayLike | None = None,
     average: bool = True,
     straight_through: bool = False,
 ) -> Array:
@@ -203,7 +236,8 @@ def coverage(
     >>> print(f"{coverage([[1, 0, 1], [0, 1, 0]], [[2, -1, 0], [1, 3, -2]]):.3f}")
     0.579
     """
-    options = temperature, where, average, straight_through
+    counted = Counted(where, sample_weight, known)
+    options = temperature, counted, average, straight_through
     return _smooth.ranking_metric(_smooth.coverage, ranking.coverage, y, scores, *options)
 
 
@@ -213,6 +247,8 @@ def ranking_loss(
     *,
     temperature: ArrayLike = 1.0,
     where: ArrayLike | None = None,
+    sample_weight: ArrayLike | None = None,
+    known: ArrayLike | None = None,
     average: bool = True,
     straight_through: bool = False,
 ) -> Array:
@@ -221,7 +257,8 @@ def ranking_loss(
     >>> print(f"{ranking_loss([[1, 0, 1], [0, 1, 0]], [[2, -1, 0], [1, 3, -2]]):.3f}")
     0.111
     """
-    options = temperature, where, average, straight_through
+    counted = Counted(where, sample_weight, known)
+    options = temperature, counted, average, straight_through
     return _smooth.ranking_metric(_smooth.ranking_loss, ranking.ranking_loss, y, scores, *options)
 
 
@@ -231,6 +268,8 @@ def average_precision(
     *,
     temperature: ArrayLike = 1.0,
     where: ArrayLike | None = None,
+    sample_weight: ArrayLike | None = None,
+    known: ArrayLike | None = None,
     average: bool = True,
     straight_through: bool = False,
 ) -> Array:
@@ -239,10 +278,120 @@ def average_precision(
     >>> print(f"{average_precision([[1, 0, 1], [0, 1, 0]], [[2, -1, 0], [1, 3, -2]]):.3f}")
     0.903
     """
-    options = temperature, where, average, straight_through
+    counted = Counted(where, sample_weight, known)
+    options = temperature, counted, average, straight_through
     return _smooth.ranking_metric(
         _smooth.average_precision, ranking.average_precision, y, scores, *options
     )
+
+
+def precision_at_k(
+    y: ArrayLike,
+    scores: ArrayLike,
+    *,
+    k: int,
+    temperature: ArrayLike = 1.0,
+    where: ArrayLike | None = None,
+    sample_weight: ArrayLike | None = None,
+    known: ArrayLike | None = None,
+    average: bool = True,
+    straight_through: bool = False,
+) -> Array:
+    """Mean over rows of Σym / k, where m is the membership of the top k.
+
+    >>> print(f"{precision_at_k([[1, 0, 1], [0, 1, 0]], [[2, -1, 0], [1, 3, -2]], k=2):.3f}")
+    0.640
+    """
+    counted = Counted(where, sample_weight, known)
+    options = temperature, counted, average, straight_through
+    return _smooth.ranking_metric(
+        _smooth_top.precision, ranking.precision_at_k, y, scores, *options, k=k
+    )
+
+
+def recall_at_k(
+    y: ArrayLike,
+    scores: ArrayLike,
+    *,
+    k: int,
+    temperature: ArrayLike = 1.0,
+    where: ArrayLike | None = None,
+    sample_weight: ArrayLike | None = None,
+    known: ArrayLike | None = None,
+    average: bool = True,
+    straight_through: bool = False,
+) -> Array:
+    """Mean over rows of Σym / Σy, where m is the membership of the top k.
+
+    >>> print(f"{recall_at_k([[1, 0, 1], [0, 1, 0]], [[2, -1, 0], [1, 3, -2]], k=2):.3f}")
+    0.884
+    """
+    counted = Counted(where, sample_weight, known)
+    options = temperature, counted, average, straight_through
+    return _smooth.ranking_metric(_smooth_top.recall, ranking.recall_at_k, y, scores, *options, k=k)
+
+
+def ndcg_at_k(
+    y: ArrayLike,
+    scores: ArrayLike,
+    *,
+    k: int,
+    temperature: ArrayLike = 1.0,
+    where: ArrayLike | None = None,
+    sample_weight: ArrayLike | None = None,
+    known: ArrayLike | None = None,
+    average: bool = True,
+    straight_through: bool = False,
+) -> Array:
+    """nDCG, in which a label is in position i by how much more it is in the top i than i − 1.
+
+    >>> print(f"{ndcg_at_k([[1, 0, 1], [0, 1, 0]], [[2, -1, 0], [1, 3, -2]], k=2):.3f}")
+    0.850
+    """
+    counted = Counted(where, sample_weight, known)
+    options = temperature, counted, average, straight_through
+    return _smooth.ranking_metric(_smooth_top.ndcg, ranking.ndcg_at_k, y, scores, *options, k=k)
+
+
+def macro_auc(
+    y: ArrayLike,
+    scores: ArrayLike,
+    *,
+    temperature: ArrayLike = 1.0,
+    where: ArrayLike | None = None,
+    sample_weight: ArrayLike | None = None,
+    known: ArrayLike | None = None,
+    average: bool = True,
+    straight_through: bool = False,
+) -> Array:
+    """Mean over labels, and their pairs of a true and a false row, of the chance of that order.
+
+    >>> print(f"{macro_auc([[1, 0, 1], [0, 1, 0]], [[2, -1, 0], [1, 3, -2]]):.3f}")
+    0.913
+    """
+    counted = Counted(where, sample_weight, known)
+    options = temperature, counted, average, straight_through
+    return _smooth_auc.measure(y, scores, *options, pooled=False)
+
+
+def micro_auc(
+    y: ArrayLike,
+    scores: ArrayLike,
+    *,
+    temperature: ArrayLike = 1.0,
+    where: ArrayLike | None = None,
+    sample_weight: ArrayLike | None = None,
+    known: ArrayLike | None = None,
+    straight_through: bool = False,
+) -> Array:
+    """Mean over all pairs of a true and a false entry of the chance of that order.
+
+    >>> print(f"{micro_auc([[1, 0, 1], [0, 1, 0]], [[2, -1, 0], [1, 3, -2]]):.3f}")
+    0.848
+    """
+    counted = Counted(where, sample_weight, known)
+    options = temperature, counted, True, straight_through
+    return _smooth_auc.measure(y, scores, *options, pooled=True)
 
 
 macro_accuracy = label_accuracy

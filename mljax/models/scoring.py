@@ -37,13 +37,16 @@ def evaluate(learner: Learner, fitted: pipeline.Fitted, x: Any) -> tuple[np.ndar
     return _finite(scores), predicted
 
 
-def standard_metrics(y: np.ndarray, scores: np.ndarray, predicted: np.ndarray) -> dict[str, float]:
+def standard_metrics(
+    y: np.ndarray, scores: np.ndarray, predicted: np.ndarray, known: np.ndarray | None = None
+) -> dict[str, float]:
     """Most metrics do not add up over blocks, so all the rows are padded and measured at once."""
     rows = padded_size(len(y), least_step=HEIGHTS[-1], per_doubling=1)
     arrays = (pad_rows(array, rows) for array in (y > 0, scores, predicted, np.ones(len(y), bool)))
+    weighting = {} if known is None else {"known": pad_rows(known, rows)}
     metrics = tuple(map(registry.resolve, registry.STANDARD))
     with jax.enable_x64(scores.dtype == np.float64):
-        values, _ = pipeline.compiled_measure(metrics, *arrays)
+        values, _ = pipeline.compiled_measure(metrics, *arrays, True, weighting)
     return dict(zip(registry.STANDARD, np.asarray(values).tolist(), strict=True))
 
 

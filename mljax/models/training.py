@@ -55,6 +55,7 @@ def choose(
             impute=missing.count(dataset.x) > 0,
             threshold=threshold,
             groups=dataset.groups,
+            known=dataset.known,
             progress=progress,
         )
     values = result.metrics[criterion.name]
@@ -78,8 +79,11 @@ def fit(
     key, where = jax.random.key(seed), np.ones(len(dataset.y), bool)
     inner = splits.threshold_holdout(key, where, dataset.groups) if steps.needs_holdout else None
     with _precision.naming(dataset.feature_names):
-        x, y = pipeline.training_set(steps, dataset.x, dataset.y, where)
-        fitted = pipeline.fit(steps, x, y, setting, where=where, key=key, inner=inner)
+        y, weighting = pipeline.checked_weighting(steps, dataset.y, where, None, dataset.known)
+        x, y = pipeline.training_set(steps, dataset.x, y, where)
+        fitted = pipeline.fit(
+            steps, x, y, setting, where=where, key=key, inner=inner, weighting=weighting
+        )
     fitted = jax.device_get(fitted)
     if any(map(missing.count, map(np.asarray, jax.tree.leaves(fitted)))):
         raise ValueError(

@@ -28,7 +28,8 @@ _FEW_TRIES = 30  # At drawing a cut that leaves `min_leaf` rows a side, since th
 
 class _Data(NamedTuple):
     table: Features  # For `trees.lookup`.
-    y: Array
+    flags: Array  # Rows × what is counted: the true labels, and then any mask of the known ones.
+    labels: int
     non_zeros: "_Filled"
     fingerprints: Array
     seed: Array
@@ -72,7 +73,7 @@ class _Tiles(NamedTuple):
 
 
 class _Splits(NamedTuple):
-    """Each node's best candidate. Counts are of each label, and then of the rows."""
+    """Each node's best candidate. Counts are of each flag, and then of the rows."""
 
     feature: Array
     cut: Array
@@ -84,16 +85,26 @@ class _Splits(NamedTuple):
 
 
 def grow(
-    x: Features, y: Array, samples: Array, count: Array, seed: Array, candidates: int, min_leaf: Any
+    x: Features,
+    y: Array,
+    known: Array | None,
+    samples: Array,
+    count: Array,
+    seed: Array,
+    candidates: int,
+    min_leaf: Any,
 ) -> tuple[trees.Trees, Array]:
     """A tree for each row of `samples`, whose first `count` places hold row numbers.
 
     It also gives those row numbers in the order of the leaves.
     """
     (number, n), total = samples.shape, samples.size
-    width = _ARRAYS * candidates * max(_TILE, y.shape[1] // _ARRAYS)
+    flags, labels = y if known is None else jnp.hstack([y, known]), y.shape[1]
+    width = _ARRAYS * candidates * max(_TILE, flags.shape[1] // _ARRAYS)
     capacity = max(-(-n // _TILE), blocks.height(total // 2, width, fewest=1))
-    data = _Data(trees.for_lookup(x), y, _non_zeros(x), _fingerprints(x), seed, min_leaf)
+    data = _Data(
+        trees.for_lookup(x), flags, labels, _non_zeros(x), _fingerprints(x), seed, min_leaf
+    )
 
     def one_round(growth: _Growth) -> _Growth:
         nodes, taken, tiles = _take(growth, capacity)
@@ -102,7 +113,7 @@ def grow(
         return _Growth(
             _moved(growth.rows, nodes, tiles, splits),
             _recorded(growth.trees, nodes, splits, n),
-            *_pushed(growth.stack, growth.height - taken.sum(), nodes, splits, min_leaf),
+            *_pushed(growth.stack, growth.height - taken.sum(), nodes, splits, data),
         )
 
     tree = jnp.arange(number, dtype=jnp.int32)
@@ -135,7 +146,7 @@ def _take(growth: _Growth, capacity: int) -> tuple[_Nodes, Array, _Tiles]:
 
 def _draw(data: _Data, nodes: _Nodes, rows: Array, d: int, candidates: int) -> tuple[Array, Array]:
     """Each candidate's feature, and where in that feature's range to cut."""
-    n, candidate = len(data.y), jnp.arange(candidates)
+    n, candidate = len(data.flags), jnp.arange(candidates)
     lot = draws.bits(data.seed, nodes.start // n, nodes.start % n, nodes.size, nodes.tries)[:, None]
     features = draws.below(jnp.int32(d), lot, 0, candidate)
     # In sparse data all of those can be constant. A further try takes one from a row's non-zeros.
@@ -156,12 +167,12 @@ def _best_splits(
     goes_first = packed(values <= cuts[tiles.owner, :, None])[..., 0]
 
     real = packed(tiles.is_real)
-    labelled = jnp.hstack([packed(data.y[tiles.rows].mT)[..., 0] & real, real])
+    labelled = jnp.hstack([packed(data.flags[tiles.rows].mT)[..., 0] & real, real])
     first, whole = tiles.counts(labelled[:, :, None] & goes_first[:, None]), tiles.counts(labelled)
-    gains = _gini_gains(first, whole[:, :, None], data.min_leaf)
+    gains = _gini_gains(first, whole[:, :, None], data)
     slot, best = jnp.arange(len(gains)), gains.argmax(1)
 
-    is_open = taken & _is_mixed(whole, data.min_leaf)
+    is_open = taken & _is_mixed(whole, data)
     is_found, most_tries = (
         gains.max(1) >= 0,
         jnp.where((low < high).any(1), _FEW_TRIES, _MOST_TRIES),
@@ -202,7 +213,7 @@ def _recorded(grown: trees.Trees, nodes: _Nodes, splits: _Splits, n: int) -> tre
 
 
 def _pushed(
-    stack: Array, height: Array, nodes: _Nodes, splits: _Splits, min_leaf: Any
+    stack: Array, height: Array, nodes: _Nodes, splits: _Splits, data: _Data
 ) -> tuple[Array, Array]:
     """The stack and its height, with the children that are still mixed, and the nodes to retry."""
     size, fresh = splits.first_counts[:, -1], jnp.zeros_like(nodes.tries)
@@ -212,8 +223,8 @@ def _pushed(
     again = nodes._replace(tries=nodes.tries + 1)
     is_open = jnp.concatenate(
         [
-            splits.is_found & _is_mixed(splits.first_counts, min_leaf),
-            splits.is_found & _is_mixed(splits.second_counts, min_leaf),
+            splits.is_found & _is_mixed(splits.first_counts, data),
+            splits.is_found & _is_mixed(splits.second_counts, data),
             splits.try_again,
         ]
     )
@@ -226,19 +237,30 @@ def _bit_count(words: Array) -> Array:
     return jax.lax.population_count(words).astype(jnp.int32)
 
 
-def _gini_gains(first: Array, whole: Array, min_leaf: Any) -> Array:
+def _true_and_known(counts: Array, labels: int) -> tuple[Array, Array]:
+    """Each label's true rows and known rows. With no gaps, one column serves for the latter."""
+    return counts[:, :labels], counts[:, labels : 2 * labels]
+
+
+def _gini_gains(first: Array, whole: Array, data: _Data) -> Array:
     """In proportion to the fall in summed Gini impurity, or −1 if a side is too small."""
     first, whole = first.astype(jnp.float32), whole.astype(jnp.float32)
-    size, one = whole[:, -1:], first[:, -1:]
-    surplus = jnp.square(first * size - whole * one).sum(1)
-    one, other = one[:, 0], (size - one)[:, 0]
-    return jnp.where(jnp.minimum(one, other) >= min_leaf, surplus / (one * other), -1)
+    (true_first, known_first), (true, known) = (
+        _true_and_known(counts, data.labels) for counts in (first, whole)
+    )
+    surplus = jnp.square(true_first * known - true * known_first)
+    one, other = first[:, -1], whole[:, -1] - first[:, -1]
+    if data.flags.shape[1] == data.labels:
+        gains = surplus.sum(1) / (one * other)
+    else:
+        gains = (surplus / jnp.maximum(known_first * (known - known_first) * known, 1)).sum(1)
+    return jnp.where(jnp.minimum(one, other) >= data.min_leaf, gains, -1)
 
 
-def _is_mixed(counts: Array, min_leaf: Any) -> Array:
-    """Whether a node, with these counts of each label and then of its rows, is worth splitting."""
-    size = counts[:, -1]
-    return ((counts > 0) & (counts < size[:, None])).any(1) & (size >= 2 * min_leaf)
+def _is_mixed(counts: Array, data: _Data) -> Array:
+    """Whether a node with these counts is worth splitting."""
+    true, known = _true_and_known(counts, data.labels)
+    return ((true > 0) & (true < known)).any(1) & (counts[:, -1] >= 2 * data.min_leaf)
 
 
 class _Filled(NamedTuple):

@@ -1,4 +1,4 @@
-"""LIBSVM's problem: minimise ½‖w‖² + c Σ max(0, 1 − t_i (w·z_i + b)).
+"""LIBSVM's problem: minimise ½‖w‖² + c Σ weight_i max(0, 1 − t_i (w·z_i + b)).
 
 It is solved along principal axes, and the solution is then checked against the original features.
 """
@@ -29,6 +29,7 @@ def solve(
     basis: Basis,
     original: Original | Extended,
     t: Array,
+    weight: Array | None,
     c: Array,
     smoothing: Array,
     tol: Array,
@@ -36,18 +37,21 @@ def solve(
     optimizer: optax.GradientTransformation | None,
 ) -> Solution:
     """Solve for the targets `t`: ±1, and 0 for a row to ignore. One class gives w = 0, b = ±1."""
+    t = t if weight is None else jnp.where(weight > 0, t, 0)
     count = jnp.maximum(jnp.abs(t).sum(), 1)
+    each = c if weight is None else c * jnp.where(t != 0, weight, 1)
+    mean_c = c if weight is None else jnp.where(t.any(), (each * jnp.abs(t)).sum() / count, c)
     moments = jnp.append(basis.variances, count)
     problem = multipliers.Problem(
         margins=lambda v: t * (basis.times(v[:-1]) + v[-1]),
         pull=lambda duals: jnp.append(basis.correlate(duals * t), (duals * t).sum()),
-        ceiling=c * jnp.abs(t),
-        c=c,
+        ceiling=each * jnp.abs(t),
+        c=each,
         smoothing=smoothing,
         penalised=jnp.ones_like(moments).at[-1].set(0),
         moments=moments,
         terms=count,
-        likely_dual=_likely_dual(basis, t, c),
+        likely_dual=_likely_dual(basis, t, mean_c),
     )
 
     def second_opinion(point: multipliers.Point) -> tuple[Array, Array]:

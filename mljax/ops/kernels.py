@@ -5,7 +5,7 @@ from jax import Array, lax
 
 from mljax.ops.distances import safe_sqrt, squared_distances
 from mljax.ops.rows import row_squares
-from mljax.ops.sparse import Features
+from mljax.ops.sparse import Features, Rows
 
 MEDIAN_ROWS = 500
 
@@ -40,21 +40,38 @@ def even_steps(where: Array, size: int) -> tuple[Array, Array]:
 
     If `where` has too few rows, all of them come first.
     """
-    slot, count = jnp.arange(size), where.sum()
-    spread = jnp.maximum(count, size)
     # `top_k` is stable, and on CPU much quicker than `sort`, to compile as well as to run.
     _, training_rows = lax.top_k(where.astype(jnp.float32), len(where))
-    return training_rows[slot * (spread // size) + slot * (spread % size) // size], slot < count
+    places, used = _even_places(where.sum(), size)
+    return training_rows[places], used
 
 
-def median_distance(x: Features, where: Array) -> Array:
+def _even_places(count: Array, size: int) -> tuple[Array, Array]:
+    slot, spread = jnp.arange(size), jnp.maximum(count, size)
+    return slot * (spread // size) + slot * (spread % size) // size, slot < count
+
+
+def _even_copies(x: Features, weight: Array, size: int) -> tuple[Features, Array]:
+    """The rows at even steps, if each were there `weight` times, and the lightest at least once."""
+    weight = lax.stop_gradient(weight)
+    unit = jnp.maximum(jnp.min(weight, where=weight > 0, initial=1), weight.sum() / 2**30)
+    ends = jnp.cumsum(weight / unit)
+    places, used = _even_places(jnp.round(ends[-1]).astype(jnp.int32), size)
+    picked = jnp.minimum(jnp.searchsorted(ends, places + 0.5), len(x) - 1)
+    return x.repeated(picked) if isinstance(x, Rows) else x[picked], used
+
+
+def median_distance(x: Features, where: Array, weight: Array | None = None) -> Array:
     """The median distance between two training rows; if that is 0 the mean, and then 1.
 
     Of more than `MEDIAN_ROWS` training rows, that many are taken at even steps.
     """
-    size = min(len(x), MEDIAN_ROWS)
-    picked, used = even_steps(where, size)
-    sample, slot = x[picked], jnp.arange(size)
+    if weight is None:
+        picked, used = even_steps(where, min(len(x), MEDIAN_ROWS))
+        sample = x[picked]
+    else:
+        sample, used = _even_copies(x, weight, MEDIAN_ROWS)
+    size, slot = len(used), jnp.arange(len(used))
     is_pair = (slot[:, None] < slot) & used
     distances = jnp.where(is_pair, safe_sqrt(squares(sample, sample)), 0).ravel()
 

@@ -11,7 +11,7 @@ from jax.scipy.sparse.linalg import cg
 from mljax.ops import linalg, sparse
 from mljax.ops.loops import batch_max
 from mljax.ops.products import gram, has_small_gram, matmul
-from mljax.ops.rows import row_squares
+from mljax.ops.rows import row_squares, unit_rows
 from mljax.ops.sparse import Features
 
 _LANCZOS_STEPS = 64
@@ -131,26 +131,36 @@ def _by_factoring(problem: _Ridge, gram: Array) -> tuple[Array, Array]:
 
 def gram_norm(matrix: Design) -> Array:
     """‖XᵀX‖₂. No gradient passes through it."""
-    matrix = jax.lax.stop_gradient(matrix)
+    return linalg.spectral_norm(_reduced_gram(jax.lax.stop_gradient(matrix))[0])
+
+
+def with_gradient(norm: Array, matrix: Design) -> Array:
+    """The `gram_norm` of `matrix`, with its gradient: that of ‖Xv‖² at the top eigenvector v."""
+    reduced, basis = _reduced_gram(jax.lax.stop_gradient(matrix))
+    top = matmul(linalg.outermost(reduced), basis)
+    square = jnp.square(matrix.predict(unit_rows(top[None]))).sum()
+    return norm + (square - jax.lax.stop_gradient(square))
+
+
+def _reduced_gram(matrix: Design) -> tuple[Array, Array]:
+    """A small matrix with the extreme eigenvalues of XᵀX, and its basis as rows."""
     size = matrix.x.shape[1] + matrix.extra.shape[1]
     if matrix.gram is not None and size <= 2 * _LANCZOS_STEPS:
-        return linalg.spectral_norm(matrix.gram)
+        return matrix.gram, jnp.eye(size, dtype=matrix.gram.dtype)
     start = jax.random.uniform(jax.random.key(0), (1, size), matrix.extra.dtype, -0.5, 1)
-    return linalg.spectral_norm(_lanczos(matrix.times_gram, start))
+    return _lanczos(matrix.times_gram, start)
 
 
-def _lanczos(times: Callable[[Array], Array], start: Array) -> Array:
-    """A small tridiagonal matrix with the extreme eigenvalues of the symmetric map `times`."""
-
-    def step(carry: tuple[Array, Array], _: None) -> tuple[tuple[Array, Array], Array]:
+def _lanczos(times: Callable[[Array], Array], start: Array) -> tuple[Array, Array]:
+    def step(carry: tuple[Array, Array], _: None) -> tuple[tuple[Array, Array], tuple[Array, ...]]:
         vector, before = carry
         image = times(vector) - before
         along = (image * vector).sum()
         image -= along * vector
         across = jnp.linalg.norm(image)
         carry = image / jnp.where(across > 0, across, 1), across * vector
-        return carry, jnp.stack([along, across])
+        return carry, (along, across, vector[0])
 
     carry = start / jnp.linalg.norm(start), 0 * start
-    along, across = jax.lax.scan(step, carry, length=_LANCZOS_STEPS)[1].T
-    return jnp.diag(along) + jnp.diag(across[:-1], 1) + jnp.diag(across[:-1], -1)
+    along, across, basis = jax.lax.scan(step, carry, length=_LANCZOS_STEPS)[1]
+    return jnp.diag(along) + jnp.diag(across[:-1], 1) + jnp.diag(across[:-1], -1), basis

@@ -82,6 +82,18 @@ def spectral_norm(symmetric: Array) -> Array:
     return jnp.abs(values).max()
 
 
+def outermost(symmetric: Array) -> Array:
+    """The eigenvector whose eigenvalue is largest in size. No gradient passes through it."""
+    values, vectors = eigh(jax.lax.stop_gradient(symmetric))
+    return vectors[:, jnp.abs(values).argmax()]
+
+
+def radius(symmetric: Array) -> Array:
+    """`spectral_norm`, with its gradient."""
+    vector = outermost(symmetric)
+    return jnp.abs(matmul(vector, matmul(symmetric, vector)))
+
+
 @jax.custom_jvp
 def cholesky(symmetric: Array) -> Array:
     """The lower triangular C with C Cᵀ = `symmetric`, or NaN if there is none."""

@@ -32,7 +32,7 @@ class Problem(NamedTuple):
     margins: Callable[[Array], Array]
     pull: Callable[[Array], Array]  # The transpose of `margins`.
     ceiling: Array  # Each term's c, which bounds its dual. 0 leaves the term out.
-    c: Array
+    c: Array  # One for all, or one for each term.
     smoothing: Array
     penalised: Array  # 1 for a weight and 0 for a bias.
     moments: Array  # The sum of each unknown's squared inputs...
@@ -52,7 +52,7 @@ class Problem(NamedTuple):
 
     @property
     def usable(self) -> Array:
-        return jnp.isfinite(self.scale).all() & (self.c > 0) & (self.smoothing >= 0)
+        return jnp.isfinite(self.scale).all() & (self.c > 0).all() & (self.smoothing >= 0)
 
 
 class Point(NamedTuple):
@@ -112,7 +112,7 @@ def minimise(
         def smoothed(u: Array) -> Array:
             raw = offset - stiffness * margins_of(u)
             duals = jnp.clip(raw, 0, ceiling)
-            return (ridge * u**2).sum() / 2 + (duals * (raw - duals / 2)).sum() / stiffness
+            return (ridge * u**2).sum() / 2 + (duals * (raw - duals / 2) / stiffness).sum()
 
         def step(_: Array, inner: tuple[Any, ...]) -> tuple[Any, ...]:
             u, state, margins, gradient = inner
@@ -152,11 +152,12 @@ def minimise(
         # The dual objective is the Lagrangian less what minimising it over u would gain. Rows on
         # the margin could absorb some of the gradient: one average row's worth is allowed for.
         lagrangian = penalty + (duals * (1 - margins - smoothing / c * duals / 2)).sum()
-        curvatures = problem.penalised + stiffness * problem.moments / problem.terms
+        curvatures = problem.penalised + stiffness.mean() * problem.moments / problem.terms
         gap = objective - lagrangian + ((gradient / scale) ** 2 / curvatures).sum() / 2
 
         # A sharper hinge moves the duals faster, but is harder to minimise: keep the two in step.
-        unsolved = stiffness * jnp.square(gradient).sum() / jnp.square(duals - carry.duals).sum()
+        moved = jnp.square(duals - carry.duals).sum()
+        unsolved = stiffness.mean() * jnp.square(gradient).sum() / moved
         growth = jnp.where(unsolved < 0.2, 2, jnp.where(unsolved > 0.6, 0.7, 1))
         sharpness = jnp.clip(carry.sharpness * growth, 1, 128)
         # It is relative to the size of the duals, which on a separable label is far below c.
@@ -222,7 +223,8 @@ def _line_search(
         moved = raw - length * stiffness * change
         first = slope + length * curvature - (jnp.clip(moved, 0, ceiling) * change).sum()
         bending = (moved > 0) & (moved < ceiling)
-        second = curvature + stiffness * jnp.where(bending, change**2, 0).sum()
+        squares = jnp.where(bending, change**2, 0)
+        second = curvature + (stiffness * (squares if stiffness.ndim else squares.sum())).sum()
         low, high = jnp.where(first <= 0, length, low), jnp.where(first >= 0, length, high)
         guess = length - first / second
         inside = (guess >= low) & (guess <= jnp.minimum(high, 10 * length))

@@ -25,6 +25,7 @@ class Problem(NamedTuple):
     landmarks: Features
     picked: Array  # The landmarks' row numbers.
     used: Array  # False for the spare landmarks, when there are fewer training rows.
+    roots: Array | None  # Of the rows' weights. The targets and the residuals are scaled by them.
 
 
 class _Inverse(NamedTuple):
@@ -36,10 +37,12 @@ class _Inverse(NamedTuple):
     moments: Array  # basisᵀ K_mn y
 
 
-def problem(rows: Features, targets: Array, where: Array, landmarks: int) -> Problem:
+def problem(
+    rows: Features, targets: Array, where: Array, landmarks: int, roots: Array | None = None
+) -> Problem:
     """The regression on that many landmarks, taken at even steps through the training rows."""
     picked, used = kernels.even_steps(where, landmarks)
-    return Problem(rows, targets, where, masked(rows[picked], used), picked, used)
+    return Problem(rows, targets, where, masked(rows[picked], used), picked, used, roots)
 
 
 def solve(problem: Problem, power: Array, width: Array, ridge: Array) -> tuple[Array, Array]:
@@ -100,8 +103,9 @@ def _second_pass(
         return matmul(a * b, scales.T)[:, :, None]
 
     def residual_and_slack(features: Array, targets: Array) -> tuple[Array, Array]:
-        # As ‖φ‖ ≤ 1, only rounding can take 1 − h below λ / (1 + λ).
-        slack = jnp.maximum(1 - form(features, features), (ridges / (1 + ridges))[:, None])
+        # As ‖φ‖² is at most the weight, only rounding can take 1 − h below λ / (weight + λ).
+        heaviest = 1 if problem.roots is None else problem.roots.max() ** 2
+        slack = jnp.maximum(1 - form(features, features), (ridges / (heaviest + ridges))[:, None])
         return targets[:, None] - fitted(features), slack
 
     def block(_: None, kernel: Array, targets: Array) -> tuple[None, Array]:
@@ -110,11 +114,15 @@ def _second_pass(
     rows = _scan(block, None, problem, power, width)[1]
     rows = rows.reshape(-1, *rows.shape[2:])[: len(problem.where)]
 
-    features = matmul(own, basis)
+    features = _scaled(matmul(own, basis), problem, problem.picked)
     residual, slack = residual_and_slack(features, problem.targets[problem.picked])
     diagonal, g = form(basis, basis), form(basis, features)
     landmarks = (diagonal * residual + g * fitted(basis)) / (diagonal * slack + g**2)
     return rows.at[problem.picked].set(landmarks, unique_indices=True)
+
+
+def _scaled(values: Array, problem: Problem, rows: Array) -> Array:
+    return values if problem.roots is None else values * problem.roots[rows, None]
 
 
 def _jitter(kernel: Array) -> Array:
@@ -153,6 +161,6 @@ def _scan(
         real = (place < n) & problem.where[index]
         logs = kernels.log_distances(problem.rows[index], problem.landmarks)
         kernel = jnp.where(real[:, None] & problem.used, kernels.kernel(logs, power, width), 0)
-        return block(state, kernel, masked(problem.targets[index], real))
+        return block(state, _scaled(kernel, problem, index), masked(problem.targets[index], real))
 
     return lax.scan(step, state, jnp.arange(0, n, height))

@@ -62,6 +62,7 @@ def _few_rows(solver: svm.Solver, pairs: int) -> list[int]:
     n, d = solver.z.shape
     has_room = n <= _MOST_KERNEL_ROWS and 32 * n**2 <= blocks.byte_limit.value
     suits = device.strategy().prefers_loops and solver.options.optimizer is None
+    suits = suits and not solver.options.balanced
     if not (has_room and suits and pairs >= _FEWEST_PAIRS):
         return []
     return [size for size in _FEW_ROWS if size < n and size <= 1.1 * d]

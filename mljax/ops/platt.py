@@ -14,10 +14,11 @@ def folds(t: Array) -> Array:
     return (jnp.where(t > 0, jnp.cumsum(t > 0), jnp.cumsum(t < 0)) - 1) % FOLDS
 
 
-def fit(margins: Array, t: Array) -> Array:
+def fit(margins: Array, t: Array, row_weight: Array | None = None) -> Array:
     """(a, b) for which sigmoid(a·margin + b) best fits the smoothed targets. t = 0 is ignored."""
-    weight = jnp.abs(t) / jnp.maximum(jnp.abs(t).sum(), 1)
-    positives, negatives = jnp.maximum(t, 0).sum(), jnp.maximum(-t, 0).sum()
+    each = 1 if row_weight is None else row_weight
+    positives, negatives = (each * jnp.maximum(t, 0)).sum(), (each * jnp.maximum(-t, 0)).sum()
+    weight = each * jnp.abs(t) / jnp.where(positives + negatives > 0, positives + negatives, 1)
     targets = jnp.where(t > 0, (positives + 1) / (positives + 2), 1 / (negatives + 2))
     # Standardised margins keep the Hessian well conditioned when they are all close to −1.
     mean = jax.lax.stop_gradient((weight * margins).sum())

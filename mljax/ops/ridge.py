@@ -11,12 +11,18 @@ from mljax.ops import linalg
 _PANEL_ROWS = 1500
 
 
-def solve(kernel: Array, targets: Array, where: Array, ridge: Array) -> tuple[Array, Array]:
+def solve(
+    kernel: Array, targets: Array, where: Array, ridge: Array, roots: Array | None = None
+) -> tuple[Array, Array]:
     """The dual solution a, and the leave-one-out residuals a_i / [(K + λI)⁻¹]_ii.
 
     `targets` must be 0 outside `where`. This uses a Cholesky factor: it costs a seventh of an
-    eigendecomposition, and has gradients where eigenvalues repeat.
+    eigendecomposition, and has gradients where eigenvalues repeat. If the rows have weights,
+    `roots` holds their square roots, by which the targets and the residuals are scaled.
     """
+    if roots is not None:
+        dual, residuals = solve(roots[:, None] * kernel * roots, targets, where, ridge)
+        return roots[:, None] * dual, residuals
     n = len(kernel)
     # Tied to the ridge, the n × n masks are not lifted out of a search's loop and kept in memory.
     where, index, ridge = lax.optimization_barrier((where, jnp.arange(n), ridge))

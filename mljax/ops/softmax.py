@@ -1,4 +1,4 @@
-"""Softmax regression over label sets: minimise c Σ −log p(row's set) + ½‖weights‖².
+"""Softmax regression over label sets: minimise c Σ −weight·log p(row's set) + ½‖weights‖².
 
 Each set has its own weights and a free intercept, or else its logit is composed of its labels':
 Σ_j y_j (w_j·x + b_j) + Σ_{j<k} θ_jk y_j y_k, in which b and θ count as weights.
@@ -61,14 +61,20 @@ class Design(NamedTuple):
     x: Features
     mean: Array
     where: Array
+    weight: Array  # 0 outside `where`, and 1 on average within it.
     c: Array
     basis: DenseBasis | SparseBasis
 
 
-def design(x: Features, where: Array, c: Any) -> Design:
+def design(x: Features, where: Array, c: Any, weight: Array | None = None) -> Design:
     x, c = sparse.two_way(masked(x, where)), jnp.asarray(c, x.dtype)
     mean = jax.lax.stop_gradient(column_means(x, where))
-    return Design(x, mean, where, c, basis_for(x, mean, where, c))
+    if weight is None:
+        weight = where.astype(x.dtype)
+    else:
+        typical = weight.mean(where=where)
+        weight, c = jnp.where(where, weight / typical, 0), c * typical
+    return Design(x, mean, where, weight, c, basis_for(x, mean, where, c))
 
 
 def logits(model: Model, mean: Array, sets: Array, seen: Array, x: Features) -> Array:
@@ -95,7 +101,7 @@ def _penalised(model: Model, mean: Array) -> tuple[Array, ...]:
 def _objective(data: Design, classes: LabelSets, model: Model) -> Array:
     values = logits(model, data.mean, classes.sets, classes.counts > 0, data.x)
     is_true = jnp.arange(len(values))[:, None] == classes.of_rows
-    loss = -jnp.where(is_true, jax.nn.log_softmax(values, 0), 0).sum()
+    loss = -(data.weight * jnp.where(is_true, jax.nn.log_softmax(values, 0), 0)).sum()
     return data.c * loss + sum(jnp.square(part).sum() for part in _penalised(model, data.mean)) / 2
 
 
@@ -119,12 +125,14 @@ def _implicit_derivative(composed: bool, primals: Any, tangents: Any) -> tuple[A
         raise ValueError("Differentiating through a softmax regression needs dense features.")
     best = fit(data, classes, limits, composed)
 
-    def value_and_slope(x: Array, c: Array, model: Model) -> tuple[Array, Model]:
-        return jax.value_and_grad(_objective, 2)(data._replace(x=x, c=c), classes, model)
+    def value_and_slope(x: Array, c: Array, weight: Array, model: Model) -> tuple[Array, Model]:
+        return jax.value_and_grad(_objective, 2)(
+            data._replace(x=x, c=c, weight=weight), classes, model
+        )
 
-    at_best = partial(value_and_slope, model=best.model)
-    dobjective, dslope = jax.jvp(at_best, (data.x, data.c), (moved.x, moved.c))[1]
-    _, hessian = jax.linearize(lambda m: value_and_slope(data.x, data.c, m)[1], best.model)
+    at_best, given = partial(value_and_slope, model=best.model), (data.x, data.c, data.weight)
+    dobjective, dslope = jax.jvp(at_best, given, (moved.x, moved.c, moved.weight))[1]
+    _, hessian = jax.linearize(lambda m: value_and_slope(*given, m)[1], best.model)
     # Adding one number to all intercepts changes nothing, so the Hessian needs a little damping.
     eps = jnp.finfo(data.c.dtype).eps
     step = jax.lax.custom_linear_solve(
@@ -151,13 +159,13 @@ def _minimise(
     basis, c, dtype = data.basis, data.c, data.c.dtype
     count, sets = data.where.sum(dtype=dtype), classes.sets.astype(dtype)
     is_true = jnp.arange(len(sets))[:, None] == classes.of_rows
-    shares, mean = classes.counts / count, basis.along(data.mean)
+    shares, mean = (is_true * data.weight).sum(1) / count, basis.along(data.mean)
     max_steps = jnp.asarray(limits.max_steps, jnp.int32)
     usable = (c > 0) & jnp.isfinite(basis.variances).all()
 
     def curvatures(p: Array, trust: float) -> Model:
         """The Hessian's diagonal, if each output were as uncertain on all rows as on average."""
-        size = trust * c * matmul(_spreads(p, sets, composed), data.where / count)
+        size = trust * c * matmul(_spreads(p, sets, composed), data.weight / count)
         weights = 1 + size[:, None] * basis.variances
         if not composed:
             return Model(weights, jnp.minimum(c, 1) * 1e-3 + count * size, None)
@@ -169,12 +177,12 @@ def _minimise(
         return _square(_penalised(model, mean)) / 2
 
     def objective(model: Model, log_p: Array) -> Array:
-        return penalty(model) - c * jnp.where(is_true, log_p, 0).sum()
+        return penalty(model) - c * (data.weight * jnp.where(is_true, log_p, 0)).sum()
 
     def measured(model: Model, log_p: Array) -> tuple[Model, Array]:
         """The gradient, and whether little is left to gain."""
         p = jnp.exp(log_p)
-        errors, pairs = jnp.where(data.where, c * (p - is_true), 0), None
+        errors, pairs = jnp.where(data.where, c * data.weight * (p - is_true), 0), None
         if composed:
             pairs = jnp.triu(matmul(sets.T * errors.sum(1), sets), 1)
             errors = matmul(sets.T, errors)
@@ -202,7 +210,7 @@ def _minimise(
             change = _of_sets(direction, sets, jax.vmap(basis.times)(direction.weights))
             slope, done = trees.tree_vdot(direction, gradient), converged | (steps >= last)
             length, log_p = _line_search(
-                log_p, change, c * data.where, slope, 2 * penalty(direction), done
+                log_p, change, c * data.weight, slope, 2 * penalty(direction), done
             )
             model = trees.tree_add_scale(model, length, direction)
             gradient, is_solved = measured(model, log_p)
@@ -289,6 +297,7 @@ def _second_opinion(data: Design, classes: LabelSets, model: Model) -> tuple[Arr
     objective, gradient = jax.value_and_grad(_objective, 2)(data, classes, model)
     p = jax.nn.softmax(logits(model, data.mean, classes.sets, classes.counts > 0, data.x), 0)
     spreads = jnp.where(data.where, _spreads(p, classes.sets, model.pairs is not None), 0)
+    spreads *= data.weight
     stiffness = spreads.sum(1, keepdims=True)
     shares = spreads / jnp.maximum(stiffness, jnp.finfo(p.dtype).tiny)
     # Only the uncertain rows resist a move, so the weight turns about their mean.

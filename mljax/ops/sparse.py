@@ -47,9 +47,16 @@ class Rows:
     def __getitem__(self, index: Any) -> "Rows":
         """The rows numbered `index`, of which none may repeat."""
         index = jnp.asarray(index)
+        return self._taken(index, min(len(index) * self.longest, len(self.values)))
+
+    def repeated(self, index: Array) -> "Rows":
+        """The rows numbered `index`, which may repeat."""
+        return self._taken(index, len(index) * self.longest)
+
+    def _taken(self, index: Array, entries: int) -> "Rows":
         lengths = jnp.diff(self.starts)[index]
         starts = jnp.pad(jnp.cumsum(lengths, dtype=jnp.int32), (1, 0))
-        place = jnp.arange(min(len(index) * self.longest, len(self.values)), dtype=jnp.int32)
+        place = jnp.arange(entries, dtype=jnp.int32)
         moves = jnp.asarray(self.starts)[index] - starts[:-1]
         source = place + moves[segments.owners(starts, len(place))]
         values, columns = (
@@ -165,17 +172,23 @@ def two_way(x: Any) -> Any:
 
 @jax.custom_vjp
 def product(x: Rows, matrix: Array) -> Array:
-    """`x @ matrix`, for a matrix or a vector. Gradients flow to `matrix` alone."""
+    """`x @ matrix`, for a matrix or a vector."""
     dtype = jnp.result_type(x.dtype, matrix)
     x = x.with_values(x.values.astype(dtype))
     columns = _product(x, matrix.reshape(len(matrix), -1).astype(dtype))
     return columns.reshape(len(x), *matrix.shape[1:])
 
 
-product.defvjp(
-    lambda x, matrix: (product(x, matrix), x),
-    lambda x, cotangent: (None, product(x.T, cotangent)),
-)
+def _pull_back(factors: tuple[Rows, Array], cotangent: Array) -> tuple[Rows, Array]:
+    x, matrix = factors
+    left, right = cotangent.reshape(len(x), -1), matrix.reshape(len(matrix), -1)
+    # The compiler drops this part unless the values are differentiated, as by a row's weight.
+    values = (left[x.owners] * right[x.columns]).sum(1).astype(x.dtype)
+    values = jnp.where(jnp.arange(len(values)) < x.starts[-1], values, 0)
+    return Rows(values, None, None, x.width, x.longest), product(x.T, cotangent)
+
+
+product.defvjp(lambda x, matrix: (product(x, matrix), (x, matrix)), _pull_back)
 
 
 @jax.custom_batching.custom_vmap

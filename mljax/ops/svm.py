@@ -16,7 +16,7 @@ from mljax.ops import hinge, optimality, platt, principal, sparse
 from mljax.ops.basis import basis_for, extended
 from mljax.ops.blocks import map_rows
 from mljax.ops.products import matmul, shifted_product
-from mljax.ops.rows import column_means, masked
+from mljax.ops.rows import balanced, column_means, masked, weighted, with_weight
 from mljax.ops.sparse import Features, Rows
 
 _FEWEST_LABELS = 64  # That keep a matrix product at full speed.
@@ -31,6 +31,7 @@ class Options:
     max_steps: Any
     probability: bool = field(metadata={"static": True})
     optimizer: optax.GradientTransformation | None = field(metadata={"static": True})
+    balanced: bool = field(default=False, metadata={"static": True})
 
 
 class Machines(NamedTuple):
@@ -65,6 +66,7 @@ class Solver(NamedTuple):
     basis: Any
     original: Any
     options: Options
+    weight: Array | None
 
     def beside(self, columns: Array, used: Array) -> "Solver":
         """With further inputs: those of the centred `columns` that are `used`."""
@@ -82,16 +84,17 @@ class Solver(NamedTuple):
 
     def machine(self, label: Array) -> Machines:
         t = jnp.where(self.where, jnp.where(label, 1, -1), 0).astype(self.mean.dtype)
-        constant = (t > 0).any().astype(jnp.int32) - (t < 0).any().astype(jnp.int32)
+        counted = jnp.where(with_weight(self.where, self.weight), t, 0)
+        constant = (counted > 0).any().astype(jnp.int32) - (counted < 0).any().astype(jnp.int32)
         if not self.options.probability:
             best, sigmoid = self._solve(t), None
         else:
-            fold = platt.folds(t)
+            fold = platt.folds(counted)
             # No row is in the last fold, so that one is the SVM on all rows.
             held_out = fold == jnp.arange(platt.FOLDS + 1)[:, None]
             fits = jax.vmap(self._solve)(jnp.where(held_out, 0, t))
             margins = shifted_product(self.z, self.mean, fits.weights.T).T + fits.bias[:, None]
-            sigmoid = platt.fit(jnp.where(held_out, margins, 0).sum(0), t)
+            sigmoid = platt.fit(jnp.where(held_out, margins, 0).sum(0), t, self.weight)
             best = jax.tree.map(lambda leaf: leaf[-1], fits)
             best = best._replace(converged=fits.converged.all())
         return Machines(
@@ -105,12 +108,14 @@ class Solver(NamedTuple):
     def _solve(self, t: Array) -> hinge.Solution:
         given, views = self.options, (self.basis, self.original)
         limits = given.tol, given.max_steps
-        return _solve(
-            given.optimizer, self.centred, given.c, given.hinge_smoothing, views, t, limits
-        )
+        weight = self.weight
+        if given.balanced:
+            weight = balanced(t > 0, t < 0, jnp.ones_like(t) if weight is None else weight)
+        inputs = self.centred, given.c, given.hinge_smoothing, weight
+        return _solve(given.optimizer, *inputs, views, t, limits)
 
 
-def solver(z: Features, where: Array, options: Options) -> Solver:
+def solver(z: Features, where: Array, options: Options, weight: Array | None = None) -> Solver:
     z = sparse.two_way(masked(z, where))
     mean = jax.lax.stop_gradient(column_means(z, where))
     centred = None if isinstance(z, Rows) else masked(z - mean, where)
@@ -121,8 +126,9 @@ def solver(z: Features, where: Array, options: Options) -> Solver:
         tol=jnp.asarray(options.tol, z.dtype),
         max_steps=jnp.asarray(options.max_steps, jnp.int32),
     )
-    basis = basis_for(z, mean, where, options.c)
-    return Solver(z, mean, where, centred, basis, optimality.original(z, mean, where), options)
+    basis = basis_for(z, mean, where, options.c * (1 if weight is None else weight.max()))
+    original = optimality.original(z, mean, where)
+    return Solver(z, mean, where, centred, basis, original, options, weight)
 
 
 def fit(z: Features, y: Array, where: Array, options: Options) -> tuple[Array, Machines]:
@@ -133,46 +139,65 @@ def fit(z: Features, y: Array, where: Array, options: Options) -> tuple[Array, M
 
 @partial(jax.custom_jvp, nondiff_argnums=(0,))
 def _solve(
-    optimizer: Any, z: Array, c: Array, smoothing: Array, views: Any, t: Array, limits: Any
+    optimizer: Any,
+    z: Array,
+    c: Array,
+    smoothing: Array,
+    weight: Array | None,
+    views: Any,
+    t: Array,
+    limits: Any,
 ) -> hinge.Solution:
     (basis, original), (tol, max_steps) = views, limits
-    return hinge.solve(basis, original, t, c, smoothing, tol, max_steps, optimizer)
+    return hinge.solve(basis, original, t, weight, c, smoothing, tol, max_steps, optimizer)
 
 
 @_solve.defjvp
 def _implicit_derivative(optimizer: Any, primals: Any, tangents: Any) -> tuple[Any, Any]:
     """Differentiate the optimality conditions, in place of the solver's steps.
 
-    With β = α·t they are w = Σ β_i z_i and Σ β_i = 0, where a free row (0 < α < c) stays on the
-    margin, w·z_i + b = t_i − β_i·smoothing/c, and every other α is 0 or c.
+    Row i has its own c_i = c·weight_i. With β = α·t they are w = Σ β_i z_i and Σ β_i = 0, where a
+    free row (0 < α < c_i) stays on the margin, w·z_i + b = t_i − β_i·smoothing/c_i, and every other
+    α is 0 or c_i.
     """
-    z, c, smoothing, _, t, _ = primals
-    dz, dc, dsmoothing, *_ = tangents
+    z, c, smoothing, weight, _, t, _ = primals
+    dz, dc, dsmoothing, dweight, *_ = tangents
     if z is None:
         raise ValueError("Differentiating through an SVM's fit needs dense features.")
     best = _solve(optimizer, *primals)
-    beta, free = best.duals * t, (best.duals > 0) & (best.duals < c)
-    share = free / jnp.maximum(free.sum(), 1).astype(z.dtype)
+    if weight is None:
+        weight, dweight = jnp.ones_like(t), jnp.zeros_like(t)
+    beta, free = best.duals * t, (best.duals > 0) & (best.duals < c * weight)
+    free_weight = jnp.where(free.any(), (free * weight).sum(), 1)
+    share, roots = free * weight / free_weight, jnp.sqrt(free * weight)
+    slack = jnp.abs(t) * jnp.maximum(1 - t * (matmul(z, best.weights) + best.bias), 0)
+    rounded, width = jnp.minimum(slack, smoothing), jnp.where(smoothing > 0, smoothing, 1)
+    # β/c_i. A row with the weight 0 has no dual, so its loss's slope tells what it would get.
+    slope = jnp.where(slack > smoothing, 1, rounded / width)
+    fill = jnp.where(weight > 0, beta / (c * jnp.where(weight > 0, weight, 1)), t * slope)
 
-    # How w and the free rows' margins would move if each α/c were held fixed...
-    drift = matmul(beta, dz) + dc / c * best.weights
-    slip = matmul(dz, best.weights) + dsmoothing / c * beta
+    # How w and the free rows' margins would move if each α/c_i were held fixed, and the free rows
+    # took up what that adds to Σ β...
+    centre, added = matmul(share, z), c * fill * dweight
+    drift = matmul(beta, dz) + dc / c * best.weights + matmul(added, z - centre)
+    slip = matmul(dz, best.weights) + dsmoothing * fill
     # ...and the change in the free α that puts those rows back.
-    centre = matmul(share, z)
-    sizes, eps = jnp.linalg.norm(masked(z, free), axis=0), jnp.finfo(z.dtype).eps
+    sizes, eps = jnp.linalg.norm(weighted(z, roots), axis=0), jnp.finfo(z.dtype).eps
     negligible = eps * jnp.min(sizes, where=sizes > 0, initial=jnp.inf) ** 2
-    axes, coordinates, variances = principal.axes(masked(z - centre, free), negligible)
+    axes, coordinates, variances = principal.axes(weighted(z - centre, roots), negligible)
     spanned = variances > (30 * eps * matmul(sizes, jnp.abs(axes))) ** 2  # More than rounding.
     along = matmul(drift, axes)
-    pushed = smoothing / c * along - matmul(jnp.where(free, slip, 0), coordinates)
+    pushed = smoothing / c * along - matmul(roots * slip, coordinates)
     along = jnp.where(spanned, pushed / jnp.where(spanned, variances + smoothing / c, 1), along)
     for _ in range(3):  # What a projection leaves by rounding still counts in a dwarfing column.
         drift -= matmul(axes, matmul(drift, axes))
     dweights = drift + matmul(axes, along)
     dbias = -(centre * dweights).sum() - (share * slip).sum()
+    dbias += added.sum() * smoothing / (c * free_weight)
 
     loss = best.objective - jnp.square(best.weights).sum() / 2
-    dobjective = dc / c * loss - (beta * (slip - dsmoothing / c * beta / 2)).sum()
+    dobjective = dc / c * loss - (beta * (slip - dsmoothing * fill / 2)).sum()
+    dobjective += c * (dweight * (slack - rounded + rounded**2 / (2 * width))).sum()
     still = jax.tree.map(jax.custom_derivatives.zero_from_primal, best)
     return best, still._replace(weights=dweights, bias=dbias, objective=dobjective)
 

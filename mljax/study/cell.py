@@ -38,6 +38,7 @@ class Job:
     splits: np.ndarray
     groups: np.ndarray | None
     feature_names: tuple[str, ...]  # For warnings.
+    known: np.ndarray | None = None
 
     def metric(self, name: str) -> Any:
         return parts.metric(name, self.parts.own_metrics, self.inputs.get("zero_division"))
@@ -53,6 +54,7 @@ class Job:
             "impute": self.inputs["impute"],
             "threshold": self.parts.threshold,
             "groups": self.groups,
+            "known": self.known,
         }
 
     @contextmanager
@@ -97,7 +99,9 @@ def _baseline(job: Job, metrics: dict[str, Any]) -> dict[str, Any]:
     x = np.zeros((len(job.y), 1))
     try:
         with warnings.catch_warnings(action="ignore"):
-            result = mljax.sweep(learners.BASELINE, x, job.y, job.splits, metrics=metrics)
+            result = mljax.sweep(
+                learners.BASELINE, x, job.y, job.splits, metrics=metrics, known=job.known
+            )
     except Exception:  # A user's metric may refuse its predictions. That need not cost the cell.
         if not job.parts.own_metrics:
             raise

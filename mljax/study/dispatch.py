@@ -108,7 +108,9 @@ class _Dispatcher:
     def _submit(self, job: Job, **placement: Any) -> None:
         self._withdraw(job)
         if job.data not in self.arrays or self.arrays[job.data].status == "error":
-            arrays = pickle.dumps((job.x, job.y, job.splits, job.groups, job.feature_names), 5)
+            arrays = pickle.dumps(
+                (job.x, job.y, job.splits, job.groups, job.feature_names, job.known), 5
+            )
             self.arrays[job.data] = self._send(job, "mljax-data", bytes, arrays)
         fields = job.data, job.learner, job.inputs, job.parts.pickled(), job.keep_scores
         request = pickle.dumps((self.topic, self.memory, fields))

@@ -12,7 +12,9 @@ from mljax import _checks, data, splits
 from mljax.data import missing
 from mljax.evaluation import grouping, plan
 from mljax.learners import REVISIONS
-from mljax.study import grids, sources
+from mljax.learners._refusal import refusal
+from mljax.learners.adapter import as_learner
+from mljax.study import grids, own_code, sources
 from mljax.study.cell import Job, plain
 from mljax.study.parts import Parts, metric
 from mljax.study.spec import LearnerEntry, Study
@@ -52,17 +54,28 @@ def prepare(study: Study) -> Workload:
         # An input that is not set is left out, so that cells from before it existed still match.
         if groups is not None:
             shared["groups_checksum"] = _checksum(groups)
+        if dataset.known is not None:
+            _require_learners_for_gaps(name, study)
+            shared["known_checksum"] = _checksum(dataset.known)
         if study.zero_division:
             shared["zero_division"] = study.zero_division
         # Dense again, unless it is large and mostly zeros.
         x = _checks.matrix(dataset.x, for_any_device=True)
-        arrays = x, dataset.y, masks, groups, dataset.feature_names
+        arrays = x, dataset.y, masks, groups, dataset.feature_names, dataset.known
         jobs += [
             Job(name, entry.name, own | shared, objects, study.keep_scores, *arrays)
             for entry, own, objects in zip(study.learners, inputs, parts, strict=True)
         ]
         described.append(_described(name, dataset, masks, groups))
     return Workload(_manifest(study, described, inputs), jobs)
+
+
+def _require_learners_for_gaps(name: str, study: Study) -> None:
+    records = ((entry.name, as_learner(own_code.loaded(entry.source))) for entry in study.learners)
+    if unable := [title for title, learner in records if not learner.takes("known")]:
+        raise ValueError(
+            f"{name} has gaps in its labels, and {refusal(', '.join(unable), 'known')}"
+        )
 
 
 def _draw_splits(dataset: data.Dataset, groups: np.ndarray | None, study: Study) -> np.ndarray:

@@ -64,14 +64,15 @@ def _few_rows(job: Job) -> Job:
     """Training rows of the first split, as the whole data set."""
     rows = np.flatnonzero(job.splits[0])[: _TRAINING_ROWS + _TEST_ROWS]
     train = np.arange(len(rows)) < len(rows) * _TRAINING_ROWS // (_TRAINING_ROWS + _TEST_ROWS)
-    return replace(job, x=job.x[rows], y=job.y[rows], splits=train[None], groups=None)
+    known = None if job.known is None else job.known[rows]
+    return replace(job, x=job.x[rows], y=job.y[rows], splits=train[None], groups=None, known=known)
 
 
 def _fault(job: Job) -> str | None:
     learner = as_learner(own_code.loaded(job.parts.learner))
     try:
         with job.context(), plans.precision_of(learner), warnings.catch_warnings(action="ignore"):
-            options = job.options() | {"test": None, "keep_scores": False}
+            options = job.options() | {"test": None, "keep_scores": False, "sample_weight": None}
             plan = plans.checked(learner, job.x, job.y, job.splits[:1], **options)
             with plan.never_stale():
                 execution.rehearse(plan)

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from mljax import _checks, data
+from mljax import _checks, _weighting, data
 from mljax._text import one_line
 from mljax.data import missing
 from mljax.study.spec import DataEntry
@@ -49,7 +49,9 @@ def _in_memory(source: Any, options: dict[str, Any]) -> data.Dataset:
         source = data.Dataset(x, y, tuple(map(str, getattr(x, "columns", ()))), (), "data")
     if source.y is None:
         raise ValueError("It is unlabelled, so nothing can be learned from it.")
-    x, y = _checks.matrix(source.x, for_any_device=True), _checks.labels(source.y)
+    x, y = _checks.matrix(source.x, for_any_device=True), _checks.numeric_labels(source.y)
+    known = _weighting.known_cells(source.known, y.shape)
+    y = _checks.labels(_weighting.filled(y, known)) & (True if known is None else known)
     if x.ndim != 2 or y.ndim != 2 or x.shape[0] != len(y):
         raise ValueError(
             f"x and y must be rows × features and rows × labels, but are {x.shape} and {y.shape}."
@@ -61,4 +63,4 @@ def _in_memory(source: Any, options: dict[str, Any]) -> data.Dataset:
             f"x has missing values ({gaps} in all). To fill them from each split's training rows, "
             'pass {"source": ..., "missing": "impute"}.'
         )
-    return replace(source, x=x, y=y.astype(np.int32))
+    return replace(source, x=x, y=y.astype(np.int32), known=known)

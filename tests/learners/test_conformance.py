@@ -41,13 +41,24 @@ SETTINGS = {
     "rank_svm": ("c", (0.1, 2.0), {}),
     "bpmll": ("decay", (0.1, 2.0), {}),
     "mldt": ("min_leaf", (2, 20), {}),
+    "learned_mlknn": ("k", (3, 7), {"max_k": 10, "steps": 10, "batch_size": 32}),
     "forest": ("min_leaf", (1, 20), {}),
 }
 # The baseline has no hyperparameter and one score for all rows, so test_prior.py stands in.
 METHODS = [name for name in learners.NAMES if name != learners.BASELINE]
-RANDOMISED = ["lift", "liftace", "liftpnl", "mlp", "ecc", "rakel", "bpmll", "forest"]
+RANDOMISED = [
+    "lift",
+    "liftace",
+    "liftpnl",
+    "mlp",
+    "ecc",
+    "rakel",
+    "bpmll",
+    "forest",
+    "learned_mlknn",
+]
 # Their scores are counts of neighbours, votes or rows.
-STEPWISE = ["mlknn", "ecc", "rakel", "mldt", "forest"]
+STEPWISE = ["mlknn", "ecc", "rakel", "mldt", "forest", "learned_mlknn"]
 
 
 def each_learner(case):

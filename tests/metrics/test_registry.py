@@ -53,7 +53,7 @@ def test_a_macro_name_is_a_loss_and_a_key_of_results():
         ("macro_f1_score", "'macro_f1'"),
         ("f1_micro", "'micro_f1'"),
         ("mcro_f1", "'micro_f1' or 'macro_f1'"),
-        ("f1", "'example_f1' or 'label_f1' or 'micro_f1' or 'macro_f1'"),
+        ("f1", "'example_f1' or 'label_f1' or 'micro_f1' or 'weighted_f1' or 'macro_f1'"),
         ("AUC", "'macro_auc' or 'micro_auc'"),
         ("coverage_error", "'coverage'"),
         ("hamming", "'hamming_loss'"),

@@ -45,6 +45,8 @@ PARAMS = {
     "bpmll": ("bpmll", {"hidden": 3}),
     "mldt": ("mldt", {}),
     "forest": ("forest", {"trees": 5}),
+    "forest_gaps": ("forest", {"trees": 5, "known": np.arange(120).reshape(40, 3) % 4 > 0}),
+    "learned_mlknn": ("learned_mlknn", {"k": 3, "dimensions": 2}),
     "lift_members": ("lift", {"max_clusters": 32}),
     "lift_sparse": ("lift", {}),
     "mlknn_sparse": ("mlknn", {"k": 3}),

@@ -22,7 +22,7 @@ from tests.models.support import FORMAT_1, QUERIES, X, Y, rewritten
 HERE = Path(__file__).parent
 FOLDERS = [HERE / f"format_{version}" for version in range(1, storage.FORMAT + 1)]
 CURRENT = FOLDERS[-1]
-LATER_LEARNERS = [FORMAT_1 / "rivals"]
+LATER_LEARNERS = [FORMAT_1 / "rivals", FORMAT_1 / "weights"]
 FIXTURES = [
     path for folder in FOLDERS + LATER_LEARNERS for path in sorted(folder.glob("*.safetensors"))
 ]

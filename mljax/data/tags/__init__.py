@@ -51,6 +51,5 @@ def _as_vectors(column: Column, options: Options) -> Labels | None:
             return None
         if known:
             notice(f"The vectors in {shown(column.name)} match the model's labels by position.")
-    lenient = known is not None and not options.need_labels
-    y, names = vectors.to_labels(column, rows, known, lenient=lenient)
+    y, names = vectors.to_labels(column, rows, known, options)
     return Labels(y, names, {"tags": column.name, "tag_separator": separator, "vectors": True})

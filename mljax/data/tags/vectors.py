@@ -9,6 +9,7 @@ import numpy as np
 
 from mljax.data import labels
 from mljax.data.errors import counted
+from mljax.data.options import Options
 from mljax.data.table import Table
 from mljax.data.tags import syntax
 from mljax.data.tags.column import Column, is_placeholder
@@ -95,7 +96,7 @@ def _is_positional(row: list[str]) -> bool:
 
 
 def to_labels(
-    column: Column, rows: Rows, known: Sequence[str] | None, *, lenient: bool
+    column: Column, rows: Rows, known: Sequence[str] | None, options: Options
 ) -> tuple[np.ndarray | None, list[str]]:
     """The labels and their names. An empty field is a row whose labels are unknown."""
     if known is None:
@@ -117,4 +118,4 @@ def to_labels(
     for code, row in rows.items():
         patterns[code] = [syntax.value(item) for item in row]
     table = Table(names, patterns[column.codes], lines=column.table.lines)
-    return labels.from_columns(table, range(width), lenient=lenient), names
+    return labels.from_columns(table, range(width), options), names

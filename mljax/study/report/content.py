@@ -210,6 +210,8 @@ def _setup(results: Results) -> Iterator[Element]:
                 f"{learner['label']} ({cell['inputs']['learner']}): {options or 'defaults'}."
             )
     for cell in results.cells.values():
+        if "known_checksum" in cell["inputs"]:
+            lines.append(f"{cell['data']}: trained and measured on the known labels only.")
         if cell["inputs"]["impute"]:
             lines.append(
                 f"{cell['data']}: missing features filled in from each split's training rows."

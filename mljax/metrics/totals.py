@@ -1,0 +1,195 @@
+"""Running totals, from which the set and ranking metrics of all batches together follow."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field, replace
+from functools import partial
+from typing import Any, Self
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+from jax.typing import ArrayLike
+
+from mljax import _checks
+from mljax.metrics import _formulas, _inputs, auc, registry
+from mljax.metrics._formulas import Counted, Counts, Overlap
+from mljax.ops.cache import jit
+
+# These follow from each label's counts. The others are means over rows.
+_OF_LABELS = {
+    "label_accuracy": Overlap(_formulas.jaccard, "label"),
+    "weighted_f1": Overlap(_formulas.f1, "support"),
+    **{
+        f"{per}_{fraction.__name__}": Overlap(fraction, per)
+        for per in ("label", "micro")
+        for fraction in (_formulas.f1, _formulas.precision, _formulas.recall)
+    },
+}
+_LEAST_COUNT = 1e-30  # Far below any weight, so that only 0/0 counts as `zero_division`.
+
+
+@jax.tree_util.register_dataclass
+@dataclass(frozen=True, repr=False, eq=False)
+class Totals:
+    """An immutable pytree of sums over batches. Make one with `Totals.empty`.
+
+    It can be a `scan`'s carry, and `jax.lax.psum` of it merges those of several devices.
+
+    >>> totals = Totals.empty(2, ["macro_f1"])
+    >>> totals = totals.update([[1, 0]], predicted=[[1, 1]]).update([[0, 1]], predicted=[[0, 1]])
+    >>> print(f"{totals.compute()['macro_f1']:.3f}")
+    0.833
+    """
+
+    sums: dict[str, Array]
+    # What rounding has dropped from each sum. Float32 alone would stop counting at 2²⁴.
+    remainders: dict[str, Array]
+    metrics: tuple[str, ...] = field(metadata={"static": True})
+    zero_division: float = field(metadata={"static": True})
+
+    @classmethod
+    def empty(
+        cls, labels: int, metrics: Iterable[str] | None = None, *, zero_division: float = 0.0
+    ) -> Self:
+        """The totals of no rows, for that many `labels`.
+
+        `metrics` names set and ranking metrics, such as "macro_f1" or "ndcg@5". By default they
+        are the standard eleven.
+        """
+        given = [metrics] if isinstance(metrics, str) else metrics
+        names = registry.STANDARD if given is None else tuple(dict.fromkeys(given))
+        if not names:
+            raise ValueError("metrics must name at least one metric.")
+        for name in names:
+            if not isinstance(name, str):
+                raise ValueError(f"Running totals take metrics by name, but got {name!r}.")
+            if registry.resolve(name).function.__module__ == auc.__name__:
+                raise ValueError(
+                    f"{name} compares rows with each other, so no running total gives it. Keep "
+                    "the scores of all batches, and pass them to the metric together."
+                )
+        shapes = {"labels": (4, _checks.size(labels, "labels")), "rows": (len(names), 2)}
+        zero_division = _checks.number(zero_division, "zero_division", at_least=0, at_most=1)
+        zeros = ({name: jnp.zeros(shape) for name, shape in shapes.items()} for _ in range(2))
+        return cls(next(zeros), next(zeros), names, zero_division)
+
+    def update(
+        self,
+        y: ArrayLike,
+        *,
+        scores: ArrayLike | None = None,
+        predicted: ArrayLike | None = None,
+        where: ArrayLike | None = None,
+        sample_weight: ArrayLike | None = None,
+        known: ArrayLike | None = None,
+    ) -> Self:
+        """The totals with one more batch, whose `y` is (rows, labels).
+
+        Ranking metrics need `scores`, and set metrics `predicted`. `where` can leave out the rows
+        that pad a last batch.
+        """
+        for metric in map(registry.resolve, self.metrics):
+            if (scores if metric.takes_scores else predicted) is None:
+                needed = "scores" if metric.takes_scores else "predicted"
+                raise ValueError(f"{metric.name} needs {needed}=. Pass it, or name other metrics.")
+        if sample_weight is not None and _checks.is_concrete(sample_weight, where):
+            where = _without_weightless(where, sample_weight)
+        given, checks = Counted(where, sample_weight, known), []
+        truth, counted = y, given
+        if scores is not None:
+            truth, scores, counted, valid = _inputs.arrays(y, scores, given, "scores")
+            scores, checks = _inputs.ordered(scores), [valid]
+        if predicted is not None:
+            truth, predicted, counted, valid = _inputs.predictions(y, predicted, given)
+            checks.append(valid)
+        self._require_one_batch(truth, counted, scores, predicted)
+        return _updated(self, truth, scores, predicted, counted, checks)
+
+    def merge(self, other: "Totals") -> Self:
+        """The totals of the batches of both."""
+        if not isinstance(other, Totals) or repr(other) != repr(self):
+            raise ValueError(f"Only like totals can be merged, but got {self!r} and {other!r}.")
+        return _plus(_plus(self, other.sums), other.remainders)
+
+    def compute(self) -> dict[str, Array]:
+        """Each metric of all the rows so far, by name. With no rows it is NaN."""
+        values = _values(self)
+        return {name: values[name] for name in self.metrics}
+
+    def __repr__(self) -> str:
+        labels = jnp.shape(self.sums["labels"])[-1:]
+        return f"Totals(labels={sum(labels)}, {self.metrics}, zero_division={self.zero_division})"
+
+    def _require_one_batch(self, y: Any, counted: Counted, *outputs: Any) -> None:
+        labels = self.sums["labels"].shape[-1]
+        stacked = (_inputs.batch_shape(y, other, counted) for other in outputs)
+        if any(stacked) or self.sums["labels"].ndim > 2:
+            raise ValueError("update takes one batch of rows × labels. For more, use scan or vmap.")
+        if y.shape[-1] != labels:
+            raise ValueError(f"y has {y.shape[-1]} labels, but the totals have {labels}.")
+
+
+def _without_weightless(where: Any, sample_weight: Any) -> Any:
+    """One batch's weights may all be 0, though a whole data set's may not."""
+    weighs = _checks.numeric(sample_weight, "sample_weight") != 0
+    where = weighs if where is None else _checks.mask(where)
+    return where & weighs if where.shape == weighs.shape else where
+
+
+@jit
+def _updated(
+    totals: Totals, y: Array, scores: Any, predicted: Any, counted: Counted, checks: list[Any]
+) -> Totals:
+    true, dtype = y & counted.cells, totals.sums["rows"].dtype
+    cells = counted.weighted(jnp.ones(y.shape, dtype))
+    weight = cells.max(-1)  # Each row's, and 0 if it does not count.
+    ranked = _formulas.ranked_rows(true, counted.false(y), counted)
+    predicted = jnp.zeros_like(y) if predicted is None else (predicted > 0) & counted.cells
+    keywords = {"where": counted.where, "sample_weight": counted.weight, "known": counted.known}
+
+    def sum_and_mass(name: str) -> Array:
+        metric = registry.resolve(name)
+        if registry.SYNONYMS.get(name, name) in _OF_LABELS:
+            return jnp.zeros(2, dtype)
+        function, mass = metric.function, cells.sum() if name == "hamming_loss" else weight.sum()
+        if metric.takes_scores:
+            mass = (ranked * weight).sum()
+        elif name.startswith("example_"):
+            function = partial(function, zero_division=totals.zero_division)
+        mean = function(y, scores if metric.takes_scores else predicted, **keywords)
+        return jnp.stack([jnp.where(mass > 0, mean, 0) * mass, mass]).astype(dtype)
+
+    counts = _formulas.label_counts(true.astype(dtype), predicted.astype(dtype), counted)
+    batch = {
+        "labels": jnp.stack([*counts, cells.sum(0)]),
+        "rows": jnp.stack([sum_and_mass(name) for name in totals.metrics]),
+    }
+    for valid in checks:
+        batch = jax.tree.map(partial(_inputs.nan_unless, valid), batch)
+    return _plus(totals, batch)
+
+
+@jit
+def _plus(totals: Totals, terms: dict[str, Array]) -> Totals:
+    """Knuth's two-sum, which gives the rounding error of each addition exactly."""
+    sums, remainders = {}, {}
+    for name, term in terms.items():
+        before, term = totals.sums[name], term + totals.remainders[name]
+        sums[name] = before + term
+        added = sums[name] - before
+        remainders[name] = (before - (sums[name] - added)) + (term - added)
+    return replace(totals, sums=sums, remainders=remainders)
+
+
+@jit
+def _values(totals: Totals) -> dict[str, Array]:
+    sums = jax.tree.map(jnp.add, totals.sums, totals.remainders)
+    *counts, cells = jnp.moveaxis(sums["labels"], -2, 0)
+    values = {}
+    for number, name in enumerate(totals.metrics):
+        if formula := _OF_LABELS.get(registry.SYNONYMS.get(name, name)):
+            options = True, totals.zero_division, _LEAST_COUNT
+            values[name] = formula.of_labels(Counts(*counts), cells > 0, *options)
+        else:
+            values[name] = sums["rows"][..., number, 0] / sums["rows"][..., number, 1]
+    return values
