@@ -72,8 +72,8 @@ def entry(name: str, value: Any) -> Iterator[str]:
             continue
         if isinstance(part, property):
             yield f"`.{member}`: {markdown(part.__doc__)}"
-        elif inspect.isfunction(part):
-            yield f"`.{signature(member, part)}`: {markdown(part.__doc__)}"
+        elif inspect.isfunction(part) or isinstance(part, classmethod):
+            yield f"`.{signature(member, getattr(value, member))}`: {markdown(part.__doc__)}"
 
 
 def signature(name: str, function: Any) -> str:

@@ -144,7 +144,8 @@ class Overlap:
         """From each label's counts. A label that was not `seen` in any cell is left out."""
         values = ratio(*self.fraction(counts), zero_division, unit)
         if self.per == "label" or not average:
-            return mean_where(*jnp.broadcast_arrays(values, seen), average)
+            values, seen = jnp.broadcast_arrays(values, seen)
+            return mean_where(values, seen, average)
         total = Counts(*(count.sum(-1, keepdims=True) for count in counts))
         fraction = self.fraction(total)
         if self.per == "support":

@@ -15,7 +15,7 @@ FILES = {
     "plain.csv": ("a,b,x\n1,,0.5\n0,1,1.5\nN/A,?,2.5\n1,0,0.25\n", {"labels": "a,b"}),
     "words.csv": ("a,b,x\nyes,NA,0.5\nno,yes,1.5\n,,2.5\nyes,no,0.25\n", {"labels": "a,b"}),
     "signs.csv": ("a,b,x\n1,nan,0.5\n-1,1,1.5\n,,2.5\n1,-1,0.25\n", {"labels": "a,b"}),
-    "vectors.csv": ('y;x\n[1, nan];0.5\n[0, 1];1.5\n;2.5\n[1, 0];0.25\n', {"labels": "y"}),
+    "vectors.csv": ("y;x\n[1, nan];0.5\n[0, 1];1.5\n;2.5\n[1, 0];0.25\n", {"labels": "y"}),
     "dense.arff": (ARFF + "1,?,0.5\n0,1,1.5\n?,?,2.5\n1,0,0.25\n", {}),
     "sparse.arff": (ARFF + "{0 1,1 ?,2 0.5}\n{1 1,2 1.5}\n{0 ?,1 ?,2 2.5}\n{0 1,2 0.25}\n", {}),
 }

@@ -4,7 +4,7 @@ import jax
 import numpy as np
 import pytest
 
-from mljax import br, lift, llsf, metrics, mlknn
+from mljax import br, learners, lift, llsf, metrics, mlknn
 from tests.samples import noisy
 
 pytestmark = pytest.mark.usefixtures("x64", "quick_compile")
@@ -80,3 +80,38 @@ def test_svm_in_its_training_features():
 
 def test_svm_objective_in_c():
     check(lambda c: br.fit(*noisy(), c=c, **TIGHT).objective.sum(), 0.7)
+
+
+def along_training_features(name, **options):
+    """A sum of scores, as the training rows move along a line."""
+    (x, y), direction, learner = noisy(d=4, labels=3), noisy(d=4, seed=1)[0], learners.get(name)
+
+    def total(distance):
+        moved = x + distance * direction
+        params = learner.fit(moved, y, where=TRAIN, key=jax.random.key(0), **options)
+        return (learner.scores(params, x[~TRAIN]) * direction[~TRAIN, :3]).sum()
+
+    return total
+
+
+@pytest.mark.parametrize(
+    ("name", "options"),
+    [
+        ("llsf", {"alpha": 0.0, "beta": 0.01, "steps": 300}),
+        ("lift", {"hinge_smoothing": 0.2, **TIGHT}),
+        ("cc", {"hinge_smoothing": 0.2, **TIGHT}),
+        ("kernel_ridge", {}),
+        ("mlp", {"steps": 20}),
+        ("bpmll", {"steps": 20}),
+        ("cml", {"tol": 1e-12}),
+        ("mlls", {}),
+    ],
+)
+def test_training_features(name, options):
+    check(along_training_features(name, **options), 0.0, step=1e-5)
+
+
+@pytest.mark.parametrize("name", ["mlknn", "learned_mlknn", "mldt"])
+def test_counts_have_no_gradient_in_the_training_features(name):
+    total = jax.jit(jax.value_and_grad(along_training_features(name)))
+    assert total(0.0)[1] == 0 and total(0.0)[0] != total(0.5)[0]

@@ -83,7 +83,6 @@ def hidden_in_noise():
 @pytest.mark.parametrize(
     "options",
     [{}, {"batch_size": 64}, {"loss": "soft_micro_f1"}, {"loss": "zlpr", "optimizer": optax.adam}],
-    ids=str,
 )
 def test_it_finds_the_features_that_matter(options):
     (x, y), train = hidden_in_noise(), np.arange(500) < 350
@@ -98,7 +97,10 @@ def test_it_is_the_exact_mlknn_on_its_transform():
     params = learned_mlknn.fit(x[:300], y[:300], key=KEY, k=5, dimensions=4, steps=5)
     z = learned_mlknn.transform(params, x)
     assert z.shape == (500, 4)
-    close(learned_mlknn.scores(params, x[300:]), mlknn.scores(mlknn.fit(z[:300], y[:300], k=5), z[300:]))
+    close(
+        learned_mlknn.scores(params, x[300:]),
+        mlknn.scores(mlknn.fit(z[:300], y[:300], k=5), z[300:]),
+    )
 
 
 def test_it_starts_from_the_principal_axes():
@@ -119,7 +121,9 @@ def test_a_sweep_over_k_learns_the_map_once_per_split():
     grid = {"k": [1, 3, 5, 9], "loss": [loss], "steps": [3]}
     result = mljax.sweep(learned_mlknn, Z, Y, masks(40), grid=grid, key=KEY, keep_scores=True)
     assert len(calls) == 2 * (3 + 1)
-    params = learned_mlknn.fit(Z, Y, key=jax.random.fold_in(KEY, 1), where=masks(40)[1], k=5, steps=3)
+    params = learned_mlknn.fit(
+        Z, Y, key=jax.random.fold_in(KEY, 1), where=masks(40)[1], k=5, steps=3
+    )
     close(result.scores[1, 2], learned_mlknn.scores(params, Z))
 
 
