@@ -16,7 +16,7 @@ from sklearn.utils.estimator_checks import check_estimator
 from mljax import estimators
 
 # Some checks fit on ten rows, and k must be below the number of rows.
-SETTINGS = {"MLkNN": {"k": 3}, "LIFTPNL": {"k": 3}}
+SETTINGS = {name: {"k": 3} for name in ("MLkNN", "LearnedMLkNN", "LIFTPNL")}
 
 
 def passes(name: str) -> bool:

@@ -38,7 +38,7 @@ def test_votes_against_scipy_far_from_the_origin():
 def test_cold_votes_are_the_nearest_other_row_and_a_duplicate_counts():
     z, y = np.vstack([Z, Z[:1]]), np.vstack([Y, 1 - Y[:1]])
     nearest = (cdist(z, z) + 99 * np.eye(41)).argmin(1)
-    found = mlknn.soft_votes(z, y, temperature=1e-4)
+    found = mlknn.soft_votes(z, y, temperature=1e-5)
     clear = (nearest != 0) | (np.arange(41) == 40)  # The others are as near to both copies.
     close(found[clear], y[nearest][clear])
 
@@ -82,7 +82,12 @@ def hidden_in_noise():
 
 @pytest.mark.parametrize(
     "options",
-    [{}, {"batch_size": 64}, {"loss": "soft_micro_f1"}, {"loss": "zlpr", "optimizer": optax.adam}],
+    [
+        {},
+        {"batch_size": 64, "steps": 500},
+        {"loss": "soft_micro_f1"},
+        {"loss": "zlpr", "optimizer": optax.adam},
+    ],
 )
 def test_it_finds_the_features_that_matter(options):
     (x, y), train = hidden_in_noise(), np.arange(500) < 350

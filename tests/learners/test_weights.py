@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 from scipy.sparse import csr_array
 from scipy.spatial.distance import cdist
+from sklearn.ensemble import ExtraTreesRegressor
 from sklearn.kernel_ridge import KernelRidge
 from sklearn.linear_model import LogisticRegression
 from sklearn.svm import SVC
@@ -218,12 +219,11 @@ def test_a_forest_draws_rows_by_weight():
         range(4),
         atol=0.05,
     )
-    repeated = scores("forest", X[REPEATED], Y[REPEATED], trees=2000)
-    plain = scores("forest", trees=2000)
-    assert (
-        np.abs(forest.scores(params, QUERIES) - repeated).mean()
-        < np.abs(plain - repeated).mean() / 2
-    )
+    sampling = {"bootstrap": True, "max_samples": np.count_nonzero(COPIES), "random_state": 0}
+    trees = ExtraTreesRegressor(2000, max_features="sqrt", **sampling)
+    expected = trees.fit(X[REPEATED], Y[REPEATED]).predict(QUERIES)
+    gap = np.abs(forest.scores(params, QUERIES) - expected).mean()
+    assert gap < np.abs(scores("forest", trees=2000) - expected).mean() / 2
 
 
 def test_a_forest_splits_and_votes_on_known_cells():
