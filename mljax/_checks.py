@@ -39,7 +39,8 @@ def numeric(value: Any, name: str) -> Any:
     try:
         array = np.asarray(value)
         if array.dtype == object:
-            array = array.astype(float)
+            is_pandas = hasattr(value, "isna")  # Whose NA is no float.
+            array = value.to_numpy(float, na_value=np.nan) if is_pandas else array.astype(float)
     except jax.errors.TracerArrayConversionError:
         return jnp.asarray(value)
     except (TypeError, ValueError) as error:
@@ -141,7 +142,11 @@ def labels(y: Any, name: str = "y") -> Any:
         rest = y[y != 1]
         if not ((rest == 0).all() or (rest == -1).all()):
             found = ", ".join(f"{value:g}" for value in np.unique(y)[:6])
-            raise ValueError(f"{name} must hold 0/1, ±1 or booleans, but has the values {found}.")
+            gaps = name == "y" and np.isnan(rest).any()
+            raise ValueError(
+                f"{name} must hold 0/1, ±1 or booleans, but has the values {found}."
+                + (" If NaN is an unknown label, pass known=~np.isnan(y)." if gaps else "")
+            )
     return y > 0
 
 

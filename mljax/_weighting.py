@@ -85,12 +85,11 @@ def known_cells(known: Any, shape: tuple[int, ...]) -> Any:
         raise ValueError(f"known must have the shape of y, {shape}, but has {known.shape}.")
     if known.dtype == bool:
         return known
-    concrete = _checks.is_concrete(known)
-    if np.isin(known, (0, 1)).all() if concrete else jnp.issubdtype(known.dtype, jnp.integer):
+    if _checks.is_concrete(known) and np.isin(known, (0, 1)).all():
         return known != 0
     raise ValueError(
         "known must be a boolean mask that is False where a label is unknown, as in "
-        f"~np.isnan(y), but has other values of dtype {known.dtype}."
+        f"~np.isnan(y), but has dtype {known.dtype}. 0/1 will do, unless it is traced."
     )
 
 

@@ -220,6 +220,9 @@ def _validation_set(y: Any, scores: Any, counted: Counted) -> tuple[Any, Any, Co
         )
     if _checks.is_concrete(counted) and not counted.weighted_cells.any((-2, -1)).all():
         raise ValueError("There are no labels to fit a threshold on: none is `known`.")
+    if not _checks.is_concrete(counted) and _weighting.given(counted.weight, counted.known):
+        has_cells = counted.weighted_cells.any((-2, -1))
+        valid = has_cells if valid is None else valid & has_cells
     return y, _inputs.floats(scores), counted, valid
 
 

@@ -85,6 +85,7 @@ def _figures(summary: dict[str, Any]) -> dict[str, str]:
         "Distinct label sets": f"{summary['distinct_label_sets']:,}",
     }
     if "known" in summary:
+        figures["Distinct label sets"] += " among the rows without gaps"
         cells = rows * summary["labels"]
         unknown = cells - sum(summary["known"].values())
         figures["Unknown label cells"] = f"{unknown:,} ({unknown / cells:.1%})"

@@ -14,7 +14,7 @@ from mljax._files import write_atomically
 from mljax._text import one_line
 from mljax.data.dataset import Dataset
 from mljax.data.errors import DataError, DataNotice
-from mljax.data.summary import label_correlation
+from mljax.data.summary import label_correlation, label_shares
 
 FORMATS = ("png", "svg", "pdf")
 MAX_NAMED, MAX_DRAWN = 80, 1000
@@ -47,7 +47,7 @@ def save(data: Dataset, path: Path) -> None:
 def _draw(data: Dataset) -> Figure:
     if data.y is None:
         raise DataError(f"{data.name} is unlabelled, so there are no labels to plot.")
-    share = data.y.mean(0)
+    share = label_shares(data.y, data.known)
     order = np.argsort(-share, kind="stable")[:MAX_DRAWN]
     count = len(order)
     side = float(np.clip(0.13 * count, 4, 10.4)) if count <= MAX_NAMED else 7
@@ -66,7 +66,8 @@ def _draw(data: Dataset) -> Figure:
     among = f", the {count:,} commonest" if count < len(share) else ""
     bars.set_title(f"Label frequencies in {_short(data.name)}{among}", loc="left")
 
-    correlation = label_correlation(data.y[:, order])
+    known = None if data.known is None else data.known[:, order]
+    correlation = label_correlation(data.y[:, order], known)
     np.fill_diagonal(correlation, np.nan)  # always 1, and it would outshine the rest
     colours = matplotlib.colormaps["RdBu_r"].with_extremes(bad="0.8")
     # Symmetric, so that white is zero, and no wider than needed: correlations are often weak.

@@ -28,29 +28,41 @@ def summarise(data: Dataset) -> dict[str, Any]:
     }
     warnings = [*_row_warnings(x, data.y), *_feature_warnings(x, data.feature_names)]
     if data.y is not None:
-        summary |= _label_figures(data.y, data.label_names)
+        summary |= _label_figures(data.y, data.known, data.label_names)
         if data.known is not None:
             summary["known"] = dict(zip(data.label_names, data.known.sum(0).tolist(), strict=True))
         warnings = [*_label_warnings(data.y, data.known, data.label_names), *warnings]
     return summary | {"warnings": warnings}
 
 
-def label_correlation(y: np.ndarray) -> np.ndarray:
-    """Pearson's correlation between labels, with NaN for a constant one."""
+def label_shares(y: np.ndarray, known: np.ndarray | None) -> np.ndarray:
+    """Each label's share of the rows that know it."""
+    return y.sum(0) / (len(y) if known is None else np.maximum(known.sum(0), 1))
+
+
+def label_correlation(y: np.ndarray, known: np.ndarray | None = None) -> np.ndarray:
+    """Pearson's, between two labels over the rows that know both. NaN if either is constant."""
     counts = csr_array(y).astype(float)
-    together, share = (counts.T @ counts).toarray() / len(y), y.mean(0)
+    if known is None:
+        rows, share = len(y), y.mean(0)[:, None]
+    else:
+        rows = np.maximum(known.T.astype(float) @ known, 1)
+        share = counts.T @ known / rows
+    together = (counts.T @ counts).toarray() / rows
     spread = np.where((share > 0) & (share < 1), np.sqrt(share * (1 - share)), np.nan)
-    return np.clip((together - np.outer(share, share)) / np.outer(spread, spread), -1, 1)
+    return np.clip((together - share * share.T) / (spread * spread.T), -1, 1)
 
 
-def _label_figures(y: np.ndarray, names: Sequence[str]) -> dict[str, Any]:
+def _label_figures(y: np.ndarray, known: Any, names: Sequence[str]) -> dict[str, Any]:
     positives = y.sum(0)
+    # With gaps, the counts that the labels would have at their shares of the known cells.
+    counts = positives if known is None else len(y) * label_shares(y, known)
     # A label's imbalance ratio is the commonest label's count over its own.
-    ratios = positives.max() / positives[positives > 0]
+    ratios = counts.max() / counts[counts > 0]
     return {
-        "cardinality": float(positives.sum() / len(y)),
-        "density": float(positives.sum() / y.size),
-        "distinct_label_sets": len(set(_patterns(y))),
+        "cardinality": float(counts.sum() / len(y)),
+        "density": float(counts.sum() / y.size),
+        "distinct_label_sets": len(set(_patterns(y if known is None else y[known.all(1)]))),
         "mean_imbalance": float(ratios.mean()) if len(ratios) else None,
         "max_imbalance": float(ratios.max()) if len(ratios) else None,
         "positives": dict(zip(names, positives.tolist(), strict=True)),

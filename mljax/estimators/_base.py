@@ -16,7 +16,7 @@ from sklearn.utils.metaestimators import available_if
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from mljax import _checks, _precision, _weighting, pipeline
+from mljax import _checks, _precision, _weighting, metrics, pipeline
 from mljax.learners._refusal import refuse_among
 from mljax.learners.adapter import as_learner
 from mljax.models import convergence, scoring
@@ -159,6 +159,15 @@ class WithWeightsAndGaps(Classifier):
         `known` is a boolean mask that is False where a label of the matrix is unknown.
         """
         return self._fit(X, y, sample_weight, known)
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None, *, known: Any = None) -> float:
+        """Subset accuracy, on the `known` cells if those are given."""
+        if known is None:
+            return super().score(X, y, sample_weight)
+        predicted = self.predict(X)
+        return float(
+            metrics.subset_accuracy(y, predicted, sample_weight=sample_weight, known=known)
+        )
 
 
 def _targets(y: Any) -> tuple[np.ndarray, np.ndarray]:

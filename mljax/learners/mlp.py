@@ -37,6 +37,7 @@ from mljax.ops.stages import stage
 __all__ = ["fit", "predict", "scores", "threshold"]
 
 LEARNING_RATE = 0.01
+_UNSEEN_LOGIT = -100.0
 _LARGE_FEATURE = 1e3
 _BY_CELL = (losses.cross_entropy, losses.hinge, losses.asymmetric)
 
@@ -170,7 +171,9 @@ def _fit(
     layers, history, final, settled = _network.train(
         objective, layers, optimizer, learning_rate, steps
     )
-    layers = (*layers[:-1], layers[-1]._replace(bias=forward(layers)[1]))
+    # A label that no row knows has learnt nothing, and its logit of 0 would outrank most others.
+    bias = jnp.where((cells > 0).any(0), forward(layers)[1], _UNSEEN_LOGIT)
+    layers = (*layers[:-1], layers[-1]._replace(bias=bias))
     valid = (learning_rate > 0) & (weight_decay >= 0) & (temperature > 0)
     converged = valid & settled
     if hidden:  # Large features throw the first steps so far that rounding decides where they end.

@@ -150,7 +150,8 @@ def _fit(estimator: Any, x: Any, y: Any, weight: Any, known: Any) -> Params:
     takes_one, takes_many = _takes(estimator)
     together = not takes_one or (takes_many and y.shape[1] > 1 and known is None)
     cells = np.ones(y.shape, bool) if known is None else known
-    has_true, has_false = (cells & y).any(0), (cells & ~y).any(0)
+    counted = cells if weight is None else cells & (weight > 0)[:, None]
+    has_true, has_false = (counted & y).any(0), (counted & ~y).any(0)
     # Most classifiers refuse a single class. So do chains and the like, which are made of them.
     modelled = (has_true & has_false) | (together and takes_one)
     targets = y[:, modelled].astype(int)

@@ -109,7 +109,7 @@ def searched(
 
 
 def _cells(y: Array, scores: Array, counted: Counted) -> tuple[Array, Array, Any]:
-    """Each cell's label, score and weight, which is None, or else 0 or at least 1.
+    """Each cell's label, score and weight, which is None, or else at most 1.
 
     A cell that does not count becomes false and scores −inf, which no threshold turns on.
     """
@@ -118,8 +118,9 @@ def _cells(y: Array, scores: Array, counted: Counted) -> tuple[Array, Array, Any
     y, scores = jnp.broadcast_arrays(y & counted.weighted_cells, scores)
     if counted.weight is None:
         return y, scores, None
-    in_units = counted._replace(weight=counted.weight / counted.unit)
-    return y, scores, in_units.weighted(jnp.ones_like(scores))
+    weights = counted.weighted(jnp.ones_like(scores))
+    # So that no sum overflows. A power of two keeps whole weights exact, and so their ties.
+    return y, scores, jnp.ldexp(weights, -jnp.frexp(weights.max((-2, -1), keepdims=True))[1])
 
 
 def _pooled(entries: Array) -> Array:
@@ -136,7 +137,8 @@ def _curve(objective: Objective, y: Array, scores: Array, weights: Any) -> tuple
     else:
         ordered, y, weights = _ranks.descending(scores, y, weights)
         hits, predicted = running(y * weights), running(weights)
-    return ordered, _formulas.ratio(*objective.fraction(Counts(hits, hits[..., -1:], predicted)))
+    fraction = objective.fraction(Counts(hits, hits[..., -1:], predicted))
+    return ordered, _formulas.ratio(*fraction, unit=jnp.finfo(scores.dtype).tiny)
 
 
 def _thresholds(ordered: Array) -> Array:

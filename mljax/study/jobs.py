@@ -110,13 +110,14 @@ def _described(
     name: str, dataset: data.Dataset, masks: np.ndarray, groups: np.ndarray | None
 ) -> dict[str, Any]:
     rows = [mask.tobytes() for mask in masks]
+    is_measured = dataset.known is None or dataset.known.any(1)
     is_grouped = groups is not None and not grouping.straddling(groups, masks, ~masks)
     return {
         "name": name,
         "rows": len(dataset.y),
         "features": dataset.x.shape[1],
         "labels": dataset.y.shape[1],
-        "unlabelled": int((~dataset.y.any(1)).sum()),
+        "unlabelled": int((~dataset.y.any(1) & is_measured).sum()),
         "repeated_splits": [split for split, train in enumerate(rows) if train in rows[:split]],
         "test_to_train": float((~masks).sum() / masks.sum()),
         "groups": len(np.unique(groups)) if is_grouped and groups is not None else None,

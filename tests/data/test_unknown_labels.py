@@ -6,7 +6,7 @@ import pytest
 from numpy.testing import assert_array_equal
 from scipy.io import savemat
 
-from mljax.data import DataError, DataNotice, load
+from mljax.data import DataError, DataNotice, load, summary
 
 X = np.array([[0.5], [1.5], [2.5], [0.25]])
 Y = np.array([[1, np.nan], [0, 1], [np.nan, np.nan], [1, 0]])
@@ -68,3 +68,16 @@ def test_tox21(shared):
     with pytest.warns(DataNotice, match="15,796 label cells"):
         data = load(table, labels="first:12", drop="mol_id,smiles", missing_labels="mask")
     assert (len(data.y), data.y.sum(), (~data.known).sum()) == (7587, 5647, 15796)
+
+
+def test_figures_are_those_of_the_known_cells():
+    rng = np.random.default_rng(0)
+    truth, known = rng.random((60, 3)) < 0.5, rng.random((60, 3)) < 0.6
+    table = pd.DataFrame(np.where(known, truth, np.nan), columns=list("abc"))
+    with pytest.warns(DataNotice, match="left as unknown"):
+        data = load(table.assign(x=range(60)), labels="first:3", missing_labels="mask")
+    figures, shares = summary.summarise(data), table.mean()
+    assert figures["cardinality"] == pytest.approx(shares.sum())
+    assert figures["max_imbalance"] == pytest.approx(shares.max() / shares.min())
+    assert figures["distinct_label_sets"] == len(table.dropna().drop_duplicates())
+    np.testing.assert_allclose(summary.label_correlation(data.y, data.known), table.corr())

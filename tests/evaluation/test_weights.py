@@ -8,9 +8,10 @@ import pytest
 from sklearn import config_context
 from sklearn.ensemble import ExtraTreesClassifier
 from sklearn.linear_model import LogisticRegression
-from sklearn.metrics import f1_score
-from sklearn.model_selection import cross_val_predict
+from sklearn.metrics import f1_score, make_scorer
+from sklearn.model_selection import GridSearchCV, cross_val_predict
 from sklearn.neighbors import KNeighborsClassifier
+from sklearn.svm import SVC
 from sklearn.utils.validation import has_fit_parameter
 
 import mljax
@@ -124,3 +125,19 @@ def test_an_estimator_takes_what_its_learner_does(name):
         if not takes:
             with pytest.raises(ValueError, match=f"^{name} cannot take .* can: mlknn, br"):
                 model.fit(X, Y, **{keyword: value})
+
+
+@pytest.mark.parametrize("metric", [None, metrics.micro_f1])
+def test_a_routed_search_never_scores_an_unknown_cell(metric):
+    with config_context(enable_metadata_routing=True):
+        model = estimators.MLkNN().set_fit_request(known=True).set_score_request(known=True)
+        scoring = metric and make_scorer(metric).set_score_request(known=True)
+        search = GridSearchCV(model, {"k": [3]}, scoring=scoring, cv=2, error_score="raise")
+        found = [search.fit(X, y, known=KNOWN).best_score_ for y in (Y * KNOWN, Y | ~KNOWN)]
+    assert 0 < found[0] == found[1]
+
+
+def test_a_label_that_is_true_only_on_weightless_rows_is_constant():
+    weight = 1.0 - Y[:, 0]
+    result = mljax.sweep(SVC(), X, Y, SPLITS[:1], sample_weight=weight, keep_scores=True)
+    assert (result.scores[0, 0].argmin(1) == 0).all()

@@ -134,3 +134,26 @@ def test_a_sweep_over_k_learns_the_map_once_per_split():
 
 def test_a_rate_that_wrecks_the_map_is_reported():
     assert not learned_mlknn.fit(Z, Y, key=KEY, optimizer=optax.sgd(1e4), steps=5).converged
+
+
+@pytest.mark.parametrize("known", [KNOWN, None], ids=["gaps", "weights"])
+def test_votes_when_the_nearest_rows_have_no_say(known):
+    closeness, weight = -cdist(Z, Z, "sqeuclidean") / 0.01, WEIGHT * 1e-25 ** (np.arange(40) % 2)
+    np.fill_diagonal(closeness, -np.inf)
+    logs = closeness[..., None] + np.log(weight)[:, None]
+    says = softmax(logs if known is None else np.where(known, logs, -np.inf), 1)
+
+    def found(temperature):
+        return mlknn.soft_votes(Z, Y, temperature=temperature, sample_weight=weight, known=known)
+
+    close(jax.vmap(found)(np.array([0.01, 9.0]))[0], (says * Y).sum(1), atol=1e-3)
+
+
+@pytest.mark.usefixtures("x64")
+def test_gradients_when_the_nearest_rows_have_no_say():
+    z, known = np.vstack([Z[:20], Z[20:] + 6]), np.arange(40)[:, None] < [40, 20, 0]
+
+    def found(z, weight):
+        return mlknn.soft_votes(z, Y, temperature=2, sample_weight=weight, known=known)
+
+    check_grads(found, (z, WEIGHT), order=1)

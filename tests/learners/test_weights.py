@@ -262,3 +262,9 @@ def test_an_svm_tells_what_a_weightless_row_would_add():
 
     step, weight = 1e-4 * (COPIES == 0), COPIES.astype(float)
     close(jax.grad(value)(weight) @ step / (value(weight + step) - value(weight)), 1, atol=0.02)
+
+
+@pytest.mark.parametrize("name", ["mlp", "br", "mlknn", "forest"])
+def test_a_label_that_no_row_knows_ranks_last(name):
+    found = scores(name, known=np.broadcast_to([True, False, True], Y.shape))
+    assert (found[:, 1] <= found.min(1)).all()

@@ -4,6 +4,7 @@ from functools import partial
 
 import jax
 import numpy as np
+import pandas as pd
 import pytest
 from sklearn import metrics as sk
 
@@ -199,3 +200,23 @@ def test_a_rule_refuses_what_it_cannot_use():
         thresholds.pcut(Y, SCORES, known=0 * KNOWN)
     with pytest.raises(ValueError, match="cannot take row weights"):
         thresholds.best(Y, SCORES, metric=lambda y, p, where: 0.0, sample_weight=WEIGHT)
+
+
+@pytest.mark.parametrize("rule", ["pcut", "scut", "best", "best:weighted_f1", "best:example_f1"])
+@pytest.mark.parametrize(("usual", "tiny"), [(1, 1e-37), (1e30, 1), (1e-30, 1e-37)])
+def test_a_negligible_weight_moves_no_threshold(rule, usual, tiny):
+    y, scores = [[1], [0], [0], [0]] * 25 + [[0]], [[3.0], [2], [1], [0]] * 25 + [[0]]
+    cut = thresholds.resolve(rule)(y, scores, sample_weight=[usual] * 100 + [tiny])
+    assert cut.threshold == 2.5
+
+
+def test_a_rule_with_no_traced_weight_gives_nan():
+    rule = jax.jit(lambda weight: thresholds.pcut([[1], [0]], [[2], [1]], sample_weight=weight))
+    assert np.isnan(rule(np.zeros(2)).threshold) and rule(np.ones(2)).threshold == 1.5
+
+
+def test_nullable_pandas_labels():
+    y = pd.DataFrame({"a": [1, None, 0], "b": [True, False, None]}).convert_dtypes()
+    assert metrics.hamming_loss(y, np.ones((3, 2)), known=y.notna()) == 0.5
+    with pytest.raises(ValueError, match="pass known="):
+        metrics.hamming_loss(y, np.ones((3, 2)))
