@@ -134,7 +134,7 @@ class Learner:
     @property
     def _data_keywords(self) -> tuple[str, ...]:
         """A user's `fit` may have hyperparameters of its own by the names of the weighting."""
-        is_built_in = getattr(self.fit, "__module__", "").startswith("mljax.")
+        is_built_in = str(getattr(self.fit, "__module__", "")).startswith("mljax.")
         return "key", "where", *(_weighting.KEYWORDS if is_built_in else ())
 
     def takes(self, keyword: str) -> bool:

@@ -222,7 +222,8 @@ def _learn(
 
 
 def _standardised(x: Features, shift: Array, scales: Array) -> Features:
-    if isinstance(x, Rows):  # Only a matrix that is nearly empty is sparse, so the shift is 0.
+    if isinstance(x, Rows):
+        # Distances ignore a shift. Only dropout sees it, and a nearly empty matrix has none.
         return x.with_values(x.values * scales[x.columns])
     return (x - shift) * scales
 

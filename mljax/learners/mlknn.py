@@ -164,10 +164,9 @@ def soft_votes(
     It is differentiable in `z`, `queries`, `temperature` and the weights, so any encoder can be
     trained on it. Memory does not grow with queries × rows, in the backward pass either.
 
-    >>> print(soft_votes([[0.0], [1.0], [3.0]], [[1], [0], [0]], temperature=3).round(2))
-    [[0.  ]
-     [0.73]
-     [0.16]]
+    >>> votes = soft_votes([[0.0], [1.0], [3.0]], [[1], [0], [0]], temperature=3)
+    >>> print(*(f"{vote:.2f}" for vote in votes[:, 0]))
+    0.00 0.73 0.16
 
     Args:
         z: The training rows' embedding, (n, d).

@@ -186,6 +186,8 @@ def _named_loss(name: str) -> Callable:
     if name in losses.__all__:
         return getattr(losses, name)
     if f"soft_{plain}" not in LOSSES or "@" in plain:
+        if f"soft_{plain}" in LOSSES:
+            raise ValueError(f"The loss {name!r} needs a number for K, as in '{name[:-1]}3'.")
         raise unknown("loss", name, LOSSES)
     return getattr(soft, plain)
 

@@ -9,18 +9,8 @@ import pytest
 from mljax.data import load
 
 KEYWORDS = [
-    *(
-        "sparse",
-        "test",
-        "labels",
-        "tags",
-        "tag_separator",
-        "xml",
-        "missing",
-        "groups",
-        "drop",
-        "nominal",
-    ),
+    *("sparse", "test", "labels", "tags", "tag_separator", "xml", "missing", "missing_labels"),
+    *("groups", "drop", "nominal"),
     *("numeric", "encoding", "need_labels", "file_format", "charset", "delimiter", "decimal"),
     *("header", "x_var", "y_var", "orientation", "index_base", "label_base"),
 ]

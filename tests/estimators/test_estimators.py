@@ -45,7 +45,7 @@ def test_hyperparameters_and_defaults_are_the_learners(name):
     defaults = {
         key: parameter.default
         for key, parameter in signature.items()
-        if key not in ("x", "y", "key", "where", "weights", *CAPACITIES)
+        if key not in ("x", "y", "key", "where", "sample_weight", "known", "weights", *CAPACITIES)
     }
     keywords = estimator._keywords()
     keywords.pop("key", None)
@@ -67,7 +67,9 @@ def test_an_estimator_is_its_learner(name):
     assert_allclose(
         margins, np.where(predicted, np.maximum(plain, 0), np.minimum(plain, 0)), atol=1e-6
     )
-    assert hasattr(model, "predict_proba") == (name in ("MLkNN", "LP", "CML", "MLDT", "Forest"))
+    assert hasattr(model, "predict_proba") == (
+        name in ("MLkNN", "LearnedMLkNN", "LP", "CML", "MLDT", "Forest")
+    )
 
 
 @each
@@ -242,8 +244,14 @@ def test_kernel_ridge_classifies_a_vector_of_classes():
     assert KernelRidge().fit(X[:ROWS], classes).score(X[:ROWS], classes) > 0.9
 
 
+ONE_NEIGHBOUR = {
+    f"check_sample_weight_equivalence_on_{kind}_data": "ML-KNN's weights do not change its search"
+    for kind in ("dense", "sparse")
+}
+
+
 # The estimators share all that these check. experiments/estimator_checks.py runs them on each.
-@parametrize_with_checks([MLkNN(k=3)])
+@parametrize_with_checks([MLkNN(k=3)], expected_failed_checks=lambda _: ONE_NEIGHBOUR)
 def test_scikit_learns_checks(estimator, check):
     check(estimator)
 

@@ -7,6 +7,7 @@ import numpy as np
 import optax
 import pytest
 from jax.test_util import check_grads
+from scipy.sparse import csr_array
 from scipy.spatial.distance import cdist
 from scipy.special import softmax
 from sklearn.decomposition import PCA
@@ -14,6 +15,7 @@ from sklearn.decomposition import PCA
 import mljax
 from mljax import learned_mlknn, metrics, mlknn
 from mljax.ops import blocks, votes
+from mljax.ops.sparse import from_scipy
 from tests.samples import masks, noisy
 
 pytestmark = pytest.mark.usefixtures("quick_compile")
@@ -157,3 +159,12 @@ def test_gradients_when_the_nearest_rows_have_no_say():
         return mlknn.soft_votes(z, Y, temperature=2, sample_weight=weight, known=known)
 
     check_grads(found, (z, WEIGHT), order=1)
+
+
+@pytest.mark.usefixtures("x64")
+def test_sparse_rows_get_the_same_batches_and_dropout():
+    x, y = noisy(n=90, d=30, labels=3)
+    x[np.abs(x) < 1.5] = 0
+    fit = partial(learned_mlknn.fit, y=y, key=KEY, dimensions=4, batch_size=32, steps=20)
+    dense, sparse = (fit(rows).embedding.weights for rows in (x, from_scipy(csr_array(x))))
+    close(sparse, dense)

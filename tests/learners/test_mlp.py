@@ -75,7 +75,7 @@ def test_soft_f1_raises_f1_above_cross_entropy():
 
 @pytest.mark.parametrize("name", registry.LOSSES)
 def test_every_named_loss_prefers_the_truth(name):
-    loss = registry.resolve_loss(name)
+    loss = registry.resolve_loss(name.replace("@K", "@1"))
     y = np.eye(3)[[0, 1, 2, 0]]
     right, wrong = jax.jit(lambda: [loss.function(y, s * (y - 0.5), where=None) for s in (4, -4)])()
     assert (right > wrong) == loss.higher_is_better

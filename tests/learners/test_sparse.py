@@ -79,6 +79,8 @@ def test_rows_against_numpy(backend, monkeypatch):
 def test_sparse_equals_dense_and_survives_saving(name, tmp_path):
     learner, given = learners.get(name), sparse.coo_matrix(X)
     options = {"tol": 1e-12} if "tol" in learner.LEARNER.traced else {}
+    if name == "learned_mlknn":  # X is too full ever to stay sparse, and dropout relies on that.
+        options["dropout"] = 0.0
     dense = learner.fit(X, Y, where=WHERE, key=KEY, **options)
     params = learner.fit(given, Y, where=WHERE, key=KEY, **options)
     expected = learner.scores(dense, X)

@@ -2,7 +2,7 @@ import re
 from pathlib import Path
 
 import jax
-import pytest
+from numpy.testing import assert_allclose
 
 from mljax import metrics
 
@@ -24,8 +24,8 @@ def test_the_equinox_model_learns_from_batches_with_gaps_and_totals_are_whole():
     x, y, known = (array[1400:1784] for array in names["rows"].values())
     scores, values = jax.vmap(names["model"])(x), names["values"]
     assert values["macro_f1"] > 0.93
-    assert values["macro_f1"] == pytest.approx(metrics.macro_f1(y, scores > 0, known=known), 1e-6)
-    assert values["ndcg@3"] == pytest.approx(metrics.ndcg_at_k(y, scores, k=3, known=known), 1e-6)
+    assert_allclose(values["macro_f1"], metrics.macro_f1(y, scores > 0, known=known), 1e-6)
+    assert_allclose(values["ndcg@3"], metrics.ndcg_at_k(y, scores, k=3, known=known), 1e-6)
 
 
 def test_the_example_with_weights_and_gaps():
