@@ -11,6 +11,7 @@ from collections import Counter
 
 import jax
 import sklearn
+from sklearn.base import BaseEstimator
 from sklearn.utils.estimator_checks import check_estimator
 
 from mljax import estimators
@@ -18,12 +19,35 @@ from mljax import estimators
 # Some checks fit on ten rows, and k must be below the number of rows.
 SETTINGS = {name: {"k": 3} for name in ("MLkNN", "LearnedMLkNN", "LIFTPNL")}
 
+# Where repeating a row is not the same as weighting it, and why.
+NOT_AS_REPEATED = {
+    "MLkNN": "a row's copies would be its nearest neighbours",
+    "LearnedMLkNN": "a row's copies would be its nearest neighbours",
+    "Forest": "a weight is a chance of being drawn",
+    "KernelRidge": "a row's copies would stay in when it is left out",
+}
+
+
+def expected_failures(estimator: BaseEstimator) -> dict[str, str]:
+    reasons = {}
+    if why := NOT_AS_REPEATED.get(type(estimator).__name__):
+        for layout in ("dense", "sparse"):
+            reasons[f"check_sample_weight_equivalence_on_{layout}_data"] = why
+    if "class_weight" in estimator.get_params():
+        reasons["check_class_weight_classifiers"] = 'class_weight is "balanced" or None'
+    return reasons
+
 
 def passes(name: str) -> bool:
     estimator = getattr(estimators, name)(**SETTINGS.get(name, {}))
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
-        results = check_estimator(estimator, on_skip=None, on_fail=None)
+        results = check_estimator(
+            estimator,
+            expected_failed_checks=expected_failures(estimator),
+            on_skip=None,
+            on_fail=None,
+        )
     counts = Counter(result["status"] for result in results)
     print(f"{estimator}: {', '.join(f'{n} {status}' for status, n in counts.items())}")
     for result in results:

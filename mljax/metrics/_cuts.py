@@ -137,8 +137,8 @@ def _curve(objective: Objective, y: Array, scores: Array, weights: Any) -> tuple
     else:
         ordered, y, weights = _ranks.descending(scores, y, weights)
         hits, predicted = running(y * weights), running(weights)
-    fraction = objective.fraction(Counts(hits, hits[..., -1:], predicted))
-    return ordered, _formulas.ratio(*fraction, unit=jnp.finfo(scores.dtype).tiny)
+    numerator, denominator = objective.fraction(Counts(hits, hits[..., -1:], predicted))
+    return ordered, _formulas.ratio(numerator, denominator, unit=jnp.finfo(scores.dtype).tiny)
 
 
 def _thresholds(ordered: Array) -> Array:

@@ -80,4 +80,5 @@ def test_figures_are_those_of_the_known_cells():
     assert figures["cardinality"] == pytest.approx(shares.sum())
     assert figures["max_imbalance"] == pytest.approx(shares.max() / shares.min())
     assert figures["distinct_label_sets"] == len(table.dropna().drop_duplicates())
-    np.testing.assert_allclose(summary.label_correlation(data.y, data.known), table.corr())
+    correlation = summary.label_correlation(data.y, data.known)
+    np.testing.assert_allclose(correlation, table.corr(), atol=1e-12)  # One of them is 0.

@@ -253,12 +253,15 @@ def test_scores_are_differentiable_in_the_query_even_on_a_centre(name):
     x, y = awkward_features()["ordinary"], awkward_labels(40)
     params = learner.fit(x, y, key=KEY)
 
-    def total(query):
+    def total(query, params=params):
         return learner.scores(params, query[None])[0, 2:].sum()
 
     # Row 3 is the only positive of its label, and so is a centre.
     assert np.isfinite(jax.grad(total)(jnp.asarray(x[3]))).all()
-    query, step = jnp.array([0.3, 1.1, 2.0]), 1e-2 * np.eye(3)
-    differences = [(total(query + h) - total(query - h)) / 2e-2 for h in step]
+    query, step = np.array([0.3, 1.1, 2.0]), 1e-2 * np.eye(3)
+    # In float32, BP-MLL's threshold magnifies rounding until it swamps the differences.
+    with jax.enable_x64():
+        wide = jax.tree.map(lambda a: np.float64(a) if a.dtype == np.float32 else a, params)
+        differences = [float(total(query + h, wide) - total(query - h, wide)) / 2e-2 for h in step]
     assert np.abs(differences).max() > 0.01
     assert_allclose(jax.grad(total)(query), differences, atol=0.01, rtol=0.02)
