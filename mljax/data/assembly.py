@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from mljax.data import features, groups, labels, missing, tags
+from mljax.data import features, groups, labels, missing, tags, text
 from mljax.data.columns import select
 from mljax.data.dataset import Dataset
-from mljax.data.encoding import VERSION, Encoding, feature_names
+from mljax.data.encoding import VERSION, Encoding, Text, feature_names, text_columns
 from mljax.data.errors import DataError, counted, listed, notice, option, shown
 from mljax.data.kinds import choose_features
 from mljax.data.options import Options
@@ -23,8 +23,12 @@ def assemble(table: Table, name: str, options: Options, *, sparse: bool) -> Data
     else:
         encoding = deepcopy(options.encoding)
         y, columns = _matched(table, options, encoding)
-    categories = [encoding["categories"].get(column) for column in encoding["columns"]]
-    x, origins = features.build(table, columns, categories, sparse=sparse)
+    places = dict(zip(encoding["columns"], columns, strict=True))
+    documents = [places.pop(name) for name in text_columns(encoding)]
+    categories = [encoding["categories"].get(name) for name in places]
+    x, origins = features.build(
+        table, list(places.values()), categories, sparse=sparse or bool(documents)
+    )
     gaps = features.check_values(x, origins, table, allow_missing=policy != "refuse")
     if options.encoding is None:
         encoding["fill"] = missing.training_means(x, table.train).tolist()
@@ -33,9 +37,14 @@ def assemble(table: Table, name: str, options: Options, *, sparse: bool) -> Data
         x = missing.filled(x, encoding["fill"])
         rows = "all rows" if options.encoding is None and table.train is None else "training rows"
         notice(f"Filled {counted(gaps, 'missing value')} with the means of {rows}.")
+    if documents:
+        x = text.with_terms(x, table, documents, encoding)
     names = feature_names(encoding), tuple(encoding["labels"])
     (y, known), grouping = labels.without_unknown(y), groups.read(table, options)
-    return Dataset(x, y, *names, name, table.train, encoding, groups=grouping, known=known)
+    kept = text.kept(table, options)
+    return Dataset(
+        x, y, *names, name, table.train, encoding, groups=grouping, known=known, kept=kept
+    )
 
 
 def _new_encoding(table: Table, options: Options) -> tuple[np.ndarray | None, Encoding, list[int]]:
@@ -63,13 +72,15 @@ def _new_encoding(table: Table, options: Options) -> tuple[np.ndarray | None, En
         rest = np.delete(np.arange(len(table.names)), taken)
         reading |= {"span": len(rest), "kept": np.searchsorted(rest, columns).tolist()}
     encoding = Encoding(
-        version=VERSION,
+        version=1,
         columns=[table.names[j] for j in columns],
         categories=categories,
         fill=[],
         labels=found.names,
         reading=reading,
     )
+    if documents := [table.names[j] for j in select(table, options.text, "text")]:
+        encoding["version"], encoding["text"] = VERSION, Text(columns=documents, vocabulary={})
     return found.y, encoding, columns
 
 

@@ -14,7 +14,7 @@ class Dataset:
     """Features and labels, with their names."""
 
     x: Any
-    """(n, d) float64: a NumPy array, or a SciPy CSR array if loaded with `sparse=True`."""
+    """(n, d) float64: a NumPy array, or a SciPy CSR array if loaded with `sparse` or `text`."""
     y: Any
     """(n, L) int32 array of 0 and 1, or None if the file is unlabelled."""
     feature_names: tuple[str, ...]
@@ -28,6 +28,8 @@ class Dataset:
     """(n,) texts: each row's group, if loaded with `groups=`."""
     known: "np.ndarray | None" = field(default=None, kw_only=True)
     """(n, L) booleans, False where a label is unknown and `y` holds 0; None if all are known."""
+    kept: dict[str, list[str]] | None = field(default=None, kw_only=True)
+    """Each row's text in the columns that `keep=` named."""
 
     def __repr__(self) -> str:
         labels = "unlabelled" if self.y is None else f"labels={self.y.shape[1]}"

@@ -1,17 +1,24 @@
 """How a file's columns became `x` and `y`, as plain JSON data that a saved model can carry."""
 
 import math
-from typing import Any, TypedDict, cast
+from typing import Any, NotRequired, TypedDict, cast
 
 from mljax.data.errors import DataError, option
 
-VERSION = 1
+VERSION = 2
+
+
+class Text(TypedDict):
+    columns: list[str]
+    vocabulary: dict[str, Any]
+    """The `terms` and their `idf`, for "words" and then for "characters"."""
 
 
 class Encoding(TypedDict):
     version: int
+    """1, unless it has a part that came later."""
     columns: list[str]
-    """The file's feature columns, in the order of `x`."""
+    """The file's feature columns, in the order of `x`, except that all text comes last there."""
     categories: dict[str, list[str]]
     """The nominal ones among them. The rest are numbers."""
     fill: list[float]
@@ -19,6 +26,11 @@ class Encoding(TypedDict):
     labels: list[str]
     reading: dict[str, Any]
     """What was settled while reading: the tag column, the index base and so on."""
+    text: NotRequired[Text]
+
+
+def text_columns(encoding: Encoding) -> list[str]:
+    return encoding["text"]["columns"] if "text" in encoding else []
 
 
 def indicators(categories: list[str]) -> list[str]:
@@ -31,8 +43,12 @@ def feature_names(encoding: Encoding) -> tuple[str, ...]:
     for column in encoding["columns"]:
         if column in encoding["categories"]:
             names += [f"{column}={text}" for text in indicators(encoding["categories"][column])]
-        else:
+        elif column not in text_columns(encoding):
             names.append(column)
+    if "text" in encoding:
+        vocabulary = encoding["text"]["vocabulary"]
+        names += [f"word:{term}" for term in vocabulary["words"]["terms"]]
+        names += [f"characters:{term}" for term in vocabulary["characters"]["terms"]]
     return tuple(names)
 
 
@@ -42,10 +58,10 @@ def check(given: Any) -> None:
         raise DataError(
             f"encoding= takes a Dataset's .encoding. For a text encoding, use {option('charset')}."
         )
-    if isinstance(given, dict) and given.get("version", VERSION) != VERSION:
+    if isinstance(given, dict) and given.get("version", VERSION) not in range(1, VERSION + 1):
         raise DataError(
             f"The feature encoding has version {given['version']!r}, but this mljax reads "
-            f"version {VERSION}. Upgrade mljax."
+            f"up to version {VERSION}. Upgrade mljax."
         )
     if not (isinstance(given, dict) and _is_whole(given)):
         raise DataError("The feature encoding is damaged, or is not a Dataset's .encoding.")
@@ -55,6 +71,25 @@ def _is_whole(given: dict[str, Any]) -> bool:
     def are_names(names: Any) -> bool:
         return isinstance(names, list) and bool(names) and all(isinstance(n, str) for n in names)
 
+    def are_numbers(values: Any) -> bool:
+        return isinstance(values, list) and all(
+            isinstance(v, int | float) and math.isfinite(v) for v in values
+        )
+
+    def are_terms(part: Any) -> bool:
+        match part:
+            case {"terms": list(terms), "idf": list(idf)} if not terms or are_names(terms):
+                is_one_each = len(set(terms)) == len(terms) == len(idf)
+                return is_one_each and are_numbers(idf) and min(idf, default=1) > 0
+        return False
+
+    def is_text(text: Any) -> bool:
+        match text:
+            case {"columns": names, "vocabulary": {"words": words, "characters": characters}}:
+                are_columns = are_names(names) and set(names) <= set(given["columns"])
+                return are_columns and are_terms(words) and are_terms(characters)
+        return False
+
     return (
         given.keys() >= Encoding.__required_keys__
         and are_names(given["columns"])
@@ -62,7 +97,7 @@ def _is_whole(given: dict[str, Any]) -> bool:
         and isinstance(given["reading"], dict)
         and isinstance(given["categories"], dict)
         and all(map(are_names, given["categories"].values()))
-        and isinstance(given["fill"], list)
-        and all(isinstance(v, int | float) and math.isfinite(v) for v in given["fill"])
+        and ("text" not in given or is_text(given["text"]))
+        and are_numbers(given["fill"])
         and len(given["fill"]) == len(feature_names(cast(Encoding, given)))
     )

@@ -35,32 +35,41 @@ class _NotAFeature(Exception):
 def choose_features(
     table: Table, taken: Iterable[int], options: Options
 ) -> tuple[list[int], dict[str, list[str]]]:
-    """The feature columns, and the categories of the nominal ones."""
+    """The feature columns, text included, and the categories of the nominal ones."""
     skipped = {*taken, *select(table, options.drop, "drop")}
     nominal = set(select(table, options.nominal, "nominal"))
     numeric = set(select(table, options.numeric, "numeric"))
-    if both := sorted(nominal & numeric):
-        raise DataError(f"{shown(table.names[both[0]])} cannot be both nominal and numeric.")
+    text = set(select(table, options.text, "text"))
+    for both, roles in (
+        (nominal & numeric, "nominal and numeric"),
+        (text & (nominal | numeric), "text and nominal or numeric"),
+        (text & skipped, "text and a label, the groups or dropped"),
+    ):
+        if both:
+            raise DataError(f"{shown(table.names[min(both)])} cannot be both {roles}.")
     columns, categories = [], {}
     left_out: dict[str, list[str]] = {}
     for j, name in enumerate(table.names):
         if j in skipped:
             continue
         try:
-            found = None if j in numeric else _categories(table, j, forced=j in nominal)
+            is_settled = j in numeric or j in text
+            found = None if is_settled else _categories(table, j, forced=j in nominal)
         except _NotAFeature as why:
             left_out.setdefault(str(why), []).append(name)
             continue
         columns.append(j)
         if found:
             categories[name] = found
-    if left_out:
-        which = "; ".join(f"{listed(names)} ({why})" for why, names in left_out.items())
-        notice(
-            f"Left out {which}. To keep a column, use {option('nominal')} or {option('numeric')}."
-        )
+    which = "; ".join(f"{listed(names)} ({why})" for why, names in left_out.items())
+    advice = (
+        f"Left out {which}. To keep a column, use {option('text')}, {option('nominal')} or "
+        f"{option('numeric')}."
+    )
     if not columns:
-        raise DataError("No column is left to be a feature.")
+        raise DataError(f"No column is left to be a feature. {advice if left_out else ''}".strip())
+    if left_out:
+        notice(advice)
     return columns, categories
 
 

@@ -83,8 +83,16 @@ def _joined(train: Dataset, test: Dataset) -> Dataset:
     import numpy as np
     from scipy.sparse import issparse, vstack
 
+    from mljax import _tfidf
+
     stack = partial(vstack, format="csr") if issparse(train.x) else np.vstack
     x, y = stack([train.x, test.x]), np.vstack([train.y, test.y])
+    if _tfidf.has_text(train.x):
+        corpus = _tfidf.Corpus([*train.x.corpus.documents, *test.x.corpus.documents])
+        x = _tfidf.TextFeatures.of(x[:, : train.x.others], x[:, train.x.others :], corpus)
+    if train.kept is not None and test.kept is not None:
+        pairs = zip(train.kept.items(), test.kept.values(), strict=True)
+        train = replace(train, kept={name: first + second for (name, first), second in pairs})
     groups = None if train.groups is None else np.hstack([train.groups, np.asarray(test.groups)])
     known = np.vstack(
         [np.ones(s.y.shape, bool) if s.known is None else s.known for s in (train, test)]

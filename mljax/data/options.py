@@ -68,6 +68,11 @@ class Options:
         "One column that names each row's group, like a patient. Splits keep a group on one side.",
         Flag("COLUMN"),
     )
+    text: Columns | None = _option(
+        "Columns of raw text, which together become sparse TF-IDF of words and characters.",
+        Flag("COLUMNS"),
+    )
+    keep: Columns | None = _option("Columns to return as they are written, in the set's `kept`.")
     drop: Columns | None = _option("Columns to leave out: names or patterns.", Flag("COLUMNS"))
     nominal: Columns | None = _option(
         "Columns to read as categories, whatever they look like.", Flag("COLUMNS")

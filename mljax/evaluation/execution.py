@@ -35,6 +35,8 @@ def run(
 
     Each split is in one of the `parts`, and has a column for each of that part's settings.
     """
+    if plan.text is not None:
+        return _run_on_text(plan, parts, advance)
     splits, capacity, learner = _splits(plan), _capacity(plan), plan.recipe.pipeline.learner
     # Params of any kind and shape can be kept only if their fits are not batched.
     if jax.config.values["jax_disable_jit"] or plan.keep_params:
@@ -61,6 +63,21 @@ def run(
                 if whole is not None:
                     whole[place] = part
             advance(measured.converged.size)
+    return result, peak
+
+
+def _run_on_text(
+    plan: Plan, parts: Sequence[Part], advance: Callable[[int], None]
+) -> tuple[Measurements, int]:
+    """A split at a time, since no two have the same features."""
+    result, peak = _unmeasured(plan, len(parts[0][1])), 0
+    for rows, columns in parts:
+        for row in rows:
+            measured, estimate = run(plan.of_text_split(row), [([0], columns)], advance)
+            peak = max(peak, estimate)
+            for whole, part in zip(result, measured, strict=True):
+                if whole is not None:
+                    whole[row] = part[0]
     return result, peak
 
 

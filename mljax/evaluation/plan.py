@@ -2,21 +2,22 @@
 
 import warnings
 from contextlib import AbstractContextManager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import jax
 import numpy as np
 from jax import Array
 
-from mljax import _checks, _fingerprint, pipeline
+from mljax import _checks, _fingerprint, _tfidf, pipeline
 from mljax._weighting import Weighting
 from mljax.evaluation import grid as grids
-from mljax.evaluation import grouping
+from mljax.evaluation import grouping, trial
 from mljax.evaluation.trial import Data, Recipe
 from mljax.learners.contract import Learner, Setting
 from mljax.metrics import registry
 from mljax.ops.cache import jit
+from mljax.ops.padding import padded_size
 
 
 @dataclass(frozen=True)
@@ -35,10 +36,24 @@ class Plan:
     groups: np.ndarray | None  # Each row's, for inner splits to keep whole.
     weighting: Weighting
     keep_params: bool = False
+    text: _tfidf.TextFeatures | None = None  # If so, each split makes its own `x` of it.
 
     @property
     def data(self) -> Data:
         return Data(self.x, self.y, self.weighting)
+
+    def of_text_split(self, split: int) -> "Plan":
+        """The plan of one split, with the vocabulary and IDF of its training rows."""
+        assert self.text is not None
+        steps, only = self.recipe.pipeline, np.array([split])
+        x = self.text.for_split(self.train[split])[1]
+        if not x.shape[1]:
+            raise ValueError(f"No word is in two training rows of split {split}. Add more text.")
+        if not self.keep_params:  # With some empty columns, most splits share a compilation.
+            x.resize(len(self.y), padded_size(x.shape[1], least_step=256))
+        x, _ = pipeline.training_set(steps, x, self.y, self.train[split] | self.test[split])
+        masks = {"train": self.train[only], "test": self.test[only]}
+        return replace(self, x=x, keys=trial.take(self.keys, only), text=None, **masks)
 
     def never_stale(self, *metrics: registry.Metric) -> AbstractContextManager[None]:
         """The context in which to run it, so that an edit to a user's code takes effect."""
@@ -89,6 +104,7 @@ def checked(
     groups = _groups(groups, train, test)
     y, weighting = pipeline.checked_weighting(steps, y, (train | test).any(0), sample_weight, known)
     _require_something_counted(weighting, train, test)
+    text = x if _tfidf.has_text(x) else None
     if steps.keeps_sparse and learner.jit:
         x = _checks.sparse_if_nearly_empty(x)
     distances = steps.learner.uses_distances and scale is None  # A traced fit cannot warn.
@@ -99,7 +115,7 @@ def checked(
     for metric in recipe.metrics:
         metric.require(weighting)
     keys = _fold_in(key, np.arange(len(train)))
-    return Plan(recipe, x, y, train, test, *settings, keys, seeded, groups, weighting)
+    return Plan(recipe, x, y, train, test, *settings, keys, seeded, groups, weighting, text=text)
 
 
 @jit

@@ -42,7 +42,8 @@ def sweep(
     Args:
         learner: A built-in learner or its name, a `Learner`, a scikit-learn estimator, or any
             object with `fit`, `scores` and `predict`.
-        x: Features, (n, d), dense or scipy.sparse.
+        x: Features, (n, d), dense or scipy.sparse. If they were loaded with `text=`, each split
+            takes its vocabulary and IDF from its training rows.
         y: Labels, (n, L).
         splits: Boolean masks, (splits, n), in which True means train.
         grid: Lists of values by hyperparameter, which combine in `itertools.product` order, or any

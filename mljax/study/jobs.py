@@ -1,6 +1,7 @@
 """From a study to its jobs. All data is read and all splits are drawn before any fit starts."""
 
 import hashlib
+import json
 from dataclasses import dataclass
 from typing import Any
 
@@ -8,7 +9,7 @@ import jax
 import numpy as np
 from scipy import sparse
 
-from mljax import _checks, data, splits
+from mljax import _tfidf, data, splits
 from mljax.data import missing
 from mljax.evaluation import grouping, plan
 from mljax.learners import REVISIONS
@@ -43,7 +44,7 @@ def prepare(study: Study) -> Workload:
         except ValueError as error:
             raise ValueError(f"Cannot split {name}: {error}") from None
         shared = {
-            "data_checksum": _checksum(dataset.x, dataset.y),
+            "data_checksum": _data_checksum(dataset.x, dataset.y),
             "seed": study.seed,
             "splits": study.splits,
             "splits_checksum": _checksum(masks),
@@ -59,8 +60,7 @@ def prepare(study: Study) -> Workload:
             shared["known_checksum"] = _checksum(dataset.known)
         if study.zero_division:
             shared["zero_division"] = study.zero_division
-        # Dense again, unless it is large and mostly zeros.
-        x = _checks.matrix(dataset.x, for_any_device=True)
+        x = sources.features(dataset)
         arrays = x, dataset.y, masks, groups, dataset.feature_names, dataset.known
         jobs += [
             Job(name, entry.name, own | shared, objects, study.keep_scores, *arrays)
@@ -151,6 +151,13 @@ def _manifest(
             for entry, own in zip(study.learners, inputs, strict=True)
         ],
     }
+
+
+def _data_checksum(x: Any, y: np.ndarray) -> str:
+    if not _tfidf.has_text(x):
+        return _checksum(x, y)
+    parts = [_checksum(x[:, : x.others], y), *x.corpus.documents]
+    return hashlib.sha256(json.dumps(parts).encode()).hexdigest()
 
 
 def _checksum(*arrays: Any) -> str:

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from mljax import _checks, _weighting, data
+from mljax import _checks, _tfidf, _weighting, data
 from mljax._text import one_line
 from mljax.data import missing
 from mljax.study.spec import DataEntry
@@ -29,6 +29,12 @@ def load(entry: DataEntry) -> tuple[str, data.Dataset]:
     return entry.name or one_line(dataset.name), dataset
 
 
+def features(dataset: data.Dataset) -> Any:
+    """Dense, unless they are text, or large and mostly zeros."""
+    x = dataset.x
+    return x if _tfidf.has_text(x) else _checks.matrix(x, for_any_device=True)
+
+
 def _read(source: Any, given: dict[str, Any]) -> data.Dataset:
     options = {"sparse": True, **given}
     if options.get("missing") == "impute":
@@ -49,7 +55,7 @@ def _in_memory(source: Any, options: dict[str, Any]) -> data.Dataset:
         source = data.Dataset(x, y, tuple(map(str, getattr(x, "columns", ()))), (), "data")
     if source.y is None:
         raise ValueError("It is unlabelled, so nothing can be learned from it.")
-    x, y = _checks.matrix(source.x, for_any_device=True), _checks.numeric_labels(source.y)
+    x, y = features(source), _checks.numeric_labels(source.y)
     known = _weighting.known_cells(source.known, y.shape)
     y = _checks.labels(_weighting.filled(y, known)) & (True if known is None else known)
     if x.ndim != 2 or y.ndim != 2 or x.shape[0] != len(y):

@@ -18,6 +18,7 @@ import numpy as np
 
 from mljax.data import fields, limits
 from mljax.data.columns import parts
+from mljax.data.encoding import text_columns
 from mljax.data.errors import DataError, counted, notice, option, shown
 from mljax.data.options import Options
 from mljax.data.readers import csv_layout
@@ -67,7 +68,8 @@ def read(text: str, options: Options) -> Table:
         as_text = _named_in(layout.names, _text_columns(options))
         label = _named_in(layout.names, [options.labels])
         label = label if len(label) == 1 else set()  # One label column may hold vectors.
-        columns = [_Numbers(j not in as_text and j not in label) for j in range(len(layout.names))]
+        written = as_text | label | _named_in(layout.names, [options.keep])
+        columns = [_Numbers(j not in written) for j in range(len(layout.names))]
         values, lines = _first_pass(layout, columns)
         unsettled = [
             j for j, column in enumerate(columns) if not column.is_settled(options.decimal)
@@ -126,7 +128,9 @@ def _long_fields() -> Iterator[None]:
 def _text_columns(options: Options) -> list[Any]:
     """Columns whose spelling counts: the tags "1,2" are no number, and "01" is not "1"."""
     nominal = list(options.encoding["categories"]) if options.encoding else options.nominal
-    return [nominal, *([name] for name in (options.tag_column, options.groups) if name is not None)]
+    text = text_columns(options.encoding) if options.encoding else options.text
+    single = ([name] for name in (options.tag_column, options.groups) if name is not None)
+    return [nominal, text, *single]
 
 
 def _named_in(names: list[str], specs: list[Any]) -> set[int]:

@@ -1,0 +1,135 @@
+"""Text as TF-IDF of words, pairs of words and runs of characters.
+
+Saved models hold terms and their IDF, so how text is cut into terms must never change.
+"""
+
+import unicodedata
+from collections.abc import Sequence
+from functools import cached_property
+from typing import Any, TypedDict
+
+import numpy as np
+from scipy.sparse import csr_array, hstack
+
+FEWEST_ROWS = 2  # That a term must be in.
+MOST_TERMS = 50_000  # Of each kind.
+
+# Chinese and Japanese have no spaces, so each character is a word. So is an emoji or a "?".
+_UNSPACED = r"\u3040-\u30ff\u3400-\u9fff\uf900-\ufaff\U00020000-\U0003ffff"
+_VOWEL_SIGNS = r"\u0300-\u036f\u0591-\u05c7\u064b-\u065f\u0900-\u0eff"  # Which \w leaves out.
+_WORD = rf"(?:[^\W{_UNSPACED}]|[{_VOWEL_SIGNS}])+|\S"
+KINDS: dict[str, dict[str, Any]] = {
+    "words": {"analyzer": "word", "ngram_range": (1, 2), "token_pattern": _WORD},
+    "characters": {"analyzer": "char_wb", "ngram_range": (3, 5)},
+}
+
+
+class Terms(TypedDict):
+    terms: list[str]
+    idf: list[float]
+
+
+Vocabulary = dict[str, Terms]
+"""Plain JSON data, with an entry for each of `KINDS`."""
+
+
+def _count(documents: Sequence[str], kind: str, terms: list[str] | None) -> tuple[Any, np.ndarray]:
+    """Documents × terms, and the terms: those given, or else all there are, in sorted order."""
+    from sklearn.feature_extraction.text import CountVectorizer
+
+    counter = CountVectorizer(
+        preprocessor=lambda text: unicodedata.normalize("NFKC", text).casefold(),
+        vocabulary=terms,
+        dtype=np.int32,
+        **KINDS[kind],
+    )
+    if terms == [] or (terms is None and not any(map(str.strip, documents))):
+        return csr_array((len(documents), 0), dtype=np.int32), np.array([], object)
+    return csr_array(counter.fit_transform(documents)), counter.get_feature_names_out()
+
+
+def _weighted(counts: Any, idf: Any) -> Any:
+    """(1 + log count) × IDF, with each row at unit length."""
+    x = counts.astype(float)
+    x.sort_indices()
+    x.data = (1 + np.log(x.data)) * np.asarray(idf)[x.indices]
+    x.data /= np.repeat(np.sqrt(x.power(2).sum(1)), np.diff(x.indptr))
+    return x
+
+
+def transform(vocabulary: Vocabulary, documents: Sequence[str]) -> Any:
+    """The TF-IDF of new documents. Terms outside the vocabulary are ignored."""
+    parts = [(kind, vocabulary[kind]["terms"], vocabulary[kind]["idf"]) for kind in KINDS]
+    blocks = [_weighted(_count(documents, kind, terms)[0], idf) for kind, terms, idf in parts]
+    return hstack(blocks, format="csr")
+
+
+class Corpus:
+    """Documents, counted once for all the vocabularies that their splits need."""
+
+    def __init__(self, documents: Sequence[str]) -> None:
+        self.documents = np.array(documents, object)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {"documents": self.documents}  # The counts are many times their size.
+
+    @cached_property
+    def _counts(self) -> dict[str, tuple[Any, np.ndarray]]:
+        found = {}
+        for kind in KINDS:
+            counts, terms = _count(list(self.documents), kind, None)
+            repeated = np.flatnonzero(_rows_with_each(counts) >= FEWEST_ROWS)
+            found[kind] = counts[:, repeated], terms[repeated]
+        return found
+
+    def fit(self, train: np.ndarray | None = None) -> tuple[Vocabulary, Any]:
+        """The vocabulary of the rows in the mask `train`, and the TF-IDF of all rows in it."""
+        vocabulary, blocks = {}, []
+        for kind, (counts, terms) in self._counts.items():
+            training = counts if train is None else counts[np.flatnonzero(train)]
+            rows = _rows_with_each(training)
+            commonest = np.sort(np.argsort(-rows, kind="stable")[:MOST_TERMS])
+            chosen = commonest[rows[commonest] >= FEWEST_ROWS]
+            idf = 1 + np.log((1 + training.shape[0]) / (1 + rows[chosen]))
+            vocabulary[kind] = Terms(terms=terms[chosen].tolist(), idf=idf.tolist())
+            blocks.append(_weighted(counts[:, chosen], idf))
+        return vocabulary, hstack(blocks, format="csr")
+
+
+def _rows_with_each(counts: Any) -> np.ndarray:
+    return np.bincount(counts.indices, minlength=counts.shape[1])
+
+
+class TextFeatures(csr_array):
+    """Features that end in TF-IDF, with their text, so that a split can have its own vocabulary.
+
+    Choosing rows keeps the text. Any other operation gives a matrix without it.
+    """
+
+    corpus: Corpus | None = None
+    others = 0  # The columns before the terms.
+
+    @classmethod
+    def of(cls, others: Any, terms: Any, corpus: Corpus) -> "TextFeatures":
+        x = cls(hstack([csr_array(others), terms], format="csr"))
+        x.corpus, x.others = corpus, others.shape[1]
+        return x
+
+    def __getitem__(self, index: Any) -> Any:
+        part = super().__getitem__(index)
+        rows, *columns = index if isinstance(index, tuple) else (index,)
+        is_rows = all(isinstance(some, slice) and some == slice(None) for some in columns)
+        if self.corpus is not None and is_rows and part.ndim == 2:
+            part = TextFeatures(part)
+            part.corpus, part.others = Corpus(self.corpus.documents[rows]), self.others
+        return part
+
+    def for_split(self, train: np.ndarray) -> tuple[Vocabulary, Any]:
+        """The vocabulary of the rows in the mask `train`, and all rows' features with it."""
+        assert self.corpus is not None
+        vocabulary, terms = self.corpus.fit(train)
+        return vocabulary, hstack([csr_array(self[:, : self.others]), terms], format="csr")
+
+
+def has_text(x: Any) -> bool:
+    return isinstance(x, TextFeatures) and x.corpus is not None
