@@ -16,6 +16,7 @@ from mljax._names import unknown
 from mljax._weighting import Weighting
 from mljax.learners._refusal import refusal
 from mljax.learners.contract import Learner, Setting
+from mljax.metrics._targets import Target
 from mljax.metrics.registry import Metric
 from mljax.ops import scaling as scalings
 from mljax.ops.scaling import Scaling
@@ -45,12 +46,18 @@ class Pipeline:
         """Whether the threshold rule takes its scores from a second fit, on fewer rows."""
         return self.threshold is not None and self.learner.loo_scores is None
 
+    @property
+    def target(self) -> Target | None:
+        """The precision or recall that the threshold rule is to reach, if it is such a rule."""
+        return thresholds.target_of(self.threshold)
+
 
 class Fitted(NamedTuple):
     params: Any
     scaling: Scaling | None = None
     cut: Cut | None = None
     converged: Any = True  # One flag, or one for each label. It covers the second fit too.
+    shortfall: Any = None  # How far the cut is from the rule's target, if it has one.
 
 
 def checked(learner: Learner, scale: Any, impute: Any, threshold: Any) -> Pipeline:
@@ -117,11 +124,14 @@ def fit(
     key: Array | None,
     inner: Any = None,
     weighting: Weighting | None = None,
+    label_names: Sequence[object] | None = None,
+    warn: bool = True,
 ) -> Fitted:
     """Fit every step on the rows in `where`. `y` is boolean.
 
     If the pipeline needs a holdout, `inner` is the part of `where` for the second fit, and the
-    threshold is fitted on the rest.
+    threshold is fitted on the rest. If its target cannot be met, a fit that is not traced will
+    `warn`, and call the labels by their `label_names`.
     """
     learner = pipeline.learner
     weighting = weighting or {}
@@ -138,18 +148,28 @@ def fit(
         params = learner.fit(rows, labels, where=where, **keywords)
         return Fitted(params, scaling, None, _converged(params)), rows
 
+    def fit_cut(rule: Callable, scores: Any, where: Any) -> dict[str, Any]:
+        if (target := pipeline.target) is None:
+            return {"cut": rule(y, scores, where=where, **weighting)}
+        cut, shortfall = thresholds.reach(target, y, scores, where=where, **weighting)
+        if warn:
+            thresholds.warn_if_short(
+                target, shortfall, whose=learner.title, label_names=label_names
+            )
+        return {"cut": cut, "shortfall": shortfall}
+
     if pipeline.threshold is None:
         return fit_learner(where)[0]
     if learner.loo_scores is not None:
         fitted = fit_learner(where)[0]
         scores = learner.loo_scores(fitted.params)
-        return fitted._replace(cut=pipeline.threshold(y, scores, where=where, **weighting))
+        return fitted._replace(**fit_cut(pipeline.threshold, scores, where))
     second, rows = fit_learner(inner)
     scores = learner.scores(second.params, rows)
     require_shape(scores, "scores", y.shape)
-    cut = pipeline.threshold(y, scores, where=where & ~inner, **weighting)
+    rule = fit_cut(pipeline.threshold, scores, where & ~inner)
     fitted = fit_learner(where)[0]
-    return fitted._replace(cut=cut, converged=jnp.logical_and(fitted.converged, second.converged))
+    return fitted._replace(**rule, converged=jnp.logical_and(fitted.converged, second.converged))
 
 
 def require_shape(output: Any, name: str, shape: tuple[int, ...]) -> None:

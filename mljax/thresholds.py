@@ -6,6 +6,7 @@ validation or leave-one-out scores, never on test rows, and use it with `apply(c
 """
 
 import math
+import warnings
 from collections.abc import Callable
 from functools import cache, partial
 from typing import Any, NamedTuple
@@ -16,13 +17,14 @@ from jax import Array
 from jax.typing import ArrayLike
 from jaxtyping import Float, Int
 
-from mljax import _checks, _weighting
+from mljax import _checks, _precision, _weighting
 from mljax._names import unknown
-from mljax.metrics import _cuts, _inputs, _ranks, registry
+from mljax.metrics import _cuts, _inputs, _ranks, _targets, registry
 from mljax.metrics._formulas import Counted
+from mljax.metrics._targets import Target
 from mljax.ops.cache import jit
 
-__all__ = ["Cut", "apply", "best", "fixed", "pcut", "rcut", "scut"]
+__all__ = ["Cut", "apply", "best", "fixed", "pcut", "precision", "rcut", "recall", "scut"]
 
 
 class Cut(NamedTuple):
@@ -161,12 +163,100 @@ def best(
     return _fitted(search, y, scores, counted)
 
 
-NAMES = ("pcut", "rcut", "rcut:K", "scut", "best", "best:METRIC", "fixed:VALUE")
+def precision(
+    y: ArrayLike,
+    scores: ArrayLike,
+    *,
+    target: ArrayLike,
+    per_label: bool = False,
+    where: ArrayLike | None = None,
+    sample_weight: ArrayLike | None = None,
+    known: ArrayLike | None = None,
+) -> Cut:
+    """The threshold with the most recall, of those whose micro precision reaches `target`.
+
+    With `per_label`, each label gets its own, for its own precision. If none reaches the target,
+    the most precise is taken, or with `per_label` that label is never predicted. A warning says
+    so, unless the call is traced.
+
+    >>> print(precision([[1, 1], [0, 1]], [[4, 3], [2, 1]], target=0.9).threshold)
+    [2.5]
+    """
+    counted = Counted(where, sample_weight, known)
+    return _reached(_targets.checked("precision", target, per_label), y, scores, counted)
+
+
+def recall(
+    y: ArrayLike,
+    scores: ArrayLike,
+    *,
+    target: ArrayLike,
+    per_label: bool = False,
+    where: ArrayLike | None = None,
+    sample_weight: ArrayLike | None = None,
+    known: ArrayLike | None = None,
+) -> Cut:
+    """The threshold with the most precision, of those whose micro recall reaches `target`.
+
+    With `per_label`, each label gets its own, for its own recall. Without a true label there is
+    no recall to reach, so nothing is predicted, with a warning unless the call is traced.
+
+    >>> print(recall([[1, 0], [1, 0]], [[4, 3], [2, 1]], target=0.9).threshold)
+    [1.5]
+    """
+    counted = Counted(where, sample_weight, known)
+    return _reached(_targets.checked("recall", target, per_label), y, scores, counted)
+
+
+def reach(
+    target: Target, y: Any, scores: Any, *, where: Any, sample_weight: Any = None, known: Any = None
+) -> tuple[Cut, Array]:
+    """The cut for a target, and how far short it falls: 0 if it does not. It never warns.
+
+    Traced code hands the shortfall out, for `warn_if_short`. It has an axis of labels only if the
+    target is per label.
+    """
+    *data, valid = _validation_set(y, scores, Counted(where, sample_weight, known))
+    if not _checks.is_concrete(target.value):
+        in_range = (target.value > 0) & (target.value <= 1)
+        valid = in_range if valid is None else valid & in_range
+    found = _cuts.reaching(target.metric, target.per_label, target.value, *data)
+    threshold, shortfall = (_inputs.nan_unless(valid, part, average=False) for part in found)
+    return Cut(threshold), shortfall if target.per_label else shortfall[..., 0]
+
+
+def warn_if_short(target: Target, shortfall: Any, **naming: Any) -> None:
+    """Say that a target was not met, unless `shortfall` is traced."""
+    if _checks.is_concrete(shortfall) and (text := _targets.complaint(target, shortfall, **naming)):
+        warnings.warn(text, stacklevel=_precision.callers_level())
+
+
+def target_of(rule: Callable | None) -> Target | None:
+    """The target of a rule that is `precision` or `recall` with its options bound."""
+    function, options = (rule.func, rule.keywords) if isinstance(rule, partial) else (rule, {})
+    if function is not precision and function is not recall:
+        return None
+    name = "precision" if function is precision else "recall"
+    if "target" not in options:
+        raise ValueError(
+            f"The threshold rule {name} needs a target, as in '{name}:0.9' or "
+            f"functools.partial(thresholds.{name}, target=0.9)."
+        )
+    if options.keys() - {"target", "per_label"}:  # With rows or weights, it is a user's own rule.
+        return None
+    return _targets.checked(name, options["target"], options.get("per_label", False))
+
+
+NAMES = (
+    *("pcut", "rcut", "rcut:K", "scut", "best", "best:METRIC", "fixed:VALUE"),
+    *("precision:TARGET", "precision:TARGET:per_label", "recall:TARGET", "recall:TARGET:per_label"),
+)
 
 
 def resolve(rule: str | Callable) -> Callable:
     """A rule's name, such as "pcut" or "best:label_f1", as a function `(y, scores, *, where)`."""
     if callable(rule):
+        target_of(rule)  # A bad target is refused before any fit.
         return rule
     if not isinstance(rule, str):
         raise unknown("threshold rule", rule, NAMES)
@@ -181,19 +271,28 @@ def _named(name: str) -> Callable:
     kind, _, argument = name.partition(":")
     if kind == "best":
         return partial(best, metric=_set_metric(argument).name)
+    if kind in ("precision", "recall"):
+        number = argument.removesuffix(":per_label")
+        value = _number(number, name, f"'{kind}:0.9' or '{kind}:0.9:per_label'")
+        target = _targets.checked(kind, value, number != argument)
+        rule = precision if kind == "precision" else recall
+        return partial(rule, target=target.value, per_label=target.per_label)
     if kind not in ("rcut", "fixed"):
         raise unknown("threshold rule", name, NAMES)
-    try:
-        value = float(argument)
-    except ValueError:
-        value = math.nan
-    if not math.isfinite(value):
-        raise ValueError(
-            f"The threshold rule {name!r} needs a number, as in 'rcut:2' or 'fixed:0.3'."
-        )
+    value = _number(argument, name, "'rcut:2' or 'fixed:0.3'")
     if kind == "rcut":
         return partial(rcut, k=_checks.size(value, "The k of rcut"))
     return partial(fixed, threshold=value)
+
+
+def _number(text: str, rule: str, examples: str) -> float:
+    try:
+        value = float(text)
+    except ValueError:
+        value = math.nan
+    if not math.isfinite(value):
+        raise ValueError(f"The threshold rule {rule!r} needs a number, as in {examples}.")
+    return value
 
 
 def _set_metric(metric: str | Callable) -> registry.Metric:
@@ -209,6 +308,13 @@ def _set_metric(metric: str | Callable) -> registry.Metric:
 def _fitted(search: Callable, y: Any, scores: Any, counted: Counted) -> Cut:
     *data, valid = _validation_set(y, scores, counted)
     return Cut(_inputs.nan_unless(valid, search(*data), average=False))
+
+
+def _reached(target: Target, y: Any, scores: Any, counted: Counted) -> Cut:
+    where, weight, known = counted
+    cut, shortfall = reach(target, y, scores, where=where, sample_weight=weight, known=known)
+    warn_if_short(target, shortfall)
+    return cut
 
 
 def _validation_set(y: Any, scores: Any, counted: Counted) -> tuple[Any, Any, Counted, Any]:

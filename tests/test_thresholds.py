@@ -17,6 +17,7 @@ ORACLES = {
     "hamming_loss": lambda y, predicted: -sk.hamming_loss(y, predicted),
 }
 RULES = ["pcut", "rcut", "rcut:2", "scut", "best", "best:label_f1", "fixed:0.3"]
+RULES += ["precision:0.7", "recall:0.7"]
 
 
 def case(seed):

@@ -76,7 +76,7 @@ def _run_on_text(
             measured, estimate = run(plan.of_text_split(row), [([0], columns)], advance)
             peak = max(peak, estimate)
             for whole, part in zip(result, measured, strict=True):
-                if whole is not None:
+                if whole is not None and part is not None:
                     whole[row] = part[0]
     return result, peak
 
@@ -176,7 +176,10 @@ def _unmeasured(plan: Plan, settings: int) -> Measurements:
     dtype = jax.dtypes.canonicalize_dtype(float)
     metrics = np.full((*shape, len(plan.recipe.metrics)), np.nan, dtype)
     fitted = np.empty(shape, object) if plan.keep_params else None
-    return Measurements(metrics, np.zeros(shape, bool), scores, predicted, fitted=fitted)
+    shortfall, converged = None, np.zeros(shape, bool)
+    if (target := plan.recipe.pipeline.target) is not None:
+        shortfall = np.full(shape + (plan.y.shape[1:] if target.per_label else ()), np.nan, dtype)
+    return Measurements(metrics, converged, scores, predicted, fitted=fitted, shortfall=shortfall)
 
 
 def _prepare(

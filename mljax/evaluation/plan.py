@@ -9,11 +9,11 @@ import jax
 import numpy as np
 from jax import Array
 
-from mljax import _checks, _fingerprint, _tfidf, pipeline
+from mljax import _checks, _fingerprint, _tfidf, pipeline, thresholds
 from mljax._weighting import Weighting
 from mljax.evaluation import grid as grids
 from mljax.evaluation import grouping, trial
-from mljax.evaluation.trial import Data, Recipe
+from mljax.evaluation.trial import Data, Measurements, Recipe
 from mljax.learners.contract import Learner, Setting
 from mljax.metrics import registry
 from mljax.ops.cache import jit
@@ -62,11 +62,13 @@ class Plan:
         ]
         return _fingerprint.never_stale([self.recipe, values, metrics])
 
-    def explain(self, converged: np.ndarray) -> None:
-        """Warn of a column that may have kept trials from converging. A traced fit cannot."""
+    def explain(self, measured: Measurements) -> None:
+        """Warn as a traced fit cannot: of a column that hinders convergence, or a missed target."""
         steps = self.recipe.pipeline
         if steps.scale is None:
-            _checks.explain(converged, self.x, self.train.any(0), steps.learner.title)
+            _checks.explain(measured.converged, self.x, self.train.any(0), steps.learner.title)
+        if steps.target is not None:
+            thresholds.warn_if_short(steps.target, measured.shortfall, whose=steps.learner.title)
 
 
 def precision_of(learner: Learner) -> AbstractContextManager[Any]:

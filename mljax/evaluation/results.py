@@ -34,6 +34,11 @@ class SweepResult:
     memory: int = 0
     """The peak memory in bytes that the sweep was estimated to need."""
     predicted: np.ndarray | None = field(default=None, kw_only=True)
+    shortfall: np.ndarray | None = field(default=None, kw_only=True)
+    """How far each trial's validation scores fell short of a threshold rule's target, or 0.
+
+    It is (splits, settings), with an axis of labels if the target is per label.
+    """
     named_settings: list[Setting] = field(kw_only=True)
     """The settings, with a name in place of each value that the grid gave one."""
     higher_is_better: dict[str, bool] = field(kw_only=True)
@@ -161,6 +166,13 @@ class Selection:
     params: list[Any] | None = field(default=None, kw_only=True)
     scalings: list[Any] | None = field(default=None, kw_only=True)
     cuts: list[Any] | None = field(default=None, kw_only=True)
+    vocabularies: list[Any] | None = field(default=None, kw_only=True)
+    """With `params` that were fitted on text, each split's terms and their IDF.
+
+    They are the last of the features that its params take, which `x.for_split(splits[i])[1]` gives.
+    """
+    shortfall: np.ndarray | None = field(default=None, kw_only=True)
+    """How far each refit fell short of a threshold rule's target, as in a `SweepResult`."""
 
     def to_frame(self) -> "pd.DataFrame":
         """One row per split and metric, with a column per chosen hyperparameter."""
@@ -177,7 +189,7 @@ class Selection:
             f"{metric}: {_mean_text(self.metrics[metric])}",
             f"chosen most often: {setting or 'the defaults'} ({count} of {len(self.chosen)})",
         ]
-        return _repr(self, lines, ["scores", "predicted", "params"])
+        return _repr(self, lines, ["scores", "predicted", "params", "vocabularies"])
 
 
 def _repr(result: SweepResult | Selection, lines: list[str], optional: list[str]) -> str:

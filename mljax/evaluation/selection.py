@@ -56,7 +56,8 @@ def select(
         validation_fraction: The share of the training rows that each one holds out.
         key: Also draws the inner splits. Without a key they are drawn from seed 0.
         keep_scores: Also return every row's scores and predictions from each split's refit.
-        keep_params: Also return each refit's params, with its scaling and threshold if it has any.
+        keep_params: Also return each refit's params, with its scaling and threshold if it has any,
+            and on text its vocabulary.
         groups: Each row's group, which the inner splits then keep whole.
     """
     criterion = registry.for_test_rows(by)
@@ -93,11 +94,13 @@ def select(
             validation = tried.metrics.reshape(total, repeats, settings)
             chosen = _chosen(validation, criterion)
             refitted = _refit(replace(outer, keep_params=keep_params), chosen, advance)
-    outer.explain(refitted.converged)
+    outer.explain(refitted)
     kept: dict[str, Any] = {"scores": refitted.scores, "predicted": refitted.predicted}
     if refitted.fitted is not None:
-        params, scalings, cuts, _ = map(list, zip(*refitted.fitted, strict=True))
+        params, scalings, cuts, *_ = map(list, zip(*refitted.fitted, strict=True))
         kept |= {"params": params, "scalings": scalings, "cuts": cuts}
+        if outer.text is not None:
+            kept["vocabularies"] = [outer.text.for_split(train)[0] for train in outer.train]
     return Selection(
         {metric.name: refitted.metrics[:, i] for i, metric in enumerate(outer.recipe.metrics)},
         outer.settings,
@@ -105,6 +108,7 @@ def select(
         validation.mean(1),
         refitted.converged,
         named_settings=outer.named_settings,
+        shortfall=refitted.shortfall,
         **kept,
     )
 

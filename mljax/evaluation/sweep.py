@@ -56,7 +56,8 @@ def sweep(
         impute: Replace NaN features by the means of each split's training rows.
         threshold: A rule from `mljax.thresholds`, or its name, in place of the learner's `predict`.
             It is fitted on leave-one-out scores if the learner has them, and otherwise on a fifth
-            of the training rows, held out of an extra fit.
+            of the training rows, held out of an extra fit. If trials miss the target of a rule such
+            as "precision:0.9", one warning counts them.
         groups: Each row's group, which the holdout for a threshold rule then keeps whole.
         sample_weight: Each row's weight, in the scaling, the fit, the threshold and the metrics.
         known: Boolean mask, (n, L). Cells where it is False are neither trained nor measured on.
@@ -85,7 +86,7 @@ def sweep(
         advance = counter(progress, len(rows) * len(columns))
         with plan.never_stale():
             measured, memory = execution.run(plan, [(rows, columns)], advance)
-    plan.explain(measured.converged)
+    plan.explain(measured)
     return SweepResult(
         {metric.name: measured.metrics[..., i] for i, metric in enumerate(plan.recipe.metrics)},
         plan.settings,
@@ -93,6 +94,7 @@ def sweep(
         measured.scores,
         memory,
         predicted=measured.predicted,
+        shortfall=measured.shortfall,
         named_settings=plan.named_settings,
         higher_is_better={metric.name: metric.higher_is_better for metric in plan.recipe.metrics},
     )

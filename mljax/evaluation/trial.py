@@ -45,6 +45,7 @@ class Measurements(NamedTuple):
     predicted: AnyArray | None
     tested: Any = None  # Both again, of the padded test rows.
     fitted: AnyArray | None = None  # An array of objects.
+    shortfall: AnyArray | None = None  # From the threshold rule's target, if it has one.
 
 
 class Recipe(NamedTuple):
@@ -76,6 +77,7 @@ def fit_and_measure(
         key=split.key,
         inner=split.inner,
         weighting=train.weighting,
+        warn=False,  # The sweep does, once for all its trials.
     )
     queries = data.x if recipe.keep_scores else test.x
     scores, predicted = pipeline.infer(learner, fitted, queries)
@@ -94,7 +96,7 @@ def fit_and_measure(
         recipe.metrics, test.y, scores, predicted, split.test, converged, test.weighting
     )
     tested = (scores, predicted) if recipe.keep_tested else None
-    return fitted, Measurements(values, converged, *kept, tested)
+    return fitted, Measurements(values, converged, *kept, tested, shortfall=fitted.shortfall)
 
 
 @stage

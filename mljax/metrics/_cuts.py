@@ -1,4 +1,4 @@
-"""The threshold that is best for a set metric.
+"""The threshold that is best for a set metric, or that reaches a precision or a recall.
 
 As a threshold falls, entries turn on one at a time, and each changes the value of only its own
 row, its own label or the pool. So two sorts and a running sum give a metric at every threshold.
@@ -18,6 +18,8 @@ from mljax.metrics._formulas import Counted, Counts
 from mljax.ops.cache import jit
 
 CANDIDATES = 256
+
+_running = partial(jnp.cumulative_sum, axis=-1, include_initial=True)
 
 
 class Objective(NamedTuple):
@@ -70,7 +72,7 @@ def common(objective: Objective, y: Array, scores: Array, counted: Counted) -> A
         ordered, values = _curve(objective, *cells[:2], None)
         values = values if cells[2] is None else values * cells[2].max(-1, keepdims=True)
     ordered, gains = _ranks.descending(_pooled(ordered), _pooled(jnp.diff(values)))
-    return _best(ordered, jnp.cumulative_sum(gains, axis=-1, include_initial=True))[..., None]
+    return _best(ordered, _running(gains))[..., None]
 
 
 @partial(jit, static_argnames="objective")
@@ -108,6 +110,51 @@ def searched(
     return search(y, scores, counted.where, *weighting.values())[..., None]
 
 
+@partial(jit, static_argnames=("metric", "per_label"))
+def reaching(
+    metric: str, per_label: bool, target: Any, y: Array, scores: Array, counted: Counted
+) -> tuple[Array, Array]:
+    """The threshold at which "precision" or "recall" reaches `target`, and the other is best.
+
+    If there is none, the best value stands in for the target, but a label that cannot be precise
+    enough gets +inf. The second result is how far short the best value falls, and otherwise 0.
+    Both have shape (..., 1), or (..., L) if `per_label`.
+    """
+    arranged = jnp.matrix_transpose if per_label else lambda cells: _pooled(cells)[..., None, :]
+    y, scores, weights = jax.tree.map(arranged, _cells(y, scores, counted))
+    if weights is None:
+        (ordered, y), weights = _ranks.descending(scores, y), jnp.ones(y.shape, jnp.int32)
+    else:
+        ordered, y, weights = _ranks.descending(scores, y, weights)
+    # Unlike the weighted sums, these counts rise with each entry, however light it is.
+    found, wrong = (_running(entries, dtype=jnp.int32) for entries in (y, ~y))
+    hits, predicted = (_running(part).astype(scores.dtype) for part in (y * weights, weights))
+    limits = jnp.finfo(scores.dtype)
+    precision = _formulas.ratio(hits, predicted, unit=limits.tiny)
+    if metric == "precision":
+        values, is_perfect = precision, wrong == 0
+    else:
+        values = _formulas.ratio(hits, hits[..., -1:], unit=limits.tiny)
+        is_perfect = found == found[..., -1:]
+    slack = 1 - 4 * limits.eps  # 9 of 10 reaches 0.9, whichever way either is rounded.
+
+    def highest(values: Array, among: Array) -> tuple[Array, Array]:
+        best = jnp.where(among, values, 0).max(-1, keepdims=True)
+        return best, among & (values >= best * slack)
+
+    possible = jnp.insert(_possible(ordered), 0, True, axis=-1)
+    meets = possible & jnp.where(target < 1, values >= target * slack, is_perfect) & (found > 0)
+    is_met, (best, nearest) = meets.any(-1, keepdims=True), highest(values, possible)
+    eligible = jnp.where(is_met, meets, nearest)
+    if metric == "recall":
+        _, eligible = highest(precision, eligible)
+    elif per_label:  # A rare label's best can be a hit in a hundred, which would swamp the rest.
+        eligible = meets.at[..., 0].set(True)
+    threshold = _best(ordered, jnp.where(eligible, found.astype(scores.dtype), -jnp.inf))
+    shortfall = jnp.where(is_met, 0, jnp.maximum(target - best, limits.tiny))[..., 0]
+    return threshold, jnp.where(jnp.isnan(threshold), jnp.nan, shortfall.astype(scores.dtype))
+
+
 def _cells(y: Array, scores: Array, counted: Counted) -> tuple[Array, Array, Any]:
     """Each cell's label, score and weight, which is None, or else at most 1.
 
@@ -129,14 +176,13 @@ def _pooled(entries: Array) -> Array:
 
 def _curve(objective: Objective, y: Array, scores: Array, weights: Any) -> tuple[Array, Array]:
     """Along the last axis: the sorted scores, and the value when the best 0, 1, … are on."""
-    running = partial(jnp.cumulative_sum, axis=-1, include_initial=True)
     if weights is None:
         ordered, y = _ranks.descending(scores, y)
-        hits = running(y, dtype=jnp.int32).astype(scores.dtype)
+        hits = _running(y, dtype=jnp.int32).astype(scores.dtype)
         predicted = jnp.arange(hits.shape[-1], dtype=scores.dtype)
     else:
         ordered, y, weights = _ranks.descending(scores, y, weights)
-        hits, predicted = running(y * weights), running(weights)
+        hits, predicted = _running(y * weights), _running(weights)
     numerator, denominator = objective.fraction(Counts(hits, hits[..., -1:], predicted))
     return ordered, _formulas.ratio(numerator, denominator, unit=jnp.finfo(scores.dtype).tiny)
 
@@ -150,10 +196,14 @@ def _thresholds(ordered: Array) -> Array:
     return jnp.concatenate([edge, jnp.where(middle < ordered, middle, below)], -1)
 
 
+def _possible(ordered: Array) -> Array:
+    """Whether each sorted score can be the last that is on. No threshold parts equal scores."""
+    return _ranks.ends_tie(ordered) & (ordered > -jnp.inf)
+
+
 def _best(ordered: Array, values: Array) -> Array:
-    """The highest threshold with the best value. A threshold cannot part equal scores."""
-    possible = _ranks.ends_tie(ordered) & (ordered > -jnp.inf)
-    values = values.at[..., 1:].set(jnp.where(possible, values[..., 1:], -jnp.inf))
+    """The highest possible threshold with the best value."""
+    values = values.at[..., 1:].set(jnp.where(_possible(ordered), values[..., 1:], -jnp.inf))
     is_best = values == values.max(-1, keepdims=True)
     chosen = jnp.where(is_best, _thresholds(ordered), -jnp.inf).max(-1)
     return jnp.where(jnp.isnan(ordered).any(-1), jnp.nan, chosen)
