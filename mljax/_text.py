@@ -25,9 +25,15 @@ def spreadsheet_safe(text: str) -> str:
 
 def csv_text(rows: Iterable[Iterable[object]]) -> str:
     """`rows` as CSV. Text is guarded, numbers are left alone, and NaN and None are empty."""
+    return "".join(csv_line(map(_csv_cell, row)) for row in rows)
+
+
+def csv_line(cells: Iterable[object]) -> str:
+    """One row of CSV, whose text the caller has guarded."""
     text = io.StringIO()
-    csv.writer(text, lineterminator="\n").writerows(map(_csv_cell, row) for row in rows)
-    return text.getvalue()
+    # Python 3.11 quotes only the line breaks that end its rows, and a bare \r would start a row.
+    csv.writer(text, lineterminator="\r\n").writerow(cells)
+    return text.getvalue()[:-2] + "\n"
 
 
 def _csv_cell(value: object) -> object:

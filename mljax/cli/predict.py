@@ -1,21 +1,18 @@
 """`mljax predict`: a saved model's labels or scores for the rows of a file."""
 
-import json
 import sys
-from collections.abc import Iterator, Sequence
 from enum import StrEnum
+from fnmatch import fnmatchcase
 from pathlib import Path
-from typing import Annotated, Any, TextIO
+from typing import Annotated, Any
 
 import typer
 
 import mljax
 from mljax._files import write_atomically
-from mljax._text import csv_text, one_line
 from mljax.cli import compile_cache, destination, resources
 from mljax.cli.reading import with_reader_options
-
-_ROWS_PER_WRITE = 1024
+from mljax.cli.terminal import tell
 
 
 class Format(StrEnum):
@@ -41,14 +38,31 @@ def predict(
     ] = None,
     memory: resources.Memory = None,
     *,
+    keep: Annotated[
+        str | None,
+        typer.Option(metavar="COLUMNS", help="Columns to copy to the front, as in id,title."),
+    ] = None,
+    top: Annotated[
+        int | None,
+        typer.Option(min=1, metavar="K", help="List each row's K best labels, best first."),
+    ] = None,
+    per_label: Annotated[
+        bool,
+        typer.Option(
+            "--per-label", help="Also show each label's precision, recall, F1 and support."
+        ),
+    ] = False,
     reading: dict[str, Any],
 ) -> None:
     """Predict each row's labels with a saved model, and measure them if the file has labels."""
+    from mljax.cli import prediction_metrics, prediction_rows
     from mljax.data import load
+    from mljax.data.errors import counted, listed
     from mljax.models import storage
     from mljax.models.model import Model, evaluate
 
-    target = None if out is None else destination.checked(out, [model, data, reading.get("xml")])
+    inputs = [model, data, reading.get("xml"), reading.get("labels_file")]
+    target = None if out is None else destination.checked(out, inputs)
     if target is not None and target.exists() and storage.is_model_file(target):
         raise ValueError(f"--out {out} would overwrite a model. Give another name.")
     fitted = storage.read(model)
@@ -57,51 +71,52 @@ def predict(
             f"{model} holds params from mljax.save, which have no column or label names. "
             "Open it in Python with mljax.load, or make a model with `mljax fit`."
         )
-    dataset = load(data, encoding=fitted.encoding, sparse=True, **reading)
+    names = fitted.label_names
+    dataset = load(data, encoding=fitted.encoding, sparse=True, keep=keep, **reading)
+    if per_label and dataset.y is None:
+        raise ValueError(
+            f"--per-label needs each row's true labels, but {data} does not have the model's: "
+            f"{listed(names)}. Say where they are with --labels or --tags, or drop --per-label."
+        )
     compile_cache.enable()
     with mljax.memory_budget(memory):
         values, predicted = evaluate(fitted, dataset)
 
+    if top is not None and top > len(names):
+        tell(f"--top {top}: the model has {counted(len(names), 'label')}, so all are listed.")
+        top = len(names)
+    kept = _in_order_named(dataset.kept or {}, keep)
+    found = prediction_rows.Predictions(names, values, predicted, kept, scores, top)
     if output_format is None and out is not None and out.suffix.lower() in (".jsonl", ".ndjson"):
         output_format = Format.jsonl
-    names: Sequence[str] = fitted.label_names
     if output_format is Format.jsonl:
-        pieces = _json_lines(names, predicted, values if scores else None)
+        pieces = prediction_rows.as_json_lines(found)
     else:
-        if target is None and sys.stdout.isatty():
-            names = [one_line(name) for name in names]  # CSV cannot escape a terminal's controls.
-        pieces = _csv(names, values if scores else predicted.astype("int8"))
+        pieces = prediction_rows.as_csv(found, for_terminal=target is None and sys.stdout.isatty())
     if target is None:
         sys.stdout.writelines(pieces)
         sys.stdout.flush()
-    else:
-        write_atomically(target, b"".join(piece.encode() for piece in pieces))
+    else:  # Text from JSON can hold half of a surrogate pair, which UTF-8 cannot.
+        contents = b"".join(piece.encode(errors="backslashreplace") for piece in pieces)
+        write_atomically(target, contents)
     if dataset.y is not None:
-        _print_metrics(dataset, values, predicted, sys.stderr if target is None else sys.stdout)
+        stream = sys.stderr if target is None else sys.stdout
+        prediction_metrics.print_standard(dataset, values, predicted, top, stream)
+        if per_label:
+            prediction_metrics.print_per_label(dataset, names, predicted, top, stream)
 
 
-def _csv(names: Sequence[str], table: Any) -> Iterator[str]:
-    yield csv_text([names])
-    for start in range(0, len(table), _ROWS_PER_WRITE):
-        # NumPy writes the fewest digits that give a float32 back, where Python would write 17.
-        entries = table[start : start + _ROWS_PER_WRITE].astype(str).tolist()
-        yield "".join(",".join(row) + "\n" for row in entries)
+def _in_order_named(kept: dict[str, list[str]], keep: str | None) -> dict[str, list[str]]:
+    """`kept`, which is in the file's order, in that of the names and patterns in `keep`."""
+    from mljax.data.columns import parts
+    from mljax.data.fields import folded
 
-
-def _json_lines(names: Sequence[str], predicted: Any, scores: Any) -> Iterator[str]:
-    for row, chosen in enumerate(predicted):
-        record: dict[str, Any] = {"labels": [names[j] for j in chosen.nonzero()[0]]}
-        if scores is not None:
-            record["scores"] = dict(zip(names, map(float, scores[row].astype(str)), strict=True))
-        yield json.dumps(record) + "\n"
-
-
-def _print_metrics(dataset: Any, scores: Any, predicted: Any, stream: TextIO) -> None:
-    from mljax.data.errors import counted
-    from mljax.models.scoring import standard_metrics
-
-    values = standard_metrics(dataset.y, scores, predicted, dataset.known)
-    cells = "" if dataset.known is None else "the known labels of "
-    print(f"Metrics on {cells}{counted(len(scores), 'row')}:", file=stream)
-    for name, value in values.items():
-        print(f"  {name:<{max(map(len, values))}}  {value:.4f}", file=stream)
+    names: list[str] = []
+    for part in parts(keep):
+        names += (
+            [name for name in kept if name == part]
+            or [name for name in kept if folded(name) == folded(part)]
+            or [name for name in kept if fnmatchcase(name, part)]
+            or [name for name in kept if fnmatchcase(folded(name), folded(part))]
+        )
+    return {name: kept[name] for name in (*names, *kept)}

@@ -8,7 +8,7 @@ from scipy import sparse
 
 from mljax import _budget, _checks, pipeline
 from mljax.learners.contract import Learner
-from mljax.metrics import registry
+from mljax.metrics import _formulas, registry
 from mljax.ops.padding import pad_rows, padded_size
 
 HEIGHTS = (16, 128, 1024)
@@ -48,6 +48,20 @@ def standard_metrics(
     with jax.enable_x64(scores.dtype == np.float64):
         values, _ = pipeline.compiled_measure(metrics, *arrays, True, weighting)
     return dict(zip(registry.STANDARD, np.asarray(values).tolist(), strict=True))
+
+
+def label_metrics(
+    y: np.ndarray, predicted: np.ndarray, known: np.ndarray | None = None
+) -> dict[str, np.ndarray]:
+    """Each label's precision, recall, F1 and support. 0/0 is 0, or NaN if no cell is `known`."""
+    known = np.ones(y.shape, bool) if known is None else known
+    y, predicted = (y > 0) & known, (predicted > 0) & known
+    counts = _formulas.Counts(*(cells.sum(0) for cells in (y & predicted, y, predicted)))
+    values = {}
+    for fraction in (_formulas.precision, _formulas.recall, _formulas.f1):
+        part, whole = fraction(counts)
+        values[fraction.__name__] = np.where(known.any(0), part / np.maximum(whole, 1), np.nan)
+    return values | {"support": np.asarray(counts.true)}
 
 
 def _precision(params: Any) -> np.dtype:
