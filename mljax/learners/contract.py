@@ -6,7 +6,6 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
-from mljax import _weighting
 from mljax._names import unknown
 
 Setting = dict[str, Any]
@@ -135,7 +134,7 @@ class Learner:
     def _data_keywords(self) -> tuple[str, ...]:
         """A user's `fit` may have hyperparameters of its own by the names of the weighting."""
         is_built_in = str(getattr(self.fit, "__module__", "")).startswith("mljax.")
-        return "key", "where", *(_weighting.KEYWORDS if is_built_in else ())
+        return ("key", "where", "sample_weight", "known") if is_built_in else ("key", "where")
 
     def takes(self, keyword: str) -> bool:
         """Whether `fit` names it. One that only has `**options` might drop it unnoticed."""
