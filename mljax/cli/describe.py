@@ -77,6 +77,8 @@ def _figures(summary: dict[str, Any]) -> dict[str, str]:
         "Features": f"{summary['features']:,} ({summary['nonzero_features']:.1%} non-zero)",
         "Labels": f"{summary['labels']:,}",
     }
+    if "text_terms" in summary:
+        figures["Features"] += f", of which {summary['text_terms']:,} are terms of the text"
     if "positives" not in summary:
         return figures | {"Labels": f"{summary['labels']:,}, all missing"}
     figures |= {

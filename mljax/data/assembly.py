@@ -2,32 +2,44 @@
 
 from collections.abc import Sequence
 from copy import deepcopy
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from mljax.data import features, groups, labels, missing, tags, text
+from mljax.data import embeddings, features, groups, labels, missing, tags, text
 from mljax.data.columns import select
 from mljax.data.dataset import Dataset
 from mljax.data.encoding import VERSION, Encoding, Text, feature_names, text_columns
-from mljax.data.errors import DataError, counted, listed, notice, option, shown
+from mljax.data.errors import DataError, counted, listed, notice, option, shown, within
 from mljax.data.kinds import choose_features
+from mljax.data.labels_file import Separate
 from mljax.data.options import Options
 from mljax.data.table import Table
 
 
-def assemble(table: Table, name: str, options: Options, *, sparse: bool) -> Dataset:
+def assemble(
+    table: Table, name: str, options: Options, *, sparse: bool, separate: Separate | None = None
+) -> Dataset:
+    """With `separate`, the labels come from there."""
     policy = options.missing or ("impute" if options.remembered("impute") else "refuse")
     if options.encoding is None:
-        y, encoding, columns = _new_encoding(table, options)
+        if options.text is None:
+            options = replace(options, text=table.documents)
+        y, encoding, columns = _new_encoding(table, options, separate)
     else:
         encoding = deepcopy(options.encoding)
-        y, columns = _matched(table, options, encoding)
+        y, columns = _matched(table, options, encoding, separate)
     places = dict(zip(encoding["columns"], columns, strict=True))
     documents = [places.pop(name) for name in text_columns(encoding)]
+    _check_same_text(table, documents, options)
     categories = [encoding["categories"].get(name) for name in places]
+    vectors = {
+        places[name]: embeddings.read(table, places[name], width, for_model=bool(options.encoding))
+        for name, width in encoding.get("vectors", {}).items()
+    }
     x, origins = features.build(
-        table, list(places.values()), categories, sparse=sparse or bool(documents)
+        table, list(places.values()), categories, vectors, sparse=sparse or bool(documents)
     )
     gaps = features.check_values(x, origins, table, allow_missing=policy != "refuse")
     if options.encoding is None:
@@ -47,8 +59,16 @@ def assemble(table: Table, name: str, options: Options, *, sparse: bool) -> Data
     )
 
 
-def _new_encoding(table: Table, options: Options) -> tuple[np.ndarray | None, Encoding, list[int]]:
-    reading: dict[str, Any] = {**table.reading, "named": table.named}
+def _check_same_text(table: Table, documents: list[int], options: Options) -> None:
+    if options.encoding is None or options.text is None:
+        return
+    if set(select(table, options.text, "text")) != set(documents):
+        names = listed(text_columns(options.encoding)) or "no column"
+        raise DataError(f"The model reads {names} as text. Leave out {option('text')}.")
+
+
+def _new_labels(table: Table, options: Options) -> tuple[tags.Labels, Sequence[int], set[int]]:
+    """The labels, their columns, and all the columns that the file itself calls labels."""
     own = set(table.own_labels()) if table.labels_fixed and table.own_labels else set()
     if options.tags is not None:
         taken: Sequence[int] = [_tag_column(table, options.tags)]
@@ -62,11 +82,25 @@ def _new_encoding(table: Table, options: Options) -> tuple[np.ndarray | None, En
         found = _vectors(table, taken, options) or tags.Labels(
             labels.from_columns(table, taken, options), [table.names[j] for j in taken], {}
         )
+    return found, taken, own
+
+
+def _new_encoding(
+    table: Table, options: Options, separate: Separate | None
+) -> tuple[np.ndarray | None, Encoding, list[int]]:
+    reading: dict[str, Any] = {**table.reading, "named": table.named}
+    if separate is None:
+        found, taken, own = _new_labels(table, options)
+    else:
+        with within(separate.title):
+            found = _new_labels(separate.table, separate.options)[0]
+        taken, own = [], separate.no_features
+        reading["labels_file"] = True
     reading |= found.reading | ({"missing_labels": "mask"} if options.masks_labels else {})
     grouping = groups.column(table, options)
     if set(grouping) & set(taken):
         raise DataError(f"{shown(table.names[grouping[0]])} cannot be both a label and the groups.")
-    columns, categories = choose_features(table, {*taken, *own, *grouping}, options)
+    columns, categories, widths = choose_features(table, {*taken, *own, *grouping}, options)
     if not table.named and len(columns) + len(taken) < len(table.names):
         # Without names, the next file's features are known only by their places among these.
         rest = np.delete(np.arange(len(table.names)), taken)
@@ -81,6 +115,8 @@ def _new_encoding(table: Table, options: Options) -> tuple[np.ndarray | None, En
     )
     if documents := [table.names[j] for j in select(table, options.text, "text")]:
         encoding["version"], encoding["text"] = VERSION, Text(columns=documents, vocabulary={})
+    if widths:
+        encoding["version"], encoding["vectors"] = VERSION, widths
     return found.y, encoding, columns
 
 
@@ -121,20 +157,32 @@ def _label_columns(table: Table, options: Options) -> Sequence[int]:
 
 
 def _matched(
-    table: Table, options: Options, encoding: Encoding
+    table: Table, options: Options, encoding: Encoding, separate: Separate | None
 ) -> tuple[np.ndarray | None, list[int]]:
     """The labels, and the table's column for each column of the encoding."""
+    if separate is not None:
+        with within(separate.title):
+            needed = replace(separate.options, need_labels=True)
+            y = _matched_labels(separate.table, needed, encoding["labels"], set())
+        options = replace(options, labels=None, tags=None)
     columns = _by_name(table, encoding["columns"])
     # Made-up names mean the same only in two headerless tables of one width.
     alike = table.reading.get("width", -1) == options.remembered("width")
     if not (table.named or alike):
-        return _matched_by_position(table, options, encoding)
+        own, found = _matched_by_position(table, options, encoding)
+        return own if separate is None else y, found
     if absent := [name for name, j in zip(encoding["columns"], columns, strict=True) if j is None]:
         raise DataError(
             f"It lacks {counted(len(absent), 'column')} that the model needs: {listed(absent)}. "
             f"Its columns are {listed(table.names, 12)}."
         )
     found = [j for j in columns if j is not None]
+    if separate is not None:
+        return y, found
+    # Here "column1" is not the labels file's "column1".
+    is_told = options.labels is not None or options.tags is not None
+    if options.remembered("labels_file") and not (table.named or is_told):
+        return None, found
     return _matched_labels(table, options, encoding["labels"], set(found)), found
 
 

@@ -27,6 +27,8 @@ class Encoding(TypedDict):
     reading: dict[str, Any]
     """What was settled while reading: the tag column, the index base and so on."""
     text: NotRequired[Text]
+    vectors: NotRequired[dict[str, int]]
+    """The columns that hold a vector in each row, and its length."""
 
 
 def text_columns(encoding: Encoding) -> list[str]:
@@ -43,6 +45,8 @@ def feature_names(encoding: Encoding) -> tuple[str, ...]:
     for column in encoding["columns"]:
         if column in encoding["categories"]:
             names += [f"{column}={text}" for text in indicators(encoding["categories"][column])]
+        elif column in encoding.get("vectors", {}):
+            names += [f"{column}_{k}" for k in range(encoding["vectors"][column])]
         elif column not in text_columns(encoding):
             names.append(column)
     if "text" in encoding:
@@ -90,6 +94,14 @@ def _is_whole(given: dict[str, Any]) -> bool:
                 return are_columns and are_terms(words) and are_terms(characters)
         return False
 
+    def are_widths(widths: Any) -> bool:
+        return (
+            isinstance(widths, dict)
+            and set(widths) <= set(given["columns"]) - set(given["categories"])
+            and all(type(width) is int and width > 0 for width in widths.values())
+            and sum(widths.values()) <= len(given["fill"])
+        )
+
     return (
         given.keys() >= Encoding.__required_keys__
         and are_names(given["columns"])
@@ -99,5 +111,6 @@ def _is_whole(given: dict[str, Any]) -> bool:
         and all(map(are_names, given["categories"].values()))
         and ("text" not in given or is_text(given["text"]))
         and are_numbers(given["fill"])
+        and are_widths(given.get("vectors", {}))
         and len(given["fill"]) == len(feature_names(cast(Encoding, given)))
     )

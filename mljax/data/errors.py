@@ -33,6 +33,19 @@ def about(source: str) -> Iterator[None]:
         warnings.warn(f"{source}: {message}", DataNotice, stacklevel=5)
 
 
+@contextmanager
+def within(part: str) -> Iterator[None]:
+    """Inside `about`: names a part of the source in errors and notices."""
+    messages = _notices.get()
+    start = len(messages)
+    try:
+        yield
+    except DataError as error:
+        error.args = (f"In {part}: {error}",)
+        raise
+    messages[start:] = [f"In {part}: {message}" for message in messages[start:]]
+
+
 def notice(message: str) -> None:
     """Tell the user, once the source named by the enclosing `about` has been read."""
     _notices.get().append(message)

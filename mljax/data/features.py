@@ -19,18 +19,29 @@ _ROWS_AT_A_TIME = 4096
 
 
 def build(
-    table: Table, columns: Sequence[int], categories: Sequence[list[str] | None], *, sparse: bool
+    table: Table,
+    columns: Sequence[int],
+    categories: Sequence[list[str] | None],
+    vectors: dict[int, np.ndarray],
+    *,
+    sparse: bool,
 ) -> tuple[Any, np.ndarray]:
     """`x`, with NaN for what is missing, and the table's column behind each of its columns."""
     widths = [len(indicators(texts)) if texts else 1 for texts in categories]
+    widths = [
+        vectors[j].shape[1] if j in vectors else w for j, w in zip(columns, widths, strict=True)
+    ]
     starts = np.cumsum([0, *widths])
     shape = len(table), int(starts[-1])
     limits.check_shape(*shape)
     if not sparse:
         # A float64 each, and two masks while gaps are looked for.
         limits.check_dense(*shape, "The features", "Load them with sparse=True.", size=10)
-    sources, targets, entries = [], [], []
+    sources, targets, entries, blocks = [], [], [], {}
     for j, texts, start in zip(columns, categories, starts.tolist(), strict=False):
+        if j in vectors:
+            blocks[start] = vectors[j]
+            continue
         if texts is None and table.holds_numbers(j):
             sources.append(j)
             targets.append(start)
@@ -39,6 +50,8 @@ def build(
         entries.append((rows, start + offsets, values))
     if sparse or table.is_sparse:
         x = _sparse(table, sources, np.array(targets, np.int32), entries, shape)
+        for start, vector in blocks.items():
+            x = x + _placed(vector, start, shape)
         return x if sparse else x.toarray(), np.repeat(columns, widths)
     x = np.zeros(shape)
     for top in range(0, len(x), _ROWS_AT_A_TIME):  # so that no third copy of the table is made
@@ -46,6 +59,8 @@ def build(
         x[block, targets] = table.values[block, sources]
     for rows, offsets, values in entries:
         x[rows, offsets] = values
+    for start, vector in blocks.items():
+        x[:, start : start + vector.shape[1]] = vector
     return x, np.repeat(columns, widths)
 
 
@@ -64,6 +79,13 @@ def _sparse(
         x = x + csr_array((values, (rows.astype(np.int32), columns.astype(np.int32))), shape)
     x.eliminate_zeros()
     return x
+
+
+def _placed(block: np.ndarray, start: int, shape: tuple[int, int]) -> Any:
+    """A dense block at column `start` of a sparse matrix, without a row index for each entry."""
+    rows, width = block.shape
+    columns = np.tile(np.arange(start, start + width, dtype=np.int32), rows)
+    return csr_array((block.ravel(), columns, np.arange(rows + 1, dtype=np.int32) * width), shape)
 
 
 def _numbers(table: Table, j: int) -> Entries:

@@ -8,8 +8,6 @@ from mljax.data.errors import DataError, counted, listed, notice, option, shown
 from mljax.data.options import Options
 from mljax.data.table import Table
 
-_LARGEST_EXACT = 2**53
-
 
 def column(table: Table, options: Options) -> list[int]:
     """The one column of groups, or none if no option asks for it."""
@@ -31,7 +29,7 @@ def read(table: Table, options: Options) -> np.ndarray | None:
             f"{name} gives no group for {counted(int(missing.sum()), 'row')}, first at "
             f"{table.place(int(missing.argmax()))}. Give each a group, of its own if need be."
         )
-    if j not in table.categories and np.abs(table.column(j)).max() >= _LARGEST_EXACT:
+    if table.is_rounded(j):
         raise DataError(f"{name} has numbers too long to tell apart. Store them as text.")
     if twins := fields.near_twins(texts) or _same_number(texts):
         notice(f"{name} has both {listed(twins)}; they are separate groups.")

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from mljax.data import fields
+from mljax.data import embeddings, fields
 from mljax.data.columns import select
 from mljax.data.errors import DataError, listed, notice, option, shown
 from mljax.data.options import Options
@@ -34,8 +34,8 @@ class _NotAFeature(Exception):
 
 def choose_features(
     table: Table, taken: Iterable[int], options: Options
-) -> tuple[list[int], dict[str, list[str]]]:
-    """The feature columns, text included, and the categories of the nominal ones."""
+) -> tuple[list[int], dict[str, list[str]], dict[str, int]]:
+    """The feature columns with text, the categories of nominal ones, and the widths of vectors."""
     skipped = {*taken, *select(table, options.drop, "drop")}
     nominal = set(select(table, options.nominal, "nominal"))
     numeric = set(select(table, options.numeric, "numeric"))
@@ -47,13 +47,15 @@ def choose_features(
     ):
         if both:
             raise DataError(f"{shown(table.names[min(both)])} cannot be both {roles}.")
-    columns, categories = [], {}
+    columns, categories, widths = [], {}, {}
     left_out: dict[str, list[str]] = {}
     for j, name in enumerate(table.names):
         if j in skipped:
             continue
+        if j not in text and j not in nominal and (width := embeddings.width_of(table, j)):
+            widths[name] = width
         try:
-            is_settled = j in numeric or j in text
+            is_settled = j in numeric or j in text or name in widths
             found = None if is_settled else _categories(table, j, forced=j in nominal)
         except _NotAFeature as why:
             left_out.setdefault(str(why), []).append(name)
@@ -70,7 +72,7 @@ def choose_features(
         raise DataError(f"No column is left to be a feature. {advice if left_out else ''}".strip())
     if left_out:
         notice(advice)
-    return columns, categories
+    return columns, categories, widths
 
 
 def _categories(table: Table, j: int, *, forced: bool) -> list[str] | None:

@@ -54,6 +54,17 @@ def check_shape(rows: int, columns: int) -> None:
             raise DataError(f"It has {count:,} {what}, above the limit of {most:,}.")
 
 
+def check_values(count: int, *, size: int) -> None:
+    """For values that are not yet in rows and columns. Each takes `size` bytes."""
+    if count > MAX_DENSE_ENTRIES:
+        raise DataError(f"It has {count:,} values, above the limit of {MAX_DENSE_ENTRIES:,}.")
+    if count * size > _ALWAYS_FITS_BYTES and count * size > (there := _memory.of_machine()):
+        raise DataError(
+            f"Its {count:,} values need {_memory.shown(count * size)} of memory where there is "
+            f"{_memory.shown(there)}."
+        )
+
+
 @contextmanager
 def within_memory() -> Iterator[None]:
     """For what the checks cannot foresee: `ulimit -v`, or memory that others have taken."""

@@ -28,8 +28,9 @@ def load(source: Any, *, sparse: bool = False, test: Any = None, **options: Any)
     Dataset('digits', rows=1797, features=64, labels=7)
 
     Args:
-        source: A name in `CATALOG`; the path of an ARFF, CSV, LIBSVM, MATLAB or npz file, which
-            may be compressed; or a pandas DataFrame.
+        source: A name in `CATALOG`; the path of a CSV, JSON, Parquet, Arrow, xlsx, fastText,
+            ARFF, LIBSVM, MATLAB or npz file, which may be compressed; or a pandas, polars or
+            pyarrow table.
         sparse: Return `x` as a SciPy CSR array.
         test: A second source, whose rows follow as the test rows of the set's own cut.
         **options: The fields of `Options`.
@@ -42,7 +43,12 @@ def load(source: Any, *, sparse: bool = False, test: Any = None, **options: Any)
     reading = Options(**options)
     if test is not None:
         reading = replace(reading, need_labels=True)
-    dataset = _load(source, reading, sparse=sparse)
+        if reading.labels_file is not None and reading.labels_key is None:
+            raise DataError(
+                f"With {option('test')}, the labels file serves both sources, so its rows must "
+                f"be matched by a column. Name it with {option('labels_key')}."
+            )
+    dataset = _load(source, reading, sparse=sparse, is_part=test is not None)
     if test is None:
         return dataset
     if dataset.train is not None:
@@ -50,16 +56,21 @@ def load(source: Any, *, sparse: bool = False, test: Any = None, **options: Any)
             f"{dataset.name} has its own test rows, so {option('test')} cannot add any."
         )
     reading = replace(reading, encoding=dataset.encoding)
-    return _joined(dataset, _load(test, reading, sparse=sparse))
+    return _joined(dataset, _load(test, reading, sparse=sparse, is_part=True))
 
 
-def _load(source: Any, options: Options, *, sparse: bool) -> Dataset:
+def _load(source: Any, options: Options, *, sparse: bool, is_part: bool) -> Dataset:
     # NumPy, SciPy and the readers are imported only now, as `mljax --help` imports this package.
+    from mljax.data import labels_file
     from mljax.data.assembly import assemble
 
     name, title, read = _locate(source)
     with about(title), limits.within_memory():
-        dataset = assemble(read(options), name, options, sparse=sparse)
+        table, separate = read(options), None
+        if options.labels_file is not None:
+            _, other, read_other = _locate(options.labels_file)
+            separate = labels_file.matched(table, other, read_other, options, is_part=is_part)
+        dataset = assemble(table, name, options, sparse=sparse, separate=separate)
         if dataset.y is None and options.need_labels:
             raise DataError(_UNLABELLED)
         if dataset.y is None and options.encoding is None:
@@ -108,6 +119,10 @@ def _locate(source: Any) -> tuple[str, str, Callable[[Options], "Table"]]:
 
     if hasattr(source, "iloc") and hasattr(source, "columns"):
         return "frame", "DataFrame", partial(readers.read_frame, source)
+    if hasattr(source, "collect"):
+        raise DataError(f"The source is a {type(source).__name__}. Call its collect() first.")
+    if hasattr(source, "__arrow_c_stream__"):
+        return "frame", type(source).__name__, partial(readers.read_arrow, source)
     if isinstance(source, Path) and str(source) in catalog.CATALOG and not source.is_file():
         source = str(source)
     if not isinstance(source, str) or source not in catalog.CATALOG:

@@ -51,6 +51,19 @@ class Options:
     xml: str | os.PathLike[str] | None = _option(
         "The Mulan XML file that names an ARFF file's labels.", Flag("FILE")
     )
+    labels_file: Any = _option(
+        "A second table that holds the labels, in any format. Its rows go with the features' in "
+        "order, unless there is a key.",
+        Flag("FILE"),
+    )
+    labels_key: str | None = _option(
+        "The column by which the rows of the labels file are matched, like id; or id=doc_id if "
+        "its name differs there.",
+        Flag("COLUMN"),
+    )
+    labels_sheet: str | None = _option(
+        "xlsx: the name of the sheet of the labels file.", Flag("NAME")
+    )
     missing: str | None = _option(
         'What to do with missing features. "refuse" is the default. "impute" fills in the means '
         'of the set\'s own training rows, or of all rows if it has no cut. "keep" leaves NaN. '
@@ -87,20 +100,30 @@ class Options:
         "Refuse an unlabelled source, where `y` would be None.", default=False
     )
     file_format: str | None = _option(
-        "arff, csv, libsvm, mat or npz, if the content does not tell.",
+        "arff, arrow, csv, fasttext, json, jsonl, libsvm, lines, mat, npz, parquet or xlsx, if "
+        "the content does not tell.",
         Flag("NAME"),
-        choices=("arff", "csv", "tsv", "libsvm", "mat", "npz"),
+        choices=(
+            *("arff", "arrow", "csv", "tsv", "fasttext", "json", "jsonl", "libsvm", "lines"),
+            *("mat", "npz", "parquet", "xlsx"),
+        ),
     )
     charset: str | None = _option(
         "The text encoding, like shift_jis, if it is not Unicode.", Flag("NAME")
     )
     delimiter: str | None = _option("CSV: the field separator, or 'tab'.", Flag("CHAR"))
+    quotes: str | None = _option(
+        "CSV: 'double' if fields may stand in quotes, or 'none' if a quote is just a character.",
+        Flag("double|none"),
+        choices=("double", "none"),
+    )
     decimal: str | None = _option(
         "CSV: the decimal mark, '.' or ','.", Flag("CHAR"), choices=(".", ",")
     )
     header: int | None = _option(
-        "CSV: the line of column names, from 1; 0 for none.", Flag("LINE", type=int)
+        "CSV and xlsx: the line of column names, from 1; 0 for none.", Flag("LINE", type=int)
     )
+    sheet: str | None = _option("xlsx: the name of the sheet, if several are filled.", Flag("NAME"))
     x_var: str | Sequence[str] | None = _option(
         "MATLAB and npz: the variable of features, or a training and a test variable.",
         Flag("NAME[,TEST]"),
@@ -133,9 +156,14 @@ class Options:
         given_ways = [name for name in ("labels", "tags", "xml") if getattr(self, name) is not None]
         if len(given_ways) > 1:
             raise DataError(f"Give only one of {' and '.join(map(option, given_ways))}.")
+        if self.xml is not None and self.labels_file is not None:
+            raise DataError(f"Give only one of {option('xml')} and {option('labels_file')}.")
+        for name in ("labels_key", "labels_sheet"):
+            if getattr(self, name) is not None and self.labels_file is None:
+                raise DataError(f"{option(name)} needs {option('labels_file')}.")
         if isinstance(self.labels, bool | float):
             raise DataError(f"{option('labels')} takes names or a count, not {self.labels!r}.")
-        for name in ("tag_separator", "groups", "charset", "delimiter"):
+        for name in ("tag_separator", "groups", "labels_key", "charset", "delimiter"):
             if not isinstance(given := getattr(self, name), str | None) or given == "":
                 raise DataError(f"{option(name)} must be text that is not empty, but is {given!r}.")
         is_line = isinstance(self.header, Integral) and self.header is not True
@@ -149,6 +177,14 @@ class Options:
     @property
     def masks_labels(self) -> bool:
         return (self.missing_labels or self.remembered("missing_labels")) == "mask"
+
+    @property
+    def key_names(self) -> list[str]:
+        """What the key may be called: first among the features, and last in the labels file."""
+        if self.labels_key is None:
+            return []
+        first, _, last = self.labels_key.partition("=")
+        return [first.strip(), self.labels_key, (last or first).strip()]
 
     @property
     def tag_column(self) -> str | None:

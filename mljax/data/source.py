@@ -89,8 +89,11 @@ def to_text(raw: bytes, cure: str) -> str:
     return str(match).removeprefix("\ufeff").removeprefix("ï»¿")
 
 
-def decode(raw: bytes, charset: str | None = None) -> str:
-    """A data file's text, with "\\n" line ends and composed accents."""
+def decode(raw: bytes, charset: str | None = None, *, long_lines: bool = False) -> str:
+    """A data file's text, with "\\n" line ends and composed accents.
+
+    With `long_lines`, the limits on lines are left to the caller.
+    """
     cure = f"If it is text in another encoding, name that with {option('charset')}."
     try:
         text = raw.decode(charset) if charset else to_text(raw, cure)
@@ -101,10 +104,11 @@ def decode(raw: bytes, charset: str | None = None) -> str:
         raise DataError(f"line {line} is not {charset} text. {cure}") from None
     text = text.removeprefix("\ufeff").removesuffix("\x1a")
     if len(re.findall(r"[\x00-\x08]", text[:4000])) > max(8, len(text[:4000]) // 100):
-        raise DataError("It is neither text nor a MATLAB or npz file.")
+        raise DataError("It is neither text nor a Parquet, Arrow, xlsx, MATLAB or npz file.")
     text = text.replace("\r\r\n", "\n").replace("\r\n", "\n").replace("\r", "\n")
     text = text.replace("\x00", "")
-    limits.check_lines(text)
+    if not long_lines:
+        limits.check_lines(text)
     if fence := _FENCE.match(text):  # pasted from a web page; the lines keep their numbers
         text = "\n" * fence[0].count("\n") + text[fence.end() :].rstrip().removesuffix("```")
     return text if text.isascii() else unicodedata.normalize("NFC", text)

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from scipy.sparse import csr_array
 
+from mljax import _tfidf
 from mljax.data.dataset import Dataset
 from mljax.data.errors import counted, listed, shown
 from mljax.data.missing import training_means
@@ -26,7 +27,13 @@ def summarise(data: Dataset) -> dict[str, Any]:
         "training_rows": None if data.train is None else int(data.train.sum()),
         "nonzero_features": float(np.count_nonzero(x.data) / x.shape[0] / x.shape[1]),
     }
-    warnings = [*_row_warnings(x, data.y), *_feature_warnings(x, data.feature_names)]
+    # Terms are rare and small by nature, so only the other features can be faulty.
+    others = data.x.others if _tfidf.has_text(data.x) else x.shape[1]
+    if others < x.shape[1]:
+        summary["text_terms"] = x.shape[1] - others
+    warnings = list(_row_warnings(x, data.y))
+    if others:
+        warnings += _feature_warnings(x[:, :others], data.feature_names)
     if data.y is not None:
         summary |= _label_figures(data.y, data.known, data.label_names)
         if data.known is not None:

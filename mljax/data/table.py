@@ -1,7 +1,8 @@
 """What a reader returns: a file's columns, before any is taken as a feature or a label."""
 
+import json
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
@@ -9,6 +10,9 @@ import numpy as np
 
 from mljax.data import fields
 from mljax.data.errors import DataError, option, shown
+
+LARGEST_EXACT = 2**53
+"""From here on, a float64 cannot tell whole numbers apart."""
 
 
 @dataclass(eq=False)
@@ -21,6 +25,12 @@ class Table:
     untyped: set[int] = field(default_factory=set)
     """Those columns of text that the file does not declare to be nominal."""
     dates: set[int] = field(default_factory=set)
+    vectors: dict[int, np.ndarray] = field(default_factory=dict)
+    """The columns with a vector in each row, as matrices. In `values` they are NaN."""
+    written: dict[int, list[str]] = field(default_factory=dict)
+    """Each row's own spelling, in columns where `values` loses some that is wanted."""
+    documents: list[str] | None = None
+    """The columns that the format itself declares to be raw text."""
     own_labels: Callable[[], Sequence[int]] | None = None
     """Finds the label columns by the format's own rule. It is not called if an option says."""
     labels_fixed: bool = False
@@ -31,6 +41,8 @@ class Table:
     """False if the reader made the names up, so that only the position identifies a column."""
     header_in_doubt: bool = False
     lines: Sequence[int] | None = None
+    unit: str = "line"
+    """What `lines` counts."""
     decimal: str | None = "."
     """None if the file does not show which mark it uses."""
     train: np.ndarray | None = None
@@ -71,12 +83,25 @@ class Table:
         return alike[0] if len(alike) == 1 else None
 
     def place(self, row: int) -> str:
-        return f"row {row + 1}" if self.lines is None else f"line {self.lines[row]}"
+        return f"row {row + 1}" if self.lines is None else f"{self.unit} {self.lines[row]}"
+
+    def take(self, rows: np.ndarray) -> "Table":
+        """These rows, which messages still call by their places in the file."""
+        return replace(
+            self,
+            values=self.values[rows],
+            vectors={j: vectors[rows] for j, vectors in self.vectors.items()},
+            written={j: [texts[row] for row in rows] for j, texts in self.written.items()},
+            lines=[row + 1 if self.lines is None else self.lines[row] for row in rows.tolist()],
+            unit="row" if self.lines is None else self.unit,
+            header_in_doubt=False,
+            train=None if self.train is None else self.train[rows],
+        )
 
     def header_hint(self, row: int) -> str:
         """For an error in `row`, which may be no row of data at all."""
         if self.header_in_doubt and row == 0:
-            return f" If that line is a title or the header, set {option('header')}."
+            return f" If that {self.unit} is a title or the header, set {option('header')}."
         return ""
 
     @cached_property
@@ -97,6 +122,8 @@ class Table:
 
         With `as_written`, a text such as N/A is not taken to be missing.
         """
+        if j in self.vectors:
+            return self._spelled_vectors(j)
         column = self.column(j)
         filled, codes = ~np.isnan(column), np.full(len(self), -1)
         if j not in self.categories:
@@ -109,9 +136,18 @@ class Table:
             codes[np.isin(codes, blank)] = -1
         return codes, texts
 
+    def _spelled_vectors(self, j: int) -> tuple[np.ndarray, tuple[str, ...]]:
+        filled, codes = ~np.isnan(self.vectors[j]).all(1), np.full(len(self), -1)
+        distinct, codes[filled] = np.unique(self.vectors[j][filled], return_inverse=True, axis=0)
+        return codes, tuple(json.dumps(vector.tolist()) for vector in distinct)
+
+    def is_rounded(self, j: int) -> bool:
+        """Whether column `j` is stored as numbers too long to be told apart."""
+        return j not in self.categories and bool((np.abs(self.column(j)) >= LARGEST_EXACT).any())
+
     def holds_numbers(self, j: int) -> bool:
         """Whether column `j` is stored as its own values, with nothing to look up."""
-        return self.categories.get(j) in (None, ("0", "1"))
+        return j not in self.vectors and self.categories.get(j) in (None, ("0", "1"))
 
     def numbers(self, j: int, cure: str) -> np.ndarray:
         """Column `j` as numbers. `cure` ends the error for a field that is not one."""

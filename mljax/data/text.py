@@ -13,6 +13,8 @@ from mljax.data.table import Table
 
 def written(table: Table, j: int) -> list[str]:
     """Each row's text in column `j`, which is empty if it has none."""
+    if j in table.written:
+        return table.written[j]
     codes, texts = table.texts(j, as_written=True)
     return [texts[code] if code >= 0 else "" for code in codes.tolist()]
 
@@ -37,8 +39,6 @@ def with_terms(others: Any, table: Table, columns: Sequence[int], encoding: Enco
             )
         encoding["fill"] += [0.0] * terms.shape[1]
     if (is_blank := terms.indptr[1:] == terms.indptr[:-1]).any():
-        notice(
-            f"The text in {names} is empty or wholly unfamiliar in "
-            f"{counted(int(is_blank.sum()), 'row')}, first at {table.place(int(is_blank.argmax()))}."
-        )
+        rows, first = counted(int(is_blank.sum()), "row"), table.place(int(is_blank.argmax()))
+        notice(f"The text in {names} is empty or wholly unfamiliar in {rows}, first at {first}.")
     return _tfidf.TextFeatures.of(others, terms, corpus)

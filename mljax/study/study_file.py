@@ -127,6 +127,8 @@ def _data(entry: Any, folder: Path, in_python: bool) -> DataEntry:
             raise ValueError('A table needs source = "a catalog name or a path".')
         paths = {key: os.fspath(v) for key, v in table.items() if isinstance(v, os.PathLike)}
         checked = _checked(DataEntry, table | paths)
+        if isinstance(path := checked.options.get("labels_file"), str):
+            checked = checked.model_copy(update={"labels_file": _beside(folder, path)})
         if not isinstance(checked.source, str):
             if not in_python:
                 raise ValueError(f"source must be text in quotes, but is {checked.source!r}.")

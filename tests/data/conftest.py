@@ -6,11 +6,13 @@ from mljax.data import DataNotice, load
 
 
 @pytest.fixture(autouse=True)
-def no_unexpected_notices():
+def no_unexpected_notices(request):
     """A notice that a test does not ask for is a failure."""
     with warnings.catch_warnings():
         warnings.simplefilter("error", DataNotice)
         warnings.filterwarnings("ignore", ".*All labels are constant")  # as in most tiny files
+        if usual := getattr(request.module, "USUAL_NOTICES", None):
+            warnings.filterwarnings("ignore", f".*({usual})")
         yield
 
 

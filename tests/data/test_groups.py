@@ -42,8 +42,9 @@ def test_unusable_groups(tmp_path):
         with pytest.raises(DataError, match=message):
             load(tmp_path / "a.csv", labels="ill", groups=name)
     frame = pd.DataFrame({"who": [2**60, 2**60 + 1], "age": [1, 2], "ill": [0, 1]})
+    assert len(set(load(frame, labels="ill", groups="who").groups)) == 2
     with pytest.raises(DataError, match="too long to tell apart"):
-        load(frame, labels="ill", groups="who")
+        load(frame.astype(float), labels="ill", groups="who")
 
 
 def test_the_commands_do_not_let_a_patient_be_recognised(cli):

@@ -6,13 +6,13 @@ import sys
 
 import pytest
 
-from mljax.data import load
+from mljax.data import DataNotice, load
 
 KEYWORDS = [
-    *("sparse", "test", "labels", "tags", "tag_separator", "xml", "missing", "missing_labels"),
-    *("groups", "drop", "nominal"),
-    *("numeric", "encoding", "need_labels", "file_format", "charset", "delimiter", "decimal"),
-    *("header", "x_var", "y_var", "orientation", "index_base", "label_base"),
+    *("sparse", "test", "labels", "tags", "tag_separator", "xml", "labels_file", "labels_key"),
+    *("labels_sheet", "missing", "missing_labels", "groups", "text", "keep", "drop", "nominal"),
+    *("numeric", "encoding", "need_labels", "file_format", "charset", "delimiter", "quotes"),
+    *("decimal", "header", "sheet", "x_var", "y_var", "orientation", "index_base", "label_base"),
 ]
 
 
@@ -35,9 +35,22 @@ def test_an_unknown_keyword_is_a_type_error():
         load("digits", lables=3)
 
 
+@pytest.mark.parametrize(
+    ("name", "contents", "option"),
+    [
+        ("d.jsonl", '{"a": 1, "l": 1}', {"header": 2}),
+        ("d.jsonl", '{"a": 1, "l": 1}', {"delimiter": ";"}),
+        ("d.csv", "a,l\n1,1", {"index_base": 0}),
+    ],
+)
+def test_an_option_for_another_format_gets_a_notice(read, name, contents, option):
+    with pytest.warns(DataNotice, match=f"Ignored {next(iter(option))}="):
+        assert read(name, contents, labels="l", **option).x.tolist() == [[1]]
+
+
 def test_the_flags_are_made_without_a_heavy_library():
     script = """
 import sys, mljax.cli
-assert not {"numpy", "pydantic", "charset_normalizer"} & set(sys.modules)
+assert not {"numpy", "pydantic", "charset_normalizer", "pyarrow", "openpyxl"} & set(sys.modules)
 """
     subprocess.run([sys.executable, "-c", script], check=True)

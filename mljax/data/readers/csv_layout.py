@@ -11,18 +11,16 @@ from operator import itemgetter
 
 from mljax.data import fields
 from mljax.data.columns import parts
-from mljax.data.errors import DataError, notice, option, shown
+from mljax.data.errors import DataError, notice, option
 from mljax.data.options import Options
-from mljax.data.source import count_lines
-
-Record = tuple[int, list[str]]
-"""A row's first line, and its fields."""
+from mljax.data.readers import header, roles
+from mljax.data.readers.header import Record
+from mljax.data.source import count_lines, filled_lines
 
 # In order of preference: a comma is the likeliest to occur inside a field.
 _DELIMITERS = "\t;|,"
-_SAMPLE_ROWS = 60
+_NO_DELIMITER = "\0"  # Decoding removes it from every file.
 _LINE = re.compile(r"[^\n]*\n|[^\n]+")
-_TOTALS = re.compile(r"(?i)(grand |sub)?totals?:?|sum:?")
 
 
 @dataclass
@@ -33,28 +31,34 @@ class Layout:
     named: bool
     first_line: int
     """The line of the header, or of the first row if there is none."""
+    quotes: str | None = None
 
     def rows(self) -> Iterator[Record]:
         """The data rows, each with one field per name."""
         width = len(self.names)
         # An empty last column, left by a separator at the end of the header, may be absent.
         needed = max((j + 1 for j, name in enumerate(self.names) if name), default=width)
-        records = _records(self.text, self.delimiter, self.first_line)
+        records = _records(self.text, self.delimiter, self.first_line, self.quotes)
         for line, row in islice(records, int(self.named), None):
             if len(row) < needed or "".join(row[width:]).strip():
                 hint = "Is it cut short?" if len(row) < needed else "Is a field's quote missing?"
                 raise DataError(
                     f"line {line}: expected {needed} fields between {self.delimiter!r} "
                     f"separators, but found {len(row)}. {hint} If the layout was misread, set "
-                    f"{option('delimiter')} or {option('header')}."
+                    f"{option('delimiter')} or {option('header')}.{self._quotes_hint(row)}"
                 )
             yield line, row if len(row) == width else (row + [""] * width)[:width]
+
+    def _quotes_hint(self, row: list[str]) -> str:
+        if self.quotes is None and any(self.delimiter in field or "\n" in field for field in row):
+            return f" If quotes are just part of the text, set {option('quotes')} to none."
+        return ""
 
     def count(self) -> int:
         """How many rows there are, many times faster than `rows` gives them."""
         top = re.match(rf"(?:.*\n){{{self.first_line - 1}}}", self.text)
         start = top.end() if top else 0
-        if '"' not in self.text:
+        if '"' not in self.text or self.quotes == "none":
             blank = rf"(?:[^\S\n]|{re.escape(self.delimiter)})*+"
             return count_lines(self.text, start, blank) + (not self.named)
         # A quoted field may span lines, so only the parser can tell.
@@ -67,6 +71,8 @@ class Layout:
 
     def empty_rows(self) -> list[int]:
         """The lines below the header that have fields but no values, and that `rows` skips."""
+        if self.delimiter == _NO_DELIMITER:
+            return []
         lines, line, seen = [], 1, 0
         mark = re.escape(self.delimiter)
         for found in re.finditer(rf'(?m)^(?:{mark}|"")(?:{mark}|""| )*+$', self.text):
@@ -79,29 +85,79 @@ def find(text: str, options: Options) -> Layout:
     delimiter = options.delimiter
     if hint := re.match(r'"?sep=(.)"?[,;\t]*(?=\n)', text):  # Excel's own first line
         text, delimiter = text[hint.end() :], delimiter or hint[1]
+    if layout := _one_column(text, options):
+        return layout
+    delimiter = {"tab": "\t", "\\t": "\t", "space": " "}.get(delimiter or "", delimiter)
+    quotes = options.quotes
+    if quotes is None and delimiter in (None, "\t") and _is_raw_text(text, options):
+        delimiter, quotes = "\t", "none"
     if delimiter is None:
-        delimiter = max(_DELIMITERS, key=lambda mark: _agreement(text, mark, options.header))
-    delimiter = {"tab": "\t", "\\t": "\t", "space": " "}.get(delimiter, delimiter)
+        delimiter = max(_DELIMITERS, key=lambda d: _agreement(text, d, options.header, quotes))
     if len(delimiter) != 1 or delimiter in '"\n\r':
         raise DataError(f"{option('delimiter')} must be one character or 'tab', not {delimiter!r}.")
     if delimiter == " ":
         text = re.sub(r"(?<! ) +(?=\n|\Z)", "", text)
-    text = _without_totals(text, delimiter)
-    sample = _sample(text, delimiter, options.header)
+    body = _without_totals(text, delimiter)
+    sample = _sample(body or text, delimiter, options.header, quotes)
     if not sample:
         raise DataError("It has no rows of data.")
     if options.header is None:
-        at = _header(sample, options)
+        at = header.find(sample, options)
     elif options.header and sample[0][0] != options.header:
         raise DataError(f"{option('header')} is {options.header}, but that line is empty.")
     else:
         at = 0 if options.header else None
     if at is not None:
-        line, row = sample[at]
-        return Layout(text, delimiter, [" ".join(name.split()) for name in row], True, line)
-    width = max(_filled_width(row) for _, row in sample)
-    width = max(width, len(sample[0][1]) - 1)
-    return Layout(text, delimiter, [f"column{j + 1}" for j in range(width)], False, 1)
+        line, names = sample[at][0], [" ".join(name.split()) for name in sample[at][1]]
+    else:
+        width = max(len(sample[0][1]) - 1, *(_filled_width(row) for _, row in sample))
+        line, names = 1, [f"column{j + 1}" for j in range(width)]
+    # A document may well say "Total".
+    if len(body) < len(text) and not roles.named_in(names[:1], [roles.documents(options)]):
+        last = body.count("\n") + 1
+        notice(f"Left out line {last}, a row of totals.")
+        text = body
+    return Layout(text, delimiter, names, at is not None, line, quotes)
+
+
+def _one_column(text: str, options: Options) -> Layout | None:
+    """A file of just documents, or just tags, where a comma separates no fields."""
+    lines = (found for found in filled_lines(text) if found[0] >= (options.header or 1))
+    line, first = next(lines, (1, ""))
+    name = " ".join(first.strip('"').split())
+    expected = [*parts(roles.documents(options)), options.tag_column or ""]
+    if name and options.header != 0 and fields.folded(name) in map(fields.folded, expected):
+        return Layout(text, _NO_DELIMITER, [name], True, line, options.quotes)
+    if not roles.only_document(options) or options.header or options.delimiter:
+        return None
+    # Without a header, only the separator of the model's own file can start another column.
+    usual = options.remembered("delimiter")
+    if (usual and usual in text) or not (usual or (options.header == 0 and "\t" not in text)):
+        return None
+    if options.header is None:
+        notice(
+            f"Read every line as a document. If the first is a header, remove it; if there are "
+            f"several columns, set {option('delimiter')}."
+        )
+    return Layout(text, _NO_DELIMITER, ["column1"], False, 1, options.quotes)
+
+
+def _is_raw_text(text: str, options: Options) -> bool:
+    """Whether each line is a row between tabs, which its quotes would break or join to others."""
+    if not roles.documents(options) or '"' not in text:
+        return False
+    start = options.header or 1
+    tabs = Counter(line.count("\t") for line in text.split("\n")[start - 1 :] if line.strip())
+    if len(tabs) != 1 or 0 in tabs:
+        return False
+    with suppress(DataError):
+        if sum(1 for _ in _records(text, "\t", start, "double")) == tabs.total():
+            return False
+    notice(
+        "Its quotes do not enclose fields, so they are read as part of the text. If they should, "
+        f"set {option('quotes')} to double."
+    )
+    return True
 
 
 def _without_totals(text: str, delimiter: str) -> str:
@@ -109,11 +165,8 @@ def _without_totals(text: str, delimiter: str) -> str:
     end = len(text.rstrip(f' \n"{delimiter}'))
     start = text.rfind("\n", 0, end) + 1
     first = text[start:end].partition(delimiter)[0]
-    if _TOTALS.fullmatch(first.strip(' "')) and text.count(f"\n{first}{delimiter}") == 1:
-        line = text.count("\n", 0, start) + 1
-        notice(f"Left out line {line}, a row of totals.")
-        return text[:start]
-    return text
+    is_total = header.TOTALS.fullmatch(first.strip(' "')) and text.count('"', start) % 2 == 0
+    return text[:start] if is_total and text.count(f"\n{first}{delimiter}") == 1 else text
 
 
 def _lines(text: str, delimiter: str) -> Iterator[str]:
@@ -128,33 +181,58 @@ def _lines(text: str, delimiter: str) -> Iterator[str]:
     return chain.from_iterable(_LINE.findall(spaced.sub(itemgetter(1), b[0])) for b in blocks)
 
 
-def _records(text: str, delimiter: str, start: int = 1) -> Iterator[Record]:
-    """The rows that are not blank, from line `start` on."""
-    lines = islice(_lines(text, delimiter), start - 1, None)
-    reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=True)
+def _records(text: str, delimiter: str, start: int, quotes: str | None) -> Iterator[Record]:
+    """The rows from line `start` on. Blank ones count only in a file of one column."""
+    is_raw = quotes == "none"
+    lines = (found[0] for found in _LINE.finditer(text)) if is_raw else _lines(text, delimiter)
+    reader = csv.reader(
+        islice(lines, start - 1, None),
+        delimiter=delimiter,
+        quoting=csv.QUOTE_NONE if is_raw else csv.QUOTE_MINIMAL,
+        skipinitialspace=True,
+        strict=True,
+    )
     line = start
     try:
         for row in reader:
-            if row and (row[0].strip() or "".join(row).strip()):
+            if quotes is None and start + reader.line_num > line + 1:
+                _check_not_joined(row, delimiter, line)
+            if delimiter == _NO_DELIMITER:
+                yield line, row or [""]
+            elif row and (row[0].strip() or "".join(row).strip()):
                 yield line, row
             line = start + reader.line_num
     except csv.Error as error:
+        why = "" if delimiter == _NO_DELIMITER else f" ({error})".replace("\t", "\\t")
         raise DataError(
-            f'line {line}: a quote is misplaced or not closed ({error}). Write "" for a quote '
-            "inside a quoted field."
+            f'line {line}: a quote is misplaced or not closed{why}. Write "" for a quote inside '
+            f"a quoted field. If quotes are just part of the text, set {option('quotes')} to none."
         ) from None
 
 
-def _sample(text: str, delimiter: str, header: int | None) -> list[Record]:
-    return list(islice(_records(text, delimiter, header or 1), _SAMPLE_ROWS))
+def _check_not_joined(row: list[str], delimiter: str, line: int) -> None:
+    """Two stray quotes in raw text make one field of all the rows between them."""
+    lines = [part for part in delimiter.join(row).split("\n") if part.strip()]
+    if delimiter == "\t" and len(row) > 1 and all(n.count("\t") >= len(row) - 1 for n in lines):
+        raise DataError(
+            f"line {line}: a quote joins it to the lines below, though each looks like a whole "
+            f"row. Set {option('quotes')} to none if quotes are just part of the text, or to "
+            "double if this is one row."
+        )
 
 
-def _agreement(text: str, delimiter: str, header: int | None) -> int:
+def _sample(text: str, delimiter: str, start: int | None, quotes: str | None) -> list[Record]:
+    return list(islice(_records(text, delimiter, start or 1, quotes), header.SAMPLE_ROWS))
+
+
+def _agreement(text: str, delimiter: str, start: int | None, quotes: str | None) -> int:
     """How many of the first rows this delimiter cuts into the same number of fields."""
     widths: Counter[int] = Counter()
     head = text[: 2**24]
     with suppress(DataError):
-        for _, row in islice(_records(head, delimiter, header or 1), _SAMPLE_ROWS):
+        for _, row in islice(
+            _records(head, delimiter, start or 1, quotes or "double"), header.SAMPLE_ROWS
+        ):
             if len(row) > 1:
                 widths[len(row)] += 1
     if widths:
@@ -165,68 +243,3 @@ def _agreement(text: str, delimiter: str, header: int | None) -> int:
 
 def _filled_width(row: list[str]) -> int:
     return max(j + 1 for j, field in enumerate(row) if field.strip())
-
-
-def _header(sample: list[Record], options: Options) -> int | None:
-    """Which record of the sample holds the column names, or None if they are all data."""
-    rows = [[field.strip() for field in row] for _, row in sample]
-    at = _row_with_known_names(rows, options)
-    if at is None:
-        at = _first_full_row(rows)
-        if _looks_like_data(rows[at], rows[at + 1 :]):
-            if at:
-                raise DataError(
-                    f"Which line has the column names? line {sample[at][0]} looks like data, and "
-                    f"no line above it names every column. Set {option('header')}, to 0 for none."
-                )
-            notice(
-                "Its first row looks like data, so the columns are called column1, column2 and "
-                f"so on. If it is the header, set {option('header')} to {sample[0][0]}."
-            )
-            return None
-    if at:
-        title = shown(next(field for field in rows[0] if field))
-        notice(f"Took line {sample[at][0]} as the header, and skipped {title} above it.")
-    return at
-
-
-def _row_with_known_names(rows: list[list[str]], options: Options) -> int | None:
-    """The first row with all the names that the options or the model expect."""
-    known = parts(options.labels) if options.tags is None else [options.tags]
-    if options.encoding:
-        known = options.encoding["columns"][:20]
-    wanted = {fields.folded(name) for name in known}
-    if len(wanted) <= 1 and all(map(fields.is_number, wanted)):  # a count, not a name
-        return None
-    full = len(rows[_first_full_row(rows)])
-    for at, row in enumerate(rows):
-        if len(row) >= full - 1 and wanted <= set(map(fields.folded, row)):
-            return at
-    return None
-
-
-def _first_full_row(rows: list[list[str]]) -> int:
-    """Titles and notes leave columns empty. A header leaves at most the first, an index."""
-    body = rows[len(rows) // 2 :]
-    width = Counter(map(len, body)).most_common(1)[0][0]
-    used = {j for row in body if len(row) == width for j, field in enumerate(row) if field}
-    needed = used - {0} or used
-    full = (at for at, row in enumerate(rows) if all(j < len(row) and row[j] for j in needed))
-    return next(full, 0)
-
-
-def _looks_like_data(row: list[str], below: list[list[str]]) -> bool:
-    """Whether `row` has values, not names, wherever the rows below it have values."""
-
-    def is_value(field: str) -> bool:
-        return fields.is_number(field) or fields.value(field) is not None
-
-    counting = [str(j) for j in range(len(row))]
-    if len(row) > 2 and row in (counting, ["", *counting[:-1]]):  # pandas' default names
-        return False
-    below = below[:10]
-    columns = [
-        j for j in range(len(row)) if all(j < len(other) and is_value(other[j]) for other in below)
-    ]
-    # "y" and "n" are common names, so a row of data must show a number too.
-    return all(is_value(row[j]) for j in columns) and any(fields.is_number(row[j]) for j in columns)

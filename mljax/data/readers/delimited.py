@@ -10,20 +10,17 @@ from array import array
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
-from fnmatch import fnmatchcase
 from itertools import islice
 from typing import Any
 
 import numpy as np
 
 from mljax.data import fields, limits
-from mljax.data.columns import parts
-from mljax.data.encoding import text_columns
 from mljax.data.errors import DataError, counted, notice, option, shown
 from mljax.data.options import Options
-from mljax.data.readers import csv_layout
+from mljax.data.readers import cells, csv_layout, roles
 from mljax.data.readers.csv_layout import Layout
-from mljax.data.table import Table
+from mljax.data.table import LARGEST_EXACT, Table
 
 _FIELDS_AT_A_TIME = 2**18
 # A field whose mark cannot be a thousands separator, as that in 1,234 or 1.234 can.
@@ -65,16 +62,19 @@ def read(text: str, options: Options) -> Table:
     with _long_fields():
         layout = csv_layout.find(text, options)
         _check_size(layout)
-        as_text = _named_in(layout.names, _text_columns(options))
-        label = _named_in(layout.names, [options.labels])
+        as_text = roles.spelled(layout.names, options)
+        label = roles.named_in(layout.names, [options.labels])
         label = label if len(label) == 1 else set()  # One label column may hold vectors.
-        written = as_text | label | _named_in(layout.names, [options.keep])
-        columns = [_Numbers(j not in written) for j in range(len(layout.names))]
+        columns = [_Numbers(j not in as_text and j not in label) for j in range(len(layout.names))]
         values, lines = _first_pass(layout, columns)
         unsettled = [
             j for j, column in enumerate(columns) if not column.is_settled(options.decimal)
         ]
         categories = _second_pass(layout, unsettled, values)
+        largest = np.fmax(np.fmax.reduce(values, initial=0), -np.fmin.reduce(values, initial=0))
+        # Identifiers that are too long for a float64 must still be matched with a labels file.
+        rounded = set(np.flatnonzero(largest >= LARGEST_EXACT).tolist())
+        written = _written(layout, roles.copied(layout.names, options) | rounded)
     if not lines:
         raise DataError("It has a header but no rows of data.")
     # A spreadsheet saves a blank line like this, and pandas a row whose values are all missing.
@@ -88,31 +88,30 @@ def read(text: str, options: Options) -> Table:
         names,
         values if len(kept) == values.shape[1] else values[:, kept],
         {k: categories[j] for k, j in enumerate(kept) if j in categories},
+        written={k: written[j] for k, j in enumerate(kept) if j in written},
         named=layout.named,
         header_in_doubt=options.header is None,
         lines=lines,
     )
-    ignored = as_text | _named_in(layout.names, [options.drop])
+    ignored = as_text | roles.named_in(layout.names, [options.drop])
     ignored |= {j for j in label if {"0,1", "1,1"} & set(categories[j])}  # not decimal commas
     if options.encoding and layout.named:
-        ignored |= set(kept) - _named_in(layout.names, [options.encoding["columns"]])
+        ignored |= set(kept) - roles.named_in(layout.names, [options.encoding["columns"]])
     used = [j for j in kept if j not in ignored]
     decimal = options.decimal or _decimal(layout, used, columns, categories, options)
     reading: dict[str, Any] = {} if layout.named else {"width": len(names)}
+    if not layout.named and roles.documents(options):
+        reading["delimiter"] = layout.delimiter
     if any(columns[j].plain and columns[j].marks for j in used):
         reading["decimal"] = [layout.delimiter, decimal]
     return replace(table, untyped=set(table.categories), decimal=decimal, reading=reading)
 
 
 def _check_size(layout: Layout) -> None:
-    def check(rows: int) -> None:
-        limits.check_shape(rows, len(layout.names))
-        limits.check_dense(rows, len(layout.names), "It", size=16)  # the table, and then `x`
-
     try:
-        check(layout.text.count("\n") + 1)
+        cells.check_size(layout.text.count("\n") + 1, len(layout.names))
     except DataError:  # Not every line is a row.
-        check(layout.count())
+        cells.check_size(layout.count(), len(layout.names))
 
 
 @contextmanager
@@ -123,29 +122,6 @@ def _long_fields() -> Iterator[None]:
         yield
     finally:
         csv.field_size_limit(before)
-
-
-def _text_columns(options: Options) -> list[Any]:
-    """Columns whose spelling counts: the tags "1,2" are no number, and "01" is not "1"."""
-    nominal = list(options.encoding["categories"]) if options.encoding else options.nominal
-    text = text_columns(options.encoding) if options.encoding else options.text
-    single = ([name] for name in (options.tag_column, options.groups) if name is not None)
-    return [nominal, text, *single]
-
-
-def _named_in(names: list[str], specs: list[Any]) -> set[int]:
-    """The columns that any of `specs` may mean. Unlike `select`, it refuses nothing."""
-    found = set()
-    for spec in (spec for spec in specs if spec is not None):
-        if isinstance(spec, re.Pattern):
-            found |= {j for j, name in enumerate(names) if spec.search(name)}
-            continue
-        wanted = {fields.folded(part) for part in [*parts(spec), str(spec)]}
-        patterns = [part for part in wanted if "*" in part or "?" in part]
-        for j, name in enumerate(map(fields.folded, names)):
-            if name in wanted or any(fnmatchcase(name, pattern) for pattern in patterns):
-                found.add(j)
-    return found
 
 
 def _blocks(layout: Layout) -> Iterator[tuple[tuple[int, ...], list[tuple[str, ...]]]]:
@@ -179,6 +155,14 @@ def _second_pass(
             values[top : top + len(lines), j] = found
         top += len(lines)
     return {j: tuple(known) for j, known in codes.items()}
+
+
+def _written(layout: Layout, columns: set[int]) -> dict[int, list[str]]:
+    written: dict[int, list[str]] = {j: [] for j in columns}
+    for _, row in layout.rows() if columns else ():
+        for j, texts in written.items():
+            texts.append(row[j].strip())
+    return written
 
 
 def _column_names(

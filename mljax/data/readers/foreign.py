@@ -8,9 +8,10 @@ _WITH_PANDAS = "Read it with pandas, and pass the DataFrame or save it as CSV"
 _BY_FIRST_BYTES = {
     rb"\x93NUMPY": "a single NumPy array. Save features and labels together with numpy.savez",
     rb"\x80[\x02-\x05]": "a pickle, which could run code and is never read. Save it as npz or CSV",
-    rb"\xd0\xcf\x11\xe0": "an Excel workbook. Save the sheet as CSV",
-    rb"PAR1": f"a Parquet file. {_WITH_PANDAS}",
-    rb"ARROW1\0|FEA1\0": f"an Arrow or Feather file. {_WITH_PANDAS}",
+    rb"\xd0\xcf\x11\xe0": (
+        "an Excel workbook in the old xls format, or with a password. Save it as xlsx, without one"
+    ),
+    rb"FEA1\0": f"a Feather file of version 1. {_WITH_PANDAS}",
     rb"SQLite format 3\0": f"an SQLite database. {_WITH_PANDAS}",
     rb"<stata_dta>|\$FL[23]@\(#\)": f"a Stata or SPSS file. {_WITH_PANDAS}",
     # save(); saveRDS() in binary and in text; dput() and dump()
@@ -23,8 +24,6 @@ _BY_FIRST_BYTES = {
         "a rar, 7z, zstd or tar archive. Unpack it"
     ),
     rb"(\xef\xbb\xbf)?\s*<(\?xml|(?i:!doctype|html)|labels)": "XML or HTML, not a table of data",
-    rb'(\xef\xbb\xbf)?\s*(\[\s*)?\{\s*"[^"\n]*"\s*:': f"JSON. {_WITH_PANDAS}",
-    rb"\s*\[\s*\[[^\[\]]*\]\s*,\s*\[(?s:.*)\]\s*\]\s*\Z": f"JSON. {_WITH_PANDAS}",
     rb"# Created by Octave [^\n]*\n# name:": "Octave's text format. Save it with save -v7",
     rb"version https://git-lfs": "a Git LFS pointer. Fetch the file itself with git lfs pull",
 }
@@ -44,6 +43,11 @@ def check_bytes(raw: bytes) -> None:
     for magic, what in _BY_FIRST_BYTES.items():
         if re.match(magic, raw):
             raise DataError(f"It is {what}.")
+
+
+def check_zip(raw: bytes) -> None:
+    if b"mimetypeapplication/vnd.oasis" in raw[:100] or b"xl/workbook.bin" in raw:
+        raise DataError("It is an OpenDocument or xlsb workbook. Save it as xlsx or CSV.")
 
 
 def check_arff_header(header: str) -> None:

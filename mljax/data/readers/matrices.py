@@ -132,7 +132,7 @@ def _choose(variables: Variables, options: Options, role: str) -> list[str] | No
         if found := whole + train + test:
             return found
         # Features alone are enough to predict on, or when some of their columns are the labels.
-        alone = options.encoding is not None or options.labels is not None
+        alone = any(o is not None for o in (options.encoding, options.labels, options.labels_file))
         if alone and role == "y_var":
             return []
         if alone and len(variables.matrices) == 1 and not variables.unusable:

@@ -32,9 +32,7 @@ def _variables(raw: bytes) -> Variables:
     with zipfile.ZipFile(BytesIO(raw)) as archive:
         members = [member for member in archive.infolist() if member.filename.endswith(".npy")]
         if not members:
-            raise DataError(
-                "It is a workbook or a zip archive, not npz. Save the sheet as CSV, or unpack it."
-            )
+            raise DataError("It is a zip archive, and neither npz nor xlsx. Unpack it.")
         limits.check_unpacked(sum(m.file_size for m in members), len(raw), limits.ARRAY_RATIO)
         for member in members:
             name = member.filename.removesuffix(".npy")

@@ -34,7 +34,7 @@ def read(table: Table, j: int, options: Options) -> Labels:
 
 def read_vectors(table: Table, j: int, options: Options) -> Labels | None:
     """The same for a column that was given as one label. None unless it holds vectors."""
-    texts = table.categories.get(j, ())
+    texts = table.texts(j)[1] if j in table.vectors else table.categories.get(j, ())
     if all(is_placeholder(text) or fields.value(text, None) in (0, 1, -1) for text in texts):
         return None
     return _as_vectors(Column(table, j), options)

@@ -1,7 +1,7 @@
 """Fields such as sport;news, which name the labels that apply."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 
@@ -62,7 +62,7 @@ def to_labels(
         for code, text in column.plain.items()
     }
     written = {tag for row in tags.values() for tag in row if tag}
-    found = sorted(written - _placeholders(column, tags, written, known), key=_numbers_in_order)
+    found = in_order(written - _placeholders(column, tags, written, known))
     names = found if known is None else list(known)
     if not found:
         return None, names
@@ -72,7 +72,7 @@ def to_labels(
         notice(f"{shown(column.name)} has both {listed(twins)}; they are separate labels.")
     if known is None:
         _notice_values(column, found, max(map(len, tags.values())))
-    places = _places(found, names)
+    places = places_among(found, names)
     if unseen := [tag for tag in found if tag not in places]:
         notice(f"Ignored {counted(len(unseen), 'tag')} not seen in training: {listed(unseen)}.")
     labels.check_size(max(len(column.codes), len(column.texts)), len(names), size=6)
@@ -115,7 +115,7 @@ def _placeholders(
     return suspects - real
 
 
-def _places(tags: list[str], names: list[str]) -> dict[str, int]:
+def places_among(tags: list[str], names: list[str]) -> dict[str, int]:
     """Each tag's place among `names`, if it has one. "News" finds "news", and "1" finds "1.0"."""
 
     def meaning(tag: str) -> str:
@@ -127,5 +127,6 @@ def _places(tags: list[str], names: list[str]) -> dict[str, int]:
     return {tag: k for tag, k in places.items() if k is not None}
 
 
-def _numbers_in_order(tag: str) -> tuple[int, str]:
-    return (len(tag) if tag.isdecimal() else 2**31), tag
+def in_order(tags: Iterable[str]) -> list[str]:
+    """Numbers by their size, and then names."""
+    return sorted(tags, key=lambda tag: (len(tag) if tag.isdecimal() else 2**31, tag))

@@ -117,5 +117,5 @@ def to_labels(
     patterns = np.full((len(column.texts) + 1, width), np.nan, np.float32)
     for code, row in rows.items():
         patterns[code] = [syntax.value(item) for item in row]
-    table = Table(names, patterns[column.codes], lines=column.table.lines)
+    table = Table(names, patterns[column.codes], lines=column.table.lines, unit=column.table.unit)
     return labels.from_columns(table, range(width), options), names

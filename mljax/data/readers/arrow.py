@@ -1,0 +1,95 @@
+"""Arrow tables, and so polars frames and any other that can hand its columns to Arrow."""
+
+import re
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from mljax.data import limits
+from mljax.data.errors import DataError, shown
+from mljax.data.options import Options
+from mljax.data.readers import cells, roles
+from mljax.data.table import LARGEST_EXACT, Table
+
+_SAVED_INDEX = re.compile(r"__index_level_\d+__")  # pandas' name for an index without one
+
+
+def read(frame: Any, options: Options) -> Table:
+    import pyarrow as pa
+
+    try:
+        table = pa.table(frame)
+    except (pa.ArrowException, TypeError, ValueError) as error:
+        raise DataError(f"It is not a table that Arrow can read: {error}.") from None
+    cells.check_size(table.num_rows, table.num_columns)
+    pairs = zip(table.column_names, table.columns, strict=True)
+    leaves = [leaf for pair in pairs for leaf in _flattened(*pair, options)]
+    names = [cells.text(name) for name, _ in leaves]
+    spelled = roles.spelled(names, options)
+    columns = (_cells(*leaf, is_spelled=j in spelled) for j, leaf in enumerate(leaves))
+    return cells.to_table(names, columns, table.num_rows, options)
+
+
+def is_list(kind: Any) -> bool:
+    import pyarrow as pa
+
+    return isinstance(kind, pa.ListType | pa.LargeListType | pa.FixedSizeListType)
+
+
+def _flattened(name: str, column: Any, options: Options) -> Iterator[tuple[str, Any]]:
+    """A struct gives a column for each field, as an object in JSON does."""
+    import pyarrow as pa
+
+    if pa.types.is_struct(column.type) and not roles.spelled([name], options):
+        for field, part in zip(column.type, column.flatten(), strict=True):
+            yield from _flattened(f"{name}.{field.name}", part, options)
+    elif not _SAVED_INDEX.fullmatch(name):
+        yield name, column
+
+
+def _cells(name: str, column: Any, *, is_spelled: bool) -> cells.Cells:
+    import pyarrow as pa
+
+    kind = column.type
+    if pa.types.is_dictionary(kind):
+        declared = [v for chunk in column.chunks for v in chunk.dictionary.drop_null().to_pylist()]
+        # Without an order, theirs is an accident of how the table was made.
+        return cells.Categorical(column.to_pylist(), declared if kind.ordered else sorted(declared))
+    if not is_spelled and _is_number(kind):
+        numbers = _numbers(column)
+        if pa.types.is_floating(kind) or not (abs(numbers) >= LARGEST_EXACT).any():
+            return numbers
+    elif not is_spelled and (vectors := _vectors(column)) is not None:
+        return vectors
+    try:
+        return column.to_pylist()
+    except (ValueError, OverflowError) as error:  # such as a date after the year 9999
+        raise DataError(f"The column {shown(name)} cannot be read: {error}.") from None
+
+
+def _is_number(kind: Any) -> bool:
+    import pyarrow as pa
+
+    return pa.types.is_integer(kind) or pa.types.is_floating(kind)
+
+
+def _numbers(column: Any) -> np.ndarray:
+    """With NaN for null. A float32 stays one, so that it is copied with the digits it prints."""
+    kind = "float32" if column.type == "float32" else "float64"
+    return column.cast(kind, safe=False).to_numpy()
+
+
+def _vectors(column: Any) -> np.ndarray | None:
+    """Lists of numbers of one length as a matrix, without a Python object for each number."""
+    import pyarrow.compute as pc
+
+    if not (is_list(column.type) and _is_number(column.type.value_type)):
+        return None
+    widths = pc.unique(pc.list_value_length(column)).drop_null().to_pylist()
+    if len(widths) != 1 or widths[0] < 2:
+        return None
+    limits.check_dense(len(column), widths[0], "Its vectors", size=16)
+    vectors = np.full((len(column), widths[0]), np.nan)
+    vectors[column.is_valid().to_numpy()] = _numbers(pc.list_flatten(column)).reshape(-1, widths[0])
+    return vectors

@@ -1,0 +1,86 @@
+"""One document on each line, with its labels as fastText marks them, `__label__sport`, or none."""
+
+import re
+from array import array
+from itertools import islice
+
+import numpy as np
+from scipy.sparse import csr_array, hstack
+
+from mljax.data import labels, limits, source
+from mljax.data.errors import DataError, counted, listed, notice, shown
+from mljax.data.options import Options
+from mljax.data.readers import roles
+from mljax.data.table import Table
+from mljax.data.tags import named
+
+_PREFIX = "__label__"
+_LABEL = re.compile(rf"(?<!\S){_PREFIX}(\S*)\s*")
+
+
+def looks_like(text: str, *, may_be_table: bool) -> bool:
+    marked = [bool(_LABEL.search(line)) for _, line in islice(source.filled_lines(text), 100)]
+    # A table may have such words in its header, or in a column below it.
+    return marked[0] and 2 * sum(marked) > len(marked) if may_be_table else any(marked)
+
+
+def read(text: str, options: Options, *, has_labels: bool = True) -> Table:
+    # Where predictions or labels must line up with the file, an empty line is a document too.
+    is_predicted = options.encoding is not None and not options.need_labels
+    every_line = is_predicted or options.labels_file is not None
+    blank = 0 if every_line else text.count("\n") - source.count_lines(text, 0, r"[^\S\n]*+")
+    limits.check_shape(text.count("\n") - blank + (not every_line or text[-1] != "\n"), 0)
+    lines, codes, starts, entries = array("i"), array("d"), array("i", [0]), array("i")
+    documents: dict[str, int] = {}
+    tags: dict[str, int] = {}
+    for number, found in enumerate(re.finditer(r"[^\n]*\n|[^\n]+", text), 1):
+        if not (line := found[0].strip()) and not every_line:
+            continue
+        if has_labels:
+            entries.extend(tags.setdefault(tag, len(tags)) for tag in _tags(line, number))
+            line = _LABEL.sub("", line).strip()
+        lines.append(number)
+        starts.append(len(entries))
+        codes.append(documents.setdefault(line, len(documents)))
+    if tags and (bare := np.flatnonzero(np.diff(starts) == 0)).size:
+        notice(f"No label is on {counted(len(bare), 'line')}, first line {lines[bare[0]]}.")
+    labels.check_size(len(lines), len(tags))
+    y = csr_array((np.ones(len(entries)), entries, starts), (len(lines), len(tags)))
+    names, y = _in_order(list(tags), y, options)
+    name = roles.only_document(options) or "text"
+    return Table(
+        [name, *names],
+        hstack([csr_array(np.asarray(codes)[:, None]), y], format="csr"),
+        {0: tuple(documents)},
+        untyped={0},
+        documents=[name],
+        own_labels=lambda: range(1, len(names) + 1),
+        labels_fixed=True,
+        namesakes={0: names.index(name) + 1} if name in names else {},
+        lines=lines,
+        reading={"lines": True},
+    )
+
+
+def _tags(line: str, number: int) -> list[str]:
+    tags = _LABEL.findall(line)
+    for tag in tags:
+        if not tag or _PREFIX in tag:
+            raise DataError(
+                f"line {number}: {shown(_PREFIX + tag)} is not one label. Write each as "
+                f"{_PREFIX}name, with spaces between them."
+            )
+    return list(dict.fromkeys(tags))
+
+
+def _in_order(tags: list[str], y: csr_array, options: Options) -> tuple[list[str], csr_array]:
+    """The labels sorted as tags are, or else those of the model."""
+    if not tags:
+        return tags, y
+    names = options.encoding["labels"] if options.encoding else named.in_order(tags)
+    places = named.places_among(tags, names)
+    if unseen := [tag for tag in tags if tag not in places]:
+        notice(f"Ignored {counted(len(unseen), 'label')} not seen in training: {listed(unseen)}.")
+    old = [k for k, tag in enumerate(tags) if tag in places]
+    move = csr_array((np.ones(len(old)), (old, list(places.values()))), (len(tags), len(names)))
+    return list(names), (y @ move).minimum(1)

@@ -1,0 +1,91 @@
+"""Rows of typed cells with the header somewhere among them, as in a sheet of a workbook."""
+
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+from mljax.data.errors import DataError, counted, notice, option
+from mljax.data.options import Options
+from mljax.data.readers import cells, header, roles
+from mljax.data.table import Table
+
+Row = tuple[int, list[Any]]
+"""A row's number, from 1, and its cells. None is an empty one."""
+
+
+class Grid(NamedTuple):
+    names: list[str]
+    named: bool
+    places: list[int]
+    """Where in a row the cell for each name is."""
+    rows: list[Row]
+
+    def columns(self) -> Iterator[list[Any]]:
+        for j in self.places:
+            yield [row[j] if j < len(row) else None for _, row in self.rows]
+
+    def to_table(self, options: Options) -> Table:
+        return cells.to_table(
+            self.names,
+            self.columns(),
+            len(self.rows),
+            options,
+            named=self.named,
+            header_in_doubt=options.header is None,
+            lines=[number for number, _ in self.rows],
+            unit="row",
+            reading={} if self.named else {"width": len(self.names)},
+        )
+
+
+def find(rows: list[Row], options: Options) -> Grid:
+    """The table in `rows`, none of which is empty, by the rules for a CSV file."""
+    rows = [row for row in rows if row[0] >= (options.header or 1)]
+    if not rows:
+        raise DataError("It has no rows of data.")
+    if options.header and rows[0][0] != options.header:
+        raise DataError(f"{option('header')} is {options.header}, but that row is empty.")
+    width = max(len(row) for _, row in rows)
+    # A table may start in any column.
+    left = min(next((j for j, v in enumerate(row) if v is not None), 0) for _, row in rows)
+    sample = [(number, _texts(row, width)[left:]) for number, row in rows[: header.SAMPLE_ROWS]]
+    at = 0 if options.header else None
+    if options.header is None:
+        at = header.find(sample, options, unit="row")
+    if at is None:
+        places = list(range(left, width))
+        names, top = [f"column{j - left + 1}" for j in places], rows[0][0]
+    else:
+        written, top, rows = _texts(rows[at][1], width), rows[at][0] + 1, rows[at + 1 :]
+        filled = {j for _, row in rows for j, value in enumerate(row) if value is not None}
+        places = [j for j, name in enumerate(written) if name or j in filled]
+        names = [" ".join(written[j].split()) or f"Unnamed: {j}" for j in places]
+    if not rows:
+        raise DataError("It has a header but no rows of data.")
+    if len(names) == 1 and roles.spelled(names, options):  # An empty text keeps its row.
+        known = dict(rows)
+        rows = [(number, known.get(number, [])) for number in range(top, rows[-1][0] + 1)]
+    elif 0 not in roles.named_in(names, [roles.documents(options)]):
+        rows = _without_totals(rows, places[0])
+    _notice_gaps(rows)
+    return Grid(names, at is not None, places, rows)
+
+
+def _texts(row: list[Any], width: int) -> list[str]:
+    return ["" if value is None else cells.text(value) for value in row] + [""] * (width - len(row))
+
+
+def _without_totals(rows: list[Row], j: int) -> list[Row]:
+    *others, last = (row[j] if j < len(row) else None for _, row in rows)
+    if isinstance(last, str) and header.TOTALS.fullmatch(last.strip()) and last not in others:
+        notice(f"Left out row {rows[-1][0]}, a row of totals.")
+        return rows[:-1]
+    return rows
+
+
+def _notice_gaps(rows: list[Row]) -> None:
+    if rows and (count := rows[-1][0] - rows[0][0] + 1 - len(rows)):
+        first = next(k for k, (number, _) in enumerate(rows, rows[0][0]) if number != k)
+        notice(
+            f"Left out {counted(count, 'row')} of empty cells, first at row {first}, so later "
+            "rows move up. To keep such a row, write ? in it."
+        )

@@ -1,0 +1,129 @@
+"""JSON Lines and JSON: a row for each record, and a column for each key that any record has."""
+
+import json
+import re
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from functools import cache
+from itertools import chain, islice
+from typing import Any
+
+import numpy as np
+
+from mljax.data import fields, limits, source
+from mljax.data.errors import DataError, listed, notice, shown
+from mljax.data.options import Options
+from mljax.data.readers import cells, grid, json_shapes, roles
+from mljax.data.table import Table
+
+SUFFIXES = (".json", ".jsonl", ".ndjson")
+
+_START = re.compile(
+    r'\s*(\[\s*)?\{\s*"[^"\n]*"\s*:|\s*\[\s*\[.*\]\s*,\s*\[(?s:.*)\]\s*\]\s*\Z|\s*\[\s*\[\s*\n'
+)
+_FILLED = re.compile(r"\S")
+_ONE_PER_LINE = re.compile(r"\s*\S.*(?:\s*\Z|\n\s*?^\{)", re.MULTILINE)
+_BYTES_PER_VALUE = 48
+_LONG_VECTOR = 16
+
+
+def looks_like(text: str, suffix: str) -> bool:
+    if suffix in SUFFIXES:
+        return any(line[0] in "[{" for _, line in islice(source.filled_lines(text), 5))
+    return bool(_START.match(text))
+
+
+def read(text: str, options: Options, *, by_line: bool) -> Table:
+    """`by_line` says that a lone object is one record, and not a whole table."""
+    if re.match(r"\s*\{.*\n\s*?(?<=\n)\{", text):  # Otherwise all of it may be on one line.
+        limits.check_lines(text)
+        limits.check_shape(text.count("\n{") + text.startswith("{"), 0)
+    limits.check_values(sum(map(text.count, ",[{")), size=_BYTES_PER_VALUE)
+    values = _values(text)
+    head = list(islice(values, 2))
+    if len(head) > 1 or (by_line and isinstance(head[0][1], dict)):
+        return _from_records(chain(head, values), "line", options)
+    rows = json_shapes.rows(head.pop()[1], options)
+    limits.check_shape(len(rows), 0)
+    if rows and all(isinstance(row, list) for row in rows):
+        json_shapes.check_widths(rows, len(rows[0]))
+        return grid.find(list(enumerate(rows, 1)), options).to_table(options)
+    return _from_records(enumerate(rows, 1), "record", options)
+
+
+def _values(text: str) -> Iterator[tuple[int, Any]]:
+    """Each value at the top level, with its first line."""
+    decoder = json.JSONDecoder(object_pairs_hook=_object)
+    line, start, end = 1, 0, 0
+    while found := _FILLED.search(text, end):
+        line, start = line + text.count("\n", start, found.start()), found.start()
+        try:
+            value, end = decoder.raw_decode(text, start)
+        except json.JSONDecodeError as error:
+            # The parser notices that a line was cut short only on the next one.
+            if error.lineno > line and _ONE_PER_LINE.match(text, start) and text[start] == "{":
+                raise DataError(f"line {line} is not valid JSON. Is it cut short?") from None
+            why = error.msg.removesuffix(" at").removesuffix(" starting")
+            hint = "" if _FILLED.search(text, error.pos) else " Is the file cut short?"
+            raise DataError(
+                f"line {error.lineno} is not valid JSON: {why[0].lower()}{why[1:]} at character "
+                f"{error.colno}.{hint}"
+            ) from None
+        except RecursionError:
+            raise DataError(f"line {line}: the JSON is nested too deeply.") from None
+        except ValueError as error:  # a key given twice, or a number of thousands of digits
+            raise DataError(f"The JSON that starts on line {line} is faulty: {error}") from None
+        yield line, value
+
+
+def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    found = {key: _packed(value) for key, value in pairs}
+    if len(found) < len(pairs):
+        twice = Counter(key for key, _ in pairs).most_common(1)[0][0]
+        raise ValueError(f"an object has the key {shown(twice)} twice.")
+    return found
+
+
+def _packed(value: Any) -> Any:
+    """An embedding takes a quarter of the memory as an array."""
+    is_long = type(value) is list and len(value) > _LONG_VECTOR
+    return np.array(value) if is_long and set(map(type, value)) == {float} else value
+
+
+def _from_records(records: Iterable[tuple[int, Any]], unit: str, options: Options) -> Table:
+    @cache
+    def is_whole(name: str) -> bool:
+        return bool(roles.spelled([name], options))
+
+    columns: dict[str, dict[int, Any]] = {}
+    objects: set[str] = set()
+    lines: list[int] = []
+    for row, (line, record) in enumerate(records):
+        if not isinstance(record, dict):
+            raise DataError(
+                f"{unit} {line} is {shown(cells.text(record))}, where an object such as "
+                '{"name": value} is expected.'
+            )
+        lines.append(line)
+        pending = [("", iter(record.items()))]
+        while pending:  # An object inside a record gives columns such as "size.width".
+            prefix, items = pending.pop()
+            for key, value in items:
+                name = prefix + key
+                if isinstance(value, dict) and not is_whole(name):
+                    objects.add(name)
+                    pending += [(prefix, items), (f"{name}.", iter(value.items()))]
+                    break
+                if row in columns.setdefault(name, {}):
+                    raise DataError(f"{unit} {line} gives {shown(name)} twice.")
+                columns[name][row] = value
+    for name in objects & columns.keys():
+        if all(value is None for value in columns[name].values()):  # null, in place of an object
+            del columns[name]
+    if lines and not columns:
+        raise DataError("Its records are empty.")
+    if twins := fields.near_twins(columns):
+        notice(f"Its records have both {listed(twins)}; they are separate columns.")
+    filled = ([column.get(row) for row in range(len(lines))] for column in columns.values())
+    names = [cells.text(name) for name in columns]
+    return cells.to_table(names, filled, len(lines), options, lines=lines, unit=unit)
