@@ -18,6 +18,7 @@ from mljax import estimators
 
 # Some checks fit on ten rows, and k must be below the number of rows.
 SETTINGS = {name: {"k": 3} for name in ("MLkNN", "LearnedMLkNN", "LIFTPNL")}
+SETTINGS["BPMLL"] = {"hidden": 4}  # One check has two features, which by default get one unit.
 
 
 def expected_failures(estimator: BaseEstimator) -> dict[str, str]:

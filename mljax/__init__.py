@@ -14,6 +14,7 @@ if TYPE_CHECKING:  # For editors, which cannot follow `__getattr__`.
     from mljax.evaluation.selection import select
     from mljax.evaluation.sweep import sweep
     from mljax.learners import (
+        auto,
         bpmll,
         br,
         cc,

@@ -43,8 +43,8 @@ def _count(documents: Sequence[str], kind: str, terms: list[str] | None) -> tupl
         dtype=np.int32,
         **KINDS[kind],
     )
-    if terms == [] or (terms is None and not any(map(str.strip, documents))):
-        return csr_array((len(documents), 0), dtype=np.int32), np.array([], object)
+    if terms == [] or not documents or (terms is None and not any(map(str.strip, documents))):
+        return csr_array((len(documents), len(terms or ())), dtype=np.int32), np.array([], object)
     return csr_array(counter.fit_transform(documents)), counter.get_feature_names_out()
 
 

@@ -16,16 +16,23 @@ from mljax.cli.terminal import tell
 
 if TYPE_CHECKING:
     from mljax.data import Dataset
+    from mljax.learners.contract import Learner
     from mljax.models.training import Choice
+
+_ESTIMATED = ("micro_f1", "micro_precision", "micro_recall", "label_f1", "subset_accuracy")
 
 
 @with_reader_options
 def fit(
     data: Annotated[str, typer.Argument(metavar="DATA", help="A catalog name or a file.")],
+    out: Annotated[Path, typer.Option(metavar="MODEL", help="The model file to write.")],
     learner: Annotated[
         str, typer.Option(metavar="NAME", help=f"One of {', '.join(registry.NAMES)}.")
-    ],
-    out: Annotated[Path, typer.Option(metavar="MODEL", help="The model file to write.")],
+    ] = "auto",
+    optimize: Annotated[
+        str | None,
+        typer.Option(metavar="METRIC", help="What auto's decisions aim at. By default, micro_f1."),
+    ] = None,
     grid: Annotated[
         list[str] | None,
         typer.Option(
@@ -43,7 +50,10 @@ def fit(
     ] = None,
     threshold: Annotated[
         str | None,
-        typer.Option(metavar="RULE", help="A rule such as pcut, in place of the learner's own."),
+        typer.Option(
+            metavar="RULE",
+            help="A rule such as pcut or precision:0.9, in place of the learner's own.",
+        ),
     ] = None,
     seed: Annotated[
         int, typer.Option(min=0, max=2**32 - 1, help="Decides holdouts and randomised learners.")
@@ -60,9 +70,16 @@ def fit(
     from mljax.models import storage, training
 
     method, values = as_learner(parsing.learner(learner)), parsing.grid(grid or [])
+    if optimize is not None:
+        if method.name != "auto" or threshold is not None or "optimize" in values:
+            raise ValueError(
+                "--optimize is for auto's own decisions. With another --learner or a --threshold, "
+                f"use --threshold best:{one_line(optimize)}. Give it only once."
+            )
+        values["optimize"] = [optimize]
     settings, criterion = grids.expand(method, values).settings, resolve(by).name
     pipeline.checked(method, scale, False, threshold)
-    target = destination.checked(out, [data, reading.get("xml")])
+    target = destination.checked(out, [data, reading.get("xml"), reading.get("labels_file")])
     if target.exists() and target.stat().st_size and not storage.is_model_file(target):
         raise ValueError(f"--out {out} exists and is not a model. Remove it, or give another name.")
     dataset = _load(data, reading)
@@ -87,8 +104,42 @@ def fit(
         title += f" with the threshold rule {threshold}"
     print(
         f"Saved {out}: {title}, fitted on {rows:,} rows, {features:,} features and "
-        f"{labels:,} labels."
+        f"{labels:,} labels.",
+        flush=True,
     )
+    if method.name == "auto":
+        shares = mljax.auto.members(model.params).items()
+        print("Members: " + (", ".join(f"{name} {share:.0%}" for name, share in shares) or "none"))
+        _estimate(method, dataset, setting, options, memory, was_chosen=len(settings) > 1)
+
+
+def _estimate(
+    method: "Learner",
+    dataset: "Dataset",
+    setting: dict[str, Any],
+    options: dict[str, Any],
+    memory: int | None,
+    *,
+    was_chosen: bool,
+) -> None:
+    """The model is saved by now, so this can fail or be stopped at no loss."""
+    from mljax.data.errors import counted
+    from mljax.models.estimate import held_out
+
+    names = list(dict.fromkeys([setting.get("optimize", _ESTIMATED[0]), *_ESTIMATED]))
+    work = partial(held_out, method, dataset, setting, names, **options)
+    try:
+        estimate = _wait_for("Estimating", lambda progress: work(progress=progress), memory)
+    except (ValueError, MemoryError) as error:
+        tell(f"Its quality cannot be estimated. {error}")
+        return
+    rows = counted(estimate.rows, "held-out row")
+    whose = "" if dataset.groups is None else " of unseen groups"
+    print(f"Quality on {rows}{whose}, ± a standard error:")
+    for name, (value, spread) in estimate.values.items():
+        print(f"  {name:<{max(map(len, estimate.values))}}  {value:.3f} ± {spread:.3f}")
+    if was_chosen:
+        print("These rows also helped to choose from the grid, so expect a little less.")
 
 
 def _wait_for(title: str, work: Callable[[Callable], Any], memory: int | None) -> Any:

@@ -35,6 +35,7 @@ __all__ = [
     "MLDT",
     "MLLS",
     "MLP",
+    "Auto",
     "Forest",
     "KernelRidge",
     "LearnedMLkNN",
@@ -152,6 +153,23 @@ class KernelRidge(WithWeights):
     power: float | None = None
     second_stage: bool = True
     landmarks: int | None = None
+
+
+@dataclass(repr=False, eq=False, kw_only=True)
+class Auto(WithWeightsAndGaps):
+    """A calibrated stack that needs no tuning: see `mljax.auto.fit`."""
+
+    _learner = "auto"
+    _pads_rows = False  # As for kernel ridge.
+
+    optimize: str | Callable = "micro_f1"
+    trees: int = 100
+    landmarks: int | None = None
+    penalty: float = 0.1
+    random_state: Any = 0
+
+    def _gives_probabilities(self) -> bool:
+        return True
 
 
 @dataclass(repr=False, eq=False, kw_only=True)
@@ -303,6 +321,7 @@ class Forest(WithWeightsAndGaps):
     trees: int = 100
     candidates: int | None = None
     min_leaf: int = 1
+    label_groups: int | None = None
     random_state: Any = 0
 
     def _gives_probabilities(self) -> bool:

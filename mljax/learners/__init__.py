@@ -29,6 +29,7 @@ NAMES = {
     "mldt": "mljax.learners.mldt",
     "forest": "mljax.learners.forest",
     "learned_mlknn": "mljax.learners.learned_mlknn",
+    "auto": "mljax.learners.auto",
     "prior": "mljax.learners.prior",
 }
 BASELINE = "prior"

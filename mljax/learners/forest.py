@@ -62,6 +62,7 @@ def fit(
     trees: int = 100,
     candidates: int | None = None,
     min_leaf: ArrayLike = 1,
+    label_groups: int | None = None,
 ) -> Params:
     """Grow the trees on the rows in `where`.
 
@@ -75,9 +76,13 @@ def fit(
         trees: Number of trees.
         candidates: How many features a node draws, with replacement. By default, ⌊√d⌋.
         min_leaf: The fewest of a sample's rows that a leaf may have.
+        label_groups: Choose splits for at most this many groups of labels, which is quicker if
+            there are hundreds. A row is in a group if it has any of its labels. Leaves still score
+            each label. By default, labels are not grouped.
     """
     x, y, where, weight, known = _weighting.training_set(x, y, where, sample_weight, known)
     candidates = math.isqrt(x.shape[1]) if candidates is None else candidates
+    groups = y.shape[1] if label_groups is None else _checks.size(label_groups, "label_groups")
     return _budget.call(
         _fit,
         x,
@@ -87,12 +92,20 @@ def fit(
         _checks.number(min_leaf, "min_leaf", at_least=1, at_most=2**30 - 1, whole=True),
         trees=_checks.size(trees, "trees"),
         candidates=_checks.size(candidates, "candidates"),
+        groups=min(groups, y.shape[1]),
     )
 
 
-@partial(stage, static_argnames=("trees", "candidates"))
+@partial(stage, static_argnames=("trees", "candidates", "groups"))
 def _fit(
-    x: Features, y: Array, counted: Counted, key: Array, min_leaf: Any, trees: int, candidates: int
+    x: Features,
+    y: Array,
+    counted: Counted,
+    key: Array,
+    min_leaf: Any,
+    trees: int,
+    candidates: int,
+    groups: int,
 ) -> Params:
     x, (where, weight, known), min_leaf = jax.lax.stop_gradient((x, counted, min_leaf))
     where = with_weight(where, weight)
@@ -106,8 +119,7 @@ def _fit(
     samples = _bootstrap(seed, where, weight, trees)
     grown, samples = extra_trees.grow(
         x,
-        y & valid,
-        known,
+        *_grouped(y & valid, known, groups),
         samples,
         count,
         draws.bits(seed, 1),
@@ -132,6 +144,19 @@ def _fit(
     used = tree_ops.features_used(grown, x.shape[1])
     gaps = None if known is None else Gaps(known, frequency)
     return Params(grown, samples, y, cut, jnp.where(valid, loo, jnp.nan), used, gaps)
+
+
+def _grouped(y: Array, known: Array | None, groups: int) -> tuple[Array, Array | None]:
+    """The labels are dealt out in order of frequency, so that common ones stay apart."""
+    if groups == y.shape[1]:
+        return y, known
+    order = jnp.argsort(-y.sum(0), stable=True)
+
+    def merged(flags: Array) -> Array:
+        flags = jnp.pad(flags[:, order], ((0, 0), (0, -len(order) % groups)))
+        return flags.reshape(len(flags), -1, groups).any(1)
+
+    return merged(y), None if known is None else merged(known)
 
 
 def _bootstrap(seed: Array, where: Array, weight: Array | None, trees: int) -> Array:

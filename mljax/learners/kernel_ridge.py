@@ -19,49 +19,40 @@ from jaxtyping import Bool, Float
 
 from mljax import _budget, _checks, _weighting, metrics
 from mljax._reprs import shown_by_shape
+from mljax.learners._kernel_regression import Regression, regress, root_weights, rows_and_landmarks
 from mljax.learners._refusal import refusing
 from mljax.learners.contract import Learner
-from mljax.ops import kernels, linalg, nystrom, sparse
-from mljax.ops import ridge as regression
+from mljax.ops import linalg, sparse
 from mljax.ops.blocks import map_rows
 from mljax.ops.cache import jit
-from mljax.ops.distances import centre
 from mljax.ops.products import matmul
-from mljax.ops.rows import density, masked, total_weight, unit_rows, weighted
+from mljax.ops.rows import masked, total_weight, weighted
 from mljax.ops.sparse import Features
 from mljax.ops.stages import stage
 
 __all__ = ["chosen", "fit", "loo_scores", "predict", "scores", "threshold"]
 
 
-KERNELS = ((2, 0.5), (2, 1), (2, 2), (2, 4), (1, 1), (1, 3))  # (power, width)
-RIDGES = (0.03, 0.1, 0.3, 1, 3)
 THRESHOLDS = np.arange(4, 24) / 40
 FLOORS = np.arange(11) / 10  # As shares of the threshold.
-SPARSE_DENSITY = 0.3
-EXHAUSTIVE_ROWS = 1000
-EXACT_ROWS = 10_000
-LANDMARKS = 4000
-SEARCH_LANDMARKS = 1000
 MIXING_RIDGE = 30
 RARITY_POWERS = (0, 0.1, 0.2, 0.3)
 
 _TIE = 1e-6  # Metrics this close differ only by rounding.
 
-Settings = tuple[Array, Array, Array]  # Power, width and ridge.
-
 
 @shown_by_shape
 class Params(NamedTuple):
+    """The fields of `Regression`, with the second stage folded in, and then the decisions."""
+
     normalize: Bool[Array, ""]
     origin: Float[Array, " d"]
     median: Float[Array, ""]
-    # Training rows or landmarks, less the origin, in units of the median distance.
     rows: Float[Array, "r d"] | sparse.Rows
     power: Float[Array, ""]
     width: Float[Array, ""]
     ridge: Float[Array, ""]
-    dual: Float[Array, "r L"]  # With the second stage folded in.
+    dual: Float[Array, "r L"]
     intercept: Float[Array, " L"]
     threshold: Float[Array, ""]
     floor: Float[Array, ""]
@@ -110,11 +101,7 @@ def fit(
     second_stage = _checks.switch(second_stage, "second_stage")
     if weight is not None:
         where = where & (weight > 0)
-    # A known mask is applied by slicing, since the cost is cubic in the rows.
-    kept = np.flatnonzero(where) if _checks.is_concrete(where) else np.arange(len(x))
-    if landmarks is None:
-        landmarks = len(kept) if len(kept) <= EXACT_ROWS else LANDMARKS
-    landmarks = min(_checks.size(landmarks, "landmarks"), len(kept))
+    kept, landmarks = rows_and_landmarks(where, landmarks)
     params = _budget.call(
         _fit,
         x,
@@ -152,37 +139,11 @@ def _fit(
     loo_of_all_rows = jnp.zeros(y.shape, x.dtype)
     x, y, where = masked(x, where)[kept], masked(y, where)[kept], where[kept]
     weight = None if weight is None else weight[kept]
-    count = total_weight(where, weight, x.dtype)
-
-    normalize = density(x, where, weight) < SPARSE_DENSITY
-    x = unit_rows(x, normalize)
-    origin, x = centre(x, where)
-    median = kernels.median_distance(x, where, weight)
-    rows = _divided(x, median)
-
-    # With each row's equation scaled by the root of its weight, the regression is an ordinary one.
-    roots = None if weight is None else jnp.sqrt(jnp.where(where, weight, 1))
-    means = weighted(y.astype(x.dtype), weight).sum(0) / count
-    targets = weighted(masked(y - means, where), roots)
-    candidates = _candidates(power, width, ridge, x.dtype)
-    if landmarks < len(rows):
-        power, width, ridge = _select_on_landmarks(
-            rows, targets, where, roots, landmarks, candidates
-        )
-        problem = nystrom.problem(rows, targets, where, landmarks, roots)
-        rows, (dual, residuals) = problem.landmarks, nystrom.solve(problem, power, width, ridge)
-    else:
-        logs = kernels.log_distances(rows, rows)
-        power, width, ridge = _select(logs, targets, where, roots, candidates)
-        kernel = kernels.kernel(logs, power, width)
-        dual, residuals = regression.solve(kernel, targets, where, ridge, roots)
-    loo, intercept = (
-        weighted(targets - residuals, None if roots is None else 1 / roots) + means,
-        means,
-    )
+    model, loo, residuals = regress(x, y, where, weight, (power, width, ridge), landmarks)
+    dual, intercept, means = model.dual, model.intercept, model.intercept
 
     if second_stage:
-        mixing = _mixing(weighted(loo - means, roots), residuals)
+        mixing = _mixing(weighted(loo - means, root_weights(where, weight)), residuals)
         dual, loo = matmul(dual, mixing), matmul(loo - means, mixing) + means
         weights = _rarity_weights(y, loo, means, where, weight)
         dual, loo, intercept = dual * weights, loo * weights, means * weights
@@ -190,58 +151,10 @@ def _fit(
     # A lone label is always the top one, so its floor is the threshold itself.
     cut, floor = _choose_cut(y, loo, where, weight, floors if y.shape[1] > 1 else FLOORS[-1:])
 
-    valid = (ridge > 0) & (width > 0) & (power > 0) & (power <= 2)
+    valid = (model.ridge > 0) & (model.width > 0) & (model.power > 0) & (model.power <= 2)
     dual, loo = jnp.where(valid, dual, jnp.nan), jnp.where(valid, loo, jnp.nan)
     loo = loo_of_all_rows.at[kept].set(masked(loo, where), unique_indices=True)
-    return Params(
-        normalize, origin, median, rows, power, width, ridge, dual, intercept, cut, floor, loo
-    )
-
-
-def _divided(x: Features, unit: Array) -> Features:
-    return x.with_values(x.values / unit) if isinstance(x, sparse.Rows) else x / unit
-
-
-def _candidates(power: Any, width: Any, ridge: Any, dtype: Any) -> Settings:
-    """Each kernel's power and width, and the ridges: what is given, and lists for the rest."""
-    pairs: Any = KERNELS
-    if power is not None or width is not None:
-        each_power = sorted({p for p, _ in KERNELS}) if power is None else [power]
-        each_width = sorted({w for _, w in KERNELS}) if width is None else [width]
-        pairs = [(p, w) for p in each_power for w in each_width]
-    powers, widths = jnp.array(pairs, dtype).T
-    return powers, widths, jnp.array(RIDGES if ridge is None else [ridge], dtype)
-
-
-def _select(
-    logs: Array, targets: Array, where: Array, roots: Any, candidates: Settings
-) -> Settings:
-    """The best candidate for the exact regression."""
-    powers, widths, ridges = candidates
-    # The choice is piecewise constant, so no gradient needs to pass through the search.
-    frozen = lax.stop_gradient((logs, targets, roots, powers, widths, ridges))
-
-    def error(i: Array, j: Array) -> Array:
-        logs, targets, roots, powers, widths, ridges = frozen
-        kernel = kernels.kernel(logs, powers[i], widths[i])
-        return jnp.square(regression.solve(kernel, targets, where, ridges[j], roots)[1]).sum()
-
-    i, j = regression.search(error, (len(powers), len(ridges)), where.sum() <= EXHAUSTIVE_ROWS)
-    return powers[i], widths[i], ridges[j]
-
-
-def _select_on_landmarks(
-    rows: Features, targets: Array, where: Array, roots: Any, landmarks: int, candidates: Settings
-) -> Settings:
-    """The best candidate for a regression of all rows on at most `SEARCH_LANDMARKS` landmarks."""
-    powers, widths, ridges = candidates
-    if len(powers) == len(ridges) == 1:
-        return powers[0], widths[0], ridges[0]
-    problem = nystrom.problem(rows, targets, where, min(landmarks, SEARCH_LANDMARKS), roots)
-    problem, (*pairs, frozen) = lax.stop_gradient((problem, candidates))
-    errors = lax.map(lambda pair: nystrom.errors(problem, pair[0], pair[1], frozen), pairs)
-    i, j = jnp.unravel_index(jnp.where(jnp.isnan(errors), jnp.inf, errors).argmin(), errors.shape)
-    return powers[i], widths[i], ridges[j]
+    return Params(*model._replace(dual=dual, intercept=intercept), cut, floor, loo)
 
 
 def _mixing(loo: Array, residuals: Array) -> Array:
@@ -300,16 +213,8 @@ def scores(params: Params, x: ArrayLike) -> Float[Array, "m L"]:
 
 @stage
 def _scores(params: Params, x: Features) -> Array:
-    def block(x: Features) -> Array:
-        x = unit_rows(x, params.normalize)
-        # A sparse model's origin is 0. A dense one's would fill sparse queries anyway.
-        if not isinstance(params.rows, sparse.Rows):
-            x = sparse.dense(x) - params.origin
-        logs = kernels.log_distances(_divided(x, params.median), params.rows)
-        return matmul(kernels.kernel(logs, params.power, params.width), params.dual)
-
-    width = len(params.rows) if isinstance(params.rows, sparse.Rows) else max(params.rows.shape)
-    return map_rows(block, x, width) + params.intercept
+    model = Regression(*params[: len(Regression._fields)])
+    return map_rows(lambda rows: model.scores(model.distances(rows)), x, model.block_width)
 
 
 def loo_scores(params: Params) -> Float[Array, "n L"]:

@@ -7,8 +7,9 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from mljax import _checks, data, pipeline
-from mljax.data.encoding import Encoding, feature_names
+from mljax import _checks, _tfidf, data, pipeline
+from mljax.data.encoding import Encoding, feature_names, text_columns
+from mljax.data.errors import listed
 from mljax.learners.adapter import as_learner
 from mljax.models import scoring
 from mljax.ops.scaling import Scaling
@@ -20,7 +21,8 @@ class Model:
     """What `mljax fit` saves and `mljax.load` returns: a learner with all the steps around it.
 
     `scores` and `predict` take a path or a DataFrame, whose columns are matched by name; a Dataset
-    loaded with this `encoding`; or an unscaled matrix in the order of `feature_names`.
+    loaded with this `encoding`; or an unscaled matrix in the order of `feature_names`. A model
+    that has only text columns also takes a list of documents.
 
     Attributes:
         learner: The learner's name.
@@ -69,11 +71,25 @@ def evaluate(model: Model, source: Any) -> tuple[np.ndarray, np.ndarray]:
     return scoring.evaluate(as_learner(model.learner), fitted, _matrix(model, source))
 
 
+def _are_documents(source: Any) -> bool:
+    is_sequence = isinstance(source, list | tuple) or len(getattr(source, "shape", ())) == 1
+    return is_sequence and all(isinstance(item, str) for item in source)
+
+
+def _of_documents(encoding: Encoding, documents: list[str]) -> Any:
+    if others := [name for name in encoding["columns"] if name not in text_columns(encoding)]:
+        raise ValueError(f"The model needs {listed(others)} beside the text, so pass a DataFrame.")
+    return _tfidf.transform(encoding["text"]["vocabulary"], documents)
+
+
 def _matrix(model: Model, source: Any) -> Any:
+    if text_columns(model.encoding) and _are_documents(source):
+        return _of_documents(model.encoding, list(source))
     if isinstance(source, str | os.PathLike) or hasattr(source, "columns"):
         source = data.load(source, encoding=model.encoding, sparse=True)
     if isinstance(source, data.Dataset):
-        if source.feature_names != model.feature_names:
+        text = (source.encoding or {}).get("text")
+        if source.feature_names != model.feature_names or text != model.encoding.get("text"):
             raise ValueError(
                 f"The data set {source.name!r} has other features than the model, or another "
                 "order. Load it with encoding=model.encoding."

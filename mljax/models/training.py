@@ -82,7 +82,15 @@ def fit(
         y, weighting = pipeline.checked_weighting(steps, dataset.y, where, None, dataset.known)
         x, y = pipeline.training_set(steps, dataset.x, y, where)
         fitted = pipeline.fit(
-            steps, x, y, setting, where=where, key=key, inner=inner, weighting=weighting
+            steps,
+            x,
+            y,
+            setting,
+            where=where,
+            key=key,
+            inner=inner,
+            weighting=weighting,
+            label_names=dataset.label_names,
         )
     fitted = jax.device_get(fitted)
     if any(map(missing.count, map(np.asarray, jax.tree.leaves(fitted)))):

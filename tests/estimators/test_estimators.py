@@ -68,7 +68,7 @@ def test_an_estimator_is_its_learner(name):
         margins, np.where(predicted, np.maximum(plain, 0), np.minimum(plain, 0)), atol=1e-6
     )
     assert hasattr(model, "predict_proba") == (
-        name in ("MLkNN", "LearnedMLkNN", "LP", "CML", "MLDT", "Forest")
+        name in ("MLkNN", "LearnedMLkNN", "LP", "CML", "MLDT", "Forest", "Auto")
     )
 
 

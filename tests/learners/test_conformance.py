@@ -43,6 +43,7 @@ SETTINGS = {
     "mldt": ("min_leaf", (2, 20), {}),
     "learned_mlknn": ("k", (3, 7), {"max_k": 10, "steps": 10, "batch_size": 32}),
     "forest": ("min_leaf", (1, 20), {}),
+    "auto": ("penalty", (0.1, 10.0), {"trees": 10}),
 }
 # The baseline has no hyperparameter and one score for all rows, so test_prior.py stands in.
 METHODS = [name for name in learners.NAMES if name != learners.BASELINE]
@@ -56,9 +57,10 @@ RANDOMISED = [
     "bpmll",
     "forest",
     "learned_mlknn",
+    "auto",
 ]
 # Their scores are counts of neighbours, votes or rows.
-STEPWISE = ["mlknn", "ecc", "rakel", "mldt", "forest", "learned_mlknn"]
+STEPWISE = ["mlknn", "ecc", "rakel", "mldt", "forest", "learned_mlknn", "auto"]
 
 
 def each_learner(case):

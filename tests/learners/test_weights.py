@@ -28,7 +28,7 @@ KNOWN = RNG.random(Y.shape) < 0.7
 REPEATED = np.repeat(np.arange(len(X)), COPIES)
 
 TIGHT = {"tol": 1e-12, "max_steps": 20000}
-BOTH = ["mlknn", "br", "mlp", "forest", "learned_mlknn", "prior"]
+BOTH = ["mlknn", "br", "mlp", "forest", "learned_mlknn", "auto", "prior"]
 WEIGHTS = [*BOTH, "llsf", "kernel_ridge", "lp"]
 FIXED_KERNEL = {"ridge": 0.3, "width": 1.0, "power": 2.0, "second_stage": False}
 SETTINGS = {
@@ -36,6 +36,7 @@ SETTINGS = {
     "lp": TIGHT,
     "mlp": {"steps": 30, "hidden": 4},
     "forest": {"trees": 10},
+    "auto": {"trees": 10},
     "learned_mlknn": {"steps": 10},
     "kernel_ridge": FIXED_KERNEL,
     "llsf": {"steps": 10},

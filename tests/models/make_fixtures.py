@@ -47,6 +47,8 @@ PARAMS = {
     "forest": ("forest", {"trees": 5}),
     "forest_gaps": ("forest", {"trees": 5, "known": np.arange(120).reshape(40, 3) % 4 > 0}),
     "learned_mlknn": ("learned_mlknn", {"k": 3, "dimensions": 2}),
+    "auto": ("auto", {"trees": 5}),
+    "auto_sparse": ("auto", {"trees": 5, "landmarks": 16, "optimize": "label_f1"}),
     "lift_members": ("lift", {"max_clusters": 32}),
     "lift_sparse": ("lift", {}),
     "mlknn_sparse": ("mlknn", {"k": 3}),

@@ -1,0 +1,153 @@
+"""The regression in `kernel_ridge` and `auto`, which chooses its own kernel and ridge."""
+
+from typing import Any, NamedTuple
+
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+from jaxtyping import Bool, Float
+
+from mljax import _checks
+from mljax.ops import kernels, nystrom, sparse
+from mljax.ops import ridge as regression
+from mljax.ops.distances import centre
+from mljax.ops.products import matmul
+from mljax.ops.rows import density, label_frequencies, masked, unit_rows, weighted
+from mljax.ops.sparse import Features
+
+KERNELS = ((2, 0.5), (2, 1), (2, 2), (2, 4), (1, 1), (1, 3))  # (power, width)
+RIDGES = (0.03, 0.1, 0.3, 1, 3)
+SPARSE_DENSITY = 0.3
+EXHAUSTIVE_ROWS = 1000
+EXACT_ROWS = 10_000
+LANDMARKS = 4000
+SEARCH_LANDMARKS = 1000
+
+Settings = tuple[Array, Array, Array]  # Power, width and ridge.
+
+
+class Regression(NamedTuple):
+    normalize: Bool[Array, ""]
+    origin: Float[Array, " d"]
+    median: Float[Array, ""]
+    # Training rows or landmarks, less the origin, in units of the median distance.
+    rows: Float[Array, "r d"] | sparse.Rows
+    power: Float[Array, ""]
+    width: Float[Array, ""]
+    ridge: Float[Array, ""]
+    dual: Float[Array, "r L"]
+    intercept: Float[Array, " L"]
+
+    @property
+    def block_width(self) -> int:
+        """The elements that each query takes."""
+        return len(self.rows) if isinstance(self.rows, sparse.Rows) else max(self.rows.shape)
+
+    def distances(self, x: Features) -> Array:
+        """The log distances from the queries `x` to the model's rows."""
+        x = unit_rows(x, self.normalize)
+        # A sparse model's origin is 0. A dense one's would fill sparse queries anyway.
+        if not isinstance(self.rows, sparse.Rows):
+            x = sparse.dense(x) - self.origin
+        return kernels.log_distances(_divided(x, self.median), self.rows)
+
+    def scores(self, logs: Array) -> Array:
+        return matmul(kernels.kernel(logs, self.power, self.width), self.dual) + self.intercept
+
+
+def rows_and_landmarks(where: Any, landmarks: Any) -> tuple[np.ndarray, int]:
+    """The numbers of the rows to fit on, and how many of them are to be landmarks."""
+    # A known mask is applied by slicing, since the cost is cubic in the rows.
+    kept = np.flatnonzero(where) if _checks.is_concrete(where) else np.arange(len(where))
+    if landmarks is None:
+        landmarks = len(kept) if len(kept) <= EXACT_ROWS else LANDMARKS
+    return kept, min(_checks.size(landmarks, "landmarks"), len(kept))
+
+
+def root_weights(where: Array, weight: Array | None) -> Array | None:
+    """With each row's equation scaled by these, a weighted regression is an ordinary one."""
+    return None if weight is None else jnp.sqrt(jnp.where(where, weight, 1))
+
+
+def regress(
+    x: Features,
+    y: Array,
+    where: Array,
+    weight: Array | None,
+    given: tuple[Any, Any, Any],
+    landmarks: int,
+    known: Array | None = None,
+) -> tuple[Regression, Array, Array]:
+    """The model, its leave-one-out scores, and their residuals times `root_weights`.
+
+    `given` has the power, width and ridge, or None for each to be chosen. A cell that is not
+    `known` stands at its label's mean.
+    """
+    normalize = density(x, where, weight) < SPARSE_DENSITY
+    origin, x = centre(unit_rows(x, normalize), where)
+    median = kernels.median_distance(x, where, weight)
+    rows, roots = _divided(x, median), root_weights(where, weight)
+
+    means = label_frequencies(y, where, weight, known, x.dtype)
+    targets = weighted(masked(y - means if known is None else known * (y - means), where), roots)
+    candidates = _candidates(*given, x.dtype)
+    if landmarks < len(rows):
+        power, width, ridge = _select_on_landmarks(
+            rows, targets, where, roots, landmarks, candidates
+        )
+        problem = nystrom.problem(rows, targets, where, landmarks, roots)
+        rows, (dual, residuals) = problem.landmarks, nystrom.solve(problem, power, width, ridge)
+    else:
+        logs = kernels.log_distances(rows, rows)
+        power, width, ridge = _select(logs, targets, where, roots, candidates)
+        kernel = kernels.kernel(logs, power, width)
+        dual, residuals = regression.solve(kernel, targets, where, ridge, roots)
+    loo = weighted(targets - residuals, None if roots is None else 1 / roots) + means
+    model = Regression(normalize, origin, median, rows, power, width, ridge, dual, means)
+    return model, loo, residuals
+
+
+def _divided(x: Features, unit: Array) -> Features:
+    return x.with_values(x.values / unit) if isinstance(x, sparse.Rows) else x / unit
+
+
+def _candidates(power: Any, width: Any, ridge: Any, dtype: Any) -> Settings:
+    """Each kernel's power and width, and the ridges: what is given, and lists for the rest."""
+    pairs: Any = KERNELS
+    if power is not None or width is not None:
+        each_power = sorted({p for p, _ in KERNELS}) if power is None else [power]
+        each_width = sorted({w for _, w in KERNELS}) if width is None else [width]
+        pairs = [(p, w) for p in each_power for w in each_width]
+    powers, widths = jnp.array(pairs, dtype).T
+    return powers, widths, jnp.array(RIDGES if ridge is None else [ridge], dtype)
+
+
+def _select(
+    logs: Array, targets: Array, where: Array, roots: Any, candidates: Settings
+) -> Settings:
+    """The best candidate for the exact regression."""
+    powers, widths, ridges = candidates
+    # The choice is piecewise constant, so no gradient needs to pass through the search.
+    frozen = lax.stop_gradient((logs, targets, roots, powers, widths, ridges))
+
+    def error(i: Array, j: Array) -> Array:
+        logs, targets, roots, powers, widths, ridges = frozen
+        kernel = kernels.kernel(logs, powers[i], widths[i])
+        return jnp.square(regression.solve(kernel, targets, where, ridges[j], roots)[1]).sum()
+
+    i, j = regression.search(error, (len(powers), len(ridges)), where.sum() <= EXHAUSTIVE_ROWS)
+    return powers[i], widths[i], ridges[j]
+
+
+def _select_on_landmarks(
+    rows: Features, targets: Array, where: Array, roots: Any, landmarks: int, candidates: Settings
+) -> Settings:
+    """The best candidate for a regression of all rows on at most `SEARCH_LANDMARKS` landmarks."""
+    powers, widths, ridges = candidates
+    if len(powers) == len(ridges) == 1:
+        return powers[0], widths[0], ridges[0]
+    problem = nystrom.problem(rows, targets, where, min(landmarks, SEARCH_LANDMARKS), roots)
+    problem, (*pairs, frozen) = lax.stop_gradient((problem, candidates))
+    errors = lax.map(lambda pair: nystrom.errors(problem, pair[0], pair[1], frozen), pairs)
+    i, j = jnp.unravel_index(jnp.where(jnp.isnan(errors), jnp.inf, errors).argmin(), errors.shape)
+    return powers[i], widths[i], ridges[j]

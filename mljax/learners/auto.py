@@ -1,0 +1,275 @@
+"""A stack of five learners on their out-of-sample scores, which gives calibrated probabilities.
+
+1. Kernel ridge and a vote of neighbours see the features as they are, and again as ranks or IDF
+   weights. A forest is the fifth member.
+2. Blend them by non-negative least squares, and correct each label from the others if that helps.
+3. One logistic regression, shared by all labels, turns each cell's scores into a probability.
+4. Choose the thresholds for the metric `optimize`.
+"""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Annotated, Any, NamedTuple
+
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+from jax.typing import ArrayLike
+from jaxtyping import Bool, Float, Int
+
+from mljax import _budget, _checks, _weighting
+from mljax._reprs import shown_by_shape
+from mljax.learners import _aiming, _members
+from mljax.learners._kernel_regression import rows_and_landmarks
+from mljax.learners._members import ByDistance, View, Woods
+from mljax.learners.contract import Learner, TiedAxes
+from mljax.metrics import registry
+from mljax.metrics._formulas import Counted
+from mljax.ops import kernels, stacking
+from mljax.ops.blocks import map_rows
+from mljax.ops.cache import jit
+from mljax.ops.products import matmul
+from mljax.ops.rows import label_frequencies, masked
+from mljax.ops.sparse import Features
+from mljax.ops.stages import made_of_stages, stage
+
+__all__ = ["fit", "loo_scores", "members", "predict", "scores", "threshold"]
+
+# The blend, the calibration and the thresholds have few parameters, so these many cells suffice.
+STACK_CELLS = 2**21
+
+
+class Stack(NamedTuple):
+    weights: Float[Array, " 5"]
+    frequency: Float[Array, " L"]
+    mixing: Float[Array, "L L"]
+    rarity: Float[Array, " L"]  # Log frequencies, less their mean.
+    calibration: stacking.Logistic
+    constant: Int[Array, " L"]  # ±1 for a label that is always or never true in training.
+    doubt: Float[Array, ""]  # The probability that such a label is otherwise.
+
+
+@shown_by_shape
+class Params(NamedTuple):
+    view: Annotated[View, TiedAxes(d="d")]
+    first: Annotated[ByDistance, TiedAxes(d="d", L="L")]
+    second: Annotated[ByDistance, TiedAxes(d="d", L="L")]
+    woods: Annotated[Woods, TiedAxes(L="L")]
+    stack: Annotated[Stack, TiedAxes(L="L")]
+    threshold: Float[Array, " L"]
+    forces_top: Bool[Array, ""]
+    loo: Float[Array, "n L"]
+    steps: Int[Array, ""]  # These three are the calibration's.
+    objective: Float[Array, ""]
+    converged: Bool[Array, ""]
+
+
+def fit(
+    x: ArrayLike,
+    y: ArrayLike,
+    *,
+    key: Array | None = None,
+    where: ArrayLike | None = None,
+    sample_weight: ArrayLike | None = None,
+    known: ArrayLike | None = None,
+    optimize: str | Callable = "micro_f1",
+    trees: int = 100,
+    landmarks: int | None = None,
+    penalty: ArrayLike = 0.1,
+) -> Params:
+    """Fit the members and the stack on the rows in `where`.
+
+    Args:
+        x: Features, (n, d), dense or `scipy.sparse`. They need no scaling.
+        y: Labels, (n, L), as 0/1, ±1 or booleans.
+        key: Draws the forest. Required.
+        where: Boolean mask of the training rows. By default, all.
+        sample_weight: Each row's say in the members, the stack and the thresholds.
+        known: Boolean mask, (n, L), that is False where a label is unknown.
+        optimize: The set metric that `predict` aims at, as a name or a function. It does not change
+            the scores.
+        trees: Number of trees in the forest.
+        landmarks: As in `kernel_ridge.fit`. Neighbours are sought among these rows too.
+        penalty: Weight of half the squared norm of the calibration's slopes.
+    """
+    x, y, where, weight, known = _weighting.training_set(x, y, where, sample_weight, known)
+    metric = registry.resolve(optimize)
+    if metric.takes_scores:
+        raise ValueError(
+            f"optimize is {metric.name}, which takes scores, so no decision changes it. "
+            "Choose a set metric, such as micro_f1."
+        )
+    metric.require(_weighting.given(weight, known))
+    if weight is not None:
+        where = where & (weight > 0)
+    kept, landmarks = rows_and_landmarks(where, landmarks)
+    return _budget.call(
+        _fit,
+        x,
+        y,
+        Counted(where, weight, known),
+        kept,
+        _checks.random_key(key, "auto"),
+        _checks.number(penalty, "penalty", above=0),
+        metric=metric,
+        trees=_checks.size(trees, "trees"),
+        landmarks=landmarks,
+    )
+
+
+@partial(made_of_stages, static_argnames=("metric", "trees", "landmarks"))
+def _fit(
+    x: Features,
+    y: Array,
+    counted: Counted,
+    kept: Array,
+    key: Array,
+    penalty: Array,
+    metric: registry.Metric,
+    trees: int,
+    landmarks: int,
+) -> Params:
+    loo_of_all_rows = jnp.zeros(y.shape, x.dtype)
+    x, y, counted = _training_rows(x, y, counted, kept)
+    view, other_x = _members.fit_view(x, y, counted)
+    first, *of_first = _members.fit_by_distance(x, y, counted, landmarks)
+    second, *of_second = _members.fit_by_distance(other_x, y, counted, landmarks)
+    woods, of_woods = _members.fit_woods(x, y, counted, key, trees)
+    stack, loo, solver = _fit_stack([*of_first, *of_second, of_woods], y, counted, penalty)
+    decisions = _aim(y, loo, counted, stack.constant, metric)
+    loo = loo_of_all_rows.at[kept].set(masked(loo, counted.where), unique_indices=True)
+    return Params(view, first, second, woods, stack, *decisions, loo, *solver)
+
+
+@stage
+def _training_rows(x: Features, y: Array, counted: Counted, kept: Array) -> tuple:
+    """The `kept` rows, blank outside the mask, with weights that average 1."""
+    x, (where, weight, known) = lax.stop_gradient((x, counted))
+    x, y = masked(x, where)[kept], masked(y, where)[kept]
+    weight = None if weight is None else (weight / weight.mean(where=where))[kept]
+    return x, y, Counted(where[kept], weight, None if known is None else masked(known, where)[kept])
+
+
+def _some_rows(y: Array, counted: Counted) -> tuple[Array, Counted]:
+    """The numbers of as many rows as `STACK_CELLS` allows, and what counts among them."""
+    picked, used = kernels.even_steps(counted.where, min(len(y), -(-STACK_CELLS // y.shape[1])))
+    weight, known = (None if part is None else part[picked] for part in counted[1:])
+    return picked, Counted(used, weight, known)
+
+
+@stage
+def _fit_stack(
+    scores: list[Array], y: Array, counted: Counted, penalty: Array
+) -> tuple[Stack, Array, list[Array]]:
+    """The stack, the training rows' probabilities, and how the calibration's solver ended."""
+    scores, dtype = [masked(part, counted.where) for part in scores], scores[0].dtype
+    cells = counted.weighted(jnp.ones(y.shape, dtype))
+    frequency, count = label_frequencies(y, *counted, dtype), counted.where.sum(dtype=dtype)
+    constant = jnp.where((y & (cells > 0)).any(0), ~(~y & (cells > 0)).any(0), -1).astype(jnp.int32)
+    cells *= constant == 0
+    rarity = jnp.log(frequency + 1 / count)
+    rarity -= rarity.mean()
+
+    rows = _some_rows(y, counted)[0]
+    sample = jnp.stack([part[rows] for part in scores])
+    weights = stacking.blend(sample, y[rows], cells[rows])
+    blended = sum(weight * part for weight, part in zip(weights, scores, strict=True))
+    mixing, mixed = stacking.mixing(blended, y, frequency, cells)
+    terms = stacking.terms(sample, weights, mixed[rows], rarity)
+    penalty = jnp.where(penalty > 0, penalty, jnp.nan).astype(dtype)
+    calibration, *solver = stacking.logistic(terms, y[rows], cells[rows], penalty)
+
+    stack = Stack(weights, frequency, mixing, rarity, calibration, constant, 0.5 / (count + 1))
+    return stack, _probabilities(stack, scores, mixed), solver
+
+
+def _probabilities(stack: Stack, scores: list[Array], mixed: Array) -> Array:
+    def block(parts: tuple[Array, ...]) -> Array:
+        terms = stacking.terms(jnp.stack(parts[1:]), stack.weights, parts[0], stack.rarity)
+        return stack.calibration.probabilities(terms)
+
+    found = map_rows(block, (mixed, *scores), len(stack.calibration.slopes) * mixed.shape[1])
+    settled = jnp.where(stack.constant > 0, 1 - stack.doubt, stack.doubt)
+    return jnp.where((stack.constant == 0) | jnp.isnan(found), found, settled)
+
+
+@partial(stage, static_argnames="metric")
+def _aim(y: Array, loo: Array, counted: Counted, constant: Array, metric: Any) -> tuple:
+    rows, counted = _some_rows(y, counted)
+    return _aiming.aim(metric, y[rows], loo[rows], counted, constant)
+
+
+@_budget.applied()
+def scores(params: Params, x: ArrayLike) -> Float[Array, "m L"]:
+    """Each label's probability."""
+    if not isinstance(params, Params):
+        _checks.queries(x, params, Params, "loo")  # Raises the error.
+    return _scores(params, _checks.queries(x, params.view, View, "idf"))
+
+
+@made_of_stages
+def _scores(params: Params, x: Features) -> Array:
+    x = lax.stop_gradient(x)
+    of_first = _members.scores_by_distance(params.first, x)
+    of_second = _members.scores_by_distance(params.second, _seen(params.view, x))
+    return _stacked(
+        params.stack, [*of_first, *of_second, _members.scores_of_woods(params.woods, x)]
+    )
+
+
+_seen = stage(_members.seen)
+
+
+@stage
+def _stacked(stack: Stack, scores: list[Array]) -> Array:
+    blended = sum(weight * part for weight, part in zip(stack.weights, scores, strict=True))
+    return _probabilities(stack, scores, blended + matmul(blended - stack.frequency, stack.mixing))
+
+
+def members(params: Params) -> dict[str, float]:
+    """The members that the blend uses, with their shares of its weight, the largest first."""
+    view = "ranks" if params.view.is_ranked else "IDF weights"
+    by_distance = "kernel ridge", "neighbours"
+    names = [*by_distance, *(f"{name} on {view}" for name in by_distance), "forest"]
+    weights = np.asarray(params.stack.weights, float)
+    used = [j for j in np.argsort(-weights, kind="stable") if weights[j] > 0]
+    return {names[j]: float(weights[j] / weights.sum()) for j in used}
+
+
+def loo_scores(params: Params) -> Float[Array, "n L"]:
+    """Each training row's probabilities from members that have not seen it; 0 outside `where`."""
+    return params.loo
+
+
+def threshold(params: Params) -> Array:
+    """For each label, the probability above which it is predicted."""
+    return params.threshold
+
+
+_decide = jit(_aiming.decide)
+
+
+def predict_from_scores(params: Params, scores: Array) -> Array:
+    return _decide(scores, params.threshold, params.forces_top)
+
+
+def predict(params: Params, x: ArrayLike) -> Bool[Array, "m L"]:
+    """The labels above their thresholds, and a row's top label if that suits the metric."""
+    return predict_from_scores(params, scores(params, x))
+
+
+LEARNER = Learner(
+    name="auto",
+    title="Auto",
+    fit=fit,
+    scores=scores,
+    predict=predict,
+    predict_from_scores=predict_from_scores,
+    threshold=threshold,
+    params=Params,
+    traced=("penalty",),
+    loo_scores=loo_scores,
+    convergence_advice="Raise penalty.",
+    validates=True,
+    sparse=True,
+)
