@@ -75,6 +75,8 @@ def _parsed(text: str, *, lenient: bool = False) -> np.ndarray | None:
         return None
     inside = _SCALAR.sub(r"\1", found[1]) if "np." in text else found[1]
     inside = inside.replace("null", "nan").replace("None", "nan")
+    if '"' in inside and "." in inside:  # Some exports write decimals as text.
+        inside = inside.replace('"', "")
     if lenient:
         inside = inside.replace("...", "nan")
     if "_" in inside:  # Python would read 1_2 as 12

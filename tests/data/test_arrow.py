@@ -18,7 +18,7 @@ def test_arrow_types():
         {
             "half": pa.array(np.array([0.5, 1.5], np.float16)),
             "price": [Decimal("1.234"), Decimal("2.000")],
-            "box": [{"w": 1, "h": None}, {"w": 3, "h": 4}],
+            "box": [{"d": 1, "h": None}, {"d": 3, "h": 4}],
             "kind": pa.array(["z", "a"]).dictionary_encode(),
             "v": pa.array([None, [1, 2]], pa.list_(pa.float32(), 2)),
             "id": pa.array([None, 2**64 - 1], pa.uint64()),
@@ -27,7 +27,7 @@ def test_arrow_types():
         }
     )
     data = load(table, labels="l", missing="keep", keep="id,f", drop="id,f")
-    assert data.feature_names == ("half", "price", "box.w", "box.h", "kind=z", "v_0", "v_1")
+    assert data.feature_names == ("half", "price", "box.d", "box.h", "kind=z", "v_0", "v_1")
     nan = np.nan
     np.testing.assert_array_equal(
         data.x, [[0.5, 1.234, 1, nan, 1, nan, nan], [1.5, 2, 3, 4, 0, 1, 2]]
@@ -35,18 +35,24 @@ def test_arrow_types():
     assert data.kept == {"id": ["", str(2**64 - 1)], "f": ["0.1", "2"]}
 
 
+def test_ordered_categories_keep_their_order():
+    size = pa.DictionaryArray.from_arrays([0, 2], ["s", "m", "l"], ordered=True)
+    data = load(pa.table({"size": size, "t": ["x", "y"]}), tags="t")
+    assert data.feature_names == ("size=s", "size=m", "size=l")
+
+
 def test_polars_types():
     frame = pl.DataFrame(
         {
-            "size": pl.Series(["s", "l"], dtype=pl.Enum(["s", "m", "l"])),
+            "size": pl.Series(["s", "l"], dtype=pl.Enum(["l", "s"])),
             "kind": pl.Series(["z", "a"], dtype=pl.Categorical),
             "v": np.array([[0.5, 1], [2, 3]]),
             "t": pl.Series([["x"], None], dtype=pl.List(pl.Categorical)),
         }
     )
     data = load(frame, tags="t")
-    assert data.feature_names == ("size=s", "size=m", "size=l", "kind=z", "v_0", "v_1")
-    assert (data.x[1].tolist(), data.y.tolist()) == ([0, 0, 1, 0, 2, 3], [[1], [0]])
+    assert data.feature_names == ("size=s", "kind=z", "v_0", "v_1")
+    assert (data.x[1].tolist(), data.y.tolist()) == ([0, 0, 2, 3], [[1], [0]])
     with pytest.raises(DataError, match=r"LazyFrame. Call its collect\(\)"):
         load(frame.lazy(), tags="t")
     with pytest.raises(DataError, match="not a table"):
@@ -61,6 +67,19 @@ def test_a_damaged_page_is_named(tmp_path):
     path.write_bytes(raw[:500] + b"damage" + raw[506:])
     with pytest.raises(DataError, match=r"d.parquet: The Parquet file is .*damaged"):
         load(path, labels="l")
+
+
+def test_any_damage_to_the_footer_is_an_error_or_harmless(tmp_path):
+    path = tmp_path / "d.parquet"
+    parquet.write_table(pa.table({"a": [1.5, 2], "t": [["x"], []]}), path, store_schema=False)
+    raw, refused = path.read_bytes(), 0
+    for at in range(len(raw) - parquet.read_metadata(path).serialized_size - 8, len(raw)):
+        path.write_bytes(raw[:at] + bytes([raw[at] ^ 2]) + raw[at + 1 :])
+        try:
+            assert load(path, tags="t").y.shape[1] == 1
+        except DataError:
+            refused += 1
+    assert refused > 20
 
 
 def test_delta_encodings(tmp_path):

@@ -21,6 +21,10 @@ def test_vectors_as_they_are_printed(read, cell):
     assert data.x.tolist() == [[0.5, 1], [2, 3], [0.25, -0.001]]
 
 
+def test_decimals_that_are_stored_as_text(read):
+    assert read("d.jsonl", '{"v": ["0.5", "1"], "l": 1}', labels="l").x.tolist() == [[0.5, 1]]
+
+
 def test_wide_vectors_among_other_columns(read):
     vectors = np.random.default_rng(0).normal(size=(3, 768))
     records = [{"a": k, "v": v.tolist(), "c": "xyz"[k % 2], "l": 1} for k, v in enumerate(vectors)]

@@ -42,13 +42,20 @@ def test_one_record_is_not_taken_for_a_wrapper(read, name):
     assert (data.x.tolist(), data.label_names) == ([[1]], ("x", "y"))
 
 
+def test_a_wrapper_may_list_all_tags(read):
+    data = read("d.json", f'{{"t": ["x", "y"], "data": [{GOOD}, {GOOD}]}}', tags="t")
+    assert data.y.tolist() == [[1], [1]]
+
+
 def test_rows_that_are_lists(read):
     assert read("d.json", '[["a", "l"], [1.5, 0], [2, 1]]', labels="l").x.tolist() == [[1.5], [2]]
     assert read("d.json", "[[1.5, 0],\n [2, 1]]", labels=-1, header=0).x.tolist() == [[1.5], [2]]
 
 
 def test_half_an_emoji_can_be_printed(read):
-    data = read("d.jsonl", '{"a": 1, "t": "x", "b": "cut \\ud83d"}', tags="t", keep="b", drop="b")
+    data = read(
+        "d.jsonl", '{"a": 1, "t": "x", "b": "cut \\ud83d\\u0000"}', tags="t", keep="b", drop="b"
+    )
     assert data.kept == {"b": ["cut \ufffd"]}
 
 

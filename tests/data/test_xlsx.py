@@ -23,8 +23,7 @@ def book(tmp_path):
         workbook.save(path)
         with zipfile.ZipFile(path) as archive:
             members = {name: archive.read(name).decode() for name in archive.namelist()}
-        for old, new in xml:
-            assert old in members["xl/worksheets/sheet1.xml"]
+        assert all(old in members["xl/worksheets/sheet1.xml"] for old, _ in xml)
         with zipfile.ZipFile(path, "w", zipfile.ZIP_DEFLATED) as archive:
             for name, text in members.items():
                 for old, new in xml:
@@ -76,6 +75,8 @@ def test_numbers_beside_text_with_decimal_commas(book):
     with pytest.raises(DataError, match=r"row 2: '1.234' in 'a' is ambiguous"):
         load(path, tags="t")
     assert load(path, tags="t", decimal=",").x[:, 0].tolist() == [1.234, 2, 1.5]
+    path = book(Data=[*ROWS, ["1,000.5", "1,200", "x"]])
+    assert load(path, tags="t").x.tolist() == [*X, [1000.5, 1200]]
 
 
 def test_formulas(book):

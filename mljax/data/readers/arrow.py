@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -53,9 +54,11 @@ def _cells(name: str, column: Any, *, is_spelled: bool) -> cells.Cells:
 
     kind = column.type
     if pa.types.is_dictionary(kind):
-        declared = [v for chunk in column.chunks for v in chunk.dictionary.drop_null().to_pylist()]
-        # Without an order, theirs is an accident of how the table was made.
-        return cells.Categorical(column.to_pylist(), declared if kind.ordered else sorted(declared))
+        values = column.to_pylist()
+        if not kind.ordered:  # Its dictionary may be in any order, and shared with other columns.
+            return cells.Categorical(values, sorted(set(values) - {None}))
+        declared = (chunk.dictionary.drop_null().to_pylist() for chunk in column.chunks)
+        return cells.Categorical(values, chain.from_iterable(declared))
     if not is_spelled and _is_number(kind):
         numbers = _numbers(column)
         if pa.types.is_floating(kind) or not (abs(numbers) >= LARGEST_EXACT).any():

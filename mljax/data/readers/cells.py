@@ -65,12 +65,16 @@ def to_table(
             table.values[:, j] = array
         if j in copied or (isinstance(column, list) and table.is_rounded(j)):
             table.written[j] = ["" if _is_missing(value) else text(value) for value in column]
-    # Python writes numbers with a point, so only a comma leaves doubt.
-    others = table.untyped - roles.named_in(names, [roles.documents(options), options.drop])
-    texts = (text for j in others for text in table.categories[j] if len(text) < 100)
-    has_commas = any("," in text and fields.is_number(text) for text in texts)
-    table.decimal = options.decimal or (None if has_commas else ".")
+    table.decimal = options.decimal or _decimal(table, options)
     return table
+
+
+def _decimal(table: Table, options: Options) -> str | None:
+    """Python writes numbers with a point, so only a comma leaves doubt, and 1,234.5 settles it."""
+    used = table.untyped - roles.named_in(table.names, [roles.documents(options), options.drop])
+    texts = {text for j in used for text in table.categories[j] if len(text) < 100 and "," in text}
+    marks = {"".join(m for m in ".," if fields.number(text, m) is not None) for text in texts}
+    return None if "," in marks or (".," in marks and "." not in marks) else "."
 
 
 def _is_missing(value: Any) -> bool:
@@ -134,7 +138,7 @@ def text(value: Any, mark: str = ".") -> str:
         return json.dumps(value, ensure_ascii=False)
     if isinstance(value, float):
         return fields.spelled(value).replace(".", mark)
-    if (value := str(value)).isascii():
+    if (value := str(value).replace("\0", "")).isascii():
         return value.strip()
     # JSON can hold half of an emoji, which cannot be printed or saved.
     return unicodedata.normalize("NFC", _HALF_CHARACTER.sub("\ufffd", value)).strip()

@@ -20,8 +20,10 @@ def _cells(name: str, column: Any) -> cells.Cells:
     kind = column.dtype.kind
     if kind == "c":
         raise DataError(f"The column {shown(name)} holds complex numbers.")
+    if column.dtype in ("bool", "float32"):  # so that they are copied as they print
+        return column.to_numpy()
     if kind in "biuf":
-        numbers = column.astype("float32" if column.dtype == "float32" else "float64").to_numpy()
+        numbers = column.astype("float64").to_numpy()
         if kind == "f" or not (abs(numbers) >= LARGEST_EXACT).any():
             return numbers
     values = [None if absent else v for v, absent in zip(column, column.isna(), strict=True)]

@@ -19,7 +19,7 @@ from mljax.data.table import Table
 SUFFIXES = (".json", ".jsonl", ".ndjson")
 
 _START = re.compile(
-    r'\s*(\[\s*)?\{\s*"[^"\n]*"\s*:|\s*\[\s*\[.*\]\s*,\s*\[(?s:.*)\]\s*\]\s*\Z|\s*\[\s*\[\s*\n'
+    r'\s*(\[\s*)?\{\s*"[^"\n]*"\s*:|\s*\[\s*\[[^\[\]]*\]\s*,\s*\[(?s:.*)\]\s*\]\s*\Z|\s*\[\s*\[\s*\n'
 )
 _FILLED = re.compile(r"\S")
 _ONE_PER_LINE = re.compile(r"\s*\S.*(?:\s*\Z|\n\s*?^\{)", re.MULTILINE)

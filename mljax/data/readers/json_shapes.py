@@ -57,7 +57,9 @@ def _from_object(document: dict[str, Any], options: Options) -> list[Any]:
         cells.check_size(len(inner), len(document))
         return [{name: column.get(key) for name, column in document.items()} for key in inner]
     tables = [key for key, value in document.items() if _are_records(value)]
-    if tables and not has_expected(document):
+    if has_expected(document):  # Beside the rows there may be, say, a list of all "labels".
+        tables = [key for key in tables if has_expected(document[key][0]) > has_expected([key])]
+    if tables:
         if len(tables) > 1:
             raise DataError(f"It has several lists of records: {listed(tables)}. {_CURE}")
         return document[tables[0]]

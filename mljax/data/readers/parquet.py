@@ -30,7 +30,7 @@ def _unpacked(unpack: Callable[[bytes], Any], raw: bytes, name: str) -> Any:
         table.validate(full=True)
     except (DataError, MemoryError):
         raise
-    except (pa.ArrowException, OSError, ValueError) as error:
+    except (pa.ArrowException, OSError, ValueError, KeyError) as error:
         cause = " ".join(str(error).split()).rstrip(".")
         raise DataError(f"The {name} file is truncated or damaged ({cause}).") from None
     return table
@@ -43,14 +43,15 @@ def _from_parquet(raw: bytes) -> Any:
     file = pq.ParquetFile(pa.BufferReader(raw), page_checksum_verification=True)
     groups = [file.metadata.row_group(k) for k in range(file.num_row_groups)]
     cells.check_size(sum(group.num_rows for group in groups), len(file.schema))
+    size = sum(group.total_byte_size for group in groups)
+    limits.check_unpacked(size, len(raw), limits.ARRAY_RATIO)
+    # This keeps no values, and raises on damage at which `group.column` would abort the process.
+    file.scan_contents()
     chunks = [(j, group.column(j)) for group in groups for j in range(group.num_columns)]
     limits.check_values(sum(chunk.num_values for _, chunk in chunks), size=16)
-    size = sum(
-        max(chunk.total_uncompressed_size, chunk.num_values * file.schema.column(j).length)
-        for j, chunk in chunks
-    )
+    # Strings of a fixed length declare it. The others must be measured.
+    size = sum(chunk.num_values * max(file.schema.column(j).length, 0) for j, chunk in chunks)
     limits.check_unpacked(size, len(raw), limits.ARRAY_RATIO)
-    size = 0
     for more in _text_sizes(raw, [chunk for _, chunk in chunks], len(groups)):
         limits.check_unpacked(size := size + more, len(raw), limits.ARRAY_RATIO)
     return file.read()
@@ -101,4 +102,6 @@ def _size(array: Any) -> int:
         return sum(map(_size, array.flatten()))
     if pa.types.is_dictionary(array.type) and array.type.value_type in ("string", "binary"):
         return pc.sum(pc.binary_length(array.dictionary).take(array.indices)).as_py() or 0
+    if array.type in (pa.string_view(), pa.binary_view()):  # Not every pyarrow has their nbytes.
+        return array.get_total_buffer_size()
     return max(array.nbytes, len(array))
