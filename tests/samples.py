@@ -1,6 +1,7 @@
 """Small seeded data sets."""
 
 import numpy as np
+import pandas as pd
 
 
 def blobs(n=72, d=4, labels=3, seed=0):
@@ -21,3 +22,21 @@ def noisy(n=120, d=6, labels=4, seed=0):
 def masks(n, count=2, seed=1):
     """Training masks of unequal sizes."""
     return np.random.default_rng(seed).random((count, n)) < 0.8
+
+
+def articles(n=60, seed=0):
+    """Tagged texts, whose words give their tags away."""
+    rng = np.random.default_rng(seed)
+    topics = {
+        "sport": ["goal", "match", "team", "league"],
+        "money": ["bank", "price", "market", "shares"],
+        "food": ["bread", "oven", "sauce", "pepper"],
+    }
+    filler = ["the", "of", "today", "new", "about", "very", "some", "after"]
+    rows = []
+    for number in range(n):
+        tags = rng.choice(list(topics), rng.integers(1, 3), replace=False).tolist()
+        words = [*(w for tag in tags for w in rng.choice(topics[tag], 4)), *rng.choice(filler, 6)]
+        words = rng.permutation(words)
+        rows.append((f"{number:03}", " ".join(words[:3]), " ".join(words[3:]), ";".join(tags)))
+    return pd.DataFrame(rows, columns=["id", "title", "body", "tags"])

@@ -163,7 +163,7 @@ class Auto(WithWeightsAndGaps):
     _pads_rows = False  # As for kernel ridge.
 
     optimize: str | Callable = "micro_f1"
-    trees: int = 100
+    trees: int | None = None
     landmarks: int | None = None
     penalty: float = 0.1
     random_state: Any = 0

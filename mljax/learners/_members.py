@@ -23,10 +23,14 @@ from mljax.ops.stages import stage
 
 NEIGHBOURS = 15
 TRIAL_ROWS = 500  # On which the two forms of the second view compete.
+RANKED_DENSITY = 0.05  # Below this, features may come as sparse rows, and those are never ranked.
 FOREST_COLUMNS = 1024
 FOREST_ROWS = 2**15
 FOREST_ENTRIES = 2**24
 LABEL_GROUPS = 32
+TREES = 100
+# Beyond this many features, which mostly means text, trees grow deep and slow, and add little.
+WIDE, WIDE_TREES, WIDE_LEAF = 500, 32, 3
 CANDIDATE_SHARE, MOST_CANDIDATES = 0.3, 64
 
 _TIE = 1e-4  # In a vote's weight, so that equally distant neighbours share it despite rounding.
@@ -38,7 +42,7 @@ class View(NamedTuple):
     typical: Float[Array, " d"]
     idf: Float[Array, " d"]
     is_ranked: Bool[Array, ""]
-    quantiles: Float[Array, "d quantiles"] | None = None  # Sparse rows are never ranked.
+    quantiles: Float[Array, "d quantiles"] | None = None
 
 
 class Voters(NamedTuple):
@@ -82,8 +86,9 @@ def fit_view(x: Features, y: Array, counted: Counted) -> tuple[View, Features]:
 
         weighed = unit_rows(views.by_rarity(x[picked], view.typical, view.idf))
         errors = lax.map(error, jnp.stack([views.ranks(x[picked], quantiles), weighed]))
-        is_dense = density(x, where, None) >= SPARSE_DENSITY
-        view = view._replace(is_ranked=is_dense | (errors[0] < errors[1]), quantiles=quantiles)
+        filled = density(x, where, None)
+        is_better = (errors[0] < errors[1]) & (filled >= RANKED_DENSITY)
+        view = view._replace(is_ranked=(filled >= SPARSE_DENSITY) | is_better, quantiles=quantiles)
     return view, masked(seen(view, x), where)
 
 
@@ -150,7 +155,7 @@ def _votes(voters: Voters, squares: Array, own: Array, frequency: Any) -> Array:
 
 
 def fit_woods(
-    x: Features, y: Array, counted: Counted, key: Array, trees: int
+    x: Features, y: Array, counted: Counted, key: Array, trees: int | None
 ) -> tuple[Woods, Array]:
     """A forest on the fullest columns of an affordable number of rows, with out-of-bag scores."""
     width = min(x.shape[1], FOREST_COLUMNS)
@@ -163,7 +168,8 @@ def fit_woods(
         where=used,
         sample_weight=weight,
         known=known,
-        trees=trees,
+        trees=trees or (WIDE_TREES if width > WIDE else TREES),
+        min_leaf=WIDE_LEAF if width > WIDE else 1,
         candidates=min(math.ceil(CANDIDATE_SHARE * width), MOST_CANDIDATES),
         label_groups=LABEL_GROUPS,
     )

@@ -73,7 +73,7 @@ def fit(
     sample_weight: ArrayLike | None = None,
     known: ArrayLike | None = None,
     optimize: str | Callable = "micro_f1",
-    trees: int = 100,
+    trees: int | None = None,
     landmarks: int | None = None,
     penalty: ArrayLike = 0.1,
 ) -> Params:
@@ -88,7 +88,7 @@ def fit(
         known: Boolean mask, (n, L), that is False where a label is unknown.
         optimize: The set metric that `predict` aims at, as a name or a function. It does not change
             the scores.
-        trees: Number of trees in the forest.
+        trees: Number of trees in the forest. By default 100, or 32 with over 500 features.
         landmarks: As in `kernel_ridge.fit`. Neighbours are sought among these rows too.
         penalty: Weight of half the squared norm of the calibration's slopes.
     """
@@ -112,7 +112,7 @@ def fit(
         _checks.random_key(key, "auto"),
         _checks.number(penalty, "penalty", above=0),
         metric=metric,
-        trees=_checks.size(trees, "trees"),
+        trees=None if trees is None else _checks.size(trees, "trees"),
         landmarks=landmarks,
     )
 
@@ -126,7 +126,7 @@ def _fit(
     key: Array,
     penalty: Array,
     metric: registry.Metric,
-    trees: int,
+    trees: int | None,
     landmarks: int,
 ) -> Params:
     loo_of_all_rows = jnp.zeros(y.shape, x.dtype)

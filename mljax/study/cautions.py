@@ -23,6 +23,7 @@ def of(results: Results) -> list[str]:
     checks = (
         _former_definitions,
         _unsound_fits,
+        _missed_targets,
         _repeated_splits,
         _at_an_edge,
         _no_better_than_prior,
@@ -49,6 +50,16 @@ def _unsound_fits(results: Results) -> Iterator[str]:
         if undefined:
             names = "every metric" if len(undefined) == len(cell["metrics"]) > 1 else ""
             yield f"{which}: some fits gave NaN in {names or ', '.join(undefined)}."
+
+
+def _missed_targets(results: Results) -> Iterator[str]:
+    for (data, learner), cell in results.cells.items():
+        missed = np.array(cell.get("shortfall", 0), float) > 0
+        if missed.any():
+            yield (
+                f"{results.labels[learner]} on {data}: {missed.sum()} of {missed.size} fits could "
+                "not meet the threshold rule's target."
+            )
 
 
 def _repeated_splits(results: Results) -> Iterator[str]:

@@ -87,6 +87,7 @@ def compute(job: Job, progress: Callable[[int, int], None] | None = None) -> dic
         "metrics": plain(result.metrics),
         "converged": plain(result.converged),
         **choice,
+        **({} if result.shortfall is None else {"shortfall": plain(result.shortfall)}),
         "baseline": baseline,
         "seconds": seconds,
         **environment(),

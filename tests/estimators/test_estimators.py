@@ -56,13 +56,16 @@ def test_hyperparameters_and_defaults_are_the_learners(name):
 def test_an_estimator_is_its_learner(name):
     model = fitted(name)
     learner = learners.get(model._learner)
-    if name == "KernelRidge":  # It takes no padding.
-        params = learner.fit(X[:ROWS], Y[:ROWS])
+    if name in ("KernelRidge", "Auto"):  # They take no padding.
+        params = learner.fit(X[:ROWS], Y[:ROWS], key=jax.random.key(0))
     else:
         params = learner.fit(X, Y, key=jax.random.key(0), where=np.arange(len(X)) < ROWS)
     scores, predicted = np.asarray(learner.scores(params, QUERIES)), model.predict(QUERIES)
     assert_array_equal(predicted, learner.predict(params, QUERIES))
-    margins, plain = model.decision_function(QUERIES), scores - float(learner.threshold(params))
+    margins, plain = (
+        model.decision_function(QUERIES),
+        scores - np.float32(learner.threshold(params)),
+    )
     assert_array_equal(margins > 0, predicted)
     assert_allclose(
         margins, np.where(predicted, np.maximum(plain, 0), np.minimum(plain, 0)), atol=1e-6

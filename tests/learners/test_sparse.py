@@ -77,15 +77,18 @@ def test_rows_against_numpy(backend, monkeypatch):
 @pytest.mark.usefixtures("x64", "always_sparse")
 @pytest.mark.parametrize("name", METHODS)
 def test_sparse_equals_dense_and_survives_saving(name, tmp_path):
-    learner, given = learners.get(name), sparse.coo_matrix(X)
+    x = (
+        widened(X, 200).toarray() if name == "auto" else X
+    )  # It ranks what is too full to be sparse.
+    learner, given = learners.get(name), sparse.coo_matrix(x)
     options = {"tol": 1e-12} if "tol" in learner.LEARNER.traced else {}
     if name == "learned_mlknn":  # X is too full ever to stay sparse, and dropout relies on that.
         options["dropout"] = 0.0
-    dense = learner.fit(X, Y, where=WHERE, key=KEY, **options)
+    dense = learner.fit(x, Y, where=WHERE, key=KEY, **options)
     params = learner.fit(given, Y, where=WHERE, key=KEY, **options)
-    expected = learner.scores(dense, X)
+    expected = learner.scores(dense, x)
     assert np.ptp(expected) > 0.1
-    for model, queries in ((params, given), (params, X), (dense, given)):
+    for model, queries in ((params, given), (params, x), (dense, given)):
         assert_allclose(learner.scores(model, queries), expected, atol=1e-4, rtol=0)
     mljax.save(tmp_path / "model", params)
     assert_array_equal(

@@ -55,6 +55,14 @@ PARAMS = {
     "kernel_ridge_sparse": ("kernel_ridge", {"landmarks": 16}),
 }
 QUERIES = "colour,height,weight\nred,171,\nblue,150.5,80\ngreen,190,55\n"
+TEXTS = [
+    ("Rain, rain and ｓｎｏｗ?", ["weather"]),
+    ("Snow on the Straße ☔", ["weather", "travel"]),
+    ("今天下雨 ☔?", ["weather"]),
+    ("下雨天的火车, strasse", ["weather", "travel"]),
+    ("हिन्दी train_2 on the way", ["travel"]),
+    ("火车 train_2 हिन्दी", ["travel"]),
+]
 
 
 def write_params(folder, names):
@@ -91,7 +99,19 @@ def main():
     train.unlink()
     model = mljax.load(out)
     expected["fit"] = _answers(model.scores(queries), model.predict(queries))
+    expected["text"] = write_text_model(folder)
     (folder / "expected.json").write_text(json.dumps(expected) + "\n")
+
+
+def write_text_model(folder):
+    """How text is cut into terms is part of the format too."""
+    train, out = folder / "train.jsonl", folder / "text.model"
+    pd.DataFrame(TEXTS, columns=["text", "tags"]).to_json(train, orient="records", lines=True)
+    options = ["--learner", "kernel_ridge", "--text", "text", "--tags", "tags", "--out", out]
+    subprocess.run([sys.executable, "-m", "mljax", "fit", train, *options], check=True)
+    train.unlink()
+    model, documents = mljax.load(out), [text.upper() + " new" for text, _ in TEXTS]
+    return {"documents": documents, **_answers(model.scores(documents), model.predict(documents))}
 
 
 def _answers(scores, predicted):

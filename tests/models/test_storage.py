@@ -22,7 +22,7 @@ from tests.models.support import FORMAT_1, QUERIES, X, Y, rewritten
 HERE = Path(__file__).parent
 FOLDERS = [HERE / f"format_{version}" for version in range(1, storage.FORMAT + 1)]
 CURRENT = FOLDERS[-1]
-LATER_LEARNERS = [FORMAT_1 / "rivals", FORMAT_1 / "weights"]
+LATER_LEARNERS = [FORMAT_1 / "rivals", FORMAT_1 / "weights", FORMAT_1 / "auto"]
 FIXTURES = [
     path for folder in FOLDERS + LATER_LEARNERS for path in sorted(folder.glob("*.safetensors"))
 ]
@@ -62,6 +62,12 @@ def test_a_model_fitted_by_any_release_gives_its_scores(folder):
     for scores in (from_path, from_frame, model.scores(dataset), model.scores(dataset.x)):
         assert_allclose(scores, answers["scores"], rtol=1e-5, atol=1e-5)
     assert_array_equal(model.predict(dataset), answers["predicted"])
+
+
+def test_a_text_model_of_any_release_cuts_text_as_it_did():
+    model, answers = mljax.load(FORMAT_1 / "auto/text.model"), expected(FORMAT_1 / "auto")["text"]
+    assert_allclose(model.scores(answers["documents"]), answers["scores"], rtol=1e-5, atol=1e-5)
+    assert np.ptp(answers["scores"]) > 0.1
 
 
 def test_a_model_refuses_features_that_are_not_its_own():

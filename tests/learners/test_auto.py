@@ -1,0 +1,172 @@
+"""The stack's stages against SciPy, scikit-learn and plain loops, and what the whole promises."""
+
+import jax
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy.optimize import nnls
+from scipy.sparse import csr_array
+from scipy.spatial.distance import cdist
+from scipy.special import expit
+from scipy.stats import rankdata
+from sklearn.linear_model import LogisticRegression, Ridge
+
+from mljax import auto, forest, kernel_ridge, metrics
+from mljax.learners import _members
+from mljax.metrics._formulas import Counted
+from mljax.ops import stacking, views
+from mljax.ops.sparse import from_scipy
+from tests.samples import noisy
+
+pytestmark = pytest.mark.usefixtures("quick_compile")
+
+KEY = jax.random.key(0)
+X, Y = noisy(n=60, d=4, labels=3)
+ALL = np.ones(len(X), bool)
+
+
+@pytest.mark.usefixtures("x64")
+@pytest.mark.parametrize("seed", range(4))
+def test_the_blend_is_non_negative_least_squares(seed):
+    rng = np.random.default_rng(seed)
+    signs = np.array([1, 0.5, -1, 0, 0.2])[:, None, None]
+    members, cells = signs * Y + rng.normal(size=(5, *Y.shape)), rng.random(Y.shape)
+    roots = np.sqrt(cells)
+    expected = nnls((members * roots).reshape(5, -1).T, (Y * roots).ravel())[0]
+    assert (expected == 0).any() and (expected > 0).sum() > 1
+    assert_allclose(jax.jit(stacking.blend)(members, Y, cells), expected, atol=1e-4)
+
+
+@pytest.mark.usefixtures("x64")
+def test_mixing_leaves_each_row_out_and_is_dropped_if_it_does_not_help():
+    rng = np.random.default_rng(0)
+    scores, means = np.roll(Y, 1, 1) + rng.normal(size=Y.shape) / 4, Y.mean(0)
+    weight = rng.random(len(Y)) + 0.5
+    coefficients, mixed = stacking.mixing(scores, Y, means, weight[:, None] * np.ones(Y.shape))
+
+    def peer(rows):
+        ridge = Ridge(stacking.MIXING_RIDGE, fit_intercept=False)
+        return ridge.fit((scores - means)[rows], (Y - scores)[rows], weight[rows])
+
+    assert_allclose(coefficients, peer(ALL).coef_.T, atol=1e-8)
+    for row in (0, 17):
+        correction = peer(np.arange(len(Y)) != row).predict(scores[[row]] - means)[0]
+        assert_allclose(mixed[row], scores[row] + correction, atol=1e-8)
+
+    # Residuals that no regression can explain: what it gains on a row is that row's own doing.
+    centred, noise = scores - means, rng.normal(size=Y.shape)
+    noise -= 0.99 * centred @ np.linalg.lstsq(centred, noise)[0]
+    coefficients, mixed = stacking.mixing(scores, scores + noise, means, np.ones(Y.shape))
+    assert not coefficients.any()
+    assert_array_equal(mixed, scores)
+
+
+def test_the_calibration_is_a_logistic_regression():
+    rng = np.random.default_rng(0)
+    terms, cells = np.float32(rng.normal(size=(3, *Y.shape)) + Y), np.float32(rng.random(Y.shape))
+    line, _, _, converged = stacking.logistic(terms, Y, cells, np.float32(0.5))
+    flat = terms.reshape(3, -1).T
+    peer = LogisticRegression(C=2, tol=1e-9).fit(flat, Y.ravel(), cells.ravel())
+    assert converged
+    assert_allclose(line.probabilities(terms).ravel(), peer.predict_proba(flat)[:, 1], atol=1e-3)
+
+
+def test_ranks_follow_the_training_rows_order():
+    x = np.random.default_rng(0).lognormal(0, 4, size=(500, 2)).astype(np.float32)
+    where = np.arange(500) < 400
+    found = views.ranks(x[where], views.quantiles(x, where)) - 1
+    assert_allclose(found, rankdata(x[where], axis=0) / 400, atol=1 / views.QUANTILES)
+
+
+@pytest.mark.usefixtures("x64")
+@pytest.mark.parametrize("landmarks", [60, 30])
+def test_neighbours_vote_without_the_row_itself(landmarks):
+    _, loo, votes = _members.fit_by_distance(X, Y > 0, Counted(ALL), landmarks)
+    voters = np.arange(0, 60, 60 // landmarks)
+    squares = cdist(X, X[voters], "sqeuclidean")
+    squares[voters, np.arange(landmarks)] = np.inf
+    say = np.maximum(np.sort(squares)[:, [_members.NEIGHBOURS]] - squares, 0)
+    assert_allclose(votes, say @ Y[voters] / say.sum(1, keepdims=True), atol=1e-3)
+    plain = kernel_ridge.fit(X, Y, second_stage=False, landmarks=landmarks)
+    assert_allclose(loo, kernel_ridge.loo_scores(plain), atol=1e-8)
+
+
+def test_a_large_forest_takes_some_rows_and_the_fullest_columns(monkeypatch):
+    monkeypatch.setattr(_members, "FOREST_ROWS", 30)
+    monkeypatch.setattr(_members, "FOREST_COLUMNS", 4)
+    x = np.float32(np.hstack([np.eye(60, 3), X]))
+    woods, scores = _members.fit_woods(from_scipy(csr_array(x)), Y > 0, Counted(ALL), KEY, 10)
+    assert woods.columns.tolist() == [3, 4, 5, 6]
+    alone = forest.fit(x[::2, 3:], Y[::2], key=KEY, trees=10, candidates=2)
+    assert_allclose(scores[::2], forest.loo_scores(alone), atol=1e-6)
+    assert_allclose(scores[1::2], forest.scores(alone, x[1::2, 3:]), atol=1e-6)
+
+
+def test_a_forest_on_groups_of_labels_still_scores_each():
+    y = np.column_stack([X[:, 0] > -0.5, X[:, 1] > 0, X[:, 2] > 1])
+    grouped = forest.fit(X, y, key=KEY, trees=5, label_groups=2)
+    merged = forest.fit(X, np.column_stack([y[:, 0] | y[:, 2], y[:, 1]]), key=KEY, trees=5)
+    assert_array_equal(grouped.trees.cut, merged.trees.cut)
+    assert_allclose(forest.scores(grouped, X)[:, 1], forest.scores(merged, X)[:, 1])
+    assert forest.scores(grouped, X).shape == y.shape
+
+
+@pytest.fixture(scope="module")
+def table():
+    """Columns in wild units, with labels of known probability, of which some are rare."""
+    rng = np.random.default_rng(0)
+    z = rng.normal(size=(4600, 5))
+    truth = expit(2 * z[:, :4] + np.array([0, -1, -3, -4.5]))
+    x = np.exp(z * [1, 2, 1, 3, 1]) * [1, 1e-3, 10, 1, 1e4]
+    return x, rng.random(truth.shape) < truth, truth, np.arange(len(x)) < 600
+
+
+def test_scores_are_calibrated_and_leave_one_out_scores_are_honest(table):
+    x, y, truth, train = table
+    params = auto.fit(x, y, where=train, key=KEY)
+    scores = np.asarray(auto.scores(params, x[~train]))
+    bins = np.digitize(scores, [0.1, 0.3, 0.5, 0.7, 0.9])
+    for number in range(6):
+        assert abs((scores - truth[~train])[bins == number].mean()) < 0.06
+    loo_error = np.abs(auto.loo_scores(params) - truth)[train].mean()
+    assert loo_error == pytest.approx(np.abs(scores - truth[~train]).mean(), abs=0.01)
+    assert not auto.loo_scores(params)[~train].any()
+
+    shares = auto.members(params)
+    assert sum(shares.values()) == pytest.approx(1)
+    assert next(iter(shares)) == "kernel ridge on ranks"
+    plain = kernel_ridge.predict(kernel_ridge.fit(x, y, where=train), x)
+    found = auto.predict(params, x)
+    assert metrics.micro_f1(y, found, where=~train) > metrics.micro_f1(y, plain, where=~train) + 0.2
+
+
+def test_decisions_aim_at_the_metric_that_is_named(table):
+    x, y, _, train = table
+
+    def misses_cost_more(y, predicted, *, where):
+        return -((9 * (y & ~predicted) + (predicted & ~y)).sum(1) * where).sum()
+
+    aims = {name: getattr(metrics, name) for name in ("hamming_loss", "example_f1")}
+    fits = {
+        name: auto.fit(x, y, where=train, key=KEY, optimize=aim)
+        for name, aim in (aims | {"own": misses_cost_more}).items()
+    }
+    assert_array_equal(fits["own"].loo, fits["hamming_loss"].loo)
+    # With true probabilities, the best thresholds for these two are ½ and 1/10.
+    assert_allclose(auto.threshold(fits["hamming_loss"]), 0.5, atol=0.12)
+    assert_allclose(np.median(auto.threshold(fits["own"])), 0.1, atol=0.06)
+    exact, overlapping = (auto.predict(fits[name], x) for name in aims)
+    for metric in aims.values():  # One is a loss, so each fit wins its own.
+        assert metric(y, exact, where=~train) < metric(y, overlapping, where=~train)
+
+
+def test_a_ranking_metric_is_no_aim():
+    with pytest.raises(ValueError, match="optimize is coverage, which takes scores"):
+        auto.fit(X, Y, key=KEY, optimize="coverage")
+
+
+def test_labels_that_are_noise_get_their_frequency():
+    rng = np.random.default_rng(0)
+    x, y = rng.normal(size=(4600, 5)), rng.random((4600, 4)) < [0.5, 0.3, 0.1, 0.05]
+    params = auto.fit(x, y, where=np.arange(4600) < 600, key=KEY)
+    assert np.abs(auto.scores(params, x[600:]) - y.mean(0)).mean() < 0.04
