@@ -62,10 +62,9 @@ def test_a_study_refits_the_vocabulary_and_notices_changed_text(tmp_path):
     direct = mljax.sweep("llsf", data.x, data.y, TRAIN).metrics
     for metric, value in zip(found.metric, found.value, strict=True):
         assert value == pytest.approx(direct[metric].item())
-    swapped = TABLE.assign(title=TABLE.title[::-1].to_numpy(), body=TABLE.body[::-1].to_numpy())
-    entry["source"] = swapped
-    again = mljax.compare([entry], ["llsf"], splits=TRAIN[None], out=tmp_path).to_frame()
-    assert np.abs(again.value - found.value).max() > 0.1
+    entry["source"] = TABLE.assign(title=TABLE.title.where(TABLE.index > 0, "other words"))
+    with pytest.raises(ValueError, match="the data of frame has changed"):
+        mljax.compare([entry], ["llsf"], splits=TRAIN[None], out=tmp_path)
 
 
 def test_rows_keep_their_text_and_other_columns_come_first():

@@ -10,6 +10,7 @@ from scipy.spatial.distance import cdist
 from scipy.special import expit
 from scipy.stats import rankdata
 from sklearn.linear_model import LogisticRegression, Ridge
+from sklearn.metrics import f1_score
 
 from mljax import auto, forest, kernel_ridge, metrics
 from mljax.learners import _members
@@ -135,9 +136,8 @@ def test_scores_are_calibrated_and_leave_one_out_scores_are_honest(table):
     shares = auto.members(params)
     assert sum(shares.values()) == pytest.approx(1)
     assert next(iter(shares)) == "kernel ridge on ranks"
-    plain = kernel_ridge.predict(kernel_ridge.fit(x, y, where=train), x)
-    found = auto.predict(params, x)
-    assert metrics.micro_f1(y, found, where=~train) > metrics.micro_f1(y, plain, where=~train) + 0.2
+    best = max(f1_score(y[~train], truth[~train] > cut, average="micro") for cut in (0.3, 0.4, 0.5))
+    assert f1_score(y[~train], auto.predict(params, x[~train]), average="micro") > best - 0.03
 
 
 def test_decisions_aim_at_the_metric_that_is_named(table):
