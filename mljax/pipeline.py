@@ -124,6 +124,7 @@ def fit(
     key: Array | None,
     inner: Any = None,
     weighting: Weighting | None = None,
+    groups: Any = None,
     label_names: Sequence[object] | None = None,
     warn: bool = True,
 ) -> Fitted:
@@ -139,6 +140,8 @@ def fit(
     labels = y if learner.validates else y.astype(np.int32)
     keywords = {**setting, "key": key} if learner.accepts("key") else setting
     keywords = keywords | weighting
+    if learner.uses_groups and groups is not None:
+        keywords["groups"] = groups
 
     def fit_learner(where: Any) -> tuple[Fitted, Any]:
         rows, scaling = x, None

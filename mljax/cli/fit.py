@@ -13,6 +13,7 @@ from mljax._text import one_line
 from mljax.cli import compile_cache, destination, interrupts, parsing, resources
 from mljax.cli.reading import with_reader_options
 from mljax.cli.terminal import tell
+from mljax.data.errors import counted
 
 if TYPE_CHECKING:
     from mljax.data import Dataset
@@ -103,13 +104,13 @@ def fit(
     if threshold is not None:
         title += f" with the threshold rule {threshold}"
     print(
-        f"Saved {out}: {title}, fitted on {rows:,} rows, {features:,} features and "
-        f"{labels:,} labels.",
+        f"Saved {out}: {title}, fitted on {counted(rows, 'row')}, {counted(features, 'feature')} "
+        f"and {counted(labels, 'label')}.",
         flush=True,
     )
     if method.name == "auto":
         shares = mljax.auto.members(model.params).items()
-        print("Members: " + (", ".join(f"{name} {share:.0%}" for name, share in shares) or "none"))
+        print("Members: " + (", ".join(f"{name} {share:.1%}" for name, share in shares) or "none"))
         _estimate(method, dataset, setting, options, memory, was_chosen=len(settings) > 1)
 
 
@@ -123,7 +124,6 @@ def _estimate(
     was_chosen: bool,
 ) -> None:
     """The model is saved by now, so this can fail or be stopped at no loss."""
-    from mljax.data.errors import counted
     from mljax.models.estimate import held_out
 
     names = list(dict.fromkeys([setting.get("optimize", _ESTIMATED[0]), *_ESTIMATED]))
@@ -161,7 +161,6 @@ def _wait_for(title: str, work: Callable[[Callable], Any], memory: int | None) -
 
 def _load(data: str, reading: dict[str, Any]) -> "Dataset":
     from mljax.data import load, missing
-    from mljax.data.errors import counted
 
     if reading.get("missing") == "impute":
         reading = {**reading, "missing": "keep"}  # Each holdout fills from its own training rows.

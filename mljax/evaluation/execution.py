@@ -154,7 +154,7 @@ def _validate(plan: Plan, splits: Split, capacity: Setting) -> None:
         keywords["key"] = trial.take(splits.key, 0)
 
     @cache.only_traced()
-    def show_settings(x: Any, y: Any, weighting: Weighting) -> None:
+    def show_settings(x: Any, y: Any, weighting: Weighting, _groups: Any) -> None:
         seen: set[tuple[str, str]] = set()
         for setting in plan.settings:
             values = {(name, repr(value)) for name, value in setting.items()}

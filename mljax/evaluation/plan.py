@@ -40,7 +40,8 @@ class Plan:
 
     @property
     def data(self) -> Data:
-        return Data(self.x, self.y, self.weighting)
+        groups = self.groups if self.recipe.pipeline.learner.uses_groups else None
+        return Data(self.x, self.y, self.weighting, groups)
 
     def of_text_split(self, split: int) -> "Plan":
         """The plan of one split, with the vocabulary and IDF of its training rows."""

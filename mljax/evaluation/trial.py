@@ -21,10 +21,12 @@ class Data(NamedTuple):
     x: Features
     y: AnyArray
     weighting: Weighting
+    groups: AnyArray | None = None  # Only if the learner uses them.
 
     def of(self, rows: AnyArray) -> "Data":
         weighting = {name: values[rows] for name, values in self.weighting.items()}
-        return Data(self.x[rows], self.y[rows], weighting)
+        groups = None if self.groups is None else self.groups[rows]
+        return Data(self.x[rows], self.y[rows], weighting, groups)
 
 
 class Split(NamedTuple):
@@ -77,6 +79,7 @@ def fit_and_measure(
         key=split.key,
         inner=split.inner,
         weighting=train.weighting,
+        groups=train.groups,
         warn=False,  # The sweep does, once for all its trials.
     )
     queries = data.x if recipe.keep_scores else test.x

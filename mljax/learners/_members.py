@@ -106,6 +106,7 @@ def fit_by_distance(
 ) -> tuple[ByDistance, Array, Array]:
     """The two members, and the leave-one-out scores of each."""
     where, weight, known = counted
+    weight = None if weight is None else jnp.where(where, weight, 0)
     regression, loo, _ = regress(x, y, where, weight, (None, None, None), landmarks, known)
     number = jnp.arange(len(y))
     picked, used = kernels.even_steps(where, landmarks) if landmarks < len(y) else (number, where)

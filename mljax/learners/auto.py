@@ -25,7 +25,7 @@ from mljax.learners._members import ByDistance, View, Woods
 from mljax.learners.contract import Learner, TiedAxes
 from mljax.metrics import registry
 from mljax.metrics._formulas import Counted
-from mljax.ops import kernels, stacking
+from mljax.ops import copies, kernels, stacking
 from mljax.ops.blocks import map_rows
 from mljax.ops.cache import jit
 from mljax.ops.products import matmul
@@ -37,6 +37,9 @@ __all__ = ["fit", "loo_scores", "members", "predict", "scores", "threshold"]
 
 # The blend, the calibration and the thresholds have few parameters, so these many cells suffice.
 STACK_CELLS = 2**21
+GROUP_FOLDS = 3
+# With fewer rows, leaving one out shifts its labels' means enough to give them away, backwards.
+FEW_ROWS = 80
 
 
 class Stack(NamedTuple):
@@ -72,6 +75,7 @@ def fit(
     where: ArrayLike | None = None,
     sample_weight: ArrayLike | None = None,
     known: ArrayLike | None = None,
+    groups: ArrayLike | None = None,
     optimize: str | Callable = "micro_f1",
     trees: int | None = None,
     landmarks: int | None = None,
@@ -86,11 +90,13 @@ def fit(
         where: Boolean mask of the training rows. By default, all.
         sample_weight: Each row's say in the members, the stack and the thresholds.
         known: Boolean mask, (n, L), that is False where a label is unknown.
+        groups: Each row's group, such as its author, if new rows will be of other groups. The
+            members are then fitted three more times, to score groups that they have not seen.
         optimize: The set metric that `predict` aims at, as a name or a function. It does not change
             the scores.
         trees: Number of trees in the forest. By default 100, or 32 with over 500 features.
         landmarks: As in `kernel_ridge.fit`. Neighbours are sought among these rows too.
-        penalty: Weight of half the squared norm of the calibration's slopes.
+        penalty: How strongly the calibration is drawn to the blend's own scores.
     """
     x, y, where, weight, known = _weighting.training_set(x, y, where, sample_weight, known)
     metric = registry.resolve(optimize)
@@ -108,6 +114,7 @@ def fit(
         x,
         y,
         Counted(where, weight, known),
+        None if groups is None else _numbered(groups, where),
         kept,
         _checks.random_key(key, "auto"),
         _checks.number(penalty, "penalty", above=0),
@@ -117,11 +124,23 @@ def fit(
     )
 
 
+def _numbered(groups: Any, where: Any) -> Any:
+    if np.shape(groups) != where.shape:
+        raise ValueError(f"groups must have shape {where.shape}, but has {np.shape(groups)}.")
+    if not _checks.is_concrete(groups):
+        return groups
+    numbers = np.unique(np.asarray(groups), return_inverse=True)[1]
+    if _checks.is_concrete(where) and np.ptp(numbers[where]) == 0:
+        raise ValueError("groups must have at least two groups among the training rows.")
+    return numbers
+
+
 @partial(made_of_stages, static_argnames=("metric", "trees", "landmarks"))
 def _fit(
     x: Features,
     y: Array,
     counted: Counted,
+    groups: Array | None,
     kept: Array,
     key: Array,
     penalty: Array,
@@ -129,25 +148,43 @@ def _fit(
     trees: int | None,
     landmarks: int,
 ) -> Params:
-    loo_of_all_rows = jnp.zeros(y.shape, x.dtype)
-    x, y, counted = _training_rows(x, y, counted, kept)
+    loo_of_all_rows, where = jnp.zeros(y.shape, x.dtype), counted.where[kept]
+    x, y, counted, originals = _training_rows(x, y, counted, kept)
     view, other_x = _members.fit_view(x, y, counted)
-    first, *of_first = _members.fit_by_distance(x, y, counted, landmarks)
-    second, *of_second = _members.fit_by_distance(other_x, y, counted, landmarks)
-    woods, of_woods = _members.fit_woods(x, y, counted, key, trees)
-    stack, loo, solver = _fit_stack([*of_first, *of_second, of_woods], y, counted, penalty)
+
+    def fit_members(counted: Counted) -> tuple[tuple, list[Array]]:
+        first, *of_first = _members.fit_by_distance(x, y, counted, landmarks)
+        second, *of_second = _members.fit_by_distance(other_x, y, counted, landmarks)
+        woods, of_woods = _members.fit_woods(x, y, counted, key, trees)
+        return (first, second, woods), [*of_first, *of_second, of_woods]
+
+    fitted, unseen = fit_members(counted)
+    if groups is not None:  # Leaving out one row would leave the rest of its group in.
+        folds = copies.folds(groups[kept], counted.where, GROUP_FOLDS)
+        for fold in range(GROUP_FOLDS):
+            others, _ = fit_members(counted._replace(where=counted.where & (folds != fold)))
+            pairs = zip(_scores_of_members(*others, x, other_x), unseen, strict=True)
+            unseen = [jnp.where(folds[:, None] == fold, new, old) for new, old in pairs]
+    stack, loo, solver = _fit_stack(unseen, y, counted, penalty)
     decisions = _aim(y, loo, counted, stack.constant, metric)
-    loo = loo_of_all_rows.at[kept].set(masked(loo, counted.where), unique_indices=True)
-    return Params(view, first, second, woods, stack, *decisions, loo, *solver)
+    loo = loo_of_all_rows.at[kept].set(masked(loo[originals], where), unique_indices=True)
+    return Params(view, *fitted, stack, *decisions, loo, *solver)
 
 
 @stage
 def _training_rows(x: Features, y: Array, counted: Counted, kept: Array) -> tuple:
-    """The `kept` rows, blank outside the mask, with weights that average 1."""
+    """The `kept` rows, blank outside the mask, with weights that average 1, and their originals.
+
+    Copies are masked, since each would give its original's labels away when that is left out.
+    """
     x, (where, weight, known) = lax.stop_gradient((x, counted))
-    x, y = masked(x, where)[kept], masked(y, where)[kept]
-    weight = None if weight is None else (weight / weight.mean(where=where))[kept]
-    return x, y, Counted(where[kept], weight, None if known is None else masked(known, where)[kept])
+    x, y, known = (None if part is None else masked(part, where)[kept] for part in (x, y, known))
+    originals = copies.originals(x, y if known is None else jnp.hstack([y, known]), where[kept])
+    where = where[kept] & (originals == jnp.arange(len(kept)))
+    if weight is not None:
+        weight = jnp.zeros(len(kept), weight.dtype).at[originals].max(weight[kept])
+        weight /= weight.mean(where=where)
+    return masked(x, where), masked(y, where), Counted(where, weight, known), originals
 
 
 def _some_rows(y: Array, counted: Counted) -> tuple[Array, Counted]:
@@ -176,8 +213,9 @@ def _fit_stack(
     blended = sum(weight * part for weight, part in zip(weights, scores, strict=True))
     mixing, mixed = stacking.mixing(blended, y, frequency, cells)
     terms = stacking.terms(sample, weights, mixed[rows], rarity)
-    penalty = jnp.where(penalty > 0, penalty, jnp.nan).astype(dtype)
-    calibration, *solver = stacking.logistic(terms, y[rows], cells[rows], penalty)
+    penalty = jnp.where(penalty > 0, penalty, jnp.nan).astype(dtype) * (1 + (FEW_ROWS / count) ** 4)
+    prior = jnp.pad(jnp.array(stacking.PLAIN_SLOPES, dtype), (len(scores), 0))
+    calibration, *solver = stacking.logistic(terms, y[rows], cells[rows], penalty, prior)
 
     stack = Stack(weights, frequency, mixing, rarity, calibration, constant, 0.5 / (count + 1))
     return stack, _probabilities(stack, scores, mixed), solver
@@ -210,11 +248,15 @@ def scores(params: Params, x: ArrayLike) -> Float[Array, "m L"]:
 @made_of_stages
 def _scores(params: Params, x: Features) -> Array:
     x = lax.stop_gradient(x)
-    of_first = _members.scores_by_distance(params.first, x)
-    of_second = _members.scores_by_distance(params.second, _seen(params.view, x))
-    return _stacked(
-        params.stack, [*of_first, *of_second, _members.scores_of_woods(params.woods, x)]
-    )
+    fitted = params.first, params.second, params.woods
+    return _stacked(params.stack, _scores_of_members(*fitted, x, _seen(params.view, x)))
+
+
+def _scores_of_members(
+    first: ByDistance, second: ByDistance, woods: Woods, x: Features, other_x: Features
+) -> list[Array]:
+    of_first, of_second = map(_members.scores_by_distance, (first, second), (x, other_x))
+    return [*of_first, *of_second, _members.scores_of_woods(woods, x)]
 
 
 _seen = stage(_members.seen)
@@ -270,6 +312,7 @@ LEARNER = Learner(
     traced=("penalty",),
     loo_scores=loo_scores,
     convergence_advice="Raise penalty.",
+    uses_groups=True,
     validates=True,
     sparse=True,
 )

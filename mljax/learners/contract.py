@@ -56,6 +56,8 @@ class Learner:
             `x[row_numbers]` and `x.dense()`. Otherwise they always get an array.
         all_rows: True if `fit` must be given every row of the data set. Otherwise a sweep leaves
             out the test rows, which is quicker.
+        uses_groups: Whether `fit` takes `groups=`, a whole number for each row, when the caller
+            gives groups. Its `loo_scores` must then leave out the row's whole group.
         uses_distances: Whether it takes Euclidean distances between rows. A sweep then warns of
             features for which float32 would get them wrong.
         needs_tuning: True says that its defaults are only a start. `mljax learners` tells so.
@@ -84,6 +86,7 @@ class Learner:
     float64: bool = False
     sparse: bool = False
     all_rows: bool = False
+    uses_groups: bool = False
     uses_distances: bool = False
     needs_tuning: bool = False
     threshold: Callable[[Any], Any] | None = None
@@ -102,6 +105,8 @@ class Learner:
                 raise ValueError(f"The learner's {field} must be a function, but is {value!r}.")
         if not self.accepts("where"):
             raise ValueError("The learner's fit must take where=, the mask of its training rows.")
+        if self.uses_groups and not self.accepts("groups"):
+            raise ValueError("With uses_groups=True, the learner's fit must take groups=.")
 
         object.__setattr__(self, "title", self.title or self.name)
         for field in ("traced", "sequential"):
@@ -134,7 +139,8 @@ class Learner:
     def _data_keywords(self) -> tuple[str, ...]:
         """A user's `fit` may have hyperparameters of its own by the names of the weighting."""
         is_built_in = str(getattr(self.fit, "__module__", "")).startswith("mljax.")
-        return ("key", "where", "sample_weight", "known") if is_built_in else ("key", "where")
+        weighting = ("sample_weight", "known") if is_built_in else ()
+        return "key", "where", *weighting, *(("groups",) if self.uses_groups else ())
 
     def takes(self, keyword: str) -> bool:
         """Whether `fit` names it. One that only has `**options` might drop it unnoticed."""
@@ -151,7 +157,7 @@ class Learner:
 
     def for_groups(self) -> "Learner":
         """Without `loo_scores`, since leaving out one row leaves the rest of its group in."""
-        return replace(self, loo_scores=None)
+        return self if self.uses_groups else replace(self, loo_scores=None)
 
     def require_hyperparameter(self, name: str, role: str) -> None:
         if name in self._data_keywords or not self.accepts(name):

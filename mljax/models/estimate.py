@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import jax
 import numpy as np
+from scipy.sparse import csr_array
 
 from mljax import _precision, _weighting
 from mljax.data import Dataset, missing
@@ -14,6 +15,7 @@ from mljax.evaluation.execution import Progress
 from mljax.evaluation.sweep import sweep
 from mljax.learners.contract import Learner, Setting
 from mljax.metrics import registry
+from mljax.ops import copies, sparse
 
 FOLDS = 5
 ENOUGH_ROWS = 500  # No more folds are run once this many rows have been held out.
@@ -36,9 +38,15 @@ def held_out(
     seed: int,
     progress: Progress | None = None,
 ) -> Estimate:
-    """The set `metrics` of the whole pipeline, by cross-validation that keeps groups whole."""
+    """The set `metrics` of the whole pipeline, on folds that keep groups and copies whole."""
     key, n = jax.random.key(seed), len(dataset.y)
-    train = np.asarray(splits.kfold(key, n, folds=FOLDS, groups=dataset.groups))
+    # A copy of a row in the training part would give its labels away.
+    units = _originals(dataset) if dataset.groups is None else grouping.numbered(dataset.groups, n)
+    assert units is not None
+    if (count := len(np.unique(units))) < FOLDS:
+        what = "different rows" if dataset.groups is None else "groups"
+        raise ValueError(f"That needs at least {FOLDS} {what}, and there are {count}.")
+    train = np.asarray(splits.kfold(key, n, folds=FOLDS, groups=units if count < n else None))
     train = train[: math.ceil(ENOUGH_ROWS * FOLDS / n)]
     with _precision.naming(dataset.feature_names):
         result = sweep(
@@ -63,9 +71,7 @@ def held_out(
     weighting = _weighting.given(None, None if dataset.known is None else dataset.known[rows])
 
     # The jackknife: how much the value moves when a part of the rows is left out.
-    groups = grouping.numbered(dataset.groups, n)
-    part = np.unique(rows if groups is None else groups[rows], return_inverse=True)[1]
-    part %= JACKKNIFE_PARTS
+    part = np.unique(units[rows], return_inverse=True)[1] % JACKKNIFE_PARTS
     parts = part.max() + 1
     values = {}
     for metric in map(registry.resolve, metrics):
@@ -76,3 +82,8 @@ def held_out(
         error = math.sqrt(parts - 1) * float(np.std(without)) if without else math.nan
         values[metric.name] = whole, error
     return Estimate(len(rows), values)
+
+
+def _originals(dataset: Dataset) -> np.ndarray:
+    x = sparse.from_scipy(csr_array(dataset.x, dtype=np.float32))
+    return np.asarray(jax.jit(copies.originals)(x, dataset.y, np.ones(len(x), bool)))

@@ -9,7 +9,7 @@ from scipy import sparse
 
 from mljax import _checks, _tfidf, data, pipeline
 from mljax.data.encoding import Encoding, feature_names, text_columns
-from mljax.data.errors import listed
+from mljax.data.errors import listed, shown
 from mljax.learners.adapter import as_learner
 from mljax.models import scoring
 from mljax.ops.scaling import Scaling
@@ -73,18 +73,26 @@ def evaluate(model: Model, source: Any) -> tuple[np.ndarray, np.ndarray]:
 
 def _are_documents(source: Any) -> bool:
     is_sequence = isinstance(source, list | tuple) or len(getattr(source, "shape", ())) == 1
-    return is_sequence and all(isinstance(item, str) for item in source)
+    return is_sequence and (len(source) == 0 or any(isinstance(item, str) for item in source))
 
 
-def _of_documents(encoding: Encoding, documents: list[str]) -> Any:
+def _of_documents(encoding: Encoding, documents: list[Any]) -> Any:
     if others := [name for name in encoding["columns"] if name not in text_columns(encoding)]:
         raise ValueError(f"The model needs {listed(others)} beside the text, so pass a DataFrame.")
-    return _tfidf.transform(encoding["text"]["vocabulary"], documents)
+    import pandas as pd
+
+    texts = pd.Series(documents, dtype=object).fillna("").map(str).tolist()
+    return _tfidf.transform(encoding["text"]["vocabulary"], texts)
 
 
 def _matrix(model: Model, source: Any) -> Any:
     if text_columns(model.encoding) and _are_documents(source):
         return _of_documents(model.encoding, list(source))
+    is_no_file = isinstance(source, str) and not os.path.exists(os.path.expanduser(source))
+    if text_columns(model.encoding) and is_no_file:
+        raise data.DataError(
+            f"There is no file {shown(source)}. If it is a text, put it in a list."
+        )
     if isinstance(source, str | os.PathLike) or hasattr(source, "columns"):
         source = data.load(source, encoding=model.encoding, sparse=True)
     if isinstance(source, data.Dataset):

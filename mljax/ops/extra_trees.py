@@ -15,7 +15,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from mljax.ops import blocks, draws, segments, trees
+from mljax.ops import blocks, copies, draws, segments, trees
 from mljax.ops.label_sets import packed
 from mljax.ops.loops import batch_max
 from mljax.ops.sparse import Features, Rows
@@ -103,7 +103,7 @@ def grow(
     width = _ARRAYS * candidates * max(_TILE, flags.shape[1] // _ARRAYS)
     capacity = max(-(-n // _TILE), blocks.height(total // 2, width, fewest=1))
     data = _Data(
-        trees.for_lookup(x), flags, labels, _non_zeros(x), _fingerprints(x), seed, min_leaf
+        trees.for_lookup(x), flags, labels, _non_zeros(x), copies.fingerprints(x), seed, min_leaf
     )
 
     def one_round(growth: _Growth) -> _Growth:
@@ -278,13 +278,3 @@ def _non_zeros(x: Features) -> _Filled:
     before = jnp.pad(jnp.cumsum(is_filled, dtype=jnp.int32), (1, 0))
     moved = trees.put(jnp.zeros_like(columns), before[:-1], columns, is_filled)
     return _Filled(moved, before[starts])
-
-
-def _fingerprints(x: Features) -> Array:
-    """A number for each row, which equal rows share."""
-    values, columns = (x.values, x.columns) if isinstance(x, Rows) else (x, jnp.arange(x.shape[1]))
-    words = jax.lax.bitcast_convert_type(values, jnp.uint32).reshape(*values.shape, -1)
-    terms = jnp.where(values == 0, 0, draws.bits(0, columns, *jnp.moveaxis(words, -1, 0)))
-    if isinstance(x, Rows):
-        return jax.ops.segment_sum(terms, x.owners, len(x))
-    return terms.sum(1, dtype=jnp.uint32)

@@ -15,6 +15,8 @@ from mljax.ops.products import matmul
 MIXING_RIDGE = 30
 LOG_FLOOR = 0.01
 MOST_STEPS = 50
+# For the last of the `terms`, slopes that give about the score itself as the probability.
+PLAIN_SLOPES = (2.5, 0.8, 0, 0, 0, 0, 0)
 
 _BLEND_RIDGE = 1e-5  # Of the scores' squared length. Members that agree then share their weight.
 
@@ -90,26 +92,27 @@ class Logistic(NamedTuple):
 
 
 def logistic(
-    terms: Array, y: Array, cells: Array, penalty: Array
+    terms: Array, y: Array, cells: Array, penalty: Array, prior: Array
 ) -> tuple[Logistic, Array, Array, Array]:
     """One logistic regression for all cells, by Newton's method.
 
-    It also gives the number of steps, the objective, and whether it has converged.
+    The penalty is on the slopes' distance from `prior`. It also gives the number of steps, the
+    objective, and whether it has converged.
     """
     terms, y, cells = terms.reshape(len(terms), -1), y.ravel().astype(terms.dtype), cells.ravel()
     centre = (terms * cells).sum(1) / jnp.maximum(cells.sum(), 1e-30)
     design = jnp.pad(terms - centre[:, None], ((0, 1), (0, 0)), constant_values=1)
     ridge = penalty * jnp.ones(len(design), design.dtype).at[-1].set(1e-3)
-    eps = jnp.finfo(design.dtype).eps
+    prior, eps = jnp.pad(prior, (0, 1)), jnp.finfo(design.dtype).eps
 
     def objective(line: Array) -> Array:
         losses = optax.sigmoid_binary_cross_entropy(matmul(line, design), y)
-        return (cells * losses).sum() + (ridge * line**2).sum() / 2
+        return (cells * losses).sum() + (ridge * (line - prior) ** 2).sum() / 2
 
     def step(state: tuple[Array, ...]) -> tuple[Array, ...]:
         line, value, steps, _ = state
         p = jax.nn.sigmoid(matmul(line, design))
-        gradient = matmul(design, cells * (p - y)) + ridge * line
+        gradient = matmul(design, cells * (p - y)) + ridge * (line - prior)
         hessian = matmul(design * (cells * p * (1 - p)), design.T)
         # Terms can be nearly collinear, and rounding must not make the matrix indefinite.
         direction = _solve(hessian + jnp.diag(ridge + 100 * eps * jnp.diag(hessian)), gradient)
@@ -125,7 +128,7 @@ def logistic(
         return line - length * direction, lower, steps + 1, (gradient * direction).sum() <= slack
 
     log_odds = jnp.log(((cells * y).sum() + 1) / ((cells * (1 - y)).sum() + 1))
-    line = jnp.zeros_like(ridge).at[-1].set(log_odds)
+    line = prior.at[-1].set(log_odds)
     line, value, steps, converged = lax.while_loop(
         lambda state: ~state[3] & (state[2] < MOST_STEPS),
         step,

@@ -29,7 +29,7 @@ def test_fit_and_predict(cli):
     articles().to_csv("train.csv", index=False)
     done = cli(*FIT, "--optimize", "example_f1")
     assert (done.status, done.err) == (0, "")
-    assert re.match(r"Saved m: Auto \(optimize=example_f1\).*\nMembers: .*\d+%", done.out)
+    assert re.match(r"Saved m: Auto \(optimize=example_f1\).*\nMembers: .*\d%", done.out)
     value = re.search(r"Quality on 60 held-out rows.*\n  example_f1 +(\S+) ± 0\.\d+", done.out)
     assert float(value[1]) > 0.9
 
@@ -48,6 +48,9 @@ def test_fit_and_predict(cli):
     assert ((scores > 0) & (scores < 1)).all()
     assert_array_equal(scores[:3], scores[[0, 0, 0]])
     assert_array_equal(model.scores(list(new.title + " " + new.body)), scores)
+    assert_array_equal(model.scores(["oven", None])[1], scores[0])
+    with pytest.raises(ValueError, match="put it in a list"):
+        model.scores("how to bake")
     assert model.predict([]).shape == (0, 3)
     with pytest.raises(ValueError, match=r"encoding=model\.encoding"):
         model.scores(mljax.data.load(articles(70), text="title,body", tags="tags", drop="id"))
@@ -102,5 +105,7 @@ def test_the_estimate_is_cross_validation_with_a_bootstraps_error():
 def test_the_estimate_is_not_flattered_by_a_groups_copies():
     rng, groups = np.random.default_rng(0), np.arange(200) // 5
     x, y = rng.normal(size=(40, 6))[groups], rng.integers(0, 2, (40, 4))[groups]
+    assert held_out(x, y).values["micro_f1"][0] < 0.65
+    x += rng.normal(size=x.shape) / 100
     assert held_out(x, y).values["micro_f1"][0] > 0.9
     assert held_out(x, y, groups).values["micro_f1"][0] < 0.65

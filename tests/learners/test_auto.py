@@ -12,10 +12,11 @@ from scipy.stats import rankdata
 from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.metrics import f1_score
 
+import mljax
 from mljax import auto, forest, kernel_ridge, metrics
 from mljax.learners import _members
 from mljax.metrics._formulas import Counted
-from mljax.ops import stacking, views
+from mljax.ops import copies, stacking, views
 from mljax.ops.sparse import from_scipy
 from tests.samples import noisy
 
@@ -65,7 +66,7 @@ def test_mixing_leaves_each_row_out_and_is_dropped_if_it_does_not_help():
 def test_the_calibration_is_a_logistic_regression():
     rng = np.random.default_rng(0)
     terms, cells = np.float32(rng.normal(size=(3, *Y.shape)) + Y), np.float32(rng.random(Y.shape))
-    line, _, _, converged = stacking.logistic(terms, Y, cells, np.float32(0.5))
+    line, _, _, converged = stacking.logistic(terms, Y, cells, np.float32(0.5), np.zeros(3, "f"))
     flat = terms.reshape(3, -1).T
     peer = LogisticRegression(C=2, tol=1e-9).fit(flat, Y.ravel(), cells.ravel())
     assert converged
@@ -158,6 +159,46 @@ def test_decisions_aim_at_the_metric_that_is_named(table):
     exact, overlapping = (auto.predict(fits[name], x) for name in aims)
     for metric in aims.values():  # One is a loss, so each fit wins its own.
         assert metric(y, exact, where=~train) < metric(y, overlapping, where=~train)
+
+
+def test_copies_of_rows_count_once():
+    rows = np.r_[np.arange(60), np.arange(0, 60, 2), 7]
+    once, again = (auto.fit(X[some], Y[some], key=KEY) for some in (ALL, rows))
+    assert_allclose(auto.scores(again, X + 0.3), auto.scores(once, X + 0.3), atol=2e-3)
+    assert_allclose(auto.loo_scores(again), auto.loo_scores(once)[rows], atol=2e-3)
+
+
+def test_rows_that_are_equal_by_chance_are_no_copies():
+    def originals(rows, labels):
+        found = copies.originals(np.float32(X[rows]), Y[labels], np.arange(60) > 0)
+        return found.tolist()
+
+    number = np.arange(60)
+    assert originals(number % 30, number % 30) == [0, *range(1, 31), *range(1, 30)]
+    assert originals(number % 30, number) == list(number)  # Their labels differ.
+    assert originals(number % 6, number % 6) == list(number)  # They are few.
+
+
+def test_with_groups_the_scores_are_calibrated_for_new_groups():
+    rng, groups = np.random.default_rng(0), np.arange(400) // 5
+    x = rng.normal(size=(80, 4))[groups] + rng.normal(size=(400, 4)) / 100
+    y, train = rng.random((80, 3))[groups] < 0.3, groups < 50
+
+    def error(**options):
+        scores = mljax.sweep(auto, x, y, train, key=KEY, keep_scores=True, **options).scores
+        return np.square(scores[0, 0] - y)[~train].mean()
+
+    # The labels are noise, so the best there is to do is 0.3 × 0.7.
+    assert error(groups=groups) < 0.23 < 0.28 < error()
+    with pytest.raises(ValueError, match="at least two groups"):
+        auto.fit(x, y, key=KEY, groups=["one"] * 400)
+
+
+@pytest.mark.parametrize("rows", [4, 12])
+def test_a_few_rows_are_not_learned_backwards(rows):
+    for seed in range(8):
+        x, y = noisy(n=rows, labels=5, seed=seed)
+        assert metrics.micro_auc(y, auto.scores(auto.fit(x, y, key=KEY), x)) > 0.75
 
 
 def test_a_ranking_metric_is_no_aim():

@@ -82,6 +82,13 @@ def test_the_edge_of_a_grid(values, best, edge):
     assert [line[: len(expected)] for line in cautions.of(results)] == [expected] * bool(edge)
 
 
+def test_fits_that_miss_their_target_are_counted(cli):
+    options = ["--learners", "prior", "--threshold", "precision:0.999", "--metrics", "micro_f1"]
+    for _ in range(2):  # The second run only reads what the first one stored.
+        result = cli("compare", "one.arff", *options, "--out", "study")
+        assert "on one: 5 of 5 fits could not meet the threshold rule's target" in result.err
+
+
 def test_a_learner_that_does_not_beat_the_prior(cli):
     options = ["--metrics", "macro_auc", "--grid", "beta=1e9", "--control", "mlknn"]
     result = cli("compare", "one.arff", "--learners", "mlknn,llsf,prior", *options)
