@@ -16,7 +16,7 @@ MIXING_RIDGE = 30
 LOG_FLOOR = 0.01
 MOST_STEPS = 50
 # For the last of the `terms`, slopes that give about the score itself as the probability.
-PLAIN_SLOPES = (2.5, 0.8, 0, 0, 0, 0, 0)
+PLAIN_SLOPES = (2.5, 0.8, 0, 0, 0, 0, 0, 0)
 
 _BLEND_RIDGE = 1e-5  # Of the scores' squared length. Members that agree then share their weight.
 
@@ -77,7 +77,8 @@ def terms(members: Array, weights: Array, scores: Array, rarity: Array) -> Array
     is_top = jnp.arange(scores.shape[1]) == scores.argmax(1, keepdims=True)
     runner_up = jnp.max(positive, 1, keepdims=True, where=~is_top, initial=0)
     rival = jnp.where(is_top, runner_up, positive.max(1, keepdims=True))
-    own = scores, logs, rarity, rarity * scores, rarity * logs, rival, positive.sum(1)[:, None]
+    curve = scores, logs, jnp.sqrt(positive + LOG_FLOOR)
+    own = *curve, rarity, rarity * scores, rarity * logs, rival, positive.sum(1)[:, None]
     return jnp.concatenate([dissent, jnp.stack(jnp.broadcast_arrays(*own))])
 
 

@@ -15,6 +15,16 @@ def first_example(page):
     return names
 
 
+def test_the_auto_example_learns():
+    assert first_example("auto.md")["f1"] > 0.95
+
+
+def test_the_text_example_has_the_columns_that_it_names():
+    assert {"word:all day", "characters:rain"} <= set(
+        first_example("text.md")["data"].feature_names
+    )
+
+
 def test_the_manuals_own_model_learns_soft_f1():
     assert first_example("differentiable.md")["f1"] > 0.9  # Predicting every label gives 0.83.
 
