@@ -8,7 +8,7 @@
 """
 
 from collections.abc import Callable
-from functools import partial
+from functools import partial, reduce
 from typing import Annotated, Any, NamedTuple
 
 import jax.numpy as jnp
@@ -152,7 +152,7 @@ def _fit(
     x, y, counted, originals = _training_rows(x, y, counted, kept)
     view, other_x = _members.fit_view(x, y, counted)
 
-    def fit_members(counted: Counted) -> tuple[tuple, list[Array]]:
+    def fit_members(counted: Counted) -> tuple[tuple[ByDistance, ByDistance, Woods], list[Array]]:
         first, *of_first = _members.fit_by_distance(x, y, counted, landmarks)
         second, *of_second = _members.fit_by_distance(other_x, y, counted, landmarks)
         woods, of_woods = _members.fit_woods(x, y, counted, key, trees)
@@ -166,9 +166,9 @@ def _fit(
             pairs = zip(_scores_of_members(*others, x, other_x), unseen, strict=True)
             unseen = [jnp.where(folds[:, None] == fold, new, old) for new, old in pairs]
     stack, loo, solver = _fit_stack(unseen, y, counted, penalty)
-    decisions = _aim(y, loo, counted, stack.constant, metric)
+    cut, forces_top = _aim(y, loo, counted, stack.constant, metric)
     loo = loo_of_all_rows.at[kept].set(masked(loo[originals], where), unique_indices=True)
-    return Params(view, *fitted, stack, *decisions, loo, *solver)
+    return Params(view, *fitted, stack, cut, forces_top, loo, *solver)
 
 
 @stage
@@ -178,7 +178,8 @@ def _training_rows(x: Features, y: Array, counted: Counted, kept: Array) -> tupl
     Copies are masked, since each would give its original's labels away when that is left out.
     """
     x, (where, weight, known) = lax.stop_gradient((x, counted))
-    x, y, known = (None if part is None else masked(part, where)[kept] for part in (x, y, known))
+    x, y = masked(x, where)[kept], masked(y, where)[kept]
+    known = None if known is None else masked(known, where)[kept]
     originals = copies.originals(x, y if known is None else jnp.hstack([y, known]), where[kept])
     where = where[kept] & (originals == jnp.arange(len(kept)))
     if weight is not None:
@@ -210,8 +211,7 @@ def _fit_stack(
     rows = _some_rows(y, counted)[0]
     sample = jnp.stack([part[rows] for part in scores])
     weights = stacking.blend(sample, y[rows], cells[rows])
-    blended = sum(weight * part for weight, part in zip(weights, scores, strict=True))
-    mixing, mixed = stacking.mixing(blended, y, frequency, cells)
+    mixing, mixed = stacking.mixing(_blended(weights, scores), y, frequency, cells)
     terms = stacking.terms(sample, weights, mixed[rows], rarity)
     penalty = jnp.where(penalty > 0, penalty, jnp.nan).astype(dtype) * (1 + (FEW_ROWS / count) ** 4)
     prior = jnp.pad(jnp.array(stacking.PLAIN_SLOPES, dtype), (len(scores), 0))
@@ -219,6 +219,10 @@ def _fit_stack(
 
     stack = Stack(weights, frequency, mixing, rarity, calibration, constant, 0.5 / (count + 1))
     return stack, _probabilities(stack, scores, mixed), solver
+
+
+def _blended(weights: Array, scores: list[Array]) -> Array:
+    return reduce(jnp.add, map(jnp.multiply, weights, scores))
 
 
 def _probabilities(stack: Stack, scores: list[Array], mixed: Array) -> Array:
@@ -264,7 +268,7 @@ _seen = stage(_members.seen)
 
 @stage
 def _stacked(stack: Stack, scores: list[Array]) -> Array:
-    blended = sum(weight * part for weight, part in zip(stack.weights, scores, strict=True))
+    blended = _blended(stack.weights, scores)
     return _probabilities(stack, scores, blended + matmul(blended - stack.frequency, stack.mixing))
 
 

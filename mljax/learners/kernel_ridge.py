@@ -213,7 +213,7 @@ def scores(params: Params, x: ArrayLike) -> Float[Array, "m L"]:
 
 @stage
 def _scores(params: Params, x: Features) -> Array:
-    model = Regression(*params[: len(Regression._fields)])
+    model = Regression._make(params[: len(Regression._fields)])
     return map_rows(lambda rows: model.scores(model.distances(rows)), x, model.block_width)
 
 

@@ -96,7 +96,7 @@ def _matrix(model: Model, source: Any) -> Any:
     if isinstance(source, str | os.PathLike) or hasattr(source, "columns"):
         source = data.load(source, encoding=model.encoding, sparse=True)
     if isinstance(source, data.Dataset):
-        text = (source.encoding or {}).get("text")
+        text = source.encoding.get("text") if source.encoding else None
         if source.feature_names != model.feature_names or text != model.encoding.get("text"):
             raise ValueError(
                 f"The data set {source.name!r} has other features than the model, or another "

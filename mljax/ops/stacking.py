@@ -110,7 +110,7 @@ def logistic(
         losses = optax.sigmoid_binary_cross_entropy(matmul(line, design), y)
         return (cells * losses).sum() + (ridge * (line - prior) ** 2).sum() / 2
 
-    def step(state: tuple[Array, ...]) -> tuple[Array, ...]:
+    def step(state: tuple) -> tuple:
         line, value, steps, _ = state
         p = jax.nn.sigmoid(matmul(line, design))
         gradient = matmul(design, cells * (p - y)) + ridge * (line - prior)
