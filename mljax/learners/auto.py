@@ -213,6 +213,7 @@ def _fit_stack(
     weights = stacking.blend(sample, y[rows], cells[rows])
     mixing, mixed = stacking.mixing(_blended(weights, scores), y, frequency, cells)
     terms = stacking.terms(sample, weights, mixed[rows], rarity)
+    penalty = lax.stop_gradient(penalty)
     penalty = jnp.where(penalty > 0, penalty, jnp.nan).astype(dtype) * (1 + (FEW_ROWS / count) ** 4)
     prior = jnp.pad(jnp.array(stacking.PLAIN_SLOPES, dtype), (len(scores), 0))
     calibration, *solver = stacking.logistic(terms, y[rows], cells[rows], penalty, prior)

@@ -86,6 +86,8 @@ def solve(
 
     lenient_tol, penalty = multipliers.lenient(tol), jnp.square(unknowns[:, :-1]).sum() / 2
     loss = problem.loss(differences(outputs_of(weights).T + bias[:, None]) + lenient_tol)
+    # No gap can be a small share of an objective of 0, which is the least there is.
+    best = best._replace(converged=best.converged | (best.objective == 0))
     faithful = penalty + loss <= best.objective * (1 + lenient_tol)
     fits = problem.usable & (y.sum(1) <= most_true).all()
     converged = best.converged & faithful & fits

@@ -110,13 +110,13 @@ class Rows:
 
     def dense(self) -> Array:
         is_entry = jnp.arange(len(self.values)) < self.starts[-1]
-        return _placed(self.shape, self.owners, self.columns, self.values, is_entry)
+        return placed(self.shape, self.owners, self.columns, self.values, is_entry)
 
 
 Features = Any  # A dense matrix, or `Rows`.
 
 
-def _placed(shape: Any, rows: Array, columns: Array, values: Array, is_entry: Array) -> Array:
+def placed(shape: Any, rows: Array, columns: Array, values: Array, is_entry: Array) -> Array:
     """A dense matrix of the entries. Each piece of padding gets a place of its own outside it."""
     columns = jnp.where(is_entry, columns, shape[1] + jnp.arange(is_entry.shape[-1]))
     places = jnp.zeros(shape, values.dtype).at[rows, columns]
@@ -162,7 +162,7 @@ def dense_rows(x: Any, index: Array) -> Array:
         return x[index]
     place = x.starts[index, None] + jnp.arange(x.longest)
     rows, is_entry = jnp.arange(len(index))[:, None], place < x.starts[index + 1, None]
-    return _placed((len(index), x.width), rows, x.columns[place], x.values[place], is_entry)
+    return placed((len(index), x.width), rows, x.columns[place], x.values[place], is_entry)
 
 
 def two_way(x: Any) -> Any:

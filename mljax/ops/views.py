@@ -5,7 +5,7 @@ from jax import Array, lax
 
 from mljax.ops.blocks import map_rows
 from mljax.ops.kernels import even_steps
-from mljax.ops.sparse import Features, Rows
+from mljax.ops.sparse import Features, Rows, placed
 
 QUANTILES = 64
 _QUANTILE_ROWS = 1024
@@ -55,6 +55,7 @@ def dense_columns(x: Features, columns: Array) -> Array:
     """`x[:, columns]` as a dense matrix. No column may repeat."""
     if not isinstance(x, Rows):
         return x[:, columns]
-    slots = jnp.full(x.width, len(columns)).at[columns].set(jnp.arange(len(columns)))
-    places = jnp.zeros((len(x), len(columns)), x.dtype).at[x.owners, slots[x.columns]]
-    return places.add(x.values, mode="drop")  # Only zeros of padding share a place.
+    slots = jnp.full(x.width, -1).at[columns].set(jnp.arange(len(columns)), unique_indices=True)
+    slots = slots[x.columns]
+    is_entry = (slots >= 0) & (jnp.arange(len(slots)) < x.starts[-1])
+    return placed((len(x), len(columns)), x.owners, slots, x.values, is_entry)

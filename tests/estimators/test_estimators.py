@@ -45,7 +45,18 @@ def test_hyperparameters_and_defaults_are_the_learners(name):
     defaults = {
         key: parameter.default
         for key, parameter in signature.items()
-        if key not in ("x", "y", "key", "where", "sample_weight", "known", "weights", *CAPACITIES)
+        if key
+        not in (
+            "x",
+            "y",
+            "key",
+            "where",
+            "sample_weight",
+            "known",
+            "groups",
+            "weights",
+            *CAPACITIES,
+        )
     }
     keywords = estimator._keywords()
     keywords.pop("key", None)

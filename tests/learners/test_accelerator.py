@@ -74,13 +74,17 @@ def test_a_sweep_equals_the_cpus_single_fits(name, x):
     learner, (varied, values, _) = learners.get(name), SETTINGS[name]
     exact = {"tol": 1e-12} if "tol" in learner.LEARNER.traced else {}
     grid = {varied: values} | {option: [value] for option, value in exact.items()}
+    dense = X
+    if name == "auto" and sparse.issparse(x):  # It ranks what is too full ever to stay sparse.
+        dense = np.pad(X, ((0, 0), (0, 200)))
+        x = sparse.csr_array(dense)
     with arranged_for(RUNNABLE):
         found = mljax.sweep(name, x, Y, MASKS, grid=grid, key=KEY, keep_scores=True).scores
     for split, where in enumerate(MASKS):
         key = jax.random.fold_in(KEY, split)
         for setting, value in enumerate(values):
-            params = learner.fit(X, Y, where=where, key=key, **{varied: value}, **exact)
-            expected = learner.scores(params, X)
+            params = learner.fit(dense, Y, where=where, key=key, **{varied: value}, **exact)
+            expected = learner.scores(params, dense)
             assert np.ptp(expected) > 0.1
             assert_allclose(found[split, setting], expected, atol=1e-4, rtol=0)
 
