@@ -182,13 +182,15 @@ def fit_woods(
 @partial(stage, static_argnames=("size", "width"))
 def _for_forest(x: Features, y: Array, counted: Counted, size: int, width: int) -> tuple:
     columns = jnp.sort(lax.top_k(views.occurrences(x)[0], width)[1])
+    picked, counted = even_rows(counted, size)
+    return columns, picked, (views.dense_columns(x[picked], columns), y[picked], *counted)
+
+
+def even_rows(counted: Counted, size: int) -> tuple[Array, Counted]:
+    """The numbers of `size` rows at even steps, and what counts among them."""
     picked, used = kernels.even_steps(counted.where, size)
     weight, known = (None if part is None else part[picked] for part in counted[1:])
-    return (
-        columns,
-        picked,
-        (views.dense_columns(x[picked], columns), y[picked], used, weight, known),
-    )
+    return picked, Counted(used, weight, known)
 
 
 @stage

@@ -25,11 +25,11 @@ from mljax.learners._members import ByDistance, View, Woods
 from mljax.learners.contract import Learner, TiedAxes
 from mljax.metrics import registry
 from mljax.metrics._formulas import Counted
-from mljax.ops import copies, kernels, stacking
+from mljax.ops import copies, stacking
 from mljax.ops.blocks import map_rows
 from mljax.ops.cache import jit
 from mljax.ops.products import matmul
-from mljax.ops.rows import label_frequencies, masked
+from mljax.ops.rows import label_frequencies, masked, with_weight
 from mljax.ops.sparse import Features
 from mljax.ops.stages import made_of_stages, stage
 
@@ -106,8 +106,7 @@ def fit(
             "Choose a set metric, such as micro_f1."
         )
     metric.require(_weighting.given(weight, known))
-    if weight is not None:
-        where = where & (weight > 0)
+    where = with_weight(where, weight)
     kept, landmarks = rows_and_landmarks(where, landmarks)
     return _budget.call(
         _fit,
@@ -190,9 +189,7 @@ def _training_rows(x: Features, y: Array, counted: Counted, kept: Array) -> tupl
 
 def _some_rows(y: Array, counted: Counted) -> tuple[Array, Counted]:
     """The numbers of as many rows as `STACK_CELLS` allows, and what counts among them."""
-    picked, used = kernels.even_steps(counted.where, min(len(y), -(-STACK_CELLS // y.shape[1])))
-    weight, known = (None if part is None else part[picked] for part in counted[1:])
-    return picked, Counted(used, weight, known)
+    return _members.even_rows(counted, min(len(y), -(-STACK_CELLS // y.shape[1])))
 
 
 @stage

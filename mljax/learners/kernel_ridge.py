@@ -28,6 +28,7 @@ from mljax.ops.cache import jit
 from mljax.ops.products import matmul
 from mljax.ops.rows import masked, total_weight, weighted
 from mljax.ops.sparse import Features
+from mljax.ops.stacking import MIXING_RIDGE
 from mljax.ops.stages import stage
 
 __all__ = ["chosen", "fit", "loo_scores", "predict", "scores", "threshold"]
@@ -35,7 +36,6 @@ __all__ = ["chosen", "fit", "loo_scores", "predict", "scores", "threshold"]
 
 THRESHOLDS = np.arange(4, 24) / 40
 FLOORS = np.arange(11) / 10  # As shares of the threshold.
-MIXING_RIDGE = 30
 RARITY_POWERS = (0, 0.1, 0.2, 0.3)
 
 _TIE = 1e-6  # Metrics this close differ only by rounding.
