@@ -15,8 +15,6 @@ import numpy as np
 from mljax import _budget, _precision
 from mljax.ops import device, sparse
 
-# A sparse matrix this full is quicker to work with when dense.
-_FULL_DENSITY = 0.05
 _BUDGET_PER_DENSE_ENTRY = 64  # In bytes: a fit holds several copies of its features.
 # On a CPU, a large dense matrix this empty is several times quicker when sparse.
 _EMPTY_DENSITY = 0.02
@@ -54,17 +52,20 @@ def matrix(x: Any, *, for_any_device: bool = False) -> Any:
     """`x` as `numeric` gives it, except that a large sparse matrix stays sparse, as CSR."""
     if isinstance(x, sparse.Rows):
         return x
-    if hasattr(x, "tocsr") and x.ndim == 2:
-        entries = x.shape[0] * x.shape[1]
-        small = device.CPU.dense_entries if for_any_device else _dense_entries()
-        if entries > small and x.nnz < _FULL_DENSITY * entries:
-            x = x.tocsr()
-            numeric(x.data, "x")
-            if not x.has_canonical_format:
-                x = x.copy()
-                x.sum_duplicates()
-            return x
+    if hasattr(x, "tocsr") and x.ndim == 2 and _is_better_sparse(x, for_any_device):
+        x = x.tocsr()
+        numeric(x.data, "x")
+        if not x.has_canonical_format:
+            x = x.copy()
+            x.sum_duplicates()
+        return x
     return numeric(x, "x")
+
+
+def _is_better_sparse(x: Any, for_any_device: bool) -> bool:
+    entries = x.shape[0] * x.shape[1]
+    small = device.CPU.dense_entries if for_any_device else _dense_entries()
+    return entries > small and x.nnz < sparse.FULL_DENSITY * entries
 
 
 def _dense_entries() -> int:

@@ -152,7 +152,7 @@ def best(
     [1.]
     """
     counted = Counted(where, sample_weight, known)
-    resolved = _set_metric(metric)
+    resolved = registry.set_metric(metric, "metric")
     resolved = resolved._replace(name=registry.SYNONYMS.get(resolved.name, resolved.name))
     if resolved.name in _cuts.OBJECTIVES and resolved == registry.resolve(resolved.name):
         return _fitted(partial(_cuts.common, _cuts.OBJECTIVES[resolved.name]), y, scores, counted)
@@ -270,7 +270,7 @@ def _named(name: str) -> Callable:
         return plain[name]
     kind, _, argument = name.partition(":")
     if kind == "best":
-        return partial(best, metric=_set_metric(argument).name)
+        return partial(best, metric=registry.set_metric(argument, "metric").name)
     if kind in ("precision", "recall"):
         number = argument.removesuffix(":per_label")
         value = _number(number, name, f"'{kind}:0.9' or '{kind}:0.9:per_label'")
@@ -293,16 +293,6 @@ def _number(text: str, rule: str, examples: str) -> float:
     if not math.isfinite(value):
         raise ValueError(f"The threshold rule {rule!r} needs a number, as in {examples}.")
     return value
-
-
-def _set_metric(metric: str | Callable) -> registry.Metric:
-    resolved = registry.resolve(metric)
-    if resolved.takes_scores:
-        raise ValueError(
-            f"metric is {resolved.name}, which takes scores, so no threshold changes it. "
-            "Choose a set metric, such as micro_f1."
-        )
-    return resolved
 
 
 def _fitted(search: Callable, y: Any, scores: Any, counted: Counted) -> Cut:

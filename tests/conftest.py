@@ -10,6 +10,19 @@ settings.load_profile("seeded")
 SHARED = Path(__file__).resolve().parents[2] / "shared"
 
 
+def pytest_collection_modifyitems(items):
+    """Within a file, take one learner at a time, while its compiled code is still kept."""
+    from mljax.learners import NAMES
+
+    files = {path: place for place, path in enumerate(dict.fromkeys(item.path for item in items))}
+
+    def learner(item):
+        values = item.callspec.params.values() if hasattr(item, "callspec") else ()
+        return next((NAMES.index(v) for v in values if isinstance(v, str) and v in NAMES), -1)
+
+    items.sort(key=lambda item: (files[item.path], learner(item)))
+
+
 @pytest.fixture(scope="session")
 def shared():
     """The folder of benchmark files beside the checkout. CI must have it."""

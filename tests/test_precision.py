@@ -78,7 +78,7 @@ def stamped(seconds):
 @pytest.mark.parametrize("x", [coded(0.06), coded(0.007), coded(0.001, 1e9)])
 def test_a_code_in_few_rows_is_warned_of(x, form, monkeypatch):
     monkeypatch.setattr(_checks, "_dense_entries", lambda: 0)
-    monkeypatch.setattr(_checks, "_FULL_DENSITY", 2)
+    monkeypatch.setattr(_checks, "_is_better_sparse", lambda *_: True)
     with pytest.warns(UserWarning, match="Feature 2 puts groups"):
         _checks.training_set(form(x), Y, None, distances=True)
 

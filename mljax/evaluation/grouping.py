@@ -1,28 +1,11 @@
 """Sharing rows among the parts of a split so that each group of rows stays whole."""
 
-from typing import Any
-
 import numpy as np
 
 _ATTEMPTS, _BALANCED_ATTEMPTS = 40, 8
 _PASSES = 3
 _MOST_VISITS = 2000  # Of groups, in each pass. Among more, chance balances the common labels.
 _PARTNERS = 64  # The groups with which a swap is considered.
-
-
-def numbered(groups: Any, n: int) -> np.ndarray | None:
-    """Each row's group as a number from 0, in order of first appearance."""
-    if groups is None:
-        return None
-    import pandas as pd
-
-    values = np.asarray(groups, object)
-    if values.shape != (n,):
-        raise ValueError(f"groups must name a group for each of {n} rows, but has {values.shape}.")
-    numbers, _ = pd.factorize(values)
-    if (numbers < 0).any():
-        raise ValueError(f"groups[{numbers.argmin()}] is missing. Every row needs a group.")
-    return numbers
 
 
 def straddling(groups: np.ndarray, train: np.ndarray, test: np.ndarray) -> int:

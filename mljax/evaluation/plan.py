@@ -9,7 +9,7 @@ import jax
 import numpy as np
 from jax import Array
 
-from mljax import _checks, _fingerprint, _tfidf, pipeline, thresholds
+from mljax import _checks, _fingerprint, _group_numbers, _tfidf, pipeline, thresholds
 from mljax._weighting import Weighting
 from mljax.evaluation import grid as grids
 from mljax.evaluation import grouping, trial
@@ -155,7 +155,7 @@ def _require_something_counted(weighting: Weighting, train: np.ndarray, test: np
 
 
 def _groups(groups: Any, train: np.ndarray, test: np.ndarray) -> np.ndarray | None:
-    numbers = grouping.numbered(groups, train.shape[1])
+    numbers = _group_numbers.numbered(groups, train.shape[1])
     if numbers is not None and (count := grouping.straddling(numbers, train, test)):
         warnings.warn(
             f"The splits do not keep the groups whole: up to {count} have both training and test "

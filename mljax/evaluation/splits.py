@@ -10,7 +10,7 @@ from typing import Any
 import jax
 import numpy as np
 
-from mljax import _checks
+from mljax import _checks, _group_numbers
 from mljax.evaluation import grouping
 
 THRESHOLD_FRACTION = 0.2
@@ -142,7 +142,7 @@ def _labels(stratify: Any, n: int) -> np.ndarray | None:
 def _parts(
     generators: list[np.random.Generator], sizes: np.ndarray, y: np.ndarray | None, groups: Any
 ) -> list[np.ndarray]:
-    if (numbers := grouping.numbered(groups, int(sizes.sum()))) is not None:
+    if (numbers := _group_numbers.numbered(groups, int(sizes.sum()))) is not None:
         return grouping.repeated(generators, sizes, y, numbers)
     return [_assign(rng, sizes, y) for rng in generators]
 

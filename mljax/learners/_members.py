@@ -23,7 +23,6 @@ from mljax.ops.stages import stage
 
 NEIGHBOURS = 15
 TRIAL_ROWS = 500  # On which the two forms of the second view compete.
-RANKED_DENSITY = 0.05  # Below this, features may come as sparse rows, and those are never ranked.
 FOREST_COLUMNS = 1024
 FOREST_ROWS = 2**15
 FOREST_ENTRIES = 2**24
@@ -87,7 +86,8 @@ def fit_view(x: Features, y: Array, counted: Counted) -> tuple[View, Features]:
         weighed = unit_rows(views.by_rarity(x[picked], view.typical, view.idf))
         errors = lax.map(error, jnp.stack([views.ranks(x[picked], quantiles), weighed]))
         filled = density(x, where, None)
-        is_better = (errors[0] < errors[1]) & (filled >= RANKED_DENSITY)
+        # Emptier features may come as sparse rows, and those are never ranked.
+        is_better = (errors[0] < errors[1]) & (filled >= sparse.FULL_DENSITY)
         view = view._replace(is_ranked=(filled >= SPARSE_DENSITY) | is_better, quantiles=quantiles)
     return view, masked(seen(view, x), where)
 

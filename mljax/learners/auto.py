@@ -17,7 +17,7 @@ from jax import Array, lax
 from jax.typing import ArrayLike
 from jaxtyping import Bool, Float, Int
 
-from mljax import _budget, _checks, _weighting
+from mljax import _budget, _checks, _group_numbers, _weighting
 from mljax._reprs import shown_by_shape
 from mljax.learners import _aiming, _members
 from mljax.learners._kernel_regression import rows_and_landmarks
@@ -98,13 +98,10 @@ def fit(
         landmarks: As in `kernel_ridge.fit`. Neighbours are sought among these rows too.
         penalty: How strongly the calibration is drawn to the blend's own scores.
     """
-    x, y, where, weight, known = _weighting.training_set(x, y, where, sample_weight, known)
-    metric = registry.resolve(optimize)
-    if metric.takes_scores:
-        raise ValueError(
-            f"optimize is {metric.name}, which takes scores, so no decision changes it. "
-            "Choose a set metric, such as micro_f1."
-        )
+    x, y, where, weight, known = _weighting.training_set(
+        x, y, where, sample_weight, known, distances=True
+    )
+    metric = registry.set_metric(optimize, "optimize")
     metric.require(_weighting.given(weight, known))
     where = with_weight(where, weight)
     kept, landmarks = rows_and_landmarks(where, landmarks)
@@ -128,7 +125,7 @@ def _numbered(groups: Any, where: Any) -> Any:
         raise ValueError(f"groups must have shape {where.shape}, but has {np.shape(groups)}.")
     if not _checks.is_concrete(groups):
         return groups
-    numbers = np.unique(np.asarray(groups), return_inverse=True)[1]
+    numbers: Any = _group_numbers.numbered(groups, len(where))
     if _checks.is_concrete(where) and np.ptp(numbers[where]) == 0:
         raise ValueError("groups must have at least two groups among the training rows.")
     return numbers

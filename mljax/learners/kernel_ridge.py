@@ -152,6 +152,7 @@ def _fit(
     cut, floor = _choose_cut(y, loo, where, weight, floors if y.shape[1] > 1 else FLOORS[-1:])
 
     valid = (model.ridge > 0) & (model.width > 0) & (model.power > 0) & (model.power <= 2)
+    valid &= where.any()  # Traced weights may have left no row.
     dual, loo = jnp.where(valid, dual, jnp.nan), jnp.where(valid, loo, jnp.nan)
     loo = loo_of_all_rows.at[kept].set(masked(loo, where), unique_indices=True)
     return Params(*model._replace(dual=dual, intercept=intercept), cut, floor, loo)

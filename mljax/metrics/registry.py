@@ -93,6 +93,17 @@ def resolve(metric: str | Callable | Metric) -> Metric:
     return _described(metric)
 
 
+def set_metric(metric: str | Callable | Metric, argument: str) -> Metric:
+    """As `resolve`, for a metric that thresholds are to aim at."""
+    resolved = resolve(metric)
+    if resolved.takes_scores:
+        raise ValueError(
+            f"{argument} is {resolved.name}, which takes scores, so no threshold changes it. "
+            "Choose a set metric, such as micro_f1."
+        )
+    return resolved
+
+
 def for_test_rows(metric: str | Callable | Metric, name: str | None = None) -> Metric:
     """As `resolve`, for a caller that can leave out the other rows, so that `where` is optional.
 

@@ -8,9 +8,9 @@ import jax
 import numpy as np
 from scipy.sparse import csr_array
 
-from mljax import _precision, _weighting
+from mljax import _group_numbers, _precision, _weighting
 from mljax.data import Dataset, missing
-from mljax.evaluation import grouping, splits
+from mljax.evaluation import splits
 from mljax.evaluation.execution import Progress
 from mljax.evaluation.sweep import sweep
 from mljax.learners.contract import Learner, Setting
@@ -41,7 +41,11 @@ def held_out(
     """The set `metrics` of the whole pipeline, on folds that keep groups and copies whole."""
     key, n = jax.random.key(seed), len(dataset.y)
     # A copy of a row in the training part would give its labels away.
-    units = _originals(dataset) if dataset.groups is None else grouping.numbered(dataset.groups, n)
+    units = (
+        _originals(dataset)
+        if dataset.groups is None
+        else _group_numbers.numbered(dataset.groups, n)
+    )
     assert units is not None
     if (count := len(np.unique(units))) < FOLDS:
         what = "different rows" if dataset.groups is None else "groups"

@@ -6,9 +6,9 @@ from typing import Any, NamedTuple
 import jax
 import numpy as np
 
-from mljax import _precision, pipeline
+from mljax import _group_numbers, _precision, pipeline
 from mljax.data import Dataset, missing
-from mljax.evaluation import grouping, splits
+from mljax.evaluation import splits
 from mljax.evaluation.choice import required_best
 from mljax.evaluation.execution import Progress
 from mljax.evaluation.sweep import sweep
@@ -90,7 +90,7 @@ def fit(
             key=key,
             inner=inner,
             weighting=weighting,
-            groups=grouping.numbered(dataset.groups, len(where)),
+            groups=_group_numbers.numbered(dataset.groups, len(where)),
             label_names=dataset.label_names,
         )
     fitted = jax.device_get(fitted)

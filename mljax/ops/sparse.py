@@ -17,6 +17,8 @@ from mljax.ops.padding import padded_size
 
 # The CPU kernel is several times slower on columns that do not fill its vectors.
 _VECTOR = 16
+# A sparse matrix this full is quicker to work with when dense.
+FULL_DENSITY = 0.05
 
 
 @jax.tree_util.register_dataclass

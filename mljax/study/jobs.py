@@ -9,7 +9,7 @@ import jax
 import numpy as np
 from scipy import sparse
 
-from mljax import _tfidf, data, splits
+from mljax import _group_numbers, _tfidf, data, splits
 from mljax.data import missing
 from mljax.evaluation import grouping, plan
 from mljax.learners import REVISIONS
@@ -39,7 +39,7 @@ def prepare(study: Study) -> Workload:
     jobs, described = [], []
     for name, dataset in loaded:
         try:
-            groups = grouping.numbered(dataset.groups, len(dataset.y))
+            groups = _group_numbers.numbered(dataset.groups, len(dataset.y))
             masks = _draw_splits(dataset, groups, study)
         except ValueError as error:
             raise ValueError(f"Cannot split {name}: {error}") from None

@@ -41,7 +41,7 @@ def x(request, monkeypatch):
     if request.param == "dense":
         return X
     monkeypatch.setattr(_checks, "_dense_entries", lambda: 0)
-    monkeypatch.setattr(_checks, "_FULL_DENSITY", 2)
+    monkeypatch.setattr(_checks, "_is_better_sparse", lambda *_: True)
     return sparse.csr_array(X)
 
 

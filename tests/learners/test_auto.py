@@ -192,6 +192,8 @@ def test_with_groups_the_scores_are_calibrated_for_new_groups():
     assert error(groups=groups) < 0.23 < 0.28 < error()
     with pytest.raises(ValueError, match="at least two groups"):
         auto.fit(x, y, key=KEY, groups=["one"] * 400)
+    with pytest.raises(ValueError, match=r"groups\[399\] is missing"):
+        auto.fit(x, y, key=KEY, groups=[*groups[:-1], None])
 
 
 @pytest.mark.parametrize("rows", [4, 12])

@@ -81,7 +81,7 @@ def test_every_learner_agrees_with_float64_or_says_so(name, options, features):
 @pytest.mark.parametrize("name", ["br", "mlknn"])
 def test_sparse_rows_agree_with_float64_or_say_so(name, monkeypatch):
     monkeypatch.setattr(_checks, "_dense_entries", lambda: 0)
-    monkeypatch.setattr(_checks, "_FULL_DENSITY", 2)
+    monkeypatch.setattr(_checks, "_is_better_sparse", lambda *_: True)
     cases = {(k.__name__, seed): sample(k, 24, seed) for k in KINDS for seed in range(2)}
     assert compared(name, {at: (sparse.csr_array(x), y) for at, (x, y) in cases.items()}) >= 3
 

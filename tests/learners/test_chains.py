@@ -97,7 +97,7 @@ def test_clr_on_many_rare_labels(way, monkeypatch):
     monkeypatch.setattr(pairwise, "_in_the_dual", lambda *a: traced.append(a[3]) or dual(*a))
     if way == "sparse":
         monkeypatch.setattr(_checks, "_dense_entries", lambda: 0)
-        monkeypatch.setattr(_checks, "_FULL_DENSITY", 2)
+        monkeypatch.setattr(_checks, "_is_better_sparse", lambda *_: True)
         x = sparse.csr_array(x)
     monkeypatch.setattr(smo, "_MOST_PASSES", 1 if way.startswith("giving") else 100)
     with mljax.memory_budget(1_500_000_000 + len(way)):  # A trace of its own, in several blocks.

@@ -121,7 +121,7 @@ def test_sparse_features(estimator, monkeypatch):
     x = np.where(np.abs(X) > 1, X, 0)
     expected = swept(estimator, x).scores
     monkeypatch.setattr(_checks, "_dense_entries", lambda: 0)
-    monkeypatch.setattr(_checks, "_FULL_DENSITY", 2)
+    monkeypatch.setattr(_checks, "_is_better_sparse", lambda *_: True)
     assert_allclose(swept(estimator, sparse.csr_array(x)).scores, expected, atol=1e-9)
 
 

@@ -42,7 +42,7 @@ WHERE = masks(len(X))[0]
 @pytest.fixture
 def always_sparse(monkeypatch):
     monkeypatch.setattr(_checks, "_dense_entries", lambda: 0)
-    monkeypatch.setattr(_checks, "_FULL_DENSITY", 2)
+    monkeypatch.setattr(_checks, "_is_better_sparse", lambda *_: True)
 
 
 @pytest.mark.parametrize("backend", ["cpu", "gpu"])
