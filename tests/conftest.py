@@ -18,7 +18,7 @@ def pytest_collection_modifyitems(items):
 
     def learner(item):
         values = item.callspec.params.values() if hasattr(item, "callspec") else ()
-        return next((NAMES.index(v) for v in values if isinstance(v, str) and v in NAMES), -1)
+        return next((v for v in values if isinstance(v, str) and v in NAMES), "")
 
     items.sort(key=lambda item: (files[item.path], learner(item)))
 

@@ -41,12 +41,8 @@ def held_out(
     """The set `metrics` of the whole pipeline, on folds that keep groups and copies whole."""
     key, n = jax.random.key(seed), len(dataset.y)
     # A copy of a row in the training part would give its labels away.
-    units = (
-        _originals(dataset)
-        if dataset.groups is None
-        else _group_numbers.numbered(dataset.groups, n)
-    )
-    assert units is not None
+    groups = _group_numbers.numbered(dataset.groups, n)
+    units = _originals(dataset) if groups is None else groups
     if (count := len(np.unique(units))) < FOLDS:
         what = "different rows" if dataset.groups is None else "groups"
         raise ValueError(f"That needs at least {FOLDS} {what}, and there are {count}.")
