@@ -105,7 +105,8 @@ def decode(raw: bytes, charset: str | None = None, *, long_lines: bool = False) 
     text = text.removeprefix("\ufeff").removesuffix("\x1a")
     if len(re.findall(r"[\x00-\x08]", text[:4000])) > max(8, len(text[:4000]) // 100):
         raise DataError("It is neither text nor a Parquet, Arrow, xlsx, MATLAB or npz file.")
-    text = text.replace("\r\r\n", "\n").replace("\r\n", "\n").replace("\r", "\n")
+    if "\r" in text:  # Many times quicker to find than a pair of characters.
+        text = text.replace("\r\r\n", "\n").replace("\r\n", "\n").replace("\r", "\n")
     text = text.replace("\x00", "")
     if not long_lines:
         limits.check_lines(text)

@@ -15,7 +15,7 @@ from scipy.sparse import csr_array, vstack
 from mljax.data import fields, limits
 from mljax.data.errors import DataError, notice, shown
 from mljax.data.options import Options
-from mljax.data.readers import arff_labels, foreign
+from mljax.data.readers import arff_labels, foreign, plain_numbers
 from mljax.data.readers import arff_syntax as syntax
 from mljax.data.readers.arff_syntax import CLOSE, COMMA, MISSING, OPEN, Word
 from mljax.data.source import count_lines, filled_lines
@@ -26,6 +26,7 @@ _KINDS = {
     "string": "string",
     "date": "date",
 }
+_FEW_VALUES = 100  # Each costs a pass over its columns.
 
 
 @dataclass
@@ -78,14 +79,15 @@ class _Attribute:
 def read(text: str, path: Path, options: Options) -> Table:
     start = found.start() if (found := re.search(r"(?im)^[ \t]*@data\b", text)) else len(text)
     foreign.check_arff_header(text[:start])
-    lines = filled_lines(text)
-    relation, attributes, number = _header(lines)
+    relation, attributes, number = _header(filled_lines(text))
     if text.count("\n") > limits.MAX_ROWS:
         limits.check_shape(count_lines(text, start, r"[^\S\n]*+(?:%.*)?"), len(attributes))
     rows = _Rows(attributes)
     try:
-        for number, line in lines:
-            rows.add(line, number)
+        for first, block in plain_numbers.blocks(text, number + 1):
+            if not rows.add_numbers(block, first):
+                for place, line in filled_lines(block):
+                    rows.add(line, number := first + place - 1)
         if not rows.lines:
             raise DataError("no rows follow @data. Is the file truncated?")
     except DataError as error:
@@ -165,6 +167,12 @@ def _without_attribute_weight(words: list[Word]) -> list[Word]:
     return words[:-3]
 
 
+def _are_different_numbers(declared: tuple[str, ...]) -> bool:
+    """Not so for a string or a date, which always has the empty text."""
+    amounts = {fields.number(text) if fields.is_number(text) else None for text in declared}
+    return None not in amounts and len(amounts) == len(declared) <= _FEW_VALUES
+
+
 class _Rows:
     """Collects rows in flat buffers, at 8 bytes a dense entry and 12 a sparse one."""
 
@@ -175,6 +183,30 @@ class _Rows:
         self.indices, self.indptr = array("i"), array("i", [0])
         self.lines, self.is_sparse = array("i"), array("b")
         self.weighted = False
+        self.by_declared: dict[tuple[str, ...], list[int]] = {}
+        for j, attribute in enumerate(attributes):
+            if attribute.kind != "numeric":
+                self.by_declared.setdefault(tuple(attribute.codes), []).append(j)
+        self.are_numbers = all(map(_are_different_numbers, self.by_declared))
+
+    def add_numbers(self, block: str, first: int) -> bool:
+        """Add all these lines at once, if they are dense rows of numbers that are allowed."""
+        width = len(self.attributes)
+        if not (self.are_numbers and (found := plain_numbers.parsed(block, width, ",", ".", "?"))):
+            return False
+        values = found.values.copy()
+        for declared, columns in self.by_declared.items():
+            written = values[:, columns]
+            codes = np.full(written.shape, np.nan)
+            for code, text in enumerate(declared):
+                codes[written == fields.number(text)] = code
+            if (np.isnan(codes) != np.isnan(written)).any():
+                return False
+            values[:, columns] = codes
+        self.dense.frombytes(values.tobytes())
+        self.is_sparse.frombytes(bytes(len(values)))
+        self.lines.frombytes(found.line_numbers(first))
+        return True
 
     def add(self, line: str, number: int) -> None:
         if line[0] == "%":

@@ -75,8 +75,9 @@ class Layout:
             return []
         lines, line, seen = [], 1, 0
         mark = re.escape(self.delimiter)
-        for found in re.finditer(rf'(?m)^(?:{mark}|"")(?:{mark}|""| )*+$', self.text):
-            line, seen = line + self.text.count("\n", seen, found.start()), found.start()
+        # A pattern that starts with a fixed character is sought many times faster.
+        for found in re.finditer(rf'(?m)\n(?:{mark}|"")(?:{mark}|""| )*+$', self.text):
+            line, seen = line + self.text.count("\n", seen, found.end()), found.end()
             lines.append(line)
         return [line for line in lines if line > self.first_line]
 
@@ -171,7 +172,7 @@ def _without_totals(text: str, delimiter: str) -> str:
 
 def _lines(text: str, delimiter: str) -> Iterator[str]:
     """Without spaces after closing quotes, which the strict parser would refuse."""
-    if delimiter == " " or '" ' not in text:
+    if delimiter == " " or text.find('" ', 0, text.rfind('"') + 2) < 0:
         return (found[0] for found in _LINE.finditer(text))
     mark, quoted = re.escape(delimiter), r' *+"(?:[^"]++|"")*+"'
     spaced = re.compile(rf"(?m)(?:^|(?<={mark}))({quoted}) *")

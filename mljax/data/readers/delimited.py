@@ -18,7 +18,7 @@ import numpy as np
 from mljax.data import fields, limits
 from mljax.data.errors import DataError, counted, notice, option, shown
 from mljax.data.options import Options
-from mljax.data.readers import cells, csv_layout, roles
+from mljax.data.readers import cells, csv_layout, plain_numbers, roles
 from mljax.data.readers.csv_layout import Layout
 from mljax.data.table import LARGEST_EXACT, Table
 
@@ -48,14 +48,20 @@ class _Numbers:
         except ValueError:
             self.plain = False
             return np.nan
+        self.seek_proof(joined)
+        return values
+
+    def seek_proof(self, joined: str) -> None:
         if self.marks and not self.proof and (found := _SURELY_DECIMAL.search(joined)):
             self.proof = found[0].strip()
-        return values
 
     def is_settled(self, decimal: str | None) -> bool:
         """Whether the first pass's numbers stand, given the mark that the user set, if any."""
         proven = decimal is None and self.proof is not None
         return self.plain and (proven or self.marks <= {decimal})
+
+
+_FirstPass = tuple[list[_Numbers], np.ndarray, array]  # With the values, and each row's line.
 
 
 def read(text: str, options: Options) -> Table:
@@ -65,16 +71,14 @@ def read(text: str, options: Options) -> Table:
         as_text = roles.spelled(layout.names, options)
         label = roles.named_in(layout.names, [options.labels])
         label = label if len(label) == 1 else set()  # One label column may hold vectors.
-        columns = [_Numbers(j not in as_text and j not in label) for j in range(len(layout.names))]
-        values, lines = _first_pass(layout, columns)
+        plain = [j not in as_text and j not in label for j in range(len(layout.names))]
+        columns, values, lines = _all_numbers(layout, plain) or _first_pass(layout, plain)
         unsettled = [
             j for j, column in enumerate(columns) if not column.is_settled(options.decimal)
         ]
         categories = _second_pass(layout, unsettled, values)
-        largest = np.fmax(np.fmax.reduce(values, initial=0), -np.fmin.reduce(values, initial=0))
         # Identifiers that are too long for a float64 must still be matched with a labels file.
-        rounded = set(np.flatnonzero(largest >= LARGEST_EXACT).tolist())
-        written = _written(layout, roles.copied(layout.names, options) | rounded)
+        written = _written(layout, roles.copied(layout.names, options) | _rounded(values))
     if not lines:
         raise DataError("It has a header but no rows of data.")
     # A spreadsheet saves a blank line like this, and pandas a row whose values are all missing.
@@ -132,15 +136,43 @@ def _blocks(layout: Layout) -> Iterator[tuple[tuple[int, ...], list[tuple[str, .
         yield lines, list(zip(*texts, strict=True))
 
 
-def _first_pass(layout: Layout, columns: list[_Numbers]) -> tuple[np.ndarray, array]:
-    buffer, lines = array("d"), array("i")
+def _all_numbers(layout: Layout, plain: list[bool]) -> _FirstPass | None:
+    """As `_first_pass`, several times quicker, if there is nothing else below the header."""
+    if len(plain) == 1:  # There a blank line may be a row.
+        return None
+    columns, buffer, lines = [*map(_Numbers, plain)], array("d"), array("i")
+    mark = None
+    for line, text in plain_numbers.blocks(layout.text, layout.first_line + layout.named):
+        mark = mark or next((m for m in ".," if m != layout.delimiter and m in text), None)
+        block = plain_numbers.parsed(text, len(plain), layout.delimiter, mark or ".", missing="")
+        if block is None or (block.has_gaps and np.isnan(block.values).all(1).any()):
+            return None
+        buffer.frombytes(block.values.tobytes())
+        lines.frombytes(block.line_numbers(line))
+        if mark:
+            _note_mark(columns, block, mark)
+    return columns, np.frombuffer(buffer).reshape(-1, len(plain)), lines
+
+
+def _note_mark(columns: list[_Numbers], block: plain_numbers.Block, mark: str) -> None:
+    open_columns = [j for j, column in enumerate(columns) if column.plain and not column.proof]
+    for j, places in block.decimals(open_columns):
+        columns[j].marks.add(mark)
+        columns[j].seek_proof(block.texts[places[0]].as_py().replace(".", mark))
+        if not columns[j].proof:  # Which is rare.
+            texts = block.texts.take(places).to_pylist()
+            columns[j].seek_proof("\n".join(texts).replace(".", mark))
+
+
+def _first_pass(layout: Layout, plain: list[bool]) -> _FirstPass:
+    columns, buffer, lines = [*map(_Numbers, plain)], array("d"), array("i")
     for block_lines, texts in _blocks(layout):
         lines.extend(block_lines)
         block = np.empty((len(block_lines), len(columns)))
         for j, column in enumerate(columns):
             block[:, j] = column.convert(texts[j])
         buffer.frombytes(block.tobytes())
-    return np.frombuffer(buffer).reshape(-1, len(columns)), lines
+    return columns, np.frombuffer(buffer).reshape(-1, len(columns)), lines
 
 
 def _second_pass(
@@ -155,6 +187,18 @@ def _second_pass(
             values[top : top + len(lines), j] = found
         top += len(lines)
     return {j: tuple(known) for j, known in codes.items()}
+
+
+def _rounded(values: np.ndarray) -> set[int]:
+    """The columns with a number that a float64 cannot tell from the next."""
+
+    def largest(axis: int | None) -> np.ndarray:
+        high, low = (end.reduce(values, axis, initial=0) for end in (np.fmax, np.fmin))
+        return np.fmax(high, -low)
+
+    if largest(None) < LARGEST_EXACT:  # Several times quicker than by column.
+        return set()
+    return set(np.flatnonzero(largest(0) >= LARGEST_EXACT).tolist())
 
 
 def _written(layout: Layout, columns: set[int]) -> dict[int, list[str]]:

@@ -102,8 +102,10 @@ def _looks_like_data(row: list[str], below: list[list[str]]) -> bool:
     if len(row) > 2 and row in (counting, ["", *counting[:-1]]):  # pandas' default names
         return False
     below = below[:10]
-    columns = [
-        j for j in range(len(row)) if all(j < len(other) and is_value(other[j]) for other in below)
-    ]
-    # "y" and "n" are common names, so a row of data must show a number too.
-    return all(is_value(row[j]) for j in columns) and any(fields.is_number(row[j]) for j in columns)
+    has_number = False  # "y" and "n" are common names, so a row of data must show a number too.
+    for j, field in enumerate(row):
+        if all(j < len(other) and is_value(other[j]) for other in below):
+            if not is_value(field):
+                return False
+            has_number = has_number or fields.is_number(field)
+    return has_number

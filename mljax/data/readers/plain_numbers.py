@@ -1,0 +1,82 @@
+"""Lines of nothing but numbers, converted many at a time.
+
+Any other block is declined, and left to the reader's own parser, which has all the messages.
+"""
+
+import re
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+
+_BLOCK_CHARACTERS = 2**20
+_NUMERALS = "0123456789+-eE "
+
+
+class Block(NamedTuple):
+    values: np.ndarray
+    """(lines, columns), with NaN for what is missing."""
+    texts: Any
+    """An Arrow array of the fields, line after line, with a point for the decimal mark."""
+    has_gaps: bool
+
+    def line_numbers(self, first: int) -> bytes:
+        """For an `array("i")`."""
+        return np.arange(first, first + len(self.values), dtype=np.intc).tobytes()
+
+    def decimals(self, columns: list[int]) -> Iterator[tuple[int, np.ndarray]]:
+        """Those of the `columns` that have a decimal mark, and where in `texts` they do."""
+        import pyarrow.compute as pc
+
+        lines, width = self.values.shape
+        places = np.array(columns, int)[:, None] + width * np.arange(lines)
+        found = pc.match_substring(self.texts.take(places.ravel()), ".")
+        is_marked = found.to_numpy(zero_copy_only=False).reshape(places.shape)
+        for k in np.flatnonzero(is_marked.any(1)):
+            yield columns[k], places[k, is_marked[k]]
+
+
+def blocks(text: str, first_line: int) -> Iterator[tuple[int, str]]:
+    """Some whole lines at a time, with the first one's number, and no line break at either end."""
+    top = re.match(rf"(?:.*\n){{{first_line - 1}}}+\n*", text)
+    start = top.end() if top else len(text)
+    line = text.count("\n", 0, start) + 1
+    while start < len(text):
+        end = text.find("\n", start + _BLOCK_CHARACTERS) + 1 or len(text)
+        if block := text[start:end].rstrip("\n"):
+            yield line, block
+        line, start = line + text.count("\n", start, end), end
+
+
+def parsed(block: str, width: int, delimiter: str, mark: str, missing: str) -> Block | None:
+    """The numbers, if each line has `width` fields, and each is a plain number or `missing`."""
+    if delimiter in _NUMERALS + mark or not (delimiter.isascii() and block.isascii()):
+        return None
+    lines = f"{block}\n".encode()
+    if (ends := _field_ends(lines, width, delimiter)) is None:
+        return None
+    import pyarrow as pa
+    import pyarrow.compute as pc
+
+    # Within these characters, Arrow reads what `float` does, and rounds as it does.
+    allowed = {character: character for character in _NUMERALS + missing} | {mark: "."}
+    table = "".join(allowed.get(chr(code), "!") for code in range(256)).encode()
+    joined = lines.translate(table, delete=f"{delimiter}\n".encode())
+    offsets = np.r_[0, ends - np.arange(len(ends))]
+    texts = pa.LargeStringArray.from_buffers(len(ends), *map(pa.py_buffer, (offsets, joined)))
+    if " " in block:
+        texts = pc.ascii_trim(texts, " ")
+    if has_gaps := pc.any(is_missing := pc.equal(texts, missing)).as_py():
+        texts = pc.if_else(is_missing, "nan", texts)
+    try:
+        return Block(texts.cast(pa.float64()).to_numpy().reshape(-1, width), texts, has_gaps)
+    except pa.ArrowInvalid:
+        return None
+
+
+def _field_ends(lines: bytes, width: int, delimiter: str) -> np.ndarray | None:
+    """Where each field ends, if every line has `width` of them."""
+    characters = np.frombuffer(lines, np.uint8)
+    ends = np.flatnonzero((characters == ord(delimiter)) | (characters == ord("\n")))
+    last_fields = np.flatnonzero(characters[ends] == ord("\n"))
+    return ends if (np.diff(last_fields, prepend=-1) == width).all() else None
