@@ -13,7 +13,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from mljax import _budget, _precision
-from mljax.ops import device, sparse
+from mljax.ops import device, padding, sparse
 
 _BUDGET_PER_DENSE_ENTRY = 64  # In bytes: a fit holds several copies of its features.
 # On a CPU, a large dense matrix this empty is several times quicker when sparse.
@@ -308,7 +308,7 @@ def neighbourhood(k: Any, max_k: Any, where: Any) -> tuple[Any, int]:
         raise ValueError(f"k must be below the number of training rows, {rows}, but is {k}.")
     if max_k is not None and k > max_k:
         raise ValueError(f"k must be at most max_k, {max_k}, but is {k}.")
-    return k, max_k or k
+    return k, max_k or padding.shared_neighbours(k)
 
 
 def optimizer(value: Any) -> Any:

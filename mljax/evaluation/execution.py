@@ -13,7 +13,7 @@ import numpy as np
 
 from mljax import _budget
 from mljax._weighting import Weighting
-from mljax.evaluation import batching, host_metrics, trial
+from mljax.evaluation import batching, host_metrics, sizes, trial
 from mljax.evaluation.plan import Plan
 from mljax.evaluation.splits import threshold_holdout
 from mljax.evaluation.trial import Measurements, Split
@@ -37,14 +37,17 @@ def run(
     """
     if plan.text is not None:
         return _run_on_text(plan, parts, advance)
-    splits, capacity, learner = _splits(plan), _capacity(plan), plan.recipe.pipeline.learner
+    capacity, learner = _capacity(plan), plan.recipe.pipeline.learner
     # Params of any kind and shape can be kept only if their fits are not batched.
     if jax.config.values["jax_disable_jit"] or plan.keep_params:
         learner = replace(learner, jit=False)
+    result, peak, metrics = _unmeasured(plan, len(parts[0][1])), 0, plan.recipe.metrics
+    total = len(plan.y)
+    plan = _shared(plan, learner)
+    splits = _splits(plan)
     if learner.validates and learner.jit:
         _validate(plan, splits, capacity)
 
-    result, peak, metrics = _unmeasured(plan, len(parts[0][1])), 0, plan.recipe.metrics
     plan, on_host = _without_host_metrics(plan)
     for rows, columns in parts:
         some = trial.take(splits, np.asarray(rows))
@@ -58,6 +61,8 @@ def run(
                     measured, metrics, on_host, plan.data, plan.test[done]
                 )
                 measured = measured._replace(metrics=values)
+            if plan.recipe.keep_scores:
+                measured = measured.of_first_rows(total)
             place = np.ix_(done, np.array([columns.index(column) for column in done_columns]))
             for whole, part in zip(result, measured, strict=True):
                 if whole is not None:
@@ -88,7 +93,9 @@ def rehearse(plan: Plan) -> None:
     plan, on_host = _without_host_metrics(plan)
     for metric in compress(metrics, on_host):
         host_metrics.on_rows(metric, plan.data, plan.test[0], y.astype(float), y)
-    split, setting = trial.take(_splits(plan), 0), _capacity(plan) | plan.settings[0]
+    setting = _capacity(plan) | plan.settings[0]
+    plan = _shared(plan, plan.recipe.pipeline.learner)
+    split = trial.take(_splits(plan), 0)
 
     def attempt(learner: Learner) -> None:
         [(static, _)] = _groups(learner, [setting], [0]) if learner.jit else [(setting, [0])]
@@ -120,6 +127,11 @@ def _capacity(plan: Plan) -> Setting:
     return {} if capacity is None else capacity(plan.x, plan.y, plan.train, plan.settings)
 
 
+def _shared(plan: Plan, learner: Learner) -> Plan:
+    """In sizes that nearby ones share, unless the learner must see the rows as they are."""
+    return sizes.padded(plan) if learner.jit and not learner.all_rows else plan
+
+
 def _without_host_metrics(plan: Plan) -> tuple[Plan, np.ndarray]:
     """The plan for compiled code, and a mask of the metrics that are left out of it."""
     metrics = plan.recipe.metrics
@@ -134,7 +146,7 @@ def _splits(plan: Plan) -> Split:
     if pipeline.learner.all_rows:
         rows, train = np.broadcast_to(np.arange(len(plan.y)), plan.train.shape), plan.train
     else:
-        rows, train = padding.row_numbers(plan.train)
+        rows, train = padding.row_numbers(plan.train, plan.split_rows[0])
     inner = None
     if pipeline.needs_holdout:
         groups = [None] * len(rows) if plan.groups is None else plan.groups[rows]
@@ -142,7 +154,7 @@ def _splits(plan: Plan) -> Split:
             [threshold_holdout(*a) for a in zip(plan.keys, train, groups, strict=True)]
         )
     keys = plan.keys if plan.seeded else None
-    return Split(rows, train, *padding.row_numbers(plan.test), keys, inner)
+    return Split(rows, train, *padding.row_numbers(plan.test, plan.split_rows[1]), keys, inner)
 
 
 def _validate(plan: Plan, splits: Split, capacity: Setting) -> None:

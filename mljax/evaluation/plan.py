@@ -37,6 +37,7 @@ class Plan:
     weighting: Weighting
     keep_params: bool = False
     text: _tfidf.TextFeatures | None = None  # If so, each split makes its own `x` of it.
+    split_rows: tuple[int | None, int | None] = (None, None)  # To pad training and test rows to.
 
     @property
     def data(self) -> Data:

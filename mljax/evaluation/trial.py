@@ -49,6 +49,11 @@ class Measurements(NamedTuple):
     fitted: AnyArray | None = None  # An array of objects.
     shortfall: AnyArray | None = None  # From the threshold rule's target, if it has one.
 
+    def of_first_rows(self, rows: int) -> "Measurements":
+        """Without the kept scores of padding."""
+        scores, predicted = (np.asarray(a)[..., :rows, :] for a in (self.scores, self.predicted))
+        return self._replace(scores=scores, predicted=predicted)
+
 
 class Recipe(NamedTuple):
     """All that is static about a trial. Equal recipes share one program."""

@@ -23,7 +23,7 @@ from mljax.ops.buckets import map_labels
 from mljax.ops.cache import jit
 from mljax.ops.distances import centre, safe_sqrt, squared_distances
 from mljax.ops.loops import vmap_as_loop
-from mljax.ops.padding import padded_size
+from mljax.ops.padding import padded_size, shared_rows
 from mljax.ops.products import matmul
 from mljax.ops.rows import finite_rows, masked
 from mljax.ops.sparse import Features
@@ -132,7 +132,14 @@ def capacity(x: Any, y: Any, masks: Any, settings: list[Setting]) -> Setting:
     for allowed in (setting.get("max_clusters") for setting in settings):
         if allowed is not None and _checks.size(allowed, "max_clusters") < needed:
             raise ValueError(f"max_clusters is {allowed}, but a label needs {needed}.")
-    return {"max_clusters": _rounded(needed)}
+    return {"max_clusters": _rounded(max(needed, _likely(y, masks, max(ratios))))}
+
+
+def _likely(y: np.ndarray, masks: np.ndarray, ratio: float) -> int:
+    """What few random splits of about this size exceed. Nearby sizes then agree on a capacity."""
+    share, rows = np.minimum(y.mean(0), 1 - y.mean(0)).max(), int(masks.sum(1).max())
+    spread = math.sqrt(rows * share * (1 - share) * (1 - rows / len(y)))
+    return math.ceil(ratio * (share * shared_rows(rows) + 2 * spread))
 
 
 def _needed(y: np.ndarray, masks: np.ndarray, ratio: float) -> int:

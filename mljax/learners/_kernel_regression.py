@@ -8,9 +8,11 @@ from jax import Array, lax
 from jaxtyping import Bool, Float
 
 from mljax import _checks
+from mljax.learners.contract import Setting
 from mljax.ops import kernels, nystrom, sparse
 from mljax.ops import ridge as regression
 from mljax.ops.distances import centre
+from mljax.ops.padding import shared_rows
 from mljax.ops.products import matmul
 from mljax.ops.rows import density, label_frequencies, masked, unit_rows, weighted
 from mljax.ops.sparse import Features
@@ -62,6 +64,12 @@ def rows_and_landmarks(where: Any, landmarks: Any) -> tuple[np.ndarray, int]:
     if landmarks is None:
         landmarks = len(kept) if len(kept) <= EXACT_ROWS else LANDMARKS
     return kept, min(_checks.size(landmarks, "landmarks"), len(kept))
+
+
+def capacity(x: Any, y: Any, masks: Any, settings: list[Setting]) -> Setting:
+    """Keep a sweep exact if only its padding would take it past `EXACT_ROWS`."""
+    rows = masks.sum(1).max()
+    return {"landmarks": shared_rows(EXACT_ROWS)} if rows <= EXACT_ROWS else {}
 
 
 def root_weights(where: Array, weight: Array | None) -> Array | None:

@@ -20,7 +20,7 @@ from jaxtyping import Bool, Float, Int
 from mljax import _budget, _checks, _group_numbers, _weighting
 from mljax._reprs import shown_by_shape
 from mljax.learners import _aiming, _members
-from mljax.learners._kernel_regression import rows_and_landmarks
+from mljax.learners._kernel_regression import capacity, rows_and_landmarks
 from mljax.learners._members import ByDistance, View, Woods
 from mljax.learners.contract import Learner, TiedAxes
 from mljax.metrics import registry
@@ -309,6 +309,7 @@ LEARNER = Learner(
     threshold=threshold,
     params=Params,
     traced=("penalty",),
+    capacity=capacity,
     loo_scores=loo_scores,
     convergence_advice="Raise penalty.",
     uses_groups=True,

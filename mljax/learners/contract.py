@@ -55,7 +55,8 @@ class Learner:
         sparse: Whether the functions take sparse rows, which have `shape`, `x @ matrix`, `x.T`,
             `x[row_numbers]` and `x.dense()`. Otherwise they always get an array.
         all_rows: True if `fit` must be given every row of the data set. Otherwise a sweep leaves
-            out the test rows, which is quicker.
+            out the test rows, which is quicker, and adds a few rows outside `where`, so that
+            nearby sizes share compiled code.
         uses_groups: Whether `fit` takes `groups=`, a whole number for each row, when the caller
             gives groups. Its `loo_scores` must then leave out the row's whole group.
         uses_distances: Whether it takes Euclidean distances between rows. A sweep then warns of

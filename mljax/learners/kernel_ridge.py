@@ -19,7 +19,13 @@ from jaxtyping import Bool, Float
 
 from mljax import _budget, _checks, _weighting, metrics
 from mljax._reprs import shown_by_shape
-from mljax.learners._kernel_regression import Regression, regress, root_weights, rows_and_landmarks
+from mljax.learners._kernel_regression import (
+    Regression,
+    capacity,
+    regress,
+    root_weights,
+    rows_and_landmarks,
+)
 from mljax.learners._refusal import refusing
 from mljax.learners.contract import Learner
 from mljax.ops import linalg, sparse
@@ -260,6 +266,7 @@ LEARNER = Learner(
     threshold=threshold,
     params=Params,
     traced=("ridge", "width", "power"),
+    capacity=capacity,
     loo_scores=loo_scores,
     uses_distances=True,
     validates=True,

@@ -28,6 +28,7 @@ from mljax.learners.contract import Setting
 from mljax.ops import svm
 from mljax.ops.distances import column_cosines
 from mljax.ops.neighbours import has_neighbours, label_counts, nearest
+from mljax.ops.padding import shared_neighbours
 from mljax.ops.rows import masked
 from mljax.ops.stages import made_of_stages
 
@@ -127,7 +128,7 @@ def nearby_labels(task: _centres.Task, k: Array, max_k: int) -> Array:
 def capacity(x: Any, y: Any, masks: Any, settings: list[Setting]) -> Setting:
     """The static arguments that let one compilation serve all `masks` and `settings`."""
     max_k = max(_checks.size(setting.get("k", _K), "k") for setting in settings)
-    return {**_centres.capacity(x, y, masks, settings), "max_k": max_k}
+    return {**_centres.capacity(x, y, masks, settings), "max_k": shared_neighbours(max_k)}
 
 
 LEARNER = replace(

@@ -7,7 +7,9 @@ into a posterior with Bayes' rule.
 from functools import partial
 from typing import Any, NamedTuple
 
+import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 from jax.typing import ArrayLike
 from jaxtyping import Bool, Float, Int
@@ -20,6 +22,7 @@ from mljax.metrics._formulas import Counted
 from mljax.ops import votes
 from mljax.ops.distances import centre
 from mljax.ops.neighbours import Queries, has_neighbours, label_counts, nearest
+from mljax.ops.padding import shared_neighbours
 from mljax.ops.rows import finite_rows, masked
 from mljax.ops.sparse import Features, Rows
 from mljax.ops.stages import made_of_stages, stage
@@ -69,9 +72,21 @@ def fit(
     x, y, where, weight, known = _weighting.training_set(
         x, y, where, sample_weight, known, distances=True
     )
-    k, max_k = _checks.neighbourhood(k, max_k, where)
+    k, room = _checks.neighbourhood(k, max_k, where)
     smoothing = _checks.number(smoothing, "smoothing", above=0)
-    return _budget.call(fit_checked, x, y, where, weight, known, k, smoothing, max_k=max_k)
+    params = _budget.call(fit_checked, x, y, where, weight, known, k, smoothing, max_k=room)
+    return _with_room(params, k) if max_k is None else params
+
+
+def _with_room(params: Params, max_k: int) -> Params:
+    """With a posterior for 0 … `max_k` neighbours. NumPy resizes it, which compiles nothing."""
+    posterior, spare = params.posterior, max_k + 1 - params.posterior.shape[1]
+    if not spare:
+        return params
+    if not _checks.is_concrete(posterior):
+        return params._replace(posterior=posterior[:, : max_k + 1])
+    resized = np.pad(np.asarray(posterior)[:, : max_k + 1], ((0, 0), (0, max(spare, 0))))
+    return params._replace(posterior=jax.device_put(resized))
 
 
 @partial(made_of_stages, static_argnames="max_k")
@@ -122,7 +137,8 @@ def _posterior(
 @_budget.applied()
 def scores(params: Params, x: ArrayLike) -> Float[Array, "m L"]:
     """Each label's posterior probability."""
-    return scores_checked(params, _checks.queries(x, params, Params, "origin"))
+    x = _checks.queries(x, params, Params, "origin")
+    return scores_checked(_with_room(params, shared_neighbours(params.posterior.shape[1] - 1)), x)
 
 
 @made_of_stages
@@ -188,7 +204,8 @@ def soft_votes(
 
 def capacity(x: Any, y: Any, masks: Any, settings: list[Setting]) -> Setting:
     """The static arguments that let one compilation serve all `settings`."""
-    return {"max_k": max(_checks.size(setting.get("k", _K), "k") for setting in settings)}
+    largest = max(_checks.size(setting.get("k", _K), "k") for setting in settings)
+    return {"max_k": shared_neighbours(largest)}
 
 
 LEARNER = Learner(

@@ -11,6 +11,16 @@ def padded_size(size: int, *, least_step: int, per_doubling: int = 4) -> int:
     return step * max(-(-size // step), 1)
 
 
+def shared_rows(rows: int) -> int:
+    """Rounded up in steps of 3% to 6%, or of 16 rows."""
+    return padded_size(rows, least_step=16, per_doubling=16)
+
+
+def shared_neighbours(k: int) -> int:
+    """Room for `k` neighbours. Each costs a pass, so the usual 10 get no more."""
+    return 10 if k <= 10 else padded_size(k, least_step=8)
+
+
 def pad_rows(array: Any, rows: int) -> Any:
     """A NumPy array or SciPy CSR matrix, with zeros added to make `rows` rows."""
     if isinstance(array, np.ndarray):
@@ -20,7 +30,12 @@ def pad_rows(array: Any, rows: int) -> Any:
     return array
 
 
-def row_numbers(masks: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Each mask's row numbers in order, padded with other rows to the longest, and its new mask."""
-    rows = np.argsort(~masks, axis=1, kind="stable")[:, : masks.sum(1).max()]
+def row_numbers(masks: np.ndarray, length: int | None) -> tuple[np.ndarray, np.ndarray]:
+    """Each mask's row numbers in order, and its new mask.
+
+    They are padded to `length`, or else to the longest, with other rows from the end.
+    """
+    number = np.arange(masks.shape[1])
+    rows = np.argsort(np.where(masks, number, 2 * len(number) - number), axis=1)
+    rows = rows[:, : length or masks.sum(1).max()]
     return rows, np.take_along_axis(masks, rows, 1)

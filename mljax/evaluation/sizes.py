@@ -1,0 +1,54 @@
+"""Padding a plan's rows, so that data sets of nearly the same size share compiled code.
+
+The training, test and total rows all follow from one rounded size. Rounded apart, each would
+cross its own boundaries, and cost its own compilation.
+"""
+
+import math
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from mljax.evaluation.plan import Plan
+from mljax.ops import padding, sparse
+
+# Padding copies dense features. With more entries than this, that costs more than compiling does.
+_MOST_ENTRIES = 2**25
+
+
+def padded(plan: Plan) -> Plan:
+    """The same trials, with rows added that are neither trained nor tested on."""
+    if isinstance(plan.x, np.ndarray) and plan.x.size > _MOST_ENTRIES:
+        return plan
+    train, test = (int(masks.sum(1).max()) for masks in (plan.train, plan.test))
+    train_rows = padding.shared_rows(train)
+    test_rows = math.ceil(train_rows * _rounded_ratio(test / train))
+    rows = train_rows + test_rows
+    rows = rows if rows >= len(plan.y) else padding.shared_rows(len(plan.y))
+
+    def pad(array: Any) -> Any:
+        return None if array is None else padding.pad_rows(array, rows)
+
+    return replace(
+        plan,
+        x=_padded_features(plan.x, rows, filler=plan.train[0].argmax()),
+        y=pad(plan.y),
+        train=pad(plan.train.T).T,
+        test=pad(plan.test.T).T,
+        groups=pad(plan.groups),
+        weighting={name: pad(values) for name, values in plan.weighting.items()},
+        split_rows=(train_rows, test_rows),
+    )
+
+
+def _padded_features(x: Any, rows: int, filler: Any) -> Any:
+    if isinstance(x, sparse.Rows):
+        return replace(x, starts=np.pad(x.starts, (0, rows - len(x)), "edge"))
+    # Zeros would be NaN to a learner that scales rows, or takes logarithms, before it masks them.
+    return np.vstack([x, np.broadcast_to(x[filler], (rows - len(x), x.shape[1]))])
+
+
+def _rounded_ratio(ratio: float) -> float:
+    """Up, to one of two values per doubling, which lie clear of usual ratios such as 1:4."""
+    return 2 ** ((math.ceil(2 * math.log2(ratio) - 0.25) + 0.25) / 2)
