@@ -17,6 +17,7 @@ import numpy as np
 from jax.extend.core import ClosedJaxpr, Literal, Var, jaxpr_as_fun
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
+from mljax import _effort
 from mljax.ops import stages
 
 Devices = tuple[Any, ...]
@@ -41,8 +42,8 @@ class Arguments(NamedTuple):
 class Code:
     """One piece, compiled, with what the compiler says of it."""
 
-    def __init__(self, lowered: Any) -> None:
-        self.compiled = lowered.compile()
+    def __init__(self, lowered: Any, options: dict[str, Any] | None) -> None:
+        self.compiled = lowered.compile(options)
         executable = self.compiled.runtime_executable()
         try:
             stats, modules = executable.get_compiled_memory_stats(), executable.hlo_modules()
@@ -103,9 +104,9 @@ class Program:
         """Each piece's code. One compilation leaves cores idle, so they overlap."""
         codes, pending, logged = {}, {}, jax.log_compiles.value
 
-        def code(lowered: Any) -> Code:
+        def code(lowered: Any, options: dict[str, Any] | None) -> Code:
             with jax.log_compiles(logged):  # The caller's setting may be local to its thread.
-                return Code(lowered)
+                return Code(lowered, options)
 
         with ThreadPoolExecutor(_COMPILERS) as pool:
             for piece in pieces:
@@ -113,7 +114,8 @@ class Program:
                 if known := _codes.setdefault(body, WeakValueDictionary()).get(key):
                     codes[body, key] = known
                 elif (body, key) not in pending:
-                    pending[body, key] = pool.submit(code, _lowered(piece, *key))
+                    lowered = _lowered(piece, *key)
+                    pending[body, key] = pool.submit(code, lowered, _effort.options(piece))
         for (body, key), future in pending.items():
             codes[body, key] = _codes[body][key] = future.result()
         return codes

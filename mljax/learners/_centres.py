@@ -190,7 +190,7 @@ def cluster(task: Task) -> Int[Array, "L n"]:
     return _kmeans(task._replace(valid=None), kmeans.for_many_labels(task.rows))
 
 
-@stage
+@partial(stage, hot=True)
 def _kmeans(task: Task, points: Features | kmeans.Gram) -> Array:
     return vmap_as_loop(_kmeans_by_label, *jax.lax.stop_gradient((task, points)))
 

@@ -1,5 +1,6 @@
 """What LIFTACE and LIFTPNL add to LIFT: a label's rows are regrouped by all labels' clusters."""
 
+from functools import partial
 from typing import Any, NamedTuple
 
 import jax
@@ -38,7 +39,7 @@ def options(connection: Any, embedding: Any) -> Options:
     return Options(values, np.bool_(embedding == "svd"))
 
 
-@stage
+@partial(stage, hot=True)
 def recluster(task: Task, groups: Array, weights: Array, options: Options) -> Int[Array, "L n"]:
     """Each label's groups by spectral clustering of all labels' `groups`, weighted by its row."""
     labels, dtype = len(groups), task.rows.dtype

@@ -93,7 +93,7 @@ def fit(
     return params
 
 
-@partial(stage, static_argnames=("hidden", "optimizer", "steps"))
+@partial(stage, static_argnames=("hidden", "optimizer", "steps"), hot=True)
 def _fit(
     x: Features,
     y: Array,

@@ -6,6 +6,7 @@ between a row's true and false labels, is paired with each too: those SVMs are b
 The labels that win more votes than the virtual one are predicted.
 """
 
+from functools import partial
 from operator import itemgetter
 from typing import Annotated, NamedTuple
 
@@ -88,7 +89,7 @@ def fit(
     return params
 
 
-@stage
+@partial(stage, hot=True)
 def _fit(x: Features, y: Array, where: Array, options: svm.Options) -> Params:
     labels, solver = y.shape[1], svm.solver(x, where, options)
     first, second = np.triu_indices(labels, 1)

@@ -73,7 +73,7 @@ def fit(
     return params
 
 
-@partial(stage, static_argnames="max_sets")
+@partial(stage, static_argnames="max_sets", hot=True)
 def _fit(
     x: Features, y: Array, where: Array, variance: Array, limits: softmax.Limits, max_sets: int
 ) -> Params:

@@ -73,7 +73,7 @@ def fit(
     return params
 
 
-@partial(stage, static_argnames="chains")
+@partial(stage, static_argnames="chains", hot=True)
 def _fit(
     x: Features,
     y: Array,

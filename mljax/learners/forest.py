@@ -96,7 +96,7 @@ def fit(
     )
 
 
-@partial(stage, static_argnames=("trees", "candidates", "groups"))
+@partial(stage, static_argnames=("trees", "candidates", "groups"), hot=True)
 def _fit(
     x: Features,
     y: Array,

@@ -171,7 +171,7 @@ def _fit(
     )
 
 
-@partial(stage, static_argnames="plan")
+@partial(stage, static_argnames="plan", hot=True)
 def _learn(
     x: Features, y: Array, counted: Counted, key: Array, training: _Training, plan: _Plan
 ) -> tuple[Any, ...]:

@@ -125,7 +125,7 @@ def fit(
     return params
 
 
-@partial(stage, static_argnames=("loss", "is_balanced", "hidden", "optimizer", "steps"))
+@partial(stage, static_argnames=("loss", "is_balanced", "hidden", "optimizer", "steps"), hot=True)
 def _fit(
     x: Array,
     y: Array,

@@ -84,7 +84,7 @@ def fit(
     return params
 
 
-@partial(stage, static_argnames=("count", "size"))
+@partial(stage, static_argnames=("count", "size"), hot=True)
 def _fit(
     x: Features,
     y: Array,

@@ -134,7 +134,7 @@ def _capacity(x: Any, y: Any, masks: Any, settings: list[Setting]) -> Setting:
     return {"max_true": needed}
 
 
-@partial(stage, static_argnames=("kind", "max_true"))
+@partial(stage, static_argnames=("kind", "max_true"), hot=True)
 def _fit(x: Features, y: Array, where: Array, *numbers: Array, kind: str, max_true: int) -> Params:
     x, (c, degree, width, tol, max_steps) = _without_derivative((masked(x, where), numbers))
     y, rows, constant = _ranking.rankable(y, where)

@@ -28,6 +28,8 @@ class Strategy(NamedTuple):
     """A CPU's `top_k` takes one number at a time."""
     uses_host_memory: bool
     """Arrays share their memory with Python, the compiler and the other devices."""
+    compiles_quickly: bool
+    """The compiler has a quicker mode, which suits small work."""
     useful_batch_bytes: float
     """A batch that needs more memory than this is no faster."""
 
@@ -42,6 +44,7 @@ CPU = Strategy(
     fast_sparse_product=True,
     fast_top_k=False,
     uses_host_memory=True,
+    compiles_quickly=True,
     useful_batch_bytes=2 * 2**30,
 )
 ACCELERATOR = Strategy(
@@ -54,6 +57,7 @@ ACCELERATOR = Strategy(
     fast_sparse_product=False,
     fast_top_k=True,
     uses_host_memory=False,
+    compiles_quickly=False,
     useful_batch_bytes=float("inf"),
 )
 

@@ -13,13 +13,19 @@ from jax.extend.core import ClosedJaxpr, Jaxpr, JaxprEqn, Literal, Var, primitiv
 
 from mljax.ops import cache
 
-_NAMES: set[str] = set()
+_IS_HOT: dict[str, bool] = {}  # By each stage's name.
 # Newer releases of JAX take True to mean inlining after the trace.
 _INLINE_WHILE_TRACING: Any = jax.Inline.JAX_EARLY if hasattr(jax, "Inline") else True
 
 
-def stage(function: Callable, *, static_argnames: str | Sequence[str] = ()) -> Any:
-    """`jax.jit(function)`, marked as a stage, and named in logs as "module.function"."""
+def stage(
+    function: Callable, *, static_argnames: str | Sequence[str] = (), hot: bool = False
+) -> Any:
+    """`jax.jit(function)`, marked as a stage, and named in logs as "module.function".
+
+    A `hot` one spends its time in loops of elementwise work, which repay optimising even on small
+    data. The others spend it in matrix products, or take little.
+    """
 
     @wraps(function)
     def named(*args: Any, **keywords: Any) -> Any:
@@ -27,7 +33,7 @@ def stage(function: Callable, *, static_argnames: str | Sequence[str] = ()) -> A
 
     module = function.__module__.rpartition(".")[2]
     named.__name__ = f"{module.lstrip('_')}.{function.__name__.lstrip('_')}"
-    _NAMES.add(named.__name__)
+    _IS_HOT[named.__name__] = hot
     return cache.jit(named, static_argnames=static_argnames)
 
 
@@ -43,6 +49,11 @@ class Piece(NamedTuple):
     body: ClosedJaxpr
     inputs: Sequence[Var | Literal]
     outputs: Sequence[Var]
+
+    @property
+    def may_be_hot(self) -> bool:
+        """Glue may be, since it can hold all of a user's learner."""
+        return _IS_HOT.get(self.name, True)
 
 
 def cut(jaxpr: Jaxpr, name: str, varying: Iterable[Var]) -> tuple[list[Piece], list[Piece]]:
@@ -96,7 +107,7 @@ def _piece(jaxpr: Jaxpr, name: str, group: list[JaxprEqn], wanted: set[Var]) -> 
 
 
 def _is_stage(equation: JaxprEqn) -> bool:
-    return equation.primitive is primitives.jit_p and equation.params["name"] in _NAMES
+    return equation.primitive is primitives.jit_p and equation.params["name"] in _IS_HOT
 
 
 def _reads(equations: list[JaxprEqn]) -> list[Var]:

@@ -1,0 +1,42 @@
+"""How hard the compiler works on each piece of a program.
+
+On a CPU, optimising a piece takes from a tenth of a second to several seconds, and one that works
+on small arrays is done in milliseconds either way. The choice follows from the piece alone, so that
+the same work always gives the same numbers.
+"""
+
+from collections.abc import Iterator
+from typing import Any
+
+import jax
+from jax.extend.core import Jaxpr, JaxprEqn, jaxprs_in_params
+
+from mljax.ops import device, stages
+
+_SMALL_ARRAY = 2**20  # Elements.
+# About half the time to compile, for code that runs up to a fifth slower.
+_QUICK = {
+    "xla_backend_optimization_level": 1,
+    "xla_cpu_use_fusion_emitters": False,
+    "xla_cpu_parallel_codegen_split_count": 1,
+}
+# These are XLA's internal options, whose names and effects change between releases.
+_MEASURED_ON = (0, 10)
+
+
+def options(piece: stages.Piece) -> dict[str, Any] | None:
+    """The compiler's options for `piece`."""
+    if not device.strategy().compiles_quickly or jax.__version_info__[:2] != _MEASURED_ON:
+        return None
+    equations = list(_equations(piece.body.jaxpr))
+    arrays = (atom.aval for equation in equations for atom in (*equation.invars, *equation.outvars))
+    is_small = all(getattr(array, "size", 0) <= _SMALL_ARRAY for array in arrays)
+    has_loop = any(equation.primitive.name in ("while", "scan") for equation in equations)
+    return _QUICK if is_small and not (has_loop and piece.may_be_hot) else None
+
+
+def _equations(jaxpr: Jaxpr) -> Iterator[JaxprEqn]:
+    for equation in jaxpr.eqns:
+        yield equation
+        for body in jaxprs_in_params(equation.params):
+            yield from _equations(body)
