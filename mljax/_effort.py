@@ -31,8 +31,10 @@ def options(piece: stages.Piece) -> dict[str, Any] | None:
     equations = list(_equations(piece.body.jaxpr))
     arrays = (atom.aval for equation in equations for atom in (*equation.invars, *equation.outvars))
     is_small = all(getattr(array, "size", 0) <= _SMALL_ARRAY for array in arrays)
-    has_loop = any(equation.primitive.name in ("while", "scan") for equation in equations)
-    return _QUICK if is_small and not (has_loop and piece.may_be_hot) else None
+    used = {equation.primitive.name for equation in equations}
+    # Sparse products are so cheap that the work between them takes the time.
+    is_hot = used & {"while", "scan"} and (piece.may_be_hot or "bcsr_dot_general" in used)
+    return _QUICK if is_small and not is_hot else None
 
 
 def _equations(jaxpr: Jaxpr) -> Iterator[JaxprEqn]:

@@ -8,7 +8,7 @@ from jax import Array
 
 from mljax.ops import linalg, principal
 from mljax.ops.loops import batch_max, keep_if
-from mljax.ops.products import gram, has_small_gram, matmul, tall_inner
+from mljax.ops.products import gram, gram_pays, matmul, tall_inner
 from mljax.ops.rows import masked
 from mljax.ops.sparse import Features, Rows
 
@@ -45,7 +45,7 @@ class DenseBasis(NamedTuple):
 class SparseBasis(NamedTuple):
     """Centres and turns at each product, so that the rows stay sparse.
 
-    Where all columns cannot be turned, only the largest are, among themselves.
+    Where turning all columns costs too much, only the largest are, among themselves.
     """
 
     axes: Array
@@ -152,7 +152,7 @@ def _of_sparse(z: Rows, mean: Array, where: Array, negligible: Array) -> SparseB
     rounding = jnp.where(rest > _DWARFS * jnp.maximum(typical, negligible), rest, eps**2 * squares)
     rounding = _replaced(rounding, largest, _rounding(squares[largest], turn))
     variances = _replaced(variances, largest, turned)
-    if not has_small_gram(z):
+    if not gram_pays(z):
         return SparseBasis(turn, largest, z, mean, variances, rounding)
 
     values, axes = linalg.eigh(gram(z) - count * jnp.outer(mean, mean))

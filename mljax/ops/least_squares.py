@@ -10,7 +10,7 @@ from jax.scipy.sparse.linalg import cg
 
 from mljax.ops import linalg, sparse
 from mljax.ops.loops import batch_max
-from mljax.ops.products import gram, has_small_gram, matmul
+from mljax.ops.products import gram, gram_pays, has_small_gram, matmul
 from mljax.ops.rows import row_squares, unit_rows
 from mljax.ops.sparse import Features
 
@@ -40,7 +40,9 @@ class Design(NamedTuple):
         return jnp.append(row_squares(self.x.T), row_squares(self.extra.T))
 
     def times_gram(self, w: Array) -> Array:
-        return self.correlate(self.predict(w)) if self.gram is None else matmul(w, self.gram)
+        if self.gram is None or not gram_pays(self.x):
+            return self.correlate(self.predict(w))
+        return matmul(w, self.gram)
 
 
 def design(x: Features, extra: Array) -> Design:

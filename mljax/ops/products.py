@@ -9,6 +9,8 @@ from mljax.ops.blocks import map_rows
 from mljax.ops.sparse import Features, Rows
 
 _SMALL_GRAM = 2048
+_TINY_GRAM = 256
+_DENSE_ENTRIES_PER_SPARSE = 16  # That cost as much, in a product with `x` and then its transpose.
 
 
 def matmul(a: Features, b: Array) -> Array:
@@ -39,6 +41,13 @@ def tall_inner(few: Array, many: Features) -> Array:
 def has_small_gram(x: Features) -> bool:
     """Whether a d × d matrix is affordable: it is small, or no larger than a dense `x`."""
     return x.shape[1] <= max(_SMALL_GRAM, 0 if isinstance(x, Rows) else len(x))
+
+
+def gram_pays(x: Features) -> bool:
+    """Whether a loop can also afford a product with a d × d matrix at each step."""
+    if not isinstance(x, Rows) or x.width <= _TINY_GRAM:
+        return has_small_gram(x)
+    return has_small_gram(x) and x.width**2 <= _DENSE_ENTRIES_PER_SPARSE * len(x.values)
 
 
 def gram(x: Features) -> Array:
