@@ -3,7 +3,8 @@
     python experiments/loading.py [--rows 4000 16000 64000] [--no-imdb]
 
 Each load runs in a new process, so that its peak memory is its own. If load time is linear in
-the file's size, the seconds per megabyte stay level. Needs Linux or macOS.
+the file's size, the seconds per megabyte stay level. Dense files are also timed against
+`pandas.read_csv`. Needs Linux or macOS.
 """
 
 import argparse
@@ -11,13 +12,13 @@ import resource
 import sys
 import tempfile
 import time
+import timeit
 from collections.abc import Callable, Iterator
-from concurrent.futures import ProcessPoolExecutor
-from multiprocessing import get_context
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+from isolation import isolated
 
 from mljax.data import load
 
@@ -78,9 +79,24 @@ def timed_load(source: str | Path, options: dict[str, Any]) -> tuple[int, float,
     return rows, seconds, peak * (1 if sys.platform == "darwin" else 1024) / 1e6
 
 
+def over_pandas(path: Path, header: str, options: dict[str, Any]) -> float:
+    """Our best time of five, over that of `pandas.read_csv` on the same rows."""
+    import pandas as pd
+
+    style = {"sep": ";", "decimal": ","} if ";" in header else {}
+    top = header.count("\n") + 1
+    ours, theirs = (
+        min(timeit.repeat(read, number=1, repeat=5))
+        for read in (
+            lambda: load(path, **options),
+            lambda: pd.read_csv(path, skiprows=top, header=None, **style),
+        )
+    )
+    return ours / theirs
+
+
 def report(title: str, source: str | Path, options: dict[str, Any]) -> None:
-    with ProcessPoolExecutor(1, get_context("spawn")) as process:
-        rows, seconds, peak = process.submit(timed_load, source, options).result()
+    rows, seconds, peak = isolated(timed_load, source, options)
     sizes = " " * 18
     if isinstance(source, Path):
         megabytes = source.stat().st_size / 1e6
@@ -103,6 +119,9 @@ def main() -> None:
                     print(header, file=file)
                     file.writelines(f"{line(row)}\n" for row in generated_rows(count))
                 report(title, path, options)
+            if not options.get("sparse"):
+                ratio = isolated(over_pandas, path, header, options)
+                print(f"{'':<13}{ratio:.1f} times pandas' time, on the last", flush=True)
     if not arguments.no_imdb:
         report("imdb, sparse", "imdb", {"sparse": True})
 

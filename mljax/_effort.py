@@ -14,19 +14,19 @@ from jax.extend.core import Jaxpr, JaxprEqn, jaxprs_in_params
 from mljax.ops import device, stages
 
 _SMALL_ARRAY = 2**20  # Elements.
-# About half the time to compile, for code that runs up to a fifth slower.
+# About half the time to compile. Loops of matrix products then run up to a third slower.
 _QUICK = {
     "xla_backend_optimization_level": 1,
     "xla_cpu_use_fusion_emitters": False,
     "xla_cpu_parallel_codegen_split_count": 1,
 }
 # These are XLA's internal options, whose names and effects change between releases.
-_MEASURED_ON = (0, 10)
+IS_MEASURED = jax.__version_info__[:2] == (0, 10)
 
 
 def options(piece: stages.Piece) -> dict[str, Any] | None:
     """The compiler's options for `piece`."""
-    if not device.strategy().compiles_quickly or jax.__version_info__[:2] != _MEASURED_ON:
+    if not (IS_MEASURED and device.strategy().compiles_quickly):
         return None
     equations = list(_equations(piece.body.jaxpr))
     arrays = (atom.aval for equation in equations for atom in (*equation.invars, *equation.outvars))

@@ -1,19 +1,31 @@
+import gc
 import os
 from pathlib import Path
 
+import jax
 import pytest
 from hypothesis import settings
 
+from mljax import _effort
+from mljax.learners import NAMES
+
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=25)
 settings.load_profile("seeded")
+
+# Most of the time goes to tracing and compiling. These cut it, and XLA reads its flags only once.
+gc.set_threshold(100_000, 20, 100)
+jax.config.update("jax_traceback_in_locations_limit", 0)
+if _effort.IS_MEASURED:
+    os.environ["XLA_FLAGS"] = (
+        "--xla_cpu_use_fusion_emitters=false --xla_cpu_parallel_codegen_split_count=1 "
+        + os.environ.get("XLA_FLAGS", "")
+    )
 
 SHARED = Path(__file__).resolve().parents[2] / "shared"
 
 
 def pytest_collection_modifyitems(items):
     """Within a file, take one learner at a time, while its compiled code is still kept."""
-    from mljax.learners import NAMES
-
     files = {path: place for place, path in enumerate(dict.fromkeys(item.path for item in items))}
 
     def learner(item):
@@ -42,17 +54,22 @@ def catalog(shared, monkeypatch):
 
 @pytest.fixture
 def x64():
-    import jax
-
     with jax.enable_x64():
         yield
 
 
-@pytest.fixture
-def quick_compile():
-    """Turns off LLVM's optimiser, which on tiny data takes far longer than it saves."""
-    import jax
+@pytest.fixture(autouse=True)
+def compile_as_for_users(request, monkeypatch):
+    """Without `quick_compile`, fits and sweeps get the code that they would outside the tests."""
+    if _effort.IS_MEASURED and "quick_compile" not in request.fixturenames:
+        chosen, usual = _effort.options, {"xla_cpu_use_fusion_emitters": True}
+        monkeypatch.setattr(_effort, "options", lambda piece: chosen(piece) or usual)
 
+
+@pytest.fixture
+def quick_compile(monkeypatch):
+    """Turns off LLVM's optimiser, which on tiny data takes far longer than it saves."""
+    monkeypatch.setattr(_effort, "options", lambda piece: None)
     jax.config.update("jax_disable_most_optimizations", True)
     yield
     jax.config.update("jax_disable_most_optimizations", False)

@@ -4,6 +4,7 @@ A command's module imports JAX and other heavy libraries inside its function, so
 answers at once.
 """
 
+import gc
 import sys
 import warnings
 from collections.abc import Sequence
@@ -55,6 +56,7 @@ def main(arguments: Sequence[str] | None = None) -> NoReturn:
     """Run one command, and exit with its status."""
     terminal.survive_any_encoding()
     determinism.request()
+    gc.set_threshold(50_000, 10, 50)  # Tracing makes millions of objects, and keeps most of them.
     with warnings.catch_warnings():
         warnings.showwarning = _show_warning
         try:

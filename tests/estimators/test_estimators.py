@@ -22,6 +22,8 @@ from mljax import estimators, learners, mlknn
 from mljax.estimators import BR, LLSF, MLP, KernelRidge, MLkNN
 from tests.models.support import QUERIES, X, Y, compilations
 
+pytestmark = pytest.mark.usefixtures("quick_compile")
+
 ROWS = 57  # Padded to the 64 of X, so that the estimators and the learners share compilations.
 CAPACITIES = ("max_k", "max_clusters", "max_sets", "max_true")
 each = pytest.mark.parametrize("name", estimators.__all__)

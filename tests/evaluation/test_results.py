@@ -11,7 +11,7 @@ from sklearn.metrics import f1_score, label_ranking_loss
 from sklearn.model_selection import ParameterSampler
 
 import mljax
-from mljax import learners, llsf, metrics, mlknn, thresholds
+from mljax import llsf, metrics, mlknn, thresholds
 from tests.models.support import compilations
 from tests.samples import masks, noisy
 
@@ -121,9 +121,3 @@ def test_metrics_in_numpy_stand_beside_traced_ones():
     assert_allclose(result.metrics["their_loss"][1, 1], expected, rtol=1e-6)
     chosen = mljax.select(llsf, X, Y, MASKS, grid={"beta": [1e4, 0.1]}, by=their_f1, metrics=TWO)
     assert_array_equal(chosen.chosen, 1)
-
-
-@pytest.mark.parametrize("name", learners.NAMES)
-def test_params_print_their_shapes(name):
-    text = repr(learners.get(name).fit(X, Y, key=KEY))
-    assert text.startswith("Params(") and "float32[" in text and len(text.splitlines()) <= 5

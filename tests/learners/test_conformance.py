@@ -187,6 +187,11 @@ def test_awkward_input_gives_finite_scores(learner):
             assert not predicted[:, 0].any(), case
 
 
+def test_params_print_their_shapes(learner):
+    text = repr(learner.fit(awkward_features()["ordinary"], awkward_labels(40), key=KEY))
+    assert text.startswith("Params(") and "float32[" in text and len(text.splitlines()) <= 5
+
+
 def test_label_spellings_agree(learner):
     x, y = awkward_features()["ordinary"], awkward_labels(40)
     expected = learner.fit(x, y, key=KEY)

@@ -160,3 +160,16 @@ def test_bad_values_are_named_and_duplicates_are_summed():
         jax.grad(lambda c: br.fit(sparse.csr_array(X), Y, c=c).objective.sum())(1.0)
     with pytest.warns(UserWarning, match="Feature 8 .* float32"):
         mlknn.fit(sparse.csr_array(np.column_stack([X, np.full(len(X), 1e4)])), Y)
+
+
+@pytest.mark.parametrize("learner", [br, llsf])
+@pytest.mark.usefixtures("x64", "always_sparse")
+def test_rows_too_empty_for_a_gram_matrix_in_the_loop_give_the_dense_model(learner):
+    x = sparse.random_array((150, 400), density=0.02, rng=0).tocsr()
+    y = x @ np.random.default_rng(0).normal(size=(400, 3)) > 0
+    rows = _checks.features(x)
+    assert products.has_small_gram(rows) and not products.gram_pays(rows)
+    options = {"tol": 1e-12} if learner is br else {}
+    found, expected = (learner.fit(given, y, **options) for given in (x, x.toarray()))
+    assert np.all(found.converged)
+    assert_allclose(learner.scores(found, x), learner.scores(expected, x), atol=1e-4)

@@ -1,0 +1,46 @@
+"""Which pieces of a program are compiled quickly, and that they give the same results."""
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+from scipy.sparse import csr_array
+
+from mljax import _effort, _program
+from mljax._effort import options
+from mljax.ops import device, sparse, stages
+
+pytestmark = pytest.mark.skipif(not _effort.IS_MEASURED, reason="other releases get no options")
+
+X = np.linspace(-1, 1, 64, dtype=np.float32).reshape(8, 8)
+
+
+def looped(x):
+    return jax.lax.fori_loop(0, 3, lambda _, total: jnp.tanh(x @ total), jnp.eye(8))
+
+
+def looped_hot(x):
+    return looped(x)
+
+
+def is_quick(function, *args):
+    [piece], _ = stages.cut(jax.make_jaxpr(function)(*args).jaxpr, "glue", ())
+    return options(piece) is not None
+
+
+def test_only_small_work_outside_hot_loops_is_compiled_quickly(monkeypatch):
+    assert is_quick(jnp.sin, X) and is_quick(stages.stage(looped), X)
+    assert not is_quick(looped, X)  # As a user's learner would be.
+    assert not is_quick(stages.stage(looped_hot, hot=True), X)
+    assert not is_quick(stages.stage(looped), sparse.from_scipy(csr_array(X)))
+    assert not is_quick(lambda row: jnp.outer(row, row).sum(), np.ones(2000))
+    monkeypatch.setattr(device, "strategy", lambda: device.ACCELERATOR)
+    assert not is_quick(jnp.sin, X)
+
+
+def test_quick_code_gives_numpys_result():
+    program = _program.compiled(
+        jax.jit(lambda x: stages.stage(looped)(x)), _program.Arguments((X,))
+    )
+    assert_allclose(next(program.run((X,))), np.tanh(X @ np.tanh(X @ np.tanh(X))), atol=1e-5)
