@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from mljax import thresholds
 from mljax.evaluation.plan import Plan
 from mljax.ops import padding, sparse
 
@@ -19,10 +20,12 @@ _MOST_ENTRIES = 2**25
 
 def padded(plan: Plan) -> Plan:
     """The same trials, with rows added that are neither trained nor tested on."""
-    if isinstance(plan.x, np.ndarray) and plan.x.size > _MOST_ENTRIES:
-        return plan
     train, test = (int(masks.sum(1).max()) for masks in (plan.train, plan.test))
     train_rows = padding.shared_rows(train)
+    is_large = isinstance(plan.x, np.ndarray) and plan.x.size > _MOST_ENTRIES
+    if is_large or _could_tell(plan, range(train, train_rows)):
+        return plan
+    has_own_metric = not all(metric.is_built_in for metric in plan.recipe.metrics)
     test_rows = math.ceil(train_rows * _rounded_ratio(test / train))
     rows = train_rows + test_rows
     rows = rows if rows >= len(plan.y) else padding.shared_rows(len(plan.y))
@@ -38,8 +41,19 @@ def padded(plan: Plan) -> Plan:
         test=pad(plan.test.T).T,
         groups=pad(plan.groups),
         weighting={name: pad(values) for name, values in plan.weighting.items()},
-        split_rows=(train_rows, test_rows),
+        split_rows=(train_rows, None if has_own_metric else test_rows),
     )
+
+
+def _could_tell(plan: Plan, added: range) -> bool:
+    """Whether a user's function might overlook the mask, or `landmarks` cease to cover the rows."""
+    rule = plan.recipe.pipeline.threshold
+    module = getattr(getattr(rule, "func", rule), "__module__", None)
+    if rule is not None and module != thresholds.__name__:
+        return True
+    has_function = any(callable(value) for setting in plan.settings for value in setting.values())
+    landmarks = (setting.get("landmarks") for setting in plan.settings)
+    return has_function or any(isinstance(count, int) and count in added for count in landmarks)
 
 
 def _padded_features(x: Any, rows: int, filler: Any) -> Any:

@@ -7,7 +7,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy.sparse import csr_array
 
 import mljax
-from mljax import _checks, br, kernel_ridge, metrics, mlknn, splits, sweep
+from mljax import _checks, br, kernel_ridge, metrics, mlknn, splits, sweep, thresholds
 from mljax.learners import _kernel_regression
 from tests.models.support import compilations
 from tests.samples import masks, noisy
@@ -88,11 +88,35 @@ def test_a_learner_may_transform_rows_before_it_masks_them():
     assert_allclose(result.scores[0, 0], np.exp(x) @ x[train].T @ y[train], rtol=1e-3, atol=1e-3)
 
 
-def test_padding_does_not_make_kernel_ridge_approximate(x64, monkeypatch):
+def test_a_users_loss_rule_and_metric_see_no_padding():
+    seen = {}
+
+    def loss(y, logits, *, where):
+        seen["loss"] = len(y)
+        return ((y - logits) ** 2).mean()
+
+    def rule(y, scores, *, where):
+        seen["rule"] = len(y)
+        return thresholds.pcut(y, scores, where=where)
+
+    def accuracy(y, predicted, *, where):
+        seen["metric"] = len(y)
+        return ((y == predicted) * where[:, None]).mean()
+
+    (x, y), train = noisy(n=50), np.arange(50) < 37
+    grid = [{"loss": loss, "hidden": (), "steps": 2}]
+    sweep("mlp", x, y, train, grid=grid, key=KEY, metrics="micro_f1")
+    sweep("prior", x, y, train, threshold=rule, metrics="micro_f1")
+    sweep("prior", x, y, train, metrics=accuracy)
+    assert seen == {"loss": 37, "rule": 37, "metric": 13}
+
+
+@pytest.mark.parametrize("given", [{}, {"landmarks": 41}])
+def test_padding_does_not_make_kernel_ridge_approximate(given, x64, monkeypatch):
     monkeypatch.setattr(_kernel_regression, "EXACT_ROWS", 41)
     monkeypatch.setattr(_kernel_regression, "LANDMARKS", 5)
     (x, y), train = noisy(n=57), np.arange(57) < 41
-    setting = {"ridge": 0.3, "width": 1.0, "power": 2.0, "second_stage": False}
+    setting = {"ridge": 0.3, "width": 1.0, "power": 2.0, "second_stage": False, **given}
     result = sweep(kernel_ridge, x, y, train, grid=[setting], keep_scores=True, metrics="micro_f1")
     expected = kernel_ridge.scores(kernel_ridge.fit(x[train], y[train], **setting), x)
     assert_allclose(result.scores[0, 0], expected, atol=1e-8)
