@@ -28,6 +28,8 @@ def options(piece: stages.Piece) -> dict[str, Any] | None:
     """The compiler's options for `piece`."""
     if not (IS_MEASURED and device.strategy().compiles_quickly):
         return None
+    if jax.config.values["jax_disable_most_optimizations"]:  # The user wants quicker still.
+        return None
     equations = list(_equations(piece.body.jaxpr))
     arrays = (atom.aval for equation in equations for atom in (*equation.invars, *equation.outvars))
     is_small = all(getattr(array, "size", 0) <= _SMALL_ARRAY for array in arrays)

@@ -67,9 +67,8 @@ def compile_as_for_users(request, monkeypatch):
 
 
 @pytest.fixture
-def quick_compile(monkeypatch):
+def quick_compile():
     """Turns off LLVM's optimiser, which on tiny data takes far longer than it saves."""
-    monkeypatch.setattr(_effort, "options", lambda piece: None)
     jax.config.update("jax_disable_most_optimizations", True)
     yield
     jax.config.update("jax_disable_most_optimizations", False)

@@ -35,7 +35,8 @@ def check_unpacked(unpacked: int, packed: int, ratio: int) -> None:
 
 
 def check_lines(text: str) -> None:
-    if text.count("\n") > MAX_ROWS + MAX_COLUMNS:  # an ARFF header has a line per column
+    most = MAX_ROWS + MAX_COLUMNS  # an ARFF header has a line per column
+    if len(text) > most and text.count("\n") > most:
         raise DataError(f"It has more lines than the limit of {MAX_ROWS:,} rows allows.")
     start = 0
     while len(text) - start > MAX_LINE_CHARACTERS:

@@ -43,7 +43,8 @@ def run(
         learner = replace(learner, jit=False)
     result, peak, metrics = _unmeasured(plan, len(parts[0][1])), 0, plan.recipe.metrics
     total = len(plan.y)
-    plan = _shared(plan, learner)
+    if learner.jit and not learner.all_rows:
+        plan = sizes.padded(plan)
     splits = _splits(plan)
     if learner.validates and learner.jit:
         _validate(plan, splits, capacity)
@@ -93,9 +94,7 @@ def rehearse(plan: Plan) -> None:
     plan, on_host = _without_host_metrics(plan)
     for metric in compress(metrics, on_host):
         host_metrics.on_rows(metric, plan.data, plan.test[0], y.astype(float), y)
-    setting = _capacity(plan) | plan.settings[0]
-    plan = _shared(plan, plan.recipe.pipeline.learner)
-    split = trial.take(_splits(plan), 0)
+    split, setting = trial.take(_splits(plan), 0), _capacity(plan) | plan.settings[0]
 
     def attempt(learner: Learner) -> None:
         [(static, _)] = _groups(learner, [setting], [0]) if learner.jit else [(setting, [0])]
@@ -125,11 +124,6 @@ def counter(progress: Progress | None, total: int) -> Callable[[int], None]:
 def _capacity(plan: Plan) -> Setting:
     capacity = plan.recipe.pipeline.learner.capacity
     return {} if capacity is None else capacity(plan.x, plan.y, plan.train, plan.settings)
-
-
-def _shared(plan: Plan, learner: Learner) -> Plan:
-    """In sizes that nearby ones share, unless the learner must see the rows as they are."""
-    return sizes.padded(plan) if learner.jit and not learner.all_rows else plan
 
 
 def _without_host_metrics(plan: Plan) -> tuple[Plan, np.ndarray]:

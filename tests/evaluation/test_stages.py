@@ -40,12 +40,11 @@ def test_the_lift_family_shares_kmeans_the_svm_scoring_and_the_metrics():
     assert swept(liftpnl, k=[3, 7, 11], connection=[(1.0, 0, -1), (1.0, 0.5, 0)]) == []
     assert swept(mlknn, k=[11]).count("neighbours.nearest") == 1  # For the test rows alone.
 
-    def fit(x, y, *, key, where):
-        return lift.fit(2 * x, y, key=key, where=where, max_clusters=4)
+    def fit(x, y, *, key, where, max_clusters):
+        return lift.fit(2 * x, y, key=key, where=where, max_clusters=max_clusters)
 
-    assert (
-        swept(mljax.Learner(name="mine", fit=fit, scores=lift.scores, predict=lift.predict)) == []
-    )
+    parts = {"scores": lift.scores, "predict": lift.predict, "capacity": lift.LEARNER.capacity}
+    assert swept(mljax.Learner(name="mine", fit=fit, **parts)) == []
 
 
 def test_plain_fits_share_their_stages_too():

@@ -16,6 +16,7 @@ from sklearn.neighbors import KNeighborsRegressor
 import mljax
 from mljax import Learner, _checks, learners, sweep
 from mljax.estimators._base import Classifier
+from mljax.ops.padding import shared_rows
 from mljax.ops.sparse import Rows
 from tests.learners import nearest_set
 from tests.samples import masks, noisy
@@ -179,7 +180,8 @@ def test_a_learner_declares_its_rows_their_form_and_its_capacity(monkeypatch):
     x = sparse.csr_array(np.where(X > 2, X, 0))
     learner, calls = spied()
     sweep(learner, x, Y, SPLITS, metrics=F1)
-    assert not isinstance(calls[0]["x"], Rows) and len(calls[0]["x"]) == SPLITS.sum(1).max()
+    assert not isinstance(calls[0]["x"], Rows)
+    assert len(calls[0]["x"]) == shared_rows(SPLITS.sum(1).max()) < len(X)
 
     learner, calls = spied(
         sparse=True,

@@ -194,7 +194,7 @@ class _Rows:
         width = len(self.attributes)
         if not (self.are_numbers and (found := plain_numbers.parsed(block, width, ",", ".", "?"))):
             return False
-        values = found.values.copy()
+        values = found.values
         for declared, columns in self.by_declared.items():
             written = values[:, columns]
             codes = np.full(written.shape, np.nan)

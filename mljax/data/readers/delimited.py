@@ -155,13 +155,13 @@ def _all_numbers(layout: Layout, plain: list[bool]) -> _FirstPass | None:
 
 
 def _note_mark(columns: list[_Numbers], block: plain_numbers.Block, mark: str) -> None:
-    open_columns = [j for j, column in enumerate(columns) if column.plain and not column.proof]
-    for j, places in block.decimals(open_columns):
-        columns[j].marks.add(mark)
-        columns[j].seek_proof(block.texts[places[0]].as_py().replace(".", mark))
-        if not columns[j].proof:  # Which is rare.
-            texts = block.texts.take(places).to_pylist()
-            columns[j].seek_proof("\n".join(texts).replace(".", mark))
+    unproven = [j for j, column in enumerate(columns) if column.plain and not column.proof]
+    for j, is_marked in zip(unproven, block.decimals(unproven) if unproven else (), strict=True):
+        for row in np.flatnonzero(is_marked).tolist():
+            columns[j].marks.add(mark)
+            columns[j].seek_proof(block.text(row, j).replace(".", mark))
+            if columns[j].proof:  # Mostly at once.
+                break
 
 
 def _first_pass(layout: Layout, plain: list[bool]) -> _FirstPass:

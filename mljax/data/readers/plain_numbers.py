@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-_BLOCK_CHARACTERS = 2**20
+_BLOCK_CHARACTERS = 2**19
 _NUMERALS = "0123456789+-eE "
 
 
@@ -24,16 +24,19 @@ class Block(NamedTuple):
         """For an `array("i")`."""
         return np.arange(first, first + len(self.values), dtype=np.intc).tobytes()
 
-    def decimals(self, columns: list[int]) -> Iterator[tuple[int, np.ndarray]]:
-        """Those of the `columns` that have a decimal mark, and where in `texts` they do."""
+    def decimals(self, columns: list[int]) -> np.ndarray:
+        """(columns, lines): which of their fields have a decimal mark."""
+        import pyarrow as pa
         import pyarrow.compute as pc
 
         lines, width = self.values.shape
-        places = np.array(columns, int)[:, None] + width * np.arange(lines)
-        found = pc.match_substring(self.texts.take(places.ravel()), ".")
-        is_marked = found.to_numpy(zero_copy_only=False).reshape(places.shape)
-        for k in np.flatnonzero(is_marked.any(1)):
-            yield columns[k], places[k, is_marked[k]]
+        places = np.array(columns, np.int64)[:, None] + width * np.arange(lines)
+        taken = pa.Array.from_buffers(pa.int64(), places.size, [None, pa.py_buffer(places)])
+        bits = _contents(pc.match_substring(self.texts.take(taken), "."), np.uint8)
+        return np.unpackbits(bits, count=places.size, bitorder="little").reshape(places.shape)
+
+    def text(self, line: int, column: int) -> str:
+        return self.texts[line * self.values.shape[1] + column].as_py()
 
 
 def blocks(text: str, first_line: int) -> Iterator[tuple[int, str]]:
@@ -66,12 +69,23 @@ def parsed(block: str, width: int, delimiter: str, mark: str, missing: str) -> B
     texts = pa.LargeStringArray.from_buffers(len(ends), *map(pa.py_buffer, (offsets, joined)))
     if " " in block:
         texts = pc.ascii_trim(texts, " ")
-    if has_gaps := pc.any(is_missing := pc.equal(texts, missing)).as_py():
-        texts = pc.if_else(is_missing, "nan", texts)
+    offsets, characters = _contents(texts, np.int64), _contents(texts, np.uint8, part=2)
+    is_gap = np.diff(offsets[: len(ends) + 1]) == len(missing)
+    if missing and is_gap.any():
+        is_gap[is_gap] = characters[offsets[: len(ends)][is_gap]] == ord(missing)
+    if has_gaps := bool(is_gap.any()):
+        is_filled = pa.py_buffer(np.packbits(~is_gap, bitorder="little"))
+        texts = pa.LargeStringArray.from_buffers(len(ends), *texts.buffers()[1:], is_filled)
     try:
-        return Block(texts.cast(pa.float64()).to_numpy().reshape(-1, width), texts, has_gaps)
+        values = _contents(texts.cast(pa.float64()), np.float64)[: len(ends)]
     except pa.ArrowInvalid:
         return None
+    return Block(np.where(is_gap, np.nan, values).reshape(-1, width), texts, has_gaps)
+
+
+def _contents(array: Any, dtype: type, part: int = 1) -> np.ndarray:
+    """One of an Arrow array's buffers. Arrow's own conversions import pandas, which is slow."""
+    return np.frombuffer(array.buffers()[part], dtype)
 
 
 def _field_ends(lines: bytes, width: int, delimiter: str) -> np.ndarray | None:
