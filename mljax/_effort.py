@@ -5,13 +5,11 @@ on small arrays is done in milliseconds either way. The choice follows from the 
 the same work always gives the same numbers.
 """
 
-from collections.abc import Iterator
 from typing import Any
 
 import jax
-from jax.extend.core import Jaxpr, JaxprEqn, jaxprs_in_params
 
-from mljax.ops import device, stages
+from mljax.ops import cache, device, stages
 
 _SMALL_ARRAY = 2**20  # Elements.
 # About half the time to compile. Loops of matrix products then run up to a third slower.
@@ -30,17 +28,10 @@ def options(piece: stages.Piece) -> dict[str, Any] | None:
         return None
     if jax.config.values["jax_disable_most_optimizations"]:  # The user wants quicker still.
         return None
-    equations = list(_equations(piece.body.jaxpr))
+    equations = list(cache.equations(piece.body.jaxpr))
     arrays = (atom.aval for equation in equations for atom in (*equation.invars, *equation.outvars))
     is_small = all(getattr(array, "size", 0) <= _SMALL_ARRAY for array in arrays)
     used = {equation.primitive.name for equation in equations}
     # Sparse products are so cheap that the work between them takes the time.
     is_hot = used & {"while", "scan"} and (piece.may_be_hot or "bcsr_dot_general" in used)
     return _QUICK if is_small and not is_hot else None
-
-
-def _equations(jaxpr: Jaxpr) -> Iterator[JaxprEqn]:
-    for equation in jaxpr.eqns:
-        yield equation
-        for body in jaxprs_in_params(equation.params):
-            yield from _equations(body)

@@ -20,7 +20,7 @@ from jax import Array
 from jax.typing import ArrayLike
 
 from mljax import _checks
-from mljax.learners import _centres, _ensemble, _svm_parts, lift
+from mljax.learners import _centres, _ensemble, _svm_parts, lift, mlknn
 from mljax.learners._centres import Params, predict, scores, transform
 from mljax.learners._refusal import refusing
 from mljax.learners._svm_parts import threshold
@@ -28,7 +28,6 @@ from mljax.learners.contract import Setting
 from mljax.ops import svm
 from mljax.ops.distances import column_cosines
 from mljax.ops.neighbours import has_neighbours, label_counts, nearest
-from mljax.ops.padding import shared_neighbours
 from mljax.ops.rows import masked
 from mljax.ops.stages import made_of_stages
 
@@ -127,8 +126,8 @@ def nearby_labels(task: _centres.Task, k: Array, max_k: int) -> Array:
 
 def capacity(x: Any, y: Any, masks: Any, settings: list[Setting]) -> Setting:
     """The static arguments that let one compilation serve all `masks` and `settings`."""
-    max_k = max(_checks.size(setting.get("k", _K), "k") for setting in settings)
-    return {**_centres.capacity(x, y, masks, settings), "max_k": shared_neighbours(max_k)}
+    neighbours = mlknn.capacity(x, y, masks, [{"k": _K, **setting} for setting in settings])
+    return _centres.capacity(x, y, masks, settings) | neighbours
 
 
 LEARNER = replace(

@@ -16,7 +16,7 @@ from threading import Lock
 from typing import Any, NamedTuple
 
 import jax
-from jax.extend.core import Jaxpr, jaxprs_in_params
+from jax.extend.core import Jaxpr, JaxprEqn, jaxprs_in_params
 
 # How many operations to keep compiled, over all functions. Three take about one mapping and 40 kB.
 CAPACITY = 45_000
@@ -68,7 +68,8 @@ class jit:  # It stands in for a function.
             return self._fresh()
         if copy is None:
             jitted = self._fresh()
-            operations = _OVERHEAD + _operations(jitted.trace(*args, **keywords).jaxpr.jaxpr)
+            traced = jitted.trace(*args, **keywords)
+            operations = _OVERHEAD + sum(1 for _ in equations(traced.jaxpr.jaxpr))
             copy = _keep(key, _Copy(jitted, operations, _is_outermost.get()))
         elif not copy.is_compiled and _is_outermost.get():
             _keep(key, copy._replace(is_compiled=True))
@@ -120,6 +121,9 @@ def _keep(key: Hashable, copy: _Copy) -> _Copy:
     return copy
 
 
-def _operations(jaxpr: Jaxpr) -> int:
-    inner = (body for equation in jaxpr.eqns for body in jaxprs_in_params(equation.params))
-    return len(jaxpr.eqns) + sum(map(_operations, inner))
+def equations(jaxpr: Jaxpr) -> Iterator[JaxprEqn]:
+    """All of them, with those inside loops, branches and calls."""
+    for equation in jaxpr.eqns:
+        yield equation
+        for body in jaxprs_in_params(equation.params):
+            yield from equations(body)

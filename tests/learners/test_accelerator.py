@@ -5,13 +5,13 @@ from contextlib import contextmanager
 import jax
 import numpy as np
 import pytest
-from jax.extend.core import jaxprs_in_params
 from numpy.testing import assert_allclose
 from scipy import sparse
 
 import mljax
 from mljax import _checks, learners
 from mljax.ops import device, linalg, scaling, segments, spectral
+from mljax.ops.cache import equations
 from mljax.ops.sparse import from_scipy
 from tests.learners.test_conformance import METHODS, SETTINGS
 from tests.samples import blobs, masks
@@ -43,13 +43,6 @@ def x(request, monkeypatch):
     monkeypatch.setattr(_checks, "_dense_entries", lambda: 0)
     monkeypatch.setattr(_checks, "_is_better_sparse", lambda *_: True)
     return sparse.csr_array(X)
-
-
-def equations(jaxpr):
-    for equation in jaxpr.eqns:
-        yield equation
-        for body in jaxprs_in_params(equation.params):
-            yield from equations(body)
 
 
 def unordered_scatters(function, *args):
