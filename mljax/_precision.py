@@ -1,16 +1,13 @@
 """Warnings about features that float32 would silently get wrong."""
 
-import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
-from inspect import currentframe
-from traceback import walk_stack
 from typing import Any
 
 import numpy as np
 
-from mljax import _distance_errors
+from mljax import _distance_errors, _warnings
 
 _SAMPLE_ROWS = 128
 _FLOAT64 = "or turn on float64 with JAX_ENABLE_X64=1"
@@ -39,7 +36,7 @@ def warn_of_rounding(x: Any, where: np.ndarray, *, distances: bool) -> None:
     if text is None and distances:
         text = _wrong_distances(x, rows, sample)
     if text is not None:
-        warnings.warn(text, stacklevel=callers_level())
+        _warnings.warn(text)
 
 
 def warn_of_dwarfing_column(x: Any, where: np.ndarray, title: str) -> None:
@@ -56,11 +53,10 @@ def warn_of_dwarfing_column(x: Any, where: np.ndarray, title: str) -> None:
     for sizes in (np.abs(extremes - middle), np.abs(extremes)):
         end, column = np.unravel_index(sizes.argmax(), sizes.shape)
         if sizes[end, column] > _DWARFS * usual:
-            warnings.warn(
+            _warnings.warn(
                 f"{title} did not converge. {_feature(column)} is the likely cause: it reaches "
                 f"{extremes[end, column]:.3g}, from a median of {middle[column]:.3g}. Replace any "
-                f"missing-value codes and wild values, scale the features, {_FLOAT64}.",
-                stacklevel=callers_level(),
+                f"missing-value codes and wild values, scale the features, {_FLOAT64}."
             )
             return
 
@@ -98,12 +94,6 @@ def _offset_message(column: int, value: float) -> str:
         f"{_feature(column)} lies near {value:.2g} and varies too little for float32 to keep it. "
         f"Subtract its offset first, {_FLOAT64}."
     )
-
-
-def callers_level() -> int:
-    """The `stacklevel` of the first frame outside the package. Learners differ in their depth."""
-    modules = (frame.f_globals.get("__name__", "") for frame, _ in walk_stack(currentframe()))
-    return next((level for level, name in enumerate(modules) if not name.startswith("mljax.")), 1)
 
 
 def _feature(column: Any) -> str:

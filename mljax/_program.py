@@ -18,7 +18,7 @@ from jax.extend.core import ClosedJaxpr, Literal, Var, jaxpr_as_fun
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
 from mljax import _effort
-from mljax.ops import stages
+from mljax.ops import cache, stages
 
 Devices = tuple[Any, ...]
 
@@ -109,7 +109,8 @@ class Program:
                 return Code(lowered, options)
 
         with ThreadPoolExecutor(_COMPILERS) as pool:
-            for piece in pieces:
+            # The longest first, so that the others are lowered while it compiles.
+            for piece in sorted(pieces, key=lambda piece: -cache.operations(piece.body.jaxpr)):
                 body, key = piece.body, self._key(piece)
                 if known := _codes.setdefault(body, WeakValueDictionary()).get(key):
                     codes[body, key] = known

@@ -6,7 +6,6 @@ validation or leave-one-out scores, never on test rows, and use it with `apply(c
 """
 
 import math
-import warnings
 from collections.abc import Callable
 from functools import cache, partial
 from typing import Any, NamedTuple
@@ -17,7 +16,7 @@ from jax import Array
 from jax.typing import ArrayLike
 from jaxtyping import Float, Int
 
-from mljax import _checks, _precision, _weighting
+from mljax import _checks, _warnings, _weighting
 from mljax._names import unknown
 from mljax.metrics import _cuts, _inputs, _ranks, _targets, registry
 from mljax.metrics._formulas import Counted
@@ -228,7 +227,7 @@ def reach(
 def warn_if_short(target: Target, shortfall: Any, **naming: Any) -> None:
     """Say that a target was not met, unless `shortfall` is traced."""
     if _checks.is_concrete(shortfall) and (text := _targets.complaint(target, shortfall, **naming)):
-        warnings.warn(text, stacklevel=_precision.callers_level())
+        _warnings.warn(text)
 
 
 def target_of(rule: Callable | None) -> Target | None:

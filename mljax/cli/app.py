@@ -4,6 +4,7 @@ A command's module imports JAX and other heavy libraries inside its function, so
 answers at once.
 """
 
+import atexit
 import gc
 import sys
 import warnings
@@ -57,6 +58,7 @@ def main(arguments: Sequence[str] | None = None) -> NoReturn:
     terminal.survive_any_encoding()
     determinism.request()
     gc.set_threshold(50_000, 10, 50)  # Tracing makes millions of objects, and keeps most of them.
+    atexit.register(gc.freeze)  # Collecting them at the exit would take a second.
     with warnings.catch_warnings():
         warnings.showwarning = _show_warning
         try:

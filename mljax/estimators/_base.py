@@ -1,7 +1,6 @@
 """What all the estimators share: scikit-learn's conventions around a learner's functions."""
 
 import numbers
-import warnings
 from collections.abc import Callable
 from functools import wraps
 from typing import Any, ClassVar, Self
@@ -16,7 +15,7 @@ from sklearn.utils.metaestimators import available_if
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from mljax import _checks, _precision, _weighting, metrics, pipeline
+from mljax import _checks, _precision, _warnings, _weighting, metrics, pipeline
 from mljax.learners._refusal import refuse_among
 from mljax.learners.adapter import as_learner
 from mljax.models import convergence, scoring
@@ -83,7 +82,7 @@ class Classifier(ClassifierMixin, BaseEstimator):
             names = self.classes_
         names = range(labels.shape[1]) if names is None else names
         if text := convergence.complaint(learner, fitted.converged, names):
-            warnings.warn(text, ConvergenceWarning, stacklevel=_precision.callers_level())
+            _warnings.warn(text, ConvergenceWarning)
         return self
 
     def predict(self, X: Any) -> np.ndarray:
@@ -178,10 +177,9 @@ def _targets(y: Any) -> tuple[np.ndarray, np.ndarray]:
         y = y if sparse.issparse(y) else _checks.numeric(y, "y")
         labels = _checks.labels(y)
         if y.shape[1] > 1 and y.min() < 0:
-            warnings.warn(
+            _warnings.warn(
                 "y holds ±1. The fit is right, but scikit-learn's multi-label scorers count −1 as "
-                "true, and can report a perfect F1. Pass y > 0.",
-                stacklevel=_precision.callers_level(),
+                "true, and can report a perfect F1. Pass y > 0."
             )
         # One row per label. With 0 … L−1 here, scorers would take two labels for two classes.
         return np.tile(np.array([min(y.min(), 0), 1], y.dtype), (y.shape[1], 1)), labels

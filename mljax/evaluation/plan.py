@@ -1,6 +1,5 @@
 """A sweep's arguments, checked."""
 
-import warnings
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, replace
 from typing import Any
@@ -9,7 +8,7 @@ import jax
 import numpy as np
 from jax import Array
 
-from mljax import _checks, _fingerprint, _group_numbers, _tfidf, pipeline, thresholds
+from mljax import _checks, _fingerprint, _group_numbers, _tfidf, _warnings, pipeline, thresholds
 from mljax._weighting import Weighting
 from mljax.evaluation import grid as grids
 from mljax.evaluation import grouping, trial
@@ -158,10 +157,9 @@ def _require_something_counted(weighting: Weighting, train: np.ndarray, test: np
 def _groups(groups: Any, train: np.ndarray, test: np.ndarray) -> np.ndarray | None:
     numbers = _group_numbers.numbered(groups, train.shape[1])
     if numbers is not None and (count := grouping.straddling(numbers, train, test)):
-        warnings.warn(
+        _warnings.warn(
             f"The splits do not keep the groups whole: up to {count} have both training and test "
-            "rows, which can flatter a learner. Draw the splits with groups too.",
-            stacklevel=4,
+            "rows, which can flatter a learner. Draw the splits with groups too."
         )
     return numbers
 

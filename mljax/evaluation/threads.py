@@ -18,6 +18,12 @@ def cores() -> int:
     return min([joblib.cpu_count(), *_cgroups.core_limits()])
 
 
+def for_chunks(chunks: int) -> int:
+    """How many threads to use. With one for each core, a last chunk could run alone."""
+    rounds = max(chunks // cores(), 1)
+    return -(-chunks // rounds)
+
+
 def map_on(function: Callable, items: Sequence[Any], threads: int) -> Iterator[Any]:
     """`map(function, items)`, with the cores divided among the threads."""
     if threads < 2:

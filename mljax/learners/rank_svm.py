@@ -6,7 +6,6 @@ above its false ones by a margin:
     minimise  ½ Σ‖w_k‖² + c Σ_i mean over (true k, false l) of max(0, 1 − f_k(x_i) + f_l(x_i))
 """
 
-import warnings
 from functools import partial
 from typing import Annotated, Any, NamedTuple
 
@@ -17,7 +16,7 @@ from jax import Array
 from jax.typing import ArrayLike
 from jaxtyping import Bool, Float, Int
 
-from mljax import _budget, _checks
+from mljax import _budget, _checks, _warnings
 from mljax._names import unknown
 from mljax._reprs import shown_by_shape
 from mljax.learners import _ranking, _svm_parts
@@ -101,7 +100,7 @@ def fit(
         ("width", width, 1, "rbf"),
     ):
         if kernel != user and _checks.is_concrete(value) and value != default:
-            warnings.warn(f"{name} has no effect unless kernel is {user!r}.", stacklevel=3)
+            _warnings.warn(f"{name} has no effect unless kernel is {user!r}.")
     needed = _most_true(y[where]) if _checks.is_concrete(y, where) else None
     bound = _most_true(y) if _checks.is_concrete(y) else max(y.shape[1] - 1, 1)
     max_true = _checked_capacity(max_true, needed) or bound

@@ -69,8 +69,8 @@ class jit:  # It stands in for a function.
         if copy is None:
             jitted = self._fresh()
             traced = jitted.trace(*args, **keywords)
-            operations = _OVERHEAD + sum(1 for _ in equations(traced.jaxpr.jaxpr))
-            copy = _keep(key, _Copy(jitted, operations, _is_outermost.get()))
+            size = _OVERHEAD + operations(traced.jaxpr.jaxpr)
+            copy = _keep(key, _Copy(jitted, size, _is_outermost.get()))
         elif not copy.is_compiled and _is_outermost.get():
             _keep(key, copy._replace(is_compiled=True))
         return copy.jitted
@@ -119,6 +119,10 @@ def _keep(key: Hashable, copy: _Copy) -> _Copy:
             dropped.append(_copies.popitem(last=False))
             excess -= dropped[-1][1].size
     return copy
+
+
+def operations(jaxpr: Jaxpr) -> int:
+    return sum(1 for _ in equations(jaxpr))
 
 
 def equations(jaxpr: Jaxpr) -> Iterator[JaxprEqn]:

@@ -8,7 +8,7 @@ from jax import Array, lax
 from mljax.ops import linalg
 
 # Above this size the inverse is taken in three panels, which skips about half of the work.
-_PANEL_ROWS = 1500
+_PANEL_ROWS = 1000
 
 
 def solve(

@@ -67,18 +67,10 @@ class Job:
 def compute(job: Job, progress: Callable[[int, int], None] | None = None) -> dict[str, Any]:
     """The cell, as docs/study-folders.md describes it, and any `scores_file` as bytes."""
     started = time.perf_counter()
-    with job.context():
-        arguments = own_code.loaded(job.parts.learner), job.x, job.y, job.splits
-        options: dict[str, Any] = job.options() | {"progress": progress}
-        result: Any
-        if validation := job.inputs["validation"]:
-            options |= validation | {"by": job.metric(validation["by"])}
-            result = mljax.select(*arguments, **options)
-            choice = {"chosen": plain(result.chosen), "validation": plain(result.validation)}
-        else:
-            result, choice = mljax.sweep(*arguments, **options), {}
-        seconds = time.perf_counter() - started
-        baseline = _baseline(job, options["metrics"])
+    result = measure(job, progress)
+    seconds, choice = time.perf_counter() - started, {}
+    if job.inputs["validation"]:
+        choice = {"chosen": plain(result.chosen), "validation": plain(result.validation)}
     return {
         "data": job.data,
         "learner": job.learner,
@@ -88,18 +80,29 @@ def compute(job: Job, progress: Callable[[int, int], None] | None = None) -> dic
         "converged": plain(result.converged),
         **choice,
         **({} if result.shortfall is None else {"shortfall": plain(result.shortfall)}),
-        "baseline": baseline,
+        "baseline": _baseline(job),
         "seconds": seconds,
         **environment(),
         **(_kept(job, result) if job.keep_scores else {}),
     }
 
 
-def _baseline(job: Job, metrics: dict[str, Any]) -> dict[str, Any]:
+def measure(job: Job, progress: Callable[[int, int], None] | None = None) -> Any:
+    """The job's sweep, or its selection on validation rows."""
+    with job.context():
+        arguments = own_code.loaded(job.parts.learner), job.x, job.y, job.splits
+        options: dict[str, Any] = job.options() | {"progress": progress}
+        if validation := job.inputs["validation"]:
+            options |= validation | {"by": job.metric(validation["by"])}
+            return mljax.select(*arguments, **options)
+        return mljax.sweep(*arguments, **options)
+
+
+def _baseline(job: Job) -> dict[str, Any]:
     """The prior's values on each split. They need no features."""
-    x = np.zeros((len(job.y), 1))
+    x, metrics = np.zeros((len(job.y), 1)), job.options()["metrics"]
     try:
-        with warnings.catch_warnings(action="ignore"):
+        with job.context(), warnings.catch_warnings(action="ignore"):
             result = mljax.sweep(
                 learners.BASELINE, x, job.y, job.splits, metrics=metrics, known=job.known
             )

@@ -7,8 +7,8 @@ from contextlib import AbstractContextManager, closing, nullcontext
 from pathlib import Path
 
 from mljax._text import joined
-from mljax.study import cell, dispatch, rehearsal, store
-from mljax.study.attempt import Outcome, Progress, attempt
+from mljax.study import cell, dispatch, lookahead, rehearsal, store
+from mljax.study.attempt import Outcome, Progress
 from mljax.study.cell import Job
 from mljax.study.cluster import Cluster
 from mljax.study.jobs import Workload
@@ -39,7 +39,7 @@ def run(
     def attempts(jobs: list[Job]) -> Generator[Outcome, None, None]:
         if cluster is not None and jobs:
             return dispatch.attempts(jobs, cluster, progress, memory, notify)
-        return (attempt(job, progress, memory) for job in jobs)
+        return lookahead.attempts(jobs, progress, memory)
 
     def check(jobs: list[Job]) -> None:
         rehearsal.check(jobs)
