@@ -5,13 +5,16 @@ on small arrays is done in milliseconds either way. The choice follows from the 
 the same work always gives the same numbers.
 """
 
+from collections.abc import Iterable
 from typing import Any
 
 import jax
+from jax.extend.core import JaxprEqn
 
 from mljax.ops import cache, device, stages
 
-_SMALL_ARRAY = 2**20  # Elements.
+# In elements: of any array, and of those that a loop rewrites at each step.
+_SMALL_ARRAY, _SMALL_STATE = 2**22, 2**20
 # About half the time to compile. Loops of matrix products then run up to a third slower.
 _QUICK = {
     "xla_backend_optimization_level": 1,
@@ -29,9 +32,21 @@ def options(piece: stages.Piece) -> dict[str, Any] | None:
     if jax.config.values["jax_disable_most_optimizations"]:  # The user wants quicker still.
         return None
     equations = list(cache.equations(piece.body.jaxpr))
-    arrays = (atom.aval for equation in equations for atom in (*equation.invars, *equation.outvars))
-    is_small = all(getattr(array, "size", 0) <= _SMALL_ARRAY for array in arrays)
-    used = {equation.primitive.name for equation in equations}
-    # Sparse products are so cheap that the work between them takes the time.
-    is_hot = used & {"while", "scan"} and (piece.may_be_hot or "bcsr_dot_general" in used)
+    loops = [equation for equation in equations if equation.primitive.name in ("while", "scan")]
+    is_small = _are_within(_SMALL_ARRAY, (a for e in equations for a in (*e.invars, *e.outvars)))
+    is_small = is_small and _are_within(_SMALL_STATE, (a for loop in loops for a in _state(loop)))
+    is_hot = loops and (piece.may_be_hot or any(map(_heats_a_loop, equations)))
     return _QUICK if is_small and not is_hot else None
+
+
+def _are_within(elements: int, atoms: Iterable[Any]) -> bool:
+    return all(getattr(atom.aval, "size", 0) <= elements for atom in atoms)
+
+
+def _state(loop: JaxprEqn) -> list[Any]:
+    return loop.outvars[: loop.params.get("num_carry")]
+
+
+def _heats_a_loop(equation: JaxprEqn) -> bool:
+    # Sparse products are so cheap that the work between them takes the time.
+    return equation.primitive.name == "bcsr_dot_general" or stages.is_hot(equation)

@@ -24,6 +24,10 @@ def looped_hot(x):
     return looped(x)
 
 
+def doubling(x):
+    return jax.lax.fori_loop(0, 3, lambda _, total: 2 * total, x)
+
+
 def is_quick(function, *args):
     [piece], _ = stages.cut(jax.make_jaxpr(function)(*args).jaxpr, "glue", ())
     return options(piece) is not None
@@ -34,7 +38,10 @@ def test_only_small_work_outside_hot_loops_is_compiled_quickly(monkeypatch):
     assert not is_quick(looped, X)  # As a user's learner would be.
     assert not is_quick(stages.stage(looped_hot, hot=True), X)
     assert not is_quick(stages.stage(looped), sparse.from_scipy(csr_array(X)))
-    assert not is_quick(lambda row: jnp.outer(row, row).sum(), np.ones(2000))
+    assert not is_quick(lambda row: jnp.outer(row, row).sum(), np.ones(3000))
+    assert is_quick(jnp.sin, np.ones((1100, 1100)))
+    assert not is_quick(stages.stage(doubling), np.ones((1100, 1100)))
+    assert not is_quick(stages.stage(lambda x: stages.stage(looped_hot, hot=True)(x)), X)
     monkeypatch.setattr(device, "strategy", lambda: device.ACCELERATOR)
     assert not is_quick(jnp.sin, X)
 

@@ -81,7 +81,7 @@ class Task(NamedTuple):
     def y(self) -> Float[Array, "n L"]:
         return (self.sides.T > 0).astype(self.rows.dtype)
 
-    def each_label(self, function: Any, *per_label: Any) -> Any:
+    def each_label(self, function: Any, *per_label: Any, is_costly: bool = False) -> Any:
         """Stack `function(bucket, *label)`, where the size `bucket` holds the label's clusters."""
         return map_labels(
             lambda bucket, label: function(bucket, *label),
@@ -89,6 +89,7 @@ class Task(NamedTuple):
             self.counts,
             self.capacity,
             len(self.rows),
+            is_costly=is_costly,
         )
 
 

@@ -17,20 +17,20 @@ def fit(
 
     Each chain has a row of `orders`, and a mask of its training rows in `samples`.
     """
-    solver, labels = svm.solver(x, where, options), y.shape[1]
+    labels = y.shape[1]
     frequency = column_means(y.astype(x.dtype), where)
     inputs, places = masked(y - frequency, where), jnp.argsort(orders)
 
-    def link(job: Array) -> svm.Machines:
+    def link(solver: svm.Solver, job: Array) -> svm.Machines:
         chain, label = job % len(orders), job // len(orders)
         earlier = places[chain] < places[chain, label]
         return solver.beside(inputs, earlier).among(samples[chain]).machine(y[:, label])
 
     # A label is about as hard in every chain, so its SVMs share a block.
     jobs = jnp.arange(orders.size)
-    machines = solver.map(link, jobs)
+    mean, machines = svm.fit_each(link, jobs, x, where, options)
     by_chain = jobs.reshape(labels, -1).T.ravel()
-    return solver.mean, frequency, jax.tree.map(lambda leaf: leaf[by_chain], machines)
+    return mean, frequency, jax.tree.map(lambda leaf: leaf[by_chain], machines)
 
 
 def margins(

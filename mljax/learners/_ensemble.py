@@ -90,7 +90,7 @@ def _recluster_by_label(links: tuple[Array, Array, Array], common: tuple[Task, A
     # k-means would hide a NaN weight. Leaving no row in a group makes `classify` report it.
     return jnp.where(
         jnp.isfinite(divisors).all() & jnp.isfinite(connection).all(),
-        task.each_label(one_label, *per_label),
+        task.each_label(one_label, *per_label, is_costly=True),
         -1,
     )
 

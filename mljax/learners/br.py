@@ -80,13 +80,16 @@ def fit(
 
 @stage
 def _fit(x: Array, y: Array, where: Array, weight: Any, known: Any, options: svm.Options) -> Params:
-    solver = svm.solver(x, where, options, weight)
     if known is None:
-        return Params(solver.mean, solver.map(solver.machine, y.T))
-    machines = solver.map(lambda label: solver.among(label[1]).machine(label[0]), (y.T, known.T))
+        return Params(*svm.fit_each(svm.Solver.machine, y.T, x, where, options, weight))
+
+    def on_known_rows(solver: svm.Solver, label: tuple[Array, Array]) -> svm.Machines:
+        return solver.among(label[1]).machine(label[0])
+
+    mean, machines = svm.fit_each(on_known_rows, (y.T, known.T), x, where, options, weight)
     # A label that is never known is never predicted.
     seen = (known.T & with_weight(where, weight)).any(1)
-    return Params(solver.mean, machines._replace(constant=jnp.where(seen, machines.constant, -1)))
+    return Params(mean, machines._replace(constant=jnp.where(seen, machines.constant, -1)))
 
 
 @_budget.applied()

@@ -18,23 +18,31 @@ _LABELS_PER_BUCKET = 8
 _DIVISORS = (3, 16)
 _MUCH_WORK = 10**11  # Labels × rows × capacity².
 _DIVISORS_FOR_MUCH_WORK = (1.5, 2.2, 3.4, 6, 12, 25, 60)
+_SOME_WORK, _DIVISOR_IF_COSTLY = 10**8, 1.4
 _ELEMENTS_PER_CLUSTER = 4  # For each row: its distances to both sides' centres, and their copies.
 
 
 def map_labels(
-    function: Callable[[int, Any], Any], labels: Any, sizes: Array, capacity: int, rows: int
+    function: Callable[[int, Any], Any],
+    labels: Any,
+    sizes: Array,
+    capacity: int,
+    rows: int,
+    *,
+    is_costly: bool = False,
 ) -> Any:
     """Stack `function(bucket, label)`, with `bucket` static and at least the label's size.
 
     The results are padded with zeros to their shapes at `bucket = capacity`. An accelerator takes
     many labels at once. A CPU takes one at a time, in the smallest bucket that holds it, so that
-    each label stays in cache, stops when it is done, and pays for little padding.
+    each label stays in cache, stops when it is done, and pays for little padding. A function that
+    `is_costly` gets one more bucket.
     """
     if not device.strategy().prefers_loops:
         width = _ELEMENTS_PER_CLUSTER * rows * capacity
         return map_rows(jax.vmap(partial(function, capacity)), labels, width, fewest=1)
 
-    buckets = _smaller_buckets(capacity, len(sizes), rows)
+    buckets = _smaller_buckets(capacity, len(sizes), rows, is_costly)
     widest = jax.jit(partial(function, capacity))  # Traced once, for its shapes and as a branch.
     shapes = widest.eval_shape(jax.tree.map(lambda leaf: leaf[0], labels))
 
@@ -46,11 +54,14 @@ def map_labels(
     return jax.lax.map(lambda job: jax.lax.switch(job[0], branches, job[1]), (branch, labels))
 
 
-def _smaller_buckets(capacity: int, labels: int, rows: int) -> list[int]:
+def _smaller_buckets(capacity: int, labels: int, rows: int, is_costly: bool = False) -> list[int]:
     """The sizes below `capacity`, in rising order."""
     divisors: tuple[float, ...] = _DIVISORS[: (labels - 1) // _LABELS_PER_BUCKET]
-    if labels * rows * capacity**2 >= _MUCH_WORK:
+    work = labels * rows * capacity**2
+    if work >= _MUCH_WORK:
         divisors = _DIVISORS_FOR_MUCH_WORK
+    elif work >= _SOME_WORK and is_costly:
+        divisors += (_DIVISOR_IF_COSTLY,)
     sizes = {4 * math.ceil(capacity / (4 * divisor)) for divisor in divisors}
     if 4 in sizes:  # Two buckets this close run at nearly the same speed.
         sizes.discard(8)

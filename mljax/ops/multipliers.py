@@ -40,10 +40,7 @@ class Problem(NamedTuple):
     likely_dual: Array
 
     def loss(self, margins: Array) -> Array:
-        slack = jnp.maximum(1 - margins, 0)
-        rounded = jnp.minimum(slack, self.smoothing)
-        corner = rounded**2 / (2 * jnp.where(self.smoothing > 0, self.smoothing, 1))
-        return matmul(slack - rounded + corner, self.ceiling)
+        return loss(margins, self.ceiling, self.smoothing)
 
     @property
     def scale(self) -> Array:
@@ -62,6 +59,14 @@ class Point(NamedTuple):
     steps: Array
     objective: Array
     converged: Array
+
+
+def loss(margins: Array, ceiling: Array, smoothing: Array) -> Array:
+    """The hinge losses, with their corner rounded over `smoothing`, weighted by `ceiling`."""
+    slack = jnp.maximum(1 - margins, 0)
+    rounded = jnp.minimum(slack, smoothing)
+    corner = rounded**2 / (2 * jnp.where(smoothing > 0, smoothing, 1))
+    return matmul(slack - rounded + corner, ceiling)
 
 
 def lenient(tol: Array) -> Array:

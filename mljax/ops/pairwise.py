@@ -17,6 +17,9 @@ _FEW_ROWS = (32, 96, 192, 320, 512, 768, 1024)
 _FEWEST_PAIRS = 50  # That repay the compilation.
 _MOST_KERNEL_ROWS = 10_000
 _BLOCK = 20
+_MOST_PASSES = 20  # Where it takes more steps than this for each row, L-BFGS is quicker.
+# Margins may be off by this many times `tol`. At the default that is LIBSVM's own rule.
+_MARGIN_TOL = 10
 
 
 def fit(solver: svm.Solver, columns: Array, first: np.ndarray, second: np.ndarray) -> svm.Machines:
@@ -73,7 +76,8 @@ def _in_the_dual(
 ) -> svm.Machines:
     differs, rows = jax.lax.top_k((labels[j] != labels[k]).astype(kernel.dtype), size)
     t, given = jnp.where(labels[j, rows], differs, -differs), solver.options
-    found = smo.solve(kernel, rows, t, given.c, given.hinge_smoothing, given.tol, given.max_steps)
+    limits = _MARGIN_TOL * given.tol, jnp.minimum(given.max_steps, _MOST_PASSES)
+    found = smo.solve(kernel, rows, t, given.c, given.hinge_smoothing, *limits)
     beta = jnp.zeros(len(kernel), t.dtype).at[rows].set(found.beta, unique_indices=True)
     if solver.centred is None:
         weights = matmul(solver.z.T, beta)

@@ -1,5 +1,5 @@
-"""A shortcut to an SVM on a few rows whose inner products are known: sequential minimal
-optimisation (Platt 1998), with the second-order choice of Fan, Chen and Lin (JMLR 6, 2005).
+"""A shortcut to an SVM on rows whose inner products are known: sequential minimal optimisation
+(Platt 1998), with the second-order choice of Fan, Chen and Lin (JMLR 6, 2005).
 
 The unknowns are β = α·t, so that w = Σ β_i x_i and Σ β_i = 0. Each step moves two of them.
 """
@@ -12,9 +12,8 @@ from jax import Array
 
 from mljax.ops.loops import batch_max
 
-_MOST_PASSES = 20  # Where it takes more steps than this for each row, another solver is quicker.
-# Margins may be off by this many times `tol`. At the default that is LIBSVM's own rule.
-_MARGIN_TOL = 10
+_STEPS_PER_CHECK = 16
+VECTOR = 32  # A CPU is five times quicker if the number of rows is a multiple of this.
 
 
 class Solution(NamedTuple):
@@ -26,49 +25,82 @@ class Solution(NamedTuple):
 
 
 def solve(
-    kernel: Array, rows: Array, t: Array, c: Array, smoothing: Array, tol: Array, max_passes: Array
+    kernel: Array,
+    rows: Array | None,
+    t: Array,
+    c: Array,
+    smoothing: Array,
+    margin_tol: Array,
+    max_passes: Array,
 ) -> Solution:
-    """For the `rows` of `kernel`, with the targets `t`: ±1, and 0 for a row to ignore."""
+    """For the `rows` of `kernel`, or all, with the targets `t`: ±1, and 0 for a row to ignore.
+
+    `c` is one for all rows, or one for each. No margin ends more than `margin_tol` off.
+    """
     low, high, place = c * jnp.minimum(t, 0), c * jnp.maximum(t, 0), jnp.arange(len(t))
     softness = smoothing / c  # A rounded hinge adds this to the kernel's diagonal.
-    diagonal = kernel[rows, rows] + softness
+    diagonal = (jnp.diag(kernel) if rows is None else kernel[rows, rows]) + softness
 
     def column(i: Array) -> Array:
-        return kernel[rows[i]][rows] + softness * (place == i)
+        return (kernel[i] if rows is None else kernel[rows[i]][rows]) + softness * (place == i)
 
     def extremes(beta: Array, slope: Array) -> tuple[Array, Array]:
-        """The steepest slopes among the β that may rise, and among those that may fall."""
+        """The slopes of the β that may rise, and of those that may fall."""
         return jnp.where(beta < high, slope, -jnp.inf), jnp.where(beta > low, slope, jnp.inf)
 
-    def first_highest(values: Array) -> Array:
-        """`argmax`, as two reductions that a CPU takes in vectors."""
-        places = jnp.where(values == values.max(), place.astype(t.dtype), len(t) - 1)
-        return places.min().astype(jnp.int32)
+    def some_steps(carry: tuple[Array, ...]) -> tuple[Array, ...]:
+        beta, slope, steps, highest, is_open = carry
 
-    def step(carry: tuple[Array, ...]) -> tuple[Array, ...]:
-        beta, slope, steps, _ = carry
+        def step(_: Array, carry: tuple[Array, Array]) -> tuple[Array, Array]:
+            beta, slope = carry
+            rising, falling = extremes(beta, slope)
+            i = nearly_highest(rising - highest)  # Near 0, small differences keep their digits.
+            gaps, to_i = slope[i] - falling, column(i)
+            curvatures = jnp.maximum(diagonal[i] + diagonal - 2 * to_i, 1e-12)
+            j = nearly_highest(jnp.where(gaps > 0, gaps**2 / curvatures, -1))
+            curvature = jnp.maximum(diagonal[i] + diagonal[j] - 2 * to_i[j], 1e-12)
+            room = jnp.minimum(high[i] - beta[i], beta[j] - low[j])
+            length = jnp.where(is_open, jnp.clip((slope[i] - slope[j]) / curvature, 0, room), 0)
+            new_i = jnp.minimum(beta[i] + length, high[i])
+            new_j = jnp.maximum(beta[j] - length, low[j])
+            # By the moves as they were rounded, or the slopes would drift away from β.
+            slope -= (new_i - beta[i]) * to_i + (new_j - beta[j]) * column(j)
+            return jnp.where(place == i, new_i, jnp.where(place == j, new_j, beta)), slope
+
+        moved = jax.lax.fori_loop(0, _STEPS_PER_CHECK, step, (beta, slope))
+        return checked(*moved, steps + _STEPS_PER_CHECK * is_open)
+
+    def checked(beta: Array, slope: Array, steps: Array) -> tuple[Array, ...]:
         rising, falling = extremes(beta, slope)
-        i = first_highest(rising)
-        gaps, to_i = rising[i] - falling, column(i)
-        curvatures = jnp.maximum(diagonal[i] + diagonal - 2 * to_i, 1e-12)
-        j = first_highest(jnp.where(gaps > 0, gaps**2 / curvatures, -1))
-        is_open = gaps.max() > _MARGIN_TOL * tol
-        room = jnp.minimum(high[i] - beta[i], beta[j] - low[j])
-        length = jnp.where(is_open, jnp.minimum(gaps[j] / curvatures[j], room), 0)
-        beta = jnp.clip(beta + length * (place == i) - length * (place == j), low, high)
-        return beta, slope - length * (to_i - column(j)), steps + is_open, is_open
+        return beta, slope, steps, rising.max(), rising.max() - falling.min() > margin_tol
 
     count = jnp.maximum(jnp.count_nonzero(t), 1).astype(jnp.int32)
-    most = jnp.minimum(max_passes, _MOST_PASSES) * count
 
     def unfinished(carry: tuple[Array, ...]) -> Array:
-        return batch_max(carry[3]) & ~batch_max(carry[3] & (carry[2] >= most))
+        *_, steps, _, is_open = carry
+        return batch_max(is_open) & ~batch_max(is_open & (steps // count >= max_passes))
 
-    start: tuple[Array, ...] = jnp.zeros_like(t), t, jnp.zeros((), jnp.int32), jnp.array(True)
-    beta, slope, steps, is_open = jax.lax.while_loop(unfinished, step, start)
+    start = checked(jnp.zeros_like(t), t, jnp.zeros((), jnp.int32))
+    beta, slope, steps, highest, is_open = jax.lax.while_loop(unfinished, some_steps, start)
 
-    rising, falling = extremes(beta, slope)
     one_class = ~((t > 0).any() & (t < 0).any())
-    bias = jnp.where(one_class, jnp.sign(t.sum()), (rising.max() + falling.min()) / 2)
+    bias = jnp.where(one_class, jnp.sign(t.sum()), (highest + extremes(beta, slope)[1].min()) / 2)
     objective = (beta * (t + slope)).sum() / 2  # The dual's.
     return Solution(beta, bias, -(-steps // count), objective, ~is_open & jnp.isfinite(bias))
+
+
+def nearly_highest(values: Array) -> Array:
+    """The first place of a value that equals the highest in all but its last log₂ n bits.
+
+    On a CPU this is several times quicker than `argmax`, which would be most of a step. Those bits
+    make way for the place, and one maximum of whole numbers then finds both.
+    """
+    whole = jnp.iinfo(f"int{jnp.finfo(values.dtype).bits}")
+    last_bits = 2 ** len(values).bit_length() - 1
+    bits = jax.lax.bitcast_convert_type(values, whole.dtype)
+    ordered = jnp.where(bits < 0, bits ^ whole.max, bits)
+    keys = (ordered | last_bits) - jnp.arange(len(values), dtype=whole.dtype)
+    keys = jnp.pad(keys, (0, -len(values) % VECTOR), constant_values=whole.min)
+    # The barrier keeps the first maximum, which goes a vector at a time, apart from the second.
+    highest = jax.lax.optimization_barrier(keys.reshape(-1, VECTOR).max(0)).max()
+    return (last_bits - (highest & last_bits)).astype(jnp.uint32)

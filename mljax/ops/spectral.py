@@ -167,21 +167,9 @@ def embed(
     def cycle(carry: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
         vectors, done, cycles = carry
 
-        def extend(carry: tuple[Array, Array], number: Array) -> tuple[Any, tuple[Array, ...]]:
-            earlier, image = carry
-            # Ritz vectors are orthonormal already.
-            passes = jnp.where((number == 0) & (cycles > 0), 0, 2)
-            block, kept = _orthonormal(image, earlier, number, passes, tiles, count)
-            image = times_matrix(block)
-            return (jnp.hstack([earlier[:, width:], block]), image), (block, image, kept)
-
-        nothing = jnp.zeros((len(vectors), (_KRYLOV_BLOCKS - 1) * width), dtype)
-        _, stacks = jax.lax.scan(extend, (nothing, vectors), jnp.arange(_KRYLOV_BLOCKS))
-        basis, image, kept = (jnp.hstack(stack) for stack in stacks)
-        # No eigenvalue is below −1, so an empty column at −2 is never picked.
-        empty = jax.vmap(jnp.diag)(jnp.where(kept, 0, -2).astype(dtype))
-        projected = tiles.gram(basis, image)
-        values, rotation = jax.vmap(linalg.eigh)(projected + empty)
+        # Ritz vectors are orthonormal already.
+        basis, projected = _krylov(times_matrix, vectors, cycles > 0, tiles, count)
+        values, rotation = jax.vmap(linalg.eigh)(projected)
         values, rotation = values[:, ::-1][:, :width], rotation[..., ::-1][..., :width]
         ritz = tiles.times(basis, rotation * wanted)
 
@@ -199,35 +187,67 @@ def embed(
     return tiles.restore(jax.lax.while_loop(unfinished, cycle, carry)[0])
 
 
-def _orthonormal(
-    block: Array, earlier: Array, known: Array, passes: Array, tiles: Tiles, count: Array
+def _krylov(
+    times_matrix: Callable[[Array], Array],
+    first: Array,
+    is_orthonormal: Array,
+    tiles: Tiles,
+    count: Array,
 ) -> tuple[Array, Array]:
-    """What `block` adds to the last `known` blocks of `earlier`, and which columns add anything.
+    """An orthonormal basis B of `first` and its images, and each side's BᵀAB.
 
-    Passes of Cholesky QR make it orthonormal. A shift keeps the factor finite, and shrinks a
-    dependent column.
+    Each block takes two passes of Cholesky QR. A shift keeps the factor finite, and shrinks a
+    dependent column, which is then dropped. The products of a block's image with the basis are both
+    that block's part of BᵀAB, and what the next block's first pass takes away.
     """
-    limits, width = jnp.finfo(block.dtype), block.shape[1]
-    identity = jnp.eye(width, dtype=block.dtype)
-    rounding = (300 * limits.eps) ** 2 * tiles.sums(block**2) + limits.tiny**0.5
+    limits, (rows, width) = jnp.finfo(first.dtype), first.shape
+    identity, size = jnp.eye(width, dtype=first.dtype), _KRYLOV_BLOCKS * width
 
-    def without(last: int, block: Array) -> Array:
-        if not last:
+    def overlaps_with(known: int, basis: Array, block: Array) -> Array:
+        if not known:
+            return jnp.zeros((2, size, width), block.dtype)
+        found = tiles.gram(basis[:, : known * width], block)
+        return jnp.pad(found, ((0, 0), (0, size - known * width), (0, 0)))
+
+    def without(known: int, basis: Array, block: Array, overlaps: Array) -> Array:
+        if not known:
             return block
-        span = earlier[:, -last * width :]
-        return block - tiles.times(span, tiles.gram(span, block))
+        return block - tiles.times(basis[:, : known * width], overlaps[:, : known * width])
 
-    def one_pass(number: Array, block: Array) -> Array:
-        block = jax.lax.switch(known, [partial(without, i) for i in range(_KRYLOV_BLOCKS)], block)
-        gram = tiles.gram(block, block)
-        relative = limits.eps * (20 + 4 * count.astype(block.dtype))
-        first = relative * jnp.diagonal(gram, axis1=1, axis2=2) + rounding
-        shift = jnp.where(number == 0, first, 30 * limits.eps)
-        return tiles.times(block, jax.vmap(linalg.inverse_root)(gram + shift[:, None] * identity))
+    def by_blocks(function: Callable, known: Array, most: int, *operands: Array) -> Array:
+        """So that the blocks which are still empty cost nothing."""
+        return jax.lax.switch(known, [partial(function, i) for i in range(most + 1)], *operands)
 
-    block = jax.lax.fori_loop(0, passes, one_pass, block)
-    kept = tiles.sums(block**2) > 1 - 3 * limits.eps**0.5
-    return tiles.keep(block, kept), kept
+    def add_block(carry: tuple[Array, ...], known: Array) -> tuple[tuple[Array, ...], Any]:
+        basis, block, overlaps = carry
+        rounding = (300 * limits.eps) ** 2 * tiles.sums(block**2) + limits.tiny**0.5
+
+        def one_pass(number: Array, block: Array) -> Array:
+            left = by_blocks(overlaps_with, known * number, _KRYLOV_BLOCKS - 1, basis, block)
+            left = jnp.where(number == 0, overlaps, left)
+            block = by_blocks(without, known, _KRYLOV_BLOCKS - 1, basis, block, left)
+            gram = tiles.gram(block, block)
+            relative = limits.eps * (20 + 4 * count.astype(block.dtype))
+            wide = relative * jnp.diagonal(gram, axis1=1, axis2=2) + rounding
+            shift = jnp.where(number == 0, wide, 30 * limits.eps)[:, None] * identity
+            return tiles.times(block, jax.vmap(linalg.inverse_root)(gram + shift))
+
+        block = jax.lax.fori_loop(
+            0, jnp.where((known == 0) & is_orthonormal, 0, 2), one_pass, block
+        )
+        kept = tiles.sums(block**2) > 1 - 3 * limits.eps**0.5
+        block = tiles.keep(block, kept)
+        basis = jax.lax.dynamic_update_slice_in_dim(basis, block, known * width, 1)
+        image = times_matrix(block)
+        overlaps = by_blocks(overlaps_with, known + 1, _KRYLOV_BLOCKS, basis, image)
+        return (basis, image, overlaps), (overlaps, kept)
+
+    start = jnp.zeros((rows, size), first.dtype), first, jnp.zeros((2, size, width), first.dtype)
+    (basis, *_), (columns, kept) = jax.lax.scan(add_block, start, jnp.arange(_KRYLOV_BLOCKS))
+    upper = jnp.triu(jnp.concatenate(columns, 2))
+    # No eigenvalue is below −1, so an empty column at −2 is never picked.
+    empty = jax.vmap(jnp.diag)(jnp.where(jnp.hstack(kept), 0, -2).astype(first.dtype))
+    return basis, upper + jnp.triu(upper, 1).mT + empty
 
 
 def _noise(side: Array, width: int, dtype: jnp.dtype) -> Array:

@@ -106,6 +106,11 @@ def _piece(jaxpr: Jaxpr, name: str, group: list[JaxprEqn], wanted: set[Var]) -> 
     return Piece(name, ClosedJaxpr(body, []), inputs, outputs)
 
 
+def is_hot(equation: JaxprEqn) -> bool:
+    """Whether it calls a hot stage. One that is inside another stage is compiled with it."""
+    return _is_stage(equation) and _IS_HOT[equation.params["name"]]
+
+
 def _is_stage(equation: JaxprEqn) -> bool:
     return equation.primitive is primitives.jit_p and equation.params["name"] in _IS_HOT
 

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import partial
-from operator import attrgetter
+from operator import attrgetter, itemgetter
 from typing import Any, NamedTuple
 
 import jax
@@ -12,14 +12,17 @@ import optax
 from jax import Array
 from jaxtyping import Bool, Float, Int
 
-from mljax.ops import hinge, optimality, platt, principal, sparse
+from mljax.ops import dual, hinge, optimality, platt, principal, sparse
 from mljax.ops.basis import basis_for, extended
 from mljax.ops.blocks import map_rows
+from mljax.ops.loops import batch_max
 from mljax.ops.products import matmul, shifted_product
 from mljax.ops.rows import balanced, column_means, masked, weighted, with_weight
 from mljax.ops.sparse import Features, Rows
 
 _FEWEST_LABELS = 64  # That keep a matrix product at full speed.
+# The dual is given up after about half of the time that L-BFGS would take for all the SVMs.
+_PASSES_PER_SVM, _FEWEST_PASSES = 10, 60
 
 
 @jax.tree_util.register_dataclass
@@ -63,21 +66,28 @@ class Solver(NamedTuple):
     mean: Array
     where: Array
     centred: Array | None  # For derivatives, which sparse features do not have.
-    basis: Any
-    original: Any
     options: Options
     weight: Array | None
+    # The first two to solve in the primal, or else the third to solve in the dual.
+    basis: Any = None
+    original: Any = None
+    kernel: dual.Kernel | None = None
 
     def beside(self, columns: Array, used: Array) -> "Solver":
         """With further inputs: those of the centred `columns` that are `used`."""
+        centred = None if self.centred is None else jnp.hstack([self.centred, columns * used])
+        if self.kernel is not None:
+            return self._replace(centred=centred, kernel=self.kernel.beside(columns * used))
         return self._replace(
-            centred=None if self.centred is None else jnp.hstack([self.centred, columns * used]),
+            centred=centred,
             basis=extended(self.basis, columns, used),
             original=optimality.Extended(self.original, columns),
         )
 
     def among(self, rows: Array) -> "Solver":
         """For some of the training rows. Their axes are taken to be those of all."""
+        if self.kernel is not None:
+            return self._replace(where=rows & self.where)
         share = (rows & self.where).sum(dtype=self.mean.dtype) / self.where.sum()
         basis = self.basis._replace(variances=share * self.basis.variances)
         return self._replace(where=rows & self.where, basis=basis)
@@ -101,12 +111,8 @@ class Solver(NamedTuple):
             best.weights, best.bias, constant, sigmoid, best.steps, best.objective, best.converged
         )
 
-    def map(self, function: Callable[[Any], Any], jobs: Any) -> Any:
-        """`vmap(function)(jobs)` in blocks, each of which stops when its slowest has converged."""
-        return map_rows(jax.vmap(function), jobs, max(self.z.shape), _FEWEST_LABELS)
-
     def _solve(self, t: Array) -> hinge.Solution:
-        given, views = self.options, (self.basis, self.original)
+        given, views = self.options, self.kernel or (self.basis, self.original)
         limits = given.tol, given.max_steps
         weight = self.weight
         if given.balanced:
@@ -116,6 +122,10 @@ class Solver(NamedTuple):
 
 
 def solver(z: Features, where: Array, options: Options, weight: Array | None = None) -> Solver:
+    return _in_the_primal(_centred(z, where, options, weight))
+
+
+def _centred(z: Features, where: Array, options: Options, weight: Array | None) -> Solver:
     z = sparse.two_way(masked(z, where))
     mean = jax.lax.stop_gradient(column_means(z, where))
     centred = None if isinstance(z, Rows) else masked(z - mean, where)
@@ -126,15 +136,62 @@ def solver(z: Features, where: Array, options: Options, weight: Array | None = N
         tol=jnp.asarray(options.tol, z.dtype),
         max_steps=jnp.asarray(options.max_steps, jnp.int32),
     )
+    return Solver(z, mean, where, centred, options, weight)
+
+
+def _in_the_primal(shared: Solver) -> Solver:
+    z, mean, where, _, options, weight, *_ = shared
     basis = basis_for(z, mean, where, options.c * (1 if weight is None else weight.max()))
-    original = optimality.original(z, mean, where)
-    return Solver(z, mean, where, centred, basis, original, options, weight)
+    return shared._replace(basis=basis, original=optimality.original(z, mean, where))
 
 
 def fit(z: Features, y: Array, where: Array, options: Options) -> tuple[Array, Machines]:
-    """The training mean of `z`, and an SVM for `y`, which is one label (n,) or several (L, n)."""
+    """The training mean of `z`, and an SVM for the label `y`."""
     shared = solver(z, where, options)
-    return shared.mean, shared.machine(y) if y.ndim == 1 else shared.map(shared.machine, y)
+    return shared.mean, shared.machine(y)
+
+
+def fit_each(
+    machine: Callable[[Solver, Any], Machines],
+    jobs: Any,
+    z: Features,
+    where: Array,
+    options: Options,
+    weight: Array | None = None,
+) -> tuple[Array, Machines]:
+    """The training mean of `z`, and `machine(solver, job)` for each of the stacked `jobs`."""
+    shared, width = _centred(z, where, options, weight), max(z.shape)
+
+    def side_by_side() -> Callable[[Any], Machines]:
+        """For a block of jobs, which stops when its slowest has converged."""
+        return jax.vmap(partial(machine, _in_the_primal(shared)))
+
+    if shared.centred is None or options.optimizer is not None or not dual.suits(shared.centred):
+        return shared.mean, map_rows(side_by_side(), jobs, width, _FEWEST_LABELS)
+    products, total = dual.products_of(shared.centred), len(jax.tree.leaves(jobs)[0])
+
+    def in_the_dual(passes: Array, job: Any) -> tuple[Array, Machines]:
+        found = machine(shared._replace(kernel=dual.Kernel(products, passes)), job)
+        left = jnp.where(found.converged, passes, passes // 2) - found.steps
+        return jnp.maximum(left, 0), found
+
+    passes = jnp.int32(max(_PASSES_PER_SVM * total, _FEWEST_PASSES))
+    _, found = jax.lax.scan(in_the_dual, passes, jobs)
+
+    def mended() -> Machines:
+        in_the_primal = side_by_side()
+
+        def block(numbers: Array) -> Machines:
+            some, first = jax.tree.map(itemgetter(numbers), (jobs, found))
+            return _unless_converged(first, lambda: in_the_primal(some))
+
+        return map_rows(block, jnp.arange(total), width, _FEWEST_LABELS)
+
+    return shared.mean, _unless_converged(found, mended)
+
+
+def _unless_converged(found: Machines, otherwise: Callable[[], Machines]) -> Machines:
+    return jax.lax.cond(batch_max(~found.converged.all()), otherwise, lambda: found)
 
 
 @partial(jax.custom_jvp, nondiff_argnums=(0,))
@@ -148,6 +205,8 @@ def _solve(
     t: Array,
     limits: Any,
 ) -> hinge.Solution:
+    if isinstance(views, dual.Kernel):
+        return dual.solve(views, z, t, weight, c, smoothing, *limits)
     (basis, original), (tol, max_steps) = views, limits
     return hinge.solve(basis, original, t, weight, c, smoothing, tol, max_steps, optimizer)
 

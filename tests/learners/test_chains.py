@@ -99,7 +99,7 @@ def test_clr_on_many_rare_labels(way, monkeypatch):
         monkeypatch.setattr(_checks, "_dense_entries", lambda: 0)
         monkeypatch.setattr(_checks, "_is_better_sparse", lambda *_: True)
         x = sparse.csr_array(x)
-    monkeypatch.setattr(smo, "_MOST_PASSES", 1 if way.startswith("giving") else 100)
+    monkeypatch.setattr(pairwise, "_MOST_PASSES", 1 if way.startswith("giving") else 100)
     with mljax.memory_budget(1_500_000_000 + len(way)):  # A trace of its own, in several blocks.
         monkeypatch.setattr(mljax.ops.blocks, "_BYTES_PER_ELEMENT", 12_000)
         params = clr.fit(x, y, tol=1e-9)

@@ -1,0 +1,112 @@
+"""The SVMs of wide data, which are tried in the dual first."""
+
+import jax
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.multioutput import ClassifierChain
+from sklearn.svm import SVC
+
+import mljax
+from mljax import br, cc
+from mljax.ops import dual, hinge, smo, svm
+from tests.learners.test_br import libsvm, objective
+from tests.samples import masks, noisy
+
+pytestmark = pytest.mark.usefixtures("quick_compile")
+
+# No other test has these shapes, so none meets the traces that are made here.
+X, Y = noisy(n=71, d=43, labels=3)
+LIBSVM = SVC(kernel="linear", tol=1e-9, C=0.05)
+
+
+@pytest.fixture(autouse=True)
+def at_any_size(monkeypatch):
+    monkeypatch.setattr(dual, "_FEWEST_ENTRIES", 0)
+
+
+@pytest.fixture
+def no_primal(monkeypatch):
+    """Spoils every fit that falls back on L-BFGS."""
+
+    def spoilt(basis, original, t, *_):
+        nan, steps = t[0] * np.nan, jax.numpy.int32(0)
+        return hinge.Solution(nan * original.mean, nan, t, steps, nan, steps > 0)
+
+    monkeypatch.setattr(hinge, "solve", spoilt)
+    monkeypatch.setattr(svm, "_FEWEST_PASSES", 3000)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("n", [1, 31, 64, 1000])
+def test_the_highest_value_is_found_to_within_its_last_bits(n, dtype, x64):
+    values = (np.random.default_rng(n).normal(size=(50, n)) - 3).astype(dtype)
+    values[0], values[1], values[2, n // 2 :] = -np.inf, 0, 9
+    found = np.asarray(jax.jit(jax.vmap(smo.nearly_highest))(values))
+    assert_array_equal(found[:3], [0, 0, n // 2])
+    assert_allclose(values[range(50), found], values.max(1), rtol=2 * n * np.finfo(dtype).eps)
+
+
+@pytest.mark.parametrize("c", [0.01, 1.0])
+def test_solves_libsvms_problem(c, no_primal):
+    params = br.fit(X, Y, c=c)
+    parts = zip(params.machines.weights, np.asarray(br.scores(params, X)).T, Y.T, strict=True)
+    reached = [objective(*one, c) for one in parts]
+    assert params.converged.all()
+    assert_allclose(params.objective, reached, rtol=1e-4)
+    assert_allclose(reached, libsvm(X, Y, c)[1], rtol=2e-4)
+
+
+def test_weights_unknown_cells_and_constant_labels(no_primal, x64):
+    rng = np.random.default_rng(0)
+    weight, known, y = rng.integers(0, 4, len(X)), rng.random(Y.shape) < 0.8, Y * [1, 1, 0]
+    params = br.fit(X, y, c=0.05, tol=1e-8, sample_weight=weight, known=known)
+    assert params.converged.all() and not br.predict(params, X)[:, 2].any()
+    for label in range(2):
+        rows = np.repeat(np.arange(len(X)), weight * known[:, label])
+        expected = LIBSVM.fit(X[rows], y[rows, label]).decision_function(X)
+        assert_allclose(br.scores(params, X)[:, label], expected, atol=1e-5)
+
+
+def test_a_chain_equals_scikit_learns(no_primal, x64):
+    params = cc.fit(X, Y, order=(2, 0, 1), c=0.05, tol=1e-8)
+    expected = ClassifierChain(LIBSVM, order=[2, 0, 1]).fit(X, Y).decision_function(X)
+    assert_allclose(cc.scores(params, X), expected, atol=1e-5)
+
+
+def test_probabilities_and_a_rounded_hinge_equal_those_of_the_primal(monkeypatch, request, x64):
+    options = {"c": 0.05, "tol": 1e-10, "hinge_smoothing": 0.3, "probability": True}
+    options["class_weight"] = "balanced"
+    with monkeypatch.context() as patch, mljax.memory_budget(3_000_000_071):  # Its own trace.
+        patch.setattr(dual, "suits", lambda _: False)
+        expected = br.scores(br.fit(X, Y, **options), X)
+    request.getfixturevalue("no_primal")
+    assert_allclose(br.scores(br.fit(X, Y, **options), X), expected, atol=1e-4)
+
+
+def test_a_sweep_over_c_equals_single_fits(no_primal):
+    [train] = masks(len(X), 1)
+    result = mljax.sweep(br, X, Y, train, grid={"c": [0.01, 0.1]}, keep_scores=True)
+    for scores, c in zip(result.scores[0], (0.01, 0.1), strict=True):
+        assert_allclose(scores, br.scores(br.fit(X, Y, where=train, c=c), X), atol=1e-3)
+
+
+def test_the_gradient_agrees_with_finite_differences(no_primal, x64):
+    @jax.jit
+    def loss(c):
+        return np.cos(Y + 1.0).ravel() @ br.scores(br.fit(X, Y, c=c, tol=1e-11), X + 1).ravel()
+
+    slope = (loss(0.02 + 1e-7) - loss(0.02 - 1e-7)) / 2e-7
+    assert_allclose(jax.jit(jax.grad(loss))(0.02), slope, rtol=1e-3)
+
+
+def test_what_the_dual_cannot_solve_goes_to_the_primal():
+    x = X[:, :41].copy()
+    x[:, 0] *= 1e5  # The kernel, in float32, holds little else.
+    params = br.fit(x, Y, c=0.05)
+    with jax.enable_x64():
+        exact = br.fit(x, Y, c=0.05, tol=1e-8)
+    assert params.converged.all() and exact.converged.all()
+    assert_allclose(params.objective, exact.objective, rtol=5e-4)
+    # The large column is all but free of the penalty, so the fit can only be better for it.
+    assert (params.objective <= libsvm(X[:, :41], Y, 0.05)[1]).all()
