@@ -54,14 +54,21 @@ def build(
             x = x + _placed(vector, start, shape)
         return x if sparse else x.toarray(), np.repeat(columns, widths)
     x = np.zeros(shape)
+    into, taken = _as_index(targets), _as_index(sources)
     for top in range(0, len(x), _ROWS_AT_A_TIME):  # so that no third copy of the table is made
         block = slice(top, top + _ROWS_AT_A_TIME)
-        x[block, targets] = table.values[block, sources]
+        x[block, into] = table.values[block, taken]
     for rows, offsets, values in entries:
         x[rows, offsets] = values
     for start, vector in blocks.items():
         x[:, start : start + vector.shape[1]] = vector
     return x, np.repeat(columns, widths)
+
+
+def _as_index(columns: list[int]) -> list[int] | slice:
+    """A slice if they are neighbours, since that is much quicker to copy."""
+    is_run = columns and columns == list(range(columns[0], columns[-1] + 1))
+    return slice(columns[0], columns[-1] + 1) if is_run else columns
 
 
 def _sparse(

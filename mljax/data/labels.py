@@ -35,6 +35,7 @@ def from_columns(table: Table, columns: Sequence[int], options: Options) -> np.n
                 f"data is not multi-label. {RULE}"
             )
         column = table.numbers(j, f"is not a label value. {RULE}{_tags_hint(columns)}")
+        column = np.ascontiguousarray(column)  # It is read several times.
         absent = np.isnan(column)
         y[k] = np.where(absent, UNKNOWN, column == 1)
         kinds = {"0": column == 0, "-1": column == -1, "missing": absent}

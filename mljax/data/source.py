@@ -107,7 +107,8 @@ def decode(raw: bytes, charset: str | None = None, *, long_lines: bool = False) 
         raise DataError("It is neither text nor a Parquet, Arrow, xlsx, MATLAB or npz file.")
     if "\r" in text:  # Many times quicker to find than a pair of characters.
         text = text.replace("\r\r\n", "\n").replace("\r\n", "\n").replace("\r", "\n")
-    text = text.replace("\x00", "")
+    if "\x00" in text:
+        text = text.replace("\x00", "")
     if not long_lines:
         limits.check_lines(text)
     if fence := _FENCE.match(text):  # pasted from a web page; the lines keep their numbers

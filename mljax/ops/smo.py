@@ -67,8 +67,8 @@ def solve(
             slope -= (new_i - beta[i]) * to_i + (new_j - beta[j]) * column(j)
             return jnp.where(place == i, new_i, jnp.where(place == j, new_j, beta)), slope
 
-        moved = jax.lax.fori_loop(0, _STEPS_PER_CHECK, step, (beta, slope))
-        return checked(*moved, steps + _STEPS_PER_CHECK * is_open)
+        beta, slope = jax.lax.fori_loop(0, _STEPS_PER_CHECK, step, (beta, slope))
+        return checked(beta, slope, steps + _STEPS_PER_CHECK * is_open)
 
     def checked(beta: Array, slope: Array, steps: Array) -> tuple[Array, ...]:
         rising, falling = extremes(beta, slope)

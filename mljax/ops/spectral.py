@@ -218,7 +218,7 @@ def _krylov(
         """So that the blocks which are still empty cost nothing."""
         return jax.lax.switch(known, [partial(function, i) for i in range(most + 1)], *operands)
 
-    def add_block(carry: tuple[Array, ...], known: Array) -> tuple[tuple[Array, ...], Any]:
+    def add_block(carry: Any, known: Array) -> tuple[Any, tuple[Array, Array]]:
         basis, block, overlaps = carry
         rounding = (300 * limits.eps) ** 2 * tiles.sums(block**2) + limits.tiny**0.5
 

@@ -84,8 +84,11 @@ def read(text: str, path: Path, options: Options) -> Table:
         limits.check_shape(count_lines(text, start, r"[^\S\n]*+(?:%.*)?"), len(attributes))
     rows = _Rows(attributes)
     try:
-        for first, block in plain_numbers.blocks(text, number + 1):
-            if not rows.add_numbers(block, first):
+        body = plain_numbers.start_of(text, number + 1)
+        for first, block, numbers in plain_numbers.blocks(text, body, rows.as_numbers):
+            if numbers is not None:
+                rows.add_numbers(numbers, first)
+            else:
                 for place, line in filled_lines(block):
                     rows.add(line, number := first + place - 1)
         if not rows.lines:
@@ -189,11 +192,11 @@ class _Rows:
                 self.by_declared.setdefault(tuple(attribute.codes), []).append(j)
         self.are_numbers = all(map(_are_different_numbers, self.by_declared))
 
-    def add_numbers(self, block: str, first: int) -> bool:
-        """Add all these lines at once, if they are dense rows of numbers that are allowed."""
+    def as_numbers(self, block: str) -> plain_numbers.Block | None:
+        """All these lines at once, if they are dense rows of numbers that are allowed."""
         width = len(self.attributes)
         if not (self.are_numbers and (found := plain_numbers.parsed(block, width, ",", ".", "?"))):
-            return False
+            return None
         values = found.values
         for declared, columns in self.by_declared.items():
             written = values[:, columns]
@@ -201,12 +204,14 @@ class _Rows:
             for code, text in enumerate(declared):
                 codes[written == fields.number(text)] = code
             if (np.isnan(codes) != np.isnan(written)).any():
-                return False
+                return None
             values[:, columns] = codes
-        self.dense.frombytes(values.tobytes())
-        self.is_sparse.frombytes(bytes(len(values)))
-        self.lines.frombytes(found.line_numbers(first))
-        return True
+        return found
+
+    def add_numbers(self, block: plain_numbers.Block, first: int) -> None:
+        self.dense.frombytes(block.values.data.cast("B"))
+        self.is_sparse.frombytes(bytes(len(block.values)))
+        self.lines.frombytes(block.line_numbers(first))
 
     def add(self, line: str, number: int) -> None:
         if line[0] == "%":

@@ -10,6 +10,7 @@ from array import array
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
+from functools import partial
 from itertools import islice
 from typing import Any
 
@@ -141,13 +142,16 @@ def _all_numbers(layout: Layout, plain: list[bool]) -> _FirstPass | None:
     if len(plain) == 1:  # There a blank line may be a row.
         return None
     columns, buffer, lines = [*map(_Numbers, plain)], array("d"), array("i")
-    mark = None
-    for line, text in plain_numbers.blocks(layout.text, layout.first_line + layout.named):
-        mark = mark or next((m for m in ".," if m != layout.delimiter and m in text), None)
-        block = plain_numbers.parsed(text, len(plain), layout.delimiter, mark or ".", missing="")
+    text, delimiter = layout.text, layout.delimiter
+    start = plain_numbers.start_of(text, layout.first_line + layout.named)
+    mark = next((m for m in ".," if m != delimiter and text.find(m, start) >= 0), None)
+    parse = partial(
+        plain_numbers.parsed, width=len(plain), delimiter=delimiter, mark=mark or ".", missing=""
+    )
+    for line, _, block in plain_numbers.blocks(text, start, parse):
         if block is None or (block.has_gaps and np.isnan(block.values).all(1).any()):
             return None
-        buffer.frombytes(block.values.tobytes())
+        buffer.frombytes(block.values.data.cast("B"))
         lines.frombytes(block.line_numbers(line))
         if mark:
             _note_mark(columns, block, mark)

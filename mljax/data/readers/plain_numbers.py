@@ -4,12 +4,16 @@ Any other block is declined, and left to the reader's own parser, which has all 
 """
 
 import re
-from collections.abc import Iterator
+from collections import deque
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from itertools import islice
 from typing import Any, NamedTuple
 
 import numpy as np
 
 _BLOCK_CHARACTERS = 2**19
+_THREADS = 4  # More would wait for the parts that Python runs one at a time.
 _NUMERALS = "0123456789+-eE "
 
 
@@ -39,16 +43,36 @@ class Block(NamedTuple):
         return self.texts[line * self.values.shape[1] + column].as_py()
 
 
-def blocks(text: str, first_line: int) -> Iterator[tuple[int, str]]:
-    """Some whole lines at a time, with the first one's number, and no line break at either end."""
-    top = re.match(rf"(?:.*\n){{{first_line - 1}}}+\n*", text)
-    start = top.end() if top else len(text)
-    line = text.count("\n", 0, start) + 1
+def start_of(text: str, line: int) -> int:
+    """Where that line starts, or if it is empty, the next that is not."""
+    top = re.match(rf"(?:.*\n){{{line - 1}}}+\n*", text)
+    return top.end() if top else len(text)
+
+
+def blocks(
+    text: str, start: int, parse: Callable[[str], Block | None]
+) -> Iterator[tuple[int, str, Block | None]]:
+    """Some whole lines at a time: the first one's number, their text, and what `parse` gives."""
+    line, pieces = text.count("\n", 0, start) + 1, _pieces(text, start)
+    with ThreadPoolExecutor(_THREADS) as pool:
+        started = ((lines, breaks, pool.submit(parse, lines)) for lines, breaks in pieces)
+        waiting = deque(islice(started, 2 * _THREADS))
+        while waiting:
+            waiting.extend(islice(started, 1))
+            lines, breaks, parsing = waiting.popleft()
+            block = parsing.result()
+            if lines:
+                yield line, lines, block
+            line += breaks + (lines.count("\n") if block is None else len(block.values) - 1)
+
+
+def _pieces(text: str, start: int) -> Iterator[tuple[str, int]]:
+    """Whole lines without the line breaks at their end, and the number of those."""
     while start < len(text):
         end = text.find("\n", start + _BLOCK_CHARACTERS) + 1 or len(text)
-        if block := text[start:end].rstrip("\n"):
-            yield line, block
-        line, start = line + text.count("\n", start, end), end
+        lines = text[start:end].rstrip("\n")
+        yield lines, end - start - len(lines)
+        start = end
 
 
 def parsed(block: str, width: int, delimiter: str, mark: str, missing: str) -> Block | None:
@@ -80,7 +104,8 @@ def parsed(block: str, width: int, delimiter: str, mark: str, missing: str) -> B
         values = _contents(texts.cast(pa.float64()), np.float64)[: len(ends)]
     except pa.ArrowInvalid:
         return None
-    return Block(np.where(is_gap, np.nan, values).reshape(-1, width), texts, has_gaps)
+    values = np.where(is_gap, np.nan, values) if has_gaps else values.copy()
+    return Block(values.reshape(-1, width), texts, has_gaps)
 
 
 def _contents(array: Any, dtype: type, part: int = 1) -> np.ndarray:
