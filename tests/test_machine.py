@@ -114,3 +114,11 @@ result = mljax.sweep("llsf", x, x > 0, [np.arange(20) < 10], metrics="micro_f1")
 print(result.metrics["micro_f1"].item())
 """
     assert subprocess.check_output([sys.executable, "-c", script], text=True).strip() == "1.0"
+
+
+@pytest.mark.parametrize(
+    ("chunks", "cores", "expected"), [(5, 2, 3), (4, 2, 2), (5, 8, 5), (9, 1, 1)]
+)
+def test_no_chunk_is_left_to_run_alone(chunks, cores, expected, monkeypatch):
+    monkeypatch.setattr(threads, "cores", lambda: cores)
+    assert threads.for_chunks(chunks) == expected

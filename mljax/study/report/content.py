@@ -50,7 +50,7 @@ def of_study(results: Results, alpha: float = 0.05, control: str | None = None) 
         elements += _tests(metric, title, ranking, note, said=common)
     if swept := list(sweeps.elements(results)):
         elements += [Heading("Hyperparameters"), *swept]
-    caption = "Seconds for all of a learner's splits and settings, with any compiling."
+    caption = "Seconds for all of a learner's splits and settings, with any wait for compiling."
     elements += [Heading("Timings"), tables.timings(results).table("timings", caption)]
     elements += [Heading("Setup"), *_setup(results)]
     timings = [[*pair, cell["seconds"], cell["device"]] for pair, cell in results.cells.items()]
