@@ -82,13 +82,11 @@ def schedule(batch: Batch, devices: tuple[Any, ...] | None = None) -> Schedule:
 
     if not strategy.prefers_loops or len(devices) > 1:
         return chosen
-    needed, cores, width = max(chosen.estimate - baseline, 1), threads.cores(), chosen.width
-    if batch.is_sequential:  # Spare cores share a split's settings, which takes no other program.
-        width = min(width, -(-settings // max(cores // splits, 1)))
-    count = min(threads.for_chunks(splits * -(-batch.settings // width)), wanted // needed)
+    needed, chunks = max(chosen.estimate - baseline, 1), splits * -(-batch.settings // chosen.width)
+    count = min(threads.for_chunks(chunks), wanted // needed)
     if count < 2 or _may_hang(chosen.program):
         return chosen
-    return chosen._replace(width=width, threads=count, estimate=baseline + count * needed)
+    return chosen._replace(threads=count, estimate=baseline + count * needed)
 
 
 def _baseline(program: _program.Program) -> int:
