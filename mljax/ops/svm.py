@@ -17,12 +17,14 @@ from mljax.ops.basis import basis_for, extended
 from mljax.ops.blocks import map_rows
 from mljax.ops.loops import batch_max
 from mljax.ops.products import matmul, shifted_product
-from mljax.ops.rows import balanced, column_means, masked, weighted, with_weight
+from mljax.ops.rows import balanced, column_means, density, masked, weighted, with_weight
 from mljax.ops.sparse import Features, Rows
 
 _FEWEST_LABELS = 64  # That keep a matrix product at full speed.
 # The dual is given up after about half of the time that L-BFGS would take for all the SVMs.
 _PASSES_PER_SVM, _FEWEST_PASSES = 10, 60
+# Fuller rows, such as embeddings, have a few dominant axes, which suit whitening and not the dual.
+_DUAL_DENSITY = 0.3
 
 
 @jax.tree_util.register_dataclass
@@ -168,15 +170,22 @@ def fit_each(
 
     if shared.centred is None or options.optimizer is not None or not dual.suits(shared.centred):
         return shared.mean, map_rows(side_by_side(), jobs, width, _FEWEST_LABELS)
-    products, total = dual.products_of(shared.centred), len(jax.tree.leaves(jobs)[0])
+    total = len(jax.tree.leaves(jobs)[0])
 
-    def in_the_dual(passes: Array, job: Any) -> tuple[Array, Machines]:
-        found = machine(shared._replace(kernel=dual.Kernel(products, passes)), job)
-        left = jnp.where(found.converged, passes, passes // 2) - found.steps
-        return jnp.maximum(left, 0), found
+    @jax.jit  # Traced once, for its shapes and as a branch.
+    def in_the_dual(centred: Array) -> Machines:
+        products = dual.products_of(centred)
 
-    passes = jnp.int32(max(_PASSES_PER_SVM * total, _FEWEST_PASSES))
-    _, found = jax.lax.scan(in_the_dual, passes, jobs)
+        def one(passes: Array, job: Any) -> tuple[Array, Machines]:
+            found = machine(shared._replace(kernel=dual.Kernel(products, passes)), job)
+            left = jnp.where(found.converged, passes, passes // 2) - found.steps
+            return jnp.maximum(left, 0), found
+
+        return jax.lax.scan(one, jnp.int32(max(_PASSES_PER_SVM * total, _FEWEST_PASSES)), jobs)[1]
+
+    unsolved = jax.tree.map(jnp.zeros_like, jax.eval_shape(in_the_dual, shared.centred))
+    is_promising = batch_max(density(jax.lax.stop_gradient(z), where, None) < _DUAL_DENSITY)
+    found = jax.lax.cond(is_promising, in_the_dual, lambda _: unsolved, shared.centred)
 
     def mended() -> Machines:
         in_the_primal = side_by_side()

@@ -23,6 +23,7 @@ LIBSVM = SVC(kernel="linear", tol=1e-9, C=0.05)
 @pytest.fixture(autouse=True)
 def at_any_size(monkeypatch):
     monkeypatch.setattr(dual, "_FEWEST_ENTRIES", 0)
+    monkeypatch.setattr(svm, "_DUAL_DENSITY", 2)
 
 
 @pytest.fixture
@@ -98,6 +99,13 @@ def test_the_gradient_agrees_with_finite_differences(no_primal, x64):
 
     slope = (loss(0.02 + 1e-7) - loss(0.02 - 1e-7)) / 2e-7
     assert_allclose(jax.jit(jax.grad(loss))(0.02), slope, rtol=1e-3)
+
+
+def test_only_rows_that_are_mostly_zeros_are_tried_in_the_dual(no_primal, monkeypatch):
+    monkeypatch.setattr(svm, "_DUAL_DENSITY", 0.3)
+    x = X[:, :39]
+    assert br.fit(np.where(x > 1, x, 0), Y, c=0.05).converged.all()
+    assert not br.fit(x, Y, c=0.05).converged.any()
 
 
 def test_what_the_dual_cannot_solve_goes_to_the_primal():
