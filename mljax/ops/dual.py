@@ -11,13 +11,13 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from mljax.ops import blocks, device, hinge, multipliers, smo
+from mljax.ops import device, hinge, multipliers, smo
 from mljax.ops.loops import vmap_as_loop
 from mljax.ops.products import inner, matmul
 from mljax.ops.stages import stage
 
 _FEWEST_ENTRIES = 2**19  # That repay the compilation.
-_MOST_ROWS, _MOST_ROWS_PER_FEATURE = 10_000, 2
+_MOST_ROWS_PER_FEATURE = 2
 _MARGIN_TOL = 0.4  # Times `tol`. It leaves a gap of about half of `tol`.
 _MEASURED_TOL = 5  # Times `tol`, for the gap on the features, which rounding widens.
 _STRETCHES = (0, 0.1, 0.2, 0.3, 0.5, 1, 2)  # Of w, times `tol`, to take rows out of the margin.
@@ -47,8 +47,7 @@ def suits(z: Array) -> bool:
     n, d = z.shape
     if not device.strategy().prefers_loops:
         return False
-    has_room = n <= _MOST_ROWS and 32 * n**2 <= blocks.byte_limit.value
-    return has_room and n * d >= _FEWEST_ENTRIES and n <= _MOST_ROWS_PER_FEATURE * d
+    return smo.has_room(n) and n * d >= _FEWEST_ENTRIES and n <= _MOST_ROWS_PER_FEATURE * d
 
 
 def solve(
@@ -62,7 +61,6 @@ def solve(
     max_steps: Array,
 ) -> hinge.Solution:
     """As `hinge.solve`, for the centred `z`. Its steps are passes, each of n steps in the dual."""
-    t = t if weight is None else jnp.where(weight > 0, t, 0)
     t, n = _padded(t), len(t)
     each = c * jnp.where(t != 0, 1 if weight is None else _padded(weight), 1)
     problem = t, each, smoothing, _MARGIN_TOL * tol, jnp.minimum(kernel.passes, max_steps)

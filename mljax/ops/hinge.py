@@ -37,7 +37,6 @@ def solve(
     optimizer: optax.GradientTransformation | None,
 ) -> Solution:
     """Solve for the targets `t`: ±1, and 0 for a row to ignore. One class gives w = 0, b = ±1."""
-    t = t if weight is None else jnp.where(weight > 0, t, 0)
     count = jnp.maximum(jnp.abs(t).sum(), 1)
     each = c if weight is None else c * jnp.where(t != 0, weight, 1)
     mean_c = c if weight is None else jnp.where(t.any(), (each * jnp.abs(t)).sum() / count, c)

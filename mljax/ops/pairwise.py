@@ -15,7 +15,6 @@ from mljax.ops.products import gram, inner, matmul
 # Most pairs differ on fewer rows than there are features, and are far cheaper in the dual.
 _FEW_ROWS = (32, 96, 192, 320, 512, 768, 1024)
 _FEWEST_PAIRS = 50  # That repay the compilation.
-_MOST_KERNEL_ROWS = 10_000
 _BLOCK = 20
 _MOST_PASSES = 20  # Where it takes more steps than this for each row, L-BFGS is quicker.
 # Margins may be off by this many times `tol`. At the default that is LIBSVM's own rule.
@@ -63,10 +62,9 @@ def fit(solver: svm.Solver, columns: Array, first: np.ndarray, second: np.ndarra
 def _few_rows(solver: svm.Solver, pairs: int) -> list[int]:
     """The static numbers of rows for which the dual is tried first."""
     n, d = solver.z.shape
-    has_room = n <= _MOST_KERNEL_ROWS and 32 * n**2 <= blocks.byte_limit.value
     suits = device.strategy().prefers_loops and solver.options.optimizer is None
     suits = suits and not solver.options.balanced
-    if not (has_room and suits and pairs >= _FEWEST_PAIRS):
+    if not (smo.has_room(n) and suits and pairs >= _FEWEST_PAIRS):
         return []
     return [size for size in _FEW_ROWS if size < n and size <= 1.1 * d]
 

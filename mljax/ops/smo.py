@@ -10,8 +10,10 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
+from mljax.ops import blocks
 from mljax.ops.loops import batch_max
 
+_MOST_KERNEL_ROWS = 10_000
 _STEPS_PER_CHECK = 16
 VECTOR = 32  # A CPU is five times quicker if the number of rows is a multiple of this.
 
@@ -22,6 +24,11 @@ class Solution(NamedTuple):
     passes: Array  # Steps for each row.
     objective: Array
     converged: Array
+
+
+def has_room(rows: int) -> bool:
+    """For the inner products of so many rows."""
+    return rows <= _MOST_KERNEL_ROWS and 32 * rows**2 <= blocks.byte_limit.value
 
 
 def solve(

@@ -123,8 +123,8 @@ class Solver(NamedTuple):
         return _solve(given.optimizer, *inputs, views, t, limits)
 
 
-def solver(z: Features, where: Array, options: Options, weight: Array | None = None) -> Solver:
-    return _in_the_primal(_centred(z, where, options, weight))
+def solver(z: Features, where: Array, options: Options) -> Solver:
+    return _in_the_primal(_centred(z, where, options, None))
 
 
 def _centred(z: Features, where: Array, options: Options, weight: Array | None) -> Solver:
@@ -214,6 +214,7 @@ def _solve(
     t: Array,
     limits: Any,
 ) -> hinge.Solution:
+    t = t if weight is None else jnp.where(weight > 0, t, 0)
     if isinstance(views, dual.Kernel):
         return dual.solve(views, z, t, weight, c, smoothing, *limits)
     (basis, original), (tol, max_steps) = views, limits
