@@ -15,8 +15,11 @@ from mljax.ops import cache, device, stages
 
 # In elements: of any array, and of those that a loop rewrites at each step.
 _SMALL_ARRAY, _SMALL_STATE = 2**22, 2**20
-# About half the time to compile. Loops of matrix products then run up to a third slower.
-_QUICK = {
+# XLA splits a sum of a few thousand terms into a tree of kernels, each of which must be compiled.
+# One kernel is quicker to run as well. Longer sums go to a library, and are as accurate either way.
+_PLAIN_SUMS = {"xla_disable_hlo_passes": "tree_reduction_rewriter"}
+# About a third of the time to compile. Loops of matrix products then run up to a third slower.
+QUICK = _PLAIN_SUMS | {
     "xla_backend_optimization_level": 1,
     "xla_cpu_use_fusion_emitters": False,
     "xla_cpu_parallel_codegen_split_count": 1,
@@ -32,11 +35,11 @@ def options(piece: stages.Piece) -> dict[str, Any] | None:
     if jax.config.values["jax_disable_most_optimizations"]:  # The user wants quicker still.
         return None
     equations = list(cache.equations(piece.body.jaxpr))
-    loops = [equation for equation in equations if equation.primitive.name in ("while", "scan")]
-    is_small = _are_within(_SMALL_ARRAY, (a for e in equations for a in (*e.invars, *e.outvars)))
-    is_small = is_small and _are_within(_SMALL_STATE, (a for loop in loops for a in _state(loop)))
-    is_hot = loops and (piece.may_be_hot or any(map(_heats_a_loop, equations)))
-    return _QUICK if is_small and not is_hot else None
+    loops = [equation for equation in equations if equation.primitive.name in stages.LOOPS]
+    if not _are_within(_SMALL_ARRAY, (a for e in equations for a in (*e.invars, *e.outvars))):
+        return None
+    is_light = _are_within(_SMALL_STATE, (a for loop in loops for a in _state(loop)))
+    return QUICK if is_light and not piece.has_hot_loops else _PLAIN_SUMS
 
 
 def _are_within(elements: int, atoms: Iterable[Any]) -> bool:
@@ -45,8 +48,3 @@ def _are_within(elements: int, atoms: Iterable[Any]) -> bool:
 
 def _state(loop: JaxprEqn) -> list[Any]:
     return loop.outvars[: loop.params.get("num_carry")]
-
-
-def _heats_a_loop(equation: JaxprEqn) -> bool:
-    # Sparse products are so cheap that the work between them takes the time.
-    return equation.primitive.name == "bcsr_dot_general" or stages.is_hot(equation)

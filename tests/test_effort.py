@@ -24,13 +24,17 @@ def looped_hot(x):
     return looped(x)
 
 
+def looped_lightly(x):
+    return looped(x)
+
+
 def doubling(x):
     return jax.lax.fori_loop(0, 3, lambda _, total: 2 * total, x)
 
 
 def is_quick(function, *args):
     [piece], _ = stages.cut(jax.make_jaxpr(function)(*args).jaxpr, "glue", ())
-    return options(piece) is not None
+    return options(piece) == _effort.QUICK
 
 
 def test_only_small_work_outside_hot_loops_is_compiled_quickly(monkeypatch):
@@ -38,6 +42,7 @@ def test_only_small_work_outside_hot_loops_is_compiled_quickly(monkeypatch):
     assert not is_quick(looped, X)  # As a user's learner would be.
     assert not is_quick(stages.stage(looped_hot, hot=True), X)
     assert not is_quick(stages.stage(looped), sparse.from_scipy(csr_array(X)))
+    assert is_quick(stages.stage(looped_lightly, hot=False), sparse.from_scipy(csr_array(X)))
     assert not is_quick(lambda row: jnp.outer(row, row).sum(), np.ones(3000))
     assert is_quick(jnp.sin, np.ones((1100, 1100)))
     assert not is_quick(stages.stage(doubling), np.ones((1100, 1100)))
@@ -51,3 +56,14 @@ def test_quick_code_gives_numpys_result():
         jax.jit(lambda x: stages.stage(looped)(x)), _program.Arguments((X,))
     )
     assert_allclose(next(program.run((X,))), np.tanh(X @ np.tanh(X @ np.tanh(X))), atol=1e-5)
+
+
+@pytest.mark.parametrize("shape", [(4000,), (30_000,), (2**22,), (2000, 2), (60_000, 3)])
+def test_long_sums_stay_accurate(shape):
+    def total(x):
+        return (x * (x + 1))[1:].sum(0)
+
+    x = np.full(shape, 0.1, np.float32)  # Equal terms round the same way, so errors add up.
+    program = _program.compiled(jax.jit(total), _program.Arguments((x,)))
+    assert is_quick(total, x)
+    assert_allclose(next(program.run((x,))), total(x.astype(np.float64)), rtol=1e-5)

@@ -25,7 +25,7 @@ from mljax.ops.distances import centre, safe_sqrt, squared_distances
 from mljax.ops.loops import vmap_as_loop
 from mljax.ops.padding import padded_size, shared_rows
 from mljax.ops.products import matmul
-from mljax.ops.rows import finite_rows, masked
+from mljax.ops.rows import finite_rows, masked, row_squares
 from mljax.ops.sparse import Features
 from mljax.ops.stages import stage
 
@@ -204,7 +204,7 @@ def _kmeans_by_label(task: Task, points: Features | kmeans.Gram) -> Array:
     return task.each_label(one_label, task.sides, task.counts, task.uniforms[:, 0])
 
 
-@stage
+@partial(stage, hot=False)
 def classify(task: Task, groups: Array, options: svm.Options) -> Params:
     """An SVM per label, on the distances to its groups' means."""
     mean, used, centres, machines = vmap_as_loop(_classify_by_label, groups, (task, options))
@@ -218,11 +218,12 @@ def _classify_by_label(groups: Array, common: tuple[Task, svm.Options]) -> tuple
     task, options = common
     many = 2 * task.capacity * len(groups) > _MOST_CENTRES_PER_ROW * len(task.rows)
     as_members = many or isinstance(task.rows, sparse.Rows)
+    squares = row_squares(task.rows)
 
     def one_label(bucket: int, side: Array, groups: Array, count: Array) -> tuple[Any, ...]:
         centres, sizes = kmeans.means(task.rows, groups, bucket)
         used = (sizes > 0) & (count > 0)
-        z = _distances(task.rows, centres, used)
+        z = _distances(task.rows, centres, used, squares)
         mean, machine = svm.fit(z, side > 0, side >= 0, options)
         noisy = _fits_rounding(machine.weights, z, mean, side >= 0)
         machine = machine._replace(converged=machine.converged & ~noisy)
@@ -231,8 +232,8 @@ def _classify_by_label(groups: Array, common: tuple[Task, svm.Options]) -> tuple
     return task.each_label(one_label, task.sides, groups, task.counts)
 
 
-def _distances(rows: Features, centres: Array, used: Array) -> Array:
-    return jnp.where(used, safe_sqrt(squared_distances(rows, centres)), 0)
+def _distances(rows: Features, centres: Array, used: Array, squares: Array | None = None) -> Array:
+    return jnp.where(used, safe_sqrt(squared_distances(rows, centres, squares)), 0)
 
 
 def _fits_rounding(weights: Array, z: Array, mean: Array, where: Array) -> Array:
@@ -252,7 +253,7 @@ def scores(params: Params, x: ArrayLike) -> Float[Array, "m L"]:
     return _scores(params, _checks.queries(x, params, Params, "origin"))
 
 
-@stage
+@partial(stage, hot=False)
 def _scores(params: Params, x: Features) -> Array:
     columns = params.used.shape[1]
     sizes = jnp.where(params.used, jnp.arange(columns) // 2 + 1, 0).max(1)

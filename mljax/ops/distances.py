@@ -27,9 +27,10 @@ def centre(x: Features, where: Array) -> tuple[Array, Features]:
     return origin, masked(x - origin, where)
 
 
-def squared_distances(a: Features, b: Features) -> Array:
+def squared_distances(a: Features, b: Features, a_squares: Array | None = None) -> Array:
     """Between each row of `a` and each row of `b`. Both should be centred."""
-    return jnp.maximum(row_squares(a)[:, None] + row_squares(b) - 2 * inner(a, b), 0)
+    a_squares = row_squares(a) if a_squares is None else a_squares
+    return jnp.maximum(a_squares[:, None] + row_squares(b) - 2 * inner(a, b), 0)
 
 
 def safe_sqrt(squares: Array) -> Array:

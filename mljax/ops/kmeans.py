@@ -25,6 +25,7 @@ _MOST_CANDIDATES = 16
 _GRAM_ROWS = 2**14
 _GRAM_ROWS_PER_FEATURE = 32
 _MOVES_AT_ONCE = 64
+_FEW_CLUSTERS = 128
 
 
 class Gram(NamedTuple):
@@ -136,7 +137,7 @@ def _by_centres(points: Features, side: Array, seeds: Array) -> _Steps:
         return _on_own_side(halves - tall_inner(centres, points), side)
 
     def move(centres: Array, groups: Array) -> Array:
-        moved, sizes = means(points, groups, len(seeds) // 2)
+        moved, sizes = means(points, groups, len(seeds) // 2, is_hot=True)
         return jnp.where(sizes[:, None] > 0, moved, centres)
 
     return dense_rows(points, seeds), costs_of, move
@@ -182,11 +183,17 @@ def _on_own_side(values: Array, side: Array) -> Array:
     return jnp.where(side == 1, values[:, 1], values[:, 0])
 
 
-def means(points: Features, groups: Array, capacity: int) -> tuple[Array, Array]:
-    """The (2·capacity, d) means of the groups, and their sizes. An empty group's mean is 0."""
+def means(
+    points: Features, groups: Array, capacity: int, *, is_hot: bool = False
+) -> tuple[Array, Array]:
+    """The (2·capacity, d) means of the groups, and their sizes. An empty group's mean is 0.
+
+    Outside a hot stage, scattering dense rows is slower than a product, unless the groups are many.
+    """
     member = (groups == jnp.arange(2 * capacity)[:, None]).astype(points.dtype)
     sizes = member.sum(1)
-    if not device.strategy().fast_scatter:
+    is_cheap = not (is_hot or isinstance(points, Rows)) and capacity <= _FEW_CLUSTERS
+    if is_cheap or not device.strategy().fast_scatter:
         sums = matmul(points.T, member.T).T if isinstance(points, Rows) else matmul(member, points)
     elif isinstance(points, Rows):
         segments = jnp.where(groups < 0, 2 * capacity, groups)[points.owners]

@@ -13,18 +13,21 @@ from jax.extend.core import ClosedJaxpr, Jaxpr, JaxprEqn, Literal, Var, primitiv
 
 from mljax.ops import cache
 
-_IS_HOT: dict[str, bool] = {}  # By each stage's name.
+LOOPS = {"while", "scan"}
+
+_IS_HOT: dict[str, bool | None] = {}  # By each stage's name.
 # Newer releases of JAX take True to mean inlining after the trace.
 _INLINE_WHILE_TRACING: Any = jax.Inline.JAX_EARLY if hasattr(jax, "Inline") else True
 
 
 def stage(
-    function: Callable, *, static_argnames: str | Sequence[str] = (), hot: bool = False
+    function: Callable, *, static_argnames: str | Sequence[str] = (), hot: bool | None = None
 ) -> Any:
     """`jax.jit(function)`, marked as a stage, and named in logs as "module.function".
 
     A `hot` one spends its time in loops of elementwise work, which repay optimising even on small
-    data. The others spend it in matrix products, or take little.
+    data. The others spend it in matrix products, or take little. By default, a stage is hot if it
+    has loops and sparse products, which are so cheap that the work between them takes the time.
     """
 
     @wraps(function)
@@ -51,9 +54,13 @@ class Piece(NamedTuple):
     outputs: Sequence[Var]
 
     @property
-    def may_be_hot(self) -> bool:
-        """Glue may be, since it can hold all of a user's learner."""
-        return _IS_HOT.get(self.name, True)
+    def has_hot_loops(self) -> bool:
+        """Any loop in glue may be hot, since glue can hold all of a user's learner."""
+        inside = list(cache.equations(self.body.jaxpr))
+        names, hot = {equation.primitive.name for equation in inside}, _IS_HOT.get(self.name, True)
+        if hot is None:
+            hot = "bcsr_dot_general" in names
+        return bool(names & LOOPS) and (hot or any(map(_calls_hot_stage, inside)))
 
 
 def cut(jaxpr: Jaxpr, name: str, varying: Iterable[Var]) -> tuple[list[Piece], list[Piece]]:
@@ -106,9 +113,9 @@ def _piece(jaxpr: Jaxpr, name: str, group: list[JaxprEqn], wanted: set[Var]) -> 
     return Piece(name, ClosedJaxpr(body, []), inputs, outputs)
 
 
-def is_hot(equation: JaxprEqn) -> bool:
-    """Whether it calls a hot stage. One that is inside another stage is compiled with it."""
-    return _is_stage(equation) and _IS_HOT[equation.params["name"]]
+def _calls_hot_stage(equation: JaxprEqn) -> bool:
+    """A stage that is inside another is compiled with it."""
+    return _is_stage(equation) and bool(_IS_HOT[equation.params["name"]])
 
 
 def _is_stage(equation: JaxprEqn) -> bool:
