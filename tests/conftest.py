@@ -18,7 +18,7 @@ jax.config.update("jax_traceback_in_locations_limit", 0)
 if _effort.IS_MEASURED:
     os.environ["XLA_FLAGS"] = (
         "--xla_cpu_use_fusion_emitters=false --xla_cpu_parallel_codegen_split_count=1 "
-        + os.environ.get("XLA_FLAGS", "")
+        "--xla_disable_hlo_passes=tree_reduction_rewriter " + os.environ.get("XLA_FLAGS", "")
     )
 
 SHARED = Path(__file__).resolve().parents[2] / "shared"
@@ -62,8 +62,12 @@ def x64():
 def compile_as_for_users(request, monkeypatch):
     """Without `quick_compile`, fits and sweeps get the code that they would outside the tests."""
     if _effort.IS_MEASURED and "quick_compile" not in request.fixturenames:
-        chosen, usual = _effort.options, {"xla_cpu_use_fusion_emitters": True}
-        monkeypatch.setattr(_effort, "options", lambda piece: chosen(piece) or usual)
+        chosen = _effort.options
+        usual = {
+            "xla_cpu_use_fusion_emitters": True,
+            "xla_disable_hlo_passes": "",
+        }
+        monkeypatch.setattr(_effort, "options", lambda piece: usual | (chosen(piece) or {}))
 
 
 @pytest.fixture

@@ -7,8 +7,8 @@ from itertools import combinations, product
 from typing import NamedTuple
 
 import numpy as np
+import scipy  # It loads `scipy.stats`, which takes a second, on first use.
 from numpy.typing import ArrayLike
-from scipy import stats
 
 
 class Friedman(NamedTuple):
@@ -81,7 +81,7 @@ def corrected_t_test(first: ArrayLike, second: ArrayLike, *, test_to_train: floa
     mean, error = gaps.mean(), np.sqrt(gaps.var(ddof=1) * (1 / count + test_to_train))
     with np.errstate(divide="ignore"):
         t = float(mean / error) if mean else 0.0
-    return TTest(float(mean), t, float(2 * stats.t.sf(abs(t), count - 1)), count - 1)
+    return TTest(float(mean), t, float(2 * scipy.stats.t.sf(abs(t), count - 1)), count - 1)
 
 
 def mean_ranks(table: ArrayLike, *, higher_is_better: bool = True) -> np.ndarray:
@@ -112,7 +112,7 @@ def friedman(table: ArrayLike, *, higher_is_better: bool = True, alpha: float = 
     else:
         chi2 = n * (k - 1) * between / total
         f = (n - 1) * between / (total - between) if total > between else np.inf
-    null = stats.f(k - 1, (k - 1) * (n - 1))
+    null = scipy.stats.f(k - 1, (k - 1) * (n - 1))
     return Friedman(ranks.mean(axis=0), chi2, f, float(null.sf(f)), float(null.isf(alpha)))
 
 
@@ -123,7 +123,7 @@ def nemenyi(table: ArrayLike, *, higher_is_better: bool = True, alpha: float = 0
     """
     _check_alpha(alpha)
     ranks, error = _ranks_and_standard_error(table, higher_is_better)
-    null = stats.studentized_range(len(ranks), np.inf, scale=error / np.sqrt(2))
+    null = scipy.stats.studentized_range(len(ranks), np.inf, scale=error / np.sqrt(2))
     gaps = np.abs(ranks[:, None] - ranks)
     distinct, index = np.unique(gaps, return_inverse=True)  # Each p-value costs an integral.
     critical = float(null.isf(alpha))
@@ -141,8 +141,8 @@ def bonferroni_dunn(
     if not isinstance(control, int | np.integer) or not -k <= control < k:
         raise ValueError(f"control must be a column index from 0 to {k - 1}, but is {control!r}.")
     gaps = np.abs(ranks - ranks[control])
-    critical = float(stats.norm.isf(alpha / (2 * (k - 1))) * error)
-    p_values = np.minimum(2 * (k - 1) * stats.norm.sf(gaps / error), 1)
+    critical = float(scipy.stats.norm.isf(alpha / (2 * (k - 1))) * error)
+    p_values = np.minimum(2 * (k - 1) * scipy.stats.norm.sf(gaps / error), 1)
     return AgainstControl(ranks, p_values, gaps > critical, critical)
 
 
@@ -172,9 +172,9 @@ def _signed_rank_p(first: np.ndarray, second: np.ndarray) -> float:
     # Without rounding, 0.3 − 0.2 and 0.2 − 0.1 would get different ranks.
     gaps = np.array([float(f"{gap:.10g}") for gap in first - second if gap != 0])
     if len(gaps) > 13:
-        return float(stats.wilcoxon(gaps).pvalue)
+        return float(scipy.stats.wilcoxon(gaps).pvalue)
     # SciPy's own rule at this size, every choice of signs, which takes it seconds when gaps tie.
-    ranks = stats.rankdata(np.abs(gaps))
+    ranks = scipy.stats.rankdata(np.abs(gaps))
     signs = np.array(list(product((-1, 1), repeat=len(gaps))))
     return float(np.mean(np.abs(signs @ ranks) >= abs(np.sign(gaps) @ ranks)))
 
@@ -193,7 +193,7 @@ def _groups(ranks: np.ndarray, different: np.ndarray) -> tuple[tuple[int, ...], 
 
 
 def _ranks(values: np.ndarray, higher_is_better: bool) -> np.ndarray:
-    return stats.rankdata(-values if higher_is_better else values, axis=1)
+    return scipy.stats.rankdata(-values if higher_is_better else values, axis=1)
 
 
 def _ranks_and_standard_error(table: ArrayLike, higher_is_better: bool) -> tuple[np.ndarray, float]:

@@ -2,6 +2,7 @@
 
 from typing import Any, NamedTuple
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
@@ -107,9 +108,7 @@ def regress(
         rows, (dual, residuals) = problem.landmarks, nystrom.solve(problem, power, width, ridge)
     else:
         logs = kernels.log_distances(rows, rows)
-        power, width, ridge = _select(logs, targets, where, roots, candidates)
-        kernel = kernels.kernel(logs, power, width)
-        dual, residuals = regression.solve(kernel, targets, where, ridge, roots)
+        (power, width, ridge), (dual, residuals) = _exact(logs, targets, where, roots, candidates)
     loo = weighted(targets - residuals, None if roots is None else 1 / roots) + means
     model = Regression(normalize, origin, median, rows, power, width, ridge, dual, means)
     return model, loo, residuals
@@ -130,21 +129,40 @@ def _candidates(power: Any, width: Any, ridge: Any, dtype: Any) -> Settings:
     return powers, widths, jnp.array(RIDGES if ridge is None else [ridge], dtype)
 
 
-def _select(
+def _exact(
     logs: Array, targets: Array, where: Array, roots: Any, candidates: Settings
-) -> Settings:
-    """The best candidate for the exact regression."""
-    powers, widths, ridges = candidates
+) -> tuple[Settings, regression.Solution]:
+    """The best candidate for the exact regression, and its solution."""
+    problem, shape = (logs, targets, where, roots), (len(candidates[0]), len(candidates[2]))
+
+    def settings(among: Settings, i: Any, j: Any) -> Settings:
+        return among[0][i], among[1][i], among[2][j]
+
+    if shape == (1, 1):
+        return settings(candidates, 0, 0), _solve(problem, settings(candidates, 0, 0))
     # The choice is piecewise constant, so no gradient needs to pass through the search.
-    frozen = lax.stop_gradient((logs, targets, roots, powers, widths, ridges))
+    frozen, among = lax.stop_gradient((problem, candidates))
+    i, j, found = regression.search(
+        lambda i, j: _solve(frozen, settings(among, i, j)),
+        shape,
+        where.sum() <= EXHAUSTIVE_ROWS,
+        targets,
+    )
+    return settings(candidates, i, j), _solved_already(found, problem, settings(candidates, i, j))
 
-    def error(i: Array, j: Array) -> Array:
-        logs, targets, roots, powers, widths, ridges = frozen
-        kernel = kernels.kernel(logs, powers[i], widths[i])
-        return jnp.square(regression.solve(kernel, targets, where, ridges[j], roots)[1]).sum()
 
-    i, j = regression.search(error, (len(powers), len(ridges)), where.sum() <= EXHAUSTIVE_ROWS)
-    return powers[i], widths[i], ridges[j]
+def _solve(problem: tuple[Any, ...], settings: Settings) -> regression.Solution:
+    (logs, targets, where, roots), (power, width, ridge) = problem, settings
+    return regression.solve(kernels.kernel(logs, power, width), targets, where, ridge, roots)
+
+
+@jax.custom_jvp
+def _solved_already(found: regression.Solution, problem: Any, settings: Any) -> regression.Solution:
+    """`_solve(problem, settings)`, which is repeated only for its derivatives."""
+    return found
+
+
+_solved_already.defjvp(lambda primals, tangents: jax.jvp(_solve, primals[1:], tangents[1:]))
 
 
 def _select_on_landmarks(

@@ -6,14 +6,17 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from mljax.ops import linalg
+from mljax.ops.loops import keep_if
 
-# Above this size the inverse is taken in three panels, which skips about half of the work.
-_PANEL_ROWS = 1000
+Solution = tuple[Array, Array]
+
+# Above this size the inverse is taken in panels, which skips over half of the work.
+_PANEL_ROWS, _PANELS = 1000, 5
 
 
 def solve(
     kernel: Array, targets: Array, where: Array, ridge: Array, roots: Array | None = None
-) -> tuple[Array, Array]:
+) -> Solution:
     """The dual solution a, and the leave-one-out residuals a_i / [(K + λI)⁻¹]_ii.
 
     `targets` must be 0 outside `where`. This uses a Cholesky factor: it costs a seventh of an
@@ -27,29 +30,30 @@ def solve(
     # Tied to the ridge, the n × n masks are not lifted out of a search's loop and kept in memory.
     where, index, ridge = lax.optimization_barrier((where, jnp.arange(n), ridge))
     system = jnp.where(where[:, None] & where, kernel, 0) + ridge * (index[:, None] == index)
-    factor = linalg.cholesky(system)
+    factor = linalg.cholesky(system.T)  # LAPACK goes by columns, so these transposes save copies.
     dual = linalg.solve_cholesky(factor, targets)
 
     # The diagonal of the inverse holds the squared column lengths of the factor's inverse.
-    step = n if n <= _PANEL_ROWS else -(-n // 3)
+    step = n if n <= _PANEL_ROWS else -(-n // _PANELS)
     diagonal = []
     for start in range(0, n, step):
-        columns = (index[start:, None] == index[start : start + step]).astype(kernel.dtype)
-        panel = linalg.solve_lower(factor[start:, start:], columns)
-        diagonal.append(jnp.square(panel).sum(0))
+        units = (index[start : start + step, None] == index[start:]).astype(kernel.dtype)
+        panel = linalg.solve_lower(factor[start:, start:], units.T)
+        diagonal.append(jnp.square(panel.T).sum(1))
     return dual, dual / jnp.concatenate(diagonal)[:, None]
 
 
 def search(
-    error: Callable[[Array, Array], Array], shape: tuple[int, int], exhaustive: Array
-) -> tuple[Array, Array]:
-    """The (kernel, ridge) indices with the least `error(kernel, ridge)`.
+    solved: Callable[[Array, Array], Solution],
+    shape: tuple[int, int],
+    exhaustive: Array,
+    targets: Array,
+) -> tuple[Array, Array, Solution]:
+    """The (kernel, ridge) indices at which `solved` has the least residuals, and that solution.
 
     Unless `exhaustive`, every kernel is tried at the middle ridge, and only the best two go on
     to their neighbouring ridges, for as long as that helps.
     """
-    if shape == (1, 1):
-        return jnp.array(0), jnp.array(0)
     ridge = jnp.arange(shape[1])
 
     def wanted(errors: Array) -> Array:
@@ -62,14 +66,19 @@ def search(
         narrow = jnp.where(opening.any(), opening, leads[:, None] & beside_best)
         return untried & (narrow | exhaustive | (least.min() == jnp.inf) & ~opening.any())
 
-    def try_next(errors: Array) -> Array:
-        pair = jnp.unravel_index(wanted(errors).argmax(), shape)
-        value = error(*pair)
-        # NaN marks a pair that is yet to be tried, so a failed one must be inf.
-        return errors.at[pair].set(jnp.where(jnp.isnan(value), jnp.inf, value))
+    def best_of(errors: Array) -> Array:
+        return jnp.where(jnp.isnan(errors), jnp.inf, errors).argmin()
 
-    errors = lax.while_loop(
-        lambda errors: wanted(errors).any(), try_next, jnp.full(shape, jnp.nan, float)
-    )
-    best = jnp.where(jnp.isnan(errors), jnp.inf, errors).argmin()
-    return best // shape[1], best % shape[1]
+    def try_next(carry: tuple[Array, Solution]) -> tuple[Array, Solution]:
+        errors, kept = carry
+        place = wanted(errors).argmax()
+        pair = jnp.unravel_index(place, shape)
+        solution = solved(*pair)
+        error = jnp.square(solution[1]).sum()
+        # NaN marks a pair that is yet to be tried, so a failed one must be inf.
+        errors = errors.at[pair].set(jnp.where(jnp.isnan(error), jnp.inf, error))
+        return errors, keep_if(best_of(errors) == place, solution, kept)
+
+    start = jnp.full(shape, jnp.nan, float), (jnp.full_like(targets, jnp.nan),) * 2
+    errors, solution = lax.while_loop(lambda carry: wanted(carry[0]).any(), try_next, start)
+    return *divmod(best_of(errors), shape[1]), solution

@@ -174,13 +174,17 @@ def test_what_is_left_out_is_chosen():
 def test_the_narrow_search_follows_the_two_best_kernels_downhill():
     @jax.jit
     def search(errors, exhaustive):
-        return jnp.array(ridge.search(lambda i, j: errors[i, j], errors.shape, exhaustive))
+        def solved(i, j):
+            return jnp.array([i, j], errors.dtype), jnp.full(2, errors[i, j])
+
+        *pair, (kept, _) = ridge.search(solved, errors.shape, exhaustive, jnp.zeros(2))
+        return jnp.array([pair, kept])
 
     errors = np.float32([[9, 8, 5, 4, 6], [2, 3, 6, 7, 8], [1, 9, 7, 9, 9]])
-    assert search(errors, False).tolist() == [1, 0]
-    assert search(errors, True).tolist() == [2, 0]
+    assert search(errors, False).tolist() == [[1, 0]] * 2
+    assert search(errors, True).tolist() == [[2, 0]] * 2
     errors[:, :4] = np.nan  # Small ridges fail, so the search must widen.
-    assert search(errors, False).tolist() == [0, 4]
+    assert search(errors, False).tolist() == [[0, 4]] * 2
 
 
 def test_the_inverse_in_panels_is_exact(monkeypatch):

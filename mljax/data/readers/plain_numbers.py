@@ -35,6 +35,9 @@ class Block(NamedTuple):
 
         lines, width = self.values.shape
         places = np.array(columns, np.int64)[:, None] + width * np.arange(lines)
+        offsets = _contents(self.texts, np.int64)
+        if (offsets[places + 1] - offsets[places] < 2).all():  # As in columns of labels.
+            return np.zeros(places.shape, bool)
         taken = pa.Array.from_buffers(pa.int64(), places.size, [None, pa.py_buffer(places)])
         bits = _contents(pc.match_substring(self.texts.take(taken), "."), np.uint8)
         return np.unpackbits(bits, count=places.size, bitorder="little").reshape(places.shape)
