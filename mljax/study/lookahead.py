@@ -1,7 +1,7 @@
-"""Running jobs in turn, while another thread compiles the next ones.
+"""Running jobs in turn, while other threads compile the next ones.
 
-Tracing and compiling keep little more than one core busy. That thread only fills the caches that a
-job looks in anyway, so it changes no result, and a job reports its own faults when its turn comes.
+Compiling one job keeps little more than one core busy. Those threads only fill the caches that a
+job looks in anyway, so they change no result, and a job reports its own faults when its turn comes.
 """
 
 import time
@@ -9,15 +9,16 @@ from collections.abc import Generator
 from concurrent.futures import ThreadPoolExecutor, wait
 from contextvars import copy_context
 from itertools import groupby, islice
+from threading import Semaphore
 
-from mljax import _budget, _tfidf, _warnings
+from mljax import _budget, _program, _tfidf, _warnings
 from mljax.evaluation import execution, threads
 from mljax.study import cell
 from mljax.study.attempt import Outcome, Progress, attempt
 from mljax.study.cell import Job
 
 _JOBS_AHEAD = 2  # Code that waited much longer could be dropped before it is used.
-# That thread copies the features, and the running job's estimate does not count on it.
+# Each thread copies the features, and the running job's estimate does not count on it.
 _MOST_ENTRIES = 2**24
 _LEAST_BUDGET = 4 * 10**9
 
@@ -52,10 +53,15 @@ def _overlapped(
     jobs: list[Job], progress: Progress, memory: int | None
 ) -> Generator[Outcome, None, None]:
     def compile_only(job: Job) -> None:
-        with _budget.memory_budget(memory), _warnings.muted(), execution.only_compiling():
+        with (
+            _program.in_turn(turn),
+            _budget.memory_budget(memory),
+            _warnings.muted(),
+            execution.only_compiling(),
+        ):
             cell.measure(job)
 
-    pool = ThreadPoolExecutor(1)
+    pool, turn = ThreadPoolExecutor(_JOBS_AHEAD), Semaphore()
     compiled = (pool.submit(copy_context().run, compile_only, job) for job in jobs)
     try:
         waiting = list(islice(compiled, _JOBS_AHEAD))

@@ -45,6 +45,15 @@ def test_later_cells_compile_in_another_thread_with_the_same_results(compiled_by
     assert not compiled_by["llsf.fit"] and not compiled_by["mlknn.posterior"]
 
 
+def test_cells_that_compile_side_by_side_share_their_stages(monkeypatch):
+    names, lowered = [], _program._lowered
+    monkeypatch.setattr(threads, "cores", lambda: 2)
+    monkeypatch.setattr(_program, "_lowered", lambda p, *k: names.append(p.name) or lowered(p, *k))
+    learners = [("mlknn", {"k": [3]}), ("mlknn", {"k": [4]}), "llsf"]
+    mljax.compare((X[:, :1], Y), dict(zip("abc", learners, strict=True)), memory=ROOMY + 2)
+    assert names.count("mlknn.posterior") == names.count("pipeline.measure") == 1
+
+
 def test_warnings_and_failures_come_once_from_their_own_cells(compiled_by):
     learners = [("mlknn", {"k": [40]}), ("rank_svm", {"degree": [3]}), "prior"]
 
