@@ -244,7 +244,10 @@ def threshold(params: Params) -> Array:
 
 @jit
 def _decide(scores: Array, cut: Array, floor: Array) -> Array:
-    return (scores > cut) | ((scores == scores.max(-1, keepdims=True)) & (scores > floor))
+    # Inside a caller's jit, XLA may compute a score twice, and round it differently each time.
+    is_top = jnp.arange(scores.shape[-1]) == scores.argmax(-1, keepdims=True)
+    is_top |= scores == scores.max(-1, keepdims=True)
+    return (scores > cut) | (is_top & (scores > floor))
 
 
 def predict_from_scores(params: Params, scores: Array) -> Array:

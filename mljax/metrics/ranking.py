@@ -149,13 +149,14 @@ def ndcg_at_k(
 
 
 def _one_error(true: Array, false: Array, scores: Array) -> Array:
-    top = scores == scores.max(-1, keepdims=True)
-    return (top & false).any(-1).astype(scores.dtype)
+    # No score is compared with itself: XLA may compute it twice, and round it differently.
+    best_true = jnp.where(true, scores, -jnp.inf).max(-1, keepdims=True)
+    return (false & (scores >= best_true)).any(-1).astype(scores.dtype)
 
 
 def _coverage(true: Array, false: Array, scores: Array) -> Array:
     worst = jnp.where(true, scores, jnp.inf).min(-1, keepdims=True)
-    return ((scores >= worst) & (true | false)).sum(-1, dtype=scores.dtype) - 1
+    return (true | (false & (scores >= worst))).sum(-1, dtype=scores.dtype) - 1
 
 
 def _ranking_loss(true: Array, false: Array, scores: Array) -> Array:

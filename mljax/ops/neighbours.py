@@ -73,7 +73,7 @@ def largest_first(values: Array, k: int) -> Array:
     rows, columns = values.shape
     length = 16 * math.ceil(math.sqrt(columns) / 24)
     runs = jnp.pad(values, ((0, 0), (0, -columns % length)), constant_values=-jnp.inf)
-    runs = runs.reshape(rows, -1, length)
+    runs = runs.reshape(rows, runs.shape[1] // length, length)
     # Numbered in floats, whose minimum is the quicker to find.
     number, place = (jnp.arange(size, dtype=jnp.float32) for size in runs.shape[1:])
 

@@ -187,6 +187,12 @@ def test_awkward_input_gives_finite_scores(learner):
             assert not predicted[:, 0].any(), case
 
 
+def test_no_queries_get_no_scores(learner):
+    x = awkward_features()["ordinary"]
+    params = learner.fit(x, awkward_labels(40), key=KEY)
+    assert learner.scores(params, x[:0]).shape == learner.predict(params, x[:0]).shape == (0, 4)
+
+
 def test_params_print_their_shapes(learner):
     text = repr(learner.fit(awkward_features()["ordinary"], awkward_labels(40), key=KEY))
     assert text.startswith("Params(") and "float32[" in text and len(text.splitlines()) <= 5
