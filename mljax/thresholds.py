@@ -339,8 +339,12 @@ def _apply(cut: Cut, scores: Array) -> Array:
     if cut.threshold is not None:
         predicted |= scores > jnp.atleast_1d(cut.threshold).astype(scores.dtype)[..., None, :]
     if cut.top is not None:
-        (ordered,) = _ranks.descending(jnp.where(jnp.isnan(scores), -jnp.inf, scores))
-        in_top = jnp.arange(scores.shape[-1]) < cut.top[..., None, None]
+        index, is_nan = jnp.arange(scores.shape[-1]), jnp.isnan(scores)
+        ordered, order = _ranks.descending(jnp.where(is_nan, -jnp.inf, scores), index)
+        in_top = index < cut.top[..., None, None]
         lowest = jnp.where(in_top, ordered, jnp.inf).min(-1, keepdims=True)
-        predicted |= (scores >= lowest) & in_top[..., :1]
+        # The last is also taken by its number, for the reason in `_ranks`.
+        is_last = index == jnp.minimum(cut.top[..., None, None], len(index)) - 1
+        last = jnp.where(is_last, order, 0).sum(-1, keepdims=True)
+        predicted |= ((scores >= lowest) | ((index == last) & ~is_nan)) & in_top[..., :1]
     return predicted

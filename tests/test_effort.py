@@ -7,7 +7,7 @@ import pytest
 from numpy.testing import assert_allclose
 from scipy.sparse import csr_array
 
-from mljax import _effort, _program
+from mljax import _effort, _program, metrics, thresholds
 from mljax._effort import options
 from mljax.ops import device, sparse, stages
 
@@ -67,3 +67,22 @@ def test_long_sums_stay_accurate(shape):
     program = _program.compiled(jax.jit(total), _program.Arguments((x,)))
     assert is_quick(total, x)
     assert_allclose(next(program.run((x,))), total(x.astype(np.float64)), rtol=1e-5)
+
+
+@pytest.mark.parametrize("shape", [(2000, 14), (300, 40)])
+def test_ranks_hold_where_a_score_is_computed_twice_and_rounded_in_two_ways(shape):
+    rng = np.random.default_rng(0)
+    x, y = rng.normal(size=shape).astype(np.float32), rng.random(shape) < 0.3
+    shift, weights = rng.random(shape[1], np.float32), rng.random((3, 1, shape[1]), np.float32)
+
+    def scores(x, shift, factor):
+        return (x + shift * factor) * weights
+
+    def measured(scores):
+        top = thresholds.apply(thresholds.Cut(None, jnp.array(1)), scores).sum(-1).mean(-1)
+        names = "average_precision", "coverage", "one_error", "ranking_loss"
+        return [top, *(getattr(metrics, name)(y, scores) for name in names)]
+
+    given = x, shift, np.float32(0.37)
+    fused = jax.jit(lambda *args: measured(scores(*args))).lower(*given).compile(_effort.QUICK)
+    assert_allclose(fused(*given), measured(scores(*given)), rtol=1e-5)

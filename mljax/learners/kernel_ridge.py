@@ -28,6 +28,7 @@ from mljax.learners._kernel_regression import (
 )
 from mljax.learners._refusal import refusing
 from mljax.learners.contract import Learner
+from mljax.metrics._ranks import is_highest
 from mljax.ops import linalg, sparse
 from mljax.ops.blocks import map_rows
 from mljax.ops.cache import jit
@@ -244,10 +245,7 @@ def threshold(params: Params) -> Array:
 
 @jit
 def _decide(scores: Array, cut: Array, floor: Array) -> Array:
-    # Inside a caller's jit, XLA may compute a score twice, and round it differently each time.
-    is_top = jnp.arange(scores.shape[-1]) == scores.argmax(-1, keepdims=True)
-    is_top |= scores == scores.max(-1, keepdims=True)
-    return (scores > cut) | (is_top & (scores > floor))
+    return (scores > cut) | (is_highest(scores) & (scores > floor))
 
 
 def predict_from_scores(params: Params, scores: Array) -> Array:

@@ -204,6 +204,5 @@ def _possible(ordered: Array) -> Array:
 def _best(ordered: Array, values: Array) -> Array:
     """The highest possible threshold with the best value."""
     values = values.at[..., 1:].set(jnp.where(_possible(ordered), values[..., 1:], -jnp.inf))
-    is_best = values == values.max(-1, keepdims=True)
-    chosen = jnp.where(is_best, _thresholds(ordered), -jnp.inf).max(-1)
+    chosen = jnp.where(_ranks.is_highest(values), _thresholds(ordered), -jnp.inf).max(-1)
     return jnp.where(jnp.isnan(ordered).any(-1), jnp.nan, chosen)

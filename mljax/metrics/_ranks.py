@@ -1,4 +1,8 @@
-"""Exact ranks along the last axis, in which a tie counts against the model."""
+"""Exact ranks along the last axis, in which a tie counts against the model.
+
+Nothing here relies on a score being equal to itself. XLA may compute it afresh for each use, and
+fuse a multiplication with an addition in only some of them, which rounds differently.
+"""
 
 import jax.numpy as jnp
 from jax import Array, lax
@@ -44,24 +48,31 @@ def ranks(true: Array, false: Array, scores: Array) -> Ranks:
     true, false, scores = jnp.broadcast_arrays(true, false, scores)
     if scores.shape[-1] <= PAIRWISE_LIMIT:
         # One integer holds both counts, so that the pairs are visited once.
-        packed = _sum_at_least(scores, jnp.where(true, jnp.int32(1 << 16), false))
+        packed = _sum_of_others_at_least(scores, jnp.where(true, jnp.int32(1 << 16), false))
         trues, falses = packed >> 16, packed & 0xFFFF
     else:
         scores, true, false = descending(scores, true, false)
-        trues, falses = count_at_least(scores, true), count_at_least(scores, false)
-    parts = true, false, trues - true, falses - false
-    return Ranks(*(part.astype(scores.dtype) for part in parts))
+        trues, falses = (count_at_least(scores, kind) - kind for kind in (true, false))
+    return Ranks(*(part.astype(scores.dtype) for part in (true, false, trues, falses)))
 
 
-def _sum_at_least(scores: Array, weights: Array) -> Array:
-    """For each score, the sum of the weights of those that are at least as high."""
-    if scores.shape[-1] <= FUSED_LIMIT:
-        above = scores[..., :, None] >= scores[..., None, :]
+def _sum_of_others_at_least(scores: Array, weights: Array) -> Array:
+    """For each score, the sum of the weights of the others that are at least as high."""
+    index = jnp.arange(scores.shape[-1], dtype=jnp.int32)
+    if len(index) <= FUSED_LIMIT:
+        above = (scores[..., :, None] >= scores[..., None, :]) & (index[:, None] != index)
         return (above * weights[..., :, None]).sum(-2, dtype=weights.dtype)
 
-    def add(total: Array, column: tuple[Array, Array]) -> tuple[Array, None]:
-        score, weight = column
-        return total + jnp.where(score[..., None] >= scores, weight[..., None], 0), None
+    def add(total: Array, column: tuple[Array, Array, Array]) -> tuple[Array, None]:
+        score, weight, number = column
+        above = (score[..., None] >= scores) & (number != index)
+        return total + jnp.where(above, weight[..., None], 0), None
 
-    columns = jnp.moveaxis(scores, -1, 0), jnp.moveaxis(weights, -1, 0)
+    columns = jnp.moveaxis(scores, -1, 0), jnp.moveaxis(weights, -1, 0), index
     return lax.scan(add, jnp.zeros_like(weights), columns, unroll=4)[0]
+
+
+def is_highest(values: Array) -> Array:
+    """Which are the highest along the last axis. At least one is."""
+    is_first = jnp.arange(values.shape[-1]) == values.argmax(-1, keepdims=True)
+    return is_first | (values == values.max(-1, keepdims=True))

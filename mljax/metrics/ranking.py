@@ -149,13 +149,13 @@ def ndcg_at_k(
 
 
 def _one_error(true: Array, false: Array, scores: Array) -> Array:
-    # No score is compared with itself: XLA may compute it twice, and round it differently.
     best_true = jnp.where(true, scores, -jnp.inf).max(-1, keepdims=True)
     return (false & (scores >= best_true)).any(-1).astype(scores.dtype)
 
 
 def _coverage(true: Array, false: Array, scores: Array) -> Array:
     worst = jnp.where(true, scores, jnp.inf).min(-1, keepdims=True)
+    # The worst is not compared with itself, for the reason in `_ranks`.
     return (true | (false & (scores >= worst))).sum(-1, dtype=scores.dtype) - 1
 
 
