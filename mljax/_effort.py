@@ -35,11 +35,11 @@ def options(piece: stages.Piece) -> dict[str, Any] | None:
     if jax.config.values["jax_disable_most_optimizations"]:  # The user wants quicker still.
         return None
     equations = list(cache.equations(piece.body.jaxpr))
-    loops = [equation for equation in equations if equation.primitive.name in stages.LOOPS]
     if not _are_within(_SMALL_ARRAY, (a for e in equations for a in (*e.invars, *e.outvars))):
         return None
+    loops = [equation for equation in equations if equation.primitive.name in ("while", "scan")]
     is_light = _are_within(_SMALL_STATE, (a for loop in loops for a in _state(loop)))
-    return QUICK if is_light and not piece.has_hot_loops else _PLAIN_SUMS
+    return QUICK if is_light and not (loops and piece.is_hot(equations)) else _PLAIN_SUMS
 
 
 def _are_within(elements: int, atoms: Iterable[Any]) -> bool:

@@ -139,7 +139,8 @@ def _exact(
         return among[0][i], among[1][i], among[2][j]
 
     if shape == (1, 1):
-        return settings(candidates, 0, 0), _solve(problem, settings(candidates, 0, 0))
+        only = settings(candidates, 0, 0)
+        return only, _solve(problem, only)
     # The choice is piecewise constant, so no gradient needs to pass through the search.
     frozen, among = lax.stop_gradient((problem, candidates))
     i, j, found = regression.search(
@@ -148,7 +149,8 @@ def _exact(
         where.sum() <= EXHAUSTIVE_ROWS,
         targets,
     )
-    return settings(candidates, i, j), _solved_already(found, problem, settings(candidates, i, j))
+    best = settings(candidates, i, j)
+    return best, _solved_already(found, problem, best)
 
 
 def _solve(problem: tuple[Any, ...], settings: Settings) -> regression.Solution:

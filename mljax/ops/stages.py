@@ -13,8 +13,6 @@ from jax.extend.core import ClosedJaxpr, Jaxpr, JaxprEqn, Literal, Var, primitiv
 
 from mljax.ops import cache
 
-LOOPS = {"while", "scan"}
-
 _IS_HOT: dict[str, bool | None] = {}  # By each stage's name.
 # Newer releases of JAX take True to mean inlining after the trace.
 _INLINE_WHILE_TRACING: Any = jax.Inline.JAX_EARLY if hasattr(jax, "Inline") else True
@@ -53,14 +51,12 @@ class Piece(NamedTuple):
     inputs: Sequence[Var | Literal]
     outputs: Sequence[Var]
 
-    @property
-    def has_hot_loops(self) -> bool:
-        """Any loop in glue may be hot, since glue can hold all of a user's learner."""
-        inside = list(cache.equations(self.body.jaxpr))
-        names, hot = {equation.primitive.name for equation in inside}, _IS_HOT.get(self.name, True)
+    def is_hot(self, equations: Sequence[JaxprEqn]) -> bool:
+        """Given all of its `equations`. Glue is, since it can hold all of a user's learner."""
+        hot = _IS_HOT.get(self.name, True)
         if hot is None:
-            hot = "bcsr_dot_general" in names
-        return bool(names & LOOPS) and (hot or any(map(_calls_hot_stage, inside)))
+            hot = any(equation.primitive.name == "bcsr_dot_general" for equation in equations)
+        return hot or any(map(_calls_hot_stage, equations))
 
 
 def cut(jaxpr: Jaxpr, name: str, varying: Iterable[Var]) -> tuple[list[Piece], list[Piece]]:
