@@ -108,6 +108,6 @@ def nearly_highest(values: Array) -> Array:
     ordered = jnp.where(bits < 0, bits ^ whole.max, bits)
     keys = (ordered | last_bits) - jnp.arange(len(values), dtype=whole.dtype)
     keys = jnp.pad(keys, (0, -len(values) % VECTOR), constant_values=whole.min)
-    # The barrier keeps the first maximum, which goes a vector at a time, apart from the second.
-    highest = jax.lax.optimization_barrier(keys.reshape(-1, VECTOR).max(0)).max()
+    # Of each vector, and then of those: this is quick whether or not XLA splits up long reductions.
+    highest = jax.lax.optimization_barrier(keys.reshape(-1, VECTOR).max(1)).max()
     return (last_bits - (highest & last_bits)).astype(jnp.uint32)
