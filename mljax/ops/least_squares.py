@@ -40,9 +40,16 @@ class Design(NamedTuple):
         return jnp.append(row_squares(self.x.T), row_squares(self.extra.T))
 
     def times_gram(self, w: Array) -> Array:
-        if self.gram is None or not gram_pays(self.x):
+        if self.gram is None:
             return self.correlate(self.predict(w))
-        return matmul(w, self.gram)
+        if gram_pays(self.x):
+            return matmul(w, self.gram)
+        # With the extra columns' part from the Gram matrix, nothing rewrites the n × L product.
+        d = self.x.shape[1]
+        through_rows = matmul(self.x.T, matmul(self.x, w[:, :d].T)).T
+        return jnp.hstack(
+            [through_rows + matmul(w[:, d:], self.gram[d:, :d]), matmul(w, self.gram[:, d:])]
+        )
 
 
 def design(x: Features, extra: Array) -> Design:
