@@ -6,7 +6,7 @@ import jax
 import pytest
 from hypothesis import settings
 
-from mljax import _effort
+from mljax import _checks, _effort
 from mljax.learners import NAMES
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=25)
@@ -68,6 +68,12 @@ def compile_as_for_users(request, monkeypatch):
             "xla_disable_hlo_passes": "",
         }
         monkeypatch.setattr(_effort, "options", lambda piece: usual | (chosen(piece) or {}))
+
+
+@pytest.fixture
+def always_sparse(monkeypatch):
+    monkeypatch.setattr(_checks, "_dense_entries", lambda: 0)
+    monkeypatch.setattr(_checks, "_is_better_sparse", lambda *_: True)
 
 
 @pytest.fixture

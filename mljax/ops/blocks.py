@@ -12,12 +12,12 @@ from mljax.ops import device
 # The memory that arrays may take. It sets shapes, so it must be part of jit's cache key.
 byte_limit = jax.make_user_context(sys.maxsize)
 
-_FEWEST_ROWS = 256  # That keep a matrix product at full speed.
+FEWEST_ROWS = 256  # That keep a matrix product at full speed.
 # Of the limit: several arrays of a block's size are alive at once.
 _BYTES_PER_ELEMENT = 64
 
 
-def height(rows: int, width: int, fewest: int = _FEWEST_ROWS) -> int:
+def height(rows: int, width: int, fewest: int = FEWEST_ROWS) -> int:
     """The rows of the fewest equal blocks, when each row takes `width` elements."""
     elements = device.strategy().block_elements
     allowed = byte_limit.value // (_BYTES_PER_ELEMENT * max(width, 1))
@@ -26,7 +26,7 @@ def height(rows: int, width: int, fewest: int = _FEWEST_ROWS) -> int:
 
 
 def map_rows(
-    function: Callable[[Any], Any], rows: Any, width: int, fewest: int = _FEWEST_ROWS
+    function: Callable[[Any], Any], rows: Any, width: int, fewest: int = FEWEST_ROWS
 ) -> Any:
     """`function(rows)`, for a function that treats each row alone and takes `width` per row.
 

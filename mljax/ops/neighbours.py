@@ -9,11 +9,13 @@ import jax.numpy as jnp
 from jax import Array
 
 from mljax.ops import device, sparse
-from mljax.ops.blocks import map_rows
+from mljax.ops.blocks import FEWEST_ROWS, map_rows
 from mljax.ops.products import inner
 from mljax.ops.rows import row_squares
-from mljax.ops.sparse import Features
+from mljax.ops.sparse import Features, Rows
 from mljax.ops.stages import stage
+
+_FEWEST_SPARSE_QUERIES = 16
 
 
 class Queries(NamedTuple):
@@ -44,7 +46,9 @@ def nearest(rows: Features, where: Array, max_k: int, queries: Queries | None = 
         return largest_first(closeness, max_k).T
 
     points = rows if queries is None else queries.x
-    return map_rows(search, (points, jnp.arange(len(points))), max(rows.shape))
+    # A sparse product gains nothing from a tall block, and is slow to transpose outside the cache.
+    fewest = _FEWEST_SPARSE_QUERIES if isinstance(rows, Rows) else FEWEST_ROWS
+    return map_rows(search, (points, jnp.arange(len(points))), max(rows.shape), fewest)
 
 
 def label_counts(neighbours: Array, y: Array, k: Array) -> Array:

@@ -2,10 +2,11 @@ import jax
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
+from scipy.sparse import csr_array
 
 import mljax
 from mljax import metrics, mlknn
-from mljax.ops import blocks, device
+from mljax.ops import device
 from mljax.ops.neighbours import largest_first
 from tests.samples import noisy
 
@@ -57,11 +58,13 @@ def test_matches_numpy_with_ties_and_duplicates(offset, k, smoothing):
     assert_allclose(scores, plain_mlknn(x, y, queries, k, smoothing), atol=1e-6)
 
 
-def test_blocks_of_rows_change_nothing(monkeypatch):
+@pytest.mark.parametrize("stored", [np.asarray, csr_array])
+@pytest.mark.usefixtures("always_sparse")
+def test_blocks_of_rows_change_nothing(monkeypatch, stored):
     monkeypatch.setattr(device, "CPU", device.CPU._replace(block_elements=1))
-    monkeypatch.setattr(blocks, "_FEWEST_ROWS", 128)
     x, y = noisy(n=301)
-    assert_allclose(mlknn.scores(mlknn.fit(x, y), x), plain_mlknn(x, y, x, 10, 1), atol=1e-6)
+    scores = mlknn.scores(mlknn.fit(stored(x), y), stored(x))
+    assert_allclose(scores, plain_mlknn(x, y, x, 10, 1), atol=1e-6)
 
 
 def test_even_evidence_predicts_the_label():

@@ -39,12 +39,6 @@ X, Y = thinned(blobs(d=8)[0]), blobs()[1]
 WHERE = masks(len(X))[0]
 
 
-@pytest.fixture
-def always_sparse(monkeypatch):
-    monkeypatch.setattr(_checks, "_dense_entries", lambda: 0)
-    monkeypatch.setattr(_checks, "_is_better_sparse", lambda *_: True)
-
-
 @pytest.mark.parametrize("backend", ["cpu", "gpu"])
 def test_rows_against_numpy(backend, monkeypatch):
     monkeypatch.setattr(jax, "default_backend", lambda: backend)
