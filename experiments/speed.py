@@ -129,9 +129,10 @@ def main() -> None:
     parser.add_argument("--work", nargs="+", default=list(WORK), choices=list(WORK))
     parser.add_argument("--study", type=Path, help="also time the LIFTPNL study, into a new folder")
     arguments = parser.parse_args()
-    everything = set(arguments.data) == set(SIX) and set(arguments.work) == set(WORK)
-    if arguments.study and (arguments.study.exists() or not everything):
-        parser.error("--study needs a new folder, and the peers' times for all data and work")
+    needed = [work for work, (_, rivals) in WORK.items() if rivals.keys() & IN_THE_STUDY]
+    has_peers = set(arguments.data) == set(SIX) and set(needed) <= set(arguments.work)
+    if arguments.study and (arguments.study.exists() or not has_peers):
+        parser.error(f"--study needs a new folder, all the data, and the work {' '.join(needed)}")
     os.environ["PYTHONWARNINGS"] = "ignore"  # LinearSVC stops short, and says so for every label.
 
     peer_study = 0.0
