@@ -16,7 +16,8 @@ from mljax.ops import cache, device, stages
 # In elements: of any array, and of those that a loop rewrites at each step.
 _SMALL_ARRAY, _SMALL_STATE = 2**22, 2**20
 # XLA splits a sum of a few thousand terms into a tree of kernels, each of which must be compiled.
-# One kernel is quicker to run as well. Longer sums go to a library, and are as accurate either way.
+# One kernel mostly runs as fast, but see `smo.nearly_highest`. Longer sums go to a library, and are
+# as accurate either way.
 _PLAIN_SUMS = {"xla_disable_hlo_passes": "tree_reduction_rewriter"}
 # About a third of the time to compile. Loops of matrix products then run up to a third slower.
 QUICK = _PLAIN_SUMS | {

@@ -15,8 +15,6 @@ from mljax.ops.rows import row_squares
 from mljax.ops.sparse import Features, Rows
 from mljax.ops.stages import stage
 
-_FEWEST_SPARSE_QUERIES = 16
-
 
 class Queries(NamedTuple):
     """New rows, and the `origin` that was subtracted from the training rows."""
@@ -47,7 +45,7 @@ def nearest(rows: Features, where: Array, max_k: int, queries: Queries | None = 
 
     points = rows if queries is None else queries.x
     # A sparse product gains nothing from a tall block, and is slow to transpose outside the cache.
-    fewest = _FEWEST_SPARSE_QUERIES if isinstance(rows, Rows) else FEWEST_ROWS
+    fewest = sparse.VECTOR if isinstance(rows, Rows) else FEWEST_ROWS
     return map_rows(search, (points, jnp.arange(len(points))), max(rows.shape), fewest)
 
 

@@ -16,7 +16,7 @@ from mljax.ops.loops import loop_over_batch
 from mljax.ops.padding import padded_size
 
 # The CPU kernel is several times slower on columns that do not fill its vectors.
-_VECTOR = 16
+VECTOR = 16  # A product's columns are taken this many at a time.
 # A sparse matrix this full is quicker to work with when dense.
 FULL_DENSITY = 0.05
 
@@ -202,9 +202,9 @@ def _product(x: Rows, matrix: Array) -> Array:
         def some(vectors: Array) -> Array:
             return x._sums(lambda places: values[places, None] * vectors.T[columns[places]]).T
 
-        return map_rows(some, matrix.T, len(values) // _VECTOR + len(x)).T
+        return map_rows(some, matrix.T, len(values) // VECTOR + len(x)).T
     compressed = BCSR((x.values, x.columns, x.starts), shape=x.shape)
-    return (compressed @ jnp.pad(matrix, ((0, 0), (0, -count % _VECTOR))))[:, :count]
+    return (compressed @ jnp.pad(matrix, ((0, 0), (0, -count % VECTOR))))[:, :count]
 
 
 @_product.def_vmap
