@@ -14,7 +14,7 @@ from mljax import _memory, _program
 from mljax.ops import blocks, device
 
 # On a CPU, Python and JAX share the arrays' memory. So does the compiler, whose own needs grow
-# with the program, and are not given back to the system.
+# with the program, and are not given back on every system.
 RUNTIME = 7 * 10**8
 _COMPILER_BYTES_PER_PROGRAM_BYTE = 300
 _DEFAULT_SHARE = 0.9

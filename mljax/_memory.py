@@ -1,6 +1,8 @@
-"""Sizes of memory, and how much of it this machine has. No JAX in here."""
+"""Sizes of memory, and this machine's own. No JAX in here."""
 
+import ctypes
 import math
+import platform
 import re
 from contextlib import suppress
 
@@ -34,3 +36,9 @@ def of_machine() -> int:
     import psutil
 
     return min([psutil.virtual_memory().total, *_cgroups.memory_limits()])
+
+
+def release_freed() -> None:
+    """Give the system what glibc keeps for reuse, which large arrays never draw on."""
+    if platform.libc_ver()[0] == "glibc":
+        ctypes.CDLL(None).malloc_trim(ctypes.c_size_t(0))

@@ -20,13 +20,15 @@ import numpy as np
 from jax.extend.core import ClosedJaxpr, Literal, Var, jaxpr_as_fun
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
-from mljax import _effort
+from mljax import _effort, _memory
 from mljax.ops import cache, stages
 
 Devices = tuple[Any, ...]
 
 _AXIS = "devices"
 _COMPILERS = 2
+# In bytes. A run this large gets back the compiler's memory, at the cost of a fraction of a second.
+_LARGE_RUN = 2**28
 _programs: WeakKeyDictionary[ClosedJaxpr, dict[Any, "Program"]] = WeakKeyDictionary()
 _codes: WeakKeyDictionary[ClosedJaxpr, WeakValueDictionary[Any, "Code"]] = WeakKeyDictionary()
 _compiling: WeakValueDictionary[Any, "Future[Code]"] = WeakValueDictionary()  # For any thread.
@@ -106,6 +108,8 @@ class Program:
         self.code_bytes = sum(code.size for code in self.codes)
         self.computed = {variable for piece in once + repeated for variable in piece.outputs}
         self.argument_bytes = _bytes([*jaxpr.constvars, *jaxpr.invars])
+        if self.working_bytes >= _LARGE_RUN:
+            _memory.release_freed()
 
     def _steps(
         self, pieces: list[stages.Piece], codes: dict[Any, Code], kept: set[Var]

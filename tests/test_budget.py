@@ -9,7 +9,7 @@ from numpy.testing import assert_array_equal
 from scipy import sparse
 
 import mljax
-from mljax import _budget, _checks, _memory, kernel_ridge, mlknn
+from mljax import _budget, _checks, _memory, _program, kernel_ridge, mlknn
 from mljax.estimators import MLkNN
 from mljax.ops import device
 from tests.samples import masks, noisy
@@ -55,6 +55,19 @@ def test_what_cannot_fit_is_refused_before_it_starts():
             grid = {"smoothing": np.arange(1, 9000)}
             mljax.sweep(mlknn, x, y, masks(len(x)), grid=grid, keep_scores=True)
     assert not calls
+
+
+def test_the_compilers_memory_is_released_once_and_only_before_a_large_run(monkeypatch):
+    released, release = [], _memory.release_freed
+    monkeypatch.setattr(_memory, "release_freed", lambda: released.append(release()))
+    monkeypatch.setattr(_program, "_LARGE_RUN", 10**6)
+    double = jax.jit(lambda values: 2 * values)
+
+    _budget.call(double, np.ones(10, np.float32))
+    assert not released
+    for _ in range(2):
+        assert_array_equal(_budget.call(double, np.ones(10**6, np.float32)), 2)
+    assert len(released) == 1
 
 
 def test_the_check_compiles_nothing_of_its_own(caplog):
