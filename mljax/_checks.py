@@ -13,7 +13,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from mljax import _budget, _precision
-from mljax.ops import device, padding, sparse
+from mljax.ops import buffers, device, padding, sparse
 
 _BUDGET_PER_DENSE_ENTRY = 64  # In bytes: a fit holds several copies of its features.
 # On a CPU, a large dense matrix this empty is several times quicker when sparse.
@@ -45,7 +45,7 @@ def numeric(value: Any, name: str) -> Any:
         raise ValueError(f"{name} must be a rectangular array of numbers: {error}") from None
     if array.dtype.kind in "USMmc":
         raise ValueError(f"{name} must hold real numbers, but has dtype {array.dtype}.")
-    return array
+    return array.copy() if buffers.is_traced() else array
 
 
 def matrix(x: Any, *, for_any_device: bool = False) -> Any:

@@ -73,7 +73,7 @@ def fixed(
     """
     counted = Counted(where, sample_weight, known)
     y, values, counted, _ = _validation_set(y, scores, counted)
-    value = _inputs.threshold(threshold, values.shape[-1])
+    value = _inputs.threshold(threshold, values.shape[-1]).copy()  # The cut may share its memory.
     batch = np.broadcast_shapes(_inputs.batch_shape(y, values, counted), value.shape[:-1])
     return Cut(jnp.broadcast_to(value, (*batch, value.shape[-1])).astype(values.dtype))
 

@@ -2,6 +2,7 @@
 
 import itertools
 from collections.abc import Iterable, Mapping
+from copy import deepcopy
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -22,12 +23,22 @@ def expand(learner: Learner, grid: GridLike | None) -> Grid:
     """The settings as listed, or each combination of the values, in `itertools.product` order."""
     if grid is None:
         return Grid([{}], [{}])
-    if not isinstance(grid, Mapping):
-        settings = _listed(learner, grid)
-        return Grid(settings, settings)
-    axes = [_axis(learner, name, values) for name, values in grid.items()]
-    values, names = [axis[0] for axis in axes], [axis[1] for axis in axes]
-    return Grid(_combinations(grid, values), _combinations(grid, names))
+    if isinstance(grid, Mapping):
+        axes = [_axis(learner, name, values) for name, values in grid.items()]
+        values, names = [axis[0] for axis in axes], [axis[1] for axis in axes]
+        settings, named = _combinations(grid, values), _combinations(grid, names)
+    else:
+        settings = named = _listed(learner, grid)
+    copies: dict[int, Any] = {}  # Settings that share an array share its copy, and so a program.
+    return Grid(_with_own_arrays(settings, copies), _with_own_arrays(named, copies))
+
+
+def _with_own_arrays(settings: list[Setting], copies: dict[int, Any]) -> list[Setting]:
+    """A result keeps its settings, and the caller may change its arrays afterwards."""
+    return [
+        {key: deepcopy(v, copies) if isinstance(v, np.ndarray) else v for key, v in setting.items()}
+        for setting in settings
+    ]
 
 
 def _combinations(keys: Iterable[str], axes: list[list[Any]]) -> list[Setting]:

@@ -12,11 +12,14 @@ from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from functools import update_wrapper, wraps
+from itertools import starmap
 from threading import Lock
 from typing import Any, NamedTuple
 
 import jax
 from jax.extend.core import Jaxpr, JaxprEqn, jaxprs_in_params
+
+from mljax.ops import buffers
 
 # How many operations to keep compiled, over all functions. Three take about one mapping and 40 kB.
 CAPACITY = 45_000
@@ -40,7 +43,7 @@ _is_outermost = ContextVar("is_outermost", default=True)
 
 
 class jit:  # It stands in for a function.
-    """As `jax.jit`, for calling and for `trace`."""
+    """As `jax.jit`, for calling and for `trace`. The caller may then reuse its arrays."""
 
     def __init__(
         self, function: Callable, *, static_argnames: str | Sequence[str] = (), **options: Any
@@ -53,12 +56,25 @@ class jit:  # It stands in for a function.
         self._static = {*names, *(place for place, name in parameters if name in names)}
 
     def __call__(self, *args: Any, **keywords: Any) -> Any:
-        if jax.config.values["jax_disable_jit"]:
-            return self._function(*args, **keywords)
-        return self._copy(args, keywords)(*args, **keywords)
+        if jax.config.values["jax_disable_jit"]:  # It may then return an argument as it is.
+            return self._on_own_arrays(self._function, args, keywords)
+        jitted = self._copy(args, keywords)
+        if not _is_outermost.get():
+            return jitted(*args, **keywords)
+        if buffers.is_traced():
+            return self._on_own_arrays(jitted, args, keywords)
+        return jax.block_until_ready(jitted(*args, **keywords))
 
     def trace(self, *args: Any, **keywords: Any) -> Any:
         return self._copy(args, keywords).trace(*args, **keywords)
+
+    def _on_own_arrays(
+        self, call: Callable, args: tuple[Any, ...], keywords: dict[str, Any]
+    ) -> Any:
+        def own(place: object, value: Any) -> Any:
+            return value if place in self._static else buffers.copied(value)
+
+        return call(*starmap(own, enumerate(args)), **{k: own(k, v) for k, v in keywords.items()})
 
     def _copy(self, args: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
         key = self, *map(self._signature, (*enumerate(args), *keywords.items()))
