@@ -30,13 +30,17 @@ ALL = [*SET, *RANKING, *AT_K, "macro_auc", "micro_auc"]
 EXTREMES = np.float32([-np.inf, -3e38, -1.0, -0.0, 0.0, 1e-30, 2.0, 2e38, 3e38, np.inf])
 
 any_labels = arrays(bool, SHAPE, fill=st.nothing())
+# With a row and a label that are neither all true nor all false, every metric has a value.
+mixed_labels = any_labels.map(lambda y: np.vstack([np.eye(2, SHAPE[1], dtype=bool), y[2:]]))
 tied_scores = arrays(
     np.float32,
     SHAPE,
     elements=st.sampled_from(list(EXTREMES)),
     fill=st.nothing(),
 )
-close = partial(np.testing.assert_allclose, rtol=1e-5, atol=1e-6)
+close = partial(np.testing.assert_allclose, rtol=1e-5, atol=1e-6, equal_nan=False)
+# For values per row or label, where the oracle or a hand case says which are left out.
+close_with_gaps = partial(close, equal_nan=True)
 
 
 def measure(name, y, scores, **options):
@@ -75,7 +79,7 @@ def test_other_metrics_match_scikit_learn():
 @given(any_labels, tied_scores)
 def test_ties_and_extreme_scores_follow_the_definitions(y, scores):
     for name in RANKING + AT_K:
-        close(measure(name, y, scores, average=False), per_row(name, y, scores, k=3))
+        close_with_gaps(measure(name, y, scores, average=False), per_row(name, y, scores, k=3))
 
 
 @pytest.mark.parametrize("labels", [_ranks.FUSED_LIMIT + 1, _ranks.PAIRWISE_LIMIT + 1])
@@ -83,7 +87,7 @@ def test_ties_and_extreme_scores_follow_the_definitions(y, scores):
 def test_many_labels_follow_the_definitions(name, labels):
     y, scores, _ = case(2, labels=labels)
     scores = np.where(np.abs(scores) > 1.8, scores * np.inf, scores.round(1))
-    close(measure(name, y, scores, average=False), per_row(name, y, scores, k=3))
+    close_with_gaps(measure(name, y, scores, average=False), per_row(name, y, scores, k=3))
 
 
 def test_ranks_of_many_labels_are_not_quadratic():
@@ -92,15 +96,15 @@ def test_ranks_of_many_labels_are_not_quadratic():
     assert "top_k" in program and "983x983" not in program and "while" not in program
 
 
-@given(any_labels, tied_scores, st.permutations(range(SHAPE[1])))
+@given(mixed_labels, tied_scores, st.permutations(range(SHAPE[1])))
 def test_column_order_never_matters(y, scores, order):
     for name in ALL:
         close(measure(name, y[:, order], scores[:, order]), measure(name, y, scores))
 
 
-@given(any_labels, tied_scores, st.permutations(range(SHAPE[0])))
+@given(mixed_labels, tied_scores, st.permutations(range(2, SHAPE[0])))
 def test_a_mask_equals_slicing_whatever_the_other_rows_hold(y, scores, order):
-    where = np.array(order) < 8
+    where = np.array([0, 1, *order]) < 8
     spoiled = [np.where(where[:, None], values, np.nan) for values in (y, scores)]
     for name in ALL:
         expected = measure(name, y[where], scores[where])
@@ -128,8 +132,8 @@ def test_values_per_row_and_per_label():
         [1, 1, 0],
     )
     each = {"where": where, "average": False}
-    close(metrics.example_f1(y, predicted, **each), [2 / 3, 1, np.nan])
-    close(metrics.hamming_loss(y, predicted, **each), [1 / 3, 0, np.nan])
+    close_with_gaps(metrics.example_f1(y, predicted, **each), [2 / 3, 1, np.nan])
+    close_with_gaps(metrics.hamming_loss(y, predicted, **each), [1 / 3, 0, np.nan])
     close(metrics.label_accuracy(y, predicted, **each), [1, 1 / 2, 0])
     close(metrics.micro_f1(y, predicted, **each), [1, 2 / 3, 0])
 
@@ -139,7 +143,7 @@ def test_macro_auc_leaves_out_constant_labels():
     y[:, 3], y[:, 4] = True, False
     each = sk.roc_auc_score(y[:, :3], scores[:, :3], average=None)
     close(metrics.macro_auc(y, scores), each.mean())
-    close(metrics.macro_auc(y, scores, average=False), [*each, np.nan, np.nan])
+    close_with_gaps(metrics.macro_auc(y, scores, average=False), [*each, np.nan, np.nan])
 
 
 @pytest.mark.parametrize("name", ALL)
@@ -148,6 +152,7 @@ def test_no_counted_row_or_a_nan_score_gives_nan(name):
     assert np.isnan(measure(name, y, scores, where=np.zeros_like(where)))
     if name not in SET:
         assert np.isnan(measure(name, np.zeros_like(y), scores))
+        assert np.isnan(measure(name, y & ~where[:, None], scores, where=where))
         scores[2, 3] = np.nan
         assert np.isnan(measure(name, y, scores))
 
