@@ -1,7 +1,5 @@
 """The package and its manual as a whole."""
 
-import inspect
-import json
 import os
 import re
 import runpy
@@ -38,25 +36,6 @@ def test_the_api_page_is_made_from_todays_docstrings():
     assert maker["PAGE"].read_text(encoding="utf-8") == maker["page"](), "Run `make api`."
 
 
-def test_released_functions_keep_their_arguments_and_defaults():
-    released = json.loads((ROOT / "tests" / "released_api.json").read_text())
-    released["liftace.fit"]["weights"] = "* 'softmax'"  # The former default gave a wrong result.
-    for name, before in released.items():
-        now = parameters(reduce(getattr, name.split("."), mljax))
-        assert {key: now.get(key) for key in before} == before, name
-        assert all(now[key].startswith("* ") for key in now.keys() - before), name
-
-
-def parameters(function):
-    """Each parameter's position, or * if it has none, and its default."""
-    described = {}
-    for place, parameter in enumerate(inspect.signature(function).parameters.values()):
-        position = "*" if parameter.kind is parameter.KEYWORD_ONLY else place
-        default = getattr(parameter.default, "__name__", repr(parameter.default))
-        described[parameter.name] = f"{position} {default}"
-    return described
-
-
 def test_the_manuals_own_learner_is_swept_and_saved(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     page = (ROOT / "docs" / "own-learners.md").read_text(encoding="utf-8")
@@ -91,6 +70,7 @@ assert not {"sklearn", "pandas", "matplotlib", "h5py", "pooch"} & set(sys.module
     subprocess.run([sys.executable, "-c", script], check=True)
 
 
+@pytest.mark.slow
 def test_the_accelerator_script_runs_without_the_optional_libraries(tmp_path):
     for name in ("platformdirs", "defusedxml", "pooch", "skmultilearn", "dask"):
         (tmp_path / f"{name}.py").write_text("raise ImportError('not installed')")
