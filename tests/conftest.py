@@ -24,15 +24,36 @@ if _effort.IS_MEASURED:
 SHARED = Path(__file__).resolve().parents[2] / "shared"
 
 
+# The quick tests run a `matrix` on these: one learner per solver, and one metric of each kind.
+REPRESENTATIVES = {
+    "mlknn",  # The neighbour search
+    "br",  # The SVM
+    "llsf",  # FISTA
+    "liftpnl",  # k-means and spectral clustering
+    "kernel_ridge",
+    "mlls",  # Least squares
+    "lp",  # Softmax regression
+    "mlp",  # Gradient descent
+    "forest",  # Trees
+    *("example_f1", "macro_f1", "average_precision", "ndcg_at_k", "macro_auc"),
+    *("soft_macro_f1", "soft_ranking_loss", "soft_ndcg_at_k", "soft_macro_auc", "zlpr"),
+    "scut",
+}
+
+
+def names(item):
+    """The test's parameters that could name a learner or a metric."""
+    values = item.callspec.params.values() if hasattr(item, "callspec") else ()
+    return {value for value in values if isinstance(value, str)}
+
+
+@pytest.hookimpl(tryfirst=True)  # Before -m selects by the marks.
 def pytest_collection_modifyitems(items):
-    """Within a file, take one learner at a time, while its compiled code is still kept."""
-    files = {path: place for place, path in enumerate(dict.fromkeys(item.path for item in items))}
-
-    def learner(item):
-        values = item.callspec.params.values() if hasattr(item, "callspec") else ()
-        return next((v for v in values if isinstance(v, str) and v in NAMES), "")
-
-    items.sort(key=lambda item: (files[item.path], learner(item)))
+    for item in items:
+        if item.get_closest_marker("matrix") and REPRESENTATIVES.isdisjoint(names(item)):
+            item.add_marker("slow")
+    # One learner at a time, whatever the file, while its compiled code is still kept.
+    items.sort(key=lambda item: sorted(names(item) & NAMES.keys()))
 
 
 @pytest.fixture(scope="session")
@@ -82,3 +103,11 @@ def quick_compile():
     jax.config.update("jax_disable_most_optimizations", True)
     yield
     jax.config.update("jax_disable_most_optimizations", False)
+
+
+@pytest.fixture
+def quick_collection():
+    """`gc.collect` skips what earlier tests have left, which would take it seconds each time."""
+    gc.freeze()
+    yield
+    gc.unfreeze()

@@ -13,7 +13,7 @@ from mljax.ops import cache
 from tests.models.support import compilations
 from tests.samples import masks, noisy
 
-pytestmark = pytest.mark.usefixtures("quick_compile")
+pytestmark = pytest.mark.usefixtures("quick_compile", "quick_collection")
 
 
 def executables():
@@ -30,6 +30,7 @@ def sweep(rows):
     return mljax.sweep(mlknn, *noisy(n=rows), masks(rows), grid={"k": [3, 5]}, metrics="micro_f1")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("job", [fit_and_measure, sweep])
 def test_changing_shapes_keep_a_bounded_number_of_executables(job, monkeypatch):
     monkeypatch.setattr(cache, "CAPACITY", 1500)

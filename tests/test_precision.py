@@ -106,6 +106,7 @@ def twice_coded():
     return x
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("run", [mljax.sweep, partial(mljax.select, by="micro_f1")])
 def test_sweeps_name_the_column_that_stopped_a_fit_unless_they_scale(run):
     x = twice_coded()
@@ -119,6 +120,7 @@ def test_no_column_is_blamed_for_too_few_steps():
     assert not mljax.br.fit(X, Y, max_steps=1).converged.any()
 
 
+@pytest.mark.slow
 def test_commands_and_estimators_call_the_column_by_its_name(cli, workspace):
     frame = pd.DataFrame(twice_coded(), columns=["a", "b", "income", "c", "d", "e"])
     with pytest.warns(UserWarning) as said:

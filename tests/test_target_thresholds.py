@@ -12,7 +12,10 @@ from sklearn.metrics import precision_recall_curve, precision_score, recall_scor
 import mljax
 from mljax import llsf, thresholds
 
-pytestmark = pytest.mark.filterwarnings("error:The target")
+pytestmark = [
+    pytest.mark.filterwarnings("error:The target"),
+    pytest.mark.usefixtures("quick_compile"),
+]
 quietly = partial(warnings.catch_warnings, action="ignore")
 RULES = {"precision": thresholds.precision, "recall": thresholds.recall}
 
@@ -188,6 +191,7 @@ def test_a_sweep_warns_once_and_says_which_trials_missed(problem):
     assert_array_equal(met.metrics["micro_recall"], 1)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("keep_params", [False, True])
 def test_select_warns_once_of_its_refits(problem, keep_params):
     x, y, splits = problem

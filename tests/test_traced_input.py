@@ -20,16 +20,19 @@ MASK = np.arange(8) < 6
 
 
 def measures():
-    for module in (metrics, soft, losses):
+    for module, prefix in ((metrics, ""), (soft, "soft_"), (losses, "")):
         for name in module.__all__:
             function = getattr(module, name)
             takes = list(inspect.signature(function).parameters) if callable(function) else []
             if takes[:1] == ["y"]:
                 options = {key: 2 for key in ("k", "temperature") if key in takes}
                 other = X > 0 if takes[1] == "predicted" else X
-                yield pytest.param(partial(function, **options), other, id=function.__qualname__)
+                yield prefix + name, (partial(function, **options), other)
     for rule in (thresholds.pcut, thresholds.scut, thresholds.best):
-        yield pytest.param(rule, X, id=rule.__name__)
+        yield rule.__name__, (rule, X)
+
+
+MEASURES = dict(measures())
 
 
 def with_cell(row, value):
@@ -38,8 +41,11 @@ def with_cell(row, value):
     return y
 
 
-@pytest.mark.parametrize(("function", "other"), list(measures()))
-def test_a_bad_label_or_mask_gives_nan_only_where_it_counts(function, other):
+@pytest.mark.matrix
+@pytest.mark.parametrize("name", MEASURES)
+def test_a_bad_label_or_mask_gives_nan_only_where_it_counts(name):
+    function, other = MEASURES[name]
+
     def measure(y, where):
         return jax.tree.leaves(function(y, other, where=where))[0]
 

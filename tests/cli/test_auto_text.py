@@ -56,6 +56,7 @@ def test_fit_and_predict(cli):
         model.scores(mljax.data.load(articles(70), text="title,body", tags="tags", drop="id"))
 
 
+@pytest.mark.slow
 def test_a_text_model_gives_the_same_scores_in_a_new_process(cli):
     articles().to_csv("train.csv", index=False)
     script = """

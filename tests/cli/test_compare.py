@@ -147,6 +147,7 @@ def test_help_does_not_import_jax():
     assert "'dask'" not in out and "'distributed'" not in out
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(sys.platform != "linux", reason="moves the user's cache with XDG_CACHE_HOME")
 def test_a_second_run_compiles_nothing_even_into_an_ascii_stream(workspace, monkeypatch):
     monkeypatch.delenv("JAX_COMPILATION_CACHE_DIR")
@@ -166,6 +167,7 @@ def test_the_cache_goes_where_jax_is_told_and_may_be_unusable(cli, monkeypatch):
     assert (result.status, result.err) == (0, "[1/1] LLSF on one: finished\n")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("options", [[], ["--workers", "1"]])
 def test_damaged_entries_of_the_cache_are_written_again(workspace, monkeypatch, options):
     monkeypatch.setenv("JAX_COMPILATION_CACHE_DIR", "cache")

@@ -140,6 +140,7 @@ def test_a_grid_is_chosen_on_holdouts_and_refitted_on_all_rows(cli, table):
     assert_allclose(model.params.weights, expected.weights, atol=1e-4)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("learner", "rule"), [("llsf", "scut"), ("llsf", "rcut:2"), ("kernel_ridge", "pcut")]
 )

@@ -40,6 +40,7 @@ def test_fit_and_predict(cli):
     assert refused.status == 1 and "lift cannot take unknown labels" in refused.err
 
 
+@pytest.mark.slow
 def test_compare_and_report(cli):
     done = cli("compare", *READING, "--format", "json", "--out", "study")
     assert "Leaving out llsf, lift," in done.err

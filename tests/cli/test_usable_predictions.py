@@ -175,6 +175,7 @@ def test_bad_requests_write_nothing(cli, new, options, message):
     assert done.out == "" and not Path("p.csv").exists()
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("always:The target")
 def test_fit_and_compare_say_when_a_target_is_missed(cli):
     numbers = np.arange(90)

@@ -55,7 +55,7 @@ def outcome(path, missing):
     return result, [str(warning.message) for warning in said]
 
 
-@pytest.mark.parametrize("block", [40, 10**6])
+@pytest.mark.parametrize("block", [pytest.param(40, marks=pytest.mark.slow), 10**6])
 @pytest.mark.parametrize("kind", ["csv", "arff"])
 def test_values_errors_and_notices_are_the_same(kind, block, tmp_path, monkeypatch):
     rng, path, parsed = np.random.default_rng(block), tmp_path / f"a.{kind}", plain_numbers.parsed

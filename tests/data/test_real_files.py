@@ -38,6 +38,7 @@ def test_catalog_sets(name, rows, features, labels, cardinality):
     assert round(data.y.sum() / rows, 3) == cardinality
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(sys.platform != "linux", reason="reads the peak memory from /proc")
 def test_imdb_loads_sparse_in_under_a_gigabyte():
     code = """import re, mljax.data

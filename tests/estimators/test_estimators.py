@@ -20,29 +20,34 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 import mljax
 from mljax import estimators, learners, mlknn
 from mljax.estimators import BR, LLSF, MLP, KernelRidge, MLkNN
-from tests.models.support import QUERIES, X, Y, compilations
+from tests.learners.standard import KEY, QUERIES, X, Y
+from tests.models.support import compilations
 
 pytestmark = pytest.mark.usefixtures("quick_compile")
 
 ROWS = 57  # Padded to the 64 of X, so that the estimators and the learners share compilations.
 CAPACITIES = ("max_k", "max_clusters", "max_sets", "max_true")
-each = pytest.mark.parametrize("name", estimators.__all__)
+CLASSES = {
+    getattr(estimators, title)._learner: getattr(estimators, title) for title in estimators.__all__
+}
+X, QUERIES = np.float32(X), np.float32(QUERIES)
+each = pytest.mark.parametrize("name", CLASSES)
 
 
 @cache
 def fitted(name):
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", ConvergenceWarning)
-        return getattr(estimators, name)().fit(X[:ROWS], Y[:ROWS])
+        return CLASSES[name]().fit(X[:ROWS], Y[:ROWS])
 
 
 def test_every_learner_has_an_estimator():
-    assert {getattr(estimators, name)._learner for name in estimators.__all__} == {*learners.NAMES}
+    assert CLASSES.keys() == learners.NAMES.keys() and len(CLASSES) == len(estimators.__all__)
 
 
 @each
 def test_hyperparameters_and_defaults_are_the_learners(name):
-    estimator = getattr(estimators, name)()
+    estimator = CLASSES[name]()
     signature = inspect.signature(learners.get(estimator._learner).fit).parameters
     defaults = {
         key: parameter.default
@@ -69,10 +74,10 @@ def test_hyperparameters_and_defaults_are_the_learners(name):
 def test_an_estimator_is_its_learner(name):
     model = fitted(name)
     learner = learners.get(model._learner)
-    if name in ("KernelRidge", "Auto"):  # They take no padding.
-        params = learner.fit(X[:ROWS], Y[:ROWS], key=jax.random.key(0))
+    if name in ("kernel_ridge", "auto"):  # They take no padding.
+        params = learner.fit(X[:ROWS], Y[:ROWS], key=KEY)
     else:
-        params = learner.fit(X, Y, key=jax.random.key(0), where=np.arange(len(X)) < ROWS)
+        params = learner.fit(X, Y, key=KEY, where=np.arange(len(X)) < ROWS)
     scores, predicted = np.asarray(learner.scores(params, QUERIES)), model.predict(QUERIES)
     assert_array_equal(predicted, learner.predict(params, QUERIES))
     margins, plain = (
@@ -84,7 +89,7 @@ def test_an_estimator_is_its_learner(name):
         margins, np.where(predicted, np.maximum(plain, 0), np.minimum(plain, 0)), atol=1e-6
     )
     assert hasattr(model, "predict_proba") == (
-        name in ("MLkNN", "LearnedMLkNN", "LP", "CML", "MLDT", "Forest", "Auto")
+        name in ("mlknn", "learned_mlknn", "lp", "cml", "mldt", "forest", "auto")
     )
 
 
@@ -100,9 +105,10 @@ def test_pickle_save_and_clone(name, tmp_path):
         clone(model).predict(QUERIES)
 
 
+@pytest.mark.matrix
 @each
 def test_new_batch_sizes_compile_nothing(name):
-    model, x = fitted(name), np.resize(X, (2100, 4))
+    model, x = fitted(name), np.resize(X, (2100, X.shape[1]))
     for rows in (1, 100, 1000):
         model.predict(x[:rows])
     with compilations() as seen:
@@ -154,12 +160,13 @@ def test_labels_predicted_at_or_below_the_threshold_have_positive_decisions():
     assert tied.predict_proba([[0]]) == 0.5
     assert tied.predict([[0]]) == 1 and tied.decision_function([[0]]) > 0
 
-    model = pickle.loads(pickle.dumps(fitted("KernelRidge")))
+    model = pickle.loads(pickle.dumps(fitted("kernel_ridge")))
     model.params_ = model.params_._replace(threshold=np.float32(9), floor=np.float32(-9))
     assert_array_equal(model.predict(QUERIES).sum(1), 1)
     assert_array_equal(model.decision_function(QUERIES) > 0, model.predict(QUERIES))
 
 
+@pytest.mark.slow
 def test_an_svm_has_probabilities_only_if_fitted_for_them():
     model = BR(probability=True).fit(X, Y)
     assert_array_equal(model.predict_proba(QUERIES) > 0.5, model.predict(QUERIES))
@@ -173,11 +180,11 @@ def test_pandas_and_sparse_input():
     for kind in (sparse.csr_matrix, sparse.lil_matrix, sparse.coo_array):
         model = LLSF().fit(kind(X), kind(Y))
         assert_array_equal(model.decision_function(kind(QUERIES)), expected)
-    frame, queries = (pd.DataFrame(x, columns=list("abcd")) for x in (X, QUERIES))
+    frame, queries = (pd.DataFrame(x, columns=list("abcdefgh")) for x in (X, QUERIES))
     model = LLSF().fit(frame, pd.DataFrame(Y).astype({0: bool, 1: "Int64"}))
     assert_array_equal(model.decision_function(queries), expected)
     with pytest.raises(ValueError, match="same order"):
-        model.predict(queries[list("badc")])
+        model.predict(queries[list("badcefgh")])
 
 
 @pytest.mark.parametrize("spell", [lambda y: y > 0, lambda y: 2 * y - 1, lambda y: y * 1.0])
@@ -225,8 +232,8 @@ def test_two_labels_are_not_taken_for_two_classes():
 
 
 def test_unconverged_fits_warn_and_name_the_labels():
-    with pytest.warns(ConvergenceWarning, match="3 of 3 labels: 'p', 'q', 'r'.*max_steps"):
-        BR(max_steps=1).fit(X, pd.DataFrame(Y, columns=list("pqr")))
+    with pytest.warns(ConvergenceWarning, match="4 of 4 labels: 'p', 'q', 'r', 's'.*max_steps"):
+        BR(max_steps=1).fit(X, pd.DataFrame(Y, columns=list("pqrs")))
     with pytest.warns(ConvergenceWarning, match="LLSF.*Lower alpha"):
         LLSF(alpha=100).fit(X, Y)
     with warnings.catch_warnings():

@@ -39,6 +39,7 @@ for learner, splits, grid, used in [
 """
 
 
+@pytest.mark.slow
 def test_four_devices_equal_one_when_the_trials_do_not_divide_evenly():
     environment = os.environ | {"JAX_NUM_CPU_DEVICES": "4", "JAX_ENABLE_X64": "1"}
     root = Path(__file__).parents[2]

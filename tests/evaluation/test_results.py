@@ -87,6 +87,7 @@ def test_best_summary_and_plots_follow_the_numbers():
         result.best("f1")
 
 
+@pytest.mark.slow
 def test_what_select_keeps_gives_its_metrics():
     options = {"grid": {"k": [1, 5, 15]}, "metrics": TWO, "scale": "minmax", "threshold": "pcut"}
     plain = mljax.select(mlknn, X, Y, MASKS, **options)

@@ -27,6 +27,7 @@ def compiling(run, values):
     return count
 
 
+@pytest.mark.matrix
 @pytest.mark.parametrize("name", ["mlknn", "lift"])
 def test_data_sets_within_three_percent_need_two_sets_of_compilations(name):
     x, y = noisy(n=730, d=3, labels=2)
@@ -38,6 +39,7 @@ def test_data_sets_within_three_percent_need_two_sets_of_compilations(name):
     assert compiling(run, range(730, 708, -2)) == 2  # 720 rows are at a boundary.
 
 
+@pytest.mark.slow
 def test_each_k_up_to_32_needs_four_sets_of_compilations():
     x, y = noisy(n=53, d=3, labels=2)
 
@@ -54,6 +56,7 @@ def test_each_k_up_to_32_needs_four_sets_of_compilations():
     assert_array_equal(mlknn.fit(x, y, k=12).posterior, mlknn.fit(x, y, k=12, max_k=12).posterior)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("form", [np.asarray, csr_array])
 def test_padding_changes_no_score_or_metric(form, x64, monkeypatch):
     monkeypatch.setattr(_checks, "_is_better_sparse", lambda *_: True)
@@ -111,6 +114,7 @@ def test_a_users_loss_rule_and_metric_see_no_padding():
     assert seen == {"loss": 37, "rule": 37, "metric": 13}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("given", [{}, {"landmarks": 41}])
 def test_padding_does_not_make_kernel_ridge_approximate(given, x64, monkeypatch):
     monkeypatch.setattr(_kernel_regression, "EXACT_ROWS", 41)

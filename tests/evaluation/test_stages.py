@@ -57,6 +57,7 @@ def test_a_threshold_rules_second_fit_is_not_compiled_again():
     assert compiled.count("llsf.fit") == 1
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("learner", "grid"),
     [
@@ -119,7 +120,7 @@ def test_a_result_does_not_share_memory_with_an_argument():
     assert_array_equal(result, 0)
 
 
-def test_compiled_code_is_released_with_its_function():
+def test_compiled_code_is_released_with_its_function(quick_collection):
     function = jax.jit(lambda array: array + 1)
     (code,) = map(weakref.ref, _program.compiled(function, _program.Arguments((X,))).codes)
     del function

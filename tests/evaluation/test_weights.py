@@ -41,6 +41,7 @@ def test_a_sweep_fits_and_measures_with_them():
         close([result.metrics[name][split, setting] for name in names], expected)
 
 
+@pytest.mark.slow
 def test_the_threshold_rule_gets_them_too():
     options = {"grid": {"trees": [10]}, "threshold": "scut", "keep_scores": True, "key": KEY}
     result = mljax.sweep("forest", X, GAPS, SPLITS[:1], **options, **BOTH)
@@ -58,6 +59,7 @@ def test_whole_weights_equal_repeated_rows_through_imputing_and_scaling(scale):
         close(found[name], values)
 
 
+@pytest.mark.slow
 def test_selection_sees_only_known_cells():
     select = partial(mljax.select, "mlknn", X, grid={"k": [1, 9]}, threshold="pcut", **BOTH)
     first, second = select(GAPS, SPLITS), select(np.where(KNOWN, Y, 1 - Y), SPLITS)
@@ -104,6 +106,7 @@ def test_what_would_be_overlooked_is_refused(change, message):
         mljax.sweep(**{"learner": "mlknn", "x": X, "y": Y, "splits": SPLITS} | BOTH | change)
 
 
+@pytest.mark.slow
 def test_estimators_take_weights_as_scikit_learn_expects():
     model = estimators.BR(class_weight="balanced").fit(X, GAPS, COPIES, known=KNOWN)
     expected = br.scores(br.fit(X, Y, class_weight="balanced", **BOTH), X)

@@ -13,15 +13,10 @@ from mljax import _checks, learners
 from mljax.ops import device, linalg, scaling, segments, spectral
 from mljax.ops.cache import equations
 from mljax.ops.sparse import from_scipy
-from tests.learners.test_conformance import METHODS, SETTINGS
-from tests.samples import blobs, masks
+from tests.learners.standard import KEY, MASKS, METHODS, SETTINGS, X, Y
 
 pytestmark = pytest.mark.usefixtures("quick_compile")
 
-X, Y = blobs(d=8)
-X = np.where(np.abs(X) > 1, X, 0)
-MASKS = masks(len(X))
-KEY = jax.random.key(0)
 # Batched LAPACK calls could hang here, so they alone stay loops.
 RUNNABLE = device.ACCELERATOR._replace(largest_batched_factor=0, batched_lapack_hangs=True)
 
@@ -36,7 +31,7 @@ def arranged_for(strategy):
             yield
 
 
-@pytest.fixture(params=["dense", "sparse"])
+@pytest.fixture(params=["dense", pytest.param("sparse", marks=pytest.mark.slow)])
 def x(request, monkeypatch):
     if request.param == "dense":
         return X
@@ -61,6 +56,7 @@ def unordered_scatters(function, *args):
     ]
 
 
+@pytest.mark.matrix
 @pytest.mark.usefixtures("x64")
 @pytest.mark.parametrize("name", METHODS)
 def test_a_sweep_equals_the_cpus_single_fits(name, x):
@@ -82,6 +78,7 @@ def test_a_sweep_equals_the_cpus_single_fits(name, x):
             assert_allclose(found[split, setting], expected, atol=1e-4, rtol=0)
 
 
+@pytest.mark.matrix
 @pytest.mark.parametrize(
     ("name", "options"),
     [*((name, {}) for name in learners.NAMES), ("kernel_ridge", {"landmarks": 20})],

@@ -104,6 +104,7 @@ def test_a_large_forest_takes_some_rows_and_the_fullest_columns(monkeypatch):
     assert_allclose(scores[1::2], forest.scores(alone, x[1::2, 3:]), atol=1e-6)
 
 
+@pytest.mark.slow
 def test_a_forest_on_groups_of_labels_still_scores_each():
     y = np.column_stack([X[:, 0] > -0.5, X[:, 1] > 0, X[:, 2] > 1])
     grouped = forest.fit(X, y, key=KEY, trees=5, label_groups=2)
@@ -141,6 +142,7 @@ def test_scores_are_calibrated_and_leave_one_out_scores_are_honest(table):
     assert f1_score(y[~train], auto.predict(params, x[~train]), average="micro") > best - 0.03
 
 
+@pytest.mark.slow
 def test_decisions_aim_at_the_metric_that_is_named(table):
     x, y, _, train = table
 
@@ -161,6 +163,7 @@ def test_decisions_aim_at_the_metric_that_is_named(table):
         assert metric(y, exact, where=~train) < metric(y, overlapping, where=~train)
 
 
+@pytest.mark.slow
 def test_copies_of_rows_count_once():
     rows = np.r_[np.arange(60), np.arange(0, 60, 2), 7]
     once, again = (auto.fit(X[some], Y[some], key=KEY) for some in (ALL, rows))
@@ -179,6 +182,7 @@ def test_rows_that_are_equal_by_chance_are_no_copies():
     assert originals(number % 6, number % 6) == list(number)  # They are few.
 
 
+@pytest.mark.slow
 def test_with_groups_the_scores_are_calibrated_for_new_groups():
     rng, groups = np.random.default_rng(0), np.arange(400) // 5
     x = rng.normal(size=(80, 4))[groups] + rng.normal(size=(400, 4)) / 100
@@ -196,6 +200,7 @@ def test_with_groups_the_scores_are_calibrated_for_new_groups():
         auto.fit(x, y, key=KEY, groups=[*groups[:-1], None])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("rows", [4, 12])
 def test_a_few_rows_are_not_learned_backwards(rows):
     for seed in range(8):
@@ -208,6 +213,7 @@ def test_a_ranking_metric_is_no_aim():
         auto.fit(X, Y, key=KEY, optimize="coverage")
 
 
+@pytest.mark.slow
 def test_labels_that_are_noise_get_their_frequency():
     rng = np.random.default_rng(0)
     x, y = rng.normal(size=(4600, 5)), rng.random((4600, 4)) < [0.5, 0.3, 0.1, 0.05]

@@ -16,6 +16,7 @@ from tests.badly_scaled import KINDS, LABELS, TRAIN, sample
 pytestmark = pytest.mark.usefixtures("quick_compile")
 
 TALL, WIDE = 8, 150
+SHAPES = [TALL, pytest.param(WIDE, marks=pytest.mark.slow)]
 CASES = [(name, {}) for name in learners.NAMES] + [("llsf", {"normalize": False})]
 
 
@@ -67,7 +68,8 @@ def compared(name, cases, **options):
     return len(kept)
 
 
-@pytest.mark.parametrize("features", [TALL, WIDE])
+@pytest.mark.matrix
+@pytest.mark.parametrize("features", SHAPES)
 @pytest.mark.parametrize(("name", "options"), CASES)
 def test_every_learner_agrees_with_float64_or_says_so(name, options, features):
     if learners.get(name).LEARNER.accepts("max_clusters"):
@@ -78,6 +80,7 @@ def test_every_learner_agrees_with_float64_or_says_so(name, options, features):
     assert compared(name, {"mild": sample(badly_scaled.units, features, 0)}, **options) == 1
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["br", "mlknn"])
 def test_sparse_rows_agree_with_float64_or_say_so(name, monkeypatch):
     monkeypatch.setattr(_checks, "_dense_entries", lambda: 0)
@@ -92,6 +95,7 @@ def test_the_svm_fits_beside_dwarfing_columns_without_complaint(features):
     assert compared("br", cases) == len(cases)
 
 
+@pytest.mark.slow
 def test_words_and_a_timestamp_fit_as_the_words_do_with_a_free_column():
     rng = np.random.default_rng(0)
     words = (rng.random((500, 1000)) < 0.01) * 1.0
@@ -109,6 +113,7 @@ def test_words_and_a_timestamp_fit_as_the_words_do_with_a_free_column():
     assert_allclose(br.scores(params, x)[:, 0], margins, atol=0.05)
 
 
+@pytest.mark.slow
 def test_sparse_words_beside_many_large_columns():
     rng = np.random.default_rng(0)
     x = (rng.random((500, 5000)) < 0.01) * 1.0
@@ -120,7 +125,7 @@ def test_sparse_words_beside_many_large_columns():
         assert_allclose(params.objective, br.fit(x, y).objective, rtol=2e-3)
 
 
-@pytest.mark.parametrize("features", [TALL, WIDE])
+@pytest.mark.parametrize("features", SHAPES)
 def test_a_huge_constant_column_changes_nothing(features):
     x, y = sample(badly_scaled.units, features, 0)
     beside = np.c_[x, np.full(len(x), 1_700_000_123)]
@@ -129,6 +134,7 @@ def test_a_huge_constant_column_changes_nothing(features):
     assert_allclose(br.scores(params, beside), br.scores(br.fit(x, y, where=TRAIN), x), atol=0.02)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("features", [TALL, WIDE])
 def test_the_gradient_through_the_svm_ignores_the_unit_of_a_dwarfing_column(features):
     x, y = sample(lambda x, _: x, features, 0)
@@ -170,12 +176,14 @@ def test_a_huge_code_is_not_called_converged_and_is_named():
         assert not br.fit(x, y).converged.any()
 
 
+@pytest.mark.slow
 def test_a_point_that_is_worse_than_an_earlier_one_is_not_called_converged():
     x, y = sample(badly_scaled.giants, WIDE, 7)
     params = fitted(learners.get("lift"), x, y, {"max_clusters": 8})
     assert params.objective.max() <= TRAIN.sum()  # The loss at w = 0.
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore:LIFT did not converge")
 def test_an_svm_on_the_rounding_in_collinear_distances_is_not_called_converged():
     lift, noisy = learners.get("lift"), 0

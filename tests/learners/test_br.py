@@ -50,6 +50,7 @@ def test_a_tight_tolerance_gives_libsvms_margins(x64):
     assert_allclose(br.scores(params, X), libsvm(X, Y)[0], atol=1e-4)
 
 
+@pytest.mark.slow
 def test_unscaled_emotions(catalog):
     data = mljax.data.load("emotions")
     margins, objectives = libsvm(data.x, data.y, tol=1e-3)
@@ -65,6 +66,7 @@ def test_a_fit_that_stops_early_says_so():
     assert (params.objective > br.fit(X, Y).objective).all()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("probability", [False, True])
 def test_constant_labels_rank_outside_all_others(probability):
     y = np.column_stack([np.zeros(len(Y)), Y[:, :2], np.ones(len(Y))])
@@ -75,6 +77,7 @@ def test_constant_labels_rank_outside_all_others(probability):
     assert_array_equal(br.predict(params, X)[:, [0, 3]], y[:, [0, 3]])
 
 
+@pytest.mark.usefixtures("quick_compile")
 @pytest.mark.parametrize(
     "optimizer", [optax.adam(optax.cosine_decay_schedule(0.1, 3000)), optax.lbfgs()]
 )
@@ -82,6 +85,7 @@ def test_any_optax_optimizer(optimizer):
     assert_allclose(br.fit(X, Y, optimizer=optimizer).objective, libsvm(X, Y)[1], rtol=2e-3)
 
 
+@pytest.mark.slow
 def test_an_optimizer_that_goes_nowhere_has_not_converged():
     assert not br.fit(X, Y, optimizer=optax.set_to_zero(), max_steps=200).converged.any()
 
@@ -107,6 +111,7 @@ def plain_platt(x, y):
     return expit(slope * libsvm(x, y[:, None])[0][:, 0] + intercept)
 
 
+@pytest.mark.usefixtures("quick_compile")
 def test_probabilities_are_platts(x64):
     once = np.arange(len(X)) == np.square(X).sum(1).argmax()
     y = np.column_stack([Y[:, :3], once])
@@ -117,6 +122,7 @@ def test_probabilities_are_platts(x64):
     assert_array_equal(br.predict(params, X), br.scores(params, X) > 0.5)
 
 
+@pytest.mark.usefixtures("quick_compile")
 def test_bad_c():
     with pytest.raises(ValueError, match="c must be positive"):
         br.fit(X, Y, c=0)

@@ -42,6 +42,7 @@ def test_a_bad_order_is_named(order):
         cc.fit(X, Y, order=order)
 
 
+@pytest.mark.slow
 def test_orders_are_swept_and_a_bad_traced_one_gives_nan():
     orders, where = [(0, 1, 2, 3), (3, 1, 0, 2)], masks(len(X), 1)
     found = mljax.sweep(cc, X, Y, where, grid={"order": orders}, keep_scores=True).scores[0]
@@ -85,6 +86,7 @@ def test_clr_with_a_repeated_label_and_a_nested_one():
     assert_allclose(clr.scores(params, QUERIES), calibrated_ranking(X, y, QUERIES), atol=2e-3)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("way", ["dense", "sparse", "giving up on the dual"])
 def test_clr_on_many_rare_labels(way, monkeypatch):
     rng = np.random.default_rng(0)

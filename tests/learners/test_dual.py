@@ -75,6 +75,7 @@ def test_a_chain_equals_scikit_learns(no_primal, x64):
     assert_allclose(cc.scores(params, X), expected, atol=1e-5)
 
 
+@pytest.mark.slow
 def test_probabilities_and_a_rounded_hinge_equal_those_of_the_primal(monkeypatch, request, x64):
     options = {"c": 0.05, "tol": 1e-10, "hinge_smoothing": 0.3, "probability": True}
     options["class_weight"] = "balanced"
@@ -108,6 +109,7 @@ def test_only_rows_that_are_mostly_zeros_are_tried_in_the_dual(no_primal, monkey
     assert not br.fit(x, Y, c=0.05).converged.any()
 
 
+@pytest.mark.slow
 def test_what_the_dual_cannot_solve_goes_to_the_primal():
     x = X[:, :41].copy()
     x[:, 0] *= 1e5  # The kernel, in float32, holds little else.

@@ -14,7 +14,7 @@ from numpy.testing import assert_allclose
 
 from mljax import learners
 from mljax.ops import linalg
-from tests.learners.test_conformance import METHODS, SETTINGS
+from tests.learners.standard import METHODS, SETTINGS
 from tests.samples import masks, noisy
 
 pytestmark = pytest.mark.skipif(jax.default_backend() != "cpu", reason="LAPACK is the CPU's")
@@ -22,10 +22,10 @@ pytestmark = pytest.mark.skipif(jax.default_backend() != "cpu", reason="LAPACK i
 X, Y = noisy(n=40)
 MASKS = masks(40)
 CASES = [(name, {}, 6) for name in METHODS] + [
-    ("br", {"probability": True}, 50),
-    ("llsf", {}, 150),
-    ("rank_svm", {"kernel": "rbf"}, 6),
-    ("kernel_ridge", {"landmarks": 8}, 6),
+    pytest.param("br", {"probability": True}, 50, marks=pytest.mark.slow),
+    pytest.param("llsf", {}, 150, marks=pytest.mark.slow),
+    pytest.param("rank_svm", {"kernel": "rbf"}, 6, marks=pytest.mark.slow),
+    pytest.param("kernel_ridge", {"landmarks": 8}, 6, marks=pytest.mark.slow),
 ]
 
 
@@ -39,6 +39,7 @@ def test_a_batched_call_is_recognised():
     assert not batched_calls(jnp.linalg.cholesky, np.ones((3, 3)))
 
 
+@pytest.mark.matrix
 @pytest.mark.parametrize(("name", "options", "features"), CASES)
 def test_no_transformation_batches_a_lapack_call(name, options, features):
     learner, x = learners.get(name), noisy(n=40, d=features)[0]
@@ -63,6 +64,7 @@ def test_no_transformation_batches_a_lapack_call(name, options, features):
     assert not batched_calls(gradient(lambda *a: over_both(total)(*a).sum()), x, MASKS, values)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("axes", [(0, 0), (None, 0), (0, None)])
 def test_solves_and_their_derivatives_equal_jaxs_own(axes, x64):
     rng = np.random.default_rng(0)
@@ -110,6 +112,7 @@ for job in (
 """
 
 
+@pytest.mark.slow
 def test_gradients_and_sweeps_finish_in_two_threads(request):
     environment = os.environ | {"JAX_DISABLE_MOST_OPTIMIZATIONS": "1"}
     finished = subprocess.run(

@@ -39,10 +39,17 @@ def validation(learner, params, x, y):
         (mlknn, "smoothing", 0.7, {}, 6),
         (br, "c", 0.3, {"hinge_smoothing": 0.2, **TIGHT}, 6),
         (br, "c", 0.3, TIGHT, 6),
-        (br, "c", 0.01, {"hinge_smoothing": 0.2, **TIGHT}, 100),
-        (br, "c", 0.3, {"hinge_smoothing": 0.2, "probability": True, **TIGHT}, 6),
-        (br, "hinge_smoothing", 0.4, TIGHT, 6),
-        (lift, "c", 0.5, {"hinge_smoothing": 0.2, **TIGHT}, 6),
+        pytest.param(br, "c", 0.01, {"hinge_smoothing": 0.2, **TIGHT}, 100, marks=pytest.mark.slow),
+        pytest.param(
+            br,
+            "c",
+            0.3,
+            {"hinge_smoothing": 0.2, "probability": True, **TIGHT},
+            6,
+            marks=pytest.mark.slow,
+        ),
+        pytest.param(br, "hinge_smoothing", 0.4, TIGHT, 6, marks=pytest.mark.slow),
+        pytest.param(lift, "c", 0.5, {"hinge_smoothing": 0.2, **TIGHT}, 6, marks=pytest.mark.slow),
     ],
     ids=lambda value: getattr(value, "__name__", None),
 )
@@ -56,6 +63,7 @@ def test_hyperparameter(learner, name, value, fixed, features):
     check(metric, value, step=1e-4 * value)
 
 
+@pytest.mark.slow
 def test_lift_over_a_batch_of_splits():
     x, y = noisy()
 
@@ -94,6 +102,7 @@ def along_training_features(name, **options):
     return total
 
 
+@pytest.mark.matrix
 @pytest.mark.parametrize(
     ("name", "options"),
     [
@@ -111,6 +120,7 @@ def test_training_features(name, options):
     check(along_training_features(name, **options), 0.0, step=1e-5)
 
 
+@pytest.mark.matrix
 @pytest.mark.parametrize("name", ["mlknn", "learned_mlknn", "mldt"])
 def test_counts_have_no_gradient_in_the_training_features(name):
     total = jax.jit(jax.value_and_grad(along_training_features(name)))

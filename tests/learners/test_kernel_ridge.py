@@ -133,6 +133,7 @@ def test_a_far_query_gets_the_same_scores_when_its_distances_overflow():
     np.testing.assert_array_equal(overflowing, far)
 
 
+@pytest.mark.slow
 def test_gradients_match_finite_differences(x64):
     x, y, _ = problem()
     train = np.arange(ROWS) < 45
@@ -221,6 +222,7 @@ def test_bad_hyperparameters(option, message):
         kernel_ridge.fit(*problem()[:2], **option)
 
 
+@pytest.mark.slow
 def test_langlog_beats_the_reference_and_the_other_learners(shared, catalog):
     data = mljax.data.load("langlog")
     n = len(data.x)
@@ -250,6 +252,7 @@ def wide_problem():
     return x, narrow[:, :3] > 0, np.arange(90) % 4 != 3
 
 
+@pytest.mark.slow
 @pytest.mark.usefixtures("quick_compile")
 @pytest.mark.parametrize("landmarks", [None, 20])
 def test_a_model_of_either_form_scores_queries_of_either_form(landmarks):
@@ -265,6 +268,7 @@ def test_a_model_of_either_form_scores_queries_of_either_form(landmarks):
         np.testing.assert_allclose(kernel_ridge.scores(params, queries), expected, atol=1e-4)
 
 
+@pytest.mark.slow
 @pytest.mark.usefixtures("quick_compile")
 @pytest.mark.parametrize(("rows", "width", "limit"), [(8000, 100_000, 2e9), (200_000, 50, 1e9)])
 def test_memory_grows_with_neither_features_nor_landmarks_times_rows(rows, width, limit):

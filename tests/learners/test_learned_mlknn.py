@@ -45,6 +45,7 @@ def test_cold_votes_are_the_nearest_other_row_and_a_duplicate_counts():
     close(found[clear], y[nearest][clear])
 
 
+@pytest.mark.slow
 @pytest.mark.usefixtures("x64")
 def test_gradients_of_votes_in_blocks():
     def found(z, queries, temperature, weight):
@@ -86,9 +87,9 @@ def hidden_in_noise():
     "options",
     [
         {},
-        {"batch_size": 64, "steps": 500},
-        {"loss": "soft_micro_f1"},
-        {"loss": "zlpr", "optimizer": optax.adam},
+        pytest.param({"batch_size": 64, "steps": 500}, marks=pytest.mark.slow),
+        pytest.param({"loss": "soft_micro_f1"}, marks=pytest.mark.slow),
+        pytest.param({"loss": "zlpr", "optimizer": optax.adam}, marks=pytest.mark.slow),
     ],
 )
 def test_it_finds_the_features_that_matter(options):
@@ -118,6 +119,7 @@ def test_it_starts_from_the_principal_axes():
     close(cdist(z, z), cdist(expected, expected), atol=1e-3)
 
 
+@pytest.mark.slow
 def test_a_sweep_over_k_learns_the_map_once_per_split():
     calls = []
 
@@ -161,6 +163,7 @@ def test_gradients_when_the_nearest_rows_have_no_say():
     check_grads(found, (z, WEIGHT), order=1)
 
 
+@pytest.mark.slow
 @pytest.mark.usefixtures("x64")
 def test_sparse_rows_get_the_same_batches_and_dropout():
     x, y = noisy(n=90, d=30, labels=3)

@@ -243,6 +243,7 @@ def test_an_empty_group_gives_no_feature(quick_compile):
     assert lift.transform(lift.fit(x, y, key=KEY), x, 0).shape == (40, 2)
 
 
+@pytest.mark.slow
 def test_buckets_and_batches_give_the_same_model(x64, quick_compile, monkeypatch):
     x, y = noisy(n=161, labels=9)
     y[20:, :4] = 0
@@ -253,6 +254,7 @@ def test_buckets_and_batches_give_the_same_model(x64, quick_compile, monkeypatch
     assert_allclose(bucketed, batched, atol=1e-4)
 
 
+@pytest.mark.slow
 def test_capacity(quick_compile):
     with pytest.raises(ValueError, match="max_clusters="):
         jax.jit(lift.fit)(X, Y, key=KEY, ratio=0.1)
@@ -277,6 +279,7 @@ def test_capacity(quick_compile):
     assert np.isnan(found).mean((1, 2)).tolist() == [0, 1, 1, 1]
 
 
+@pytest.mark.slow
 def test_published_yeast_figures_with_probabilities(catalog):
     data = mljax.data.load("yeast")
     params = lift.fit(data.x[data.train], data.y[data.train], key=KEY, probability=True)

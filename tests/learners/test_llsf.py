@@ -45,6 +45,7 @@ def test_matches_numpy(x64, normalize, bias, steps):
     assert params.steps == steps and params.converged
 
 
+@pytest.mark.usefixtures("quick_compile")
 @pytest.mark.parametrize(
     ("optimizer", "within"),
     [(None, 1e-4), (optax.adam(optax.cosine_decay_schedule(0.01, 500)), 0.01)],
@@ -56,6 +57,7 @@ def test_without_alpha_it_is_the_lasso(optimizer, within):
     assert_allclose(llsf.scores(params, X)[:, :3], lasso.predict(X), atol=within)
 
 
+@pytest.mark.slow
 def test_the_optimizer_is_used():
     frozen = llsf.fit(X, Y, optimizer=optax.set_to_zero())
     assert_allclose(frozen.weights, llsf.fit(X, Y, steps=0).weights, atol=1e-6)

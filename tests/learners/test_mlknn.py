@@ -33,6 +33,7 @@ def test_a_row_is_not_its_own_neighbour():
     assert mlknn.scores(params, [[0.1]]).item() == pytest.approx(0.25)
 
 
+@pytest.mark.slow
 def test_published_yeast_figures(catalog):
     data = mljax.data.load("yeast")
     params = mlknn.fit(data.x, data.y, where=data.train)
@@ -58,6 +59,7 @@ def test_matches_numpy_with_ties_and_duplicates(offset, k, smoothing):
     assert_allclose(scores, plain_mlknn(x, y, queries, k, smoothing), atol=1e-6)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("stored", [np.asarray, csr_array])
 @pytest.mark.usefixtures("always_sparse")
 def test_blocks_of_rows_change_nothing(monkeypatch, stored):

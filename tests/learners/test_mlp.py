@@ -54,6 +54,7 @@ def test_a_hidden_layer_learns_what_a_line_cannot():
     assert metrics.hamming_loss(y, mlp.predict(flat, X)) > 0.3
 
 
+@pytest.mark.slow
 def test_soft_f1_does_not_collapse_to_a_constant_on_frequent_labels():
     data = mljax.data.load("digits")
     x, y = data.x[:400] / 16, data.y[:400]  # Weight decay wins only on features this small.
@@ -87,6 +88,7 @@ def test_a_metrics_plain_name_means_its_soft_version():
     assert not registry.resolve_loss(lambda y, s, where: 0).higher_is_better
 
 
+@pytest.mark.slow
 def test_the_three_traced_hyperparameters_sweep():
     train = np.arange(len(X)) < 90
     fixed = {"loss": "soft_label_f1", "hidden": ()}

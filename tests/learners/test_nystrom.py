@@ -78,6 +78,7 @@ def test_the_search_shares_its_passes_between_ridges(x64):
     )
 
 
+@pytest.mark.slow
 def test_all_rows_as_landmarks_give_the_exact_model(x64):
     x, y, queries = problem()
     train = np.arange(ROWS) % 3 > 0
@@ -105,6 +106,7 @@ def test_the_default_goes_by_the_count_of_training_rows():
     assert (rows(10_000), rows(10_001), rows(10_001, landmarks=10**6)) == (10_000, 4000, 10_001)
 
 
+@pytest.mark.slow
 def test_traced_masks_equal_slicing_whatever_the_other_rows_hold(x64):
     x, y, queries = problem()
     masks = np.random.default_rng(0).random((2, ROWS)) < 0.7
@@ -160,6 +162,7 @@ def test_gradients_match_finite_differences(x64):
     assert np.isnan(quality(np.array([-0.1, 1, 1]))[0])
 
 
+@pytest.mark.slow
 def test_no_gradient_passes_through_the_search():
     x, y, _ = problem()
 
@@ -172,6 +175,7 @@ def test_no_gradient_passes_through_the_search():
     assert_allclose(searched["width"], gradient(chosen)[0]["width"], rtol=1e-4)
 
 
+@pytest.mark.slow
 def test_sweeps_and_the_estimator_take_landmarks():
     x, y, _ = problem()
     train = np.arange(ROWS) < 48

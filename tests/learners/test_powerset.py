@@ -61,6 +61,7 @@ def test_cml_minimises_its_objective():
     assert_array_equal(cml.predict(params, QUERIES), sets[logits(best.x, QUERIES).argmax(1)])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("learner", [lp, cml])
 def test_only_sets_of_the_training_rows_count(learner):
     commonest = Y[np.argmax([(row == Y).all(1).sum() for row in Y])]
@@ -83,6 +84,7 @@ def test_more_sets_than_the_capacity(learner):
     assert np.isnan(learner.scores(params, X)).all() and not params.converged
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("learner", "name"), [(lp, "c"), (cml, "variance")])
 def test_the_gradient_through_the_fit_and_running_out_of_steps(learner, name):
     def quality(values):
@@ -108,6 +110,7 @@ def test_distinct_sets_of_more_labels_than_a_word_holds():
     assert_array_equal(found.sets[found.of_rows[where]], y[where])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("name", "count"), [("yeast", 164), ("scene", 14)])
 def test_the_published_counts_of_label_sets(name, count, shared):
     data = mljax.data.load(shared / f"data/{name}-train.arff")

@@ -40,7 +40,7 @@ KERNELS = {
 
 
 @pytest.mark.usefixtures("x64")
-@pytest.mark.parametrize("kind", KERNELS)
+@pytest.mark.parametrize("kind", ["linear", "rbf", pytest.param("poly", marks=pytest.mark.slow)])
 def test_rank_svm_reaches_the_optimum_of_its_dual(kind):
     rows, true, false = np.nonzero(Y[:, :, None] > Y[:, None])
     signs, kernel = np.eye(4)[true] - np.eye(4)[false], KERNELS[kind](X, X)
@@ -84,6 +84,7 @@ def test_rank_svms_arguments():
     assert np.isnan(rank_svm.scores(jax.jit(lambda y: rank_svm.fit(X, y, max_true=1))(Y), X)).all()
 
 
+@pytest.mark.slow
 def test_rank_svm_gives_the_published_figures(shared):
     train, test = (
         mljax.data.load(shared / f"data/yeast-{part}.arff") for part in ("train", "test")
@@ -132,6 +133,7 @@ def test_mlls_against_numpy(features, rank):
     assert_allclose(mlls.scores(params, x + 1), expected, atol=1e-8)
 
 
+@pytest.mark.slow
 @pytest.mark.usefixtures("x64")
 @pytest.mark.parametrize(("learner", "name"), [(mlls, "alpha"), (bpmll, "decay")])
 def test_the_gradient_through_the_fit(learner, name):

@@ -8,6 +8,7 @@ import mljax
 from experiments.common import reference_splits
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "learner", "within"),
     [

@@ -25,6 +25,7 @@ TWO_LABELS = {
 UNRANKABLE = ("one constant", "one empty, and rows without labels", "equals")
 
 
+@pytest.mark.matrix
 @pytest.mark.parametrize("name", RIVALS)
 def test_two_labels_of_every_kind(name):
     learner = learners.get(name)

@@ -13,12 +13,11 @@ from mljax import _checks, br, estimators, learners, lift, llsf, mlknn
 from mljax.ops import products
 from mljax.ops.rows import row_squares
 from mljax.ops.sparse import Rows, dense_rows, from_scipy
-from tests.learners.test_conformance import METHODS
-from tests.samples import blobs, masks, noisy
+from tests.learners import standard
+from tests.learners.standard import KEY, MASKS, METHODS, WHERE, Y
+from tests.samples import noisy
 
 pytestmark = pytest.mark.usefixtures("quick_compile")
-
-KEY = jax.random.key(0)
 
 
 def thinned(x):
@@ -35,15 +34,14 @@ def widened(x, width):
     return sparse.csr_array((entries.data, (entries.row, columns)), (len(x), width))
 
 
-X, Y = thinned(blobs(d=8)[0]), blobs()[1]
-WHERE = masks(len(X))[0]
+X = thinned(standard.X)
 
 
 @pytest.mark.parametrize("backend", ["cpu", "gpu"])
 def test_rows_against_numpy(backend, monkeypatch):
     monkeypatch.setattr(jax, "default_backend", lambda: backend)
     x, rows = X.astype(np.float32), from_scipy(sparse.csr_array(X, dtype=np.float32))
-    w, index = np.random.default_rng(0).normal(size=(2, 8, 3)), np.array([[7, 5, 0], [1, 71, 2]])
+    w, index = np.random.default_rng(0).normal(size=(2, 8, 3)), np.array([[7, 5, 0], [1, 63, 2]])
 
     @jax.jit
     def run(rows, w, index):
@@ -68,6 +66,7 @@ def test_rows_against_numpy(backend, monkeypatch):
         assert_allclose(actual, wanted, rtol=1e-4, atol=1e-4)
 
 
+@pytest.mark.matrix
 @pytest.mark.usefixtures("x64", "always_sparse")
 @pytest.mark.parametrize("name", METHODS)
 def test_sparse_equals_dense_and_survives_saving(name, tmp_path):
@@ -92,6 +91,7 @@ def test_sparse_equals_dense_and_survives_saving(name, tmp_path):
         assert_allclose(lift.transform(params, given, 1), lift.transform(dense, X, 1), atol=1e-6)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("learner", [br, llsf])
 def test_wide_linear_models_equal_those_without_the_empty_columns(learner):
     x, y = noisy()
@@ -103,6 +103,7 @@ def test_wide_linear_models_equal_those_without_the_empty_columns(learner):
     assert_allclose(learner.scores(params, wide), expected, atol=0.02 if learner is br else 1e-4)
 
 
+@pytest.mark.matrix
 @pytest.mark.parametrize("name", METHODS)
 def test_no_array_is_rows_or_features_by_features(name):
     learner, x = learners.get(name), sparse.random_array((3001, 70_001), density=1e-4, rng=0)
@@ -125,9 +126,7 @@ def test_no_array_is_rows_or_features_by_features(name):
 def test_sweeps(options):
     x = np.where(X[3].max() == X, np.nan, X) if "impute" in options else X
     dense, found = (
-        mljax.sweep(
-            llsf, given, Y, masks(len(X)), grid={"beta": [0.1, 1]}, keep_scores=True, **options
-        )
+        mljax.sweep(llsf, given, Y, MASKS, grid={"beta": [0.1, 1]}, keep_scores=True, **options)
         for given in (x, sparse.csr_array(x))
     )
     assert_allclose(found.scores, dense.scores, atol=1e-6)
@@ -156,6 +155,7 @@ def test_bad_values_are_named_and_duplicates_are_summed():
         mlknn.fit(sparse.csr_array(np.column_stack([X, np.full(len(X), 1e4)])), Y)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("learner", [br, llsf])
 @pytest.mark.usefixtures("x64", "always_sparse")
 def test_rows_too_empty_for_a_gram_matrix_in_the_loop_give_the_dense_model(learner):

@@ -71,6 +71,7 @@ def test_the_forests_scores_are_mean_leaf_shares_and_its_threshold_is_pcut(min_l
     assert params.threshold == mljax.thresholds.pcut(Y, params.loo).threshold[0]
 
 
+@pytest.mark.slow
 def test_the_forest_is_as_good_as_scikit_learns_and_as_greedy():
     for candidates in (1, 6):
         oracle = ExtraTreesRegressor(max_features=candidates, bootstrap=True, random_state=0).fit(
@@ -86,6 +87,7 @@ def test_the_forest_is_as_good_as_scikit_learns_and_as_greedy():
         assert trees.is_split(params.trees).sum(1).mean() == pytest.approx(splits, rel=0.04)
 
 
+@pytest.mark.slow
 def test_wide_sparse_rows_are_parted_whatever_the_workspace(monkeypatch):
     x = sparse.csr_array((np.ones(80), (np.arange(80), 1000 * np.arange(80))), (80, 10**5), "f")
     params = forest.fit(x, Y[:80], key=KEY, trees=3, candidates=2)

@@ -48,6 +48,7 @@ def scores(name, x=X, y=Y, **options):
     return learner.scores(learner.fit(x, y, key=KEY, **SETTINGS.get(name, {}) | options), QUERIES)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "options"),
     [
@@ -63,6 +64,7 @@ def test_whole_weights_equal_repeated_rows(name, options):
     assert np.abs(scores(name, **options) - expected).max() > 0.01
 
 
+@pytest.mark.matrix
 @pytest.mark.parametrize("name", WEIGHTS)
 def test_equal_weights_change_nothing_and_bad_ones_are_refused(name):
     close(scores(name, sample_weight=np.ones(len(X))), scores(name))
@@ -80,6 +82,7 @@ def test_equal_weights_change_nothing_and_bad_ones_are_refused(name):
         scores(name, sample_weight=WEIGHT[None])
 
 
+@pytest.mark.matrix
 @pytest.mark.parametrize("name", BOTH)
 def test_an_unknown_cell_may_hold_anything(name):
     fit = partial(learners.get(name).fit, key=KEY, known=KNOWN, **SETTINGS.get(name, {}))
@@ -93,6 +96,7 @@ def test_an_unknown_cell_may_hold_anything(name):
         fit(X, Y, known=0 * KNOWN)
 
 
+@pytest.mark.matrix
 @pytest.mark.parametrize("name", BOTH)
 def test_a_label_that_is_never_known_is_never_predicted(name):
     learner, known = learners.get(name), KNOWN & (np.arange(3) > 0)
@@ -135,12 +139,14 @@ def test_br_converges_in_float32_on_very_uneven_weights(scale):
         assert params.objective[label] < 1.002 * ((peer.coef_**2).sum() / 2 + 0.3 * weight @ hinge)
 
 
+@pytest.mark.slow
 def test_weighted_probabilities_follow_the_weighted_frequency():
     weight = np.where(Y[:, 0], 9.0, 1.0)
     found = br.scores(br.fit(X, Y, sample_weight=weight, probability=True), X)[:, 0]
     close(np.average(found, weights=weight), np.average(Y[:, 0], weights=weight), atol=0.03)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["lift", "liftace", "liftpnl", "cc", "ecc", "clr", "mlp"])
 def test_balanced_classes_raise_recall(name):
     x, y = noisy(n=120, d=3, labels=2)
@@ -211,6 +217,7 @@ def test_mlknn_weights_the_counts_and_not_the_search():
     close(mlknn.scores(params, QUERIES), joint[1] / joint.sum(0), atol=1e-12)
 
 
+@pytest.mark.slow
 def test_a_forest_draws_rows_by_weight():
     close(scores("forest", sample_weight=COPIES > 0), scores("forest", where=COPIES > 0))
     params = forest.fit(X, Y, key=KEY, sample_weight=COPIES, trees=2000)
@@ -227,6 +234,7 @@ def test_a_forest_draws_rows_by_weight():
     assert gap < np.abs(scores("forest", trees=2000) - expected).mean() / 2
 
 
+@pytest.mark.slow
 def test_a_forest_splits_and_votes_on_known_cells():
     close(scores("forest", known=np.ones(Y.shape, bool)), scores("forest"), atol=0.1)
     x, known = np.linspace(-1, 1, 200)[:, None], np.arange(200)[:, None] % 5 == 0
@@ -234,6 +242,7 @@ def test_a_forest_splits_and_votes_on_known_cells():
     close(found, [[0], [1]], atol=0.01)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "options"),
     [
@@ -257,6 +266,7 @@ def test_gradients_in_the_weights_match_differences(name, options):
     close(jax.grad(value)(WEIGHT) @ step * 2 / rise, 1, atol=0.01 if name in ("br", "lp") else 1e-4)
 
 
+@pytest.mark.slow
 def test_an_svm_tells_what_a_weightless_row_would_add():
     def value(weight):
         return br.fit(X, Y, sample_weight=weight, hinge_smoothing=0.5, **TIGHT).machines.bias.sum()

@@ -72,6 +72,7 @@ for name, value in measured(y, predicted).compute().items():
 """
 
 
+@pytest.mark.slow
 def test_psum_merges_devices():
     environment = os.environ | {"JAX_NUM_CPU_DEVICES": "4", "JAX_PLATFORMS": "cpu"}
     subprocess.run([sys.executable, "-c", PSUM], env=environment, check=True)

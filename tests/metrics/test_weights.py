@@ -42,6 +42,7 @@ def value(name, y, scores, **options):
     return EVERY[name](y, scores if takes_scores else scores > 0, **options)
 
 
+@pytest.mark.matrix
 @pytest.mark.parametrize("name", EVERY)
 def test_whole_weights_equal_repeated_rows(name):
     rows = np.repeat(np.arange(len(Y)), COPIES)
@@ -52,6 +53,7 @@ def test_whole_weights_equal_repeated_rows(name):
     close(value(name, Y, scores, where=WHERE, sample_weight=weight, known=KNOWN), expected)
 
 
+@pytest.mark.matrix
 @pytest.mark.parametrize("name", EVERY)
 def test_unknown_cells_may_hold_anything_and_an_unknown_label_is_absent(name):
     expected = value(name, Y, SCORES, known=KNOWN)
@@ -63,6 +65,7 @@ def test_unknown_cells_may_hold_anything_and_an_unknown_label_is_absent(name):
     close(value(name, Y, SCORES, known=known), value(name, Y[:, 1:], SCORES[:, 1:]))
 
 
+@pytest.mark.matrix
 @pytest.mark.parametrize("name", [name for name in EVERY if not any(w in name for w in BY_LABEL)])
 def test_a_row_is_measured_among_its_known_labels(name):
     rows = np.flatnonzero(KNOWN.sum(1) == 4)
@@ -121,6 +124,7 @@ def test_pooled_metrics_count_known_cells():
     close(metrics.micro_auc(Y, SCORES, **options), expected)
 
 
+@pytest.mark.matrix
 @pytest.mark.usefixtures("x64")
 @pytest.mark.parametrize("name", EVERY)
 def test_gradients_match_differences(name):
@@ -135,6 +139,7 @@ def test_gradients_match_differences(name):
     assert not slopes[0][~KNOWN].any()
 
 
+@pytest.mark.matrix
 @pytest.mark.parametrize("name", [name for name in SMOOTH if name.startswith("soft_")])
 def test_soft_metrics_tend_to_the_hard_ones(name):
     options = {"sample_weight": WEIGHT, "known": KNOWN}

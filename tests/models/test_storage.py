@@ -91,6 +91,7 @@ def test_saving_what_was_loaded_changes_nothing(name, tmp_path, monkeypatch):
     assert (tmp_path / name).read_bytes() == (CURRENT / name).read_bytes()
 
 
+@pytest.mark.slow
 def test_scores_are_identical_in_a_new_process(tmp_path):
     params = mlknn.fit(X, Y), llsf.fit(X, Y)
     for name, one in zip(("mlknn", "llsf"), params, strict=True):

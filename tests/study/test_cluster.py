@@ -18,7 +18,10 @@ from tests.study import dask_support as dask
 from tests.study.dask_support import until
 from tests.study.support import start
 
-pytestmark = pytest.mark.skipif(os.name != "posix", reason="needs POSIX signals")
+pytestmark = [
+    pytest.mark.slow,
+    pytest.mark.skipif(os.name != "posix", reason="needs POSIX signals"),
+]
 
 OPTIONS = ["--learners", "mlknn,llsf", "--metrics", "micro_f1,hamming_loss", "--format", "json"]
 COMPARE = ["compare", "one.arff", "two.arff", *OPTIONS]

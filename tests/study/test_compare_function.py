@@ -142,6 +142,7 @@ digest = fingerprint.of([mine, RandomForestClassifier(10)])
 """
 
 
+@pytest.mark.slow
 def test_a_fingerprint_outlasts_the_process_and_follows_every_edit():
     edits = [
         *[("arange(3)", "arange(4)"), ("ones(2)", "zeros(2)"), ('"z"', '"w"'), ("0.25", "0.5")],
@@ -264,6 +265,7 @@ def test_an_edit_reaches_code_that_was_already_compiled():
     assert measured(memoriser) == 0
 
 
+@pytest.mark.slow
 def test_a_module_that_a_function_imports_is_part_of_it(workspace):
     script = (
         "from mljax import _fingerprint\n"

@@ -30,6 +30,7 @@ def compiled_by(monkeypatch):
     return found
 
 
+@pytest.mark.slow
 def test_later_cells_compile_in_another_thread_with_the_same_results(compiled_by):
     def compared(memory):
         learners = ["mlknn", ("llsf", {"beta": [0.1, 1.0]})]
@@ -54,6 +55,7 @@ def test_cells_that_compile_side_by_side_share_their_stages(monkeypatch):
     assert names.count("mlknn.posterior") == names.count("pipeline.measure") == 1
 
 
+@pytest.mark.slow
 def test_warnings_and_failures_come_once_from_their_own_cells(compiled_by):
     learners = [("mlknn", {"k": [40]}), ("rank_svm", {"degree": [3]}), "prior"]
 

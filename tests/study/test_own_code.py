@@ -63,6 +63,7 @@ def frame(folder):
     return mljax.Comparison.read(folder).to_frame()
 
 
+@pytest.mark.slow
 def test_run_compare_and_select_agree_here_and_on_workers(cli, code):
     assert cli(*RUN).status == cli(*RUN[:-1], "far", "--workers", 2).status == 0
     pd.testing.assert_frame_equal(frame("far"), frame("out"), rtol=0)
@@ -89,6 +90,7 @@ for workers in (None, 2):
     assert_array_equal(found["value"], chosen.metrics["ranking_loss"])
 
 
+@pytest.mark.slow
 def test_code_that_was_read_runs_without_its_files(code):
     reference = own_code.refer("mine.py:MINE", code)
     shutil.rmtree(code)
@@ -163,7 +165,7 @@ def test_a_numpy_learner_of_the_wrong_shape_is_found_too(cli, code):
     )
 
 
-@pytest.mark.parametrize("where", [[], ["--workers", 2]])
+@pytest.mark.parametrize("where", [[], pytest.param(["--workers", 2], marks=pytest.mark.slow)])
 def test_an_exception_fails_its_own_cells_and_shows_the_line(cli, code, where):
     edit(code / "helper.py", "x.T @ x", "x.T @ {}['x']")
     result = cli(*COMPARE, "my code/mine.py:MINE,prior", "--format", "json", *where)

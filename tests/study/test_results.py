@@ -87,6 +87,7 @@ def test_a_folder_without_results_is_named(tmp_path):
         Results.read(tmp_path)
 
 
+@pytest.mark.usefixtures("quick_compile")
 def test_results_of_the_former_liftace_are_named_and_then_replaced(cli, workspace):
     command = ["compare", "one.arff", "--learners", "liftace,prior", "--metrics", "micro_f1"]
     fresh = cli(*command, "--out", "out").out

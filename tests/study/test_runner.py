@@ -34,6 +34,7 @@ def wait_for_a_cell(process):
     pytest.fail("The run ended without finishing a cell.")
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(os.name != "posix", reason="needs POSIX signals")
 def test_a_killed_run_resumes_to_identical_results(cli, monkeypatch):
     monkeypatch.setenv("JAX_COMPILATION_CACHE_DIR", "")  # Compiling keeps the second cell busy.
@@ -56,6 +57,7 @@ def test_a_killed_run_resumes_to_identical_results(cli, monkeypatch):
     assert (resumed.status, resumed.out) == (0, cli(*COMPARE).out)
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(os.name != "posix", reason="needs POSIX signals")
 def test_ctrl_c_stops_cleanly_and_keeps_finished_cells(workspace, monkeypatch):
     monkeypatch.setenv("JAX_COMPILATION_CACHE_DIR", "")
@@ -99,6 +101,7 @@ main(sys.argv[2:])
 """
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(os.name != "posix", reason="needs POSIX signals")
 def test_after_ctrl_c_the_count_is_of_the_cells_saved_and_no_lock_is_left(workspace):
     for file in ("one--llsf", "study.json"):  # During the second cell, then during the resumption.
