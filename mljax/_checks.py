@@ -45,7 +45,7 @@ def numeric(value: Any, name: str) -> Any:
         raise ValueError(f"{name} must be a rectangular array of numbers: {error}") from None
     if array.dtype.kind in "USMmc":
         raise ValueError(f"{name} must hold real numbers, but has dtype {array.dtype}.")
-    return array.copy() if buffers.is_traced() else array
+    return buffers.copied(array) if buffers.is_traced() else array
 
 
 def matrix(x: Any, *, for_any_device: bool = False) -> Any:
@@ -291,7 +291,7 @@ def random_key(key: Any, who: str) -> jax.Array:
     if dtype is not None and jnp.issubdtype(dtype, jax.dtypes.prng_key) and key.shape == ():
         return key
     if dtype == np.uint32 and key.shape == (2,):
-        return jax.random.wrap_key_data(key)
+        return jax.random.wrap_key_data(buffers.copied(key))
     raise ValueError(f"{who} is randomised and needs key=jax.random.key(seed), but key is {key!r}.")
 
 

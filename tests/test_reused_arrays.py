@@ -12,7 +12,8 @@ from numpy.testing import assert_equal
 from scipy import sparse
 
 import mljax
-from mljax import estimators, learners, llsf, metrics, mlknn, thresholds
+from mljax import _checks, estimators, learners, llsf, metrics, mlknn, thresholds
+from mljax.evaluation import grid
 from mljax.metrics import losses, soft
 from tests.learners.standard import KEY, MASKS, QUERIES, WHERE, X, Y, fitted
 
@@ -70,6 +71,7 @@ def test_a_learner(name):
 def test_params_that_are_numpy_arrays():
     params = fitted("llsf")
     assert_unmoved_by_reuse(llsf.scores, params, QUERIES)
+    assert_unmoved_by_reuse(llsf.selected, params)
     assert_trace_holds_no_buffer(lambda x, params: llsf.scores(params, x), QUERIES, params)
 
 
@@ -92,6 +94,26 @@ def test_a_fit_under_a_transformation():
     )
     assert_trace_holds_no_buffer(lambda known, x, y: fit(1, x, y, known=known), KNOWN, X, 1 * Y)
     assert_unmoved_by_reuse(over_labels, X, Y, **COUNTED)
+
+
+def test_a_trace_holds_one_copy_of_an_array_until_it_is_refilled():
+    x = np.where(WHERE[:, None], X, np.nan)
+
+    def fits(smoothing, refill):
+        for _ in range(3):
+            mlknn.fit(x, Y, where=WHERE, smoothing=smoothing)
+            x[WHERE] += refill
+
+    for refill, count in ((0, 1), (1, 3)):
+        constants = jax.make_jaxpr(partial(fits, refill=refill))(1.0).consts
+        assert sum(constant.shape == x.shape for constant in constants) == count
+
+
+def test_a_key_that_is_a_numpy_array():
+    def seed(key):
+        return jax.random.key_data(_checks.random_key(key, "This test"))
+
+    assert_unmoved_by_reuse(seed, np.uint32([1, 2]))
 
 
 def test_without_jit():
@@ -179,3 +201,13 @@ def test_what_select_keeps(jit):
         return result.params, result.settings, result.named_settings
 
     assert_unmoved_by_reuse(kept, X, Y, MASKS, np.eye(2, 4, dtype=np.float32))
+
+
+def test_arrays_inside_a_setting():
+    def kept(array):
+        values = [(array, 1), {"weights": [array]}, pd.Series(array, copy=False)]
+        settings = grid.expand(mljax.br.LEARNER, {"optimizer": values}).settings
+        first, second, third = (setting["optimizer"] for setting in settings)
+        return first[0], second["weights"][0], third.to_numpy()
+
+    assert_unmoved_by_reuse(kept, WEIGHT)

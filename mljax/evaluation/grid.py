@@ -36,9 +36,15 @@ def expand(learner: Learner, grid: GridLike | None) -> Grid:
 def _with_own_arrays(settings: list[Setting], copies: dict[int, Any]) -> list[Setting]:
     """A result keeps its settings, and the caller may change its arrays afterwards."""
     return [
-        {key: deepcopy(v, copies) if isinstance(v, np.ndarray) else v for key, v in setting.items()}
+        {key: deepcopy(v, copies) if _holds_an_array(v) else v for key, v in setting.items()}
         for setting in settings
     ]
+
+
+def _holds_an_array(value: Any) -> bool:
+    if isinstance(value, list | tuple | dict):
+        return any(map(_holds_an_array, value.values() if isinstance(value, dict) else value))
+    return isinstance(value, np.ndarray) or hasattr(value, "to_numpy")  # The second is pandas.
 
 
 def _combinations(keys: Iterable[str], axes: list[list[Any]]) -> list[Setting]:

@@ -186,7 +186,7 @@ def predict(params: Params, x: ArrayLike) -> Bool[Array, "m L"]:
 
 def selected(params: Params) -> Bool[Array, "d L"]:
     """Each label's specific features: the non-zero entries of W, without the intercept."""
-    return jnp.swapaxes(params.weights, -1, -2) != 0
+    return jnp.swapaxes(params.weights != 0, -1, -2)
 
 
 LEARNER = Learner(

@@ -2,10 +2,13 @@
 
 JAX reads such an array in place, and only when the computation's turn comes, by when the caller
 may have refilled it. So a plain call waits for its result, which costs no memory. Under `jit`,
-`vmap` or `grad` there is no result to wait for, and the arrays are copied.
+`vmap` or `grad` there is no result to wait for, and the arrays are copied. Those that the
+transformation itself was given arrive here as tracers, and are out of our reach.
 """
 
+from collections.abc import Hashable
 from typing import Any
+from weakref import WeakValueDictionary
 
 import jax
 import numpy as np
@@ -14,6 +17,9 @@ from jax.extend.core import get_opaque_trace_state
 with jax.core.eval_context():  # This module may be first imported under a transformation.
     _UNTRACED = get_opaque_trace_state()
 
+# A trace embeds each array object once, so calls on the same array must share one copy of it.
+_copies: WeakValueDictionary[Hashable, np.ndarray] = WeakValueDictionary()
+
 
 def is_traced() -> bool:
     """Whether any transformation is in force, even if it traces none of this call's arguments."""
@@ -21,4 +27,19 @@ def is_traced() -> bool:
 
 
 def copied(tree: Any) -> Any:
-    return jax.tree.map(lambda leaf: leaf.copy() if isinstance(leaf, np.ndarray) else leaf, tree)
+    """`tree` with a read-only copy in place of each NumPy array."""
+    return jax.tree.map(lambda leaf: _copy(leaf) if isinstance(leaf, np.ndarray) else leaf, tree)
+
+
+def _copy(array: np.ndarray) -> np.ndarray:
+    copy = _copies.get(_place(array))
+    if copy is array or (copy is not None and np.array_equal(copy, array, equal_nan=True)):
+        return copy
+    copy = array.copy()
+    copy.flags.writeable = False
+    _copies[_place(array)] = _copies[_place(copy)] = copy
+    return copy
+
+
+def _place(array: np.ndarray) -> Hashable:
+    return array.ctypes.data, array.shape, array.strides, array.dtype
