@@ -165,14 +165,20 @@ def test_awkward_input_gives_finite_scores(learner):
             assert not predicted[:, 0].any(), case
 
 
-def test_no_queries_get_no_scores(name, learner):
-    for function in (learner.scores, learner.predict):
-        assert function(fitted(name), X[:0]).shape == (0, LABELS)
+@pytest.fixture
+def models(name, learner):
+    return fitted(name), learner.fit(awkward_features()["ordinary"], AWKWARD_LABELS, key=KEY)
 
 
-def test_params_print_their_shapes(name):
-    text = repr(fitted(name))
-    assert text.startswith("Params(") and "float32[" in text and len(text.splitlines()) <= 5
+def test_no_queries_get_no_scores(learner, models):
+    for params in models:
+        for function in (learner.scores, learner.predict):
+            assert function(params, X[:0]).shape == (0, LABELS)
+
+
+def test_params_print_their_shapes(models):
+    for text in map(repr, models):
+        assert text.startswith("Params(") and "float32[" in text and len(text.splitlines()) <= 5
 
 
 def test_label_spellings_agree(learner):
