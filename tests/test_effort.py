@@ -69,6 +69,7 @@ def test_long_sums_stay_accurate(shape):
     assert_allclose(next(program.run((x,))), total(x.astype(np.float64)), rtol=1e-5)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("shape", [(2000, 14), (300, 40)])
 def test_ranks_hold_where_a_score_is_computed_twice_and_rounded_in_two_ways(shape):
     rng = np.random.default_rng(0)

@@ -25,6 +25,7 @@ FIT = ("fit", "train.csv", "--text", "title,body", "--tags", "tags", "--drop", "
 AWKWARD = ["", "qqq zzzz", "🙂🙂", "oven bread " * 100_000]
 
 
+@pytest.mark.slow
 def test_fit_and_predict(cli):
     articles().to_csv("train.csv", index=False)
     done = cli(*FIT, "--optimize", "example_f1")

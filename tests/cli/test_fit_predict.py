@@ -184,6 +184,7 @@ def test_an_unconverged_fit_warns_and_a_diverged_one_is_not_saved(cli, table):
     assert "Warning: BR did not converge for 3 of 3 labels: '=sum(a1)'" in done.err
 
 
+@pytest.mark.slow
 def test_a_float64_model_predicts_in_float64_without_x64(cli, table):
     jax.config.update("jax_enable_x64", True)  # For all threads, as JAX_ENABLE_X64=1 does.
     try:

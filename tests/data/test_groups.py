@@ -47,6 +47,7 @@ def test_unusable_groups(tmp_path):
         load(frame.astype(float), labels="ill", groups="who")
 
 
+@pytest.mark.slow
 def test_the_commands_do_not_let_a_patient_be_recognised(cli):
     rng, patient = np.random.default_rng(0), np.arange(400) // 5
     frame = pd.DataFrame(rng.normal(size=(80, 4))[patient]).add_prefix("x")

@@ -39,7 +39,9 @@ def test_features_are_those_of_scikit_learn():
     assert list(joined.x.corpus.documents) == list(data.x.corpus.documents)
 
 
-@pytest.mark.parametrize("learner", ["kernel_ridge", "forest"])
+@pytest.mark.parametrize(
+    "learner", ["kernel_ridge", pytest.param("forest", marks=pytest.mark.slow)]
+)
 def test_words_of_test_rows_change_nothing_in_a_fit(learner):
     changed = TABLE.copy()
     # Many new words, and a known one whose IDF would fall.

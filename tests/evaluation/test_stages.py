@@ -29,6 +29,7 @@ def stages_compiled(run):
     return sorted(name[4:-1] for name in seen if "." in name)
 
 
+@pytest.mark.slow
 def test_the_lift_family_shares_kmeans_the_svm_scoring_and_the_metrics():
     def swept(learner, **grid):
         return stages_compiled(lambda: sweep(learner, X, Y, SPLITS, key=KEY, grid=grid))

@@ -38,6 +38,7 @@ def test_every_trial_equals_a_plain_fit():
             )
 
 
+@pytest.mark.slow
 def test_a_split_has_one_key_for_all_settings(x64):
     x, y = blobs()
     splits, grid = masks(len(x)), {"c": [0.5, 2.0], "ratio": [0.05, 0.1]}

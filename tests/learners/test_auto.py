@@ -124,6 +124,7 @@ def table():
     return x, rng.random(truth.shape) < truth, truth, np.arange(len(x)) < 600
 
 
+@pytest.mark.slow
 def test_scores_are_calibrated_and_leave_one_out_scores_are_honest(table):
     x, y, truth, train = table
     params = auto.fit(x, y, where=train, key=KEY)

@@ -89,7 +89,7 @@ def test_sparse_rows_agree_with_float64_or_say_so(name, monkeypatch):
     assert compared(name, {at: (sparse.csr_array(x), y) for at, (x, y) in cases.items()}) >= 3
 
 
-@pytest.mark.parametrize("features", [TALL, WIDE])
+@pytest.mark.parametrize("features", SHAPES)
 def test_the_svm_fits_beside_dwarfing_columns_without_complaint(features):
     cases = {seed: sample(badly_scaled.giants, features, seed) for seed in range(6)}
     assert compared("br", cases) == len(cases)

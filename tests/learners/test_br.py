@@ -44,6 +44,7 @@ def test_solves_libsvms_problem(shape, c):
     assert_allclose(reached, libsvm(x, y, c)[1], rtol=5e-4)
 
 
+@pytest.mark.slow
 def test_a_tight_tolerance_gives_libsvms_margins(x64):
     params = br.fit(X, Y, tol=1e-11)
     assert params.converged.all()

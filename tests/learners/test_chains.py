@@ -51,6 +51,7 @@ def test_orders_are_swept_and_a_bad_traced_one_gives_nan():
     assert np.isnan(cc.scores(jax.jit(cc.fit)(X, Y, order=np.zeros(4, int)), X)).all()
 
 
+@pytest.mark.slow
 def test_an_ensemble_is_the_vote_of_its_chains():
     orders, samples = map(np.asarray, ecc.draw(KEY, np.ones(len(X), bool), 4, 10, 0.67))
     assert_array_equal(samples.sum(1), 80)

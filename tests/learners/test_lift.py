@@ -139,7 +139,7 @@ def embed(groups, side, weights, connection, divisor, start, count, tol, singula
 
 
 @pytest.mark.parametrize("embedding", ["svd", "laplacian"])
-@pytest.mark.parametrize("learner", [liftace, liftpnl])
+@pytest.mark.parametrize("learner", [pytest.param(liftace, marks=pytest.mark.slow), liftpnl])
 def test_the_centres_are_the_means_of_spectral_clusters(task, learner, embedding, monkeypatch):
     # To equal dense eigh's clusters row for row, the eigenvectors must be exact. No other test has
     # this capacity, so no other meets this compilation.

@@ -72,6 +72,7 @@ def test_rank_svm_reaches_the_optimum_of_its_dual(kind):
     assert_allclose(rank_svm.scores(thin, QUERIES), expected, atol=2e-3, rtol=1e-3)
 
 
+@pytest.mark.slow
 def test_rank_svms_arguments():
     with pytest.raises(ValueError, match="linear, poly, rbf"):
         rank_svm.fit(X, Y, kernel="gaussian")

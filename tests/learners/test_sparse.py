@@ -119,6 +119,7 @@ def test_no_array_is_rows_or_features_by_features(name):
     assert max(np.prod(list(map(int, s[:-1].split("x")))) for s in shapes) < 3001 * 70_001 / 5
 
 
+@pytest.mark.slow
 @pytest.mark.usefixtures("x64", "always_sparse")
 @pytest.mark.parametrize(
     "options", [{"scale": "maxabs", "impute": True, "threshold": "pcut"}, {"scale": "standard"}]

@@ -64,7 +64,7 @@ def test_whole_weights_equal_repeated_rows(name, options):
     assert np.abs(scores(name, **options) - expected).max() > 0.01
 
 
-@pytest.mark.matrix
+@pytest.mark.slow
 @pytest.mark.parametrize("name", WEIGHTS)
 def test_equal_weights_change_nothing_and_bad_ones_are_refused(name):
     close(scores(name, sample_weight=np.ones(len(X))), scores(name))

@@ -104,6 +104,7 @@ def test_code_that_was_read_runs_without_its_files(code):
     )
 
 
+@pytest.mark.slow
 def test_an_edit_recomputes_that_learner_alone(cli, code, workspace):
     cli(*RUN)
     before, values = snapshot(workspace / "out"), frame("out")
