@@ -15,6 +15,7 @@ import mljax
 from mljax import _checks, estimators, learners, llsf, metrics, mlknn, thresholds
 from mljax.evaluation import grid
 from mljax.metrics import losses, soft
+from mljax.ops import cache
 from tests.learners.standard import KEY, MASKS, QUERIES, WHERE, X, Y, fitted
 
 pytestmark = pytest.mark.usefixtures("quick_compile")
@@ -107,6 +108,14 @@ def test_a_trace_holds_one_copy_of_an_array_until_it_is_refilled():
     for refill, count in ((0, 1), (1, 3)):
         constants = jax.make_jaxpr(partial(fits, refill=refill))(1.0).consts
         assert sum(constant.shape == x.shape for constant in constants) == count
+
+
+def test_each_precision_has_its_own_copy():
+    times, factors, kept = cache.jit(lambda a, b: a * b), np.arange(3.0), []
+    for x64, dtype in ((True, "float64"), (False, "float32")):
+        with jax.enable_x64(x64):
+            kept.append(jax.jit(lambda value: times(factors, value)))
+            assert kept[-1](1.0).dtype == dtype
 
 
 def test_a_key_that_is_a_numpy_array():

@@ -32,14 +32,16 @@ def copied(tree: Any) -> Any:
 
 
 def _copy(array: np.ndarray) -> np.ndarray:
-    copy = _copies.get(_place(array))
+    copy = _copies.get(_key(array))
     if copy is array or (copy is not None and np.array_equal(copy, array, equal_nan=True)):
         return copy
     copy = array.copy()
     copy.flags.writeable = False
-    _copies[_place(array)] = _copies[_place(copy)] = copy
+    _copies[_key(array)] = _copies[_key(copy)] = copy
     return copy
 
 
-def _place(array: np.ndarray) -> Hashable:
-    return array.ctypes.data, array.shape, array.strides, array.dtype
+def _key(array: np.ndarray) -> Hashable:
+    # JAX remembers the type that it gave an array, even if x64 has been switched since.
+    x64 = jax.config.values["jax_enable_x64"]
+    return array.ctypes.data, array.shape, array.strides, array.dtype, x64
