@@ -111,6 +111,7 @@ def test_a_trace_holds_one_copy_of_an_array_until_it_is_refilled():
 
 
 def test_each_precision_has_its_own_copy():
+    """The first function is kept, so that its trace still holds a copy when the second runs."""
     times, factors, kept = cache.jit(lambda a, b: a * b), np.arange(3.0), []
     for x64, dtype in ((True, "float64"), (False, "float32")):
         with jax.enable_x64(x64):

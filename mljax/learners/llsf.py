@@ -186,6 +186,7 @@ def predict(params: Params, x: ArrayLike) -> Bool[Array, "m L"]:
 
 def selected(params: Params) -> Bool[Array, "d L"]:
     """Each label's specific features: the non-zero entries of W, without the intercept."""
+    # Compared first, so that NumPy weights are read before this returns.
     return jnp.swapaxes(params.weights != 0, -1, -2)
 
 
