@@ -94,7 +94,7 @@ def swept(learner: str, name: str) -> tuple[np.ndarray, np.ndarray]:
     """The mean metrics and all the scores, on five splits."""
     import jax
 
-    from mljax.ops import device
+    from mljax.runtime import device
 
     # An accelerator would make so small a matrix dense, and so leave its sparse code untried.
     device.ACCELERATOR = device.ACCELERATOR._replace(dense_entries=device.CPU.dense_entries)

@@ -15,7 +15,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from mljax import br, llsf
-from mljax.ops import spectral
+from mljax.solvers.clustering import spectral
 
 RNG = np.random.default_rng(0)
 

@@ -10,11 +10,9 @@ from mljax.learners import NAMES as _LEARNERS
 
 if TYPE_CHECKING:  # For editors, which cannot follow `__getattr__`.
     from mljax import data, estimators, metrics, splits, stats, thresholds
-    from mljax._budget import memory_budget
     from mljax.evaluation.selection import select
     from mljax.evaluation.sweep import sweep
     from mljax.learners import (
-        auto,
         bpmll,
         br,
         cc,
@@ -24,9 +22,6 @@ if TYPE_CHECKING:  # For editors, which cannot follow `__getattr__`.
         forest,
         kernel_ridge,
         learned_mlknn,
-        lift,
-        liftace,
-        liftpnl,
         llsf,
         lp,
         mldt,
@@ -37,9 +32,12 @@ if TYPE_CHECKING:  # For editors, which cannot follow `__getattr__`.
         rakel,
         rank_svm,
     )
+    from mljax.learners.auto import auto
     from mljax.learners.contract import Learner
+    from mljax.learners.lift import lift, liftace, liftpnl
     from mljax.models.model import Model
     from mljax.models.storage import load, save
+    from mljax.runtime.budget import memory_budget
     from mljax.study.api import compare
     from mljax.study.comparison import Comparison
 
@@ -52,7 +50,7 @@ _HOMES = {
     "Model": "mljax.models.model",
     "compare": "mljax.study.api",
     "load": "mljax.models.storage",
-    "memory_budget": "mljax._budget",
+    "memory_budget": "mljax.runtime.budget",
     "save": "mljax.models.storage",
     "select": "mljax.evaluation.selection",
     "sweep": "mljax.evaluation.sweep",

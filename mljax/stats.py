@@ -1,6 +1,6 @@
 """Tests for comparing learners, over several data sets or on one."""
 
-from mljax.evaluation.stats import (
+from mljax.evaluation.significance import (
     bonferroni_dunn,
     corrected_t_test,
     friedman,

@@ -6,8 +6,9 @@ import jax
 import pytest
 from hypothesis import settings
 
-from mljax import _checks, _effort
+from mljax import checks
 from mljax.learners import NAMES
+from mljax.runtime import compiler_options
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=25)
 settings.load_profile("seeded")
@@ -15,7 +16,7 @@ settings.load_profile("seeded")
 # Most of the time goes to tracing and compiling. These cut it, and XLA reads its flags only once.
 gc.set_threshold(100_000, 20, 100)
 jax.config.update("jax_traceback_in_locations_limit", 0)
-if _effort.IS_MEASURED:
+if compiler_options.IS_MEASURED:
     os.environ["XLA_FLAGS"] = (
         "--xla_cpu_use_fusion_emitters=false --xla_cpu_parallel_codegen_split_count=1 "
         "--xla_disable_hlo_passes=tree_reduction_rewriter " + os.environ.get("XLA_FLAGS", "")
@@ -82,19 +83,21 @@ def x64():
 @pytest.fixture(autouse=True)
 def compile_as_for_users(request, monkeypatch):
     """Without `quick_compile`, fits and sweeps get the code that they would outside the tests."""
-    if _effort.IS_MEASURED and "quick_compile" not in request.fixturenames:
-        chosen = _effort.options
+    if compiler_options.IS_MEASURED and "quick_compile" not in request.fixturenames:
+        chosen = compiler_options.options
         usual = {
             "xla_cpu_use_fusion_emitters": True,
             "xla_disable_hlo_passes": "",
         }
-        monkeypatch.setattr(_effort, "options", lambda piece: usual | (chosen(piece) or {}))
+        monkeypatch.setattr(
+            compiler_options, "options", lambda piece: usual | (chosen(piece) or {})
+        )
 
 
 @pytest.fixture
 def always_sparse(monkeypatch):
-    monkeypatch.setattr(_checks, "_dense_entries", lambda: 0)
-    monkeypatch.setattr(_checks, "_is_better_sparse", lambda *_: True)
+    monkeypatch.setattr(checks.arrays, "_dense_entries", lambda: 0)
+    monkeypatch.setattr(checks.arrays, "_is_better_sparse", lambda *_: True)
 
 
 @pytest.fixture

@@ -14,8 +14,8 @@ from typing import Annotated, NoReturn
 import typer
 
 import mljax
-from mljax import _memory
 from mljax.cli import compare, describe, determinism, fit, learners, predict, studies, terminal
+from mljax.runtime import memory
 
 app = typer.Typer(
     add_completion=False,
@@ -70,7 +70,7 @@ def main(arguments: Sequence[str] | None = None) -> NoReturn:
         except MemoryError as error:
             _fail(f"Out of memory. {error}")
         except RuntimeError as error:  # A device can report it late, when a result is read.
-            if not _memory.ran_out(error):
+            if not memory.ran_out(error):
                 raise
             _fail(f"Out of memory. Lower --memory. {str(error).splitlines()[0]}")
     sys.exit(0)

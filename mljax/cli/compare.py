@@ -9,13 +9,13 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from mljax import learners as registry
-from mljax._names import unknown
 from mljax.cli import parsing, resources
 from mljax.cli.reading import with_reader_options
 from mljax.cli.terminal import tell
+from mljax.messages.names import unknown
 
 if TYPE_CHECKING:
-    from mljax.study.results import Results
+    from mljax.study.analysis.study_results import Results
 
 
 class Format(StrEnum):
@@ -109,7 +109,7 @@ def compare(
         raise typer.BadParameter("--keep-scores needs a folder to keep them in. Add --out FOLDER.")
 
     from mljax.cli import running
-    from mljax.study import study_file
+    from mljax.study.spec import study_file
 
     given = list(map(parsing.learner, _names(learners or [])))
     names = registry.with_all(given or registry.DEFAULT)
@@ -179,7 +179,7 @@ def _names(options: list[str]) -> list[str]:
 
 
 def _with_grids(names: list[str], grid: dict[str, list[Any]]) -> list[dict[str, Any]]:
-    from mljax.study import entries
+    from mljax.study.spec import entries
 
     keys = {name: entries.learner(name, Path()).record.hyperparameters for name in names}
     valid = dict.fromkeys(key for name in names for key in keys[name])

@@ -7,9 +7,9 @@ from typing import Annotated, Any
 
 import typer
 
-from mljax._text import one_line
 from mljax.cli import terminal
 from mljax.cli.reading import with_reader_options
+from mljax.messages.escaping import one_line
 
 _LABELS_SHOWN = 30
 _NAME_WIDTH = 40

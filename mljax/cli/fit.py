@@ -9,11 +9,11 @@ import typer
 
 import mljax
 from mljax import learners as registry
-from mljax._text import one_line
 from mljax.cli import compile_cache, destination, interrupts, parsing, resources
 from mljax.cli.reading import with_reader_options
 from mljax.cli.terminal import tell
 from mljax.data.errors import counted
+from mljax.messages.escaping import one_line
 
 if TYPE_CHECKING:
     from mljax.data import Dataset
@@ -64,8 +64,8 @@ def fit(
     reading: dict[str, Any],
 ) -> None:
     """Fit a learner on all rows, and save it for `mljax predict`."""
-    from mljax import pipeline
     from mljax.evaluation import grid as grids
+    from mljax.evaluation import pipeline
     from mljax.learners.adapter import as_learner
     from mljax.metrics.registry import resolve
     from mljax.models import storage, training

@@ -9,10 +9,10 @@ from typing import Annotated, Any
 import typer
 
 import mljax
-from mljax._files import write_atomically
 from mljax.cli import compile_cache, destination, resources
 from mljax.cli.reading import with_reader_options
 from mljax.cli.terminal import tell
+from mljax.data.files import write_atomically
 
 
 class Format(StrEnum):
@@ -108,7 +108,7 @@ def predict(
 
 def _in_order_named(kept: dict[str, list[str]], keep: str | None) -> dict[str, list[str]]:
     """`kept`, which is in the file's order, in that of the names and patterns in `keep`."""
-    from mljax.data.columns import parts
+    from mljax.data.columns.lookup import parts
     from mljax.data.fields import folded
 
     names: list[str] = []

@@ -6,8 +6,8 @@ from typing import Any, TextIO
 
 from rich.cells import cell_len
 
-from mljax._text import one_line
 from mljax.data.errors import counted
+from mljax.messages.escaping import one_line
 from mljax.models import scoring
 
 _WIDEST_NAME = 40  # A longer one shifts only its own line.

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from mljax._text import csv_line, one_line, spreadsheet_safe
+from mljax.messages.escaping import csv_line, one_line, spreadsheet_safe
 
 _ROWS_PER_WRITE = 1024
 _NEGATIVE_NUMBER = re.compile(r"-[0-9]+(\.[0-9]+)?([eE][-+]?[0-9]+)?")

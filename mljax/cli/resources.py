@@ -5,14 +5,14 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 if TYPE_CHECKING:
-    from mljax.study.cluster import Cluster
+    from mljax.study.cluster.connection import Cluster
 
 
 def _size(text: str) -> int:
-    from mljax import _memory
+    from mljax.runtime import memory
 
     try:
-        return _memory.parse(text)
+        return memory.parse(text)
     except ValueError as error:
         raise typer.BadParameter(str(error)) from None
 
@@ -42,6 +42,6 @@ def cluster(scheduler: str | None, workers: int | None) -> "Cluster | None":
         raise typer.BadParameter(
             "--scheduler joins a cluster and --workers starts one. Give only one of them."
         )
-    from mljax.study.cluster import Cluster
+    from mljax.study.cluster.connection import Cluster
 
     return Cluster(scheduler, workers or 1)

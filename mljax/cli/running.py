@@ -13,13 +13,14 @@ from rich.progress import Progress
 from mljax.cli import compile_cache, interrupts
 from mljax.cli.progress import progress_bar
 from mljax.cli.terminal import tell
-from mljax.study import cautions, runner, store
-from mljax.study.attempt import Outcome
-from mljax.study.cell import Job
-from mljax.study.cluster import Cluster, ClusterError
-from mljax.study.jobs import Workload, prepare
-from mljax.study.results import Results
-from mljax.study.spec import Study
+from mljax.study import runner, store
+from mljax.study.analysis import result_warnings
+from mljax.study.analysis.study_results import Results
+from mljax.study.cluster.connection import Cluster, ClusterError
+from mljax.study.run.attempt import Outcome
+from mljax.study.run.cell import Job
+from mljax.study.run.jobs import Workload, prepare
+from mljax.study.spec.schema import Study
 
 
 def run(
@@ -46,8 +47,8 @@ def run(
         if results.cells:
             show(results)
             sys.stdout.flush()
-        for caution in cautions.of(results):
-            tell(f"Warning: {caution}")
+        for warning in result_warnings.of(results):
+            tell(f"Warning: {warning}")
         return results
 
     def stopped() -> str:

@@ -5,12 +5,12 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from mljax._names import unknown
 from mljax.cli import resources, terminal
 from mljax.cli.reading import with_csv_options
+from mljax.messages.names import unknown
 
 if TYPE_CHECKING:
-    from mljax.study.results import Results
+    from mljax.study.analysis.study_results import Results
 
 Alpha = Annotated[float, typer.Option(help="The significance level of the tests.")]
 Control = Annotated[
@@ -32,7 +32,7 @@ def run(
     cluster = resources.cluster(scheduler, workers)
 
     from mljax.cli import running, tables
-    from mljax.study import study_file
+    from mljax.study.spec import study_file
 
     results = running.run(study_file.read(study), out, tables.print_results, cluster, memory)
     if results.cells:
@@ -50,7 +50,7 @@ def report(
     control: Control = None,
 ) -> None:
     """Write a study's tables, tests and figures."""
-    from mljax.study.results import Results
+    from mljax.study.analysis.study_results import Results
 
     results = Results.read(folder)
     print(_write_report(results, out or folder / "report", alpha, control))
@@ -89,13 +89,13 @@ def rank(
     """Rank and test results that were made elsewhere."""
     from mljax.cli import tables
     from mljax.data.errors import counted
-    from mljax.study import score_table, standings
+    from mljax.study.analysis import rank_tests, score_table
 
     scores = score_table.read(table, not lower_is_better, **reading)
     if control is not None and control not in scores.learners:
         raise unknown("control", control, scores.learners)
-    ranking = standings.by_rank(scores.values, scores.data, scores.learners, not lower_is_better)
-    ranking = standings.tested(ranking, alpha, control)
+    ranking = rank_tests.by_rank(scores.values, scores.data, scores.learners, not lower_is_better)
+    ranking = rank_tests.tested(ranking, alpha, control)
     if labels := ranking.best_first():
         sets = counted(ranking.data_sets, "data set")
         title = f"Ranks over {sets}, where {'lower' if lower_is_better else 'higher'} is better"

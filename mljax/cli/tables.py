@@ -9,8 +9,8 @@ from rich.table import Table
 from rich.text import Text
 
 from mljax.cli import terminal
-from mljax.study import against_control, standings
-from mljax.study.results import TEST_ROWS_NOTE, Entry, Results
+from mljax.study.analysis import against_control, rank_tests
+from mljax.study.analysis.study_results import TEST_ROWS_NOTE, Entry, Results
 
 BEST, GAP = "*", 2
 ALPHA = 0.05
@@ -24,21 +24,21 @@ def print_results(results: Results) -> None:
     best = {metric: results.best(metric) for metric in results.higher_is_better}
     labels = [entry.label for entry in results.entries]
     control = results.control() if len(labels) > 1 else None
-    duels = {m: against_control.duels(results, control, m, ALPHA) for m in best} if control else {}
+    tests = {m: against_control.paired_tests(results, control, m, ALPHA) for m in best if control}
     for data in finished:
         name, row, columns = data["name"], results.data.index(data["name"]), {}
         for metric, marks in best.items():
             scores = [results.score(name, entry, metric) for entry in results.entries]
             texts = [score.text(3) if score else "–" for score in scores]
-            for j, duel in enumerate(duels[metric][row] if duels else ()):
-                texts[j] += against_control.mark(duel)
+            for j, paired in enumerate(tests[metric][row] if tests else ()):
+                texts[j] += against_control.mark(paired)
             columns[_heading(results, metric)] = _marked(texts, marks[row])
         sizes = ", ".join(f"{data[key]:,} {key}" for key in ("rows", "features", "labels"))
         print_table(f"{name}: {sizes}", labels, columns)
     if len(finished) > 1 and len(labels) > 1 and not results.missing:
         _print_ranks(results, labels)
     if control is not None:
-        _print_tallies(results, control, duels)
+        _print_tallies(results, control, tests)
     legend = f"{results.protocol()} ↑ higher is better, ↓ lower is better"
     terminal.paragraph(legend + (f", {BEST} best mean." if len(labels) > 1 else "."))
     if control is not None:
@@ -52,9 +52,9 @@ def print_results(results: Results) -> None:
         )
 
 
-def _print_tallies(results: Results, control: Entry, duels: dict[str, list[list]]) -> None:
+def _print_tallies(results: Results, control: Entry, tests: dict[str, list[list]]) -> None:
     rivals = {entry.label: j for j, entry in enumerate(results.entries) if entry != control}
-    rows = [row for of_metric in duels.values() for row in of_metric]
+    rows = [row for of_metric in tests.values() for row in of_metric]
     if any(map(any, rows)):
         tallies = [against_control.tally(row[j] for row in rows) for j in rivals.values()]
         title = f"{control.label} against each learner, over all data sets and metrics"
@@ -64,7 +64,7 @@ def _print_tallies(results: Results, control: Entry, duels: dict[str, list[list]
 def _print_ranks(results: Results, labels: list[str]) -> None:
     columns = {}
     for metric, higher in results.higher_is_better.items():
-        ranking = standings.by_rank(results.means(metric), results.data, labels, higher)
+        ranking = rank_tests.by_rank(results.means(metric), results.data, labels, higher)
         ranks = np.array([ranking.rank_of(label) for label in labels])
         texts = ["–" if math.isnan(rank) else f"{rank:.2f}" for rank in ranks]
         columns[metric] = _marked(texts, ranks == np.fmin.reduce(ranks))

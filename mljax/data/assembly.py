@@ -7,13 +7,14 @@ from typing import Any
 
 import numpy as np
 
-from mljax.data import embeddings, features, groups, labels, missing, tags, text
-from mljax.data.columns import select
+from mljax.data import missing
+from mljax.data.columns import embeddings, features, groups, labels, tags, text
+from mljax.data.columns.encoding import VERSION, Encoding, Text, feature_names, text_columns
+from mljax.data.columns.kinds import choose_features
+from mljax.data.columns.labels_file import Separate
+from mljax.data.columns.lookup import select
 from mljax.data.dataset import Dataset
-from mljax.data.encoding import VERSION, Encoding, Text, feature_names, text_columns
 from mljax.data.errors import DataError, counted, listed, notice, option, shown, within
-from mljax.data.kinds import choose_features
-from mljax.data.labels_file import Separate
 from mljax.data.options import Options
 from mljax.data.table import Table
 

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
-from mljax.data.encoding import Encoding
+from mljax.data.columns.encoding import Encoding
 
 if TYPE_CHECKING:
     import numpy as np

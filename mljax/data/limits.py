@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from mljax import _memory
 from mljax.data.errors import DataError
+from mljax.runtime import memory
 
 MAX_BYTES = 4 * 2**30
 MAX_ROWS = 20_000_000
@@ -59,10 +59,10 @@ def check_values(count: int, *, size: int) -> None:
     """For values that are not yet in rows and columns. Each takes `size` bytes."""
     if count > MAX_DENSE_ENTRIES:
         raise DataError(f"It has {count:,} values, above the limit of {MAX_DENSE_ENTRIES:,}.")
-    if count * size > _ALWAYS_FITS_BYTES and count * size > (there := _memory.of_machine()):
+    if count * size > _ALWAYS_FITS_BYTES and count * size > (there := memory.of_machine()):
         raise DataError(
-            f"Its {count:,} values need {_memory.shown(count * size)} of memory where there is "
-            f"{_memory.shown(there)}."
+            f"Its {count:,} values need {memory.shown(count * size)} of memory where there is "
+            f"{memory.shown(there)}."
         )
 
 
@@ -84,8 +84,8 @@ def check_dense(rows: int, columns: int, what: str, cure: str = "", *, size: int
     need = rows * columns * size
     if rows * columns > MAX_DENSE_ENTRIES:
         why = f"above the limit of {MAX_DENSE_ENTRIES:,} entries"
-    elif need > _ALWAYS_FITS_BYTES and need > (there := _memory.of_machine()):
-        why = f"which needs {_memory.shown(need)} of memory where there is {_memory.shown(there)}"
+    elif need > _ALWAYS_FITS_BYTES and need > (there := memory.of_machine()):
+        why = f"which needs {memory.shown(need)} of memory where there is {memory.shown(there)}"
     else:
         return
     raise DataError(f"{what} would be a dense {rows:,} × {columns:,} matrix, {why}. {cure}".strip())

@@ -8,11 +8,11 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from mljax._names import unknown
 from mljax.data import catalog, limits
 from mljax.data.dataset import Dataset
 from mljax.data.errors import DataError, about, notice, option
 from mljax.data.options import Options, spell_out_options
+from mljax.messages.names import unknown
 
 if TYPE_CHECKING:
     from mljax.data.table import Table
@@ -61,8 +61,8 @@ def load(source: Any, *, sparse: bool = False, test: Any = None, **options: Any)
 
 def _load(source: Any, options: Options, *, sparse: bool, is_part: bool) -> Dataset:
     # NumPy, SciPy and the readers are imported only now, as `mljax --help` imports this package.
-    from mljax.data import labels_file
     from mljax.data.assembly import assemble
+    from mljax.data.columns import labels_file
 
     name, title, read = _locate(source)
     with about(title), limits.within_memory():
@@ -94,13 +94,13 @@ def _joined(train: Dataset, test: Dataset) -> Dataset:
     import numpy as np
     from scipy.sparse import issparse, vstack
 
-    from mljax import _tfidf
+    from mljax.data import tfidf
 
     stack = partial(vstack, format="csr") if issparse(train.x) else np.vstack
     x, y = stack([train.x, test.x]), np.vstack([train.y, test.y])
-    if _tfidf.has_text(train.x):
-        corpus = _tfidf.Corpus([*train.x.corpus.documents, *test.x.corpus.documents])
-        x = _tfidf.TextFeatures.of(x[:, : train.x.others], x[:, train.x.others :], corpus)
+    if tfidf.has_text(train.x):
+        corpus = tfidf.Corpus([*train.x.corpus.documents, *test.x.corpus.documents])
+        x = tfidf.TextFeatures.of(x[:, : train.x.others], x[:, train.x.others :], corpus)
     if train.kept is not None and test.kept is not None:
         pairs = zip(train.kept.items(), test.kept.values(), strict=True)
         train = replace(train, kept={name: first + second for (name, first), second in pairs})

@@ -11,8 +11,8 @@ from dataclasses import dataclass, field, fields
 from numbers import Integral
 from typing import Any, NamedTuple, TypeVar
 
-from mljax.data.encoding import Encoding
-from mljax.data.encoding import check as check_encoding
+from mljax.data.columns.encoding import Encoding
+from mljax.data.columns.encoding import check as check_encoding
 from mljax.data.errors import DataError, option
 
 Columns = str | Sequence[str] | re.Pattern[str]

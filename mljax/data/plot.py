@@ -10,11 +10,11 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
 
-from mljax._files import write_atomically
-from mljax._text import one_line
 from mljax.data.dataset import Dataset
 from mljax.data.errors import DataError, DataNotice
+from mljax.data.files import write_atomically
 from mljax.data.summary import label_correlation, label_shares
+from mljax.messages.escaping import one_line
 
 FORMATS = ("png", "svg", "pdf")
 MAX_NAMED, MAX_DRAWN = 80, 1000

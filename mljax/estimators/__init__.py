@@ -14,11 +14,11 @@ from typing import Any
 
 from sklearn.utils import Tags
 
-from mljax import _checks
+from mljax import checks
 from mljax.estimators._base import Classifier, WithWeights, WithWeightsAndGaps
 from mljax.learners import _powerset, clr, learned_mlknn
-from mljax.learners._centres import RATIO
 from mljax.learners._svm_parts import MAX_STEPS, TOL
+from mljax.learners.lift._centres import RATIO
 
 __all__ = [
     "BPMLL",
@@ -57,7 +57,7 @@ class MLkNN(WithWeightsAndGaps):
     s: float = 1.0
 
     def _keywords(self) -> dict[str, Any]:
-        return {"k": self.k, "smoothing": _checks.number(self.s, "s", above=0)}
+        return {"k": self.k, "smoothing": checks.number(self.s, "s", above=0)}
 
     def _gives_probabilities(self) -> bool:
         return True

@@ -15,11 +15,14 @@ from sklearn.utils.metaestimators import available_if
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from mljax import _checks, _precision, _warnings, _weighting, metrics, pipeline
+from mljax import checks, metrics
+from mljax.checks import float32, row_weights
+from mljax.evaluation import pipeline
 from mljax.learners._refusal import refuse_among
 from mljax.learners.adapter import as_learner
+from mljax.messages import warning
 from mljax.models import convergence, scoring
-from mljax.ops.padding import pad_rows, padded_size
+from mljax.runtime.padding import pad_rows, padded_size
 
 _FEWEST_PADDED_ROWS = 64
 _FEATURES = {"accept_sparse": "csr", "dtype": [np.float64, np.float32]}
@@ -50,10 +53,10 @@ class Classifier(ClassifierMixin, BaseEstimator):
     def _fit(self, X: Any, y: Any, sample_weight: Any, known: Any) -> Self:
         names = getattr(y, "columns", None)
         if known is not None:
-            y = _checks.numeric_labels(y)
+            y = checks.numeric_labels(y)
             if y.ndim != 2:
                 raise ValueError(f"known needs y as rows × labels, but y has shape {y.shape}.")
-            y = _weighting.filled(y, _weighting.known_cells(known, y.shape))
+            y = row_weights.filled(y, row_weights.known_cells(known, y.shape))
         self.__dict__.pop("params_", None)  # A failed refit must not leave half of each model.
         X, y = validate_data(self, X, y, multi_output=True, ensure_min_samples=2, **_FEATURES)
         self.classes_, labels = _targets(y)
@@ -72,7 +75,7 @@ class Classifier(ClassifierMixin, BaseEstimator):
             X, labels, where = (pad_rows(array, rows) for array in (X, labels, where))
             weighting = {name: pad_rows(array, rows) for name, array in weighting.items()}
         X = pipeline.features(steps, X)
-        with _precision.naming(getattr(self, "feature_names_in_", None)):
+        with float32.naming(getattr(self, "feature_names_in_", None)):
             fitted = pipeline.fit(
                 steps, X, labels, setting, where=where, key=key, weighting=weighting
             )
@@ -82,7 +85,7 @@ class Classifier(ClassifierMixin, BaseEstimator):
             names = self.classes_
         names = range(labels.shape[1]) if names is None else names
         if text := convergence.complaint(learner, fitted.converged, names):
-            _warnings.warn(text, ConvergenceWarning)
+            warning.warn(text, ConvergenceWarning)
         return self
 
     def predict(self, X: Any) -> np.ndarray:
@@ -174,10 +177,10 @@ def _targets(y: Any) -> tuple[np.ndarray, np.ndarray]:
     if sparse.issparse(y) and y.shape[1:] <= (1,):
         y = y.toarray()
     if y.ndim == 2 and (y.shape[1] > 1 or _is_one_label(y)):
-        y = y if sparse.issparse(y) else _checks.numeric(y, "y")
-        labels = _checks.labels(y)
+        y = y if sparse.issparse(y) else checks.numeric(y, "y")
+        labels = checks.labels(y)
         if y.shape[1] > 1 and y.min() < 0:
-            _warnings.warn(
+            warning.warn(
                 "y holds ±1. The fit is right, but scikit-learn's multi-label scorers count −1 as "
                 "true, and can report a perfect F1. Pass y > 0."
             )

@@ -1,1 +1,1 @@
-"""Splits, sweeps, selection, thresholds and statistical tests."""
+"""Splits, sweeps, selection and statistical tests."""

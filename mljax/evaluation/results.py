@@ -7,13 +7,13 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from mljax._names import unknown
-from mljax._reprs import wrapped
-from mljax._titles import metric_title
 from mljax.evaluation import axes as setting_axes
 from mljax.evaluation.choice import best_setting, headline
 from mljax.evaluation.grid import readable
 from mljax.learners.contract import Setting
+from mljax.messages.names import unknown
+from mljax.messages.reprs import wrapped
+from mljax.messages.titles import metric_title
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -8,16 +8,16 @@ import numpy as np
 from jax import Array
 from jax.typing import ArrayLike
 
-from mljax import _checks
-from mljax.evaluation import execution, trial
-from mljax.evaluation import plan as plans
+from mljax import checks
 from mljax.evaluation.choice import required_best
-from mljax.evaluation.execution import Progress, counter
+from mljax.evaluation.engine import execution, trial
+from mljax.evaluation.engine import plan as plans
+from mljax.evaluation.engine.execution import Progress, counter
+from mljax.evaluation.engine.trial import Measurements
 from mljax.evaluation.grid import GridLike
 from mljax.evaluation.results import Selection
-from mljax.evaluation.splits import validation_holdouts
+from mljax.evaluation.splitting import validation_holdouts
 from mljax.evaluation.sweep import Metrics
-from mljax.evaluation.trial import Measurements
 from mljax.learners.adapter import as_learner
 from mljax.metrics import registry
 
@@ -61,9 +61,9 @@ def select(
         groups: Each row's group, which the inner splits then keep whole.
     """
     criterion = registry.for_test_rows(by)
-    keep_params = _checks.switch(keep_params, "keep_params")
-    repeats = _checks.size(inner_splits, "inner_splits")
-    fraction = _checks.number(validation_fraction, "validation_fraction", above=0)
+    keep_params = checks.switch(keep_params, "keep_params")
+    repeats = checks.size(inner_splits, "inner_splits")
+    fraction = checks.number(validation_fraction, "validation_fraction", above=0)
     if fraction >= 1:
         raise ValueError(f"validation_fraction must be below 1, but is {fraction:g}.")
     learner = as_learner(learner)

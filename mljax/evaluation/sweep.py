@@ -6,9 +6,9 @@ from typing import Any
 from jax import Array
 from jax.typing import ArrayLike
 
-from mljax.evaluation import execution
-from mljax.evaluation import plan as plans
-from mljax.evaluation.execution import Progress, counter
+from mljax.evaluation.engine import execution
+from mljax.evaluation.engine import plan as plans
+from mljax.evaluation.engine.execution import Progress, counter
 from mljax.evaluation.grid import GridLike
 from mljax.evaluation.results import SweepResult
 from mljax.learners.adapter import as_learner

@@ -5,16 +5,16 @@ from importlib import import_module
 from types import ModuleType
 from typing import Any
 
-from mljax._names import unknown
+from mljax.messages.names import unknown
 
 # Each name's module, which declares a `LEARNER`.
 NAMES = {
     "mlknn": "mljax.learners.mlknn",
     "br": "mljax.learners.br",
     "llsf": "mljax.learners.llsf",
-    "lift": "mljax.learners.lift",
-    "liftace": "mljax.learners.liftace",
-    "liftpnl": "mljax.learners.liftpnl",
+    "lift": "mljax.learners.lift.lift",
+    "liftace": "mljax.learners.lift.liftace",
+    "liftpnl": "mljax.learners.lift.liftpnl",
     "kernel_ridge": "mljax.learners.kernel_ridge",
     "mlp": "mljax.learners.mlp",
     "cc": "mljax.learners.cc",
@@ -29,7 +29,7 @@ NAMES = {
     "mldt": "mljax.learners.mldt",
     "forest": "mljax.learners.forest",
     "learned_mlknn": "mljax.learners.learned_mlknn",
-    "auto": "mljax.learners.auto",
+    "auto": "mljax.learners.auto.auto",
     "prior": "mljax.learners.prior",
 }
 BASELINE = "prior"

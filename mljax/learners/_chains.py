@@ -4,10 +4,10 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from mljax.ops import svm
 from mljax.ops.products import matmul, shifted_product
 from mljax.ops.rows import column_means, masked
 from mljax.ops.sparse import Features
+from mljax.solvers import svm
 
 
 def fit(

@@ -4,7 +4,7 @@ import jax.numpy as jnp
 from jax import Array
 from jax.typing import ArrayLike
 
-from mljax.ops.cache import jit
+from mljax.runtime.cache import jit
 
 
 @jit

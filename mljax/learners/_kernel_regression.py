@@ -8,15 +8,16 @@ import numpy as np
 from jax import Array, lax
 from jaxtyping import Bool, Float
 
-from mljax import _checks
+from mljax import checks
 from mljax.learners.contract import Setting
-from mljax.ops import kernels, nystrom, sparse
-from mljax.ops import ridge as regression
+from mljax.ops import sparse
 from mljax.ops.distances import centre
-from mljax.ops.padding import shared_rows
 from mljax.ops.products import matmul
 from mljax.ops.rows import density, label_frequencies, masked, unit_rows, weighted
 from mljax.ops.sparse import Features
+from mljax.runtime.padding import shared_rows
+from mljax.solvers.kernel import kernels, nystrom
+from mljax.solvers.kernel import ridge as regression
 
 KERNELS = ((2, 0.5), (2, 1), (2, 2), (2, 4), (1, 1), (1, 3))  # (power, width)
 RIDGES = (0.03, 0.1, 0.3, 1, 3)
@@ -61,10 +62,10 @@ class Regression(NamedTuple):
 def rows_and_landmarks(where: Any, landmarks: Any) -> tuple[np.ndarray, int]:
     """The numbers of the rows to fit on, and how many of them are to be landmarks."""
     # A known mask is applied by slicing, since the cost is cubic in the rows.
-    kept = np.flatnonzero(where) if _checks.is_concrete(where) else np.arange(len(where))
+    kept = np.flatnonzero(where) if checks.is_concrete(where) else np.arange(len(where))
     if landmarks is None:
         landmarks = len(kept) if len(kept) <= EXACT_ROWS else LANDMARKS
-    return kept, min(_checks.size(landmarks, "landmarks"), len(kept))
+    return kept, min(checks.size(landmarks, "landmarks"), len(kept))
 
 
 def capacity(x: Any, y: Any, masks: Any, settings: list[Setting]) -> Setting:

@@ -9,7 +9,8 @@ import optax
 from jax import Array, lax
 from jaxtyping import Float
 
-from mljax import _checks, _weighting
+from mljax import checks
+from mljax.checks import row_weights
 from mljax.metrics._formulas import Counted
 from mljax.metrics.registry import Metric
 
@@ -31,17 +32,17 @@ class Trained(NamedTuple):
 
 def learning_rate(rate: Any, optimizer: Any, default: float) -> Any:
     """`rate`, checked along with the optimiser that is to use it."""
-    if not callable(optimizer) and _checks.optimizer(optimizer) and rate is not None:
+    if not callable(optimizer) and checks.optimizer(optimizer) and rate is not None:
         raise ValueError(
             "learning_rate has no effect on a ready-made optimizer. Leave it out, or pass a "
             "function of it, as in optimizer=optax.sgd."
         )
-    return _checks.number(default if rate is None else rate, "learning_rate", above=0)
+    return checks.number(default if rate is None else rate, "learning_rate", above=0)
 
 
 def loss_of(loss: Metric, y: Array, logits: Array, counted: Counted) -> Array:
     """The number to minimise. A metric in which higher is better counts as 1 − metric."""
-    weighting = _weighting.given(counted.weight, counted.known)
+    weighting = row_weights.given(counted.weight, counted.known)
     value = loss.function(y, logits, where=counted.where, **weighting)
     if jnp.shape(value) != ():
         raise ValueError(
@@ -69,7 +70,7 @@ def descend(
         # Without eps_root, a weight that never moves would make every hypergradient NaN.
         optimizer = optax.adam(optax.cosine_decay_schedule(rate, steps), eps_root=1e-24)
     elif callable(optimizer):
-        optimizer = _checks.optimizer(optimizer(rate))
+        optimizer = checks.optimizer(optimizer(rate))
     optimizer = optax.with_extra_args_support(optimizer)
 
     def step(carry: tuple[Any, Any], number: Array) -> tuple[tuple[Any, Any], Array]:

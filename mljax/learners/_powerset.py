@@ -7,14 +7,14 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from mljax import _checks
+from mljax import checks
 from mljax.learners.contract import Setting
-from mljax.ops import softmax
-from mljax.ops.blocks import map_rows
-from mljax.ops.padding import padded_size
 from mljax.ops.products import matmul
 from mljax.ops.sparse import Features
-from mljax.ops.stages import stage
+from mljax.runtime.padding import padded_size
+from mljax.runtime.row_blocks import map_rows
+from mljax.runtime.stages import stage
+from mljax.solvers import softmax
 
 TOL = 1e-4
 MAX_STEPS = 2000
@@ -22,17 +22,17 @@ MAX_STEPS = 2000
 
 def limits(tol: Any, max_steps: Any) -> softmax.Limits:
     return softmax.Limits(
-        _checks.number(tol, "tol", at_least=0),
-        _checks.number(max_steps, "max_steps", at_least=0, at_most=2**31 - 1, whole=True),
+        checks.number(tol, "tol", at_least=0),
+        checks.number(max_steps, "max_steps", at_least=0, at_most=2**31 - 1, whole=True),
     )
 
 
 def checked_capacity(max_sets: Any, y: Any, where: Any) -> int:
     """The number of places for label sets."""
-    known = _checks.is_concrete(y, where)
+    known = checks.is_concrete(y, where)
     if max_sets is None:
-        return _rounded(_count(y[where] if known else y), y) if _checks.is_concrete(y) else _most(y)
-    max_sets = _checks.size(max_sets, "max_sets")
+        return _rounded(_count(y[where] if known else y), y) if checks.is_concrete(y) else _most(y)
+    max_sets = checks.size(max_sets, "max_sets")
     if known:
         _require(max_sets, _count(y[where]))
     return max_sets
@@ -43,7 +43,7 @@ def capacity(x: Any, y: Any, masks: Any, settings: list[Setting]) -> Setting:
     needed = max(_count(y[mask]) for mask in masks)
     for allowed in (setting.get("max_sets") for setting in settings):
         if allowed is not None:
-            _require(_checks.size(allowed, "max_sets"), needed)
+            _require(checks.size(allowed, "max_sets"), needed)
     return {"max_sets": _rounded(needed, y)}
 
 

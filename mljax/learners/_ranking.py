@@ -4,9 +4,10 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from mljax.ops import linalg, svm
+from mljax.ops import linalg
 from mljax.ops.products import matmul
 from mljax.ops.rows import masked
+from mljax.solvers import svm
 
 ADVICE = "It also needs some rows that have both a true and a false label."
 

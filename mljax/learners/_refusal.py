@@ -4,24 +4,25 @@ from collections.abc import Callable
 from functools import wraps
 from typing import Any, ParamSpec, TypeVar
 
-from mljax import _weighting, learners
+from mljax import learners
+from mljax.checks import row_weights
 
 Arguments = ParamSpec("Arguments")
 Result = TypeVar("Result")
 
 
 def refusal(who: str, keyword: str) -> ValueError:
-    able = [name for name in learners.NAMES if _weighting.takes(learners.get(name).fit, keyword)]
+    able = [name for name in learners.NAMES if row_weights.takes(learners.get(name).fit, keyword)]
     return ValueError(
-        f"{who} cannot take {_weighting.MEANINGS[keyword]} ({keyword}=). "
+        f"{who} cannot take {row_weights.MEANINGS[keyword]} ({keyword}=). "
         f"These learners can: {', '.join(able)}."
     )
 
 
 def refuse_among(keywords: dict[str, Any], fit: Callable, who: str) -> None:
     """Take out the keywords that `fit` lacks, which is harmless only if they are None."""
-    for keyword in _weighting.KEYWORDS:
-        is_unfit = keyword in keywords and not _weighting.takes(fit, keyword)
+    for keyword in row_weights.KEYWORDS:
+        is_unfit = keyword in keywords and not row_weights.takes(fit, keyword)
         if is_unfit and keywords.pop(keyword) is not None:
             raise refusal(who, keyword)
 

@@ -5,9 +5,10 @@ from typing import Any
 import jax.numpy as jnp
 from jax import Array
 
-from mljax import _checks, _weighting
+from mljax import checks
+from mljax.checks import row_weights
 from mljax.learners._decisions import above
-from mljax.ops import svm
+from mljax.solvers import svm
 
 TOL = 1e-4
 MAX_STEPS = 3000
@@ -26,13 +27,13 @@ def options(
 ) -> svm.Options:
     """The SVM's arguments, checked."""
     return svm.Options(
-        _checks.number(c, "c", above=0),
-        _checks.number(smoothing, "hinge_smoothing", at_least=0),
-        _checks.number(tol, "tol", at_least=0),
-        _checks.number(max_steps, "max_steps", at_least=0, at_most=2**31 - 1, whole=True),
-        _checks.switch(probability, "probability"),
-        _checks.optimizer(optimizer),
-        _weighting.is_balanced(class_weight),
+        checks.number(c, "c", above=0),
+        checks.number(smoothing, "hinge_smoothing", at_least=0),
+        checks.number(tol, "tol", at_least=0),
+        checks.number(max_steps, "max_steps", at_least=0, at_most=2**31 - 1, whole=True),
+        checks.switch(probability, "probability"),
+        checks.optimizer(optimizer),
+        row_weights.is_balanced(class_weight),
     )
 
 

@@ -18,20 +18,21 @@ from jax import Array
 from jax.typing import ArrayLike
 from jaxtyping import Bool, Float, Int
 
-from mljax import _budget, _checks
-from mljax._reprs import shown_by_shape
+from mljax import checks
 from mljax.learners import _network, _ranking
 from mljax.learners._decisions import above
 from mljax.learners._network import Layer
 from mljax.learners._ranking import threshold
 from mljax.learners._refusal import refusing
 from mljax.learners.contract import Learner, TiedAxes
+from mljax.messages.reprs import shown_by_shape
 from mljax.ops import sparse
-from mljax.ops.blocks import map_rows
 from mljax.ops.products import matmul, shifted_product
 from mljax.ops.rows import column_means, column_ranges, masked
 from mljax.ops.sparse import Features
-from mljax.ops.stages import stage
+from mljax.runtime import budget
+from mljax.runtime.row_blocks import map_rows
+from mljax.runtime.stages import stage
 
 __all__ = ["fit", "predict", "scores", "threshold"]
 
@@ -76,24 +77,24 @@ def fit(
         learning_rate: By default, 0.03. A ready-made optimizer has its own.
         steps: Number of full-batch steps.
     """
-    x, y, where = _checks.training_set(x, y, where)
-    params = _budget.call(
+    x, y, where = checks.training_set(x, y, where)
+    params = budget.call(
         _fit,
         x,
         y,
         where,
-        _checks.random_key(key, "BP-MLL"),
-        _checks.number(decay, "decay", at_least=0),
+        checks.random_key(key, "BP-MLL"),
+        checks.number(decay, "decay", at_least=0),
         _network.learning_rate(learning_rate, optimizer, LEARNING_RATE),
-        hidden=math.ceil(x.shape[1] / 5) if hidden is None else _checks.size(hidden, "hidden"),
+        hidden=math.ceil(x.shape[1] / 5) if hidden is None else checks.size(hidden, "hidden"),
         optimizer=optimizer,
-        steps=_checks.size(steps, "steps"),
+        steps=checks.size(steps, "steps"),
     )
-    _checks.explain(params.converged, x, where, "BP-MLL")
+    checks.explain(params.converged, x, where, "BP-MLL")
     return params
 
 
-@partial(stage, static_argnames=("hidden", "optimizer", "steps"), hot=True)
+@partial(stage, static_argnames=("hidden", "optimizer", "steps"), elementwise=True)
 def _fit(
     x: Features,
     y: Array,
@@ -136,10 +137,10 @@ def _outputs(layers: tuple[Layer, ...], mean: Array, x: Features) -> Array:
     return jnp.tanh(matmul(hidden, second.weights) + second.bias)
 
 
-@_budget.applied()
+@budget.applied()
 def scores(params: Params, x: ArrayLike) -> Float[Array, "m L"]:
     """The network's outputs, less the row's learned threshold."""
-    return _scores(params, _checks.queries(x, params, Params, "mean"))
+    return _scores(params, checks.queries(x, params, Params, "mean"))
 
 
 @stage

@@ -11,15 +11,17 @@ from jax import Array
 from jax.typing import ArrayLike
 from jaxtyping import Bool, Float
 
-from mljax import _budget, _checks, _weighting
-from mljax._reprs import shown_by_shape
+from mljax import checks
+from mljax.checks import row_weights
 from mljax.learners import _svm_parts
 from mljax.learners._svm_parts import predict_from_scores, threshold
 from mljax.learners.contract import Learner, TiedAxes
-from mljax.ops import svm
+from mljax.messages.reprs import shown_by_shape
 from mljax.ops.products import shifted_product
 from mljax.ops.rows import with_weight
-from mljax.ops.stages import stage
+from mljax.runtime import budget
+from mljax.runtime.stages import stage
+from mljax.solvers import svm
 
 __all__ = ["fit", "predict", "scores", "threshold"]
 
@@ -72,9 +74,9 @@ def fit(
     options = _svm_parts.options(
         c, hinge_smoothing, tol, max_steps, probability, optimizer, class_weight
     )
-    x, y, where, weight, known = _weighting.training_set(x, y, where, sample_weight, known)
-    params = _budget.call(_fit, x, y, where, weight, known, options)
-    _checks.explain(params.converged, x, where, "BR")
+    x, y, where, weight, known = row_weights.training_set(x, y, where, sample_weight, known)
+    params = budget.call(_fit, x, y, where, weight, known, options)
+    checks.explain(params.converged, x, where, "BR")
     return params
 
 
@@ -92,10 +94,10 @@ def _fit(x: Array, y: Array, where: Array, weight: Any, known: Any, options: svm
     return Params(mean, machines._replace(constant=jnp.where(seen, machines.constant, -1)))
 
 
-@_budget.applied()
+@budget.applied()
 def scores(params: Params, x: ArrayLike) -> Float[Array, "m L"]:
     """Each label's margin, or its probability if fitted with `probability=True`."""
-    return _scores(params, _checks.queries(x, params, Params, "mean"))
+    return _scores(params, checks.queries(x, params, Params, "mean"))
 
 
 @stage

@@ -14,15 +14,17 @@ from jax import Array
 from jax.typing import ArrayLike
 from jaxtyping import Bool, Float, Int
 
-from mljax import _budget, _checks
-from mljax._reprs import shown_by_shape
+from mljax import checks
 from mljax.learners import _chains, _svm_parts
 from mljax.learners._refusal import refusing
 from mljax.learners._svm_parts import predict_from_scores, threshold
 from mljax.learners.contract import Learner, TiedAxes
-from mljax.ops import draws, svm
+from mljax.messages.reprs import shown_by_shape
+from mljax.ops import draws
 from mljax.ops.sparse import Features
-from mljax.ops.stages import stage
+from mljax.runtime import budget
+from mljax.runtime.stages import stage
+from mljax.solvers import svm
 
 __all__ = ["fit", "predict", "scores", "threshold"]
 
@@ -64,11 +66,11 @@ def fit(
         order: The labels' column numbers from first to last, or "random". By default, 0, 1, 2, …
     """
     options = _svm_parts.options(c, hinge_smoothing, tol, max_steps, False, optimizer, class_weight)
-    x, y, where = _checks.training_set(x, y, where)
+    x, y, where = checks.training_set(x, y, where)
     if isinstance(order, str) and order == "random":
-        order = draws.permutation(y.shape[1], draws.seed_of(_checks.random_key(key, "This chain")))
-    params = _budget.call(_fit, x, y, where, _checked_order(order, y.shape[1]), options)
-    _checks.explain(params.converged, x, where, "CC")
+        order = draws.permutation(y.shape[1], draws.seed_of(checks.random_key(key, "This chain")))
+    params = budget.call(_fit, x, y, where, _checked_order(order, y.shape[1]), options)
+    checks.explain(params.converged, x, where, "CC")
     return params
 
 
@@ -77,10 +79,10 @@ def _checked_order(order: Any, labels: int) -> Any:
     if order is None:
         return columns
     if not isinstance(order, str):
-        given = _checks.numeric(order, "order")
-        if given.shape == (labels,) and not _checks.is_concrete(given):
+        given = checks.numeric(order, "order")
+        if given.shape == (labels,) and not checks.is_concrete(given):
             return given
-        if _checks.is_concrete(given) and np.array_equal(np.sort(given.ravel()), columns):
+        if checks.is_concrete(given) and np.array_equal(np.sort(given.ravel()), columns):
             return given.ravel().astype(np.int32)
     raise ValueError(
         f"order must be 'random', or list each of 0 to {labels - 1} once, as in [1,0,2], "
@@ -96,10 +98,10 @@ def _fit(x: Features, y: Array, where: Array, order: Array, options: svm.Options
     return Params(mean, frequency, order, _svm_parts.void_unless(valid, machines))
 
 
-@_budget.applied()
+@budget.applied()
 def scores(params: Params, x: ArrayLike) -> Float[Array, "m L"]:
     """Each label's margin, given the predictions for the labels before it."""
-    return _scores(params, _checks.queries(x, params, Params, "mean"))
+    return _scores(params, checks.queries(x, params, Params, "mean"))
 
 
 @stage

@@ -18,18 +18,20 @@ from jax import Array
 from jax.typing import ArrayLike
 from jaxtyping import Bool, Float, Int
 
-from mljax import _budget, _checks, _memory
-from mljax._reprs import shown_by_shape
+from mljax import checks
 from mljax.learners import _svm_parts
 from mljax.learners._refusal import refusing
 from mljax.learners._svm_parts import predict_from_scores, threshold
 from mljax.learners.contract import Learner, TiedAxes
-from mljax.ops import pairwise, svm
-from mljax.ops.blocks import map_rows
+from mljax.messages.reprs import shown_by_shape
 from mljax.ops.products import shifted_product
 from mljax.ops.rows import masked
 from mljax.ops.sparse import Features
-from mljax.ops.stages import stage
+from mljax.runtime import budget, memory
+from mljax.runtime.row_blocks import map_rows
+from mljax.runtime.stages import stage
+from mljax.solvers import svm
+from mljax.solvers.svm import pairwise
 
 __all__ = ["fit", "predict", "scores", "threshold"]
 
@@ -74,22 +76,22 @@ def fit(
         max_pairs: Refuse a job with more pairs of labels than this. The default allows 316 labels.
     """
     options = _svm_parts.options(c, hinge_smoothing, tol, max_steps, False, optimizer, class_weight)
-    x, y, where = _checks.training_set(x, y, where)
+    x, y, where = checks.training_set(x, y, where)
     labels = y.shape[1]
     pairs = labels * (labels - 1) // 2
-    if pairs > _checks.size(max_pairs, "max_pairs", at_least=0):
-        size = _memory.shown(pairs * x.shape[1] * x.dtype.itemsize)
-        raise _budget.OverBudget(
+    if pairs > checks.size(max_pairs, "max_pairs", at_least=0):
+        size = memory.shown(pairs * x.shape[1] * x.dtype.itemsize)
+        raise budget.OverBudget(
             f"CLR fits an SVM for each pair of labels, and {labels:,} labels make {pairs:,} pairs, "
             f"with {size} of weights. That is more than max_pairs, {max_pairs:,}. Drop rare "
             "labels, use rank_svm or br, or raise max_pairs."
         )
-    params = _budget.call(_fit, x, y, where, options)
-    _checks.explain(params.converged, x, where, "CLR")
+    params = budget.call(_fit, x, y, where, options)
+    checks.explain(params.converged, x, where, "CLR")
     return params
 
 
-@partial(stage, hot=True)
+@partial(stage, elementwise=True)
 def _fit(x: Features, y: Array, where: Array, options: svm.Options) -> Params:
     labels, solver = y.shape[1], svm.solver(x, where, options)
     first, second = np.triu_indices(labels, 1)
@@ -110,10 +112,10 @@ def _table(of_pairs: Array, labels: int, diagonal: float) -> Array:
     return jnp.concatenate([filler, of_pairs], -1)[..., number + number.T]
 
 
-@_budget.applied()
+@budget.applied()
 def scores(params: Params, x: ArrayLike) -> Float[Array, "m L"]:
     """Each label's votes less the virtual label's, and under half a vote to settle ties."""
-    return _scores(params, _checks.queries(x, params, Params, "mean"))
+    return _scores(params, checks.queries(x, params, Params, "mean"))
 
 
 @stage

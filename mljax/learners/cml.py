@@ -15,15 +15,17 @@ from jax import Array
 from jax.typing import ArrayLike
 from jaxtyping import Bool, Float, Int
 
-from mljax import _budget, _checks
-from mljax._reprs import shown_by_shape
+from mljax import checks
 from mljax.learners import _powerset
 from mljax.learners._powerset import threshold
 from mljax.learners._refusal import refusing
 from mljax.learners.contract import Learner
-from mljax.ops import label_sets, softmax
+from mljax.messages.reprs import shown_by_shape
+from mljax.ops import label_sets
 from mljax.ops.sparse import Features
-from mljax.ops.stages import stage
+from mljax.runtime import budget
+from mljax.runtime.stages import stage
+from mljax.solvers import softmax
 
 __all__ = ["fit", "predict", "scores", "threshold"]
 
@@ -62,18 +64,18 @@ def fit(
         where: Boolean mask of the training rows. By default, all.
         variance: That of the Gaussian prior on w, b and θ. A larger one regularises less.
     """
-    x, y, where = _checks.training_set(x, y, where)
+    x, y, where = checks.training_set(x, y, where)
     variance, limits = (
-        _checks.number(variance, "variance", above=0),
+        checks.number(variance, "variance", above=0),
         _powerset.limits(tol, max_steps),
     )
     max_sets = _powerset.checked_capacity(max_sets, y, where)
-    params = _budget.call(_fit, x, y, where, variance, limits, max_sets=max_sets)
-    _checks.explain(params.converged, x, where, "CML")
+    params = budget.call(_fit, x, y, where, variance, limits, max_sets=max_sets)
+    checks.explain(params.converged, x, where, "CML")
     return params
 
 
-@partial(stage, static_argnames="max_sets", hot=True)
+@partial(stage, static_argnames="max_sets", elementwise=True)
 def _fit(
     x: Features, y: Array, where: Array, variance: Array, limits: softmax.Limits, max_sets: int
 ) -> Params:
@@ -84,9 +86,9 @@ def _fit(
     return Params(data.mean, classes.sets, seen, *fields)
 
 
-@_budget.applied()
+@budget.applied()
 def _decide(params: Params, x: ArrayLike) -> tuple[Array, Array]:
-    x = _checks.queries(x, params, Params, "mean")
+    x = checks.queries(x, params, Params, "mean")
     model = softmax.Model(params.weights, params.bias, params.pairs)
     return _powerset.decide(model, params.mean, params.sets, params.seen, x)
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
-from mljax._names import unknown
+from mljax.messages.names import unknown
 
 Setting = dict[str, Any]
 

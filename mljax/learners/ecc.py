@@ -13,15 +13,17 @@ from jax import Array
 from jax.typing import ArrayLike
 from jaxtyping import Bool, Float, Int
 
-from mljax import _budget, _checks
-from mljax._reprs import shown_by_shape
+from mljax import checks
 from mljax.learners import _chains, _svm_parts
 from mljax.learners._decisions import at_least, share
 from mljax.learners._refusal import refusing
 from mljax.learners.contract import Learner
-from mljax.ops import draws, svm
+from mljax.messages.reprs import shown_by_shape
+from mljax.ops import draws
 from mljax.ops.sparse import Features
-from mljax.ops.stages import stage
+from mljax.runtime import budget
+from mljax.runtime.stages import stage
+from mljax.solvers import svm
 
 __all__ = ["fit", "predict", "scores", "threshold"]
 
@@ -65,15 +67,15 @@ def fit(
         fraction: The share of the training rows that each chain draws, without replacement.
     """
     options = _svm_parts.options(c, hinge_smoothing, tol, max_steps, False, optimizer, class_weight)
-    x, y, where = _checks.training_set(x, y, where)
-    key, chains = _checks.random_key(key, "ECC"), _checks.size(chains, "chains")
-    fraction = _checks.number(fraction, "fraction", above=0, at_most=1)
-    params = _budget.call(_fit, x, y, where, key, fraction, options, chains=chains)
-    _checks.explain(params.converged, x, where, "ECC")
+    x, y, where = checks.training_set(x, y, where)
+    key, chains = checks.random_key(key, "ECC"), checks.size(chains, "chains")
+    fraction = checks.number(fraction, "fraction", above=0, at_most=1)
+    params = budget.call(_fit, x, y, where, key, fraction, options, chains=chains)
+    checks.explain(params.converged, x, where, "ECC")
     return params
 
 
-@partial(stage, static_argnames="chains", hot=True)
+@partial(stage, static_argnames="chains", elementwise=True)
 def _fit(
     x: Features,
     y: Array,
@@ -102,10 +104,10 @@ def draw(
     return draws.permutation(labels, seed, 0, chain), jnp.argsort(jnp.argsort(lots)) < size
 
 
-@_budget.applied()
+@budget.applied()
 def scores(params: Params, x: ArrayLike) -> Float[Array, "m L"]:
     """The share of the chains that predict each label."""
-    return _scores(params, _checks.queries(x, params, Params, "mean"))
+    return _scores(params, checks.queries(x, params, Params, "mean"))
 
 
 @stage

@@ -15,18 +15,20 @@ from jax import Array
 from jax.typing import ArrayLike
 from jaxtyping import Bool, Float, Int
 
-from mljax import _budget, _checks, _weighting
-from mljax._reprs import shown_by_shape
+from mljax import checks
+from mljax.checks import row_weights
 from mljax.learners._decisions import above
 from mljax.learners.contract import Learner, TiedAxes
+from mljax.messages.reprs import shown_by_shape
 from mljax.metrics import _cuts
 from mljax.metrics._formulas import Counted
-from mljax.ops import draws, extra_trees
-from mljax.ops import trees as tree_ops
+from mljax.ops import draws
 from mljax.ops.rows import finite_rows, label_frequencies, masked, with_weight
 from mljax.ops.sparse import Features
-from mljax.ops.stages import stage
-from mljax.ops.trees import Trees
+from mljax.runtime import budget
+from mljax.runtime.stages import stage
+from mljax.solvers.trees import decision_tree, extra_trees
+from mljax.solvers.trees.decision_tree import Trees
 
 __all__ = ["fit", "loo_scores", "predict", "scores", "threshold"]
 
@@ -80,23 +82,23 @@ def fit(
             there are hundreds. A row is in a group if it has any of its labels. Leaves still score
             each label. By default, labels are not grouped.
     """
-    x, y, where, weight, known = _weighting.training_set(x, y, where, sample_weight, known)
+    x, y, where, weight, known = row_weights.training_set(x, y, where, sample_weight, known)
     candidates = math.isqrt(x.shape[1]) if candidates is None else candidates
-    groups = y.shape[1] if label_groups is None else _checks.size(label_groups, "label_groups")
-    return _budget.call(
+    groups = y.shape[1] if label_groups is None else checks.size(label_groups, "label_groups")
+    return budget.call(
         _fit,
         x,
         y,
         Counted(where, weight, known),
-        _checks.random_key(key, "The forest"),
-        _checks.number(min_leaf, "min_leaf", at_least=1, at_most=2**30 - 1, whole=True),
-        trees=_checks.size(trees, "trees"),
-        candidates=_checks.size(candidates, "candidates"),
+        checks.random_key(key, "The forest"),
+        checks.number(min_leaf, "min_leaf", at_least=1, at_most=2**30 - 1, whole=True),
+        trees=checks.size(trees, "trees"),
+        candidates=checks.size(candidates, "candidates"),
         groups=min(groups, y.shape[1]),
     )
 
 
-@partial(stage, static_argnames=("trees", "candidates", "groups"), hot=True)
+@partial(stage, static_argnames=("trees", "candidates", "groups"), elementwise=True)
 def _fit(
     x: Features,
     y: Array,
@@ -128,7 +130,10 @@ def _fit(
     )
     samples = jnp.where(jnp.arange(len(y)) < count, samples, -1)
 
-    table, frequency = tree_ops.for_lookup(x), label_frequencies(y, where, weight, known, x.dtype)
+    table, frequency = (
+        decision_tree.for_lookup(x),
+        label_frequencies(y, where, weight, known, x.dtype),
+    )
 
     def add_tree(totals: Any, tree: tuple[Trees, Array]) -> tuple[Any, None]:
         drawn = jnp.zeros(len(y), jnp.int32).at[tree[1]].add(tree[1] >= 0)
@@ -141,7 +146,7 @@ def _fit(
     has_votes = voters.any(1) | ~voters.any()
     cut = _cuts.common(_cuts.CARDINALITY, y, loo, Counted(where & has_votes, weight, known))[0]
     cut = jnp.where(valid, jnp.clip(cut, 0, 1 - jnp.finfo(x.dtype).eps), jnp.nan)
-    used = tree_ops.features_used(grown, x.shape[1])
+    used = decision_tree.features_used(grown, x.shape[1])
     gaps = None if known is None else Gaps(known, frequency)
     return Params(grown, samples, y, cut, jnp.where(valid, loo, jnp.nan), used, gaps)
 
@@ -185,24 +190,24 @@ def _votes(
 ) -> tuple[Array, Array]:
     """The label shares of each row's leaf in one tree, and whether the leaf knows the labels."""
     place, labels = jnp.arange(len(sample)), y.shape[1]
-    starts_leaf = tree_ops.is_split(tree)
+    starts_leaf = decision_tree.is_split(tree)
     leaf = jnp.where(sample < 0, len(sample), jax.lax.cummax(jnp.where(starts_leaf, place, 0)))
     flags = jnp.hstack([y, jnp.ones((len(y), 1), bool) if known is None else known])
     flags = flags[sample].astype(jnp.int32)
     counts = jax.ops.segment_sum(flags, leaf, len(sample), indices_are_sorted=True)
-    counts = counts[tree_ops.leaves(tree, table)].astype(tree.cut.dtype)
+    counts = counts[decision_tree.leaves(tree, table)].astype(tree.cut.dtype)
     return counts[:, :labels] / jnp.maximum(counts[:, labels:], 1), counts[:, labels:] > 0
 
 
-@_budget.applied()
+@budget.applied()
 def scores(params: Params, x: ArrayLike) -> Float[Array, "m L"]:
     """The mean over the trees of each label's share in the row's leaf."""
-    return _scores(params, _checks.queries(x, params, Params, "used"))
+    return _scores(params, checks.queries(x, params, Params, "used"))
 
 
 @stage
 def _scores(params: Params, x: Features) -> Array:
-    table, (known, frequency) = tree_ops.for_lookup(x), params.gaps or (None, 0)
+    table, (known, frequency) = decision_tree.for_lookup(x), params.gaps or (None, 0)
 
     def add_tree(totals: Any, tree: tuple[Trees, Array]) -> tuple[Any, None]:
         return tuple(map(jnp.add, totals, _votes(*tree, params.y, known, table))), None

@@ -17,8 +17,8 @@ from jax import Array, lax
 from jax.typing import ArrayLike
 from jaxtyping import Bool, Float
 
-from mljax import _budget, _checks, _weighting, metrics
-from mljax._reprs import shown_by_shape
+from mljax import checks, metrics
+from mljax.checks import row_weights
 from mljax.learners._kernel_regression import (
     Regression,
     capacity,
@@ -28,15 +28,17 @@ from mljax.learners._kernel_regression import (
 )
 from mljax.learners._refusal import refusing
 from mljax.learners.contract import Learner
+from mljax.messages.reprs import shown_by_shape
 from mljax.metrics._ranks import is_highest
 from mljax.ops import linalg, sparse
-from mljax.ops.blocks import map_rows
-from mljax.ops.cache import jit
 from mljax.ops.products import matmul
 from mljax.ops.rows import masked, total_weight, weighted
 from mljax.ops.sparse import Features
-from mljax.ops.stacking import MIXING_RIDGE
-from mljax.ops.stages import stage
+from mljax.runtime import budget
+from mljax.runtime.cache import jit
+from mljax.runtime.row_blocks import map_rows
+from mljax.runtime.stages import stage
+from mljax.solvers.stacking import MIXING_RIDGE
 
 __all__ = ["chosen", "fit", "loo_scores", "predict", "scores", "threshold"]
 
@@ -99,17 +101,17 @@ def fit(
             training rows than that, the fit is exact. By default it is exact up to 10,000
             training rows, and has 4,000 landmarks above. If `where` is traced, all rows count.
     """
-    x, y, where, weight, _ = _weighting.training_set(
+    x, y, where, weight, _ = row_weights.training_set(
         x, y, where, sample_weight, None, distances=True
     )
-    ridge = None if ridge is None else _checks.number(ridge, "ridge", above=0)
-    width = None if width is None else _checks.number(width, "width", above=0)
-    power = None if power is None else _checks.number(power, "power", above=0, at_most=2)
-    second_stage = _checks.switch(second_stage, "second_stage")
+    ridge = None if ridge is None else checks.number(ridge, "ridge", above=0)
+    width = None if width is None else checks.number(width, "width", above=0)
+    power = None if power is None else checks.number(power, "power", above=0, at_most=2)
+    second_stage = checks.switch(second_stage, "second_stage")
     if weight is not None:
         where = where & (weight > 0)
     kept, landmarks = rows_and_landmarks(where, landmarks)
-    params = _budget.call(
+    params = budget.call(
         _fit,
         x,
         y,
@@ -122,7 +124,7 @@ def fit(
         second_stage=second_stage,
         landmarks=landmarks,
     )
-    if _checks.is_concrete(params) and not np.isfinite(params.dual).all():
+    if checks.is_concrete(params) and not np.isfinite(params.dual).all():
         raise ValueError(
             f"The kernel matrix cannot be factored in {x.dtype} at ridge={params.ridge:g}. "
             "Scale the features, pass a larger ridge, or turn on jax_enable_x64."
@@ -213,10 +215,10 @@ def _choose_cut(
     return cut, floor
 
 
-@_budget.applied()
+@budget.applied()
 def scores(params: Params, x: ArrayLike) -> Float[Array, "m L"]:
     """Regression estimates of the labels: near 0 for false and near 1 for true, but unbounded."""
-    return _scores(params, _checks.queries(x, params, Params, "origin"))
+    return _scores(params, checks.queries(x, params, Params, "origin"))
 
 
 @stage

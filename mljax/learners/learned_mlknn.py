@@ -16,11 +16,12 @@ from jax import Array, lax
 from jax.typing import ArrayLike
 from jaxtyping import Bool, Float, Int
 
-from mljax import _budget, _checks, _weighting
-from mljax._reprs import shown_by_shape
+from mljax import checks
+from mljax.checks import row_weights
 from mljax.learners import _network, mlknn
 from mljax.learners._decisions import at_least
 from mljax.learners.contract import Learner, Setting, TiedAxes
+from mljax.messages.reprs import shown_by_shape
 from mljax.metrics._formulas import Counted
 from mljax.metrics.registry import Metric, resolve_loss
 from mljax.ops import draws, sparse, subspace, votes
@@ -37,7 +38,8 @@ from mljax.ops.rows import (
     with_weight,
 )
 from mljax.ops.sparse import Features, Rows
-from mljax.ops.stages import made_of_stages, stage
+from mljax.runtime import budget
+from mljax.runtime.stages import made_of_stages, stage
 
 __all__ = ["fit", "predict", "scores", "threshold", "transform"]
 
@@ -129,27 +131,27 @@ def fit(
         steps: Number of optimiser steps.
         batch_size: Each step draws this many training rows, which vote on each other.
     """
-    x, y, *counted = _weighting.training_set(x, y, where, sample_weight, known)
+    x, y, *counted = row_weights.training_set(x, y, where, sample_weight, known)
     where, weight, known = counted
-    key = _checks.random_key(key, "learned_mlknn")
-    k, max_k = _checks.neighbourhood(k, max_k, where)
-    smoothing = _checks.number(smoothing, "smoothing", above=0)
+    key = checks.random_key(key, "learned_mlknn")
+    k, max_k = checks.neighbourhood(k, max_k, where)
+    smoothing = checks.number(smoothing, "smoothing", above=0)
     training = _Training(
         _network.learning_rate(learning_rate, optimizer, LEARNING_RATE),
-        _checks.number(weight_decay, "weight_decay", at_least=0),
-        _checks.number(dropout, "dropout", at_least=0, at_most=0.95),
-        _checks.number(temperature, "temperature", above=0),
+        checks.number(weight_decay, "weight_decay", at_least=0),
+        checks.number(dropout, "dropout", at_least=0, at_most=0.95),
+        checks.number(temperature, "temperature", above=0),
     )
     plan = _Plan(
         resolve_loss(loss),
-        min(_checks.size(dimensions, "dimensions"), x.shape[1]),
-        min(_checks.size(batch_size, "batch_size", at_least=2), len(y)),
+        min(checks.size(dimensions, "dimensions"), x.shape[1]),
+        min(checks.size(batch_size, "batch_size", at_least=2), len(y)),
         optimizer,
-        _checks.size(steps, "steps"),
+        checks.size(steps, "steps"),
     )
-    plan.loss.require(_weighting.given(weight, known), "loss")
+    plan.loss.require(row_weights.given(weight, known), "loss")
     arguments = x, y, Counted(where, weight, known), key, training, k, smoothing
-    return _budget.call(_fit, *arguments, plan=plan, max_k=max_k)
+    return budget.call(_fit, *arguments, plan=plan, max_k=max_k)
 
 
 @partial(made_of_stages, static_argnames=("plan", "max_k"))
@@ -171,7 +173,7 @@ def _fit(
     )
 
 
-@partial(stage, static_argnames="plan", hot=True)
+@partial(stage, static_argnames="plan", elementwise=True)
 def _learn(
     x: Features, y: Array, counted: Counted, key: Array, training: _Training, plan: _Plan
 ) -> tuple[Any, ...]:
@@ -255,10 +257,10 @@ def _dropped(x: Features, lots: Array, dropout: Array) -> Features:
     return jnp.where(is_kept, x, 0) / (1 - dropout)
 
 
-@_budget.applied()
+@budget.applied()
 def transform(params: Params, x: ArrayLike) -> Float[Array, "m dimensions"]:
     """The rows in the learned space, in which ML-KNN takes Euclidean distances."""
-    x = _checks.queries(x, params, Params, "mean")
+    x = checks.queries(x, params, Params, "mean")
     return _embedded(params.embedding, x)
 
 
@@ -267,7 +269,7 @@ def _embedded(embedding: Embedding, x: Features) -> Array:
     return shifted_product(unit_rows(x, embedding.normalize), embedding.mean, embedding.weights)
 
 
-@_budget.applied()
+@budget.applied()
 def scores(params: Params, x: ArrayLike) -> Float[Array, "m L"]:
     """Each label's posterior probability."""
     z = transform(params, x)

@@ -16,17 +16,20 @@ from jax import Array
 from jax.typing import ArrayLike
 from jaxtyping import Bool, Float, Int
 
-from mljax import _budget, _checks, _weighting
-from mljax._reprs import shown_by_shape
+from mljax import checks
+from mljax.checks import row_weights
 from mljax.learners._decisions import at_least
 from mljax.learners._refusal import refusing
 from mljax.learners.contract import Learner
-from mljax.ops import least_squares, linalg
+from mljax.messages.reprs import shown_by_shape
+from mljax.ops import linalg
 from mljax.ops.distances import column_cosines, safe_sqrt
-from mljax.ops.fista import fista
 from mljax.ops.products import inner, matmul
 from mljax.ops.rows import masked, unit_rows, weighted
-from mljax.ops.stages import stage
+from mljax.runtime import budget
+from mljax.runtime.stages import stage
+from mljax.solvers import least_squares
+from mljax.solvers.fista import fista
 
 __all__ = ["fit", "predict", "scores", "selected", "threshold"]
 
@@ -74,22 +77,22 @@ def fit(
         bias: Append a column of ones, which is then treated like any other feature.
         optimizer: Used in place of FISTA. It gets subgradients, so it leaves no exact zeros.
     """
-    x, y, where, weight, _ = _weighting.training_set(x, y, where, sample_weight, None)
-    params = _budget.call(
+    x, y, where, weight, _ = row_weights.training_set(x, y, where, sample_weight, None)
+    params = budget.call(
         _fit,
         x,
         y,
         where,
         weight,
-        _checks.number(alpha, "alpha", at_least=0),
-        _checks.number(beta, "beta", at_least=0),
-        _checks.number(gamma, "gamma", above=0),
-        steps=_checks.size(steps, "steps", at_least=0),
-        normalize=_checks.switch(normalize, "normalize"),
-        bias=_checks.switch(bias, "bias"),
-        optimizer=_checks.optimizer(optimizer),
+        checks.number(alpha, "alpha", at_least=0),
+        checks.number(beta, "beta", at_least=0),
+        checks.number(gamma, "gamma", above=0),
+        steps=checks.size(steps, "steps", at_least=0),
+        normalize=checks.switch(normalize, "normalize"),
+        bias=checks.switch(bias, "bias"),
+        optimizer=checks.optimizer(optimizer),
     )
-    _checks.explain(params.converged, x, where, "LLSF")
+    checks.explain(params.converged, x, where, "LLSF")
     return params
 
 
@@ -159,10 +162,10 @@ def _fit(
     )
 
 
-@_budget.applied()
+@budget.applied()
 def scores(params: Params, x: ArrayLike) -> Float[Array, "m L"]:
     """The regression estimates xW."""
-    return _scores(params, _checks.queries(x, params, Params, "weights", ndim=2))
+    return _scores(params, checks.queries(x, params, Params, "weights", ndim=2))
 
 
 @stage

@@ -12,16 +12,19 @@ from jax import Array
 from jax.typing import ArrayLike
 from jaxtyping import Bool, Float, Int
 
-from mljax import _budget, _checks, _weighting
-from mljax._reprs import shown_by_shape
+from mljax import checks
+from mljax.checks import row_weights
 from mljax.learners import _powerset
 from mljax.learners._powerset import threshold
 from mljax.learners._refusal import refusing
 from mljax.learners.contract import Learner
-from mljax.ops import label_sets, softmax
+from mljax.messages.reprs import shown_by_shape
+from mljax.ops import label_sets
 from mljax.ops.rows import with_weight
 from mljax.ops.sparse import Features
-from mljax.ops.stages import stage
+from mljax.runtime import budget
+from mljax.runtime.stages import stage
+from mljax.solvers import softmax
 
 __all__ = ["fit", "predict", "scores", "threshold"]
 
@@ -65,15 +68,15 @@ def fit(
         max_sets: The most label sets to allow. If `y` is traced, the default allows for
             min(n, 2^L), and a closer bound is faster.
     """
-    x, y, where, weight, _ = _weighting.training_set(x, y, where, sample_weight, None)
-    c, limits = _checks.number(c, "c", above=0), _powerset.limits(tol, max_steps)
+    x, y, where, weight, _ = row_weights.training_set(x, y, where, sample_weight, None)
+    c, limits = checks.number(c, "c", above=0), _powerset.limits(tol, max_steps)
     max_sets = _powerset.checked_capacity(max_sets, y, where)
-    params = _budget.call(_fit, x, y, where, weight, c, limits, max_sets=max_sets)
-    _checks.explain(params.converged, x, where, "LP")
+    params = budget.call(_fit, x, y, where, weight, c, limits, max_sets=max_sets)
+    checks.explain(params.converged, x, where, "LP")
     return params
 
 
-@partial(stage, static_argnames="max_sets", hot=True)
+@partial(stage, static_argnames="max_sets", elementwise=True)
 def _fit(
     x: Features,
     y: Array,
@@ -90,9 +93,9 @@ def _fit(
     return Params(data.mean, classes.sets, seen, model.weights, model.bias, *diagnostics)
 
 
-@_budget.applied()
+@budget.applied()
 def _decide(params: Params, x: ArrayLike) -> tuple[Array, Array]:
-    x = _checks.queries(x, params, Params, "mean")
+    x = checks.queries(x, params, Params, "mean")
     model = softmax.Model(params.weights, params.bias, None)
     return _powerset.decide(model, params.mean, params.sets, params.seen, x)
 

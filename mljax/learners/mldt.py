@@ -13,22 +13,23 @@ from jax import Array
 from jax.typing import ArrayLike
 from jaxtyping import Bool, Float
 
-from mljax import _budget, _checks
-from mljax._reprs import shown_by_shape
+from mljax import checks
 from mljax.learners._decisions import above, share
 from mljax.learners._refusal import refusing
 from mljax.learners.contract import Learner, TiedAxes
-from mljax.ops import entropy_tree, trees
+from mljax.messages.reprs import shown_by_shape
 from mljax.ops.rows import finite_rows, masked
 from mljax.ops.sparse import Features
-from mljax.ops.stages import stage
+from mljax.runtime import budget
+from mljax.runtime.stages import stage
+from mljax.solvers.trees import decision_tree, entropy_tree
 
 __all__ = ["fit", "predict", "scores", "threshold"]
 
 
 @shown_by_shape
 class Params(NamedTuple):
-    tree: Annotated[trees.Trees, TiedAxes(nodes="leaves")]
+    tree: Annotated[decision_tree.Trees, TiedAxes(nodes="leaves")]
     shares: Float[Array, "leaves L"]
     used: Bool[Array, " d"]  # The features on which any node splits.
 
@@ -51,8 +52,8 @@ def fit(
         where: Boolean mask of the training rows. By default, all.
         min_leaf: The fewest rows that a leaf may have.
     """
-    min_leaf = _checks.number(min_leaf, "min_leaf", at_least=1, at_most=2**30 - 1, whole=True)
-    return _budget.call(_fit, *_checks.training_set(x, y, where), min_leaf)
+    min_leaf = checks.number(min_leaf, "min_leaf", at_least=1, at_most=2**30 - 1, whole=True)
+    return budget.call(_fit, *checks.training_set(x, y, where), min_leaf)
 
 
 @stage
@@ -63,18 +64,20 @@ def _fit(x: Features, y: Array, where: Array, min_leaf: Any) -> Params:
     grown = jax.tree.map(itemgetter(None), tree)
     counts = counts.astype(x.dtype)
     shares = jnp.where(valid, share(counts[:, :-1], jnp.maximum(counts[:, -1:], 1)), jnp.nan)
-    return Params(grown, shares, trees.features_used(grown, x.shape[1]))
+    return Params(grown, shares, decision_tree.features_used(grown, x.shape[1]))
 
 
-@_budget.applied()
+@budget.applied()
 def scores(params: Params, x: ArrayLike) -> Float[Array, "m L"]:
     """Each label's share of the training rows in the row's leaf."""
-    return _scores(params, _checks.queries(x, params, Params, "used"))
+    return _scores(params, checks.queries(x, params, Params, "used"))
 
 
 @stage
 def _scores(params: Params, x: Features) -> Array:
-    leaves = trees.leaves(jax.tree.map(itemgetter(0), params.tree), trees.for_lookup(x))
+    leaves = decision_tree.leaves(
+        jax.tree.map(itemgetter(0), params.tree), decision_tree.for_lookup(x)
+    )
     return jnp.where(finite_rows(x)[:, None], params.shares[leaves], jnp.nan)
 
 

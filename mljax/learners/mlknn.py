@@ -14,18 +14,20 @@ from jax import Array
 from jax.typing import ArrayLike
 from jaxtyping import Bool, Float, Int
 
-from mljax import _budget, _checks, _weighting
-from mljax._reprs import shown_by_shape
+from mljax import checks
+from mljax.checks import row_weights
 from mljax.learners._decisions import at_least
 from mljax.learners.contract import Learner, Setting
+from mljax.messages.reprs import shown_by_shape
 from mljax.metrics._formulas import Counted
 from mljax.ops import votes
 from mljax.ops.distances import centre
 from mljax.ops.neighbours import Queries, has_neighbours, label_counts, nearest
-from mljax.ops.padding import shared_neighbours
 from mljax.ops.rows import finite_rows, masked
 from mljax.ops.sparse import Features, Rows
-from mljax.ops.stages import made_of_stages, stage
+from mljax.runtime import budget
+from mljax.runtime.padding import shared_neighbours
+from mljax.runtime.stages import made_of_stages, stage
 
 __all__ = ["fit", "predict", "scores", "soft_votes", "threshold"]
 
@@ -69,21 +71,21 @@ def fit(
         smoothing: Pseudo-count added to the priors and likelihoods.
         max_k: The largest `k` to allow. Needed when `k` is traced.
     """
-    x, y, where, weight, known = _weighting.training_set(
+    x, y, where, weight, known = row_weights.training_set(
         x, y, where, sample_weight, known, distances=True
     )
-    k, room = _checks.neighbourhood(k, max_k, where)
-    smoothing = _checks.number(smoothing, "smoothing", above=0)
-    params = _budget.call(fit_checked, x, y, where, weight, known, k, smoothing, max_k=room)
-    return _with_room(params, k) if max_k is None else params
+    k, capacity = checks.neighbourhood(k, max_k, where)
+    smoothing = checks.number(smoothing, "smoothing", above=0)
+    params = budget.call(fit_checked, x, y, where, weight, known, k, smoothing, max_k=capacity)
+    return _with_capacity(params, k) if max_k is None else params
 
 
-def _with_room(params: Params, max_k: int) -> Params:
+def _with_capacity(params: Params, max_k: int) -> Params:
     """With a posterior for 0 … `max_k` neighbours. NumPy resizes it, which compiles nothing."""
     posterior, spare = params.posterior, max_k + 1 - params.posterior.shape[1]
     if not spare:
         return params
-    if not _checks.is_concrete(posterior):
+    if not checks.is_concrete(posterior):
         return params._replace(posterior=posterior[:, : max_k + 1])
     resized = np.pad(np.asarray(posterior)[:, : max_k + 1], ((0, 0), (0, max(spare, 0))))
     return params._replace(posterior=jax.device_put(resized))
@@ -134,11 +136,13 @@ def _posterior(
     return y, where, jnp.asarray(k, jnp.int32), jnp.where(valid, posterior, jnp.nan)
 
 
-@_budget.applied()
+@budget.applied()
 def scores(params: Params, x: ArrayLike) -> Float[Array, "m L"]:
     """Each label's posterior probability."""
-    x = _checks.queries(x, params, Params, "origin")
-    return scores_checked(_with_room(params, shared_neighbours(params.posterior.shape[1] - 1)), x)
+    x = checks.queries(x, params, Params, "origin")
+    return scores_checked(
+        _with_capacity(params, shared_neighbours(params.posterior.shape[1] - 1)), x
+    )
 
 
 @made_of_stages
@@ -164,7 +168,7 @@ def predict(params: Params, x: ArrayLike) -> Bool[Array, "m L"]:
     return predict_from_scores(params, scores(params, x))
 
 
-@_budget.applied()
+@budget.applied()
 def soft_votes(
     z: ArrayLike,
     y: ArrayLike,
@@ -193,18 +197,18 @@ def soft_votes(
         sample_weight: Multiplies each row's say.
         known: Boolean mask, (n, L). A row has no say on a label for which it is False.
     """
-    z, y, where, weight, known = _weighting.training_set(
-        _checks.numeric(z, "z"), y, where, sample_weight, known, distances=True
+    z, y, where, weight, known = row_weights.training_set(
+        checks.numeric(z, "z"), y, where, sample_weight, known, distances=True
     )
     if queries is not None:
-        queries = _checks.features(_checks.numeric(queries, "queries"), width=z.shape[1])
-    temperature = _checks.number(temperature, "temperature", above=0)
+        queries = checks.features(checks.numeric(queries, "queries"), width=z.shape[1])
+    temperature = checks.number(temperature, "temperature", above=0)
     return votes.soft_votes(z, y, where, weight, known, temperature, queries)
 
 
 def capacity(x: Any, y: Any, masks: Any, settings: list[Setting]) -> Setting:
     """The static arguments that let one compilation serve all `settings`."""
-    largest = max(_checks.size(setting.get("k", _K), "k") for setting in settings)
+    largest = max(checks.size(setting.get("k", _K), "k") for setting in settings)
     return {"max_k": shared_neighbours(largest)}
 
 

@@ -15,16 +15,18 @@ from jax import Array
 from jax.typing import ArrayLike
 from jaxtyping import Bool, Float
 
-from mljax import _budget, _checks
-from mljax._reprs import shown_by_shape
+from mljax import checks
 from mljax.learners._decisions import above
 from mljax.learners._refusal import refusing
 from mljax.learners.contract import Learner
-from mljax.ops import least_squares, linalg
+from mljax.messages.reprs import shown_by_shape
+from mljax.ops import linalg
 from mljax.ops.products import inner, matmul, shifted_product
 from mljax.ops.rows import column_means, masked, unit_rows
 from mljax.ops.sparse import Features, Rows
-from mljax.ops.stages import stage
+from mljax.runtime import budget
+from mljax.runtime.stages import stage
+from mljax.solvers import least_squares
 
 __all__ = ["fit", "predict", "scores", "threshold"]
 
@@ -59,18 +61,18 @@ def fit(
         beta: Penalty on all of the weights.
         rank: The subspace's dimension, at most L. By default, ⌊L/2⌋, and at least 1.
     """
-    x, y, where = _checks.training_set(x, y, where)
+    x, y, where = checks.training_set(x, y, where)
     rank = max(y.shape[1] // 2, 1) if rank is None else rank
-    params = _budget.call(
+    params = budget.call(
         _fit,
         x,
         y,
         where,
-        _checks.number(alpha, "alpha", at_least=0),
-        _checks.number(beta, "beta", above=0),
-        _checks.number(rank, "rank", at_least=1, at_most=y.shape[1], whole=True),
+        checks.number(alpha, "alpha", at_least=0),
+        checks.number(beta, "beta", above=0),
+        checks.number(rank, "rank", at_least=1, at_most=y.shape[1], whole=True),
     )
-    _checks.explain(params.converged, x, where, "MLLS")
+    checks.explain(params.converged, x, where, "MLLS")
     return params
 
 
@@ -96,10 +98,10 @@ def _fit(x: Features, y: Array, where: Array, alpha: Array, beta: Array, rank: A
     return Params(mean, weights, jnp.where(valid, bias, jnp.nan), valid & solved.all())
 
 
-@_budget.applied()
+@budget.applied()
 def scores(params: Params, x: ArrayLike) -> Float[Array, "m L"]:
     """Regression estimates of the labels: near −1 for false and near 1 for true."""
-    return _scores(params, _checks.queries(x, params, Params, "mean"))
+    return _scores(params, checks.queries(x, params, Params, "mean"))
 
 
 @stage

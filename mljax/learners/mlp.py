@@ -18,21 +18,23 @@ from jax import Array
 from jax.typing import ArrayLike
 from jaxtyping import Bool, Float, Int
 
-from mljax import _budget, _checks, _weighting
-from mljax._reprs import shown_by_shape
+from mljax import checks
+from mljax.checks import row_weights
 from mljax.learners import _network
 from mljax.learners._decisions import above
 from mljax.learners._network import Layer
 from mljax.learners.contract import Learner, TiedAxes
+from mljax.messages.reprs import shown_by_shape
 from mljax.metrics import losses
 from mljax.metrics._formulas import Counted
 from mljax.metrics.registry import Metric, resolve_loss
 from mljax.ops import sparse
-from mljax.ops.blocks import map_rows
 from mljax.ops.products import matmul, shifted_product
 from mljax.ops.rows import balanced, column_means, masked, total_weight
 from mljax.ops.sparse import Features
-from mljax.ops.stages import stage
+from mljax.runtime import budget
+from mljax.runtime.row_blocks import map_rows
+from mljax.runtime.stages import stage
 
 __all__ = ["fit", "predict", "scores", "threshold"]
 
@@ -91,14 +93,14 @@ def fit(
         temperature: Divides the logits before the loss, which is a soft metric's temperature.
         steps: Number of optimiser steps.
     """
-    x, y, where, weight, known = _weighting.training_set(x, y, where, sample_weight, known)
+    x, y, where, weight, known = row_weights.training_set(x, y, where, sample_weight, known)
     sizes: Any = hidden if np.iterable(hidden) and not isinstance(hidden, str) else [hidden]
-    hidden = tuple(_checks.size(size, "hidden") for size in sizes)
-    key = _checks.random_key(key, "mlp with a hidden layer") if hidden else None
+    hidden = tuple(checks.size(size, "hidden") for size in sizes)
+    key = checks.random_key(key, "mlp with a hidden layer") if hidden else None
     learning_rate = _network.learning_rate(learning_rate, optimizer, LEARNING_RATE)
     resolved = resolve_loss(loss)
-    resolved.require(_weighting.given(weight, known), "loss")
-    is_balanced = _weighting.is_balanced(class_weight)
+    resolved.require(row_weights.given(weight, known), "loss")
+    is_balanced = row_weights.is_balanced(class_weight)
     if is_balanced and getattr(resolved.function, "func", resolved.function) not in _BY_CELL:
         raise ValueError(
             f"class_weight needs a loss that is a sum over cells, and {resolved.name} is not. "
@@ -106,26 +108,28 @@ def fit(
         )
     if weight_decay is None:
         weight_decay = 1e-4 if resolved.name.startswith(("soft_", "sigmoid_f1")) else 1e-3
-    params = _budget.call(
+    params = budget.call(
         _fit,
         x,
         y,
         Counted(where, weight, known),
         key,
         learning_rate,
-        _checks.number(weight_decay, "weight_decay", at_least=0),
-        _checks.number(temperature, "temperature", above=0),
+        checks.number(weight_decay, "weight_decay", at_least=0),
+        checks.number(temperature, "temperature", above=0),
         loss=resolved,
         is_balanced=is_balanced,
         hidden=hidden,
         optimizer=optimizer,
-        steps=_checks.size(steps, "steps"),
+        steps=checks.size(steps, "steps"),
     )
-    _checks.explain(params.converged, x, where, "MLP")
+    checks.explain(params.converged, x, where, "MLP")
     return params
 
 
-@partial(stage, static_argnames=("loss", "is_balanced", "hidden", "optimizer", "steps"), hot=True)
+@partial(
+    stage, static_argnames=("loss", "is_balanced", "hidden", "optimizer", "steps"), elementwise=True
+)
 def _fit(
     x: Array,
     y: Array,
@@ -210,10 +214,10 @@ def _output_products(layers: tuple[Layer, ...], x: Features, origin: Array) -> A
     return products
 
 
-@_budget.applied()
+@budget.applied()
 def scores(params: Params, x: ArrayLike) -> Float[Array, "m L"]:
     """The logits."""
-    return _scores(params, _checks.queries(x, params, Params, "origin"))
+    return _scores(params, checks.queries(x, params, Params, "origin"))
 
 
 @stage

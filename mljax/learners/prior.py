@@ -7,13 +7,15 @@ from jax import Array
 from jax.typing import ArrayLike
 from jaxtyping import Bool, Float
 
-from mljax import _budget, _checks, _weighting
-from mljax._reprs import shown_by_shape
+from mljax import checks
+from mljax.checks import row_weights
 from mljax.learners.contract import Learner
-from mljax.ops.cache import jit
+from mljax.messages.reprs import shown_by_shape
 from mljax.ops.rows import finite_rows, label_frequencies, masked
 from mljax.ops.sparse import Features
-from mljax.ops.stages import stage
+from mljax.runtime import budget
+from mljax.runtime.cache import jit
+from mljax.runtime.stages import stage
 
 __all__ = ["fit", "predict", "scores", "threshold"]
 
@@ -44,7 +46,7 @@ def fit(
         sample_weight: How many times each row counts.
         known: Boolean mask, (n, L), that is False where a label is unknown.
     """
-    return _budget.call(_fit, *_weighting.training_set(x, y, where, sample_weight, known))
+    return budget.call(_fit, *row_weights.training_set(x, y, where, sample_weight, known))
 
 
 @stage
@@ -59,10 +61,10 @@ def _fit(x: Features, y: Array, where: Array, weight: Any, known: Any) -> Params
     return Params(jnp.where(valid, frequency, jnp.nan), commonest, jnp.ones(x.shape[1], bool))
 
 
-@_budget.applied()
+@budget.applied()
 def scores(params: Params, x: ArrayLike) -> Float[Array, "m L"]:
     """Each label's share of the training rows."""
-    return _scores(params, _checks.queries(x, params, Params, "ignored"))
+    return _scores(params, checks.queries(x, params, Params, "ignored"))
 
 
 @jit

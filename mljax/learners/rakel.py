@@ -15,16 +15,18 @@ from jax import Array
 from jax.typing import ArrayLike
 from jaxtyping import Bool, Float, Int
 
-from mljax import _budget, _checks
-from mljax._reprs import shown_by_shape
+from mljax import checks
 from mljax.learners import _powerset
 from mljax.learners._decisions import above, share
 from mljax.learners._refusal import refusing
 from mljax.learners.contract import Learner
-from mljax.ops import draws, label_sets, softmax
-from mljax.ops.blocks import map_rows
+from mljax.messages.reprs import shown_by_shape
+from mljax.ops import draws, label_sets
 from mljax.ops.sparse import Features
-from mljax.ops.stages import stage
+from mljax.runtime import budget
+from mljax.runtime.row_blocks import map_rows
+from mljax.runtime.stages import stage
+from mljax.solvers import softmax
 
 __all__ = ["fit", "predict", "scores", "threshold"]
 
@@ -68,23 +70,23 @@ def fit(
         subsets: How many different subsets to draw, or all if there are fewer. By default, 2L.
         size: The number of labels in a subset, or L if that is less.
     """
-    x, y, where = _checks.training_set(x, y, where)
-    labels, key = y.shape[1], _checks.random_key(key, "RAkEL")
-    size = min(_checks.size(size, "size"), labels)
-    subsets = 2 * labels if subsets is None else _checks.size(subsets, "subsets")
+    x, y, where = checks.training_set(x, y, where)
+    labels, key = y.shape[1], checks.random_key(key, "RAkEL")
+    size = min(checks.size(size, "size"), labels)
+    subsets = 2 * labels if subsets is None else checks.size(subsets, "subsets")
     if subsets * size < labels:
         raise ValueError(
             f"subsets is {subsets}, but it takes {math.ceil(labels / size)} of size {size} to hold "
             f"all {labels} labels. Raise subsets or size."
         )
     subsets = min(subsets, math.comb(labels, size))
-    c, limits = _checks.number(c, "c", above=0), _powerset.limits(tol, max_steps)
-    params = _budget.call(_fit, x, y, where, key, c, limits, count=subsets, size=size)
-    _checks.explain(params.converged, x, where, "RAkEL")
+    c, limits = checks.number(c, "c", above=0), _powerset.limits(tol, max_steps)
+    params = budget.call(_fit, x, y, where, key, c, limits, count=subsets, size=size)
+    checks.explain(params.converged, x, where, "RAkEL")
     return params
 
 
-@partial(stage, static_argnames=("count", "size"), hot=True)
+@partial(stage, static_argnames=("count", "size"), elementwise=True)
 def _fit(
     x: Features,
     y: Array,
@@ -125,10 +127,10 @@ def draw_subsets(key: Array, labels: int, count: int, size: int) -> Array:
     return drawn[jnp.argsort(first != jnp.arange(len(drawn)), stable=True)[:count]]
 
 
-@_budget.applied()
+@budget.applied()
 def scores(params: Params, x: ArrayLike) -> Float[Array, "m L"]:
     """Of the members whose subset holds a label, the share that predict it."""
-    return _scores(params, _checks.queries(x, params, Params, "mean"))
+    return _scores(params, checks.queries(x, params, Params, "mean"))
 
 
 @stage

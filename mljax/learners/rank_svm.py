@@ -16,21 +16,25 @@ from jax import Array
 from jax.typing import ArrayLike
 from jaxtyping import Bool, Float, Int
 
-from mljax import _budget, _checks, _warnings
-from mljax._names import unknown
-from mljax._reprs import shown_by_shape
+from mljax import checks
 from mljax.learners import _ranking, _svm_parts
 from mljax.learners._decisions import above
 from mljax.learners._ranking import threshold
 from mljax.learners._refusal import refusing
 from mljax.learners.contract import Learner, Setting, TiedAxes
-from mljax.ops import basis, kernels, ranking_hinge, sparse
-from mljax.ops.blocks import map_rows
+from mljax.messages import warning
+from mljax.messages.names import unknown
+from mljax.messages.reprs import shown_by_shape
+from mljax.ops import sparse
 from mljax.ops.distances import centre
 from mljax.ops.products import inner, matmul, shifted_product
 from mljax.ops.rows import column_means, masked
 from mljax.ops.sparse import Features
-from mljax.ops.stages import stage
+from mljax.runtime import budget
+from mljax.runtime.row_blocks import map_rows
+from mljax.runtime.stages import stage
+from mljax.solvers.kernel import kernels
+from mljax.solvers.svm import basis, ranking_hinge
 
 __all__ = ["fit", "predict", "scores", "threshold"]
 
@@ -89,28 +93,28 @@ def fit(
         max_true: The most true labels to allow a row. If `y` is traced, the default allows for
             all, and a closer bound is faster.
     """
-    x, y, where = _checks.training_set(x, y, where, distances=kernel == "rbf")
+    x, y, where = checks.training_set(x, y, where, distances=kernel == "rbf")
     if kernel not in KERNELS:
         raise unknown("kernel", kernel, KERNELS)
     options = _svm_parts.options(c, 0.0, tol, max_steps, False, None)
-    degree = _checks.number(degree, "degree", at_least=1, whole=True)
-    width = _checks.number(width, "width", above=0)
+    degree = checks.number(degree, "degree", at_least=1, whole=True)
+    width = checks.number(width, "width", above=0)
     for name, value, default, user in (
         ("degree", degree, DEGREE, "poly"),
         ("width", width, 1, "rbf"),
     ):
-        if kernel != user and _checks.is_concrete(value) and value != default:
-            _warnings.warn(f"{name} has no effect unless kernel is {user!r}.")
-    needed = _most_true(y[where]) if _checks.is_concrete(y, where) else None
-    bound = _most_true(y) if _checks.is_concrete(y) else max(y.shape[1] - 1, 1)
+        if kernel != user and checks.is_concrete(value) and value != default:
+            warning.warn(f"{name} has no effect unless kernel is {user!r}.")
+    needed = _most_true(y[where]) if checks.is_concrete(y, where) else None
+    bound = _most_true(y) if checks.is_concrete(y) else max(y.shape[1] - 1, 1)
     max_true = _checked_capacity(max_true, needed) or bound
     arguments = x, y, where, options.c, degree, width, options.tol, options.max_steps
-    params = _budget.call(_fit, *arguments, kind=kernel, max_true=max_true)
-    if kernel == "poly" and _checks.is_concrete(params) and not np.isfinite(params.bias).all():
+    params = budget.call(_fit, *arguments, kind=kernel, max_true=max_true)
+    if kernel == "poly" and checks.is_concrete(params) and not np.isfinite(params.bias).all():
         raise ValueError(
             f"The kernel of degree {degree} overflows {x.dtype}. Scale x, or lower degree."
         )
-    _checks.explain(params.converged, x, where, "Rank-SVM")
+    checks.explain(params.converged, x, where, "Rank-SVM")
     return params
 
 
@@ -121,7 +125,7 @@ def _most_true(y: Any) -> int:
 def _checked_capacity(max_true: Any, needed: int | None) -> int | None:
     if max_true is None:
         return needed
-    if (max_true := _checks.size(max_true, "max_true")) < (needed or 0):
+    if (max_true := checks.size(max_true, "max_true")) < (needed or 0):
         raise ValueError(f"max_true is {max_true}, but a row has {needed} true labels. Raise it.")
     return max_true
 
@@ -133,7 +137,7 @@ def _capacity(x: Any, y: Any, masks: Any, settings: list[Setting]) -> Setting:
     return {"max_true": needed}
 
 
-@partial(stage, static_argnames=("kind", "max_true"), hot=True)
+@partial(stage, static_argnames=("kind", "max_true"), elementwise=True)
 def _fit(x: Features, y: Array, where: Array, *numbers: Array, kind: str, max_true: int) -> Params:
     x, (c, degree, width, tol, max_steps) = _without_derivative((masked(x, where), numbers))
     y, rows, constant = _ranking.rankable(y, where)
@@ -189,10 +193,10 @@ def _kernel_values(kernel: Kernel, x: Features) -> Array:
     return jnp.exp(-kernel.gamma * kernels.squares(x, kernel.rows))
 
 
-@_budget.applied()
+@budget.applied()
 def scores(params: Params, x: ArrayLike) -> Float[Array, "m L"]:
     """Each label's f, less the row's learned threshold."""
-    return _scores(params, _checks.queries(x, params, Params, "origin"))
+    return _scores(params, checks.queries(x, params, Params, "origin"))
 
 
 @stage

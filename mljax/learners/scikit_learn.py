@@ -20,9 +20,9 @@ from sklearn.pipeline import Pipeline
 from sklearn.utils import get_tags
 from sklearn.utils.validation import has_fit_parameter
 
-from mljax import _origins
 from mljax.learners.contract import Learner
 from mljax.ops import sparse
+from mljax.runtime import origins
 
 _PER_LABEL = (
     "It got one label at a time. An estimator that takes them all must say so: inherit from "
@@ -142,7 +142,7 @@ def _takes(estimator: Any) -> tuple[bool, bool]:
 def _workers(estimator: Any) -> AbstractContextManager[Any]:
     """joblib's processes could not import a user's own classes, so `n_jobs` then means threads."""
     homes = {getattr(part, "__module__", "builtins") for part in estimator.get_params().values()}
-    is_own = any(_origins.is_own_module(sys.modules.get(home)) for home in homes)
+    is_own = any(origins.is_own_module(sys.modules.get(home)) for home in homes)
     return parallel_config(backend="threading") if is_own else nullcontext()
 
 

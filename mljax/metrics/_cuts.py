@@ -12,10 +12,10 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from mljax import _weighting
+from mljax.checks import row_weights
 from mljax.metrics import _formulas, _ranks
 from mljax.metrics._formulas import Counted, Counts
-from mljax.ops.cache import jit
+from mljax.runtime.cache import jit
 
 CANDIDATES = 256
 
@@ -88,7 +88,7 @@ def searched(
     metric: Callable, higher_is_better: bool, y: Array, scores: Array, counted: Counted
 ) -> Array:
     """The best of `CANDIDATES` thresholds for any function of one (n, L) prediction."""
-    weighting = _weighting.given(*counted.frozen()[1:])
+    weighting = row_weights.given(*counted.frozen()[1:])
     axes = "".join(",(n,l)" if name == "known" else ",(n)" for name in weighting)
 
     @partial(jnp.vectorize, signature=f"(n,l),(n,l),(n){axes}->()")

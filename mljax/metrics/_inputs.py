@@ -6,19 +6,20 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from mljax import _checks, _weighting
+from mljax import checks
+from mljax.checks import row_weights
 from mljax.metrics._formulas import Counted
 
 
 def arrays(
     y: Any, other: Any, counted: Counted, name: str, *, soft: bool = False
 ) -> tuple[Any, Any, Counted, Any]:
-    """Labels and `other`, (..., n, L), what is `counted` of them, and their `_checks.validity`.
+    """Labels and `other`, (..., n, L), what is `counted` of them, and their `checks.validity`.
 
     The leading axes broadcast. The labels are booleans, or if `soft` they may be floats.
     """
-    read = _checks.numeric_labels if name == "predicted" else _checks.numeric
-    y, other = _checks.numeric_labels(y), read(other, name)
+    read = checks.numeric_labels if name == "predicted" else checks.numeric
+    y, other = checks.numeric_labels(y), read(other, name)
     if y.ndim < 2 or y.shape[-1] == 0:
         raise ValueError(
             f"y must have shape (..., rows, labels), but has {y.shape}. "
@@ -30,32 +31,30 @@ def arrays(
             f"but have shapes {y.shape} and {other.shape}."
         )
     rows = y.shape[-2]
-    given = (
-        np.ones(rows, bool) if counted.where is None else _checks.numeric(counted.where, "where")
-    )
-    where = _checks.mask(given)
+    given = np.ones(rows, bool) if counted.where is None else checks.numeric(counted.where, "where")
+    where = checks.mask(given)
     if where.shape[-1:] != (rows,):
         raise ValueError(
             f"where must have shape (..., {rows}), one per row, but has {where.shape}."
         )
     counted = Counted(
         where,
-        _weighting.weights(counted.weight, where),
-        _weighting.known_cells(counted.known, y.shape),
+        row_weights.weights(counted.weight, where),
+        row_weights.known_cells(counted.known, y.shape),
     )
     try:
         batch_shape(y, other, counted)
     except ValueError:
-        shapes = {"y": y, name: other, **_weighting.given(counted.weight, counted.known)}
+        shapes = {"y": y, name: other, **row_weights.given(counted.weight, counted.known)}
         listed = ", ".join(f"{key} {array.shape}" for key, array in shapes.items())
         raise ValueError(
             f"The leading axes of {listed} and where {where.shape} must broadcast. "
             "Insert axes with [:, None]."
         ) from None
-    y = _weighting.filled(y, counted.known)
+    y = row_weights.filled(y, counted.known)
     if name == "predicted":
-        other = _weighting.filled(other, counted.known)
-    valid = _both(_checks.validity(y, given, soft=soft), _weighting.validity(counted.weight, where))
+        other = row_weights.filled(other, counted.known)
+    valid = _both(checks.validity(y, given, soft=soft), row_weights.validity(counted.weight, where))
     return (_soft_labels if soft else labels)(y, where), other, counted, valid
 
 
@@ -63,8 +62,8 @@ def predictions(y: Any, predicted: Any, counted: Counted) -> tuple[Any, Any, Cou
     """As `arrays`, for a set metric."""
     y, predicted, counted, valid = arrays(y, predicted, counted, "predicted")
     # Traced values cannot be refused, so scores passed by mistake show up as NaN.
-    valid = _both(valid, _checks.validity(predicted, counted.where))
-    if _checks.is_concrete(predicted):
+    valid = _both(valid, checks.validity(predicted, counted.where))
+    if checks.is_concrete(predicted):
         try:
             predicted = labels(predicted, counted.where, "predicted")
         except ValueError as error:
@@ -90,7 +89,7 @@ def batch_shape(y: Any, other: Any, counted: Counted) -> tuple[int, ...]:
 
 
 def top_k(k: Any, label_count: int) -> int:
-    if (k := _checks.size(k, "k")) > label_count:
+    if (k := checks.size(k, "k")) > label_count:
         raise ValueError(f"The metric's k must be at most the {label_count} labels, but is {k}.")
     return k
 
@@ -106,7 +105,7 @@ def nan_unless(valid: Any, values: Any, average: bool = True) -> Any:
 
 def counted_only(values: Any, where: Any, fill: int) -> Any:
     """Concrete `values` with `fill` in the rows that no mask counts, which may hold anything."""
-    if not _checks.is_concrete(values, where) or where.all():
+    if not checks.is_concrete(values, where) or where.all():
         return values
     used = where.reshape(-1, where.shape[-1]).any(axis=0)
     return np.where(used[:, None], values, fill)
@@ -114,14 +113,14 @@ def counted_only(values: Any, where: Any, fill: int) -> Any:
 
 def labels(y: Any, where: Any, name: str = "y") -> Any:
     """`y` as booleans."""
-    return y if y.dtype == bool else _checks.labels(counted_only(y, where, 1), name)
+    return y if y.dtype == bool else checks.labels(counted_only(y, where, 1), name)
 
 
 def _soft_labels(y: Any, where: Any) -> Any:
     """`y` as booleans, or as floats that are in [0, 1] once −1 is read as 0."""
     if y.dtype.kind in "biu":
         return labels(y, where)
-    if _checks.is_concrete(y):
+    if checks.is_concrete(y):
         seen = counted_only(y, where, 1)
         if not (((seen >= 0) & (seen <= 1)).all() or (np.abs(seen) == 1).all()):
             raise ValueError(
@@ -142,7 +141,7 @@ def floats(scores: Any) -> Any:
 def ordered(scores: Any, *, within_rows: bool = True) -> Any:
     """`scores` as floats in the same order, even where float32 would merge some of them."""
     cast = floats(scores)
-    if cast is scores or not _checks.is_concrete(scores) or (cast == scores).all():
+    if cast is scores or not checks.is_concrete(scores) or (cast == scores).all():
         return cast
     exact = np.sort(scores, axis=-1 if within_rows else None)
     rounded = floats(exact)
@@ -156,13 +155,13 @@ def ordered(scores: Any, *, within_rows: bool = True) -> Any:
 
 def threshold(value: Any, label_count: int) -> Any:
     """One threshold or one per label, with shape (..., 1) or (..., L)."""
-    array = floats(_checks.numeric(value, "threshold"))
+    array = floats(checks.numeric(value, "threshold"))
     array = array[None] if array.ndim == 0 else array
     if array.shape[-1] not in (1, label_count):
         raise ValueError(
             f"threshold must be one number or one per label ({label_count}), "
             f"but has shape {array.shape}."
         )
-    if _checks.is_concrete(array) and np.isnan(array).any():
+    if checks.is_concrete(array) and np.isnan(array).any():
         raise ValueError(f"threshold must not be NaN, but is {value!r}.")
     return array

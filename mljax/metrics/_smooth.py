@@ -8,10 +8,10 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from mljax import _checks
+from mljax import checks
 from mljax.metrics import _formulas, _inputs
 from mljax.metrics._formulas import Counted, Ranks
-from mljax.ops.cache import jit
+from mljax.runtime.cache import jit
 
 # Pairs of labels in one block of rows.
 BLOCK_PAIRS = 2**22
@@ -90,11 +90,11 @@ def set_metric(
         y,
         _inputs.floats(scores),
         counted,
-        _checks.number(temperature, "temperature", above=0),
+        checks.number(temperature, "temperature", above=0),
         _inputs.threshold(threshold, y.shape[-1]),
-        _checks.number(zero_division, "zero_division", at_least=0, at_most=1),
-        _checks.switch(average, "average"),
-        _checks.switch(straight_through, "straight_through"),
+        checks.number(zero_division, "zero_division", at_least=0, at_most=1),
+        checks.switch(average, "average"),
+        checks.switch(straight_through, "straight_through"),
     )
     return _inputs.nan_unless(valid, values, average)
 
@@ -134,12 +134,12 @@ def ranking_metric(
     **top: Any,
 ) -> Array:
     """The mean of `per_row`, or with `straight_through` its gradient on the value of `hard`."""
-    straight_through = _checks.switch(straight_through, "straight_through")
+    straight_through = checks.switch(straight_through, "straight_through")
     # With soft labels there is no worst true label, and no hard rank.
     soft_labels = not straight_through and per_row is not coverage
     y, scores, counted, valid = _inputs.arrays(y, scores, counted, "scores", soft=soft_labels)
-    average = _checks.switch(average, "average")
-    temperature = _checks.number(temperature, "temperature", above=0)
+    average = checks.switch(average, "average")
+    temperature = checks.number(temperature, "temperature", above=0)
     options = tuple(_inputs.top_k(k, y.shape[-1]) for k in top.values())
     floats = _inputs.floats(scores)
     soft = _ranking_metric(per_row, y, floats, counted, temperature, average, options)
@@ -170,7 +170,7 @@ def _ranking_metric(
 
 def with_value_of(hard: Callable, y: Any, scores: Any, counted: Counted, soft: Array) -> Array:
     """The value of the metric `hard`, with the gradient of `soft`."""
-    frozen = scores if _checks.is_concrete(scores) else lax.stop_gradient(scores)
+    frozen = scores if checks.is_concrete(scores) else lax.stop_gradient(scores)
     value = hard(y, frozen, where=counted.where, sample_weight=counted.weight, known=counted.known)
     return _with_gradient_of(value, soft)
 

@@ -10,10 +10,10 @@ from typing import Any
 import jax.numpy as jnp
 from jax import Array, lax
 
-from mljax import _checks
+from mljax import checks
 from mljax.metrics import _formulas, _inputs, _smooth, auc
 from mljax.metrics._formulas import Counted
-from mljax.ops.cache import jit
+from mljax.runtime.cache import jit
 
 
 def measure(
@@ -26,11 +26,11 @@ def measure(
     *,
     pooled: bool,
 ) -> Array:
-    straight_through = _checks.switch(straight_through, "straight_through")
+    straight_through = checks.switch(straight_through, "straight_through")
     soft_labels = not straight_through
     y, scores, counted, valid = _inputs.arrays(y, scores, counted, "scores", soft=soft_labels)
-    average = _checks.switch(average, "average")
-    temperature = _checks.number(temperature, "temperature", above=0)
+    average = checks.switch(average, "average")
+    temperature = checks.number(temperature, "temperature", above=0)
     soft = _compute(y, _inputs.floats(scores), counted, temperature, average, pooled)
     soft = _inputs.nan_unless(valid, soft, average)
     if not straight_through:

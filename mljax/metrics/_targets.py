@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from mljax import _checks
+from mljax import checks
 
 _MOST_LISTED = 6
 
@@ -18,11 +18,11 @@ class Target(NamedTuple):
 
 def checked(metric: str, value: Any, per_label: Any) -> Target:
     name = f"The target {metric}"
-    value = _checks.number(value, name, above=0)
-    if _checks.is_concrete(value) and value > 1:
+    value = checks.number(value, name, above=0)
+    if checks.is_concrete(value) and value > 1:
         hint = f" For {value:g}%, write {value / 100:g}." if 2 <= value <= 100 else ""
         raise ValueError(f"{name} must be at most 1, but is {value:.10g}.{hint}")
-    return Target(metric, value, _checks.switch(per_label, "per_label"))
+    return Target(metric, value, checks.switch(per_label, "per_label"))
 
 
 def complaint(

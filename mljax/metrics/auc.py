@@ -8,10 +8,10 @@ import jax.numpy as jnp
 from jax import Array
 from jax.typing import ArrayLike
 
-from mljax import _checks
+from mljax import checks
 from mljax.metrics import _formulas, _inputs, _ranks
 from mljax.metrics._formulas import Counted
-from mljax.ops.cache import jit
+from mljax.runtime.cache import jit
 
 
 def macro_auc(
@@ -118,7 +118,7 @@ def _measure(
     area: Callable, y: Any, scores: Any, counted: Counted, average: Any, pooled: bool = False
 ) -> Array:
     y, scores, counted, valid = _inputs.arrays(y, scores, counted, "scores")
-    scores, average = _inputs.ordered(scores, within_rows=False), _checks.switch(average, "average")
+    scores, average = _inputs.ordered(scores, within_rows=False), checks.switch(average, "average")
     return _inputs.nan_unless(valid, _compute(area, y, scores, counted, average, pooled), average)
 
 

@@ -13,10 +13,10 @@ import jax.numpy as jnp
 from jax import Array, lax
 from jax.typing import ArrayLike
 
-from mljax import _checks
+from mljax import checks
 from mljax.metrics import _formulas, _inputs, soft
 from mljax.metrics._formulas import Counted
-from mljax.ops.cache import jit
+from mljax.runtime.cache import jit
 
 __all__ = ["asymmetric", "cross_entropy", "hinge", "lsep", "sigmoid_f1", "zlpr"]
 
@@ -109,9 +109,9 @@ def asymmetric(
     0.718
     """
     options = (
-        _checks.number(gamma_positive, "gamma_positive", at_least=0),
-        _checks.number(gamma_negative, "gamma_negative", at_least=0),
-        _checks.number(margin, "margin", at_least=0, at_most=1),
+        checks.number(gamma_positive, "gamma_positive", at_least=0),
+        checks.number(gamma_negative, "gamma_negative", at_least=0),
+        checks.number(margin, "margin", at_least=0, at_most=1),
     )
     return _measure(_asymmetric, y, scores, Counted(where, sample_weight, known), average, *options)
 
@@ -132,7 +132,7 @@ def sigmoid_f1(
     >>> print(sigmoid_f1([[1], [0]], [[0], [0]]))
     0.5
     """
-    beta, eta = _checks.number(beta, "beta", above=0), _checks.number(eta, "eta")
+    beta, eta = checks.number(beta, "beta", above=0), checks.number(eta, "eta")
     return 1 - soft.label_f1(
         y,
         scores,
@@ -195,7 +195,7 @@ def _measure(
 ) -> Array:
     soft_labels = per_row is not _hinge
     y, scores, counted, valid = _inputs.arrays(y, scores, counted, "scores", soft=soft_labels)
-    average = _checks.switch(average, "average")
+    average = checks.switch(average, "average")
     values = _compute(per_row, y, _inputs.floats(scores), counted, average, options)
     return _inputs.nan_unless(valid, values, average)
 

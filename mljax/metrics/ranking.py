@@ -14,10 +14,10 @@ import jax.numpy as jnp
 from jax import Array
 from jax.typing import ArrayLike
 
-from mljax import _checks
+from mljax import checks
 from mljax.metrics import _formulas, _inputs, _ranks
 from mljax.metrics._formulas import Counted
-from mljax.ops.cache import jit
+from mljax.runtime.cache import jit
 
 
 def one_error(
@@ -199,7 +199,7 @@ def _measure(
 ) -> Array:
     y, scores, counted, valid = _inputs.arrays(y, scores, counted, "scores")
     options = tuple(_inputs.top_k(k, y.shape[-1]) for k in top.values())
-    average = _checks.switch(average, "average")
+    average = checks.switch(average, "average")
     values = _compute(per_row, y, _inputs.ordered(scores), counted, average, options)
     return _inputs.nan_unless(valid, values, average)
 

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from functools import cache, partial
 from typing import Any, NamedTuple
 
-from mljax import _weighting
-from mljax._names import unknown
+from mljax.checks import row_weights
+from mljax.messages.names import unknown
 from mljax.metrics import auc, losses, ranking, sets, soft
 
 
@@ -25,10 +25,10 @@ class Metric(NamedTuple):
         base = self.function.func if isinstance(self.function, partial) else self.function
         return inspect.isfunction(base) and base.__module__.startswith("mljax.")
 
-    def require(self, weighting: _weighting.Weighting, role: str = "metric") -> None:
+    def require(self, weighting: row_weights.Weighting, role: str = "metric") -> None:
         """Refuse row weights or unknown labels, if it would overlook them."""
         own = self.function.function if isinstance(self.function, _WithoutWhere) else self.function
-        _weighting.require(own, weighting, f"{role} {self.name}")
+        row_weights.require(own, weighting, f"{role} {self.name}")
 
 
 STANDARD = (

@@ -10,10 +10,10 @@ from typing import Any
 from jax import Array
 from jax.typing import ArrayLike
 
-from mljax import _checks
+from mljax import checks
 from mljax.metrics import _formulas, _inputs
 from mljax.metrics._formulas import Counted, Overlap
-from mljax.ops.cache import jit
+from mljax.runtime.cache import jit
 
 
 def example_accuracy(
@@ -296,8 +296,8 @@ def _measure(
     formula: Callable, y: Any, predicted: Any, counted: Counted, average: Any, zero_division: Any
 ) -> Array:
     y, predicted, counted, valid = _inputs.predictions(y, predicted, counted)
-    zero_division = _checks.number(zero_division, "zero_division", at_least=0, at_most=1)
-    average = _checks.switch(average, "average")
+    zero_division = checks.number(zero_division, "zero_division", at_least=0, at_most=1)
+    average = checks.switch(average, "average")
     values = _compute(formula, y, predicted, counted, average, zero_division)
     return _inputs.nan_unless(valid, values, average)
 

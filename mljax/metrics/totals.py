@@ -10,10 +10,10 @@ import jax.numpy as jnp
 from jax import Array
 from jax.typing import ArrayLike
 
-from mljax import _checks
+from mljax import checks
 from mljax.metrics import _formulas, _inputs, auc, registry
 from mljax.metrics._formulas import Counted, Counts, Overlap
-from mljax.ops.cache import jit
+from mljax.runtime.cache import jit
 
 # These follow from each label's counts. The others are means over rows.
 _OF_LABELS = {
@@ -68,8 +68,8 @@ class Totals:
                     f"{name} compares rows with each other, so no running total gives it. Keep "
                     "the scores of all batches, and pass them to the metric together."
                 )
-        shapes = {"labels": (4, _checks.size(labels, "labels")), "rows": (len(names), 2)}
-        zero_division = _checks.number(zero_division, "zero_division", at_least=0, at_most=1)
+        shapes = {"labels": (4, checks.size(labels, "labels")), "rows": (len(names), 2)}
+        zero_division = checks.number(zero_division, "zero_division", at_least=0, at_most=1)
         zeros = ({name: jnp.zeros(shape) for name, shape in shapes.items()} for _ in range(2))
         return cls(next(zeros), next(zeros), names, zero_division)
 
@@ -92,18 +92,18 @@ class Totals:
             if (scores if metric.takes_scores else predicted) is None:
                 needed = "scores" if metric.takes_scores else "predicted"
                 raise ValueError(f"{metric.name} needs {needed}=. Pass it, or name other metrics.")
-        if sample_weight is not None and _checks.is_concrete(sample_weight, where):
+        if sample_weight is not None and checks.is_concrete(sample_weight, where):
             where = _without_weightless(where, sample_weight)
-        given, checks = Counted(where, sample_weight, known), []
+        given, validities = Counted(where, sample_weight, known), []
         truth, counted = y, given
         if scores is not None:
             truth, scores, counted, valid = _inputs.arrays(y, scores, given, "scores")
-            scores, checks = _inputs.ordered(scores), [valid]
+            scores, validities = _inputs.ordered(scores), [valid]
         if predicted is not None:
             truth, predicted, counted, valid = _inputs.predictions(y, predicted, given)
-            checks.append(valid)
+            validities.append(valid)
         self._require_one_batch(truth, counted, scores, predicted)
-        return _updated(self, truth, scores, predicted, counted, checks)
+        return _updated(self, truth, scores, predicted, counted, validities)
 
     def merge(self, other: "Totals") -> Self:
         """The totals of the batches of both."""
@@ -131,14 +131,14 @@ class Totals:
 
 def _without_weightless(where: Any, sample_weight: Any) -> Any:
     """One batch's weights may all be 0, though a whole data set's may not."""
-    weighs = _checks.numeric(sample_weight, "sample_weight") != 0
-    where = weighs if where is None else _checks.mask(where)
+    weighs = checks.numeric(sample_weight, "sample_weight") != 0
+    where = weighs if where is None else checks.mask(where)
     return where & weighs if where.shape == weighs.shape else where
 
 
 @jit
 def _updated(
-    totals: Totals, y: Array, scores: Any, predicted: Any, counted: Counted, checks: list[Any]
+    totals: Totals, y: Array, scores: Any, predicted: Any, counted: Counted, validities: list[Any]
 ) -> Totals:
     true, dtype = y & counted.cells, totals.sums["rows"].dtype
     cells = counted.weighted(jnp.ones(y.shape, dtype))
@@ -164,7 +164,7 @@ def _updated(
         "labels": jnp.stack([*counts, cells.sum(0)]),
         "rows": jnp.stack([sum_and_mass(name) for name in totals.metrics]),
     }
-    for valid in checks:
+    for valid in validities:
         batch = jax.tree.map(partial(_inputs.nan_unless, valid), batch)
     return _plus(totals, batch)
 

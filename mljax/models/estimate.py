@@ -8,10 +8,10 @@ import jax
 import numpy as np
 from scipy.sparse import csr_array
 
-from mljax import _group_numbers, _precision, _weighting
+from mljax.checks import float32, group_numbers, row_weights
 from mljax.data import Dataset, missing
-from mljax.evaluation import splits
-from mljax.evaluation.execution import Progress
+from mljax.evaluation import splitting
+from mljax.evaluation.engine.execution import Progress
 from mljax.evaluation.sweep import sweep
 from mljax.learners.contract import Learner, Setting
 from mljax.metrics import registry
@@ -41,14 +41,14 @@ def held_out(
     """The set `metrics` of the whole pipeline, on folds that keep groups and copies whole."""
     key, n = jax.random.key(seed), len(dataset.y)
     # A copy of a row in the training part would give its labels away.
-    groups = _group_numbers.numbered(dataset.groups, n)
+    groups = group_numbers.numbered(dataset.groups, n)
     units = _originals(dataset) if groups is None else groups
     if (count := len(np.unique(units))) < FOLDS:
         what = "different rows" if dataset.groups is None else "groups"
         raise ValueError(f"That needs at least {FOLDS} {what}, and there are {count}.")
-    train = np.asarray(splits.kfold(key, n, folds=FOLDS, groups=units if count < n else None))
+    train = np.asarray(splitting.kfold(key, n, folds=FOLDS, groups=units if count < n else None))
     train = train[: math.ceil(ENOUGH_ROWS * FOLDS / n)]
-    with _precision.naming(dataset.feature_names):
+    with float32.naming(dataset.feature_names):
         result = sweep(
             learner,
             dataset.x,
@@ -68,7 +68,7 @@ def held_out(
     assert result.predicted is not None
     fold, rows = np.nonzero(~train)
     y, predicted = dataset.y[rows], result.predicted[fold, 0, rows]
-    weighting = _weighting.given(None, None if dataset.known is None else dataset.known[rows])
+    weighting = row_weights.given(None, None if dataset.known is None else dataset.known[rows])
 
     # The jackknife: how much the value moves when a part of the rows is left out.
     part = np.unique(units[rows], return_inverse=True)[1] % JACKKNIFE_PARTS

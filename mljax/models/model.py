@@ -7,13 +7,15 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from mljax import _checks, _tfidf, data, pipeline
-from mljax.data.encoding import Encoding, feature_names, text_columns
+from mljax import checks, data
+from mljax.data import tfidf
+from mljax.data.columns.encoding import Encoding, feature_names, text_columns
 from mljax.data.errors import listed, shown
+from mljax.evaluation import pipeline
 from mljax.learners.adapter import as_learner
+from mljax.metrics.threshold_rules import Cut
 from mljax.models import scoring
 from mljax.ops.scaling import Scaling
-from mljax.thresholds import Cut
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -82,7 +84,7 @@ def _of_documents(encoding: Encoding, documents: list[Any]) -> Any:
     import pandas as pd
 
     texts = pd.Series(documents, dtype=object).fillna("").map(str).tolist()
-    return _tfidf.transform(encoding["text"]["vocabulary"], texts)
+    return tfidf.transform(encoding["text"]["vocabulary"], texts)
 
 
 def _matrix(model: Model, source: Any) -> Any:
@@ -103,7 +105,7 @@ def _matrix(model: Model, source: Any) -> Any:
                 "order. Load it with encoding=model.encoding."
             )
         source = source.x
-    x = source if sparse.issparse(source) else _checks.numeric(source, "x")
+    x = source if sparse.issparse(source) else checks.numeric(source, "x")
     if x.ndim != 2 or x.shape[1] != len(model.feature_names):
         raise ValueError(
             f"x must be a matrix of rows × {len(model.feature_names)} features, as in the model's "

@@ -6,10 +6,12 @@ import jax
 import numpy as np
 from scipy import sparse
 
-from mljax import _budget, _checks, pipeline
+from mljax import checks
+from mljax.evaluation import pipeline
 from mljax.learners.contract import Learner
 from mljax.metrics import _formulas, registry
-from mljax.ops.padding import pad_rows, padded_size
+from mljax.runtime import budget
+from mljax.runtime.padding import pad_rows, padded_size
 
 HEIGHTS = (16, 128, 1024)
 _MOST_SHORT_BLOCKS = 4  # A batch that needs more takes the next height.
@@ -24,7 +26,7 @@ def evaluate(learner: Learner, fitted: pipeline.Fitted, x: Any) -> tuple[np.ndar
     stays_sparse = sparse.issparse(x) and features > _WIDEST_DENSE and learner.sparse and not shifts
     height = _height(rows, 1 if stays_sparse else features)
     size = sum(leaf.nbytes for leaf in jax.tree.leaves(fitted.params))
-    _budget.require(_budget.baseline(size), "This model")
+    budget.require(budget.baseline(size), "This model")
 
     dtype, blocks = _precision(fitted.params), []
     with jax.enable_x64(dtype == np.float64):
@@ -77,7 +79,7 @@ def _height(rows: int, features: int) -> int:
 
 def _block(x: Any, start: int, height: int, dtype: np.dtype) -> np.ndarray:
     """`height` rows from `start`, dense, with zeros past the end of `x`."""
-    rows = _checks.numeric(x[start : start + height], "x")
+    rows = checks.numeric(x[start : start + height], "x")
     with np.errstate(over="ignore"):
         block = pad_rows(rows.astype(dtype), height)
     if not np.isfinite(block).all():
@@ -95,7 +97,7 @@ def _sparse_block(x: Any, start: int, height: int, dtype: np.dtype) -> Any:
         block = x[start : start + height].astype(dtype)
     for row in block.tocoo().row[~np.isfinite(block.data)][:1]:
         _block(x, start + row, 1, dtype)  # Raises the error.
-    return _checks.features(pad_rows(block, height))
+    return checks.features(pad_rows(block, height))
 
 
 def _finite(scores: np.ndarray) -> np.ndarray:

@@ -19,17 +19,17 @@ import safetensors
 import safetensors.numpy
 
 import mljax
-from mljax import _checks, learners
-from mljax._files import write_atomically
-from mljax.data import encoding as encodings
+from mljax import checks, learners
+from mljax.data.columns import encoding as encodings
 from mljax.data.errors import shown
+from mljax.data.files import write_atomically
 from mljax.learners import adapter
 from mljax.learners.contract import Learner
+from mljax.metrics.threshold_rules import Cut
 from mljax.models import annotations
 from mljax.models.model import Model
 from mljax.models.named_arrays import Arrays, Place, Reader, Writer
 from mljax.ops.scaling import Scaling
-from mljax.thresholds import Cut
 
 Header = dict[str, Any]
 
@@ -57,7 +57,7 @@ def save(path: str | os.PathLike[str], params: Any, *, learner: Any = None) -> N
             in named tuples, dataclasses, tuples, lists and dicts.
     """
     path = _path(path, "save(path, params)")
-    if not _checks.is_concrete(params):
+    if not checks.is_concrete(params):
         raise ValueError("params are being traced. Call save outside jit, vmap and grad.")
     owner = _owner(params, learner)
     header: Header = {"format": FORMAT, "written_by": mljax.__version__, "learner": owner.name}

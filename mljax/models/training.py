@@ -6,11 +6,11 @@ from typing import Any, NamedTuple
 import jax
 import numpy as np
 
-from mljax import _group_numbers, _precision, pipeline
+from mljax.checks import float32, group_numbers
 from mljax.data import Dataset, missing
-from mljax.evaluation import splits
+from mljax.evaluation import pipeline, splitting
 from mljax.evaluation.choice import required_best
-from mljax.evaluation.execution import Progress
+from mljax.evaluation.engine.execution import Progress
 from mljax.evaluation.sweep import sweep
 from mljax.learners.contract import Learner, Setting
 from mljax.metrics import registry
@@ -42,12 +42,12 @@ def choose(
 ) -> Choice:
     """Try `grid` on the random 80/20 splits of `mljax compare`."""
     criterion, key = registry.resolve(by), jax.random.key(seed)
-    with _precision.naming(dataset.feature_names):
+    with float32.naming(dataset.feature_names):
         result = sweep(
             learner,
             dataset.x,
             dataset.y,
-            splits.holdout(key, len(dataset.y), repeats=HOLDOUTS, groups=dataset.groups),
+            splitting.holdout(key, len(dataset.y), repeats=HOLDOUTS, groups=dataset.groups),
             grid=grid,
             key=key,
             metrics=[by],
@@ -77,8 +77,8 @@ def fit(
         learner = learner.for_groups()
     steps = pipeline.checked(learner, scale, missing.count(dataset.x) > 0, threshold)
     key, where = jax.random.key(seed), np.ones(len(dataset.y), bool)
-    inner = splits.threshold_holdout(key, where, dataset.groups) if steps.needs_holdout else None
-    with _precision.naming(dataset.feature_names):
+    inner = splitting.threshold_holdout(key, where, dataset.groups) if steps.needs_holdout else None
+    with float32.naming(dataset.feature_names):
         y, weighting = pipeline.checked_weighting(steps, dataset.y, where, None, dataset.known)
         x, y = pipeline.training_set(steps, dataset.x, y, where)
         fitted = pipeline.fit(
@@ -90,7 +90,7 @@ def fit(
             key=key,
             inner=inner,
             weighting=weighting,
-            groups=_group_numbers.numbered(dataset.groups, len(where)),
+            groups=group_numbers.numbered(dataset.groups, len(where)),
             label_names=dataset.label_names,
         )
     fitted = jax.device_get(fitted)

@@ -1,1 +1,1 @@
-"""Private numerical building blocks."""
+"""Numerical primitives, with no argument checks: products, distances, sparse rows and loops."""

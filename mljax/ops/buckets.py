@@ -9,9 +9,9 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from mljax.ops import device
-from mljax.ops.blocks import map_rows
 from mljax.ops.loops import batch_max
+from mljax.runtime import device
+from mljax.runtime.row_blocks import map_rows
 
 # Each bucket costs a compilation, which takes many labels or much work to repay.
 _LABELS_PER_BUCKET = 8

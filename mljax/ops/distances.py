@@ -7,7 +7,7 @@ from jax import Array
 from mljax.ops.products import inner
 from mljax.ops.rows import column_means, masked, row_squares, unit_rows
 from mljax.ops.sparse import Features, Rows
-from mljax.ops.stages import stage
+from mljax.runtime.stages import stage
 
 
 @stage

@@ -14,8 +14,9 @@ import jax.numpy as jnp
 import jax.scipy.linalg
 from jax import Array
 
-from mljax.ops import device, loops
+from mljax.ops import loops
 from mljax.ops.products import matmul
+from mljax.runtime import device
 
 
 def _suits_a_batch(matrix: Array) -> bool:

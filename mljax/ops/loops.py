@@ -8,7 +8,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from mljax.ops import blocks, device
+from mljax.runtime import device, row_blocks
 
 
 @jax.custom_batching.custom_vmap
@@ -33,10 +33,12 @@ def vmap_as_loop(function: Callable, own: Any, common: Any) -> Any:
     """
     if not device.strategy().prefers_loops:
         return function(own, common)
-    limit = blocks.byte_limit.value
+    limit = row_blocks.byte_limit.value
 
     def call(*args: Any) -> Any:
-        with blocks.byte_limit(limit):  # JAX may apply the rules below after the caller is done.
+        with row_blocks.byte_limit(
+            limit
+        ):  # JAX may apply the rules below after the caller is done.
             return function(*args)
 
     looped = jax.custom_batching.custom_vmap(call)

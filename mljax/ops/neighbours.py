@@ -8,12 +8,13 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from mljax.ops import device, sparse
-from mljax.ops.blocks import FEWEST_ROWS, map_rows
+from mljax.ops import sparse
 from mljax.ops.products import inner
 from mljax.ops.rows import row_squares
 from mljax.ops.sparse import Features, Rows
-from mljax.ops.stages import stage
+from mljax.runtime import device
+from mljax.runtime.row_blocks import FEWEST_ROWS, map_rows
+from mljax.runtime.stages import stage
 
 
 class Queries(NamedTuple):

@@ -5,8 +5,8 @@ import jax.numpy as jnp
 from jax import Array
 
 from mljax.ops import sparse
-from mljax.ops.blocks import map_rows
 from mljax.ops.sparse import Features, Rows
+from mljax.runtime.row_blocks import map_rows
 
 _SMALL_GRAM = 2048
 _TINY_GRAM = 256

@@ -9,7 +9,7 @@ from jaxtyping import Float
 
 from mljax.ops.rows import total_weight, weighted, with_weight
 from mljax.ops.sparse import Rows
-from mljax.ops.stages import stage
+from mljax.runtime.stages import stage
 
 KINDS = ("standard", "minmax", "maxabs")
 SHIFTING_KINDS = ("standard", "minmax")  # These make sparse features dense.

@@ -10,10 +10,11 @@ import numpy as np
 from jax import Array
 from jax.experimental.sparse import BCSR
 
-from mljax.ops import device, segments
-from mljax.ops.blocks import map_rows
+from mljax.ops import segments
 from mljax.ops.loops import loop_over_batch
-from mljax.ops.padding import padded_size
+from mljax.runtime import device
+from mljax.runtime.padding import padded_size
+from mljax.runtime.row_blocks import map_rows
 
 # The CPU kernel is several times slower on columns that do not fill its vectors.
 VECTOR = 16  # A product's columns are taken this many at a time.

@@ -7,8 +7,6 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from mljax.ops.blocks import map_rows
-from mljax.ops.cache import jit
 from mljax.ops.loops import batch_max
 from mljax.ops.products import inner, matmul
 from mljax.ops.rows import (
@@ -20,6 +18,8 @@ from mljax.ops.rows import (
     weighted,
     with_weight,
 )
+from mljax.runtime.cache import jit
+from mljax.runtime.row_blocks import map_rows
 
 # Of the nearest row's say. If a label gets less in all, its own nearest voter is sought.
 _FAINT = 1e-10

@@ -10,16 +10,20 @@ from typing import Any
 
 import numpy as np
 
-from mljax import _checks, _fingerprint, _memory
-from mljax.evaluation.execution import Progress
+from mljax import checks
+from mljax.evaluation.engine.execution import Progress
 from mljax.evaluation.sweep import Metrics
 from mljax.learners import with_all
 from mljax.learners.adapter import as_learner
-from mljax.study import jobs, runner, store, study_file
-from mljax.study.attempt import Outcome
-from mljax.study.cluster import Cluster
+from mljax.runtime import fingerprint
+from mljax.runtime.memory import parse as parse_memory
+from mljax.study import runner, store
+from mljax.study.analysis.study_results import Results
+from mljax.study.cluster.connection import Cluster
 from mljax.study.comparison import Comparison
-from mljax.study.results import Results
+from mljax.study.run import jobs
+from mljax.study.run.attempt import Outcome
+from mljax.study.spec import study_file
 
 
 def compare(
@@ -69,7 +73,7 @@ def compare(
         progress: Called with the number of finished (data set, learner) pairs and their total.
     """
     cluster = _cluster(workers, scheduler)
-    memory = None if memory is None else _memory.parse(memory)
+    memory = None if memory is None else parse_memory(memory)
     tables = None if learners is None else _learner_tables(learners)
     splits, masks = _table_or_masks(splits)
     document = {
@@ -146,7 +150,7 @@ def _run(
                     progress(len(outcomes), len(workload.jobs))
     finally:
         for job in {job.learner: job for job in workload.jobs if "code" in job.inputs}.values():
-            _fingerprint.settle(job.parts.own(), job.inputs["code"])
+            fingerprint.settle(job.parts.own(), job.inputs["code"])
     return outcomes
 
 
@@ -154,7 +158,7 @@ def _cluster(workers: int | None, scheduler: str | None) -> Cluster | None:
     if workers is not None and scheduler is not None:
         raise ValueError("scheduler joins a cluster and workers starts one. Give only one of them.")
     if workers is not None:
-        return Cluster(workers=_checks.size(workers, "workers"))
+        return Cluster(workers=checks.size(workers, "workers"))
     return None if scheduler is None else Cluster(scheduler)
 
 

@@ -7,11 +7,12 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from mljax._names import unknown
-from mljax._titles import metric_title
 from mljax.evaluation.axes import setting_text
-from mljax.study import cautions, store
-from mljax.study.results import Results
+from mljax.messages.names import unknown
+from mljax.messages.titles import metric_title
+from mljax.study import store
+from mljax.study.analysis import result_warnings
+from mljax.study.analysis.study_results import Results
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -35,7 +36,7 @@ class Comparison:
     ) -> None:
         self._results, self._scores_files = results, scores_files or {}
         self._folder = None if folder is None else folder.absolute()
-        self.failed, self.cautions = failed or {}, cautions.of(results)
+        self.failed, self.cautions = failed or {}, result_warnings.of(results)
 
     @classmethod
     def read(cls, folder: str | os.PathLike[str]) -> "Comparison":

@@ -6,12 +6,14 @@ from collections.abc import Callable, Generator, Iterable, Iterator
 from contextlib import AbstractContextManager, closing, nullcontext
 from pathlib import Path
 
-from mljax._text import joined
-from mljax.study import cell, dispatch, lookahead, rehearsal, store
-from mljax.study.attempt import Outcome, Progress
-from mljax.study.cell import Job
-from mljax.study.cluster import Cluster
-from mljax.study.jobs import Workload
+from mljax.messages.escaping import joined
+from mljax.study import store
+from mljax.study.cluster import dispatch
+from mljax.study.cluster.connection import Cluster
+from mljax.study.run import cell, dry_run, lookahead
+from mljax.study.run.attempt import Outcome, Progress
+from mljax.study.run.cell import Job
+from mljax.study.run.jobs import Workload
 from mljax.study.store import Document
 
 # A learner whose code was edited is recomputed anyway, so these may have changed with it.
@@ -42,7 +44,7 @@ def run(
         return lookahead.attempts(jobs, progress, memory)
 
     def check(jobs: list[Job]) -> None:
-        rehearsal.check(jobs)
+        dry_run.check(jobs)
         if cluster is not None and jobs:
             dispatch.require_sendable(jobs)
 

@@ -14,7 +14,7 @@ from typing import Any
 
 import filelock
 
-from mljax._files import write_atomically
+from mljax.data.files import write_atomically
 from mljax.learners import REVISIONS
 
 FORMAT = 1

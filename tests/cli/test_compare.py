@@ -14,7 +14,8 @@ import pytest
 
 import mljax
 from mljax.metrics.registry import STANDARD
-from mljax.study import api, study_file
+from mljax.study import api
+from mljax.study.spec import study_file
 from tests.study.support import start, write_arff
 
 FEW = ["--metrics", "micro_f1,hamming_loss"]

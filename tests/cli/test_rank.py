@@ -6,7 +6,7 @@ import pandas as pd
 import pytest
 
 from mljax.data import DataNotice
-from mljax.study import score_table
+from mljax.study.analysis import score_table
 
 TABLE = "data,A,[bold]B,C\nx,0.9,0.8,0.7\ny,0.6,0.4,0.5\nz,0.3,0.2,0.1\n"
 VALUES = [[0.9, 0.8, 0.7], [0.6, 0.4, 0.5], [0.3, 0.2, 0.1]]

@@ -11,7 +11,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.metrics import precision_recall_fscore_support
 
 import mljax
-from mljax._text import csv_text
+from mljax.messages.escaping import csv_text
 from tests.models.support import X, Y
 
 LABELS = ["=sum(a1)", "b\x1b[2J", "新闻, c"]

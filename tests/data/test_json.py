@@ -3,8 +3,8 @@ import json
 import numpy as np
 import pytest
 
-from mljax import _memory
 from mljax.data import DataError, DataNotice, limits, load
+from mljax.runtime import memory
 
 GOOD = '{"a": 1, "t": ["x"]}\n'
 
@@ -100,7 +100,7 @@ def test_limits(write, monkeypatch):
     for path in one_line, write("d.jsonl", GOOD + "{faulty\n" * 49):
         with pytest.raises(DataError, match="It has 50 rows, above the limit"):
             load(path, tags="t")
-    monkeypatch.setattr(_memory, "of_machine", lambda: 30 * 10**6)
+    monkeypatch.setattr(memory, "of_machine", lambda: 30 * 10**6)
     with pytest.raises(DataError, match=r"values need .* where there is 30 MB"):
         load(write("d.json", "[" + "{}," * 10**6 + "faulty"), tags="t")
 

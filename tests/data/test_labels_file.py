@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 
 from mljax.data import DataError, DataNotice, load
-from mljax.study import study_file
+from mljax.study.spec import study_file
 
 USUAL_NOTICES = "Left out 'id'"
 

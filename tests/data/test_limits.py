@@ -11,8 +11,9 @@ import h5py
 import numpy as np
 import pytest
 
-from mljax import _memory
-from mljax.data import DataError, features, limits, load
+from mljax.data import DataError, limits, load
+from mljax.data.columns import features
+from mljax.runtime import memory
 
 ARFF = "@relation 'r: -C 1'\n@attribute l {0,1}\n@attribute a numeric\n@data\n"
 
@@ -36,7 +37,7 @@ def test_huge_indices(write, name, text, message):
 
 @pytest.mark.parametrize(("row", "what"), [("9998 1:2\n", "labels"), ("1 9999:2\n", "features")])
 def test_a_small_file_within_the_limits_but_beyond_the_memory(write, monkeypatch, row, what):
-    monkeypatch.setattr(_memory, "of_machine", lambda: 30 * 10**6)
+    monkeypatch.setattr(memory, "of_machine", lambda: 30 * 10**6)
     with pytest.raises(DataError, match=f"{what} would be a dense 1,000 × 9,999 .* is 30 MB"):
         load(write("d.svm", "0 1:1\n" + row * 999))
 

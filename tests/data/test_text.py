@@ -10,8 +10,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.feature_extraction.text import TfidfVectorizer
 
 import mljax
-from mljax import _tfidf
-from mljax.data import DataError, DataNotice, load
+from mljax.data import DataError, DataNotice, load, tfidf
 from tests.samples import articles
 
 pytestmark = pytest.mark.usefixtures("quick_compile")
@@ -76,7 +75,7 @@ def test_rows_keep_their_text_and_other_columns_come_first():
     expected = data.x.for_split(TRAIN)[1][TRAIN].toarray()
     assert_allclose(some.for_split(TRAIN[TRAIN])[1].toarray(), expected)
     assert_array_equal(expected[:, 0], np.arange(45) % 5)
-    assert not _tfidf.has_text(data.x[:, :9])
+    assert not tfidf.has_text(data.x[:, :9])
 
 
 def test_unspaced_scripts_and_emoji_are_words():
@@ -87,8 +86,8 @@ def test_unspaced_scripts_and_emoji_are_words():
 
 
 def test_only_the_commonest_terms_are_kept(monkeypatch):
-    monkeypatch.setattr(_tfidf, "MOST_TERMS", 2)
-    vocabulary, _ = _tfidf.Corpus(["z b a c", "c a b z", "z"]).fit()
+    monkeypatch.setattr(tfidf, "MOST_TERMS", 2)
+    vocabulary, _ = tfidf.Corpus(["z b a c", "c a b z", "z"]).fit()
     assert vocabulary["words"]["terms"] == ["a", "z"]
 
 

@@ -7,11 +7,11 @@ from pathlib import Path
 
 import pytest
 
-from mljax.evaluation import batching
+from mljax.evaluation.engine import batching
 
 SCRIPT = """
 import jax, numpy as np, mljax
-from mljax.evaluation import batching
+from mljax.evaluation.engine import batching
 from tests.samples import blobs, masks
 
 jax.config.update("jax_disable_most_optimizations", True)

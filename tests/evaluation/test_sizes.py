@@ -7,7 +7,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy.sparse import csr_array
 
 import mljax
-from mljax import _checks, br, kernel_ridge, metrics, mlknn, splits, sweep, thresholds
+from mljax import br, checks, kernel_ridge, metrics, mlknn, splits, sweep, thresholds
 from mljax.learners import _kernel_regression
 from tests.models.support import compilations
 from tests.samples import masks, noisy
@@ -59,7 +59,7 @@ def test_each_k_up_to_32_needs_four_sets_of_compilations():
 @pytest.mark.slow
 @pytest.mark.parametrize("form", [np.asarray, csr_array])
 def test_padding_changes_no_score_or_metric(form, x64, monkeypatch):
-    monkeypatch.setattr(_checks, "_is_better_sparse", lambda *_: True)
+    monkeypatch.setattr(checks.arrays, "_is_better_sparse", lambda *_: True)
     x, y = noisy(n=61)
     rng, train = np.random.default_rng(0), masks(61)
     test = ~train & (np.arange(61) < 50)

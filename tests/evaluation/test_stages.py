@@ -10,8 +10,9 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import mljax
-from mljax import _budget, _program, lift, liftace, liftpnl, mlknn, sweep
-from mljax.ops.stages import stage
+from mljax import lift, liftace, liftpnl, mlknn, sweep
+from mljax.runtime import budget, programs
+from mljax.runtime.stages import stage
 from tests.models.support import compilations
 from tests.samples import blobs, masks, noisy
 
@@ -108,7 +109,7 @@ def test_the_estimate_counts_what_is_alive_between_stages():
 
     row, square = np.ones(1000, np.float32), 4e6
     for function, alive in ((two_alive, 2), (one_alive, 1)):
-        program = _program.compiled(jax.jit(function), _program.Arguments((row,)))
+        program = programs.compiled(jax.jit(function), programs.Arguments((row,)))
         assert alive <= program.working_bytes / square < alive + 1.1 * (alive > 1) + 0.1
         assert next(program.run((row,))) == function(row)
 
@@ -116,14 +117,14 @@ def test_the_estimate_counts_what_is_alive_between_stages():
 def test_a_result_does_not_share_memory_with_an_argument():
     buffer = np.zeros(128, np.uint8)
     given = buffer[-buffer.ctypes.data % 64 :][:64]  # Aligned, so that JAX need not copy it.
-    result = _budget.call(jax.jit(lambda array: array), given)
+    result = budget.call(jax.jit(lambda array: array), given)
     given[:] = 1
     assert_array_equal(result, 0)
 
 
 def test_compiled_code_is_released_with_its_function(quick_collection):
     function = jax.jit(lambda array: array + 1)
-    (code,) = map(weakref.ref, _program.compiled(function, _program.Arguments((X,))).codes)
+    (code,) = map(weakref.ref, programs.compiled(function, programs.Arguments((X,))).codes)
     del function
     for _ in range(3):
         gc.collect()

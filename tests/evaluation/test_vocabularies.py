@@ -6,7 +6,7 @@ from numpy.testing import assert_allclose
 from scipy import sparse
 
 import mljax
-from mljax import _tfidf
+from mljax.data import tfidf
 
 # Each label's sum of its rows: the least that depends on every feature.
 SUMS = SimpleNamespace(
@@ -28,7 +28,7 @@ def test_kept_params_score_new_text_with_their_splits_vocabulary():
 
     assert ["quokka" in v["words"]["terms"] for v in result.vocabularies] == [True, False]
     for split, vocabulary in enumerate(result.vocabularies):
-        x = sparse.hstack([frame[["size"]].to_numpy(), _tfidf.transform(vocabulary, texts)]).tocsr()
+        x = sparse.hstack([frame[["size"]].to_numpy(), tfidf.transform(vocabulary, texts)]).tocsr()
         assert_allclose(x.toarray(), data.x.for_split(splits[split])[1].toarray(), atol=1e-6)
         scores = SUMS.scores(result.params[split], x.toarray())
         assert_allclose(scores, result.scores[split], atol=1e-4)

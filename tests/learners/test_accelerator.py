@@ -9,10 +9,12 @@ from numpy.testing import assert_allclose
 from scipy import sparse
 
 import mljax
-from mljax import _checks, learners
-from mljax.ops import device, linalg, scaling, segments, spectral
-from mljax.ops.cache import equations
+from mljax import checks, learners
+from mljax.ops import linalg, scaling, segments
 from mljax.ops.sparse import from_scipy
+from mljax.runtime import device
+from mljax.runtime.cache import equations
+from mljax.solvers.clustering import spectral
 from tests.learners.standard import KEY, MASKS, METHODS, SETTINGS, X, Y
 
 pytestmark = pytest.mark.usefixtures("quick_compile")
@@ -35,8 +37,8 @@ def arranged_for(strategy):
 def x(request, monkeypatch):
     if request.param == "dense":
         return X
-    monkeypatch.setattr(_checks, "_dense_entries", lambda: 0)
-    monkeypatch.setattr(_checks, "_is_better_sparse", lambda *_: True)
+    monkeypatch.setattr(checks.arrays, "_dense_entries", lambda: 0)
+    monkeypatch.setattr(checks.arrays, "_is_better_sparse", lambda *_: True)
     return sparse.csr_array(X)
 
 
@@ -84,7 +86,7 @@ def test_a_sweep_equals_the_cpus_single_fits(name, x):
     [*((name, {}) for name in learners.NAMES), ("kernel_ridge", {"landmarks": 20})],
 )
 def test_no_learner_depends_on_the_order_of_threads(name, options, x):
-    learner, x = learners.get(name), _checks.features(x)
+    learner, x = learners.get(name), checks.features(x)
 
     def trial(x, where):
         scaled = scaling.apply(scaling.fit(x, where, "maxabs"), x)
@@ -152,9 +154,9 @@ def test_only_small_matrices_are_factored_as_a_batch(size, rank):
 
 def test_a_sparse_matrix_is_dense_on_an_accelerator_if_the_budget_has_room():
     x = sparse.random_array((3000, 1000), density=0.02, rng=0, dtype=np.float32)
-    assert sparse.issparse(_checks.matrix(x))
+    assert sparse.issparse(checks.matrix(x))
     with arranged_for(device.ACCELERATOR):
-        assert np.array_equal(_checks.matrix(x), x.toarray())
-        assert sparse.issparse(_checks.matrix(x, for_any_device=True))
+        assert np.array_equal(checks.matrix(x), x.toarray())
+        assert sparse.issparse(checks.matrix(x, for_any_device=True))
         with mljax.memory_budget("100MB"):
-            assert sparse.issparse(_checks.matrix(x))
+            assert sparse.issparse(checks.matrix(x))

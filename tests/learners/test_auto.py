@@ -14,10 +14,11 @@ from sklearn.metrics import f1_score
 
 import mljax
 from mljax import auto, forest, kernel_ridge, metrics
-from mljax.learners import _members
+from mljax.learners.auto import _members, _views
 from mljax.metrics._formulas import Counted
-from mljax.ops import copies, stacking, views
+from mljax.ops import copies
 from mljax.ops.sparse import from_scipy
+from mljax.solvers import stacking
 from tests.samples import noisy
 
 pytestmark = pytest.mark.usefixtures("quick_compile")
@@ -76,8 +77,8 @@ def test_the_calibration_is_a_logistic_regression():
 def test_ranks_follow_the_training_rows_order():
     x = np.random.default_rng(0).lognormal(0, 4, size=(500, 2)).astype(np.float32)
     where = np.arange(500) < 400
-    found = views.ranks(x[where], views.quantiles(x, where)) - 1
-    assert_allclose(found, rankdata(x[where], axis=0) / 400, atol=1 / views.QUANTILES)
+    found = _views.ranks(x[where], _views.quantiles(x, where)) - 1
+    assert_allclose(found, rankdata(x[where], axis=0) / 400, atol=1 / _views.QUANTILES)
 
 
 @pytest.mark.usefixtures("x64")

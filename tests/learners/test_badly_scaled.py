@@ -9,7 +9,7 @@ from numpy.testing import assert_allclose
 from scipy import sparse
 from sklearn.svm import SVC
 
-from mljax import _checks, br, learners, metrics
+from mljax import br, checks, learners, metrics
 from tests import badly_scaled
 from tests.badly_scaled import KINDS, LABELS, TRAIN, sample
 
@@ -83,8 +83,8 @@ def test_every_learner_agrees_with_float64_or_says_so(name, options, features):
 @pytest.mark.slow
 @pytest.mark.parametrize("name", ["br", "mlknn"])
 def test_sparse_rows_agree_with_float64_or_say_so(name, monkeypatch):
-    monkeypatch.setattr(_checks, "_dense_entries", lambda: 0)
-    monkeypatch.setattr(_checks, "_is_better_sparse", lambda *_: True)
+    monkeypatch.setattr(checks.arrays, "_dense_entries", lambda: 0)
+    monkeypatch.setattr(checks.arrays, "_is_better_sparse", lambda *_: True)
     cases = {(k.__name__, seed): sample(k, 24, seed) for k in KINDS for seed in range(2)}
     assert compared(name, {at: (sparse.csr_array(x), y) for at, (x, y) in cases.items()}) >= 3
 

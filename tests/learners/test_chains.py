@@ -11,8 +11,9 @@ from sklearn.multioutput import ClassifierChain
 from sklearn.svm import SVC
 
 import mljax
-from mljax import _checks, cc, clr, ecc
-from mljax.ops import pairwise, smo
+from mljax import cc, checks, clr, ecc
+from mljax.runtime import row_blocks
+from mljax.solvers.svm import pairwise, smo
 from tests.samples import masks, noisy
 
 pytestmark = pytest.mark.usefixtures("quick_compile", "x64")
@@ -99,12 +100,12 @@ def test_clr_on_many_rare_labels(way, monkeypatch):
     dual = pairwise._in_the_dual
     monkeypatch.setattr(pairwise, "_in_the_dual", lambda *a: traced.append(a[3]) or dual(*a))
     if way == "sparse":
-        monkeypatch.setattr(_checks, "_dense_entries", lambda: 0)
-        monkeypatch.setattr(_checks, "_is_better_sparse", lambda *_: True)
+        monkeypatch.setattr(checks.arrays, "_dense_entries", lambda: 0)
+        monkeypatch.setattr(checks.arrays, "_is_better_sparse", lambda *_: True)
         x = sparse.csr_array(x)
     monkeypatch.setattr(pairwise, "_MOST_PASSES", 1 if way.startswith("giving") else 100)
     with mljax.memory_budget(1_500_000_000 + len(way)):  # A trace of its own, in several blocks.
-        monkeypatch.setattr(mljax.ops.blocks, "_BYTES_PER_ELEMENT", 12_000)
+        monkeypatch.setattr(row_blocks, "_BYTES_PER_ELEMENT", 12_000)
         params = clr.fit(x, y, tol=1e-9)
     assert params.converged.all() and set(traced) == {32, 96}
     assert_allclose(clr.scores(params, queries), expected, atol=2e-3)

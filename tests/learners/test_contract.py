@@ -14,10 +14,10 @@ from sklearn.metrics import f1_score, label_ranking_average_precision_score
 from sklearn.neighbors import KNeighborsRegressor
 
 import mljax
-from mljax import Learner, _checks, learners, sweep
+from mljax import Learner, checks, learners, sweep
 from mljax.estimators._base import Classifier
-from mljax.ops.padding import shared_rows
 from mljax.ops.sparse import Rows
+from mljax.runtime.padding import shared_rows
 from tests.learners import nearest_set
 from tests.samples import masks, noisy
 from tests.study.support import cli, workspace, write_arff  # noqa: F401
@@ -149,7 +149,7 @@ def test_sequential_settings_equal_batched_ones():
     assert_allclose(looped.metrics["micro_f1"], batched.metrics["micro_f1"], atol=1e-6)
 
 
-@pytest.mark.parametrize("refusal", [int, lambda k: _checks.size(k, "k")])
+@pytest.mark.parametrize("refusal", [int, lambda k: checks.size(k, "k")])
 def test_a_false_declaration_is_an_error_and_not_a_slower_run(refusal):
     def fit(x, y, *, where, k=5):
         return nearest_set.fit(x, y, where=where, k=refusal(k))
@@ -176,7 +176,7 @@ def test_a_numpy_learner_says_so():
 
 
 def test_a_learner_declares_its_rows_their_form_and_its_capacity(monkeypatch):
-    monkeypatch.setattr(_checks, "_dense_entries", lambda: 0)
+    monkeypatch.setattr(checks.arrays, "_dense_entries", lambda: 0)
     x = sparse.csr_array(np.where(X > 2, X, 0))
     learner, calls = spied()
     sweep(learner, x, Y, SPLITS, metrics=F1)

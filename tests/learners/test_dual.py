@@ -9,7 +9,8 @@ from sklearn.svm import SVC
 
 import mljax
 from mljax import br, cc
-from mljax.ops import dual, hinge, smo, svm
+from mljax.solvers import svm
+from mljax.solvers.svm import dual, hinge, smo
 from tests.learners.test_br import libsvm, objective
 from tests.samples import masks, noisy
 
@@ -23,7 +24,7 @@ LIBSVM = SVC(kernel="linear", tol=1e-9, C=0.05)
 @pytest.fixture(autouse=True)
 def at_any_size(monkeypatch):
     monkeypatch.setattr(dual, "_FEWEST_ENTRIES", 0)
-    monkeypatch.setattr(svm, "_DUAL_DENSITY", 2)
+    monkeypatch.setattr(svm.linear, "_DUAL_DENSITY", 2)
 
 
 @pytest.fixture
@@ -35,7 +36,7 @@ def no_primal(monkeypatch):
         return hinge.Solution(nan * original.mean, nan, t, steps, nan, steps > 0)
 
     monkeypatch.setattr(hinge, "solve", spoilt)
-    monkeypatch.setattr(svm, "_FEWEST_PASSES", 3000)
+    monkeypatch.setattr(svm.linear, "_FEWEST_PASSES", 3000)
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
@@ -103,7 +104,7 @@ def test_the_gradient_agrees_with_finite_differences(no_primal, x64):
 
 
 def test_only_rows_that_are_mostly_zeros_are_tried_in_the_dual(no_primal, monkeypatch):
-    monkeypatch.setattr(svm, "_DUAL_DENSITY", 0.3)
+    monkeypatch.setattr(svm.linear, "_DUAL_DENSITY", 0.3)
     x = X[:, :39]
     assert br.fit(np.where(x > 1, x, 0), Y, c=0.05).converged.all()
     assert not br.fit(x, Y, c=0.05).converged.any()

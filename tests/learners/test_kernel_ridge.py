@@ -12,8 +12,8 @@ from sklearn.metrics import f1_score, jaccard_score, label_ranking_average_preci
 
 import mljax
 from mljax import kernel_ridge, metrics
-from mljax.ops import kernels, ridge
 from mljax.ops.sparse import Rows, from_scipy
+from mljax.solvers.kernel import kernels, ridge
 
 ROWS = 60
 KERNELS = [(2, 0.5), (2, 1), (2, 2), (2, 4), (1, 1), (1, 3)]

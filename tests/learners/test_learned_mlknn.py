@@ -14,8 +14,9 @@ from sklearn.decomposition import PCA
 
 import mljax
 from mljax import learned_mlknn, metrics, mlknn
-from mljax.ops import blocks, votes
+from mljax.ops import votes
 from mljax.ops.sparse import from_scipy
+from mljax.runtime import row_blocks
 from tests.samples import masks, noisy
 
 pytestmark = pytest.mark.usefixtures("quick_compile")
@@ -56,7 +57,7 @@ def test_gradients_of_votes_in_blocks():
     check_grads(found, (Z, Z[:9] + 0.2, 0.7, WEIGHT), order=1)
     arguments = Y > 0, WHERE, None, None, 0.7
     slopes = jax.value_and_grad(lambda z: (votes.soft_votes(z, *arguments) ** 2).sum())
-    with blocks.byte_limit(64 * 40 * 7):
+    with row_blocks.byte_limit(64 * 40 * 7):
         in_blocks = slopes(Z)
     jax.tree.map(partial(close, atol=1e-12), in_blocks, slopes(Z))
 

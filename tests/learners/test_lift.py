@@ -14,8 +14,10 @@ from sklearn.svm import SVC
 
 import mljax
 from mljax import lift, liftace, liftpnl, metrics
-from mljax.learners import _centres, _ensemble
-from mljax.ops import blocks, buckets, kmeans, spectral
+from mljax.learners.lift import _centres, _ensemble
+from mljax.ops import buckets
+from mljax.runtime import row_blocks
+from mljax.solvers.clustering import kmeans, spectral
 from tests.samples import noisy
 
 KEY = jax.random.key(0)
@@ -111,7 +113,7 @@ def test_w_d_and_the_embedding_match_dense_eigh(task, connection):
     ("sharpness", "connection"), [(10, (1, 0, 0)), (1, (1, 0, 0)), (1, (2, 0.3, -0.5))]
 )
 def test_w_nu_and_the_embedding_match_a_dense_svd(task, sharpness, connection, monkeypatch):
-    monkeypatch.setattr(blocks, "height", lambda *_: 64)  # The last block is not full.
+    monkeypatch.setattr(row_blocks, "height", lambda *_: 64)  # The last block is not full.
     groups, links = _centres.cluster(task), jnp.array(connection, float)
     v = _ensemble.varying_weights(task, plain_softmax(Y[TRAIN], sharpness))
     lengths = spectral.squared_lengths(groups, task.sides, v, links)

@@ -6,8 +6,8 @@ from scipy.sparse import csr_array
 
 import mljax
 from mljax import metrics, mlknn
-from mljax.ops import device
 from mljax.ops.neighbours import largest_first
+from mljax.runtime import device
 from tests.samples import noisy
 
 

@@ -10,7 +10,8 @@ from scipy.spatial.distance import cdist, pdist
 import mljax
 from mljax import kernel_ridge, metrics
 from mljax.estimators import KernelRidge
-from mljax.ops import blocks, nystrom
+from mljax.runtime import row_blocks
+from mljax.solvers.kernel import nystrom
 from tests.learners.test_kernel_ridge import KERNELS, RIDGES, ROWS, problem
 
 pytestmark = pytest.mark.usefixtures("quick_compile")
@@ -23,7 +24,7 @@ def ragged_blocks():
     """Blocks of at most 7 rows, which do not divide the 60."""
     jax.clear_caches()
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(blocks, "height", lambda rows, *_: min(rows, 7))
+        patch.setattr(row_blocks, "height", lambda rows, *_: min(rows, 7))
         yield
     jax.clear_caches()
 

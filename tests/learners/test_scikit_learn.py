@@ -18,7 +18,7 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.svm import SVC
 
 import mljax
-from mljax import _checks
+from mljax import checks
 from tests.samples import masks, noisy
 
 pytestmark = pytest.mark.usefixtures("quick_compile")
@@ -120,8 +120,8 @@ def test_a_convergence_warning_is_reported_as_such(recwarn):
 def test_sparse_features(estimator, monkeypatch):
     x = np.where(np.abs(X) > 1, X, 0)
     expected = swept(estimator, x).scores
-    monkeypatch.setattr(_checks, "_dense_entries", lambda: 0)
-    monkeypatch.setattr(_checks, "_is_better_sparse", lambda *_: True)
+    monkeypatch.setattr(checks.arrays, "_dense_entries", lambda: 0)
+    monkeypatch.setattr(checks.arrays, "_is_better_sparse", lambda *_: True)
     assert_allclose(swept(estimator, sparse.csr_array(x)).scores, expected, atol=1e-9)
 
 

@@ -9,7 +9,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 
 import mljax
-from mljax import _checks, br, estimators, learners, lift, llsf, mlknn
+from mljax import br, checks, estimators, learners, lift, llsf, mlknn
 from mljax.ops import products
 from mljax.ops.rows import row_squares
 from mljax.ops.sparse import Rows, dense_rows, from_scipy
@@ -108,7 +108,7 @@ def test_wide_linear_models_equal_those_without_the_empty_columns(learner):
 def test_no_array_is_rows_or_features_by_features(name):
     learner, x = learners.get(name), sparse.random_array((3001, 70_001), density=1e-4, rng=0)
     y = np.arange(3001)[:, None] % [40, 50] == 0
-    rows = _checks.features(x)
+    rows = checks.features(x)
     assert isinstance(rows, Rows)
     options = {"hidden": 10} if name == "bpmll" else {}  # By definition it has d²/5 weights.
     lowered = jax.jit(lambda x: learner.scores(learner.fit(x, y, key=KEY, **options), x)).lower(
@@ -148,7 +148,7 @@ def test_bad_values_are_named_and_duplicates_are_summed():
     with pytest.raises(ValueError, match=r"x\[9, 2\] is nan"):
         mlknn.fit(sparse.csr_array(bad), Y)
     doubled = sparse.csr_array(([1.0, 2.0], [0, 0], [0, 2]), (1, 3))
-    assert row_squares(_checks.features(doubled)).item() == 9
+    assert row_squares(checks.features(doubled)).item() == 9
     assert doubled.nnz == 2
     with pytest.raises(ValueError, match="needs dense features"):
         jax.grad(lambda c: br.fit(sparse.csr_array(X), Y, c=c).objective.sum())(1.0)
@@ -162,7 +162,7 @@ def test_bad_values_are_named_and_duplicates_are_summed():
 def test_rows_too_empty_for_a_gram_matrix_in_the_loop_give_the_dense_model(learner):
     x = sparse.random_array((150, 400), density=0.02, rng=0).tocsr()
     y = x @ np.random.default_rng(0).normal(size=(400, 3)) > 0
-    rows = _checks.features(x)
+    rows = checks.features(x)
     assert products.has_small_gram(rows) and not products.gram_pays(rows)
     options = {"tol": 1e-12} if learner is br else {}
     found, expected = (learner.fit(given, y, **options) for given in (x, x.toarray()))

@@ -10,8 +10,10 @@ from sklearn.tree import DecisionTreeClassifier
 
 import mljax
 from mljax import forest, mldt
-from mljax.ops import blocks, draws, trees
+from mljax.ops import draws
 from mljax.ops.sparse import from_scipy
+from mljax.runtime import row_blocks
+from mljax.solvers.trees import decision_tree
 from tests.samples import noisy
 
 pytestmark = pytest.mark.usefixtures("quick_compile")
@@ -27,8 +29,8 @@ def test_mldt_equals_scikit_learns_tree_even_in_small_blocks(min_leaf, monkeypat
     oracle = DecisionTreeClassifier(criterion="entropy", min_samples_leaf=min_leaf).fit(X, Y)
     expected = np.column_stack([p[:, 1] for p in oracle.predict_proba(QUERIES)])
     assert_allclose(mldt.scores(mldt.fit(X, Y, min_leaf=min_leaf), QUERIES), expected, atol=1e-6)
-    monkeypatch.setattr(blocks, "height", lambda *_, **__: 37)
-    monkeypatch.setattr(trees, "_MOST_DENSE_ENTRIES", 0)
+    monkeypatch.setattr(row_blocks, "height", lambda *_, **__: 37)
+    monkeypatch.setattr(decision_tree, "_MOST_DENSE_ENTRIES", 0)
     rows, queries = (from_scipy(sparse.csr_array(x)) for x in (X, QUERIES))
     assert_allclose(mldt.scores(mldt.fit(rows, Y, min_leaf=min_leaf), queries), expected, atol=1e-6)
 
@@ -84,7 +86,7 @@ def test_the_forest_is_as_good_as_scikit_learns_and_as_greedy():
         ]
         assert errors[0] == pytest.approx(errors[1], rel=0.04)
         splits = np.mean([tree.get_n_leaves() - 1 for tree in oracle.estimators_])
-        assert trees.is_split(params.trees).sum(1).mean() == pytest.approx(splits, rel=0.04)
+        assert decision_tree.is_split(params.trees).sum(1).mean() == pytest.approx(splits, rel=0.04)
 
 
 @pytest.mark.slow
@@ -93,8 +95,8 @@ def test_wide_sparse_rows_are_parted_whatever_the_workspace(monkeypatch):
     params = forest.fit(x, Y[:80], key=KEY, trees=3, candidates=2)
     in_all = np.all([np.isin(np.arange(80), sample) for sample in params.samples], 0)
     assert_array_equal(forest.scores(params, x)[in_all], Y[:80][in_all])
-    monkeypatch.setattr(blocks, "height", lambda *_, **__: 1)
-    monkeypatch.setattr(trees, "_MOST_DENSE_ENTRIES", 0)
+    monkeypatch.setattr(row_blocks, "height", lambda *_, **__: 1)
+    monkeypatch.setattr(decision_tree, "_MOST_DENSE_ENTRIES", 0)
     with mljax.memory_budget("3.21GB"):
         jax.tree.map(
             assert_array_equal, forest.fit(x, Y[:80], key=KEY, trees=3, candidates=2), params

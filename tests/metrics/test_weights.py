@@ -9,7 +9,7 @@ import pytest
 from sklearn import metrics as sk
 
 from mljax import metrics, thresholds
-from mljax.metrics import _cuts, losses, registry, soft
+from mljax.metrics import _cuts, losses, registry, soft, threshold_rules
 from tests.metrics.oracles import case
 
 pytestmark = pytest.mark.usefixtures("quick_compile")
@@ -176,7 +176,7 @@ def own_f1(y, predicted, *, where, sample_weight=None, known=None):
     return metrics.micro_f1(y, predicted, where=where, sample_weight=sample_weight, known=known)
 
 
-RULES = {name: thresholds.resolve(name) for name in ("pcut", "rcut", "scut", "fixed:0.3")}
+RULES = {name: threshold_rules.resolve(name) for name in ("pcut", "rcut", "scut", "fixed:0.3")}
 RULES["own"] = partial(thresholds.best, metric=own_f1)
 
 
@@ -211,7 +211,7 @@ def test_a_rule_refuses_what_it_cannot_use():
 @pytest.mark.parametrize(("usual", "tiny"), [(1, 1e-37), (1e30, 1), (1e-30, 1e-37)])
 def test_a_negligible_weight_moves_no_threshold(rule, usual, tiny):
     y, scores = [[1], [0], [0], [0]] * 25 + [[0]], [[3.0], [2], [1], [0]] * 25 + [[0]]
-    cut = thresholds.resolve(rule)(y, scores, sample_weight=[usual] * 100 + [tiny])
+    cut = threshold_rules.resolve(rule)(y, scores, sample_weight=[usual] * 100 + [tiny])
     assert cut.threshold == 2.5
 
 

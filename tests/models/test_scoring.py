@@ -6,8 +6,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 
 from mljax import llsf
+from mljax.evaluation.pipeline import Fitted
 from mljax.models import scoring
-from mljax.pipeline import Fitted
 from tests.models.support import X, Y
 
 

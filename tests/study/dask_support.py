@@ -26,7 +26,7 @@ DIES_ONCE, ALWAYS_DIES, WARNS, NEVER_ENDS, MEETS, HANGS_ONCE = 1, 2, 3, 4, 5, 6
 MISCHIEF = f"""
 import os, pathlib, signal, time, warnings
 from distributed import get_worker
-from mljax.study import cell
+from mljax.study.run import cell
 
 computing = []
 

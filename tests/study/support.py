@@ -11,7 +11,7 @@ import pytest
 from jax.experimental.compilation_cache import compilation_cache
 
 from mljax.cli import main
-from mljax.study.results import Results
+from mljax.study.analysis.study_results import Results
 
 COMMAND = [sys.executable, "-m", "mljax"]
 

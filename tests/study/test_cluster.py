@@ -13,7 +13,10 @@ import pytest
 from scipy import sparse
 
 import mljax
-from mljax.study import cell, cluster, dispatch, jobs, runner, store, study_file
+from mljax.study import runner, store
+from mljax.study.cluster import connection, dispatch
+from mljax.study.run import cell, jobs
+from mljax.study.spec import study_file
 from tests.study import dask_support as dask
 from tests.study.dask_support import until
 from tests.study.support import start
@@ -102,7 +105,7 @@ def test_a_cluster_gives_the_local_results_and_gets_each_data_set_once(cli, serv
 
 def test_a_cell_waiting_on_a_many_threaded_worker_moves_to_an_idle_one(workspace, servers):
     workload = tiny_workload(seed=dask.MEETS)  # Dask puts both cells where their data set is.
-    outcomes = runner.run(workload, cluster=cluster.Cluster(servers.address))
+    outcomes = runner.run(workload, cluster=connection.Cluster(servers.address))
     assert [outcome.error for outcome in outcomes] == [None, None]
 
 
@@ -125,7 +128,7 @@ def test_the_memory_budget_travels_but_is_no_input(cli, servers):
 def test_sparse_features_travel(workspace, servers):
     whole = tiny_workload(learners="mlknn")
     whole = replace(whole, jobs=[replace(job, x=sparse.csr_array(job.x)) for job in whole.jobs])
-    (there,) = runner.run(whole, cluster=cluster.Cluster(servers.address))
+    (there,) = runner.run(whole, cluster=connection.Cluster(servers.address))
     assert there.cell["metrics"] == cell.compute(*whole.jobs)["metrics"]
 
 
@@ -136,7 +139,7 @@ def test_progress_arrives_and_an_abandoned_cell_frees_its_worker(workspace, serv
 
     endless = tiny_workload(learners="llsf", seed=dask.NEVER_ENDS)
     with pytest.raises(InterruptedError):
-        list(runner.run(endless, None, progress, cluster=cluster.Cluster(servers.address)))
+        list(runner.run(endless, None, progress, cluster=connection.Cluster(servers.address)))
     with servers.client() as client:
         until(
             lambda: not any(client.run(lambda dask_worker: len(dask_worker.active_keys)).values())
@@ -183,7 +186,7 @@ def test_a_cell_fails_if_its_workers_die_before_they_begin_it(
         for _ in range(2):
             servers.add_workers(dask.DIES_ON_IMPORT, "--no-nanny")
         workload = tiny_workload(learners="llsf")
-        (outcome,) = runner.run(workload, cluster=cluster.Cluster(servers.address))
+        (outcome,) = runner.run(workload, cluster=connection.Cluster(servers.address))
     assert outcome.error.startswith("2 workers died")
 
 
@@ -215,7 +218,7 @@ def test_an_adaptive_cluster_grows_from_nothing_and_a_retired_worker_is_no_death
     ) as adaptive:
         # It never shrinks of itself, so the retiring worker always has an heir for its data.
         adaptive.adapt(maximum=2, interval="100ms", target_duration="1ms", wait_count=10**6)
-        there = cluster.Cluster(adaptive.scheduler_address)
+        there = connection.Cluster(adaptive.scheduler_address)
         outcomes = list(
             runner.run(workload, None, retire_the_hung_worker, cluster=there, notify=notices.append)
         )
@@ -268,7 +271,7 @@ def test_an_unreachable_scheduler_is_a_clear_error(cli, silent_port, monkeypatch
     held, address = silent_port
     if accepts:
         held.listen()
-    monkeypatch.setattr(cluster, "CONNECT_SECONDS", 0.5)
+    monkeypatch.setattr(connection, "CONNECT_SECONDS", 0.5)
     result = cli(*COMPARE, "--scheduler", address)
     assert (result.status, result.out) == (1, "")
     assert result.err.startswith(f"Error: Cannot reach a Dask scheduler at '{address}': no answer")

@@ -19,7 +19,7 @@ from sklearn.model_selection import ParameterSampler
 from sklearn.tree import DecisionTreeClassifier
 
 import mljax
-from mljax.study import study_file
+from mljax.study.spec import study_file
 from tests.study.support import snapshot
 
 pytestmark = pytest.mark.usefixtures("workspace", "quick_compile")
@@ -113,7 +113,7 @@ SCRIPT = """
 import dataclasses, enum, functools, threading, typing
 import jax, jax.numpy as jnp, mljax, numpy as np, optax
 from sklearn.ensemble import RandomForestClassifier
-from mljax import _fingerprint as fingerprint
+from mljax.runtime import fingerprint
 
 TABLE, WORDS, LOCK = {"a": np.arange(3), "b": jnp.ones(2)}, {"x", "y", "z"}, threading.Lock()
 class Params(typing.NamedTuple):
@@ -268,9 +268,9 @@ def test_an_edit_reaches_code_that_was_already_compiled():
 @pytest.mark.slow
 def test_a_module_that_a_function_imports_is_part_of_it(workspace):
     script = (
-        "from mljax import _fingerprint\n"
+        "from mljax.runtime import fingerprint\n"
         "def predict():\n    from lazy import CUT\n"
-        "print(_fingerprint.of(predict))"
+        "print(fingerprint.of(predict))"
     )
     digests = set()
     for value in (1, 22):

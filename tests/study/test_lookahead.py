@@ -6,8 +6,8 @@ import warnings
 import pytest
 
 import mljax
-from mljax import _program
-from mljax.evaluation import threads
+from mljax.evaluation.engine import threads
+from mljax.runtime import programs
 from tests.samples import noisy
 
 pytestmark = pytest.mark.usefixtures("quick_compile")
@@ -20,13 +20,13 @@ X, Y = noisy(n=47, d=3, labels=2)
 def compiled_by(monkeypatch):
     """For each piece that is compiled, whether that was in the caller's thread."""
     monkeypatch.setattr(threads, "cores", lambda: 2)
-    found, lowered, caller = {}, _program._lowered, threading.current_thread()
+    found, lowered, caller = {}, programs._lowered, threading.current_thread()
 
     def spy(piece, *key):
         found[piece.name] = threading.current_thread() is caller
         return lowered(piece, *key)
 
-    monkeypatch.setattr(_program, "_lowered", spy)
+    monkeypatch.setattr(programs, "_lowered", spy)
     return found
 
 
@@ -47,9 +47,9 @@ def test_later_cells_compile_in_another_thread_with_the_same_results(compiled_by
 
 
 def test_cells_that_compile_side_by_side_share_their_stages(monkeypatch):
-    names, lowered = [], _program._lowered
+    names, lowered = [], programs._lowered
     monkeypatch.setattr(threads, "cores", lambda: 2)
-    monkeypatch.setattr(_program, "_lowered", lambda p, *k: names.append(p.name) or lowered(p, *k))
+    monkeypatch.setattr(programs, "_lowered", lambda p, *k: names.append(p.name) or lowered(p, *k))
     learners = [("mlknn", {"k": [3]}), ("mlknn", {"k": [4]}), "llsf"]
     mljax.compare((X[:, :1], Y), dict(zip("abc", learners, strict=True)), memory=ROOMY + 2)
     assert names.count("mlknn.posterior") == names.count("pipeline.measure") == 1

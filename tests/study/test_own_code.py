@@ -13,7 +13,7 @@ import pytest
 from numpy.testing import assert_array_equal
 
 import mljax
-from mljax.study import own_code
+from mljax.study.spec import own_code
 from tests.study.support import snapshot
 
 MINE = """\

@@ -10,7 +10,8 @@ import pytest
 from defusedxml import ElementTree
 from markdown_it import MarkdownIt
 
-from mljax.study import standings, store
+from mljax.study import store
+from mljax.study.analysis import rank_tests
 from mljax.study.report import content, figures, latex, sweeps, write
 from mljax.study.report.elements import Figure, Table
 from tests.study.support import made_up
@@ -51,7 +52,7 @@ def awkward(tmp_path_factory):
 def ranking_of(table, **options):
     table = np.array(table, float)
     data, labels = [f"set{i}" for i in range(len(table))], list("ABCDE"[: table.shape[1]])
-    return standings.tested(standings.by_rank(table, data, labels, True), **options)
+    return rank_tests.tested(rank_tests.by_rank(table, data, labels, True), **options)
 
 
 def test_the_page_is_self_contained_and_names_stay_text(awkward):

@@ -6,8 +6,9 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from mljax.study import cautions, store
-from mljax.study.results import Results
+from mljax.study import store
+from mljax.study.analysis import result_warnings
+from mljax.study.analysis.study_results import Results
 from tests.study.support import made_up, snapshot
 
 FORMAT_1 = Path(__file__).parent / "format_1"  # Never regenerate this: users have such folders.
@@ -67,7 +68,7 @@ def test_test_rows_choose_the_best_mean_per_set_and_metric_and_never_a_nan():
     assert [r["setting"].get("k") for r in records] == [2, 3, 1, 2, None, None]
     assert [r["mean"] for r in records] == [0.6, 0.3, 0.8, 0.2, None, None]
     assert {r["selection"] for r in records} == {"test"}
-    assert cautions.of(results)[0] == "L on a: some fits gave NaN in every metric."
+    assert result_warnings.of(results)[0] == "L on a: some fits gave NaN in every metric."
 
 
 def test_float32_noise_does_not_break_a_tie():

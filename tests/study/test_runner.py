@@ -12,8 +12,10 @@ import numpy as np
 import pytest
 
 import mljax
-from mljax.study import cell, store, study_file
-from mljax.study.jobs import prepare
+from mljax.study import store
+from mljax.study.run import cell
+from mljax.study.run.jobs import prepare
+from mljax.study.spec import study_file
 from tests.study.support import snapshot, start, write_arff
 
 METRICS = ["micro_f1", "hamming_loss"]

@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 
 from mljax.data import DataNotice
-from mljax.study import study_file
+from mljax.study.spec import study_file
 
 EXPERIMENTS = Path(__file__).resolve().parents[2] / "experiments"
 START = 'data = ["one.arff"]\n'

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from mljax import stats
-from mljax.study import cautions
+from mljax.study.analysis import result_warnings
 from mljax.study.report import content, markdown
 from mljax.study.report.elements import Table
 from tests.study.support import made_up
@@ -79,7 +79,9 @@ def test_marks_and_counts_follow_each_metrics_direction():
 def test_the_edge_of_a_grid(values, best, edge):
     results = made_up({"set": {"L": [np.eye(3)[best]]}}, grids={"L": {"c": values}}, on="test")
     expected = f"L† on set: the chosen c is at the {edge} edge of its grid ({values[best]})."
-    assert [line[: len(expected)] for line in cautions.of(results)] == [expected] * bool(edge)
+    assert [line[: len(expected)] for line in result_warnings.of(results)] == [expected] * bool(
+        edge
+    )
 
 
 def test_fits_that_miss_their_target_are_counted(cli):

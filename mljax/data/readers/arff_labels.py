@@ -6,7 +6,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from mljax.data import source
-from mljax.data.columns import first_or_last
+from mljax.data.columns.lookup import first_or_last
 from mljax.data.errors import DataError, counted, listed, notice, option
 from mljax.data.options import Options
 

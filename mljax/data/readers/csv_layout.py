@@ -10,7 +10,7 @@ from itertools import chain, islice
 from operator import itemgetter
 
 from mljax.data import fields
-from mljax.data.columns import parts
+from mljax.data.columns.lookup import parts
 from mljax.data.errors import DataError, notice, option
 from mljax.data.options import Options
 from mljax.data.readers import header, roles

@@ -7,12 +7,13 @@ from itertools import islice
 import numpy as np
 from scipy.sparse import csr_array, hstack
 
-from mljax.data import labels, limits, source
+from mljax.data import limits, source
+from mljax.data.columns import labels
+from mljax.data.columns.tags import named
 from mljax.data.errors import DataError, counted, listed, notice, shown
 from mljax.data.options import Options
 from mljax.data.readers import roles
 from mljax.data.table import Table
-from mljax.data.tags import named
 
 _PREFIX = "__label__"
 _LABEL = re.compile(rf"(?<!\S){_PREFIX}(\S*)\s*")

@@ -4,7 +4,7 @@ import re
 from collections import Counter
 
 from mljax.data import fields
-from mljax.data.columns import parts
+from mljax.data.columns.lookup import parts
 from mljax.data.errors import DataError, notice, option, shown
 from mljax.data.options import Options
 from mljax.data.readers import roles

@@ -9,7 +9,8 @@ from typing import Any
 import numpy as np
 from scipy.sparse import csr_array, hstack
 
-from mljax.data import labels, limits
+from mljax.data import limits
+from mljax.data.columns import labels
 from mljax.data.errors import DataError, notice, option, shown
 from mljax.data.options import Options
 from mljax.data.source import count_lines

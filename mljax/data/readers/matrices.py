@@ -10,7 +10,7 @@ import numpy as np
 from scipy import sparse
 
 from mljax.data import limits
-from mljax.data.columns import parts
+from mljax.data.columns.lookup import parts
 from mljax.data.errors import DataError, counted, notice, option, shown
 from mljax.data.options import Options
 from mljax.data.table import Table

@@ -6,8 +6,8 @@ from fnmatch import fnmatchcase
 from typing import Any
 
 from mljax.data import fields
-from mljax.data.columns import parts
-from mljax.data.encoding import text_columns
+from mljax.data.columns.encoding import text_columns
+from mljax.data.columns.lookup import parts
 from mljax.data.options import Options
 
 

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from mljax._files import write_atomically
+from mljax.data.files import write_atomically
 from mljax.study.report import html, latex, markdown
 from mljax.study.report.elements import Figure, Report, Table
 

@@ -7,15 +7,15 @@ from dataclasses import replace
 
 import numpy as np
 
-from mljax._text import csv_text, one_line
-from mljax._titles import metric_title
 from mljax.evaluation import axes
-from mljax.study import against_control, cautions, standings
+from mljax.messages.escaping import csv_text, one_line
+from mljax.messages.titles import metric_title
+from mljax.study.analysis import against_control, rank_tests, result_warnings
+from mljax.study.analysis.rank_tests import Ranking
+from mljax.study.analysis.score_table import ScoreTable
+from mljax.study.analysis.study_results import TEST_ROWS_NOTE, Entry, Results
 from mljax.study.report import figures, sweeps, tables, verdict
 from mljax.study.report.elements import Bullets, Element, Figure, Heading, Paragraph, Report, Table
-from mljax.study.results import TEST_ROWS_NOTE, Entry, Results
-from mljax.study.score_table import ScoreTable
-from mljax.study.standings import Ranking
 from mljax.study.store import Document, slug
 
 _MOST_LISTED_VALUES = 12
@@ -34,7 +34,7 @@ def of_study(results: Results, alpha: float = 0.05, control: str | None = None) 
         Paragraph(verdict.text(results, ranked, versus)),
         *_heat_map(results, note),
         *(Paragraph(one_line(p)) for p in re.split(r"\n\s*\n", results.manifest["notes"]) if p),
-        *_cautions(results),
+        *_warnings(results),
         Heading("Overview"),
         Paragraph(legend),
         *([Bullets(common)] if common else []),
@@ -73,7 +73,7 @@ def at_a_glance(results: Results, alpha: float = 0.05) -> list[Element]:
         Paragraph(verdict.text(results, _ranked(results, alpha, control), control)),
         *(tables.of_data_set(results, d, control, alpha).table(slug(d), d) for d in results.data),
         Paragraph(_legend(results, alpha, control)),
-        *_cautions(results),
+        *_warnings(results),
     ]
 
 
@@ -93,8 +93,8 @@ def of_table(table: ScoreTable, ranking: Ranking) -> Report:
 def _ranked(results: Results, alpha: float, control: Entry | None) -> dict[str, Ranking]:
     labels = [entry.label for entry in results.entries]
     return {
-        metric: standings.tested(
-            standings.by_rank(results.means(metric), results.data, labels, higher),
+        metric: rank_tests.tested(
+            rank_tests.by_rank(results.means(metric), results.data, labels, higher),
             alpha,
             control.label if control else None,
         )
@@ -122,7 +122,7 @@ def _common_findings(ranked: dict[str, Ranking]) -> list[str]:
     return [
         finding
         for finding, count in counts.items()
-        if count > 1 and (count == len(ranked) or finding.startswith(standings.LIMITS))
+        if count > 1 and (count == len(ranked) or finding.startswith(rank_tests.LIMITS))
     ]
 
 
@@ -131,11 +131,11 @@ def _heat_map(results: Results, note: str) -> Iterator[Element]:
     means = results.means(metric)
     if len(labels) > 1 and np.isfinite(means).any():
         higher = results.higher_is_better[metric]
-        yield figures.standings(metric_title(metric), results.data, labels, means, higher, note)
+        yield figures.heat_map(metric_title(metric), results.data, labels, means, higher, note)
 
 
-def _cautions(results: Results) -> Iterator[Element]:
-    lines = cautions.of(results)
+def _warnings(results: Results) -> Iterator[Element]:
+    lines = result_warnings.of(results)
     if results.missing:
         missing = [f"{results.labels[learner]} on {data}" for data, learner in results.missing]
         lines.insert(0, f"Not finished, failed or damaged: {', '.join(missing)}.")
@@ -169,23 +169,23 @@ def _tests(
 
 def _ranking_files(ranked: dict[str, Ranking], note: str) -> dict[str, str]:
     ranks: list[list[object]] = [["metric", "learner", "mean_rank", "data_sets", "note"]]
-    tests: list[list[object]] = [["metric", *standings.RECORD_FIELDS, "note"]]
+    tests: list[list[object]] = [["metric", *rank_tests.RECORD_FIELDS, "note"]]
     for metric, ranking in ranked.items():
         for label in ranking.best_first():
             ranks.append([metric, label, ranking.rank_of(label), ranking.data_sets, note])
-        tests += [[metric, *record.values(), note] for record in standings.records(ranking)]
+        tests += [[metric, *record.values(), note] for record in rank_tests.records(ranking)]
     return {"ranks.csv": csv_text(ranks), "tests.csv": csv_text(tests)}
 
 
 def _t_tests(results: Results, control: Entry, alpha: float, note: str) -> str:
     header = "metric data control versus difference t p_value degrees_of_freedom outcome alpha note"
-    outcomes = {1: "win", 0: "tie", -1: "loss"}
+    words = {1: "win", 0: "tie", -1: "loss"}
     rows = [
-        [metric, data, control.label, entry.label, *duel.test, outcomes[duel.outcome], alpha, note]
+        [metric, data, control.label, entry.label, *found.test, words[found.outcome], alpha, note]
         for metric in results.higher_is_better
         for data in results.data
         for entry in results.entries
-        if (duel := against_control.duel(results, data, control, entry, metric, alpha))
+        if (found := against_control.paired_test(results, data, control, entry, metric, alpha))
     ]
     return csv_text([header.split(), *rows])
 

@@ -18,8 +18,8 @@ from scipy import stats
 
 from mljax.evaluation import plots
 from mljax.evaluation.plots import ACCENT, INK
+from mljax.study.analysis.rank_tests import Ranking
 from mljax.study.report.elements import Figure
-from mljax.study.standings import Ranking
 
 _NEAR_TO_FAR = LinearSegmentedColormap.from_list("gap", [ACCENT, "#f3f7fc"])
 _CELL_INCHES = 0.95, 0.3
@@ -92,7 +92,7 @@ def critical_difference(name: str, title: str, ranking: Ranking, note: str = "")
         return _rendered(figure, name, caption)
 
 
-def standings(
+def heat_map(
     title: str, data: list[str], labels: list[str], means: np.ndarray, higher: bool, note: str
 ) -> Figure:
     """A heat map of data sets × learners, coloured by each mean's distance from its set's best."""

@@ -5,13 +5,13 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from mljax._text import joined
-from mljax._titles import metric_title
 from mljax.evaluation.axes import Setting, setting_text, varied_keys
 from mljax.evaluation.plots import Landscape
+from mljax.messages.escaping import joined
+from mljax.messages.titles import metric_title
+from mljax.study.analysis.study_results import TEST_ROWS_NOTE, Entry, Results
 from mljax.study.report import figures
 from mljax.study.report.elements import Element, Table
-from mljax.study.results import TEST_ROWS_NOTE, Entry, Results
 from mljax.study.store import Document, slug
 
 

@@ -5,11 +5,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mljax._titles import metric_title
-from mljax.study import against_control
+from mljax.messages.titles import metric_title
+from mljax.study.analysis import against_control
+from mljax.study.analysis.rank_tests import Ranking
+from mljax.study.analysis.study_results import Entry, Results
 from mljax.study.report.elements import Best, Table
-from mljax.study.results import Entry, Results
-from mljax.study.standings import Ranking
 
 DECIMALS = 4
 WIDEST = 7  # The most learners to set side by side. More go down the page.
@@ -45,13 +45,14 @@ def scores(results: Results, metric: str, ranking: Ranking, control: Entry | Non
     texts = [[score.text(DECIMALS) if score else "–" for score in row] for row in found]
     labels = [entry.label for entry in results.entries]
     footers = mean_ranks(ranking, labels)
-    duels = against_control.duels(results, control, metric, ranking.alpha) if control else []
-    if any(map(any, duels)):
-        for row, of_row in zip(texts, duels, strict=True):
+    tests = against_control.paired_tests(results, control, metric, ranking.alpha) if control else []
+    if any(map(any, tests)):
+        for row, of_row in zip(texts, tests, strict=True):
             row[:] = [
-                text + against_control.mark(duel) for text, duel in zip(row, of_row, strict=True)
+                text + against_control.mark(paired)
+                for text, paired in zip(row, of_row, strict=True)
             ]
-        footers += (("Win/tie/loss", list(map(against_control.tally, zip(*duels, strict=True)))),)
+        footers += (("Win/tie/loss", list(map(against_control.tally, zip(*tests, strict=True)))),)
     return Matrix(results.data, labels, texts, results.best(metric), footers)
 
 
@@ -71,11 +72,13 @@ def ranks(labels: list[str], ranked: dict[str, Ranking]) -> Matrix:
 def tallies(results: Results, control: Entry, alpha: float) -> Matrix | None:
     """The control's wins, ties and losses against each rival, unless nothing can be tested."""
     rivals = [j for j, entry in enumerate(results.entries) if entry != control]
-    duels = [against_control.duels(results, control, m, alpha) for m in results.higher_is_better]
-    if not any(any(row) for of_metric in duels for row in of_metric):
+    tests = [
+        against_control.paired_tests(results, control, m, alpha) for m in results.higher_is_better
+    ]
+    if not any(any(row) for of_metric in tests for row in of_metric):
         return None
-    texts = [[against_control.tally(row[j] for row in rows) for j in rivals] for rows in duels]
-    total = [against_control.tally(row[j] for rows in duels for row in rows) for j in rivals]
+    texts = [[against_control.tally(row[j] for row in rows) for j in rivals] for rows in tests]
+    total = [against_control.tally(row[j] for rows in tests for row in rows) for j in rivals]
     titles = list(map(metric_title, results.higher_is_better))
     labels, plain = [results.entries[j].label for j in rivals], np.zeros(np.shape(texts), bool)
     return Matrix(titles, labels, texts, plain, (("All", total),) * (len(titles) > 1), "Metric")
@@ -87,8 +90,8 @@ def of_data_set(results: Results, data: str, control: Entry | None, alpha: float
 
     def text(metric: str, entry: Entry) -> str:
         score = results.score(data, entry, metric)
-        duel = against_control.duel(results, data, control or entry, entry, metric, alpha)
-        return score.text(DECIMALS) + against_control.mark(duel) if score else "–"
+        paired = against_control.paired_test(results, data, control or entry, entry, metric, alpha)
+        return score.text(DECIMALS) + against_control.mark(paired) if score else "–"
 
     metrics = results.higher_is_better
     titles = [f"{metric_title(m)} {'↑' if higher else '↓'}" for m, higher in metrics.items()]

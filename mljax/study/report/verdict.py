@@ -5,12 +5,12 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from mljax._text import joined
-from mljax._titles import metric_title
 from mljax.data.errors import counted
-from mljax.study import against_control
-from mljax.study.results import Entry, Results
-from mljax.study.standings import Ranking
+from mljax.messages.escaping import joined
+from mljax.messages.titles import metric_title
+from mljax.study.analysis import against_control
+from mljax.study.analysis.rank_tests import Ranking
+from mljax.study.analysis.study_results import Entry, Results
 
 _MOST_NAMES = 6
 
@@ -26,7 +26,7 @@ def text(results: Results, ranked: dict[str, Ranking], control: Entry | None) ->
     lead = _on_one if ranking.data_sets == 1 else _on_several
     sentences = [*lead(results, ranking), *_other_metrics(results, ranked)]
     if control is not None and control.label in ranking.labels:
-        sentences += _standing_of(control, results, ranking)
+        sentences += _about_control(control, results, ranking)
     elif (name := results.manifest.get("control")) and not results.cells_of(name):
         sentences.append(f"The control, {results.labels[name]}, has no result.")
     if results.chosen_on_test_rows:
@@ -44,13 +44,13 @@ def _on_one(results: Results, ranking: Ranking) -> Iterator[str]:
         return
     gap = abs(best - _mean(results, ranking, second))
     yield f"{first} leads in {title}{where} with {best:.4f}, {_amount(gap)} ahead of {second}."
-    [duel] = _duels(results, ranking, first, second)
-    if duel is None:
+    [paired] = _paired_tests(results, ranking, first, second)
+    if paired is None:
         yield "A single split cannot show whether that is significant."
     else:
         yield (
-            f"That lead is {'' if duel.outcome else 'not '}significant (corrected resampled t "
-            f"test, p = {duel.test.p_value:.2g}, α = {ranking.alpha:g})."
+            f"That lead is {'' if paired.outcome else 'not '}significant (corrected resampled t "
+            f"test, p = {paired.test.p_value:.2g}, α = {ranking.alpha:g})."
         )
 
 
@@ -75,7 +75,7 @@ def _on_several(results: Results, ranking: Ranking) -> Iterator[str]:
         yield f"Across the data sets, its lead is significant only over {_names(beaten)} {test}."
     else:
         yield f"Across the data sets, no lead is significant {test}."
-    counts = against_control.counts(_duels(results, ranking, first, second))
+    counts = against_control.counts(_paired_tests(results, ranking, first, second))
     if any(counts):
         yield f"Data set by data set, the t test gives {first} {_record(counts)} against {second}."
 
@@ -104,11 +104,11 @@ def _other_metrics(results: Results, ranked: dict[str, Ranking]) -> Iterator[str
         yield f"Of the other {len(others)} metrics, the lead goes to {joined(shares)}{shared}."
 
 
-def _standing_of(control: Entry, results: Results, ranking: Ranking) -> Iterator[str]:
+def _about_control(control: Entry, results: Results, ranking: Ranking) -> Iterator[str]:
     order, title = _order(ranking), metric_title(results.headline)
     rivals = [label for label in order if label != control.label]
     counts = against_control.counts(
-        duel for rival in rivals for duel in _duels(results, ranking, control.label, rival)
+        test for rival in rivals for test in _paired_tests(results, ranking, control.label, rival)
     )
     place = 1 + sum(ranking.rank_of(rival) < ranking.rank_of(control.label) for rival in rivals)
     record = f", with {_record(counts)} against the others by the t test" if any(counts) else ""
@@ -131,11 +131,13 @@ def _mean(results: Results, ranking: Ranking, label: str) -> float:
     return signed if results.higher_is_better[results.headline] else -signed
 
 
-def _duels(results: Results, ranking: Ranking, *labels: str) -> list[against_control.Duel | None]:
+def _paired_tests(
+    results: Results, ranking: Ranking, *labels: str
+) -> list[against_control.PairedTest | None]:
     entries = {entry.label: entry for entry in results.entries}
     first, second = (entries[label] for label in labels)
     return [
-        against_control.duel(results, data, first, second, results.headline, ranking.alpha)
+        against_control.paired_test(results, data, first, second, results.headline, ranking.alpha)
         for data in ranking.data
     ]
 

@@ -1,0 +1,236 @@
+"""Checks of features, labels and row masks."""
+
+import math
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from mljax.checks import float32
+from mljax.ops import sparse
+from mljax.runtime import budget, buffers, device
+
+_BUDGET_PER_DENSE_ENTRY = 64  # In bytes: a fit holds several copies of its features.
+# On a CPU, a large dense matrix this empty is several times quicker when sparse.
+_EMPTY_DENSITY = 0.02
+
+
+def is_concrete(*values: Any) -> bool:
+    """Whether none of `values` is being traced by `jit`, `vmap` or `grad`."""
+    return not any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves(values))
+
+
+def numeric(value: Any, name: str) -> Any:
+    """`value` as a real NumPy array, or as it is if traced."""
+    if isinstance(value, jax.core.Tracer):
+        return value
+    if hasattr(value, "toarray"):
+        size = value.dtype.itemsize * math.prod(value.shape)
+        shape = " × ".join(f"{length:,}" for length in value.shape)
+        budget.require(budget.baseline(size), f"Making the sparse {name} ({shape}) dense")
+        value = value.toarray()
+    try:
+        array = np.asarray(value)
+        if array.dtype == object:
+            is_pandas = hasattr(value, "isna")  # Whose NA is no float.
+            array = value.to_numpy(float, na_value=np.nan) if is_pandas else array.astype(float)
+    except jax.errors.TracerArrayConversionError:
+        return jnp.asarray(value)
+    except (TypeError, ValueError) as error:
+        raise ValueError(f"{name} must be a rectangular array of numbers: {error}") from None
+    if array.dtype.kind in "USMmc":
+        raise ValueError(f"{name} must hold real numbers, but has dtype {array.dtype}.")
+    return buffers.copied(array) if buffers.is_traced() else array
+
+
+def matrix(x: Any, *, for_any_device: bool = False) -> Any:
+    """`x` as `numeric` gives it, except that a large sparse matrix stays sparse, as CSR."""
+    if isinstance(x, sparse.Rows):
+        return x
+    if hasattr(x, "tocsr") and x.ndim == 2 and _is_better_sparse(x, for_any_device):
+        x = x.tocsr()
+        numeric(x.data, "x")
+        if not x.has_canonical_format:
+            x = x.copy()
+            x.sum_duplicates()
+        return x
+    return numeric(x, "x")
+
+
+def _is_better_sparse(x: Any, for_any_device: bool) -> bool:
+    entries = x.shape[0] * x.shape[1]
+    small = device.CPU.dense_entries if for_any_device else _dense_entries()
+    return entries > small and x.nnz < sparse.FULL_DENSITY * entries
+
+
+def _dense_entries() -> int:
+    """The size up to which a matrix is best dense, however empty it is."""
+    affordable = max(budget.total() // _BUDGET_PER_DENSE_ENTRY, device.CPU.dense_entries)
+    return min(device.strategy().dense_entries, affordable)
+
+
+def sparse_if_nearly_empty(x: Any) -> Any:
+    """`x` as `matrix` gives it, except that a large and nearly empty array becomes CSR."""
+    x = matrix(x)
+    large = isinstance(x, np.ndarray) and x.ndim == 2 and x.size > _dense_entries()
+    if not large or not device.strategy().fast_sparse_product or x.dtype == np.float16:
+        return x
+    filled = x != 0
+    if np.count_nonzero(filled) >= _EMPTY_DENSITY * x.size:
+        return x
+    from scipy.sparse import csr_array
+
+    places = np.flatnonzero(filled)  # Several times quicker than SciPy's own conversion.
+    starts = np.searchsorted(places, x.shape[1] * np.arange(len(x) + 1))
+    rows, columns = np.divmod(places, x.shape[1])
+    return csr_array((x[rows, columns], columns, starts), x.shape)
+
+
+def features(x: Any, *, width: int | None = None, where: Any = None) -> Any:
+    """`x` as a finite float matrix: float32, unless x64 is on and `x` is not float32 already.
+
+    `width` is the number of columns that a model expects. Rows outside `where` may hold anything.
+    """
+    x = matrix(x)
+    if x.ndim != 2 or x.shape[1] == 0:
+        raise ValueError(f"x must be a matrix of rows × features, but has shape {x.shape}.")
+    if width is not None and x.shape[1] != width:
+        raise ValueError(f"x has {x.shape[1]} features, but the model was fitted on {width}.")
+    if isinstance(x, sparse.Rows):  # The pipeline has checked these.
+        return x
+    is_sparse = hasattr(x, "indptr")
+    values = x.data if is_sparse else x
+    dtype = np.float32 if x.dtype == np.float32 else jax.dtypes.canonicalize_dtype(float)
+    with np.errstate(over="ignore"):
+        cast = values if x.dtype == dtype else values.astype(dtype)
+    # Sums of squares over rows and features must not overflow.
+    limit = np.finfo(dtype).max ** 0.4
+    if is_concrete(x, where) and cast.size and not -limit <= cast.min() <= cast.max() <= limit:
+        for bad, fault, cure in (
+            (~np.isfinite(values), "NaN or infinite values", "Impute or drop them"),
+            (np.abs(cast) > limit, f"values too large for {cast.dtype}", "Rescale the features"),
+        ):
+            found = np.column_stack(x.tocoo().coords)[bad] if is_sparse else np.argwhere(bad)
+            if len(found := found if where is None else found[where[found[:, 0]]]):
+                row, column = found[0]
+                raise ValueError(
+                    f"x has {fault} ({len(found)} in all): x[{row}, {column}] is "
+                    f"{x[row, column]}. {cure}."
+                )
+    return sparse.from_scipy(type(x)((cast, x.indices, x.indptr), x.shape)) if is_sparse else cast
+
+
+def numeric_labels(y: Any, name: str = "y") -> Any:
+    """`y` as `numeric` gives it, except that a sparse 0/1 matrix takes only a byte a cell."""
+    if hasattr(y, "tocsr") and y.dtype != bool:
+        y = y.tocsr(copy=True)
+        y.sum_duplicates()
+        y = y.astype(bool) if np.isin(y.data, (0, 1)).all() else y
+    return numeric(y, name)
+
+
+def labels(y: Any, name: str = "y") -> Any:
+    """`y`, given as 0/1, ±1 or booleans, as booleans."""
+    y = numeric_labels(y, name)
+    if y.dtype == bool:
+        return y
+    if is_concrete(y):
+        rest = y[y != 1]
+        if not ((rest == 0).all() or (rest == -1).all()):
+            found = ", ".join(f"{value:g}" for value in np.unique(y)[:6])
+            gaps = name == "y" and np.isnan(rest).any()
+            raise ValueError(
+                f"{name} must hold 0/1, ±1 or booleans, but has the values {found}."
+                + (" If NaN is an unknown label, pass known=~np.isnan(y)." if gaps else "")
+            )
+    return y > 0
+
+
+def mask(where: Any, name: str = "where") -> Any:
+    """A row mask, given as booleans or 0/1, as booleans."""
+    where = numeric(where, name)
+    if where.dtype == bool:
+        return where
+    rule = f"{name} must be a boolean mask over the rows, not indices or weights."
+    if not is_concrete(where):
+        if not jnp.issubdtype(where.dtype, jnp.integer):
+            raise ValueError(f"{rule} It has dtype {where.dtype}: for 0/1, pass {name} > 0.")
+    elif not np.isin(where, (0, 1)).all():
+        raise ValueError(rule)
+    return where != 0
+
+
+def validity(y: Any, where: Any, *, soft: bool = False) -> Any:
+    """Whether a traced `y` and `where` would pass the checks that concrete ones get.
+
+    They cannot raise an error, so the caller turns its result NaN. There is one flag for each
+    (rows, labels) matrix, or None if nothing is in doubt. `soft` allows labels between 0 and 1.
+    """
+    valid = None
+    if not is_concrete(y) and y.dtype != bool:
+        settled = (y == 1) | (where == 0)[..., None]
+        usual = (y >= 0) & (y <= 1) if soft else y == 0
+        valid = (settled | usual).all((-2, -1)) | (settled | (y < 0) & (y == -1)).all((-2, -1))
+    if not is_concrete(where) and where.dtype != bool:
+        is_mask = ((where == 0) | (where == 1)).all(-1)
+        valid = is_mask if valid is None else valid & is_mask
+    return valid
+
+
+def training_set(x: Any, y: Any, where: Any, *, distances: bool = False) -> tuple[Any, Any, Any]:
+    """The arguments of `fit` as float (n, d), boolean (n, L) and boolean (n,) arrays.
+
+    `distances` says that the learner takes Euclidean distances between the rows.
+    """
+    x, y = matrix(x), numeric_labels(y)
+    if y.ndim != 2 or y.shape[1] == 0:
+        raise ValueError(
+            f"y must be a matrix of rows × labels, but has shape {y.shape}. "
+            "For one label, pass y[:, None]."
+        )
+    if x.ndim == 2 and x.shape[0] != len(y):
+        raise ValueError(f"x and y must have the same rows, but have shapes {x.shape}, {y.shape}.")
+    given = np.ones(len(y), bool) if where is None else numeric(where, "where")
+    where = mask(given)
+    if where.shape != (len(y),):
+        raise ValueError(f"where must have shape ({len(y)},), one per row, but has {where.shape}.")
+    if is_concrete(where) and not where.any():
+        raise ValueError(
+            "There are no training rows: x is empty, or the mask `where` is all False."
+        )
+    if is_concrete(y, where) and y.dtype != bool and not where.all():
+        y = np.where(where[:, None], y, 1)  # Rows outside the mask may be unlabelled.
+    cast = features(x, where=where)
+    if cast.dtype == np.float32 and is_concrete(x, where) and not isinstance(x, sparse.Rows):
+        float32.warn_of_rounding(x, where, distances=distances)
+    if (valid := validity(y, given)) is not None:
+        cast = void_unless(valid, cast)
+    return cast, labels(y), where
+
+
+def void_unless(valid: Any, x: Any) -> Any:
+    """The features, or NaN in their place, which a fit passes on to its scores."""
+    if isinstance(x, sparse.Rows):
+        return x.with_values(jnp.where(valid, x.values, jnp.nan))
+    return jnp.where(valid, x, jnp.nan)
+
+
+def explain(converged: Any, x: Any, where: Any, title: str) -> None:
+    """If a fit on the checked `x` has not converged, warn of a column that may be to blame."""
+    if x.dtype == np.float32 and is_concrete(converged, x, where) and not np.all(converged):
+        x = sparse.to_scipy(x) if isinstance(x, sparse.Rows) else x
+        float32.warn_of_dwarfing_column(x, where, title)
+
+
+def queries(x: Any, params: Any, kind: type, field: str, ndim: int = 1) -> Any:
+    """`x` for one model of the type `kind`, whose `field` has `ndim` axes and ends in features."""
+    if not isinstance(params, kind):
+        raise ValueError(
+            f"params must come from this learner's fit, but is a {type(params).__module__}."
+            f"{type(params).__name__}."
+        )
+    shape = getattr(params, field).shape
+    if len(shape) != ndim:
+        raise ValueError(f"params is a batch of models, {shape[:-ndim]}. Use jax.vmap over it.")
+    return features(x, width=shape[-1])

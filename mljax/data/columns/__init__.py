@@ -1,0 +1,1 @@
+"""From a table's columns to features, labels, groups and text."""

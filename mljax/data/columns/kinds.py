@@ -1,0 +1,143 @@
+"""Which columns are numbers, which are categories, and which are of no use as features."""
+
+import re
+from collections.abc import Iterable
+
+import numpy as np
+
+from mljax.data import fields
+from mljax.data.columns import embeddings
+from mljax.data.columns.lookup import select
+from mljax.data.errors import DataError, listed, notice, option, shown
+from mljax.data.options import Options
+from mljax.data.table import Table
+
+MAX_CATEGORIES = 1000
+FEW_CATEGORIES = 20
+
+_IDENTIFIER = re.compile(
+    r"(?i:|#|(.*[\s_.-])?(id|uuid|guid)|id[\s_.-].*|index|idx|row|no\.?|nr\.?|unnamed: 0(\.\d+)?)"
+    r"|.*[a-z](Id|ID)"
+)
+_COUNTER = re.compile(
+    r"(?i)(sample|case|record|subject|patient|instance|example|item|serial|row|line|key|number)"
+    r"[\s_.-]?(no\.?|nr|num|number)?"
+)
+_UNIQUE_TEXT = re.compile(
+    r"(?i)(.*[\s_.-])?((file|user)?name|title|text|notes?|comments?|description|e?mail|url|path)"
+)
+_IDENTIFIERS, _FREE_TEXT, _DATES = "identifiers", "free text", "dates"
+
+
+class _NotAFeature(Exception):
+    """A column is no feature. The argument says what it holds."""
+
+
+def choose_features(
+    table: Table, taken: Iterable[int], options: Options
+) -> tuple[list[int], dict[str, list[str]], dict[str, int]]:
+    """The feature columns with text, the categories of nominal ones, and the widths of vectors."""
+    skipped = {*taken, *select(table, options.drop, "drop")}
+    nominal = set(select(table, options.nominal, "nominal"))
+    numeric = set(select(table, options.numeric, "numeric"))
+    text = set(select(table, options.text, "text"))
+    for both, roles in (
+        (nominal & numeric, "nominal and numeric"),
+        (text & (nominal | numeric), "text and nominal or numeric"),
+        (text & skipped, "text and a label, the groups or dropped"),
+    ):
+        if both:
+            raise DataError(f"{shown(table.names[min(both)])} cannot be both {roles}.")
+    columns, categories, widths = [], {}, {}
+    left_out: dict[str, list[str]] = {}
+    for j, name in enumerate(table.names):
+        if j in skipped:
+            continue
+        if j not in text and j not in nominal and (width := embeddings.width_of(table, j)):
+            widths[name] = width
+        try:
+            is_settled = j in numeric or j in text or name in widths
+            found = None if is_settled else _categories(table, j, forced=j in nominal)
+        except _NotAFeature as why:
+            left_out.setdefault(str(why), []).append(name)
+            continue
+        columns.append(j)
+        if found:
+            categories[name] = found
+    which = "; ".join(f"{listed(names)} ({why})" for why, names in left_out.items())
+    advice = (
+        f"Left out {which}. To keep a column, use {option('text')}, {option('nominal')} or "
+        f"{option('numeric')}."
+    )
+    if not columns:
+        raise DataError(f"No column is left to be a feature. {advice if left_out else ''}".strip())
+    if left_out:
+        notice(advice)
+    return columns, categories, widths
+
+
+def _categories(table: Table, j: int, *, forced: bool) -> list[str] | None:
+    """The categories of column `j`, or None if it holds numbers."""
+    if j in table.dates and not forced:
+        raise _NotAFeature(_DATES)
+    if table.holds_numbers(j) and not forced:
+        if table.named:
+            _check_not_identifier(table, j)
+        return None
+    codes, texts = table.texts(j)
+    counts = np.bincount(codes[codes >= 0], minlength=len(texts))
+    if j not in table.untyped:
+        if not forced and fields.are_yes_no(texts):
+            return None
+        if not forced and counts.sum() > FEW_CATEGORIES and counts.max() == 1:
+            raise _NotAFeature(_IDENTIFIERS)
+        return list(texts)
+    seen = {text: int(count) for text, count in zip(texts, counts, strict=True) if count}
+    if not forced:
+        if _are_numbers(table, j, seen):
+            return None
+        _check_not_free_text(table.names[j], seen)
+    if twins := fields.near_twins(seen):
+        notice(f"{shown(table.names[j])} has both {listed(twins)}; they are separate categories.")
+    return sorted(seen)
+
+
+def _check_not_identifier(table: Table, j: int) -> None:
+    """Whole numbers may be measurements, so only the name can make them identifiers."""
+    identifies = _IDENTIFIER.fullmatch(table.names[j])
+    if not (identifies or _COUNTER.fullmatch(table.names[j])):
+        return
+    column = table.column(j)
+    distinct = np.unique(column[np.isfinite(column)])
+    if len(distinct) < 3 or (distinct != distinct.round()).any():
+        return
+    counts_up = len(distinct) == len(column) and bool((np.diff(column) == 1).all())
+    if counts_up or (identifies and 2 * len(distinct) > len(column)):
+        raise _NotAFeature(_IDENTIFIERS)
+
+
+def _are_numbers(table: Table, j: int, seen: dict[str, int]) -> bool:
+    """Whether a column of text is meant as numbers. If so, any other field in it is an error."""
+    filled = {t: count for t, count in seen.items() if t.lower() not in fields.MISSING_NUMBER}
+    if not filled or fields.are_yes_no(filled):
+        return True
+    named_so = _IDENTIFIER.fullmatch(table.names[j]) and len(seen) == sum(seen.values()) > 1
+    if named_so and all(text.isdecimal() or not fields.is_number(text) for text in seen):
+        raise _NotAFeature(_IDENTIFIERS)
+    if fields.are_dates(filled):
+        raise _NotAFeature(_DATES)
+    numbers = sum(count for text, count in filled.items() if fields.is_number(text))
+    return 2 * numbers >= sum(filled.values()) or fields.are_amounts(filled)
+
+
+def _check_not_free_text(name: str, seen: dict[str, int]) -> None:
+    distinct, rows = len(seen), sum(seen.values())
+    wordy = sum(len(text.split()) for text in seen) >= 3 * distinct
+    # In a table of a few rows, even a real category may never repeat.
+    telling = rows > 5 or _UNIQUE_TEXT.fullmatch(name) or all(re.search(r"\d", t) for t in seen)
+    never_repeats = distinct == rows > 1 and telling
+    seldom_repeats = 2 * distinct > rows and (wordy or distinct > FEW_CATEGORIES)
+    if never_repeats or seldom_repeats:
+        raise _NotAFeature(_FREE_TEXT if wordy else _IDENTIFIERS)
+    if distinct > MAX_CATEGORIES:
+        raise _NotAFeature(f"over {MAX_CATEGORIES:,} different texts")

@@ -1,0 +1,1 @@
+"""How a sweep is computed: its plan, its batches of trials, and their execution."""

@@ -1,0 +1,282 @@
+"""Computing a plan's trials, grouped so that they share compiled code."""
+
+import math
+import numbers
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from contextvars import ContextVar
+from dataclasses import replace
+from functools import partial
+from itertools import compress
+from typing import Any
+
+import jax
+import numpy as np
+
+from mljax.checks.row_weights import Weighting
+from mljax.evaluation.engine import batching, host_metrics, sizes, trial
+from mljax.evaluation.engine.plan import Plan
+from mljax.evaluation.engine.trial import Measurements, Split
+from mljax.evaluation.splitting import threshold_holdout
+from mljax.learners import adapter
+from mljax.learners.contract import Learner, Setting
+from mljax.runtime import budget, cache, padding
+
+Progress = Callable[[int, int], None]
+Part = tuple[Sequence[int], Sequence[int]]  # Numbers of splits, and of settings.
+# Some of a part's splits, the numbers of some settings, and what was measured there.
+Finished = tuple[slice, list[int], Measurements]
+
+_only_compiles = ContextVar("only_compiles", default=False)
+
+
+class _Compiled(Exception):
+    """Ends a sweep under `only_compiling`."""
+
+
+@contextmanager
+def only_compiling() -> Iterator[None]:
+    """Leave the block as soon as a sweep in it has compiled its trials, before any of them runs."""
+    token = _only_compiles.set(True)
+    try:
+        with suppress(_Compiled):
+            yield
+    finally:
+        _only_compiles.reset(token)
+
+
+@budget.applied()
+def run(
+    plan: Plan, parts: Sequence[Part], advance: Callable[[int], None]
+) -> tuple[Measurements, int]:
+    """The measurements, and the estimate of the peak memory.
+
+    Each split is in one of the `parts`, and has a column for each of that part's settings.
+    """
+    if plan.text is not None:
+        return _run_on_text(plan, parts, advance)
+    capacity, learner = _capacity(plan), plan.recipe.pipeline.learner
+    # Params of any kind and shape can be kept only if their fits are not batched.
+    if jax.config.values["jax_disable_jit"] or plan.keep_params:
+        learner = replace(learner, jit=False)
+    result, peak, metrics = _unmeasured(plan, len(parts[0][1])), 0, plan.recipe.metrics
+    total = len(plan.y)
+    if learner.jit and not learner.all_rows:
+        plan = sizes.padded(plan)
+    splits = _splits(plan)
+    if learner.validates and learner.jit:
+        _validate(plan, splits, capacity)
+
+    plan, on_host = _without_host_metrics(plan)
+    for rows, columns in parts:
+        some = trial.take(splits, np.asarray(rows))
+        prepare = partial(_prepare, plan, some, columns, capacity)
+        finished, estimate = adapter.with_tracing(learner, plan.settings[columns[0]], prepare)
+        if _only_compiles.get():
+            raise _Compiled
+        peak = max(peak, estimate)
+        for done_rows, done_columns, measured in finished:
+            done = np.asarray(rows)[done_rows]
+            if on_host.any():
+                values = host_metrics.completed(
+                    measured, metrics, on_host, plan.data, plan.test[done]
+                )
+                measured = measured._replace(metrics=values)
+            if plan.recipe.keep_scores:
+                measured = measured.of_first_rows(total)
+            place = np.ix_(done, np.array([columns.index(column) for column in done_columns]))
+            for whole, part in zip(result, measured, strict=True):
+                if whole is not None:
+                    whole[place] = part
+            advance(measured.converged.size)
+    return result, peak
+
+
+def _run_on_text(
+    plan: Plan, parts: Sequence[Part], advance: Callable[[int], None]
+) -> tuple[Measurements, int]:
+    """A split at a time, since no two have the same features."""
+    result, peak = _unmeasured(plan, len(parts[0][1])), 0
+    for rows, columns in parts:
+        for row in rows:
+            measured, estimate = run(plan.of_text_split(row), [([0], columns)], advance)
+            peak = max(peak, estimate)
+            for whole, part in zip(result, measured, strict=True):
+                if whole is not None and part is not None:
+                    whole[row] = part[0]
+    return result, peak
+
+
+@budget.applied()
+def check_shapes(plan: Plan) -> None:
+    """Raise what the first trial would for a wrong shape. A traced fit is not run."""
+    metrics, y = plan.recipe.metrics, plan.y[plan.test[0]]
+    plan, on_host = _without_host_metrics(plan)
+    for metric in compress(metrics, on_host):
+        host_metrics.on_rows(metric, plan.data, plan.test[0], y.astype(float), y)
+    split, setting = trial.take(_splits(plan), 0), _capacity(plan) | plan.settings[0]
+
+    def attempt(learner: Learner) -> None:
+        [(static, _)] = _groups(learner, [setting], [0]) if learner.jit else [(setting, [0])]
+        traced = {name: np.asarray(setting[name]) for name in setting.keys() - static.keys()}
+        first = partial(trial.run, plan.recipe._replace(static=tuple(static.items())))
+        if learner.jit:
+            jax.eval_shape(first, plan.data, split, traced)
+        else:
+            first(jax.device_put(plan.data), split, traced)
+
+    adapter.with_tracing(plan.recipe.pipeline.learner, {}, attempt)
+
+
+def counter(progress: Progress | None, total: int) -> Callable[[int], None]:
+    """A function that adds finished trials to a count, and reports it to `progress`."""
+    done = 0
+
+    def advance(trials: int) -> None:
+        nonlocal done
+        done += trials
+        if progress is not None:
+            progress(done, total)
+
+    return advance
+
+
+def _capacity(plan: Plan) -> Setting:
+    capacity = plan.recipe.pipeline.learner.capacity
+    return {} if capacity is None else capacity(plan.x, plan.y, plan.train, plan.settings)
+
+
+def _without_host_metrics(plan: Plan) -> tuple[Plan, np.ndarray]:
+    """The plan for compiled code, and a mask of the metrics that are left out of it."""
+    metrics = plan.recipe.metrics
+    on_host = np.array([not host_metrics.can_trace(metric, plan.data) for metric in metrics])
+    traced = tuple(compress(metrics, ~on_host))
+    recipe = plan.recipe._replace(metrics=traced, keep_tested=bool(on_host.any()))
+    return replace(plan, recipe=recipe), on_host
+
+
+def _splits(plan: Plan) -> Split:
+    pipeline = plan.recipe.pipeline
+    if pipeline.learner.all_rows:
+        rows, train = np.broadcast_to(np.arange(len(plan.y)), plan.train.shape), plan.train
+    else:
+        rows, train = padding.row_numbers(plan.train, plan.split_rows[0])
+    inner = None
+    if pipeline.needs_holdout:
+        groups = [None] * len(rows) if plan.groups is None else plan.groups[rows]
+        inner = np.stack(
+            [threshold_holdout(*a) for a in zip(plan.keys, train, groups, strict=True)]
+        )
+    keys = plan.keys if plan.seeded else None
+    return Split(rows, train, *padding.row_numbers(plan.test, plan.split_rows[1]), keys, inner)
+
+
+def _validate(plan: Plan, splits: Split, capacity: Setting) -> None:
+    """A fit cannot check a traced value, so show it each value once, on the fewest rows."""
+    learner = plan.recipe.pipeline.learner
+    masks = splits.train if splits.inner is None else splits.inner
+    keywords = {"where": masks[masks.sum(1).argmin()]}
+    if learner.accepts("key"):
+        keywords["key"] = trial.take(splits.key, 0)
+
+    @cache.only_traced()
+    def show_settings(x: Any, y: Any, weighting: Weighting, _groups: Any) -> None:
+        seen: set[tuple[str, str]] = set()
+        for setting in plan.settings:
+            values = {(name, repr(value)) for name, value in setting.items()}
+            if not seen or not values <= seen:
+                seen |= values
+                learner.fit(x, y, **(capacity | setting | keywords | weighting))
+
+    rows = masks.shape[1]
+    jax.eval_shape(show_settings, *jax.eval_shape(lambda data: data.of(np.arange(rows)), plan.data))
+
+
+def _unmeasured(plan: Plan, settings: int) -> Measurements:
+    shape, scores, predicted = (len(plan.train), settings), None, None
+    if plan.recipe.keep_scores:
+        size = (plan.x.dtype.itemsize + 1) * math.prod(shape + plan.y.shape)
+        budget.require(size, "keep_scores=True")
+        scores = np.full(shape + plan.y.shape, np.nan, plan.x.dtype)
+        predicted = np.zeros(shape + plan.y.shape, bool)
+    dtype = jax.dtypes.canonicalize_dtype(float)
+    metrics = np.full((*shape, len(plan.recipe.metrics)), np.nan, dtype)
+    fitted = np.empty(shape, object) if plan.keep_params else None
+    shortfall, converged = None, np.zeros(shape, bool)
+    if (target := plan.recipe.pipeline.target) is not None:
+        shortfall = np.full(shape + (plan.y.shape[1:] if target.per_label else ()), np.nan, dtype)
+    return Measurements(metrics, converged, scores, predicted, fitted=fitted, shortfall=shortfall)
+
+
+def _prepare(
+    plan: Plan, splits: Split, columns: Sequence[int], capacity: Setting, learner: Learner
+) -> tuple[Iterator[Finished], int]:
+    """The trials, ready to run, and the memory that they need.
+
+    All are compiled first, so that one that is over the budget stops the sweep at its start.
+    """
+    recipe = plan.recipe._replace(pipeline=replace(plan.recipe.pipeline, learner=learner))
+    if not learner.jit:
+        recipe = recipe._replace(static=tuple(capacity.items()))
+        return _one_by_one(replace(plan, recipe=recipe), splits, columns), 0
+
+    batches = []
+    for static, members in _groups(learner, plan.settings, columns):
+        fixed, varying = {}, {}
+        for name in plan.settings[members[0]].keys() - static.keys():
+            values = np.array([plan.settings[member][name] for member in members])
+            if learner.takes_float(name):  # Typed as [1, 100000], it could overflow as an integer.
+                values = values.astype(float)
+            if (values == values[0]).all():
+                fixed[name] = np.asarray(values[0])
+            else:
+                varying[name] = values
+        own = recipe._replace(static=tuple((capacity | static).items()))
+        batch = batching.Batch(own, plan.data, splits, fixed, varying, len(members))
+        batches.append((members, batch, batching.schedule(batch)))
+    finished = (
+        (rows, members[part], measured)
+        for members, batch, schedule in batches
+        for rows, part, measured in batching.run(batch, schedule)
+    )
+    return finished, max(schedule.estimate for *_, schedule in batches)
+
+
+def _one_by_one(plan: Plan, splits: Split, columns: Sequence[int]) -> Iterator[Finished]:
+    data = jax.device_put(plan.data)
+    for row in range(len(splits.train)):
+        split = trial.take(splits, row)
+        for column in columns:
+            fitted = np.empty((1, 1), object)
+            fitted[0, 0], measured = trial.fit_and_measure(
+                plan.recipe, data, split, plan.settings[column]
+            )
+            measured = jax.tree.map(lambda a: a[None, None], jax.device_get(measured))
+            yield slice(row, row + 1), [column], measured._replace(fitted=fitted)
+
+
+def _groups(
+    learner: Learner, settings: list[Setting], columns: Sequence[int]
+) -> list[tuple[Setting, list[int]]]:
+    """The settings that agree in their static values and traced shapes, with those values."""
+    groups: dict[tuple, tuple[Setting, list[int]]] = {}
+    for column in columns:
+        static, identity = {}, []
+        for name, value in sorted(settings[column].items()):
+            if name in learner.traced and _can_trace(value):
+                identity.append((name, np.shape(value)))
+            else:
+                static[name] = value
+                key = value if trial.is_hashable(value) else id(value)
+                identity.append((name, (type(value), key)))
+        groups.setdefault(tuple(identity), (static, []))[1].append(column)
+    return list(groups.values())
+
+
+def _can_trace(value: Any) -> bool:
+    """Whether `value` is numbers that JAX holds as they are. None, say, stays static."""
+    if isinstance(value, tuple):
+        return bool(value) and all(np.ndim(item) == 0 and _can_trace(item) for item in value)
+    if isinstance(value, numbers.Integral):
+        return -(2**31) <= int(value) < 2**31
+    return isinstance(value, float | np.ndarray | jax.Array)

@@ -1,0 +1,188 @@
+"""A sweep's arguments, checked."""
+
+from contextlib import AbstractContextManager
+from dataclasses import dataclass, replace
+from typing import Any
+
+import jax
+import numpy as np
+from jax import Array
+
+from mljax import checks
+from mljax.checks import group_numbers
+from mljax.checks.row_weights import Weighting
+from mljax.data import tfidf
+from mljax.evaluation import grid as grids
+from mljax.evaluation import grouping, pipeline
+from mljax.evaluation.engine import trial
+from mljax.evaluation.engine.trial import Data, Measurements, Recipe
+from mljax.learners.contract import Learner, Setting
+from mljax.messages import warning
+from mljax.metrics import registry, threshold_rules
+from mljax.runtime import fingerprint
+from mljax.runtime.cache import jit
+from mljax.runtime.padding import padded_size
+
+
+@dataclass(frozen=True)
+class Plan:
+    """A recipe and a data set, with the splits and settings whose product is the trials."""
+
+    recipe: Recipe
+    x: Any
+    y: np.ndarray
+    train: np.ndarray
+    test: np.ndarray
+    settings: list[Setting]
+    named_settings: list[Setting]
+    keys: Array  # One for each split.
+    seeded: bool  # If not, the keys draw inner splits, and the learner gets none.
+    groups: np.ndarray | None  # Each row's, for inner splits to keep whole.
+    weighting: Weighting
+    keep_params: bool = False
+    text: tfidf.TextFeatures | None = None  # If so, each split makes its own `x` of it.
+    split_rows: tuple[int | None, int | None] = (None, None)  # To pad training and test rows to.
+
+    @property
+    def data(self) -> Data:
+        groups = self.groups if self.recipe.pipeline.learner.uses_groups else None
+        return Data(self.x, self.y, self.weighting, groups)
+
+    def of_text_split(self, split: int) -> "Plan":
+        """The plan of one split, with the vocabulary and IDF of its training rows."""
+        assert self.text is not None
+        steps, only = self.recipe.pipeline, np.array([split])
+        x = self.text.for_split(self.train[split])[1]
+        if not x.shape[1]:
+            raise ValueError(f"No word is in two training rows of split {split}. Add more text.")
+        if not self.keep_params:  # With some empty columns, most splits share a compilation.
+            x.resize(len(self.y), padded_size(x.shape[1], least_step=256))
+        x, _ = pipeline.training_set(steps, x, self.y, self.train[split] | self.test[split])
+        masks = {"train": self.train[only], "test": self.test[only]}
+        return replace(self, x=x, keys=trial.take(self.keys, only), text=None, **masks)
+
+    def never_stale(self, *metrics: registry.Metric) -> AbstractContextManager[None]:
+        """The context in which to run it, so that an edit to a user's code takes effect."""
+        values = [
+            v for setting in self.settings for v in setting.values() if not grids.is_literal(v)
+        ]
+        return fingerprint.never_stale([self.recipe, values, metrics])
+
+    def explain(self, measured: Measurements) -> None:
+        """Warn as a traced fit cannot: of a column that hinders convergence, or a missed target."""
+        steps = self.recipe.pipeline
+        if steps.scale is None:
+            checks.explain(measured.converged, self.x, self.train.any(0), steps.learner.title)
+        if steps.target is not None:
+            threshold_rules.warn_if_short(
+                steps.target, measured.shortfall, whose=steps.learner.title
+            )
+
+
+def precision_of(learner: Learner) -> AbstractContextManager[Any]:
+    """The context in which to make and run a plan."""
+    return jax.enable_x64(learner.float64 or jax.enable_x64.value)
+
+
+def checked(
+    learner: Learner,
+    x: Any,
+    y: Any,
+    splits: Any,
+    *,
+    grid: Any,
+    key: Any,
+    test: Any,
+    metrics: Any,
+    keep_scores: Any,
+    scale: Any,
+    impute: Any,
+    threshold: Any,
+    groups: Any,
+    sample_weight: Any,
+    known: Any,
+) -> Plan:
+    """The plan for the arguments of `sweep`."""
+    if not checks.is_concrete(x, y, splits, test, key, sample_weight, known):
+        raise ValueError("A sweep compiles and batches itself: call it outside jit and vmap.")
+    if groups is not None:
+        learner = learner.for_groups()
+    steps = pipeline.checked(learner, scale, impute, threshold)
+    settings = grids.expand(learner, grid)
+    y = checks.numeric_labels(y)
+    train, test = checked_masks(splits, test, len(np.atleast_1d(y)))
+    groups = _groups(groups, train, test)
+    y, weighting = pipeline.checked_weighting(steps, y, (train | test).any(0), sample_weight, known)
+    _require_something_counted(weighting, train, test)
+    text = x if tfidf.has_text(x) else None
+    if steps.keeps_sparse and learner.jit:
+        x = checks.sparse_if_nearly_empty(x)
+    distances = steps.learner.uses_distances and scale is None  # A traced fit cannot warn.
+    x, y = pipeline.training_set(steps, x, y, (train | test).any(0), distances=distances)
+    seeded = key is not None
+    key = checks.random_key(key, "The sweep") if seeded else jax.random.key(0)
+    recipe = Recipe(steps, _metrics(metrics), checks.switch(keep_scores, "keep_scores"))
+    for metric in recipe.metrics:
+        metric.require(weighting)
+    keys = _fold_in(key, np.arange(len(train)))
+    return Plan(recipe, x, y, train, test, *settings, keys, seeded, groups, weighting, text=text)
+
+
+@jit
+def _fold_in(key: Array, numbers: Array) -> Array:
+    return jax.vmap(jax.random.fold_in, (None, 0))(key, numbers)
+
+
+def checked_masks(splits: Any, test: Any, n: int) -> tuple[np.ndarray, np.ndarray]:
+    train = np.atleast_2d(checks.mask(splits, "splits"))
+    if train.ndim != 2 or train.shape[1] != n or not len(train):
+        raise ValueError(f"splits must have shape (splits, {n}), but has {train.shape}.")
+    test = ~train if test is None else np.atleast_2d(checks.mask(test, "test"))
+    if test.shape != train.shape:
+        raise ValueError(
+            f"test must have the shape of splits, {train.shape}, but has {test.shape}."
+        )
+    for role, masks in (("training", train), ("test", test)):
+        if not masks.any(1).all():
+            raise ValueError(
+                f"Split {masks.any(1).argmin()} has no {role} rows: its mask is empty."
+            )
+    return train, test
+
+
+def _require_something_counted(weighting: Weighting, train: np.ndarray, test: np.ndarray) -> None:
+    known, weight = weighting.get("known"), weighting.get("sample_weight", 1)
+    counts = (weight > 0) & (True if known is None else known.any(1))
+    for role, masks in (("training", train), ("test", test)):
+        if not (has_any := (masks & counts).any(1)).all():
+            raise ValueError(
+                f"Split {has_any.argmin()} has no {role} row that counts: each has the weight 0, "
+                "or no known label."
+            )
+
+
+def _groups(groups: Any, train: np.ndarray, test: np.ndarray) -> np.ndarray | None:
+    numbers = group_numbers.numbered(groups, train.shape[1])
+    if numbers is not None and (count := grouping.straddling(numbers, train, test)):
+        warning.warn(
+            f"The splits do not keep the groups whole: up to {count} have both training and test "
+            "rows, which can flatter a learner. Draw the splits with groups too."
+        )
+    return numbers
+
+
+def _metrics(metrics: Any) -> tuple[registry.Metric, ...]:
+    if metrics is None:
+        metrics = registry.STANDARD
+    if isinstance(metrics, str) or callable(metrics):
+        metrics = [metrics]
+    if hasattr(metrics, "items"):
+        return tuple(registry.for_test_rows(m, name) for name, m in metrics.items())
+    resolved = tuple(dict.fromkeys(registry.for_test_rows(metric) for metric in metrics))
+    names = [metric.name for metric in resolved]
+    if not names or len(set(names)) < len(names):
+        raise ValueError(
+            f"metrics must have distinct names, and at least one, but has {names}. "
+            "To name them, pass a dict."
+        )
+    return resolved

@@ -1,0 +1,134 @@
+"""One trial of a sweep: fit a setting on a split's training rows, and measure on its test rows."""
+
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from mljax.checks.row_weights import Weighting
+from mljax.evaluation import pipeline
+from mljax.learners.contract import Setting
+from mljax.metrics.registry import Metric
+from mljax.ops.sparse import Features
+from mljax.runtime.stages import stage
+
+AnyArray = Any  # NumPy's outside the compiled code, and JAX's inside.
+
+
+class Data(NamedTuple):
+    x: Features
+    y: AnyArray
+    weighting: Weighting
+    groups: AnyArray | None = None  # Only if the learner uses them.
+
+    def of(self, rows: AnyArray) -> "Data":
+        weighting = {name: values[rows] for name, values in self.weighting.items()}
+        groups = None if self.groups is None else self.groups[rows]
+        return Data(self.x[rows], self.y[rows], weighting, groups)
+
+
+class Split(NamedTuple):
+    """Row numbers, padded to one length for all splits, and masks over them."""
+
+    train_rows: AnyArray
+    train: AnyArray
+    test_rows: AnyArray
+    test: AnyArray
+    key: Array | None
+    inner: AnyArray | None  # The part of `train` to fit on; a threshold is fitted on the rest.
+
+
+class Measurements(NamedTuple):
+    metrics: AnyArray
+    converged: AnyArray
+    scores: AnyArray | None  # Of every row.
+    predicted: AnyArray | None
+    tested: Any = None  # Both again, of the padded test rows.
+    fitted: AnyArray | None = None  # An array of objects.
+    shortfall: AnyArray | None = None  # From the threshold rule's target, if it has one.
+
+    def of_first_rows(self, rows: int) -> "Measurements":
+        """Without the kept scores of padding."""
+        scores, predicted = (np.asarray(a)[..., :rows, :] for a in (self.scores, self.predicted))
+        return self._replace(scores=scores, predicted=predicted)
+
+
+class Recipe(NamedTuple):
+    """All that is static about a trial. Equal recipes share one program."""
+
+    pipeline: pipeline.Pipeline
+    metrics: tuple[Metric, ...]
+    keep_scores: bool
+    keep_tested: bool = False
+    static: tuple[tuple[str, Any], ...] = ()
+
+
+def run(recipe: Recipe, data: Data, split: Split, traced: Setting) -> Measurements:
+    """Fit with the hyperparameters `traced` and `recipe.static`, and compute the metrics."""
+    return fit_and_measure(recipe, data, split, traced)[1]
+
+
+def fit_and_measure(
+    recipe: Recipe, data: Data, split: Split, traced: Setting
+) -> tuple[pipeline.Fitted, Measurements]:
+    learner, setting = recipe.pipeline.learner, dict(recipe.static) | traced
+    train, test = _divide(data, split.train_rows, split.test_rows)
+    fitted = pipeline.fit(
+        recipe.pipeline,
+        train.x,
+        train.y,
+        setting,
+        where=split.train,
+        key=split.key,
+        inner=split.inner,
+        weighting=train.weighting,
+        groups=train.groups,
+        warn=False,  # The sweep does, once for all its trials.
+    )
+    queries = data.x if recipe.keep_scores else test.x
+    scores, predicted = pipeline.infer(learner, fitted, queries)
+    for name, output in (("scores", scores), ("predict", predicted)):
+        pipeline.require_shape(output, name, (len(queries), data.y.shape[1]))
+
+    kept: tuple[Any, Any] = None, None
+    if recipe.keep_scores:
+        kept = scores, predicted > 0
+        scores, predicted = scores[split.test_rows], predicted[split.test_rows]
+    # A user's metric may not be traceable, or may refer to values that change between sweeps.
+    is_shared = all(metric.is_built_in for metric in recipe.metrics)
+    measure = pipeline.compiled_measure if is_shared else pipeline.measure
+    converged = jnp.all(jnp.asarray(fitted.converged))
+    values, converged = measure(
+        recipe.metrics, test.y, scores, predicted, split.test, converged, test.weighting
+    )
+    tested = (scores, predicted) if recipe.keep_tested else None
+    return fitted, Measurements(values, converged, *kept, tested, shortfall=fitted.shortfall)
+
+
+@stage
+def _divide(data: Data, train_rows: Array, test_rows: Array) -> tuple[Data, Data]:
+    return data.of(train_rows), data.of(test_rows)
+
+
+def take(tree: Any, index: Any) -> Any:
+    """`leaf[index]` for each leaf, with the last entry repeated past the end."""
+
+    def taken(leaf: Any) -> Any:
+        if isinstance(leaf, np.ndarray):
+            return leaf[np.minimum(index, len(leaf) - 1)]
+        # Keys are indexed in NumPy too, since JAX would compile the indexing.
+        data = taken(np.asarray(jax.random.key_data(leaf)))
+        return jax.random.wrap_key_data(data, impl=jax.random.key_impl(leaf))
+
+    return jax.tree.map(taken, tree)
+
+
+def is_hashable(value: Any) -> bool:
+    """Whether compiled code can be looked up by `value`. By an array, say, it cannot."""
+    try:
+        hash(value)
+    except TypeError:
+        return False
+    return True

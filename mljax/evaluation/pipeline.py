@@ -1,0 +1,249 @@
+"""Impute → scale → fit → threshold: what sweeps, studies, `mljax fit` and the estimators all run.
+
+`fit`, `infer` and `measure` are pure, and work on concrete or traced arrays.
+"""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+
+from mljax import checks
+from mljax.checks import row_weights
+from mljax.checks.row_weights import Weighting
+from mljax.learners._refusal import refusal
+from mljax.learners.contract import Learner, Setting
+from mljax.messages.names import unknown
+from mljax.metrics import threshold_rules
+from mljax.metrics._targets import Target
+from mljax.metrics.registry import Metric
+from mljax.metrics.threshold_rules import Cut
+from mljax.ops import scaling as scalings
+from mljax.ops.scaling import Scaling
+from mljax.runtime import budget
+from mljax.runtime.stages import stage
+
+
+class WrongShape(ValueError):
+    """A user's learner or metric gives something of another shape than it must."""
+
+
+@dataclass(frozen=True)
+class Pipeline:
+    """A learner with the steps around it. Equal pipelines share their compiled code."""
+
+    learner: Learner
+    scale: str | None = None
+    impute: bool = False
+    threshold: Callable | None = None
+
+    @property
+    def keeps_sparse(self) -> bool:
+        return self.learner.sparse and self.scale not in scalings.SHIFTING_KINDS
+
+    @property
+    def needs_holdout(self) -> bool:
+        """Whether the threshold rule takes its scores from a second fit, on fewer rows."""
+        return self.threshold is not None and self.learner.loo_scores is None
+
+    @property
+    def target(self) -> Target | None:
+        """The precision or recall that the threshold rule is to reach, if it is such a rule."""
+        return threshold_rules.target_of(self.threshold)
+
+
+class Fitted(NamedTuple):
+    params: Any
+    scaling: Scaling | None = None
+    cut: Cut | None = None
+    converged: Any = True  # One flag, or one for each label. It covers the second fit too.
+    shortfall: Any = None  # How far the cut is from the rule's target, if it has one.
+
+
+def checked(learner: Learner, scale: Any, impute: Any, threshold: Any) -> Pipeline:
+    """The pipeline that a user's arguments ask for."""
+    if scale is not None and scale not in scalings.KINDS:
+        raise unknown("scale", scale, scalings.KINDS)
+    rule = None if threshold is None else threshold_rules.resolve(threshold)
+    return Pipeline(learner, scale, checks.switch(impute, "impute"), rule)
+
+
+def checked_weighting(
+    pipeline: Pipeline, y: Any, where: np.ndarray, sample_weight: Any, known: Any
+) -> tuple[Any, Weighting]:
+    """A user's `y` with its unknown cells filled, and the weighting, if every step can take it."""
+    y, given = checks.numeric_labels(y), row_weights.given(sample_weight, known)
+    for keyword in given:
+        if not pipeline.learner.takes(keyword):
+            raise refusal(pipeline.learner.name, keyword)
+    if pipeline.threshold is not None:
+        row_weights.require(pipeline.threshold, given, "threshold rule")
+    if y.ndim != 2:  # The checks of the training set say so.
+        return y, {}
+    weight, known = row_weights.of_one_set(y, where, sample_weight, known)
+    return row_weights.filled(y, known), row_weights.given(weight, known)
+
+
+def features(pipeline: Pipeline, x: Any) -> Any:
+    """A user's `x` as an array, or as CSR if it is large and may stay sparse."""
+    x = checks.matrix(x) if pipeline.learner.sparse else checks.numeric(x, "x")
+    if pipeline.keeps_sparse or isinstance(x, np.ndarray):
+        return x
+    job = f"scale={pipeline.scale!r}, which unlike 'maxabs' makes sparse features dense,"
+    budget.require(x.dtype.itemsize * x.shape[0] * x.shape[1], job)
+    return x.toarray()
+
+
+def training_set(
+    pipeline: Pipeline, x: Any, y: Any, where: np.ndarray, *, distances: bool = False
+) -> tuple[Any, np.ndarray]:
+    """A user's `x` and `y` as `checks.training_set` gives them, with any gaps left to impute."""
+    x = features(pipeline, x)
+    if not pipeline.impute:
+        return checks.training_set(x, y, where, distances=distances)[:2]
+    # The gaps are filled only for the checks: each fit fills its own.
+    if isinstance(x, np.ndarray):
+        gaps = np.isnan(x)
+        x = np.where(gaps, np.ma.median(np.ma.array(x, mask=gaps), 0).filled(0), x)
+        x, y, _ = checks.training_set(x, y, where, distances=distances)
+        return np.where(gaps, np.nan, x), y
+    gaps, x = np.flatnonzero(np.isnan(x.data)), x.copy()
+    x.data[gaps] = 0
+    x, y, _ = checks.training_set(x, y, where, distances=distances)
+    x.values[gaps] = np.nan
+    return x, y
+
+
+def fit(
+    pipeline: Pipeline,
+    x: Any,
+    y: Any,
+    setting: Setting,
+    *,
+    where: Any,
+    key: Array | None,
+    inner: Any = None,
+    weighting: Weighting | None = None,
+    groups: Any = None,
+    label_names: Sequence[object] | None = None,
+    warn: bool = True,
+) -> Fitted:
+    """Fit every step on the rows in `where`. `y` is boolean.
+
+    If the pipeline needs a holdout, `inner` is the part of `where` for the second fit, and the
+    threshold is fitted on the rest. If its target cannot be met, a fit that is not traced will
+    `warn`, and call the labels by their `label_names`.
+    """
+    learner = pipeline.learner
+    weighting = weighting or {}
+    y = y & weighting["known"] if "known" in weighting else y
+    labels = y if learner.validates else y.astype(np.int32)
+    keywords = {**setting, "key": key} if learner.accepts("key") else setting
+    keywords = keywords | weighting
+    if learner.uses_groups and groups is not None:
+        keywords["groups"] = groups
+
+    def fit_learner(where: Any) -> tuple[Fitted, Any]:
+        rows, scaling = x, None
+        if pipeline.scale or pipeline.impute:
+            scaling = scalings.fit(x, where, pipeline.scale, weighting.get("sample_weight"))
+            rows = scalings.apply(scaling, x)
+        params = learner.fit(rows, labels, where=where, **keywords)
+        return Fitted(params, scaling, None, _converged(params)), rows
+
+    def fit_cut(rule: Callable, scores: Any, where: Any) -> dict[str, Any]:
+        if (target := pipeline.target) is None:
+            return {"cut": rule(y, scores, where=where, **weighting)}
+        cut, shortfall = threshold_rules.reach(target, y, scores, where=where, **weighting)
+        if warn:
+            threshold_rules.warn_if_short(
+                target, shortfall, whose=learner.title, label_names=label_names
+            )
+        return {"cut": cut, "shortfall": shortfall}
+
+    if pipeline.threshold is None:
+        return fit_learner(where)[0]
+    if learner.loo_scores is not None:
+        fitted = fit_learner(where)[0]
+        scores = learner.loo_scores(fitted.params)
+        return fitted._replace(**fit_cut(pipeline.threshold, scores, where))
+    second, rows = fit_learner(inner)
+    scores = learner.scores(second.params, rows)
+    require_shape(scores, "scores", y.shape)
+    rule = fit_cut(pipeline.threshold, scores, where & ~inner)
+    fitted = fit_learner(where)[0]
+    return fitted._replace(**rule, converged=jnp.logical_and(fitted.converged, second.converged))
+
+
+def require_shape(output: Any, name: str, shape: tuple[int, ...]) -> None:
+    if np.shape(output) != shape:
+        raise WrongShape(
+            f"The learner's {name} must give rows × labels, {shape}, but gives {np.shape(output)}."
+        )
+
+
+def _converged(params: Any) -> Any:
+    if isinstance(params, Mapping):
+        return params.get("converged", True)
+    return getattr(params, "converged", True)
+
+
+def infer(learner: Learner, fitted: Fitted, x: Any) -> tuple[Array, Array]:
+    """The scores and the predictions for unscaled rows."""
+    if fitted.scaling is not None:
+        x = scalings.apply(fitted.scaling, x)
+    scores = _table(learner.scores(fitted.params, x), "scores")
+    if fitted.cut is not None:
+        predicted = threshold_rules.apply(fitted.cut, scores)
+    elif learner.predict_from_scores is not None:
+        predicted = learner.predict_from_scores(fitted.params, scores)
+    else:
+        predicted = learner.predict(fitted.params, x)
+    return scores, _table(predicted, "predict")
+
+
+def _table(output: Any, name: str) -> Array:
+    if output is None:
+        raise WrongShape(f"The learner's {name} must give rows × labels, but gives None.")
+    return jnp.asarray(output)
+
+
+def measure(
+    metrics: Sequence[Metric],
+    y: Any,
+    scores: Any,
+    predicted: Any,
+    where: Any,
+    converged: Any = True,
+    weighting: Weighting | None = None,
+) -> tuple[Array, Array]:
+    """Each metric over the rows in `where`, and whether the fit is sound.
+
+    It is if it has `converged`, and no score is NaN. A NaN score makes every metric NaN, since it
+    would otherwise pass for a label that is not predicted.
+    """
+    # Fused into each metric, the last steps of scoring would be repeated, and run far slower.
+    scores, predicted = lax.optimization_barrier((scores, predicted))
+    values = [
+        one_number(metric, y, scores, predicted, where, **(weighting or {})) for metric in metrics
+    ]
+    failed = (jnp.isnan(scores) & where[:, None]).any()
+    return jnp.where(failed, jnp.nan, jnp.asarray(values, float)), ~failed & converged
+
+
+def one_number(
+    metric: Metric, y: Any, scores: Any, predicted: Any, where: Any, **weighting: Any
+) -> Any:
+    value = metric.function(
+        y, scores if metric.takes_scores else predicted, where=where, **weighting
+    )
+    if value is None or np.shape(value) != ():
+        found = None if value is None else np.shape(value)
+        raise WrongShape(f"The metric {metric.name} must give one number, but gives {found}.")
+    return value
+
+
+compiled_measure = stage(measure, static_argnames="metrics")

@@ -1,0 +1,1 @@
+"""The default learner: its members, their views of the features, and its decision rule."""

@@ -1,0 +1,75 @@
+"""From calibrated probabilities to the decisions that are best for a set metric."""
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+
+from mljax.checks import row_weights
+from mljax.metrics._formulas import Counted
+from mljax.metrics.registry import Metric
+
+LOG_ODDS = np.linspace(-6, 4, 81)  # Of the thresholds that are tried.
+SMOOTHING = 0.3  # In log odds.
+# How far each label's threshold moves towards its own best, and whether the top label is forced.
+RULES = ((0, False), (0, True), (0.5, False), (0.5, True), (1, False), (1, True))
+
+_TIE = 1e-5
+
+
+def decide(probabilities: Array, threshold: Array, forces_top: Array) -> Array:
+    """A threshold of 1 marks a label that is never to be predicted."""
+    allowed = jnp.where(threshold < 1, probabilities, -1)
+    is_top = jnp.arange(allowed.shape[-1]) == allowed.argmax(-1, keepdims=True)
+    return (allowed > threshold) | (forces_top & is_top & (allowed >= 0))
+
+
+def fit(
+    metric: Metric, y: Array, probabilities: Array, counted: Counted, constant: Array
+) -> tuple[Array, Array]:
+    """The arguments of `decide`. `constant` is ±1 for a label that is always or never true."""
+    # For a metric that pools all cells, one threshold is the best rule there is.
+    is_pooled = metric.is_built_in and metric.name.startswith(("micro_", "hamming_"))
+    reaches, tops = map(jnp.array, zip(*(RULES[:1] if is_pooled else RULES), strict=True))
+    offsets = _own_log_odds(probabilities, counted.weighted(jnp.ones_like(probabilities)), constant)
+    log_odds = jnp.asarray(LOG_ODDS, probabilities.dtype)
+
+    def rule(number: Array) -> tuple[Array, Array]:
+        kind, level = jnp.divmod(number, len(log_odds))
+        threshold = jax.nn.sigmoid(log_odds[level] + reaches[kind].astype(offsets.dtype) * offsets)
+        return jnp.where(constant == 0, threshold, constant < 0), tops[kind]
+
+    def quality(number: Array) -> Array:
+        predicted = decide(probabilities, *rule(number))
+        weighting = row_weights.given(counted.weight, counted.known)
+        value = metric.function(y, predicted, where=counted.where, **weighting)
+        return value if metric.higher_is_better else -value
+
+    values = lax.map(quality, jnp.arange(len(tops) * len(log_odds))).reshape(len(tops), -1)
+    # The best of a jagged curve is partly luck, so neighbouring thresholds are averaged.
+    window = jnp.exp(-jnp.square((log_odds[:, None] - log_odds) / SMOOTHING) / 2)
+    is_defined = ~jnp.isnan(values)[:, None]
+    smooth = (window * values[:, None]).sum(-1, where=is_defined) / (window * is_defined).sum(-1)
+    smooth = jnp.where(is_defined[:, 0], smooth, -jnp.inf)
+    is_best = smooth >= smooth.max() - _TIE * jnp.abs(smooth.max())
+    # Of equals, the simplest rule, and the threshold nearest to ½.
+    kind = is_best.any(1).argmax()
+    return rule(
+        kind * len(log_odds) + jnp.where(is_best[kind], jnp.abs(log_odds), jnp.inf).argmin()
+    )
+
+
+def _own_log_odds(probabilities: Array, cells: Array, constant: Array) -> Array:
+    """Of each label's best threshold for its expected F1, less their mean.
+
+    That threshold is half of the F1 that it gives, so it can be found by iterating.
+    """
+    expected = cells * probabilities
+
+    def half_f1(_: Array, threshold: Array) -> Array:
+        on = probabilities > threshold
+        total = expected.sum(0) + (cells * on).sum(0)
+        return jnp.maximum((expected * on).sum(0) / jnp.where(total > 0, total, 1), 1e-4)
+
+    log_odds = jax.scipy.special.logit(lax.fori_loop(0, 12, half_f1, jnp.zeros_like(expected[0])))
+    return log_odds - log_odds.sum(where=constant == 0) / jnp.maximum((constant == 0).sum(), 1)

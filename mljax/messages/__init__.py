@@ -1,0 +1,1 @@
+"""Text for people: errors, warnings, titles and reprs. Nothing here imports JAX."""

@@ -1,0 +1,345 @@
+"""The rules that `mljax.thresholds` offers, and their names in sweeps and studies."""
+
+import math
+from collections.abc import Callable
+from functools import cache, partial
+from typing import Any, NamedTuple
+
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+from jax.typing import ArrayLike
+from jaxtyping import Float, Int
+
+from mljax import checks
+from mljax.checks import row_weights
+from mljax.messages import warning
+from mljax.messages.names import unknown
+from mljax.metrics import _cuts, _inputs, _ranks, _targets, registry
+from mljax.metrics._formulas import Counted
+from mljax.metrics._targets import Target
+from mljax.runtime.cache import jit
+
+
+class Cut(NamedTuple):
+    """Predict the labels that score above `threshold`, and each row's `top` best labels.
+
+    `threshold` has shape (..., 1) or (..., L), and `top` has shape (...). Either may be None.
+    """
+
+    threshold: Float[Array, "..."] | None = None
+    top: Int[Array, "..."] | None = None
+
+
+def apply(cut: Cut, scores: ArrayLike) -> Array:
+    """The boolean predictions of `cut`. Labels that tie for the last top place all get it.
+
+    >>> print(apply(Cut(threshold=jnp.array([0.5, 0.2])), [[0.4, 0.4]]))
+    [[False  True]]
+    """
+    if not isinstance(cut, Cut):
+        raise ValueError(
+            f"cut must be a thresholds.Cut, as the rules return, but is a {type(cut).__name__}."
+        )
+    values = checks.numeric(scores, "scores")
+    if values.ndim < 2:
+        raise ValueError(f"scores must have shape (..., rows, labels), but has {values.shape}.")
+    if cut.threshold is not None:
+        cut = cut._replace(threshold=checks.numeric(cut.threshold, "threshold"))
+        fitted = np.shape(cut.threshold)[-1:]  # type: ignore[arg-type]
+        if fitted not in ((), (1,), values.shape[-1:]):
+            raise ValueError(f"scores has {values.shape[-1]} labels, but the cut has {fitted[0]}.")
+    return _apply(cut, _inputs.floats(values))
+
+
+def fixed(
+    y: ArrayLike,
+    scores: ArrayLike,
+    *,
+    threshold: ArrayLike,
+    where: ArrayLike | None = None,
+    sample_weight: ArrayLike | None = None,
+    known: ArrayLike | None = None,
+) -> Cut:
+    """A given threshold, or one per label. The other arguments only set its shape.
+
+    >>> print(fixed([[1, 0]], [[0.9, 0.1]], threshold=0.25).threshold)
+    [0.25]
+    """
+    counted = Counted(where, sample_weight, known)
+    y, values, counted, _ = _validation_set(y, scores, counted)
+    value = _inputs.threshold(threshold, values.shape[-1]).copy()  # The cut may share its memory.
+    batch = np.broadcast_shapes(_inputs.batch_shape(y, values, counted), value.shape[:-1])
+    return Cut(jnp.broadcast_to(value, (*batch, value.shape[-1])).astype(values.dtype))
+
+
+def pcut(
+    y: ArrayLike,
+    scores: ArrayLike,
+    *,
+    where: ArrayLike | None = None,
+    sample_weight: ArrayLike | None = None,
+    known: ArrayLike | None = None,
+) -> Cut:
+    """PCut: the one threshold at which the number of predicted labels is nearest the true number.
+
+    >>> print(pcut([[1, 0], [0, 1]], [[4, 3], [1, 0]]).threshold)
+    [2.]
+    """
+    counted = Counted(where, sample_weight, known)
+    return _fitted(partial(_cuts.common, _cuts.CARDINALITY), y, scores, counted)
+
+
+def rcut(
+    y: ArrayLike,
+    scores: ArrayLike,
+    *,
+    k: int | None = None,
+    where: ArrayLike | None = None,
+    sample_weight: ArrayLike | None = None,
+    known: ArrayLike | None = None,
+) -> Cut:
+    """RCut: each row's `k` best labels. By default k is the rounded cardinality, and at least 1.
+
+    >>> print(rcut([[1, 1, 0], [0, 1, 1]], [[3, 2, 1], [3, 2, 1]]).top)
+    2
+    """
+    counted = Counted(where, sample_weight, known)
+    y, values, counted, valid = _validation_set(y, scores, counted)
+    if k is not None:
+        k = checks.number(k, "k", at_least=1, at_most=values.shape[-1], whole=True)
+    top = _top(y, values, counted, k)
+    return Cut(top=top if valid is None else jnp.where(valid, top, 0))  # An integer has no NaN.
+
+
+def scut(
+    y: ArrayLike,
+    scores: ArrayLike,
+    *,
+    where: ArrayLike | None = None,
+    sample_weight: ArrayLike | None = None,
+    known: ArrayLike | None = None,
+) -> Cut:
+    """SCut: for each label, the threshold with the best F1. One with no true row gets +inf.
+
+    >>> print(scut([[1, 0], [0, 1]], [[4, 0], [2, 1]]).threshold)
+    [3.  0.5]
+    """
+    counted = Counted(where, sample_weight, known)
+    return _fitted(partial(_cuts.per_label, _cuts.OBJECTIVES["label_f1"]), y, scores, counted)
+
+
+def best(
+    y: ArrayLike,
+    scores: ArrayLike,
+    *,
+    metric: str | Callable = "micro_f1",
+    where: ArrayLike | None = None,
+    sample_weight: ArrayLike | None = None,
+    known: ArrayLike | None = None,
+) -> Cut:
+    """The one threshold that is best for a set metric, given as a name or a function.
+
+    The search is exact for mljax's metrics. Other functions are tried at 256 thresholds.
+
+    >>> print(best([[1, 0], [0, 1]], [[4, 3], [0, 2]], metric="micro_f1").threshold)
+    [1.]
+    """
+    counted = Counted(where, sample_weight, known)
+    resolved = registry.set_metric(metric, "metric")
+    resolved = resolved._replace(name=registry.SYNONYMS.get(resolved.name, resolved.name))
+    if resolved.name in _cuts.OBJECTIVES and resolved == registry.resolve(resolved.name):
+        return _fitted(partial(_cuts.common, _cuts.OBJECTIVES[resolved.name]), y, scores, counted)
+    row_weights.require(
+        resolved.function, row_weights.given(sample_weight, known), f"metric {resolved.name}"
+    )
+    search = partial(_cuts.searched, resolved.function, resolved.higher_is_better)
+    return _fitted(search, y, scores, counted)
+
+
+def precision(
+    y: ArrayLike,
+    scores: ArrayLike,
+    *,
+    target: ArrayLike,
+    per_label: bool = False,
+    where: ArrayLike | None = None,
+    sample_weight: ArrayLike | None = None,
+    known: ArrayLike | None = None,
+) -> Cut:
+    """The threshold with the most recall, of those whose micro precision reaches `target`.
+
+    With `per_label`, each label gets its own, for its own precision. If none reaches the target,
+    the most precise is taken, or with `per_label` that label is never predicted. A warning says
+    so, unless the call is traced.
+
+    >>> print(precision([[1, 1], [0, 1]], [[4, 3], [2, 1]], target=0.9).threshold)
+    [2.5]
+    """
+    counted = Counted(where, sample_weight, known)
+    return _reached(_targets.checked("precision", target, per_label), y, scores, counted)
+
+
+def recall(
+    y: ArrayLike,
+    scores: ArrayLike,
+    *,
+    target: ArrayLike,
+    per_label: bool = False,
+    where: ArrayLike | None = None,
+    sample_weight: ArrayLike | None = None,
+    known: ArrayLike | None = None,
+) -> Cut:
+    """The threshold with the most precision, of those whose micro recall reaches `target`.
+
+    With `per_label`, each label gets its own, for its own recall. Without a true label there is
+    no recall to reach, so nothing is predicted, with a warning unless the call is traced.
+
+    >>> print(recall([[1, 0], [1, 0]], [[4, 3], [2, 1]], target=0.9).threshold)
+    [1.5]
+    """
+    counted = Counted(where, sample_weight, known)
+    return _reached(_targets.checked("recall", target, per_label), y, scores, counted)
+
+
+def reach(
+    target: Target, y: Any, scores: Any, *, where: Any, sample_weight: Any = None, known: Any = None
+) -> tuple[Cut, Array]:
+    """The cut for a target, and how far short it falls: 0 if it does not. It never warns.
+
+    Traced code hands the shortfall out, for `warn_if_short`. It has an axis of labels only if the
+    target is per label.
+    """
+    *data, valid = _validation_set(y, scores, Counted(where, sample_weight, known))
+    if not checks.is_concrete(target.value):
+        in_range = (target.value > 0) & (target.value <= 1)
+        valid = in_range if valid is None else valid & in_range
+    found = _cuts.reaching(target.metric, target.per_label, target.value, *data)
+    threshold, shortfall = (_inputs.nan_unless(valid, part, average=False) for part in found)
+    return Cut(threshold), shortfall if target.per_label else shortfall[..., 0]
+
+
+def warn_if_short(target: Target, shortfall: Any, **naming: Any) -> None:
+    """Say that a target was not met, unless `shortfall` is traced."""
+    if checks.is_concrete(shortfall) and (text := _targets.complaint(target, shortfall, **naming)):
+        warning.warn(text)
+
+
+def target_of(rule: Callable | None) -> Target | None:
+    """The target of a rule that is `precision` or `recall` with its options bound."""
+    function, options = (rule.func, rule.keywords) if isinstance(rule, partial) else (rule, {})
+    if function is not precision and function is not recall:
+        return None
+    name = "precision" if function is precision else "recall"
+    if "target" not in options:
+        raise ValueError(
+            f"The threshold rule {name} needs a target, as in '{name}:0.9' or "
+            f"functools.partial(thresholds.{name}, target=0.9)."
+        )
+    if options.keys() - {"target", "per_label"}:  # With rows or weights, it is a user's own rule.
+        return None
+    return _targets.checked(name, options["target"], options.get("per_label", False))
+
+
+NAMES = (
+    *("pcut", "rcut", "rcut:K", "scut", "best", "best:METRIC", "fixed:VALUE"),
+    *("precision:TARGET", "precision:TARGET:per_label", "recall:TARGET", "recall:TARGET:per_label"),
+)
+
+
+def resolve(rule: str | Callable) -> Callable:
+    """A rule's name, such as "pcut" or "best:label_f1", as a function `(y, scores, *, where)`."""
+    if callable(rule):
+        target_of(rule)  # A bad target is refused before any fit.
+        return rule
+    if not isinstance(rule, str):
+        raise unknown("threshold rule", rule, NAMES)
+    return _named(rule)
+
+
+@cache  # The same name gives the same object, so that a jitted caller does not retrace.
+def _named(name: str) -> Callable:
+    plain: dict[str, Callable] = {"pcut": pcut, "rcut": rcut, "scut": scut, "best": best}
+    if name in plain:
+        return plain[name]
+    kind, _, argument = name.partition(":")
+    if kind == "best":
+        return partial(best, metric=registry.set_metric(argument, "metric").name)
+    if kind in ("precision", "recall"):
+        number = argument.removesuffix(":per_label")
+        value = _number(number, name, f"'{kind}:0.9' or '{kind}:0.9:per_label'")
+        target = _targets.checked(kind, value, number != argument)
+        rule = precision if kind == "precision" else recall
+        return partial(rule, target=target.value, per_label=target.per_label)
+    if kind not in ("rcut", "fixed"):
+        raise unknown("threshold rule", name, NAMES)
+    value = _number(argument, name, "'rcut:2' or 'fixed:0.3'")
+    if kind == "rcut":
+        return partial(rcut, k=checks.size(value, "The k of rcut"))
+    return partial(fixed, threshold=value)
+
+
+def _number(text: str, rule: str, examples: str) -> float:
+    try:
+        value = float(text)
+    except ValueError:
+        value = math.nan
+    if not math.isfinite(value):
+        raise ValueError(f"The threshold rule {rule!r} needs a number, as in {examples}.")
+    return value
+
+
+def _fitted(search: Callable, y: Any, scores: Any, counted: Counted) -> Cut:
+    *data, valid = _validation_set(y, scores, counted)
+    return Cut(_inputs.nan_unless(valid, search(*data), average=False))
+
+
+def _reached(target: Target, y: Any, scores: Any, counted: Counted) -> Cut:
+    where, weight, known = counted
+    cut, shortfall = reach(target, y, scores, where=where, sample_weight=weight, known=known)
+    warn_if_short(target, shortfall)
+    return cut
+
+
+def _validation_set(y: Any, scores: Any, counted: Counted) -> tuple[Any, Any, Counted, Any]:
+    y, scores, counted, valid = _inputs.arrays(y, scores, counted, "scores")
+    where = counted.where
+    if where.shape[-1] == 0 or (checks.is_concrete(where) and not where.any(-1).all()):
+        raise ValueError(
+            "There are no rows to fit a threshold on: y is empty, or `where` is all False."
+        )
+    if checks.is_concrete(counted) and not counted.weighted_cells.any((-2, -1)).all():
+        raise ValueError("There are no labels to fit a threshold on: none is `known`.")
+    if not checks.is_concrete(counted) and row_weights.given(counted.weight, counted.known):
+        has_cells = counted.weighted_cells.any((-2, -1))
+        valid = has_cells if valid is None else valid & has_cells
+    return y, _inputs.floats(scores), counted, valid
+
+
+@jit
+def _top(y: Array, scores: Array, counted: Counted, k: Any) -> Array:
+    if k is None:
+        true, cells = (counted.weighted(a.astype(float)).sum(-2) for a in (y, jnp.ones_like(y)))
+        if counted.known is None:  # One division keeps an exact half exact.
+            true, cells = true.sum(-1, keepdims=True), cells[..., :1]
+        # Each label adds its frequency among the rows in which it is known.
+        cardinality = (true / jnp.where(cells > 0, cells, 1)).sum(-1)
+        k = jnp.maximum(jnp.floor(cardinality + 0.5), 1)
+    return jnp.broadcast_to(k, _inputs.batch_shape(y, scores, counted)).astype(jnp.int32)
+
+
+@jit
+def _apply(cut: Cut, scores: Array) -> Array:
+    predicted = jnp.zeros(scores.shape, bool)
+    if cut.threshold is not None:
+        predicted |= scores > jnp.atleast_1d(cut.threshold).astype(scores.dtype)[..., None, :]
+    if cut.top is not None:
+        index, is_nan = jnp.arange(scores.shape[-1]), jnp.isnan(scores)
+        ordered, order = _ranks.descending(jnp.where(is_nan, -jnp.inf, scores), index)
+        in_top = index < cut.top[..., None, None]
+        lowest = jnp.where(in_top, ordered, jnp.inf).min(-1, keepdims=True)
+        # The last is also taken by its number, for the reason in `_ranks`.
+        is_last = index == jnp.minimum(cut.top[..., None, None], len(index)) - 1
+        last = jnp.where(is_last, order, 0).sum(-1, keepdims=True)
+        predicted |= ((scores >= lowest) | ((index == last) & ~is_nan)) & in_top[..., :1]
+    return predicted

@@ -1,0 +1,1 @@
+"""How traced code is run: stages, compiled code, the memory budget, devices and padding."""

@@ -1,0 +1,135 @@
+"""Stages: heavy steps that are compiled once per shape, whichever learner calls them.
+
+A stage is an ordinary jitted function, so `vmap`, `grad` and a caller's own `jit` treat it as
+any other. Sweeps and fits cut their traced computation at its calls, and compile the pieces apart.
+"""
+
+from collections.abc import Callable, Iterable, Sequence
+from functools import wraps
+from typing import Any, NamedTuple
+
+import jax
+from jax.extend.core import ClosedJaxpr, Jaxpr, JaxprEqn, Literal, Var, primitives
+
+from mljax.runtime import cache
+
+_ELEMENTWISE: dict[str, bool | None] = {}  # By each stage's name.
+# Newer releases of JAX take True to mean inlining after the trace.
+_INLINE_WHILE_TRACING: Any = jax.Inline.JAX_EARLY if hasattr(jax, "Inline") else True
+
+
+def stage(
+    function: Callable,
+    *,
+    static_argnames: str | Sequence[str] = (),
+    elementwise: bool | None = None,
+) -> Any:
+    """`jax.jit(function)`, marked as a stage, and named in logs as "module.function".
+
+    `elementwise` says that it spends its time in loops of elementwise work, which repay optimising
+    even on small data. Other stages spend it in matrix products, or take little. The default is
+    true for a stage with sparse products, which are so cheap that the rest takes the time.
+    """
+
+    @wraps(function)
+    def named(*args: Any, **keywords: Any) -> Any:
+        return function(*args, **keywords)
+
+    module = function.__module__.rpartition(".")[2]
+    named.__name__ = f"{module.lstrip('_')}.{function.__name__.lstrip('_')}"
+    _ELEMENTWISE[named.__name__] = elementwise
+    return cache.jit(named, static_argnames=static_argnames)
+
+
+def made_of_stages(function: Callable, *, static_argnames: str | Sequence[str] = ()) -> Any:
+    """`jax.jit(function)`, such that the stages in it can be cut out. A plain `jit` hides them."""
+    return cache.jit(function, static_argnames=static_argnames, inline=_INLINE_WHILE_TRACING)
+
+
+class Piece(NamedTuple):
+    """One call of a stage, or the glue between two. Equal calls of a stage have the same `body`."""
+
+    name: str
+    body: ClosedJaxpr
+    inputs: Sequence[Var | Literal]
+    outputs: Sequence[Var]
+
+    def is_elementwise(self, equations: Sequence[JaxprEqn]) -> bool:
+        """Given all of its `equations`. Glue is, since it can hold all of a user's learner."""
+        elementwise = _ELEMENTWISE.get(self.name, True)
+        if elementwise is None:
+            elementwise = any(
+                equation.primitive.name == "bcsr_dot_general" for equation in equations
+            )
+        return elementwise or any(map(_calls_elementwise_stage, equations))
+
+
+def cut(jaxpr: Jaxpr, name: str, varying: Iterable[Var]) -> tuple[list[Piece], list[Piece]]:
+    """The pieces that do not depend on the inputs `varying`, and then those that do.
+
+    Each list is in an order in which it can run. The glue is called `name`.
+    """
+    dependent = set(varying)
+    once: list[JaxprEqn] = []
+    repeated: list[JaxprEqn] = []
+    for equation in jaxpr.eqns:
+        if dependent.isdisjoint(_reads([equation])):
+            once.append(equation)
+        else:
+            repeated.append(equation)
+            dependent.update(equation.outvars)
+
+    first, second = _grouped(once), _grouped(repeated)
+    wanted, pieces = set(_variables(jaxpr.outvars)), []
+    for group in reversed(first + second):
+        pieces.append(_piece(jaxpr, name, group, wanted))
+        wanted.update(_reads(group))
+    pieces.reverse()
+    return pieces[: len(first)], pieces[len(first) :]
+
+
+def _grouped(equations: list[JaxprEqn]) -> list[list[JaxprEqn]]:
+    """Each stage alone. Glue waits until a stage needs it, so that there are few pieces of it."""
+    groups: list[list[JaxprEqn]] = []
+    glue: list[JaxprEqn] = []
+    for equation in equations:
+        if not _is_stage(equation):
+            glue.append(equation)
+            continue
+        if not set(_writes(glue)).isdisjoint(_reads([equation])):
+            groups.append(glue)
+            glue = []
+        groups.append([equation])
+    return [*groups, glue] if glue else groups
+
+
+def _piece(jaxpr: Jaxpr, name: str, group: list[JaxprEqn], wanted: set[Var]) -> Piece:
+    call = group[0]
+    if _is_stage(call):
+        return Piece(call.params["name"], call.params["jaxpr"], call.invars, call.outvars)
+    written = set(_writes(group))
+    inputs = [variable for variable in _reads(group) if variable not in written]
+    outputs = [variable for variable in _writes(group) if variable in wanted]
+    body = jaxpr.replace(constvars=[], invars=inputs, outvars=outputs, eqns=group, effects=set())
+    return Piece(name, ClosedJaxpr(body, []), inputs, outputs)
+
+
+def _calls_elementwise_stage(equation: JaxprEqn) -> bool:
+    """A stage that is inside another is compiled with it."""
+    return _is_stage(equation) and bool(_ELEMENTWISE[equation.params["name"]])
+
+
+def _is_stage(equation: JaxprEqn) -> bool:
+    return equation.primitive is primitives.jit_p and equation.params["name"] in _ELEMENTWISE
+
+
+def _reads(equations: list[JaxprEqn]) -> list[Var]:
+    return _variables(atom for equation in equations for atom in equation.invars)
+
+
+def _writes(equations: list[JaxprEqn]) -> list[Var]:
+    return [variable for equation in equations for variable in equation.outvars]
+
+
+def _variables(atoms: Iterable[Var | Literal]) -> list[Var]:
+    return list(dict.fromkeys(atom for atom in atoms if isinstance(atom, Var)))

@@ -1,0 +1,1 @@
+"""The optimisation and clustering methods that learners share, with no argument checks."""

@@ -1,0 +1,1 @@
+"""k-means and spectral clustering, on both sides of a label at once."""

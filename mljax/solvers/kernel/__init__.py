@@ -1,0 +1,1 @@
+"""Kernels, and ridge regression on them."""

@@ -1,0 +1,1 @@
+"""Multi-label decision trees, and two ways to grow them."""

@@ -1,0 +1,1 @@
+"""Scores, ranks, tests and warnings, from finished cells or from a table made elsewhere."""

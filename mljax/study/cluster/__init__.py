@@ -1,0 +1,1 @@
+"""Computing a study's jobs on Dask workers."""

@@ -1,0 +1,1 @@
+"""What a study asks for, from a study file or from arguments."""
