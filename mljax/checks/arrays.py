@@ -44,18 +44,18 @@ def numeric(value: Any, name: str) -> Any:
     return buffers.copied(array) if buffers.is_traced() else array
 
 
-def matrix(x: Any, *, for_any_device: bool = False) -> Any:
+def matrix(x: Any, *, name: str = "x", for_any_device: bool = False) -> Any:
     """`x` as `numeric` gives it, except that a large sparse matrix stays sparse, as CSR."""
     if isinstance(x, sparse.Rows):
         return x
     if hasattr(x, "tocsr") and x.ndim == 2 and _is_better_sparse(x, for_any_device):
         x = x.tocsr()
-        numeric(x.data, "x")
+        numeric(x.data, name)
         if not x.has_canonical_format:
             x = x.copy()
             x.sum_duplicates()
         return x
-    return numeric(x, "x")
+    return numeric(x, name)
 
 
 def _is_better_sparse(x: Any, for_any_device: bool) -> bool:
@@ -87,16 +87,22 @@ def sparse_if_nearly_empty(x: Any) -> Any:
     return csr_array((x[rows, columns], columns, starts), x.shape)
 
 
-def features(x: Any, *, width: int | None = None, where: Any = None) -> Any:
+def _feature_matrix(x: Any, name: str = "x") -> Any:
+    x = matrix(x, name=name)
+    if x.ndim != 2 or x.shape[1] == 0:
+        raise ValueError(f"{name} must be a matrix of rows × features, but has shape {x.shape}.")
+    return x
+
+
+def features(x: Any, *, width: int | None = None, where: Any = None, name: str = "x") -> Any:
     """`x` as a finite float matrix: float32, unless x64 is on and `x` is not float32 already.
 
     `width` is the number of columns that a model expects. Rows outside `where` may hold anything.
     """
-    x = matrix(x)
-    if x.ndim != 2 or x.shape[1] == 0:
-        raise ValueError(f"x must be a matrix of rows × features, but has shape {x.shape}.")
+    x = _feature_matrix(x, name)
     if width is not None and x.shape[1] != width:
-        raise ValueError(f"x has {x.shape[1]} features, but the model was fitted on {width}.")
+        other = "the model was fitted on" if name == "x" else "the rows to search have"
+        raise ValueError(f"{name} has {x.shape[1]} features, but {other} {width}.")
     if isinstance(x, sparse.Rows):  # The pipeline has checked these.
         return x
     is_sparse = hasattr(x, "indptr")
@@ -115,7 +121,7 @@ def features(x: Any, *, width: int | None = None, where: Any = None) -> Any:
             if len(found := found if where is None else found[where[found[:, 0]]]):
                 row, column = found[0]
                 raise ValueError(
-                    f"x has {fault} ({len(found)} in all): x[{row}, {column}] is "
+                    f"{name} has {fault} ({len(found)} in all): {name}[{row}, {column}] is "
                     f"{x[row, column]}. {cure}."
                 )
     return sparse.from_scipy(type(x)((cast, x.indices, x.indptr), x.shape)) if is_sparse else cast
@@ -145,6 +151,28 @@ def labels(y: Any, name: str = "y") -> Any:
                 + (" If NaN is an unknown label, pass known=~np.isnan(y)." if gaps else "")
             )
     return y > 0
+
+
+def counted_only(values: Any, where: Any, fill: int) -> Any:
+    """Concrete `values` with `fill` in the rows that no mask counts, which may hold anything."""
+    if not is_concrete(values, where) or where.all():
+        return values
+    used = where.reshape(-1, where.shape[-1]).any(axis=0)
+    return np.where(used[:, None], values, fill)
+
+
+def soft_labels(y: Any, where: Any) -> Any:
+    """`y` as booleans, or as floats that are in [0, 1] once −1 is read as 0."""
+    if y.dtype.kind in "biu":
+        return y if y.dtype == bool else labels(counted_only(y, where, 1))
+    if is_concrete(y):
+        seen = counted_only(y, where, 1)
+        if not (((seen >= 0) & (seen <= 1)).all() or (np.abs(seen) == 1).all()):
+            raise ValueError(
+                "y must hold 0/1, ±1, booleans or soft labels in [0, 1], "
+                f"but ranges from {seen.min():g} to {seen.max():g}."
+            )
+    return y
 
 
 def mask(where: Any, name: str = "where") -> Any:
@@ -178,35 +206,52 @@ def validity(y: Any, where: Any, *, soft: bool = False) -> Any:
     return valid
 
 
-def training_set(x: Any, y: Any, where: Any, *, distances: bool = False) -> tuple[Any, Any, Any]:
-    """The arguments of `fit` as float (n, d), boolean (n, L) and boolean (n,) arrays.
+def row_mask(where: Any, rows: int) -> tuple[Any, Any]:
+    """The mask of the training rows, which by default is all of them, and its `validity`."""
+    given = np.ones(rows, bool) if where is None else numeric(where, "where")
+    where = mask(given)
+    if where.shape != (rows,):
+        raise ValueError(f"where must have shape ({rows},), one per row, but has {where.shape}.")
+    if is_concrete(where) and not where.any():
+        raise ValueError(
+            "There are no training rows: the data is empty, or the mask `where` is all False."
+        )
+    return where, validity(None, given)
 
-    `distances` says that the learner takes Euclidean distances between the rows.
+
+def training_rows(x: Any, where: Any, *, distances: bool = False) -> tuple[Any, Any]:
+    """Features and their mask, as float (n, d) and boolean (n,) arrays.
+
+    `distances` says that Euclidean distances will be taken between the rows.
     """
-    x, y = matrix(x), numeric_labels(y)
+    x = _feature_matrix(x)
+    where, valid = row_mask(where, x.shape[0])
+    cast = features(x, where=where)
+    if cast.dtype == np.float32 and is_concrete(x, where) and not isinstance(x, sparse.Rows):
+        float32.warn_of_rounding(x, where, distances=distances)
+    return cast if valid is None else void_unless(valid, cast), where
+
+
+def label_matrix(y: Any) -> Any:
+    """`y` as `numeric_labels` gives it, if it is rows × labels."""
+    y = numeric_labels(y)
     if y.ndim != 2 or y.shape[1] == 0:
         raise ValueError(
             f"y must be a matrix of rows × labels, but has shape {y.shape}. "
             "For one label, pass y[:, None]."
         )
+    return y
+
+
+def training_set(x: Any, y: Any, where: Any, *, distances: bool = False) -> tuple[Any, Any, Any]:
+    """The arguments of `fit`: as `training_rows` gives them, with boolean (n, L) labels between."""
+    x, y = matrix(x), label_matrix(y)
     if x.ndim == 2 and x.shape[0] != len(y):
         raise ValueError(f"x and y must have the same rows, but have shapes {x.shape}, {y.shape}.")
-    given = np.ones(len(y), bool) if where is None else numeric(where, "where")
-    where = mask(given)
-    if where.shape != (len(y),):
-        raise ValueError(f"where must have shape ({len(y)},), one per row, but has {where.shape}.")
-    if is_concrete(where) and not where.any():
-        raise ValueError(
-            "There are no training rows: x is empty, or the mask `where` is all False."
-        )
-    if is_concrete(y, where) and y.dtype != bool and not where.all():
-        y = np.where(where[:, None], y, 1)  # Rows outside the mask may be unlabelled.
-    cast = features(x, where=where)
-    if cast.dtype == np.float32 and is_concrete(x, where) and not isinstance(x, sparse.Rows):
-        float32.warn_of_rounding(x, where, distances=distances)
-    if (valid := validity(y, given)) is not None:
-        cast = void_unless(valid, cast)
-    return cast, labels(y), where
+    x, where = training_rows(x, where, distances=distances)
+    if (valid := validity(y, where)) is not None:
+        x = void_unless(valid, x)
+    return x, y if y.dtype == bool else labels(counted_only(y, where, 1)), where
 
 
 def void_unless(valid: Any, x: Any) -> Any:
@@ -223,14 +268,24 @@ def explain(converged: Any, x: Any, where: Any, title: str) -> None:
         float32.warn_of_dwarfing_column(x, where, title)
 
 
-def queries(x: Any, params: Any, kind: type, field: str, ndim: int = 1) -> Any:
-    """`x` for one model of the type `kind`, whose `field` has `ndim` axes and ends in features."""
+def params_of(params: Any, kind: Any) -> Any:
+    """`params`, if they are of the type `kind`."""
     if not isinstance(params, kind):
         raise ValueError(
             f"params must come from this learner's fit, but is a {type(params).__module__}."
             f"{type(params).__name__}."
         )
-    shape = getattr(params, field).shape
+    return params
+
+
+def model_width(params: Any, kind: Any, field: str, ndim: int = 1) -> int:
+    """The number of features of one model, whose `field` has `ndim` axes and ends in them."""
+    shape = getattr(params_of(params, kind), field).shape
     if len(shape) != ndim:
         raise ValueError(f"params is a batch of models, {shape[:-ndim]}. Use jax.vmap over it.")
-    return features(x, width=shape[-1])
+    return shape[-1]
+
+
+def queries(x: Any, params: Any, kind: Any, field: str, ndim: int = 1) -> Any:
+    """`x` for one model, with the other arguments as for `model_width`."""
+    return features(x, width=model_width(params, kind, field, ndim))

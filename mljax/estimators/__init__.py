@@ -18,7 +18,7 @@ from mljax import checks
 from mljax.estimators._base import Classifier, WithWeights, WithWeightsAndGaps
 from mljax.learners import _powerset, clr, learned_mlknn
 from mljax.learners._svm_parts import MAX_STEPS, TOL
-from mljax.learners.lift._centres import RATIO
+from mljax.learners.lift._clustering import RATIO
 
 __all__ = [
     "BPMLL",

@@ -20,10 +20,11 @@ from mljax.messages.reprs import shown_by_shape
 from mljax.ops.products import shifted_product
 from mljax.ops.rows import with_weight
 from mljax.runtime import budget
+from mljax.runtime.cache import jit
 from mljax.runtime.stages import stage
 from mljax.solvers import svm
 
-__all__ = ["fit", "predict", "scores", "threshold"]
+__all__ = ["fit", "predict", "scores", "threshold", "weights"]
 
 
 class _Fields(NamedTuple):
@@ -109,6 +110,17 @@ def _scores(params: Params, x: Array) -> Array:
 def predict(params: Params, x: ArrayLike) -> Bool[Array, "m L"]:
     """The labels whose score is above `threshold(params)`."""
     return predict_from_scores(params, scores(params, x))
+
+
+def weights(params: Params) -> Float[Array, "d L"]:
+    """Each label's w, where a margin is w·x + b. A label that is constant in training has w = 0."""
+    return _weights(checks.params_of(params, Params).machines)
+
+
+@jit
+def _weights(machines: svm.Machines) -> Array:
+    # A fit with a traced argument out of range has NaN biases.
+    return jnp.where(jnp.isnan(machines.bias)[..., None], jnp.nan, machines.weights).mT
 
 
 LEARNER = Learner(

@@ -27,11 +27,12 @@ from mljax.ops.distances import column_cosines, safe_sqrt
 from mljax.ops.products import inner, matmul
 from mljax.ops.rows import masked, unit_rows, weighted
 from mljax.runtime import budget
+from mljax.runtime.cache import jit
 from mljax.runtime.stages import stage
 from mljax.solvers import least_squares
 from mljax.solvers.fista import fista
 
-__all__ = ["fit", "predict", "scores", "selected", "threshold"]
+__all__ = ["fit", "predict", "scores", "selected", "threshold", "weights"]
 
 
 @shown_by_shape
@@ -187,10 +188,22 @@ def predict(params: Params, x: ArrayLike) -> Bool[Array, "m L"]:
     return predict_from_scores(params, scores(params, x))
 
 
+def weights(params: Params) -> Float[Array, "d L"]:
+    """W without the intercept, which is the scores of a row of zeros.
+
+    With `normalize=True` it applies to rows of unit length.
+    """
+    return _weights(checks.params_of(params, Params))
+
+
+@jit
+def _weights(params: Params) -> Array:
+    return params.weights.mT
+
+
 def selected(params: Params) -> Bool[Array, "d L"]:
     """Each label's specific features: the non-zero entries of W, without the intercept."""
-    # Compared first, so that NumPy weights are read before this returns.
-    return jnp.swapaxes(params.weights != 0, -1, -2)
+    return weights(params) != 0
 
 
 LEARNER = Learner(

@@ -55,7 +55,7 @@ def arrays(
     if name == "predicted":
         other = row_weights.filled(other, counted.known)
     valid = _both(checks.validity(y, given, soft=soft), row_weights.validity(counted.weight, where))
-    return (_soft_labels if soft else labels)(y, where), other, counted, valid
+    return (checks.soft_labels if soft else labels)(y, where), other, counted, valid
 
 
 def predictions(y: Any, predicted: Any, counted: Counted) -> tuple[Any, Any, Counted, Any]:
@@ -103,31 +103,9 @@ def nan_unless(valid: Any, values: Any, average: bool = True) -> Any:
     return values * (factor if average else factor[..., None])
 
 
-def counted_only(values: Any, where: Any, fill: int) -> Any:
-    """Concrete `values` with `fill` in the rows that no mask counts, which may hold anything."""
-    if not checks.is_concrete(values, where) or where.all():
-        return values
-    used = where.reshape(-1, where.shape[-1]).any(axis=0)
-    return np.where(used[:, None], values, fill)
-
-
 def labels(y: Any, where: Any, name: str = "y") -> Any:
     """`y` as booleans."""
-    return y if y.dtype == bool else checks.labels(counted_only(y, where, 1), name)
-
-
-def _soft_labels(y: Any, where: Any) -> Any:
-    """`y` as booleans, or as floats that are in [0, 1] once −1 is read as 0."""
-    if y.dtype.kind in "biu":
-        return labels(y, where)
-    if checks.is_concrete(y):
-        seen = counted_only(y, where, 1)
-        if not (((seen >= 0) & (seen <= 1)).all() or (np.abs(seen) == 1).all()):
-            raise ValueError(
-                "y must hold 0/1, ±1, booleans or soft labels in [0, 1], "
-                f"but ranges from {seen.min():g} to {seen.max():g}."
-            )
-    return y
+    return y if y.dtype == bool else checks.labels(checks.counted_only(y, where, 1), name)
 
 
 def floats(scores: Any) -> Any:

@@ -20,6 +20,7 @@ import safetensors.numpy
 
 import mljax
 from mljax import checks, learners
+from mljax.blocks import Clustering
 from mljax.data.columns import encoding as encodings
 from mljax.data.errors import shown
 from mljax.data.files import write_atomically
@@ -233,9 +234,9 @@ def _header(name: str, text: str | None) -> Header:
 
 def _assemble(header: Header, arrays: Arrays, learner: Learner, place: Place = np.asarray) -> Any:
     if "outline" in header:
-        # A user's params may hold those of the learners that theirs is built on.
+        # A user's params may hold those of the learners and blocks that theirs is built on.
         known = map(annotations.record_classes, (learner, *adapter.built_in()))
-        reader = Reader(arrays, place, chain.from_iterable(known))
+        reader = Reader(arrays, place, chain(*known, [Clustering]))
         saved = reader.read("", learner.params, header["outline"] or {})
     elif "encoding" in header:
         reader = Reader(arrays, np.asarray)  # A model predicts in the precision that it has.

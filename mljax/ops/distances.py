@@ -43,3 +43,10 @@ def column_cosines(columns: Array) -> Array:
     """The cosine of each pair of columns. A zero column has cosine 0 with all."""
     unit = unit_rows(columns.T)
     return inner(unit, unit)
+
+
+def column_correlations(columns: Array, where: Array) -> Array:
+    """Pearson's, over the rows in `where`. A constant column has correlation 0 with all."""
+    # Less one of its own values, a constant column is exactly 0, and so is its mean.
+    columns = masked(columns - columns[jnp.argmax(where)], where)
+    return column_cosines(masked(columns - columns.sum(0) / where.sum(dtype=columns.dtype), where))

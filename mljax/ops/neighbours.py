@@ -24,12 +24,19 @@ class Queries(NamedTuple):
     origin: Array
 
 
-@partial(stage, static_argnames="max_k")
-def nearest(rows: Features, where: Array, max_k: int, queries: Queries | None = None) -> Array:
+@partial(stage, static_argnames=("max_k", "leave_one_out"))
+def nearest(
+    rows: Features,
+    where: Array,
+    max_k: int,
+    queries: Queries | None = None,
+    leave_one_out: bool = False,
+) -> Array:
     """(queries, max_k): the numbers of each query's nearest training rows, the nearest first.
 
     Without `queries` the rows are their own, each left out by index, so that its duplicates still
-    count. Of equally distant rows the lower index wins.
+    count. `leave_one_out` says that the queries are the rows too. Of equally distant rows the lower
+    index wins.
     """
     rows, queries = jax.lax.stop_gradient((rows, queries))
     index, max_k = jnp.arange(len(rows)), min(max_k, len(rows))
@@ -37,11 +44,10 @@ def nearest(rows: Features, where: Array, max_k: int, queries: Queries | None = 
 
     def search(block: tuple[Features, Array]) -> Array:
         points, own_index = sparse.dense(block[0]), block[1]
-        if queries is None:
-            closeness = inner(points, rows) - half_squares
+        points = points if queries is None else points - queries.origin
+        closeness = inner(points, rows) - half_squares
+        if queries is None or leave_one_out:
             closeness = jnp.where(own_index[:, None] == index, -jnp.inf, closeness)
-        else:
-            closeness = inner(points - queries.origin, rows) - half_squares
         return largest_first(closeness, max_k).T
 
     points = rows if queries is None else queries.x

@@ -35,7 +35,7 @@ def test_the_lift_family_shares_kmeans_the_svm_scoring_and_the_metrics():
     def swept(learner, **grid):
         return stages_compiled(lambda: sweep(learner, X, Y, SPLITS, key=KEY, grid=grid))
 
-    shared = {"centres.kmeans", "centres.classify", "centres.scores", "pipeline.measure"}
+    shared = {"clustering.kmeans", "centres.classify", "centres.scores", "pipeline.measure"}
     assert set(swept(lift)) >= shared
     assert swept(liftace) == ["ensemble.recluster"]
     assert swept(liftpnl) == ["neighbours.nearest"]
@@ -50,7 +50,7 @@ def test_the_lift_family_shares_kmeans_the_svm_scoring_and_the_metrics():
 
 
 def test_plain_fits_share_their_stages_too():
-    assert "centres.kmeans" in stages_compiled(lambda: lift.fit(X, Y, key=KEY))
+    assert "clustering.kmeans" in stages_compiled(lambda: lift.fit(X, Y, key=KEY))
     assert stages_compiled(lambda: liftace.fit(X, Y, key=KEY)) == ["ensemble.recluster"]
 
 

@@ -14,7 +14,7 @@ from sklearn.svm import SVC
 
 import mljax
 from mljax import lift, liftace, liftpnl, metrics
-from mljax.learners.lift import _centres, _ensemble
+from mljax.learners.lift import _clustering, _ensemble
 from mljax.ops import buckets
 from mljax.runtime import row_blocks
 from mljax.solvers.clustering import kmeans, spectral
@@ -29,7 +29,7 @@ TRAIN = np.arange(len(X)) % 7 > 0
 
 @pytest.fixture
 def task(x64, quick_compile):
-    return jax.jit(_centres.prepare, static_argnums=1)((X, Y > 0, TRAIN, KEY, 0.1), 8)
+    return jax.jit(_clustering.prepare, static_argnums=1)((X, Y > 0, TRAIN, KEY, 0.1), 8)
 
 
 def plain_weights(x, y, k):
@@ -83,7 +83,7 @@ def test_liftace_weights(task):
 
 @pytest.mark.parametrize("connection", [(1, 0, -1), (1, 0, 0), (2, 0.3, -0.5)])
 def test_w_d_and_the_embedding_match_dense_eigh(task, connection):
-    groups, v = _centres.cluster(task), _ensemble.varying_weights(task, pnl_weights(task, 11))
+    groups, v = _clustering.cluster(task), _ensemble.varying_weights(task, pnl_weights(task, 11))
     misleading = []
     for label in range(3):
         side, count = task.sides[label], int(task.counts[label])
@@ -114,7 +114,7 @@ def test_w_d_and_the_embedding_match_dense_eigh(task, connection):
 )
 def test_w_nu_and_the_embedding_match_a_dense_svd(task, sharpness, connection, monkeypatch):
     monkeypatch.setattr(row_blocks, "height", lambda *_: 64)  # The last block is not full.
-    groups, links = _centres.cluster(task), jnp.array(connection, float)
+    groups, links = _clustering.cluster(task), jnp.array(connection, float)
     v = _ensemble.varying_weights(task, plain_softmax(Y[TRAIN], sharpness))
     lengths = spectral.squared_lengths(groups, task.sides, v, links)
     for label in range(3):
@@ -150,7 +150,7 @@ def test_the_centres_are_the_means_of_spectral_clusters(task, learner, embedding
     if learner is liftace:
         options = {"sharpness": 2.0} if embedding == "svd" else options | {"weights": "cosine"}
     params = learner.fit(X, Y, where=TRAIN, key=KEY, max_clusters=7, **options)
-    groups = _centres.cluster(task)
+    groups = _clustering.cluster(task)
     if learner is liftpnl:
         v, connection = plain_weights(X[TRAIN], Y[TRAIN], 11), (1, 0, -1)
     elif embedding == "svd":
@@ -206,7 +206,7 @@ FORMS = pytest.mark.parametrize("form", [jnp.asarray, lambda x: kmeans.Gram(jnp.
 @FORMS
 def test_kmeans_matches_scikit_learn(x64, form):
     x, side = noisy(n=300, d=2)[0], np.arange(300) % 2
-    groups = kmeans.lloyd(form(x), jnp.asarray(side, "int32"), 6, jnp.arange(16))
+    groups = kmeans.lloyd(form(x), jnp.asarray(side, "int32"), 6, jnp.arange(16).reshape(8, 2))
     for value in (0, 1):
         expected = KMeans(6, init=x[value:12:2], tol=0).fit(x[side == value]).labels_
         assert adjusted_rand_score(expected, groups[side == value]) == 1
@@ -227,16 +227,16 @@ def test_seeding_is_greedy_kmeans_plus_plus(x64, form):
             )
             costs = np.minimum(cdist(rows[picks], rows, "sqeuclidean"), nearest).sum(1)
             chosen.append(rows[picks[costs.argmin()]])
-        assert_allclose(centres[value:18:2], chosen)
+        assert_allclose(centres[:9, value], chosen)
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
 def test_cluster_counts_are_exact(dtype):
     percent, rows = np.arange(1, 101)[:, None], np.arange(3000, dtype=np.int32)
     with jax.enable_x64(dtype == np.float64):
-        counts = jax.jit(_centres.cluster_counts)((percent / 100).astype(dtype), rows)
+        counts = jax.jit(_clustering.cluster_counts)((percent / 100).astype(dtype), rows)
     assert (np.asarray(counts) == -(-percent * rows // 100)).all()
-    assert [_centres._clusters(0.07, 100), _centres._clusters(0.3, 50)] == [7, 15]
+    assert [_clustering._clusters(0.07, 100), _clustering._clusters(0.3, 50)] == [7, 15]
 
 
 def test_an_empty_group_gives_no_feature(quick_compile):

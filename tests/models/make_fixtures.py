@@ -100,6 +100,7 @@ def main():
     model = mljax.load(out)
     expected["fit"] = _answers(model.scores(queries), model.predict(queries))
     expected["text"] = write_text_model(folder)
+    write_building_blocks(folder)
     (folder / "expected.json").write_text(json.dumps(expected) + "\n")
 
 
@@ -112,6 +113,17 @@ def write_text_model(folder):
     train.unlink()
     model, documents = mljax.load(out), [text.upper() + " new" for text, _ in TEXTS]
     return {"documents": documents, **_answers(model.scores(documents), model.predict(documents))}
+
+
+def write_building_blocks(folder):
+    """A user's params may hold these records. The file also has what they must give."""
+    x, key = np.random.default_rng(0).normal(size=(40, 4)).astype("f"), jax.random.key(0)
+    forms = [x, from_scipy(csr_array(x))]
+    clusters = [mljax.lift.cluster(rows, x[:, :3] > 0, key=key) for rows in forms]
+    params = {"x": x, "kmeans": mljax.blocks.kmeans(x, 3, key=key), "clusters": clusters}
+    params["features"] = [mljax.lift.transform(found, x, 1) for found in clusters]
+    own = mljax.Learner(name="own", fit=lambda x, y, where: params, scores=max, predict=max)
+    mljax.save(folder / "building_blocks.model", params, learner=own)
 
 
 def _answers(scores, predicted):

@@ -12,7 +12,7 @@ import numpy as np
 import optax
 import pytest
 from jaxtyping import Array, Float, Int
-from numpy.testing import assert_array_equal
+from numpy.testing import assert_allclose, assert_array_equal
 from scipy.sparse import csr_array
 
 import mljax
@@ -176,3 +176,12 @@ def test_a_released_file_of_own_params_opens():
     assert type(loaded["network"]) is Network and loaded["network"].activation == "relu"
     assert_array_equal(loaded["network"].layers[1].weights, W.T)
     assert loaded["rest"] == (None, 3) and loaded["key"] == jax.random.key(5)
+
+
+def test_saved_building_blocks_open_for_a_learner_that_does_not_import_their_classes():
+    own = mljax.Learner(name="own", fit=lambda x, y, where: None, scores=max, predict=max)
+    params = mljax.load(FORMAT_1 / "building_blocks.model", learner=own)
+    x, found = np.asarray(params["x"]), params["kmeans"]
+    assert_allclose(found.centres, [x[found.groups == j].mean(0) for j in range(3)], atol=1e-5)
+    for clusters, features in zip(params["clusters"], params["features"], strict=True):
+        assert_allclose(mljax.lift.transform(clusters, x, 1), features, atol=1e-3)

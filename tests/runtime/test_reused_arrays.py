@@ -12,7 +12,7 @@ from numpy.testing import assert_equal
 from scipy import sparse
 
 import mljax
-from mljax import checks, estimators, learners, llsf, metrics, mlknn, thresholds
+from mljax import blocks, br, checks, estimators, learners, lift, llsf, metrics, mlknn, thresholds
 from mljax.evaluation import grid
 from mljax.metrics import losses, soft
 from mljax.runtime import cache
@@ -80,6 +80,25 @@ def test_params_that_are_numpy_arrays():
 def test_a_learners_features(name):
     transform = partial(learners.get(name).transform, **({"label": 1} if name == "lift" else {}))
     assert_unmoved_by_reuse(partial(transform, fitted(name)), QUERIES)
+
+
+def test_the_building_blocks():
+    assert_unmoved_by_reuse(partial(blocks.neighbours, k=5), X, queries=QUERIES, where=WHERE)
+    assert_unmoved_by_reuse(partial(blocks.kmeans, clusters=6, key=KEY), X, where=WHERE)
+    assert_unmoved_by_reuse(blocks.label_correlations, Y, where=WHERE)
+    assert_unmoved_by_reuse(partial(lift.cluster, key=KEY), X, Y, where=WHERE)
+    assert_unmoved_by_reuse(partial(lift.centres, label=1), fitted("lift"))
+    assert_unmoved_by_reuse(br.weights, fitted("br"))
+
+
+def test_fista_keeps_its_own_penalties_and_start():
+    l1, start = aligned(np.float32([1, 2])), aligned(np.float32([8, 8]))
+    solver = blocks.fista(0.5, l1)
+    state = solver.init(start)
+    l1[...] = start[...] = 0
+    assert_equal(state.iterate.tolist(), [8, 8])
+    assert_equal(solver.update(X[0, :2] * 0, state, state.iterate)[1].iterate.tolist(), [7.5, 7])
+    assert_unmoved_by_reuse(solver.update, X[0, :2], state, X[1, :2])
 
 
 def test_a_fit_under_a_transformation():

@@ -1,8 +1,6 @@
-"""What LIFT, LIFTACE and LIFTPNL share: group each label's rows, and classify by distance."""
+"""The second half of LIFT, LIFTACE and LIFTPNL: the centres, and SVMs on the distances to them."""
 
-import math
 from collections.abc import Callable
-from fractions import Fraction
 from functools import partial
 from typing import Annotated, Any, NamedTuple
 
@@ -15,24 +13,22 @@ from jaxtyping import Bool, Float, Int
 
 from mljax import checks
 from mljax.learners import _svm_parts
-from mljax.learners.contract import Setting, TiedAxes
+from mljax.learners.contract import TiedAxes
+from mljax.learners.lift._clustering import Task
 from mljax.messages.reprs import shown_by_shape
 from mljax.ops import sparse
 from mljax.ops.buckets import map_labels
-from mljax.ops.distances import centre, safe_sqrt, squared_distances
+from mljax.ops.distances import safe_sqrt, squared_distances
 from mljax.ops.loops import vmap_as_loop
 from mljax.ops.products import matmul
-from mljax.ops.rows import finite_rows, masked, row_squares
+from mljax.ops.rows import masked, row_squares
 from mljax.ops.sparse import Features
 from mljax.runtime import budget
 from mljax.runtime.cache import jit
-from mljax.runtime.padding import padded_size, shared_rows
 from mljax.runtime.row_blocks import map_rows
 from mljax.runtime.stages import stage
 from mljax.solvers import svm
 from mljax.solvers.clustering import kmeans
-
-RATIO = 0.1
 
 _MOST_CENTRES_PER_ROW = 4
 # A distance is the root of a difference of squares, so its error can be many times one rounding.
@@ -46,11 +42,21 @@ class Members(NamedTuple):
     groups: Int[Array, "L n"]
 
 
-class _Fields(NamedTuple):
+@shown_by_shape
+class Clusters(NamedTuple):
     """Column 2·j + side of a label is cluster j of its negative (0) or positive (1) rows."""
 
     origin: Float[Array, " d"]
     # Less the origin.
+    centres: Float[Array, "L columns d"] | Annotated[Members, TiedAxes(L="L", d="d")]
+    used: Bool[Array, "L columns"]
+    valid: Bool[Array, ""]  # False if a traced argument was out of range.
+
+
+class _Fields(NamedTuple):
+    """The first three are as in `Clusters`."""
+
+    origin: Float[Array, " d"]
     centres: Float[Array, "L columns d"] | Annotated[Members, TiedAxes(L="L", d="d")]
     used: Bool[Array, "L columns"]
     mean: Float[Array, "L columns"]  # Of the training rows' distances.
@@ -61,150 +67,36 @@ class _Fields(NamedTuple):
 class Params(_Fields, svm.Diagnostics):
     __slots__ = ()
 
-
-class Task(NamedTuple):
-    """A training set, arranged by label."""
-
-    origin: Float[Array, " d"]
-    rows: Features  # Less the origin.
-    sides: Int[Array, "L n"]  # 0 or 1, and −1 outside the training rows.
-    counts: Int[Array, " L"]  # Clusters per side; 0 for a constant label.
-    uniforms: Float[Array, "L 2 capacity 2 candidates"]  # For the first and the second k-means.
-    valid: Any  # False if a traced argument is out of range.
-
     @property
-    def capacity(self) -> int:
-        return self.uniforms.shape[2]
-
-    @property
-    def where(self) -> Bool[Array, " n"]:
-        return self.sides[0] >= 0
-
-    @property
-    def y(self) -> Float[Array, "n L"]:
-        return (self.sides.T > 0).astype(self.rows.dtype)
-
-    def each_label(self, function: Any, *per_label: Any, is_costly: bool = False) -> Any:
-        """Stack `function(bucket, *label)`, where the size `bucket` holds the label's clusters."""
-        return map_labels(
-            lambda bucket, label: function(bucket, *label),
-            per_label,
-            self.counts,
-            self.capacity,
-            len(self.rows),
-            is_costly=is_costly,
-        )
-
-
-def checked(
-    x: Any, y: Any, where: Any, key: Any, ratio: Any, max_clusters: Any, name: str
-) -> tuple[tuple[Any, ...], int]:
-    """The arguments of `prepare`, checked: the traced ones, and the capacity."""
-    x, y, where = checks.training_set(x, y, where, distances=True)
-    ratio = checks.number(ratio, "ratio", above=0, at_most=1)
-    known = checks.is_concrete(y, where, ratio)
-    if max_clusters is not None:
-        max_clusters = checks.size(max_clusters, "max_clusters")
-        if known and (needed := _needed(y, where[None], ratio)) > max_clusters:
-            raise ValueError(
-                f"max_clusters is {max_clusters}, but ratio={ratio:g} gives a label {needed} "
-                "clusters a side. Raise it, or leave it out."
-            )
-    elif known:
-        max_clusters = _rounded(_needed(y, where[None], ratio))
-    elif checks.is_concrete(ratio):
-        max_clusters = _rounded(_clusters(ratio, len(y) // 2))
-    else:
-        raise ValueError(
-            "ratio is traced, so fit also needs max_clusters=, the most clusters to allow a side."
-        )
-    return (x, y, where, checks.random_key(key, name), ratio), max_clusters
+    def valid(self) -> Array:
+        return ~jnp.isnan(self.machines.bias).any()
 
 
 def fitted(fit: Callable, name: str, data: tuple[Any, ...], *args: Any, **static: Any) -> Params:
-    """`fit` on `data` from `checked`, within the memory budget."""
+    """`fit` on `data` from `_clustering.checked`, within the memory budget."""
     params = budget.call(fit, data, *args, **static)
     x, _, where, *_ = data
     checks.explain(params.converged, x, where, name)
     return params
 
 
-def capacity(x: Any, y: Any, masks: Any, settings: list[Setting]) -> Setting:
-    """The static arguments that let one compilation serve all `masks` and `settings`."""
-    ratios = [checks.number(s.get("ratio", RATIO), "ratio", above=0, at_most=1) for s in settings]
-    needed = _needed(y, masks, max(ratios))
-    for allowed in (setting.get("max_clusters") for setting in settings):
-        if allowed is not None and checks.size(allowed, "max_clusters") < needed:
-            raise ValueError(f"max_clusters is {allowed}, but a label needs {needed}.")
-    return {"max_clusters": _rounded(max(needed, _likely(y, masks, max(ratios))))}
+@partial(stage, elementwise=False)
+def find_centres(task: Task, groups: Array) -> Clusters:
+    """Each label's centres, which are its groups' means."""
+    centres, used = task.each_label(partial(_means, task.rows), groups, task.counts)
+    centres = Members(task.rows, groups) if _as_members(task) else centres
+    return Clusters(task.origin, centres, used, task.valid)
 
 
-def _likely(y: np.ndarray, masks: np.ndarray, ratio: float) -> int:
-    """What few random splits of about this size exceed. Nearby sizes then agree on a capacity."""
-    share, rows = np.minimum(y.mean(0), 1 - y.mean(0)).max(), int(masks.sum(1).max())
-    spread = math.sqrt(rows * share * (1 - share) * (1 - rows / len(y)))
-    return math.ceil(ratio * (share * shared_rows(rows) + 2 * spread))
+def _means(rows: Features, bucket: int, groups: Array, count: Array) -> tuple[Array, Array]:
+    """One label's centres, and which of them give a feature."""
+    centres, sizes = kmeans.means(rows, groups, 2 * bucket)
+    return centres, (sizes > 0) & (count > 0)
 
 
-def _needed(y: np.ndarray, masks: np.ndarray, ratio: float) -> int:
-    positives = np.stack([y[mask].sum(0) for mask in masks])
-    return _clusters(ratio, np.minimum(positives, masks.sum(1)[:, None] - positives).max())
-
-
-def _clusters(ratio: float, rows: int) -> int:
-    return math.ceil(Fraction(str(ratio)) * int(rows))
-
-
-def _rounded(clusters: int) -> int:
-    """A little more than is needed, so that similar training sets share a compilation."""
-    return padded_size(clusters, least_step=4, per_doubling=8)
-
-
-def cluster_counts(ratio: ArrayLike, rows: Array) -> Array:
-    """⌈ratio · rows⌉ as in decimal arithmetic, where 0.3 × 50 is 15 and 0.07 × 100 is 7."""
-    product = jnp.asarray(ratio * 1.0) * rows
-    return jnp.ceil(product * (1 - 2 * jnp.finfo(product.dtype).eps)).astype(jnp.int32)
-
-
-def prepare(data: tuple[Array, ...], capacity: int) -> Task:
-    x, y, where, key, ratio = data
-    origin, rows = centre(x, where)
-    return Task(origin, rows, *_arrange(rows, y, where, key, ratio, capacity))
-
-
-@partial(stage, static_argnames="capacity")
-def _arrange(
-    rows: Features, y: Array, where: Array, key: Array, ratio: Array, capacity: int
-) -> tuple[Array, Array, Array, Array]:
-    sides = jnp.where(where, y.T, -1).astype(jnp.int32)
-    counts = cluster_counts(ratio, jnp.minimum((sides == 0).sum(1), (sides == 1).sum(1)))
-
-    def draws(stream: Array) -> Array:
-        return kmeans.draws(jax.random.fold_in(key, stream), capacity)
-
-    uniforms = jax.vmap(jax.vmap(draws))(jnp.arange(2 * len(sides)).reshape(-1, 2))
-    valid = (ratio > 0) & (ratio <= 1) & (counts <= capacity).all()
-    valid &= where.any() & finite_rows(rows).all()
-    return sides, jnp.clip(counts, 0, capacity), uniforms, valid
-
-
-def cluster(task: Task) -> Int[Array, "L n"]:
-    """Each label's groups by k-means on each side, in the feature space."""
-    # `valid` may vary with a setting that k-means does not, and would make a sweep repeat it.
-    return _kmeans(task._replace(valid=None), kmeans.for_many_labels(task.rows))
-
-
-@partial(stage, elementwise=True)
-def _kmeans(task: Task, points: Features | kmeans.Gram) -> Array:
-    return vmap_as_loop(_kmeans_by_label, *jax.lax.stop_gradient((task, points)))
-
-
-@jit
-def _kmeans_by_label(task: Task, points: Features | kmeans.Gram) -> Array:
-    def one_label(bucket: int, side: Array, count: Array, uniforms: Array) -> Array:
-        return kmeans.cluster(points, side, count, uniforms[:bucket])
-
-    return task.each_label(one_label, task.sides, task.counts, task.uniforms[:, 0])
+def _as_members(task: Task) -> bool:
+    many = 2 * task.capacity * len(task.counts) > _MOST_CENTRES_PER_ROW * len(task.rows)
+    return many or isinstance(task.rows, sparse.Rows)
 
 
 @partial(stage, elementwise=False)
@@ -219,18 +111,15 @@ def classify(task: Task, groups: Array, options: svm.Options) -> Params:
 @jit
 def _classify_by_label(groups: Array, common: tuple[Task, svm.Options]) -> tuple[Any, ...]:
     task, options = common
-    many = 2 * task.capacity * len(groups) > _MOST_CENTRES_PER_ROW * len(task.rows)
-    as_members = many or isinstance(task.rows, sparse.Rows)
     squares = row_squares(task.rows)
 
     def one_label(bucket: int, side: Array, groups: Array, count: Array) -> tuple[Any, ...]:
-        centres, sizes = kmeans.means(task.rows, groups, bucket)
-        used = (sizes > 0) & (count > 0)
+        centres, used = _means(task.rows, bucket, groups, count)
         z = _distances(task.rows, centres, used, squares)
         mean, machine = svm.fit(z, side > 0, side >= 0, options)
         noisy = _fits_rounding(machine.weights, z, mean, side >= 0)
         machine = machine._replace(converged=machine.converged & ~noisy)
-        return mean, used, None if as_members else centres, machine
+        return mean, used, None if _as_members(task) else centres, machine
 
     return task.each_label(one_label, task.sides, groups, task.counts)
 
@@ -279,9 +168,9 @@ def _scores(params: Params, x: Features) -> Array:
     return svm.scores(params.machines, _over_queries(margins, params, x) + params.machines.bias)
 
 
-def _centres_of(params: Params, label: Array, bucket: int) -> Array:
+def _centres_of(params: Params | Clusters, label: Array, bucket: int) -> Array:
     if isinstance(params.centres, Members):
-        return kmeans.means(params.centres.rows, params.centres.groups[label], bucket)[0]
+        return kmeans.means(params.centres.rows, params.centres.groups[label], 2 * bucket)[0]
     return _first(params.centres, label, 2 * bucket)
 
 
@@ -289,7 +178,9 @@ def _first(leaf: Array, label: Array, columns: int) -> Array:
     return jax.lax.dynamic_slice_in_dim(leaf, label, 1)[0, :columns]
 
 
-def _over_queries(function: Callable[[Features], Array], params: Params, x: Features) -> Array:
+def _over_queries(
+    function: Callable[[Features], Array], params: Params | Clusters, x: Features
+) -> Array:
     """`function` of `x` less the origin, which is 0 if the training rows were sparse."""
     if isinstance(params.centres, Members) and isinstance(params.centres.rows, sparse.Rows):
         return function(x)
@@ -304,23 +195,58 @@ def predict(params: Params, x: ArrayLike) -> Bool[Array, "m L"]:
 
 
 @budget.applied()
-def transform(params: Params, x: ArrayLike, label: ArrayLike) -> Float[Array, "m centres"]:
+def transform(
+    params: Params | Clusters, x: ArrayLike, label: ArrayLike
+) -> Float[Array, "m centres"]:
     """One label's features: the distances to its positive centres, then to its negative ones.
 
-    When `params` or `label` is traced the number of centres is unknown, so there is a column for
-    each that the capacity allows, and the spare ones are 0.
+    `params` comes from `fit` or from `lift.cluster`. When it or `label` is traced the number of
+    centres is unknown, so there is a column for each that the capacity allows, and the spare ones
+    are 0.
     """
-    x = checks.queries(x, params, Params, "origin")
+    x = checks.queries(x, params, Params | Clusters, "origin")
+    return _transform(params, x, *_columns(params, label, None))
+
+
+@budget.applied()
+def centres(
+    params: Params | Clusters, label: ArrayLike, *, positive: bool | None = None
+) -> Float[Array, "centres d"]:
+    """One label's centres, in the order of `transform`'s columns. Any spare ones are rows of 0.
+
+    `positive=True` keeps only the centres of the positive rows, and `False` those of the negative.
+    """
+    checks.model_width(params, Params | Clusters, "origin")
+    positive = None if positive is None else checks.switch(positive, "positive")
+    return _centres(params, *_columns(params, label, positive))
+
+
+def _columns(params: Params | Clusters, label: Any, positive: bool | None) -> tuple[Any, Any]:
+    """The checked `label`, and the numbers of its columns to show, with the positive side first."""
     labels, columns = params.used.shape
     label = checks.number(label, "label", at_least=0, at_most=labels - 1, whole=True)
-    order = np.r_[1:columns:2, 0:columns:2]
+    sides = (1, 0) if positive is None else (int(positive),)
+    order = np.concatenate([np.arange(side, columns, 2) for side in sides])
     if checks.is_concrete(params, label):
         order = order[np.asarray(params.used)[label, order]]
-    return _transform(params, x, label, order)
+    return label, order
 
 
 @jit
-def _transform(params: Params, x: Array, label: Array, order: Array) -> Array:
-    centres, used = _centres_of(params, label, params.used.shape[1] // 2), params.used[label]
-    z = _over_queries(lambda rows: _distances(rows, centres[order], used[order]), params, x)
-    return jnp.where((label >= 0) & (label < len(params.used)), z, jnp.nan)
+def _transform(params: Params | Clusters, x: Array, label: Array, order: Array) -> Array:
+    points, used, valid = _of_label(params, label, order)
+    z = _over_queries(lambda rows: _distances(rows, points, used), params, x)
+    return jnp.where(valid, z, jnp.nan)
+
+
+@jit
+def _centres(params: Params | Clusters, label: Array, order: Array) -> Array:
+    points, used, valid = _of_label(params, label, order)
+    return jnp.where(valid, masked(points + params.origin, used), jnp.nan)
+
+
+def _of_label(params: Params | Clusters, label: Array, order: Array) -> tuple[Array, Array, Array]:
+    """Those centres, which of them are used, and whether all that was traced is in range."""
+    labels, columns = params.used.shape
+    valid = params.valid & (label >= 0) & (label < labels)
+    return _centres_of(params, label, columns // 2)[order], params.used[label, order], valid

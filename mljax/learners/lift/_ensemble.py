@@ -10,7 +10,7 @@ from jax import Array
 from jaxtyping import Int
 
 from mljax import checks
-from mljax.learners.lift._centres import Task
+from mljax.learners.lift._clustering import Task
 from mljax.messages.names import unknown
 from mljax.ops.buckets import map_labels
 from mljax.ops.loops import vmap_as_loop

@@ -20,14 +20,14 @@ from mljax import checks
 from mljax.learners import _svm_parts
 from mljax.learners._refusal import refusing
 from mljax.learners._svm_parts import threshold
-from mljax.learners.lift import _centres, _ensemble, lift
-from mljax.learners.lift._centres import Params, predict, scores, transform
+from mljax.learners.lift import _centres, _clustering, _ensemble, lift
+from mljax.learners.lift._centres import Params, centres, predict, scores, transform
 from mljax.ops.distances import column_cosines
 from mljax.ops.rows import masked
 from mljax.runtime.stages import made_of_stages
 from mljax.solvers import svm
 
-__all__ = ["fit", "predict", "scores", "threshold", "transform"]
+__all__ = ["centres", "fit", "predict", "scores", "threshold", "transform"]
 
 WEIGHTS = ("softmax", "cosine")
 
@@ -49,7 +49,7 @@ def fit(
     *,
     key: Array | None = None,
     where: ArrayLike | None = None,
-    ratio: ArrayLike = _centres.RATIO,
+    ratio: ArrayLike = _clustering.RATIO,
     sharpness: ArrayLike = 10.0,
     weights: str | Callable[[Array, Array], Array] = "softmax",
     connection: Any = (1.0, 0.0, 0.0),
@@ -75,7 +75,7 @@ def fit(
         embedding: "svd" for the singular vectors of the links with unit columns, or "laplacian"
             for the eigenvectors of the links scaled by their degrees.
     """
-    data, max_clusters = _centres.checked(x, y, where, key, ratio, max_clusters, "LIFTACE")
+    data, max_clusters = _clustering.checked(x, y, where, key, ratio, max_clusters, "LIFTACE")
     options = _svm_parts.options(
         c, hinge_smoothing, tol, max_steps, probability, optimizer, class_weight
     )
@@ -104,12 +104,12 @@ def _fit(
     weights: str | Callable,
     max_clusters: int,
 ) -> Params:
-    task = _centres.prepare(data, max_clusters)
+    task = _clustering.prepare(data, max_clusters)
     if weights == "softmax":
         v = softmax_of_agreement(task.y, task.where, jnp.where(sharpness >= 0, sharpness, jnp.nan))
     else:
         v = (weights if callable(weights) else label_cosines)(task.y, task.where)
-    groups = _ensemble.recluster(task, _centres.cluster(task), v, ensemble)
+    groups = _ensemble.recluster(task, _clustering.cluster(task), v, ensemble)
     return _centres.classify(task, groups, options)
 
 

@@ -24,15 +24,15 @@ from mljax.learners import _svm_parts, mlknn
 from mljax.learners._refusal import refusing
 from mljax.learners._svm_parts import threshold
 from mljax.learners.contract import Setting
-from mljax.learners.lift import _centres, _ensemble, lift
-from mljax.learners.lift._centres import Params, predict, scores, transform
-from mljax.ops.distances import column_cosines
+from mljax.learners.lift import _centres, _clustering, _ensemble, lift
+from mljax.learners.lift._centres import Params, centres, predict, scores, transform
+from mljax.ops.distances import column_correlations
 from mljax.ops.neighbours import has_neighbours, label_counts, nearest
 from mljax.ops.rows import masked
 from mljax.runtime.stages import made_of_stages
 from mljax.solvers import svm
 
-__all__ = ["fit", "predict", "scores", "threshold", "transform"]
+__all__ = ["centres", "fit", "predict", "scores", "threshold", "transform"]
 
 
 _K = 11
@@ -44,12 +44,9 @@ def damped_correlations(y: Array, nearby: Array, where: Array) -> Array:
     η = (t + mean of t over the row's neighbours) / 2 with t = 2y − 1, and θ is the share of the
     rows that lack the label.
     """
-    n = where.sum().astype(y.dtype)
     eta = y + nearby - 1
-    # Less one of its own values, a constant η is exactly 0, and so is its mean.
-    eta = masked(eta - eta[jnp.argmax(where)], where)
-    theta = 1 - y.sum(0) / n
-    return theta * column_cosines(masked(eta - eta.sum(0) / n, where))
+    theta = 1 - y.sum(0) / where.sum(dtype=y.dtype)
+    return theta * column_correlations(eta, where)
 
 
 @refusing
@@ -59,7 +56,7 @@ def fit(
     *,
     key: Array | None = None,
     where: ArrayLike | None = None,
-    ratio: ArrayLike = _centres.RATIO,
+    ratio: ArrayLike = _clustering.RATIO,
     k: ArrayLike = _K,
     weights: Callable[[Array, Array, Array], Array] = damped_correlations,
     connection: Any = (1.0, 0.0, -1.0),
@@ -82,7 +79,7 @@ def fit(
             neighbours that have each label. It and `y` are 0 outside `where`.
         max_k: The largest `k` to allow. Needed when `k` is traced.
     """
-    data, max_clusters = _centres.checked(x, y, where, key, ratio, max_clusters, "LIFTPNL")
+    data, max_clusters = _clustering.checked(x, y, where, key, ratio, max_clusters, "LIFTPNL")
     k, max_k = checks.neighbourhood(k, max_k, where=data[2])
     options = _svm_parts.options(
         c, hinge_smoothing, tol, max_steps, probability, optimizer, class_weight
@@ -112,14 +109,14 @@ def _fit(
     max_clusters: int,
     max_k: int,
 ) -> Params:
-    task = _centres.prepare(data, max_clusters)
+    task = _clustering.prepare(data, max_clusters)
     task = task._replace(valid=task.valid & has_neighbours(k, max_k, task.where))
     v = weights(task.y, nearby_labels(task, k, max_k), task.where)
-    groups = _ensemble.recluster(task, _centres.cluster(task), v, ensemble)
+    groups = _ensemble.recluster(task, _clustering.cluster(task), v, ensemble)
     return _centres.classify(task, groups, options)
 
 
-def nearby_labels(task: _centres.Task, k: Array, max_k: int) -> Array:
+def nearby_labels(task: _clustering.Task, k: Array, max_k: int) -> Array:
     """The share of each training row's `k` neighbours that have each label."""
     counts = label_counts(nearest(task.rows, task.where, max_k), task.y, k)
     return masked(counts / jnp.asarray(k, task.rows.dtype), task.where)
@@ -128,7 +125,7 @@ def nearby_labels(task: _centres.Task, k: Array, max_k: int) -> Array:
 def capacity(x: Any, y: Any, masks: Any, settings: list[Setting]) -> Setting:
     """The static arguments that let one compilation serve all `masks` and `settings`."""
     neighbours = mlknn.capacity(x, y, masks, [{"k": _K, **setting} for setting in settings])
-    return _centres.capacity(x, y, masks, settings) | neighbours
+    return _clustering.capacity(x, y, masks, settings) | neighbours
 
 
 LEARNER = replace(
