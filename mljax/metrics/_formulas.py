@@ -153,25 +153,6 @@ class Overlap:
         return jnp.where(seen.any(-1), ratio(*fraction, zero_division, unit)[..., 0], jnp.nan)
 
 
-def _wrong(y: Array, predicted: Array) -> Array:
-    return y * (1 - predicted) + (1 - y) * predicted
-
-
-def hamming_loss(y: Array, predicted: Array, counted: Counted, average: bool, _: Any) -> Array:
-    wrong = _wrong(y, predicted)
-    if counted.known is None:
-        return mean_where(wrong.mean(LABELS), counted.where, average, counted.weight)
-    # It is a share of cells, so a row counts by how many of its labels are known.
-    cells = counted.known.sum(LABELS, dtype=wrong.dtype)
-    weight = cells if counted.weight is None else cells * counted.weight
-    return mean_where(wrong.sum(LABELS) / jnp.maximum(cells, 1), counted.rows, average, weight)
-
-
-def subset_accuracy(y: Array, predicted: Array, counted: Counted, average: bool, _: Any) -> Array:
-    exact = (1 - _wrong(y, predicted)).prod(LABELS)
-    return mean_where(exact, counted.rows, average, counted.weight)
-
-
 class Ranks(NamedTuple):
     """For each label, in any order: is it true or false, and which others score as high or more."""
 

@@ -1,4 +1,4 @@
-"""The soft top k of each row, and the metrics at k that follow from it.
+"""The soft top k of each row.
 
 A label's membership is σ((score − level) / temperature), at the level for which a row's memberships
 add up to k. So the true ones add up to at most min(k, true labels), as in the hard metrics.
@@ -8,30 +8,13 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from mljax.metrics import _formulas, _ranks
+from mljax.metrics import _ranks
 from mljax.metrics._smooth import gap
 
 _REACH = 100  # In temperatures from the k-th score. Every membership is 0 or 1 there.
 
 
-def precision(true: Array, false: Array, scores: Array, temperature: Array, k: int) -> Array:
-    hits = _hits(true, false, scores, temperature, jnp.array([k]))[0]
-    return _formulas.share(hits, jnp.full_like(hits, k))
-
-
-def recall(true: Array, false: Array, scores: Array, temperature: Array, k: int) -> Array:
-    return _formulas.share(_hits(true, false, scores, temperature, jnp.array([k]))[0], true.sum(-1))
-
-
-def ndcg(true: Array, false: Array, scores: Array, temperature: Array, k: int) -> Array:
-    # Summed by parts, DCG is the hits in each top i, times what position i is worth above the next.
-    sizes, steps = 1 + jnp.arange(k), -jnp.diff(_formulas.discounts(k, scores.dtype), append=0)
-    hits = jnp.moveaxis(_hits(true, false, scores, temperature, sizes), 0, -1)
-    most = jnp.minimum(true.sum(-1, keepdims=True), sizes.astype(scores.dtype))
-    return _formulas.share((steps * hits).sum(-1), (steps * most).sum(-1))
-
-
-def _hits(true: Array, false: Array, scores: Array, temperature: Array, sizes: Array) -> Array:
+def hits(true: Array, false: Array, scores: Array, temperature: Array, sizes: Array) -> Array:
     """For each of the `sizes`, along a first axis, the true labels' memberships of that top."""
     true, false, scores = jnp.broadcast_arrays(true, false, scores)
     known, (ordered,) = true + false > 0, _ranks.descending(lax.stop_gradient(scores))

@@ -1,28 +1,14 @@
 """Areas under the ROC and precision-recall curves, which judge the order of a label's rows."""
 
-from collections.abc import Callable
-from typing import Any
-
-import jax
 import jax.numpy as jnp
-from jax import Array
-from jax.typing import ArrayLike
+from jax import Array, lax
 
-from mljax import checks
-from mljax.metrics import _formulas, _inputs, _ranks
-from mljax.metrics._formulas import Counted
-from mljax.runtime.cache import jit
+from mljax.metrics import _formulas, _ranks, _smooth
+from mljax.metrics._area_forms import area, pooled_area
 
 
-def macro_auc(
-    y: ArrayLike,
-    scores: ArrayLike,
-    *,
-    where: ArrayLike | None = None,
-    sample_weight: ArrayLike | None = None,
-    known: ArrayLike | None = None,
-    average: bool = True,
-) -> Array:
+@area(per="label")
+def macro_auc(true: Array, false: Array, scores: Array) -> tuple[Array, Array]:
     """Mean over labels of P(positive row's score > negative row's score) + ½ P(equal).
 
     Labels that are constant in the counted rows are left out, and are NaN with `average=False`.
@@ -30,34 +16,45 @@ def macro_auc(
     >>> print(macro_auc([[1, 0], [0, 0], [0, 0]], [[0.5, 0.1], [0.2, 0.3], [0.8, 0.4]]))
     0.5
     """
-    return _measure(_auc, y, scores, Counted(where, sample_weight, known), average)
+    return _auc(true, false, scores)
 
 
-def micro_auc(
-    y: ArrayLike,
-    scores: ArrayLike,
-    *,
-    where: ArrayLike | None = None,
-    sample_weight: ArrayLike | None = None,
-    known: ArrayLike | None = None,
-) -> Array:
+@macro_auc.soft
+def soft_macro_auc(
+    true: Array, false: Array, scores: Array, temperature: Array
+) -> tuple[Array, Array]:
+    """Mean over labels, and their pairs of a true and a false row, of the chance of that order.
+
+    >>> print(f"{macro_auc([[1, 0, 1], [0, 1, 0]], [[2, -1, 0], [1, 3, -2]]):.3f}")
+    0.913
+    """
+    return _soft_auc(true, false, scores, temperature)
+
+
+@pooled_area(per="micro")
+def micro_auc(true: Array, false: Array, scores: Array) -> tuple[Array, Array]:
     """P(true entry's score > false entry's score) + ½ P(equal), over all entries pooled.
 
     >>> print(micro_auc([[1, 0], [0, 1]], [[0.9, 0.1], [0.5, 0.3]]))
     0.75
     """
-    return _measure(_auc, y, scores, Counted(where, sample_weight, known), True, pooled=True)
+    return _auc(true, false, scores)
 
 
-def mean_average_precision(
-    y: ArrayLike,
-    scores: ArrayLike,
-    *,
-    where: ArrayLike | None = None,
-    sample_weight: ArrayLike | None = None,
-    known: ArrayLike | None = None,
-    average: bool = True,
-) -> Array:
+@micro_auc.soft
+def soft_micro_auc(
+    true: Array, false: Array, scores: Array, temperature: Array
+) -> tuple[Array, Array]:
+    """Mean over all pairs of a true and a false entry of the chance of that order.
+
+    >>> print(f"{micro_auc([[1, 0, 1], [0, 1, 0]], [[2, -1, 0], [1, 3, -2]]):.3f}")
+    0.848
+    """
+    return _soft_auc(true, false, scores, temperature)
+
+
+@area(per="label")
+def mean_average_precision(true: Array, false: Array, scores: Array) -> tuple[Array, Array]:
     """mAP: the mean over labels, and a label's true rows, of the precision at that row's score.
 
     Rows with equal scores come in together. A label with no true row is left out.
@@ -65,7 +62,9 @@ def mean_average_precision(
     >>> print(f"{mean_average_precision([[1], [0], [1]], [[0.9], [0.5], [0.1]]):.3f}")
     0.833
     """
-    return _measure(_average_precision, y, scores, Counted(where, sample_weight, known), average)
+    hits, support = _at_least(scores, true), true.sum(-1, dtype=scores.dtype)
+    precisions = _formulas.share(hits, hits + _at_least(scores, false))
+    return _formulas.share((true * precisions).sum(-1), support), support > 0
 
 
 def _at_least(scores: Array, marks: Array) -> Array:
@@ -75,51 +74,30 @@ def _at_least(scores: Array, marks: Array) -> Array:
 
 
 def _auc(true: Array, false: Array, scores: Array) -> tuple[Array, Array]:
-    """The area along the last axis, which is sorted, and whether both classes are there."""
     # Each (true, false) pair is seen from both ends, so a tie is half won and half lost.
     won = (false * _at_least(scores, true)).sum(-1)
     lost = (true * _at_least(scores, false)).sum(-1)
     pairs = true.sum(-1, dtype=scores.dtype) * false.sum(-1, dtype=scores.dtype)
-    area = 0.5 + 0.5 * (won - lost) / jnp.where(pairs > 0, pairs, 1)
-    return jnp.clip(area, 0, 1), pairs > 0
+    share = 0.5 + 0.5 * (won - lost) / jnp.where(pairs > 0, pairs, 1)
+    return jnp.clip(share, 0, 1), pairs > 0
 
 
-def _average_precision(true: Array, false: Array, scores: Array) -> tuple[Array, Array]:
-    hits, support = _at_least(scores, true), true.sum(-1, dtype=scores.dtype)
-    precisions = _formulas.share(hits, hits + _at_least(scores, false))
-    return _formulas.share((true * precisions).sum(-1), support), support > 0
+def _soft_auc(true: Array, false: Array, scores: Array, temperature: Array) -> tuple[Array, Array]:
+    """Over all pairs, but in n log n time.
 
+    A pair's step function becomes Laplace's distribution function. Unlike a sigmoid's, its tails
+    are exponentials, which factor: so one pass along the sorted scores sums them over all pairs.
+    """
+    higher = jnp.concatenate([scores[..., :1], scores[..., :-1]], -1)
+    decay = jnp.exp(_smooth.gap(scores, higher, temperature))
 
-def over_rows(
-    area: Callable, y: Array, scores: Array, counted: Counted, average: bool, pooled: bool
-) -> Array:
-    """The mean over labels of `area(true, false, sorted scores)`, or that of all cells `pooled`."""
-    true, false = y * counted.cells, counted.false(y) * counted.cells
-    if counted.weight is not None:
-        # No area depends on the weights' scale, and their products must stay in range.
-        weight = jnp.where(counted.where, counted.weight, 0)
-        largest = jax.lax.stop_gradient(weight.max(-1, keepdims=True, initial=0))
-        scaled = counted._replace(weight=weight / jnp.where(largest > 0, largest, 1))
-        true, false = (scaled.weighted(side.astype(scores.dtype)) for side in (true, false))
-    broken = counted.weighted_cells & jnp.isnan(scores)
-    scores = jnp.where(counted.cells & ~jnp.isnan(scores), scores, 0)
-    scores, true, false, broken = (
-        jax.lax.collapse(entry, entry.ndim - 2)[..., None, :] if pooled else entry.mT
-        for entry in jnp.broadcast_arrays(scores, true, false, broken)
-    )
-    if scores.shape[-1] == 0:
-        return jnp.full(scores.shape[: -2 if average else -1], jnp.nan)
-    scores, true, false = _ranks.descending(scores, true, false)
-    values, defined = area(true, false, scores)
-    return _formulas.mean_where(jnp.where(broken.any(-1), jnp.nan, values), defined, average)
+    def then(first: tuple[Array, ...], second: tuple[Array, ...]) -> tuple[Array, ...]:
+        carried = (a * second[0] + b for a, b in zip(first[1:], second[1:], strict=True))
+        return first[0] * second[0], *carried
 
-
-def _measure(
-    area: Callable, y: Any, scores: Any, counted: Counted, average: Any, pooled: bool = False
-) -> Array:
-    y, scores, counted, valid = _inputs.arrays(y, scores, counted, "scores")
-    scores, average = _inputs.ordered(scores, within_rows=False), checks.switch(average, "average")
-    return _inputs.nan_unless(valid, _compute(area, y, scores, counted, average, pooled), average)
-
-
-_compute = jit(over_rows, static_argnames=("area", "average", "pooled"))
+    # At each entry, the sums of exp(−distance / temperature) to it and to the entries before it.
+    _, near_true, near_false = lax.associative_scan(then, (decay, true, false), axis=-1)
+    true_first = false * (jnp.cumsum(true, -1) - near_true / 2)
+    false_first = true * (near_false - false) / 2
+    pairs = true.sum(-1) * false.sum(-1)
+    return _formulas.share((true_first + false_first).sum(-1), pairs), pairs > 0

@@ -9,7 +9,8 @@ from typing import Any, NamedTuple
 
 from mljax.checks import row_weights
 from mljax.messages.names import unknown
-from mljax.metrics import auc, losses, ranking, sets, soft
+from mljax.metrics import losses, soft
+from mljax.metrics._declaration import DECLARED, Definition
 
 
 class Metric(NamedTuple):
@@ -45,29 +46,11 @@ STANDARD = (
     "average_precision",
 )
 
-_FUNCTIONS = {
-    name: getattr(module, name)
-    for name in (
-        *STANDARD,
-        *(
-            f"{per}_{what}"
-            for per in ("example", "label", "micro")
-            for what in ("precision", "recall")
-        ),
-        "macro_auc",
-        "micro_auc",
-        "weighted_f1",
-        "mean_average_precision",
-    )
-    for module in (sets, ranking, auc)
-    if hasattr(module, name)
+_AT_K = {name.removesuffix("_at_k"): DECLARED[name] for name in DECLARED if name.endswith("_at_k")}
+_SOFT_AT_K = {
+    name: getattr(soft, f"{name}_at_k") for name in _AT_K if hasattr(soft, f"{name}_at_k")
 }
-_AT_K = {
-    "precision": ranking.precision_at_k,
-    "recall": ranking.recall_at_k,
-    "ndcg": ranking.ndcg_at_k,
-}
-_SOFT_AT_K = {name: getattr(soft, f"{name}_at_k") for name in _AT_K}
+_FUNCTIONS = {name: DECLARED[name] for name in (*STANDARD, *DECLARED) if not name.endswith("_at_k")}
 
 # Most papers call the mean over labels "macro".
 SYNONYMS = {
@@ -91,6 +74,11 @@ def resolve(metric: str | Callable | Metric) -> Metric:
     if not callable(metric):
         raise unknown("metric", metric, NAMES)
     return _described(metric)
+
+
+def definition(name: str) -> Definition:
+    function: Any = _named(name).function
+    return getattr(function, "func", function).definition
 
 
 def set_metric(metric: str | Callable | Metric, argument: str) -> Metric:
@@ -214,11 +202,11 @@ def resolve_loss(loss: str | Callable) -> Metric:
     if not callable(loss):
         raise unknown("loss", loss, LOSSES)
     described = _described(loss, "loss")
-    module = getattr(getattr(loss, "func", loss), "__module__", None)
-    if module in (sets.__name__, ranking.__name__, auc.__name__):
+    base = getattr(loss, "func", loss)
+    if base in DECLARED.values():
         raise ValueError(
             f"loss is the hard metric {described.name}, which has no gradient. "
             "Pass one from mljax.metrics.soft or mljax.metrics.losses."
         )
-    maximise = module == soft.__name__ and described.higher_is_better
+    maximise = getattr(base, "__module__", None) == soft.__name__ and described.higher_is_better
     return described._replace(takes_scores=True, higher_is_better=maximise)

@@ -1,315 +1,230 @@
 """Set metrics, which compare predicted label sets with the true ones.
 
 In the formulas, Y and P are a row's true and predicted sets, and TP, FP and FN count entries.
+A soft twin is the same formula of the predictions p that `mljax.metrics.soft` describes.
 """
 
-from collections.abc import Callable
-from functools import partial
 from typing import Any
 
+import jax.numpy as jnp
 from jax import Array
-from jax.typing import ArrayLike
 
-from mljax import checks
-from mljax.metrics import _formulas, _inputs
-from mljax.metrics._formulas import Counted, Overlap
-from mljax.runtime.cache import jit
+from mljax.metrics import _formulas
+from mljax.metrics._formulas import LABELS, Counted, Counts
+from mljax.metrics._set_forms import agreement, overlap
 
 
-def example_accuracy(
-    y: ArrayLike,
-    predicted: ArrayLike,
-    *,
-    where: ArrayLike | None = None,
-    sample_weight: ArrayLike | None = None,
-    known: ArrayLike | None = None,
-    average: bool = True,
-    zero_division: float = 0.0,
-) -> Array:
+@overlap(per="example")
+def example_accuracy(counts: Counts) -> tuple[Array, Array]:
     """Mean over rows of |Y ∩ P| / |Y ∪ P|, the Jaccard index.
 
     >>> print(f"{example_accuracy([[1, 1, 1], [0, 1, 0]], [[1, 0, 0], [1, 1, 0]]):.3f}")
     0.417
     """
-    formula = Overlap(_formulas.jaccard, "example")
-    counted = Counted(where, sample_weight, known)
-    return _measure(formula, y, predicted, counted, average, zero_division)
+    return _formulas.jaccard(counts)
 
 
-def example_f1(
-    y: ArrayLike,
-    predicted: ArrayLike,
-    *,
-    where: ArrayLike | None = None,
-    sample_weight: ArrayLike | None = None,
-    known: ArrayLike | None = None,
-    average: bool = True,
-    zero_division: float = 0.0,
-) -> Array:
+soft_example_accuracy = example_accuracy.soft(
+    """Mean over rows of Σyp / Σ(y + p − yp).
+
+    >>> print(f"{example_accuracy([[1, 0, 1], [0, 1, 0]], [[2, -1, 0], [1, 3, -2]]):.3f}")
+    0.562
+    """
+)
+
+
+@overlap(per="example")
+def example_f1(counts: Counts) -> tuple[Array, Array]:
     """Mean over rows of 2|Y ∩ P| / (|Y| + |P|).
 
     >>> print(f"{example_f1([[1, 1, 1], [0, 1, 0]], [[1, 0, 0], [1, 1, 0]]):.3f}")
     0.583
     """
-    formula = Overlap(_formulas.f1, "example")
-    counted = Counted(where, sample_weight, known)
-    return _measure(formula, y, predicted, counted, average, zero_division)
+    return _formulas.f1(counts)
 
 
-def example_precision(
-    y: ArrayLike,
-    predicted: ArrayLike,
-    *,
-    where: ArrayLike | None = None,
-    sample_weight: ArrayLike | None = None,
-    known: ArrayLike | None = None,
-    average: bool = True,
-    zero_division: float = 0.0,
-) -> Array:
+soft_example_f1 = example_f1.soft(
+    """Mean over rows of 2Σyp / Σ(y + p).
+
+    >>> print(f"{example_f1([[1, 0, 1], [0, 1, 0]], [[2, -1, 0], [1, 3, -2]]):.3f}")
+    0.718
+    """
+)
+
+
+@overlap(per="example")
+def example_precision(counts: Counts) -> tuple[Array, Array]:
     """Mean over rows of |Y ∩ P| / |P|.
 
     >>> print(f"{example_precision([[1, 1, 1], [0, 1, 0]], [[1, 0, 0], [1, 1, 0]]):.3f}")
     0.750
     """
-    formula = Overlap(_formulas.precision, "example")
-    counted = Counted(where, sample_weight, known)
-    return _measure(formula, y, predicted, counted, average, zero_division)
+    return _formulas.precision(counts)
 
 
-def example_recall(
-    y: ArrayLike,
-    predicted: ArrayLike,
-    *,
-    where: ArrayLike | None = None,
-    sample_weight: ArrayLike | None = None,
-    known: ArrayLike | None = None,
-    average: bool = True,
-    zero_division: float = 0.0,
-) -> Array:
+@overlap(per="example")
+def example_recall(counts: Counts) -> tuple[Array, Array]:
     """Mean over rows of |Y ∩ P| / |Y|.
 
     >>> print(f"{example_recall([[1, 1, 1], [0, 1, 0]], [[1, 0, 0], [1, 1, 0]]):.3f}")
     0.667
     """
-    formula = Overlap(_formulas.recall, "example")
-    counted = Counted(where, sample_weight, known)
-    return _measure(formula, y, predicted, counted, average, zero_division)
+    return _formulas.recall(counts)
 
 
-def label_accuracy(
-    y: ArrayLike,
-    predicted: ArrayLike,
-    *,
-    where: ArrayLike | None = None,
-    sample_weight: ArrayLike | None = None,
-    known: ArrayLike | None = None,
-    average: bool = True,
-    zero_division: float = 0.0,
-) -> Array:
+@overlap(per="label")
+def label_accuracy(counts: Counts) -> tuple[Array, Array]:
     """Mean over labels of TP / (TP + FP + FN).
 
     >>> print(f"{label_accuracy([[1, 1, 1], [0, 1, 0]], [[1, 0, 0], [1, 1, 0]]):.3f}")
     0.333
     """
-    formula = Overlap(_formulas.jaccard, "label")
-    counted = Counted(where, sample_weight, known)
-    return _measure(formula, y, predicted, counted, average, zero_division)
+    return _formulas.jaccard(counts)
 
 
-def label_f1(
-    y: ArrayLike,
-    predicted: ArrayLike,
-    *,
-    where: ArrayLike | None = None,
-    sample_weight: ArrayLike | None = None,
-    known: ArrayLike | None = None,
-    average: bool = True,
-    zero_division: float = 0.0,
-) -> Array:
+soft_label_accuracy = label_accuracy.soft(
+    """Mean over labels of Σyp / Σ(y + p − yp).
+
+    >>> print(f"{label_accuracy([[1, 0, 1], [0, 1, 0]], [[2, -1, 0], [1, 3, -2]]):.3f}")
+    0.569
+    """
+)
+
+
+@overlap(per="label")
+def label_f1(counts: Counts) -> tuple[Array, Array]:
     """Mean over labels of 2TP / (2TP + FP + FN): macro F1.
 
     >>> print(f"{label_f1([[1, 1, 1], [0, 1, 0]], [[1, 0, 0], [1, 1, 0]]):.3f}")
     0.444
     """
-    formula = Overlap(_formulas.f1, "label")
-    counted = Counted(where, sample_weight, known)
-    return _measure(formula, y, predicted, counted, average, zero_division)
+    return _formulas.f1(counts)
 
 
-def label_precision(
-    y: ArrayLike,
-    predicted: ArrayLike,
-    *,
-    where: ArrayLike | None = None,
-    sample_weight: ArrayLike | None = None,
-    known: ArrayLike | None = None,
-    average: bool = True,
-    zero_division: float = 0.0,
-) -> Array:
+soft_label_f1 = label_f1.soft(
+    """Mean over labels of 2Σyp / Σ(y + p).
+
+    >>> print(f"{label_f1([[1, 0, 1], [0, 1, 0]], [[2, -1, 0], [1, 3, -2]]):.3f}")
+    0.717
+    """
+)
+
+
+@overlap(per="label")
+def label_precision(counts: Counts) -> tuple[Array, Array]:
     """Mean over labels of TP / (TP + FP): macro precision.
 
     >>> print(f"{label_precision([[1, 1, 1], [0, 1, 0]], [[1, 0, 0], [1, 1, 0]]):.3f}")
     0.500
     """
-    formula = Overlap(_formulas.precision, "label")
-    counted = Counted(where, sample_weight, known)
-    return _measure(formula, y, predicted, counted, average, zero_division)
+    return _formulas.precision(counts)
 
 
-def label_recall(
-    y: ArrayLike,
-    predicted: ArrayLike,
-    *,
-    where: ArrayLike | None = None,
-    sample_weight: ArrayLike | None = None,
-    known: ArrayLike | None = None,
-    average: bool = True,
-    zero_division: float = 0.0,
-) -> Array:
+@overlap(per="label")
+def label_recall(counts: Counts) -> tuple[Array, Array]:
     """Mean over labels of TP / (TP + FN): macro recall.
 
     >>> print(f"{label_recall([[1, 1, 1], [0, 1, 0]], [[1, 0, 0], [1, 1, 0]]):.3f}")
     0.500
     """
-    formula = Overlap(_formulas.recall, "label")
-    counted = Counted(where, sample_weight, known)
-    return _measure(formula, y, predicted, counted, average, zero_division)
+    return _formulas.recall(counts)
 
 
-def weighted_f1(
-    y: ArrayLike,
-    predicted: ArrayLike,
-    *,
-    where: ArrayLike | None = None,
-    sample_weight: ArrayLike | None = None,
-    known: ArrayLike | None = None,
-    average: bool = True,
-    zero_division: float = 0.0,
-) -> Array:
+@overlap(per="support")
+def weighted_f1(counts: Counts) -> tuple[Array, Array]:
     """The labels' F1, each weighted by its support: the number of rows in which it is true.
 
     >>> print(f"{weighted_f1([[1, 1, 1], [0, 1, 0]], [[1, 0, 0], [1, 1, 0]]):.3f}")
     0.500
     """
-    formula = Overlap(_formulas.f1, "support")
-    counted = Counted(where, sample_weight, known)
-    return _measure(formula, y, predicted, counted, average, zero_division)
+    return _formulas.f1(counts)
 
 
-def micro_f1(
-    y: ArrayLike,
-    predicted: ArrayLike,
-    *,
-    where: ArrayLike | None = None,
-    sample_weight: ArrayLike | None = None,
-    known: ArrayLike | None = None,
-    average: bool = True,
-    zero_division: float = 0.0,
-) -> Array:
+@overlap(per="micro")
+def micro_f1(counts: Counts) -> tuple[Array, Array]:
     """2TP / (2TP + FP + FN) of all entries pooled; per label with `average=False`.
 
     >>> print(f"{micro_f1([[1, 1, 1], [0, 1, 0]], [[1, 0, 0], [1, 1, 0]]):.3f}")
     0.571
     """
-    formula = Overlap(_formulas.f1, "micro")
-    counted = Counted(where, sample_weight, known)
-    return _measure(formula, y, predicted, counted, average, zero_division)
+    return _formulas.f1(counts)
 
 
-def micro_precision(
-    y: ArrayLike,
-    predicted: ArrayLike,
-    *,
-    where: ArrayLike | None = None,
-    sample_weight: ArrayLike | None = None,
-    known: ArrayLike | None = None,
-    average: bool = True,
-    zero_division: float = 0.0,
-) -> Array:
+soft_micro_f1 = micro_f1.soft(
+    """2Σyp / Σ(y + p) over all entries.
+
+    >>> print(f"{micro_f1([[1, 0, 1], [0, 1, 0]], [[2, -1, 0], [1, 3, -2]]):.3f}")
+    0.723
+    """
+)
+
+
+@overlap(per="micro")
+def micro_precision(counts: Counts) -> tuple[Array, Array]:
     """TP / (TP + FP) of all entries pooled; per label with `average=False`.
 
     >>> print(f"{micro_precision([[1, 1, 1], [0, 1, 0]], [[1, 0, 0], [1, 1, 0]]):.3f}")
     0.667
     """
-    formula = Overlap(_formulas.precision, "micro")
-    counted = Counted(where, sample_weight, known)
-    return _measure(formula, y, predicted, counted, average, zero_division)
+    return _formulas.precision(counts)
 
 
-def micro_recall(
-    y: ArrayLike,
-    predicted: ArrayLike,
-    *,
-    where: ArrayLike | None = None,
-    sample_weight: ArrayLike | None = None,
-    known: ArrayLike | None = None,
-    average: bool = True,
-    zero_division: float = 0.0,
-) -> Array:
+@overlap(per="micro")
+def micro_recall(counts: Counts) -> tuple[Array, Array]:
     """TP / (TP + FN) of all entries pooled; per label with `average=False`.
 
     >>> print(f"{micro_recall([[1, 1, 1], [0, 1, 0]], [[1, 0, 0], [1, 1, 0]]):.3f}")
     0.500
     """
-    formula = Overlap(_formulas.recall, "micro")
-    counted = Counted(where, sample_weight, known)
-    return _measure(formula, y, predicted, counted, average, zero_division)
+    return _formulas.recall(counts)
 
 
-def subset_accuracy(
-    y: ArrayLike,
-    predicted: ArrayLike,
-    *,
-    where: ArrayLike | None = None,
-    sample_weight: ArrayLike | None = None,
-    known: ArrayLike | None = None,
-    average: bool = True,
-) -> Array:
+@agreement(per="example")
+def subset_accuracy(y: Array, predicted: Array, counted: Counted, average: bool, _: Any) -> Array:
     """Share of rows with P = Y.
 
     >>> print(f"{subset_accuracy([[1, 1, 1], [0, 1, 0]], [[1, 0, 0], [0, 1, 0]]):.3f}")
     0.500
     """
-    counted = Counted(where, sample_weight, known)
-    return _measure(_formulas.subset_accuracy, y, predicted, counted, average, 0.0)
+    exact = (1 - _wrong(y, predicted)).prod(LABELS)
+    return _formulas.mean_where(exact, counted.rows, average, counted.weight)
 
 
-def hamming_loss(
-    y: ArrayLike,
-    predicted: ArrayLike,
-    *,
-    where: ArrayLike | None = None,
-    sample_weight: ArrayLike | None = None,
-    known: ArrayLike | None = None,
-    average: bool = True,
-) -> Array:
+soft_subset_accuracy = subset_accuracy.soft(
+    """Mean over rows of Π(yp + (1 − y)(1 − p)), the chance that every label is right.
+
+    >>> print(f"{subset_accuracy([[1, 0, 1], [0, 1, 0]], [[2, -1, 0], [1, 3, -2]]):.3f}")
+    0.274
+    """
+)
+
+
+@agreement(per="cell")
+def hamming_loss(y: Array, predicted: Array, counted: Counted, average: bool, _: Any) -> Array:
     """Share of wrong entries, (FP + FN) / (rows × labels). Lower is better.
 
     >>> print(f"{hamming_loss([[1, 1, 1], [0, 1, 0]], [[1, 0, 0], [1, 1, 0]]):.3f}")
     0.500
     """
-    counted = Counted(where, sample_weight, known)
-    return _measure(_formulas.hamming_loss, y, predicted, counted, average, 0.0)
+    wrong = _wrong(y, predicted)
+    if counted.known is None:
+        return _formulas.mean_where(wrong.mean(LABELS), counted.where, average, counted.weight)
+    # It is a share of cells, so a row counts by how many of its labels are known.
+    cells = counted.known.sum(LABELS, dtype=wrong.dtype)
+    weight = cells if counted.weight is None else cells * counted.weight
+    return _formulas.mean_where(
+        wrong.sum(LABELS) / jnp.maximum(cells, 1), counted.rows, average, weight
+    )
 
 
-def _measure(
-    formula: Callable, y: Any, predicted: Any, counted: Counted, average: Any, zero_division: Any
-) -> Array:
-    y, predicted, counted, valid = _inputs.predictions(y, predicted, counted)
-    zero_division = checks.number(zero_division, "zero_division", at_least=0, at_most=1)
-    average = checks.switch(average, "average")
-    values = _compute(formula, y, predicted, counted, average, zero_division)
-    return _inputs.nan_unless(valid, values, average)
+soft_hamming_loss = hamming_loss.soft(
+    """Mean over entries of y(1 − p) + (1 − y)p.
+
+    >>> print(f"{hamming_loss([[1, 0, 1], [0, 1, 0]], [[2, -1, 0], [1, 3, -2]]):.3f}")
+    0.298
+    """
+)
 
 
-@partial(jit, static_argnames=("formula", "average"))
-def _compute(
-    formula: Callable,
-    y: Array,
-    predicted: Array,
-    counted: Counted,
-    average: bool,
-    zero_division: Any,
-) -> Array:
-    y, predicted = y & counted.cells, (predicted > 0) & counted.cells
-    return formula(y.astype(float), predicted.astype(float), counted, average, zero_division)
+def _wrong(y: Array, predicted: Array) -> Array:
+    return y * (1 - predicted) + (1 - y) * predicted

@@ -11,20 +11,10 @@ from jax import Array
 from jax.typing import ArrayLike
 
 from mljax import checks
-from mljax.metrics import _formulas, _inputs, auc, registry
+from mljax.metrics import _formulas, _inputs, registry
 from mljax.metrics._formulas import Counted, Counts, Overlap
 from mljax.runtime.cache import jit
 
-# These follow from each label's counts. The others are means over rows.
-_OF_LABELS = {
-    "label_accuracy": Overlap(_formulas.jaccard, "label"),
-    "weighted_f1": Overlap(_formulas.f1, "support"),
-    **{
-        f"{per}_{fraction.__name__}": Overlap(fraction, per)
-        for per in ("label", "micro")
-        for fraction in (_formulas.f1, _formulas.precision, _formulas.recall)
-    },
-}
 _LEAST_COUNT = 1e-30  # Far below any weight, so that only 0/0 counts as `zero_division`.
 
 
@@ -63,7 +53,7 @@ class Totals:
         for name in names:
             if not isinstance(name, str):
                 raise ValueError(f"Running totals take metrics by name, but got {name!r}.")
-            if registry.resolve(name).function.__module__ == auc.__name__:
+            if registry.definition(name).family == "area":
                 raise ValueError(
                     f"{name} compares rows with each other, so no running total gives it. Keep "
                     "the scores of all batches, and pass them to the metric together."
@@ -136,6 +126,13 @@ def _without_weightless(where: Any, sample_weight: Any) -> Any:
     return where & weighs if where.shape == weighs.shape else where
 
 
+def _of_labels(name: str) -> Overlap | None:
+    """The metric, if it follows from each label's counts. The others are means over rows."""
+    metric = registry.definition(name)
+    is_of_labels = metric.family == "overlap" and metric.per != "example"
+    return Overlap(metric.formula, metric.per) if is_of_labels else None
+
+
 @jit
 def _updated(
     totals: Totals, y: Array, scores: Any, predicted: Any, counted: Counted, validities: list[Any]
@@ -148,13 +145,13 @@ def _updated(
     keywords = {"where": counted.where, "sample_weight": counted.weight, "known": counted.known}
 
     def sum_and_mass(name: str) -> Array:
-        metric = registry.resolve(name)
-        if registry.SYNONYMS.get(name, name) in _OF_LABELS:
+        metric, definition = registry.resolve(name), registry.definition(name)
+        if _of_labels(name):
             return jnp.zeros(2, dtype)
-        function, mass = metric.function, cells.sum() if name == "hamming_loss" else weight.sum()
+        function, mass = metric.function, cells.sum() if definition.per == "cell" else weight.sum()
         if metric.takes_scores:
             mass = (ranked * weight).sum()
-        elif name.startswith("example_"):
+        elif definition.family == "overlap":
             function = partial(function, zero_division=totals.zero_division)
         mean = function(y, scores if metric.takes_scores else predicted, **keywords)
         return jnp.stack([jnp.where(mass > 0, mean, 0) * mass, mass]).astype(dtype)
@@ -187,7 +184,7 @@ def _values(totals: Totals) -> dict[str, Array]:
     *counts, cells = jnp.moveaxis(sums["labels"], -2, 0)
     values = {}
     for number, name in enumerate(totals.metrics):
-        if formula := _OF_LABELS.get(registry.SYNONYMS.get(name, name)):
+        if formula := _of_labels(name):
             options = True, totals.zero_division, _LEAST_COUNT
             values[name] = formula.of_labels(Counts(*counts), cells > 0, *options)
         else:

@@ -1,0 +1,163 @@
+"""The hard and the soft form of a set metric."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import jax
+from jax import Array
+from jax.typing import ArrayLike
+
+from mljax import checks
+from mljax.metrics import _formulas, _inputs, _smooth
+from mljax.metrics._declaration import Definition, Family
+from mljax.metrics._formulas import Counted, Overlap
+from mljax.runtime.cache import jit
+
+
+def _hard_overlap(
+    metric: Definition,
+    y: ArrayLike,
+    predicted: ArrayLike,
+    *,
+    where: ArrayLike | None = None,
+    sample_weight: ArrayLike | None = None,
+    known: ArrayLike | None = None,
+    average: bool = True,
+    zero_division: float = 0.0,
+) -> Array:
+    counted = Counted(where, sample_weight, known)
+    formula = Overlap(metric.formula, metric.per)
+    return _hard(formula, y, predicted, counted, average, zero_division)
+
+
+def _hard_agreement(
+    metric: Definition,
+    y: ArrayLike,
+    predicted: ArrayLike,
+    *,
+    where: ArrayLike | None = None,
+    sample_weight: ArrayLike | None = None,
+    known: ArrayLike | None = None,
+    average: bool = True,
+) -> Array:
+    return _hard(metric.formula, y, predicted, Counted(where, sample_weight, known), average, 0.0)
+
+
+def _soft_overlap(
+    metric: Definition,
+    y: ArrayLike,
+    scores: ArrayLike,
+    *,
+    temperature: ArrayLike = 1.0,
+    threshold: ArrayLike = 0.0,
+    where: ArrayLike | None = None,
+    sample_weight: ArrayLike | None = None,
+    known: ArrayLike | None = None,
+    average: bool = True,
+    straight_through: bool = False,
+    zero_division: float = 0.0,
+) -> Array:
+    counted = Counted(where, sample_weight, known)
+    options = temperature, threshold, counted, average, straight_through, zero_division
+    return _soft(Overlap(metric.formula, metric.per), y, scores, *options)
+
+
+def _soft_agreement(
+    metric: Definition,
+    y: ArrayLike,
+    scores: ArrayLike,
+    *,
+    temperature: ArrayLike = 1.0,
+    threshold: ArrayLike = 0.0,
+    where: ArrayLike | None = None,
+    sample_weight: ArrayLike | None = None,
+    known: ArrayLike | None = None,
+    average: bool = True,
+    straight_through: bool = False,
+) -> Array:
+    counted = Counted(where, sample_weight, known)
+    options = temperature, threshold, counted, average, straight_through
+    return _soft(metric.formula, y, scores, *options)
+
+
+# Its formula gives the numerator and the denominator, from `Counts`.
+overlap = Family("overlap", _hard_overlap, _soft_overlap)
+# Its formula takes the labels and the predictions as floats, and gives the mean itself.
+agreement = Family("set", _hard_agreement, _soft_agreement)
+
+
+def _hard(
+    formula: Callable, y: Any, predicted: Any, counted: Counted, average: Any, zero_division: Any
+) -> Array:
+    y, predicted, counted, valid = _inputs.predictions(y, predicted, counted)
+    zero_division = checks.number(zero_division, "zero_division", at_least=0, at_most=1)
+    average = checks.switch(average, "average")
+    values = _hard_value(formula, y, predicted, counted, average, zero_division)
+    return _inputs.nan_unless(valid, values, average)
+
+
+@partial(jit, static_argnames=("formula", "average"))
+def _hard_value(
+    formula: Callable,
+    y: Array,
+    predicted: Array,
+    counted: Counted,
+    average: bool,
+    zero_division: Any,
+) -> Array:
+    y, predicted = y & counted.cells, (predicted > 0) & counted.cells
+    return formula(y.astype(float), predicted.astype(float), counted, average, zero_division)
+
+
+def _soft(
+    formula: Callable,
+    y: Any,
+    scores: Any,
+    temperature: Any,
+    threshold: Any,
+    counted: Counted,
+    average: Any,
+    straight_through: Any,
+    zero_division: Any = 0.0,
+) -> Array:
+    """`formula` of the predictions σ((scores − threshold) / temperature)."""
+    y, scores, counted, valid = _inputs.arrays(y, scores, counted, "scores", soft=True)
+    values = _soft_value(
+        formula,
+        y,
+        _inputs.floats(scores),
+        counted,
+        checks.number(temperature, "temperature", above=0),
+        _inputs.threshold(threshold, y.shape[-1]),
+        checks.number(zero_division, "zero_division", at_least=0, at_most=1),
+        checks.switch(average, "average"),
+        checks.switch(straight_through, "straight_through"),
+    )
+    return _inputs.nan_unless(valid, values, average)
+
+
+@partial(jit, static_argnames=("formula", "average", "straight_through"))
+def _soft_value(
+    formula: Callable,
+    y: Array,
+    scores: Array,
+    counted: Counted,
+    temperature: Any,
+    threshold: Array,
+    zero_division: Any,
+    average: bool,
+    straight_through: bool,
+) -> Array:
+    y, scores = _formulas.counted_floats(y, scores, counted)
+    temperature, threshold = (
+        _smooth.positive(temperature, scores),
+        threshold[..., None, :].astype(y.dtype),
+    )
+    predicted = jax.nn.sigmoid(_smooth.gap(scores, threshold, temperature)) * counted.cells
+    soft = formula(y, predicted, counted, average, zero_division)
+    if not straight_through:
+        return soft
+    predicted = ((scores > threshold) & counted.cells).astype(y.dtype)
+    hard = formula(y, predicted, counted, average, zero_division)
+    return _smooth.with_gradient_of(hard, soft)
