@@ -13,6 +13,7 @@ from mljax.cli import compile_cache, destination, resources
 from mljax.cli.reading import with_reader_options
 from mljax.cli.terminal import tell
 from mljax.data.files import write_atomically
+from mljax.data.formats import FORMATS
 
 
 class Format(StrEnum):
@@ -87,7 +88,11 @@ def predict(
         top = len(names)
     kept = _in_order_named(dataset.kept or {}, keep)
     found = prediction_rows.Predictions(names, values, predicted, kept, scores, top)
-    if output_format is None and out is not None and out.suffix.lower() in (".jsonl", ".ndjson"):
+    if (
+        output_format is None
+        and out is not None
+        and out.suffix.lower() in FORMATS["jsonl"].suffixes
+    ):
         output_format = Format.jsonl
     if output_format is Format.jsonl:
         pieces = prediction_rows.as_json_lines(found)

@@ -14,6 +14,7 @@ from typing import Any, NamedTuple, TypeVar
 from mljax.data.columns.encoding import Encoding
 from mljax.data.columns.encoding import check as check_encoding
 from mljax.data.errors import DataError, option
+from mljax.data.formats import FORMATS
 
 Columns = str | Sequence[str] | re.Pattern[str]
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -100,13 +101,9 @@ class Options:
         "Refuse an unlabelled source, where `y` would be None.", default=False
     )
     file_format: str | None = _option(
-        "arff, arrow, csv, fasttext, json, jsonl, libsvm, lines, mat, npz, parquet or xlsx, if "
-        "the content does not tell.",
+        f"One of {', '.join(FORMATS)}, if the content does not tell.",
         Flag("NAME"),
-        choices=(
-            *("arff", "arrow", "csv", "tsv", "fasttext", "json", "jsonl", "libsvm", "lines"),
-            *("mat", "npz", "parquet", "xlsx"),
-        ),
+        choices=tuple(FORMATS),
     )
     charset: str | None = _option(
         "The text encoding, like shift_jis, if it is not Unicode.", Flag("NAME")

@@ -9,86 +9,42 @@ from typing import Any
 
 import numpy as np
 
-from mljax.data import fields, limits, source
+from mljax.data import fields, formats, limits, source
 from mljax.data.errors import DataError, notice, option
+from mljax.data.formats import FORMATS
 from mljax.data.options import Options
-from mljax.data.readers import (
-    arff,
-    arrow,
-    delimited,
-    fasttext,
-    foreign,
-    frame,
-    json_records,
-    libsvm,
-    matlab,
-    npz,
-    parquet,
-    roles,
-    xlsx,
-)
+from mljax.data.readers import arrow, fasttext, foreign, frame, json_records, libsvm, roles, xlsx
 from mljax.data.table import Table
 
 __all__ = ["read_arrow", "read_file", "read_frame", "read_parts"]
 
-_BY_SUFFIX = {
-    ".arff": "arff",
-    ".csv": "csv",
-    ".tsv": "csv",
-    ".svm": "libsvm",
-    ".libsvm": "libsvm",
-    ".svmlight": "libsvm",
-}
-_BINARY_READERS = {
-    "mat": matlab.read,
-    "npz": npz.read,
-    "xlsx": xlsx.read,
-    "parquet": parquet.read,
-    "arrow": parquet.read_arrow,
-}
-_BINARY_BY_SUFFIX = {f".{kind}": kind for kind in _BINARY_READERS} | {".feather": "arrow"}
-# Each option of layout: the formats that have a use for it, and their name in a message.
-_ONLY_FOR = {
-    "header": (("csv", "xlsx"), "CSV files and workbooks"),
-    **dict.fromkeys(("delimiter", "quotes"), (("csv",), "CSV files")),
-    **dict.fromkeys(("x_var", "y_var", "orientation"), (("mat", "npz"), "MATLAB and npz files")),
-    **dict.fromkeys(("index_base", "label_base"), (("libsvm",), "LIBSVM files")),
-    "sheet": (("xlsx",), "xlsx workbooks"),
-}
+_JSON = ("json", "jsonl")
 
 
 def read_file(path: Path, options: Options) -> Table:
-    raw = source.read_bytes(path)
+    content: Any = source.read_bytes(path)
     suffix = source.unpacked_name(path).suffix.lower()
-    kind = options.file_format or _binary_format(raw, suffix)
-    if kind in _BINARY_READERS:
-        _check_options(kind, options)
-        return _BINARY_READERS[kind](raw, options)
-    text = source.decode(raw, options.charset, long_lines=True)
-    del raw
-    if not text or text.isspace():
-        raise DataError("It is empty.")
-    if kind is None and json_records.looks_like(text, suffix):
-        kind = "jsonl" if suffix in (".jsonl", ".ndjson") else "json"
-    if kind in ("json", "jsonl"):
-        return _checked_json(json_records.read(text, options, by_line=kind == "jsonl"), options)
-    limits.check_lines(text)
-    kind = "csv" if kind == "tsv" else kind or _text_format(text, suffix, options)
-    _check_options(kind, options)
-    if kind == "arff":
-        return arff.read(text, path, options)
-    if kind in ("fasttext", "lines"):
-        return fasttext.read(text, options, has_labels=kind == "fasttext")
-    return (libsvm if kind == "libsvm" else delimited).read(text, options)
+    name = options.file_format or _binary_format(content, suffix)
+    if name is None or FORMATS[name].first_bytes is None:
+        content = source.decode(content, options.charset, long_lines=True)
+        if not content or content.isspace():
+            raise DataError("It is empty.")
+        name = name or _json_format(content, suffix)
+        if name is None or FORMATS[name].has_short_lines:
+            limits.check_lines(content)
+        name = name or _text_format(content, suffix, options)
+    found = FORMATS[name]
+    _check_options(found.options, options)
+    return found.read(content, options, **({"path": path} if found.needs_path else {}))
 
 
 def read_frame(source: Any, options: Options) -> Table:
-    _check_options("frame", options)
+    _check_options((), options)
     return frame.read(source, options)
 
 
 def read_arrow(source: Any, options: Options) -> Table:
-    _check_options("frame", options)
+    _check_options((), options)
     return arrow.read(source, options)
 
 
@@ -102,36 +58,40 @@ def read_parts(paths: Sequence[Path], options: Options) -> Table:
     return replace(first, values=values, lines=None, train=np.arange(len(values)) < len(first))
 
 
-def _checked_json(table: Table, options: Options) -> Table:
-    """Rows that are lists have a header, or lack one, as those of a CSV file do."""
-    _check_options("json", replace(options, header=None) if table.unit == "row" else options)
-    return table
-
-
-def _check_options(kind: str, options: Options) -> None:
-    if options.xml is not None and kind != "arff":
-        raise DataError(f"{option('xml')} is for ARFF files. Use {option('labels')}.")
-    if options.sheet is not None and kind != "xlsx" and options.encoding is None:
-        raise DataError(f"{option('sheet')} is for xlsx workbooks, and this is none.")
-    # One set of options may serve several files, so the others are no reason to stop.
-    for name, (kinds, what) in _ONLY_FOR.items():
-        if getattr(options, name) is not None and kind not in kinds:
-            notice(f"Ignored {option(name)}, which is for {what}.")
+def _check_options(usable: Sequence[str], options: Options) -> None:
+    """Of those that only some formats have a use for."""
+    for name in sorted({name for each in FORMATS.values() for name in each.options} - {*usable}):
+        if getattr(options, name) is None:
+            continue
+        titles = " or ".join(
+            sorted({each.title for each in FORMATS.values() if name in each.options})
+        )
+        if name == "xml":
+            raise DataError(f"{option(name)} is for {titles} files. Use {option('labels')}.")
+        if name == "sheet" and options.encoding is None:
+            raise DataError(f"{option(name)} is for {titles} workbooks, and this is none.")
+        # One set of options may serve several files, so the others are no reason to stop.
+        notice(f"Ignored {option(name)}, which is for {titles} files.")
 
 
 def _binary_format(raw: bytes, suffix: str) -> str | None:
-    if raw.startswith(b"PK\x03\x04"):
+    if re.match(formats.ZIP, raw):
         foreign.check_zip(raw)
         return "xlsx" if xlsx.looks_like(raw) or suffix == ".xlsx" else "npz"
-    if re.match(rb"MATLAB \d\.\d MAT-file|\x89HDF", raw):
-        return "mat"
-    if re.match(rb"PAR1([\x00-\x1f]|\Z)", raw) and raw[4:5] not in (b"\t", b"\n", b"\r"):
-        return "parquet"
-    if re.match(rb"(?s)ARROW1\0|\xff{4}...\0", raw):
-        return "arrow"
+    patterns = {name: each.first_bytes for name, each in FORMATS.items() if each.first_bytes}
+    if found := [name for name, pattern in patterns.items() if re.match(pattern, raw)]:
+        return found[0]
     foreign.check_bytes(raw)
     # Such a file may still be text that was given the wrong extension.
-    return _BINARY_BY_SUFFIX.get(suffix) if b"\0" in raw[:1000] else None
+    named = formats.with_suffix(suffix)
+    return named if named in patterns and b"\0" in raw[:1000] else None
+
+
+def _json_format(text: str, suffix: str) -> str | None:
+    named = formats.with_suffix(suffix)
+    if not json_records.looks_like(text, is_named_so=named in _JSON):
+        return None
+    return "jsonl" if named == "jsonl" else "json"
 
 
 def _text_format(text: str, suffix: str, options: Options) -> str:
@@ -140,7 +100,8 @@ def _text_format(text: str, suffix: str, options: Options) -> str:
             return "arff"
         if line[0] not in "%#":
             break
-    named_as_table = _BY_SUFFIX.get(suffix) == "csv"
+    named = formats.with_suffix(suffix)
+    named_as_table = named == "csv"
     if all(given is None for given in (options.tags, options.delimiter, options.header)):
         if fasttext.looks_like(text, may_be_table=named_as_table or bool(options.tag_column)):
             return "fasttext"
@@ -148,7 +109,8 @@ def _text_format(text: str, suffix: str, options: Options) -> str:
             return "fasttext"
     if libsvm.looks_like(text) and not roles.documents(options):
         return "libsvm"
-    return _BY_SUFFIX.get(suffix, "csv")
+    # Had it been JSON or binary, its content would have shown that.
+    return named if named and named not in _JSON and not FORMATS[named].first_bytes else "csv"
 
 
 def _is_plain_lines(text: str, suffix: str, options: Options) -> bool:

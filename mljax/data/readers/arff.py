@@ -76,7 +76,7 @@ class _Attribute:
         return alike[0]
 
 
-def read(text: str, path: Path, options: Options) -> Table:
+def read(text: str, options: Options, *, path: Path) -> Table:
     start = found.start() if (found := re.search(r"(?im)^[ \t]*@data\b", text)) else len(text)
     foreign.check_arff_header(text[:start])
     relation, attributes, number = _header(filled_lines(text))

@@ -25,6 +25,10 @@ def looks_like(text: str, *, may_be_table: bool) -> bool:
     return marked[0] and 2 * sum(marked) > len(marked) if may_be_table else any(marked)
 
 
+def read_unlabelled(text: str, options: Options) -> Table:
+    return read(text, options, has_labels=False)
+
+
 def read(text: str, options: Options, *, has_labels: bool = True) -> Table:
     # Where predictions or labels must line up with the file, an empty line is a document too.
     is_predicted = options.encoding is not None and not options.need_labels

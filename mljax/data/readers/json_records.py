@@ -11,12 +11,10 @@ from typing import Any
 import numpy as np
 
 from mljax.data import fields, limits, source
-from mljax.data.errors import DataError, listed, notice, shown
+from mljax.data.errors import DataError, listed, notice, option, shown
 from mljax.data.options import Options
 from mljax.data.readers import cells, grid, json_shapes, roles
 from mljax.data.table import Table
-
-SUFFIXES = (".json", ".jsonl", ".ndjson")
 
 _START = re.compile(
     r'\s*(\[\s*)?\{\s*"[^"\n]*"\s*:|\s*\[\s*\[[^\[\]]*\]\s*,\s*\[(?s:.*)\]\s*\]\s*\Z|\s*\[\s*\[\s*\n'
@@ -27,13 +25,17 @@ _BYTES_PER_VALUE = 48
 _LONG_VECTOR = 16
 
 
-def looks_like(text: str, suffix: str) -> bool:
-    if suffix in SUFFIXES:
+def looks_like(text: str, *, is_named_so: bool) -> bool:
+    if is_named_so:
         return any(line[0] in "[{" for _, line in islice(source.filled_lines(text), 5))
     return bool(_START.match(text))
 
 
-def read(text: str, options: Options, *, by_line: bool) -> Table:
+def read_lines(text: str, options: Options) -> Table:
+    return read(text, options, by_line=True)
+
+
+def read(text: str, options: Options, *, by_line: bool = False) -> Table:
     """`by_line` says that a lone object is one record, and not a whole table."""
     if re.match(r"\s*\{.*\n\s*?(?<=\n)\{", text):  # Otherwise all of it may be on one line.
         limits.check_lines(text)
@@ -95,6 +97,8 @@ def _from_records(records: Iterable[tuple[int, Any]], unit: str, options: Option
     def is_whole(name: str) -> bool:
         return bool(roles.spelled([name], options))
 
+    if options.header is not None:
+        notice(f"Ignored {option('header')}, since JSON objects name their own fields.")
     columns: dict[str, dict[int, Any]] = {}
     objects: set[str] = set()
     lines: list[int] = []
