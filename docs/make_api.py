@@ -9,7 +9,7 @@ import textwrap
 from collections.abc import Iterator
 from pathlib import Path
 from types import ModuleType
-from typing import Any
+from typing import Annotated, Any, get_origin
 
 import mljax
 
@@ -60,6 +60,8 @@ def page() -> str:
 
 
 def entry(name: str, value: Any) -> Iterator[str]:
+    if get_origin(value) is Annotated:  # The module's own text describes it.
+        return
     yield f"### `{name}`"
     if not callable(value):
         yield ", ".join(f"`{item}`" for item in value)

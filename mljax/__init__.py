@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 from mljax.learners import NAMES as _LEARNERS
 
 if TYPE_CHECKING:  # For editors, which cannot follow `__getattr__`.
-    from mljax import blocks, data, estimators, metrics, splits, stats, thresholds
+    from mljax import blocks, data, declare, estimators, metrics, splits, stats, thresholds
     from mljax.evaluation.selection import select
     from mljax.evaluation.sweep import sweep
     from mljax.learners import (
@@ -43,7 +43,7 @@ if TYPE_CHECKING:  # For editors, which cannot follow `__getattr__`.
 
 __version__ = "0.1.0"
 
-_MODULES = ("blocks", "data", "estimators", "metrics", "splits", "stats", "thresholds")
+_MODULES = ("blocks", "data", "declare", "estimators", "metrics", "splits", "stats", "thresholds")
 _HOMES = {
     "Comparison": "mljax.study.comparison",
     "Learner": "mljax.learners.contract",

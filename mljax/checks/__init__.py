@@ -11,6 +11,7 @@ from mljax.checks.arguments import (
     number,
     optimizer,
     random_key,
+    require_static,
     size,
     switch,
 )
@@ -56,6 +57,7 @@ __all__ = [
     "params_of",
     "queries",
     "random_key",
+    "require_static",
     "row_mask",
     "size",
     "soft_labels",

@@ -39,10 +39,17 @@ def number(
     return int(value) if whole else value
 
 
+def require_static(value: Any, name: str) -> None:
+    if not is_concrete(value):
+        raise ValueError(
+            f"{name} sets a shape and cannot be traced: name it in static_argnames. In a declared "
+            "learner, annotate it as Size, and pass it on to the scores as the shape of an array."
+        )
+
+
 def size(value: Any, name: str, *, at_least: int = 1) -> int:
     """A whole number that sets a shape, and so cannot be traced."""
-    if not is_concrete(value):
-        raise ValueError(f"{name} sets a shape and cannot be traced: name it in static_argnames.")
+    require_static(value, name)
     return int(number(value, name, at_least=at_least, whole=True))
 
 
@@ -65,27 +72,25 @@ def random_key(key: Any, who: str) -> jax.Array:
     raise ValueError(f"{who} is randomised and needs key=jax.random.key(seed), but key is {key!r}.")
 
 
-def neighbourhood(k: Any, max_k: Any, where: Any) -> tuple[Any, int]:
-    """A number of neighbours, and the capacity that holds it."""
-    k = number(k, "k", at_least=1, whole=True)
-    max_k = None if max_k is None else size(max_k, "max_k")
+def neighbourhood(k: Any, max_k: int | None, where: Any) -> int:
+    """The capacity for `k` neighbours, if the training rows have as many."""
     if not is_concrete(k):
         if max_k is None:
             raise ValueError("k is traced, so fit also needs max_k=, the largest k to allow.")
-        return k, max_k
+        return max_k
     rows = int(where.sum()) if is_concrete(where) else len(where)
     if k >= rows:
         raise ValueError(f"k must be below the number of training rows, {rows}, but is {k}.")
     if max_k is not None and k > max_k:
         raise ValueError(f"k must be at most max_k, {max_k}, but is {k}.")
-    return k, max_k or padding.shared_neighbours(k)
+    return max_k or padding.shared_neighbours(k)
 
 
-def optimizer(value: Any) -> Any:
+def optimizer(value: Any, name: str = "optimizer") -> Any:
     """An optax transformation, or None for the learner's own."""
     if value is not None and not (hasattr(value, "init") and hasattr(value, "update")):
         raise ValueError(
-            f"optimizer must be an optax transformation such as optax.adam(0.01), but is {value!r}."
+            f"{name} must be an optax transformation such as optax.adam(0.01), but is {value!r}."
         )
     return value
 

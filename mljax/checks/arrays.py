@@ -1,6 +1,7 @@
 """Checks of features, labels and row masks."""
 
 import math
+from operator import attrgetter
 from typing import Any
 
 import jax
@@ -278,14 +279,14 @@ def params_of(params: Any, kind: Any) -> Any:
     return params
 
 
-def model_width(params: Any, kind: Any, field: str, ndim: int = 1) -> int:
-    """The number of features of one model, whose `field` has `ndim` axes and ends in them."""
-    shape = getattr(params_of(params, kind), field).shape
+def model_width(params: Any, kind: Any, field: str, ndim: int = 1, axis: int = 0) -> int:
+    """The number of features of one model: the length of an `axis` of its array `field`."""
+    shape = attrgetter(field)(params_of(params, kind)).shape
     if len(shape) != ndim:
         raise ValueError(f"params is a batch of models, {shape[:-ndim]}. Use jax.vmap over it.")
-    return shape[-1]
+    return shape[axis]
 
 
-def queries(x: Any, params: Any, kind: Any, field: str, ndim: int = 1) -> Any:
-    """`x` for one model, with the other arguments as for `model_width`."""
-    return features(x, width=model_width(params, kind, field, ndim))
+def queries(x: Any, params: Any, kind: Any, field: str) -> Any:
+    """`x` for one model, whose vector `field` has an entry for each feature."""
+    return features(x, width=model_width(params, kind, field))

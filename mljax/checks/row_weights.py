@@ -136,7 +136,7 @@ def _require_axes(name: str, value: Any, shape: tuple[int, ...]) -> None:
         raise ValueError(f"{name} must have shape {shape}, but has {value.shape}.")
 
 
-def is_balanced(class_weight: Any) -> bool:
-    if class_weight is None or (isinstance(class_weight, str) and class_weight == "balanced"):
-        return class_weight is not None
-    raise ValueError(f"class_weight must be None or 'balanced', but is {class_weight!r}.")
+def class_weight(value: Any, name: str) -> str | None:
+    if value is None or (isinstance(value, str) and value == "balanced"):
+        return value
+    raise ValueError(f"{name} must be None or 'balanced', but is {value!r}.")

@@ -9,16 +9,19 @@ array([[0.25]], dtype=float32)
 """
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from typing import Any
 
 from sklearn.utils import Tags
 
 from mljax import checks
-from mljax.estimators._base import Classifier, WithWeights, WithWeightsAndGaps
-from mljax.learners import _powerset, clr, learned_mlknn
-from mljax.learners._svm_parts import MAX_STEPS, TOL
-from mljax.learners.lift._clustering import RATIO
+from mljax.estimators._base import (
+    AS_IN_FIT,
+    Classifier,
+    WithWeights,
+    WithWeightsAndGaps,
+    default_of,
+    estimator,
+)
 
 __all__ = [
     "BPMLL",
@@ -46,15 +49,12 @@ __all__ = [
 ]
 
 
-# `dataclass` writes only `__init__`. scikit-learn supplies the repr, and compares by identity.
-@dataclass(repr=False, eq=False)
+@estimator("mlknn", kw_only=False)
 class MLkNN(WithWeightsAndGaps):
     """ML-KNN: see `mljax.mlknn.fit`. As in scikit-multilearn, `s` is the smoothing."""
 
-    _learner = "mlknn"
-
-    k: int = 10
-    s: float = 1.0
+    k: int = AS_IN_FIT
+    s: float = default_of("mlknn", "smoothing")
 
     def _keywords(self) -> dict[str, Any]:
         return {"k": self.k, "smoothing": checks.number(self.s, "s", above=0)}
@@ -63,19 +63,19 @@ class MLkNN(WithWeightsAndGaps):
         return True
 
 
-@dataclass(repr=False, eq=False, kw_only=True)
+@estimator()
 class _Hinge(Classifier):
-    c: float = 1.0
-    class_weight: str | None = None
-    hinge_smoothing: float = 0.0
-    tol: float = TOL
-    max_steps: int = MAX_STEPS
-    optimizer: Any = None
+    c: float = AS_IN_FIT
+    class_weight: str | None = AS_IN_FIT
+    hinge_smoothing: float = AS_IN_FIT
+    tol: float = AS_IN_FIT
+    max_steps: int = AS_IN_FIT
+    optimizer: Any = AS_IN_FIT
 
 
-@dataclass(repr=False, eq=False, kw_only=True)
+@estimator()
 class _SVM(_Hinge):
-    probability: bool = False
+    probability: bool = AS_IN_FIT
 
     def _gives_probabilities(self) -> bool:
         # Once fitted, the model decides: `set_params` does not turn margins into probabilities.
@@ -84,277 +84,240 @@ class _SVM(_Hinge):
         return bool(self.probability)
 
 
+@estimator("br")
 class BR(WithWeightsAndGaps, _SVM):
     """Binary relevance with linear SVMs: see `mljax.br.fit`."""
 
-    _learner = "br"
 
-
-@dataclass(repr=False, eq=False, kw_only=True)
+@estimator()
 class _Clustering(_SVM):
-    ratio: float = RATIO
+    ratio: float = AS_IN_FIT
     random_state: Any = 0
 
 
+@estimator("lift")
 class LIFT(_Clustering):
     """LIFT: see `mljax.lift.fit`."""
 
-    _learner = "lift"
 
-
-@dataclass(repr=False, eq=False, kw_only=True)
+@estimator("liftace")
 class LIFTACE(_Clustering):
     """LIFTACE: see `mljax.liftace.fit`. `weights=None` is its default."""
 
-    _learner = "liftace"
-
-    sharpness: float = 10.0
+    sharpness: float = AS_IN_FIT
     weights: str | Callable | None = None
-    connection: Sequence[float] = (1.0, 0.0, 0.0)
-    embedding: str = "svd"
+    connection: Sequence[float] = AS_IN_FIT
+    embedding: str = AS_IN_FIT
 
 
-@dataclass(repr=False, eq=False, kw_only=True)
+@estimator("liftpnl")
 class LIFTPNL(_Clustering):
     """Our reconstruction of LIFTPNL: see `mljax.liftpnl.fit`. `weights=None` is its default."""
 
-    _learner = "liftpnl"
-
-    k: int = 11
+    k: int = AS_IN_FIT
     weights: Callable | None = None
-    connection: Sequence[float] = (1.0, 0.0, -1.0)
-    embedding: str = "laplacian"
+    connection: Sequence[float] = AS_IN_FIT
+    embedding: str = AS_IN_FIT
 
 
-@dataclass(repr=False, eq=False, kw_only=True)
+@estimator("llsf")
 class LLSF(WithWeights):
     """LLSF: see `mljax.llsf.fit`."""
 
-    _learner = "llsf"
-
-    alpha: float = 0.1
-    beta: float = 0.1
-    gamma: float = 0.01
-    steps: int = 100
-    normalize: bool = True
-    bias: bool = True
-    optimizer: Any = None
+    alpha: float = AS_IN_FIT
+    beta: float = AS_IN_FIT
+    gamma: float = AS_IN_FIT
+    steps: int = AS_IN_FIT
+    normalize: bool = AS_IN_FIT
+    bias: bool = AS_IN_FIT
+    optimizer: Any = AS_IN_FIT
 
 
-@dataclass(repr=False, eq=False, kw_only=True)
+@estimator("kernel_ridge")
 class KernelRidge(WithWeights):
     """Self-tuning kernel ridge: see `mljax.kernel_ridge.fit`. What is left None is chosen."""
 
-    _learner = "kernel_ridge"
     _pads_rows = False  # The learner slices masked rows away, since its cost is cubic.
 
-    ridge: float | None = None
-    width: float | None = None
-    power: float | None = None
-    second_stage: bool = True
-    landmarks: int | None = None
+    ridge: float | None = AS_IN_FIT
+    width: float | None = AS_IN_FIT
+    power: float | None = AS_IN_FIT
+    second_stage: bool = AS_IN_FIT
+    landmarks: int | None = AS_IN_FIT
 
 
-@dataclass(repr=False, eq=False, kw_only=True)
+@estimator("auto")
 class Auto(WithWeightsAndGaps):
     """A calibrated stack that needs no tuning: see `mljax.auto.fit`."""
 
-    _learner = "auto"
     _pads_rows = False  # As for kernel ridge.
 
-    optimize: str | Callable = "micro_f1"
-    trees: int | None = None
-    landmarks: int | None = None
-    penalty: float = 0.1
+    optimize: str | Callable = AS_IN_FIT
+    trees: int | None = AS_IN_FIT
+    landmarks: int | None = AS_IN_FIT
+    penalty: float = AS_IN_FIT
     random_state: Any = 0
 
     def _gives_probabilities(self) -> bool:
         return True
 
 
-@dataclass(repr=False, eq=False, kw_only=True)
+@estimator("mlp")
 class MLP(WithWeightsAndGaps):
     """A linear model or perceptron trained on any loss: see `mljax.mlp.fit`."""
 
-    _learner = "mlp"
-
-    loss: str | Callable = "cross_entropy"
-    class_weight: str | None = None
-    hidden: int | Sequence[int] = (128,)
-    optimizer: Any = None
-    learning_rate: float | None = None
-    weight_decay: float | None = None
-    temperature: float = 1.0
-    steps: int = 300
+    loss: str | Callable = AS_IN_FIT
+    class_weight: str | None = AS_IN_FIT
+    hidden: int | Sequence[int] = AS_IN_FIT
+    optimizer: Any = AS_IN_FIT
+    learning_rate: float | None = AS_IN_FIT
+    weight_decay: float | None = AS_IN_FIT
+    temperature: float = AS_IN_FIT
+    steps: int = AS_IN_FIT
     random_state: Any = 0
 
 
-@dataclass(repr=False, eq=False, kw_only=True)
+@estimator("cc")
 class CC(_Hinge):
     """Classifier chain: see `mljax.cc.fit`."""
 
-    _learner = "cc"
-
-    order: Sequence[int] | str | None = None
+    order: Sequence[int] | str | None = AS_IN_FIT
     random_state: Any = 0
 
 
-@dataclass(repr=False, eq=False, kw_only=True)
+@estimator("ecc")
 class ECC(_Hinge):
     """Ensemble of classifier chains: see `mljax.ecc.fit`."""
 
-    _learner = "ecc"
-
-    chains: int = 10
-    fraction: float = 0.67
+    chains: int = AS_IN_FIT
+    fraction: float = AS_IN_FIT
     random_state: Any = 0
 
 
-@dataclass(repr=False, eq=False, kw_only=True)
+@estimator("clr")
 class CLR(_Hinge):
     """Calibrated label ranking: see `mljax.clr.fit`."""
 
-    _learner = "clr"
-
-    max_pairs: int = clr.MAX_PAIRS
+    max_pairs: int = AS_IN_FIT
 
 
-@dataclass(repr=False, eq=False, kw_only=True)
+@estimator()
 class _Softmax(Classifier):
-    tol: float = _powerset.TOL
-    max_steps: int = _powerset.MAX_STEPS
+    tol: float = AS_IN_FIT
+    max_steps: int = AS_IN_FIT
 
 
-@dataclass(repr=False, eq=False, kw_only=True)
+@estimator("lp")
 class LP(WithWeights, _Softmax):
     """Label powerset: see `mljax.lp.fit`."""
 
-    _learner = "lp"
-
-    c: float = 1.0
+    c: float = AS_IN_FIT
 
     def _gives_probabilities(self) -> bool:
         return True
 
 
-@dataclass(repr=False, eq=False, kw_only=True)
+@estimator("rakel")
 class RAkEL(_Softmax):
     """Random k-labelsets: see `mljax.rakel.fit`."""
 
-    _learner = "rakel"
-
-    subsets: int | None = None
-    size: int = 3
-    c: float = 1.0
+    subsets: int | None = AS_IN_FIT
+    size: int = AS_IN_FIT
+    c: float = AS_IN_FIT
     random_state: Any = 0
 
 
-@dataclass(repr=False, eq=False, kw_only=True)
+@estimator("cml")
 class CML(_Softmax):
     """Collective multi-label classifier: see `mljax.cml.fit`."""
 
-    _learner = "cml"
-
-    variance: float = 1.0
+    variance: float = AS_IN_FIT
 
     def _gives_probabilities(self) -> bool:
         return True
 
 
-@dataclass(repr=False, eq=False, kw_only=True)
+@estimator("mlls")
 class MLLS(Classifier):
     """Least squares with a shared subspace: see `mljax.mlls.fit`."""
 
-    _learner = "mlls"
-
-    alpha: float = 1e-3
-    beta: float = 1e-4
-    rank: int | None = None
+    alpha: float = AS_IN_FIT
+    beta: float = AS_IN_FIT
+    rank: int | None = AS_IN_FIT
 
 
-@dataclass(repr=False, eq=False, kw_only=True)
+@estimator("rank_svm")
 class RankSVM(Classifier):
     """Rank-SVM: see `mljax.rank_svm.fit`."""
 
-    _learner = "rank_svm"
-
-    c: float = 1.0
-    kernel: str = "linear"
-    degree: int = 2
-    width: float = 1.0
-    tol: float = TOL
-    max_steps: int = MAX_STEPS
+    c: float = AS_IN_FIT
+    kernel: str = AS_IN_FIT
+    degree: int = AS_IN_FIT
+    width: float = AS_IN_FIT
+    tol: float = AS_IN_FIT
+    max_steps: int = AS_IN_FIT
 
 
-@dataclass(repr=False, eq=False, kw_only=True)
+@estimator("bpmll")
 class BPMLL(Classifier):
     """BP-MLL: see `mljax.bpmll.fit`."""
 
-    _learner = "bpmll"
-
-    hidden: int | None = None
-    decay: float = 2.0
-    optimizer: Any = None
-    learning_rate: float | None = None
-    steps: int = 200
+    hidden: int | None = AS_IN_FIT
+    decay: float = AS_IN_FIT
+    optimizer: Any = AS_IN_FIT
+    learning_rate: float | None = AS_IN_FIT
+    steps: int = AS_IN_FIT
     random_state: Any = 0
 
 
-@dataclass(repr=False, eq=False, kw_only=True)
+@estimator("mldt")
 class MLDT(Classifier):
     """Multi-label decision tree: see `mljax.mldt.fit`."""
 
-    _learner = "mldt"
-
-    min_leaf: int = 5
+    min_leaf: int = AS_IN_FIT
 
     def _gives_probabilities(self) -> bool:
         return True
 
 
-@dataclass(repr=False, eq=False, kw_only=True)
+@estimator("forest")
 class Forest(WithWeightsAndGaps):
     """Forest of multi-label extra trees: see `mljax.forest.fit`."""
 
-    _learner = "forest"
-
-    trees: int = 100
-    candidates: int | None = None
-    min_leaf: int = 1
-    label_groups: int | None = None
+    trees: int = AS_IN_FIT
+    candidates: int | None = AS_IN_FIT
+    min_leaf: int = AS_IN_FIT
+    label_groups: int | None = AS_IN_FIT
     random_state: Any = 0
 
     def _gives_probabilities(self) -> bool:
         return True
 
 
-@dataclass(repr=False, eq=False, kw_only=True)
+@estimator("learned_mlknn")
 class LearnedMLkNN(WithWeightsAndGaps):
     """ML-KNN under a learned distance: see `mljax.learned_mlknn.fit`."""
 
-    _learner = "learned_mlknn"
-
-    k: int = learned_mlknn.K
-    smoothing: float = 1.0
-    dimensions: int = learned_mlknn.DIMENSIONS
-    loss: str | Callable = "cross_entropy"
-    optimizer: Any = None
-    learning_rate: float | None = None
-    weight_decay: float = learned_mlknn.WEIGHT_DECAY
-    dropout: float = learned_mlknn.DROPOUT
-    temperature: float = 1.0
-    steps: int = learned_mlknn.STEPS
-    batch_size: int = learned_mlknn.BATCH_SIZE
+    k: int = AS_IN_FIT
+    smoothing: float = AS_IN_FIT
+    dimensions: int = AS_IN_FIT
+    loss: str | Callable = AS_IN_FIT
+    optimizer: Any = AS_IN_FIT
+    learning_rate: float | None = AS_IN_FIT
+    weight_decay: float = AS_IN_FIT
+    dropout: float = AS_IN_FIT
+    temperature: float = AS_IN_FIT
+    steps: int = AS_IN_FIT
+    batch_size: int = AS_IN_FIT
     random_state: Any = 0
 
     def _gives_probabilities(self) -> bool:
         return True
 
 
+@estimator("prior")
 class Prior(WithWeightsAndGaps):
     """The baseline that predicts the commonest labels: see `mljax.prior.fit`."""
-
-    _learner = "prior"
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

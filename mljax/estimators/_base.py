@@ -1,9 +1,11 @@
 """What all the estimators share: scikit-learn's conventions around a learner's functions."""
 
+import inspect
 import numbers
 from collections.abc import Callable
+from dataclasses import dataclass, fields, is_dataclass
 from functools import wraps
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, Self, TypeVar, dataclass_transform
 
 import jax
 import numpy as np
@@ -24,6 +26,8 @@ from mljax.messages import warning
 from mljax.models import convergence, scoring
 from mljax.runtime.padding import pad_rows, padded_size
 
+Kind = TypeVar("Kind", bound=type)
+
 _FEWEST_PADDED_ROWS = 64
 _FEATURES = {"accept_sparse": "csr", "dtype": [np.float64, np.float32]}
 
@@ -33,14 +37,14 @@ def _refusing(fit: Callable) -> Callable:
 
     @wraps(fit)
     def checked(self: "Classifier", *args: Any, **keywords: Any) -> Any:
-        refuse_among(keywords, fit, type(self).__name__)
+        refuse_among(keywords, inspect.signature(fit), type(self).__name__)
         return fit(self, *args, **keywords)
 
     return checked
 
 
 class Classifier(ClassifierMixin, BaseEstimator):
-    """A subclass names its learner, and lists that learner's hyperparameters as fields."""
+    """A subclass is marked `@estimator(learner)`, and lists its hyperparameters as fields."""
 
     _learner: ClassVar[str]
     _pads_rows: ClassVar[bool] = True
@@ -141,6 +145,32 @@ class Classifier(ClassifierMixin, BaseEstimator):
         tags.input_tags.sparse = True
         tags.classifier_tags.multi_label = True
         return tags
+
+
+AS_IN_FIT: Any = object()  # Stands for the default that the learner's `fit` has.
+
+
+def default_of(learner: str, name: str) -> Any:
+    return inspect.signature(as_learner(learner).fit).parameters[name].default
+
+
+@dataclass_transform(kw_only_default=True, eq_default=False)
+def estimator(learner: str | None = None, *, kw_only: bool = True) -> Callable[[Kind], Kind]:
+    """Write a classifier's `__init__` from its fields. One with no `learner` only passes them on.
+
+    scikit-learn supplies the repr, and compares by identity.
+    """
+
+    def declare(kind: Any) -> Any:
+        if learner is not None:
+            inherited = {f.name: f.type for f in fields(kind)} if is_dataclass(kind) else {}
+            kind._learner, kind.__annotations__ = learner, inherited | inspect.get_annotations(kind)
+            for name in kind.__annotations__:
+                if getattr(kind, name) is AS_IN_FIT:
+                    setattr(kind, name, default_of(learner, name))
+        return dataclass(kind, repr=False, eq=False, kw_only=kw_only)
+
+    return declare
 
 
 class WithWeights(Classifier):

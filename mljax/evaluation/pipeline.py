@@ -3,7 +3,7 @@
 `fit`, `infer` and `measure` are pure, and work on concrete or traced arrays.
 """
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -15,7 +15,7 @@ from mljax import checks
 from mljax.checks import row_weights
 from mljax.checks.row_weights import Weighting
 from mljax.learners._refusal import refusal
-from mljax.learners.contract import Learner, Setting
+from mljax.learners.contract import Learner, Setting, converged_of
 from mljax.messages.names import unknown
 from mljax.metrics import threshold_rules
 from mljax.metrics._targets import Target
@@ -152,7 +152,7 @@ def fit(
             scaling = scalings.fit(x, where, pipeline.scale, weighting.get("sample_weight"))
             rows = scalings.apply(scaling, x)
         params = learner.fit(rows, labels, where=where, **keywords)
-        return Fitted(params, scaling, None, _converged(params)), rows
+        return Fitted(params, scaling, None, converged_of(params)), rows
 
     def fit_cut(rule: Callable, scores: Any, where: Any) -> dict[str, Any]:
         if (target := pipeline.target) is None:
@@ -183,12 +183,6 @@ def require_shape(output: Any, name: str, shape: tuple[int, ...]) -> None:
         raise WrongShape(
             f"The learner's {name} must give rows × labels, {shape}, but gives {np.shape(output)}."
         )
-
-
-def _converged(params: Any) -> Any:
-    if isinstance(params, Mapping):
-        return params.get("converged", True)
-    return getattr(params, "converged", True)
 
 
 def infer(learner: Learner, fitted: Fitted, x: Any) -> tuple[Array, Array]:

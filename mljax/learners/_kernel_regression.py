@@ -4,7 +4,6 @@ from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 from jax import Array, lax
 from jaxtyping import Bool, Float
 
@@ -13,7 +12,7 @@ from mljax.learners.contract import Setting
 from mljax.ops import sparse
 from mljax.ops.distances import centre
 from mljax.ops.products import matmul
-from mljax.ops.rows import density, label_frequencies, masked, unit_rows, weighted
+from mljax.ops.rows import density, label_frequencies, masked, unit_rows, weighted, with_weight
 from mljax.ops.sparse import Features
 from mljax.runtime.padding import shared_rows
 from mljax.solvers.kernel import kernels, nystrom
@@ -59,13 +58,25 @@ class Regression(NamedTuple):
         return matmul(kernels.kernel(logs, self.power, self.width), self.dual) + self.intercept
 
 
-def rows_and_landmarks(where: Any, landmarks: Any) -> tuple[np.ndarray, int]:
-    """The numbers of the rows to fit on, and how many of them are to be landmarks."""
-    # A known mask is applied by slicing, since the cost is cubic in the rows.
-    kept = np.flatnonzero(where) if checks.is_concrete(where) else np.arange(len(where))
-    if landmarks is None:
-        landmarks = len(kept) if len(kept) <= EXACT_ROWS else LANDMARKS
-    return kept, min(checks.size(landmarks, "landmarks"), len(kept))
+class Landmarks(NamedTuple):
+    """How many there are, among how many rows to fit on."""
+
+    size: int
+    rows: int
+
+    def kept(self, where: Array) -> Array:
+        """The numbers of those rows."""
+        if self.rows == len(where):
+            return jnp.arange(self.rows)
+        return jnp.flatnonzero(where, size=self.rows)
+
+
+def prepare(where: Any, sample_weight: Any, landmarks: int | None) -> Setting:
+    """A known mask is applied by slicing, since the cost is cubic in the rows."""
+    where = with_weight(where, sample_weight)
+    rows = int(where.sum()) if checks.is_concrete(where) else len(where)
+    landmarks = landmarks or (rows if rows <= EXACT_ROWS else LANDMARKS)
+    return {"where": where, "landmarks": Landmarks(min(landmarks, rows), rows)}
 
 
 def capacity(x: Any, y: Any, masks: Any, settings: list[Setting]) -> Setting:

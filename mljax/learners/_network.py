@@ -1,7 +1,7 @@
 """What the learners that are trained by gradient share: layers, the loss and the training loop."""
 
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Annotated, Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -11,8 +11,9 @@ from jaxtyping import Float
 
 from mljax import checks
 from mljax.checks import row_weights
+from mljax.learners.arguments import Checked
 from mljax.metrics._formulas import Counted
-from mljax.metrics.registry import Metric
+from mljax.metrics.registry import Metric, resolve_loss
 
 # A fit has settled when the second half of its steps made under this share of its progress.
 SETTLED = 0.05
@@ -30,19 +31,29 @@ class Trained(NamedTuple):
     settled: Array
 
 
+def _optimizer(value: Any, name: str) -> Any:
+    return value if callable(value) else checks.optimizer(value, name)
+
+
+# The optimizer may also be a function, such as `optax.sgd`, that makes one from the learning rate.
+Optimizer = Annotated[Any, Checked(_optimizer)]
+Loss = Annotated[Any, Checked(lambda loss, _: resolve_loss(loss))]
+
+
 def learning_rate(rate: Any, optimizer: Any, default: float) -> Any:
-    """`rate`, checked along with the optimiser that is to use it."""
-    if not callable(optimizer) and checks.optimizer(optimizer) and rate is not None:
+    """`rate`, if the optimiser can use one, or else the default."""
+    if rate is not None and optimizer is not None and not callable(optimizer):
         raise ValueError(
             "learning_rate has no effect on a ready-made optimizer. Leave it out, or pass a "
             "function of it, as in optimizer=optax.sgd."
         )
-    return checks.number(default if rate is None else rate, "learning_rate", above=0)
+    return default if rate is None else rate
 
 
 def loss_of(loss: Metric, y: Array, logits: Array, counted: Counted) -> Array:
     """The number to minimise. A metric in which higher is better counts as 1 − metric."""
     weighting = row_weights.given(counted.weight, counted.known)
+    loss.require(weighting, "loss")
     value = loss.function(y, logits, where=counted.where, **weighting)
     if jnp.shape(value) != ():
         raise ValueError(

@@ -13,29 +13,20 @@ from mljax.ops.products import matmul
 from mljax.ops.sparse import Features
 from mljax.runtime.padding import padded_size
 from mljax.runtime.row_blocks import map_rows
-from mljax.runtime.stages import stage
 from mljax.solvers import softmax
 
 TOL = 1e-4
 MAX_STEPS = 2000
 
 
-def limits(tol: Any, max_steps: Any) -> softmax.Limits:
-    return softmax.Limits(
-        checks.number(tol, "tol", at_least=0),
-        checks.number(max_steps, "max_steps", at_least=0, at_most=2**31 - 1, whole=True),
-    )
-
-
-def checked_capacity(max_sets: Any, y: Any, where: Any) -> int:
+def prepare(y: Any, where: Any, max_sets: int | None) -> Setting:
     """The number of places for label sets."""
-    known = checks.is_concrete(y, where)
-    if max_sets is None:
-        return _rounded(_count(y[where] if known else y), y) if checks.is_concrete(y) else _most(y)
-    max_sets = checks.size(max_sets, "max_sets")
-    if known:
-        _require(max_sets, _count(y[where]))
-    return max_sets
+    rows = y[where] if checks.is_concrete(y, where) else None
+    if max_sets is None and checks.is_concrete(y):
+        max_sets = _rounded(_count(y if rows is None else rows), y)
+    elif max_sets is not None and rows is not None:
+        _require(max_sets, _count(rows))
+    return {"max_sets": max_sets or _most(y)}
 
 
 def capacity(x: Any, y: Any, masks: Any, settings: list[Setting]) -> Setting:
@@ -68,7 +59,6 @@ def _rounded(sets: int, y: Any) -> int:
     return min(padded_size(sets, least_step=4, per_doubling=16), _most(y))
 
 
-@stage
 def decide(
     model: softmax.Model, mean: Array, sets: Array, seen: Array, x: Features
 ) -> tuple[Array, Array]:

@@ -51,8 +51,3 @@ def scores(outputs: Array, cut: Array, constant: Array) -> Array:
     margins = margins[:, : len(constant)]
     # If all labels are constant, nothing is learnt, and the margins are 0.
     return svm.constants_outermost(margins + (constant != 0).all(), constant)
-
-
-def threshold(params: object) -> float:
-    """The score above which a label is predicted: 0. The learned threshold is in the scores."""
-    return 0.0

@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 import jax
 
 from mljax import learners
-from mljax.learners.contract import Learner, Setting
+from mljax.learners.contract import Learner, Setting, is_declared
 
 Result = TypeVar("Result")
 
@@ -27,6 +27,15 @@ def as_learner(learner: Any) -> Learner:
         learner = learners.get(learner)
     if isinstance(learner, ModuleType) and isinstance(getattr(learner, "LEARNER", None), Learner):
         return learner.LEARNER
+    if is_declared(learner):
+        # A wrapper may have copied the record, which would then run the function that it wraps.
+        record: Any = vars(learner).get("learner")
+        if record is None or record.fit is not learner:
+            raise ValueError(
+                f"{learner.__name__} is no whole learner. Decorate its scores with @fit.scores, "
+                "and put no other decorator around @learner."
+            )
+        return record
     if isinstance(learner, Learner):
         return learner
     if is_estimator(learner):

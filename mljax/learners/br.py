@@ -3,25 +3,31 @@
 One linear SVM per label, on the features as given.
 """
 
-from typing import Annotated, Any, NamedTuple
+from typing import Annotated, NamedTuple
 
 import jax.numpy as jnp
-import optax
 from jax import Array
-from jax.typing import ArrayLike
-from jaxtyping import Bool, Float
+from jaxtyping import Float
 
 from mljax import checks
-from mljax.checks import row_weights
 from mljax.learners import _svm_parts
-from mljax.learners._svm_parts import predict_from_scores, threshold
-from mljax.learners.contract import Learner, TiedAxes
+from mljax.learners.arguments import (
+    ClassWeight,
+    Data,
+    Labels,
+    NonNegative,
+    Optimizer,
+    Positive,
+    StepLimit,
+    Unused,
+)
+from mljax.learners.contract import TiedAxes
+from mljax.learners.declaration import learner
 from mljax.messages.reprs import shown_by_shape
 from mljax.ops.products import shifted_product
 from mljax.ops.rows import with_weight
-from mljax.runtime import budget
+from mljax.ops.sparse import Features
 from mljax.runtime.cache import jit
-from mljax.runtime.stages import stage
 from mljax.solvers import svm
 
 __all__ = ["fit", "predict", "scores", "threshold", "weights"]
@@ -37,33 +43,37 @@ class Params(_Fields, svm.Diagnostics):
     __slots__ = ()
 
 
+@learner(
+    "br",
+    title="BR",
+    decide=_svm_parts.DECISION,
+    nan_in="machines.bias",
+    compiled="whole",
+    convergence_advice=_svm_parts.CONVERGENCE_ADVICE,
+    sparse=True,
+)
 def fit(
-    x: ArrayLike,
-    y: ArrayLike,
+    x: Data,
+    y: Labels,
     *,
-    key: Array | None = None,
-    where: ArrayLike | None = None,
-    sample_weight: ArrayLike | None = None,
-    known: ArrayLike | None = None,
-    c: ArrayLike = 1.0,
-    class_weight: str | None = None,
+    key: Unused = None,
+    where: Data = None,
+    sample_weight: Data = None,
+    known: Data = None,
+    c: Positive = 1.0,
+    class_weight: ClassWeight = None,
     probability: bool = False,
-    hinge_smoothing: ArrayLike = 0.0,
-    tol: ArrayLike = _svm_parts.TOL,
-    max_steps: int = _svm_parts.MAX_STEPS,
-    optimizer: optax.GradientTransformation | None = None,
+    hinge_smoothing: NonNegative = 0.0,
+    tol: NonNegative = _svm_parts.TOL,
+    max_steps: StepLimit = _svm_parts.MAX_STEPS,
+    optimizer: Optimizer = None,
 ) -> Params:
     """Fit an SVM per label on the rows in `where`.
 
     The params' `steps`, `objective` and `converged` have one entry per label.
 
     Args:
-        x: Features, (n, d).
-        y: Labels, (n, L), as 0/1, ±1 or booleans.
-        key: Unused.
-        where: Boolean mask of the training rows. By default, all.
         sample_weight: Multiplies each row's hinge loss.
-        known: Boolean mask, (n, L), that is False where a label is unknown.
         c: Weight of the hinge loss against ½‖w‖².
         class_weight: "balanced" gives a label's true and false rows the same total weight.
         probability: Give Platt's probabilities as scores, in place of margins.
@@ -73,43 +83,25 @@ def fit(
         optimizer: Used in place of L-BFGS with an exact line search.
     """
     options = _svm_parts.options(
-        c, hinge_smoothing, tol, max_steps, probability, optimizer, class_weight
+        c, class_weight, hinge_smoothing, tol, max_steps, optimizer, probability
     )
-    x, y, where, weight, known = row_weights.training_set(x, y, where, sample_weight, known)
-    params = budget.call(_fit, x, y, where, weight, known, options)
-    checks.explain(params.converged, x, where, "BR")
-    return params
-
-
-@stage
-def _fit(x: Array, y: Array, where: Array, weight: Any, known: Any, options: svm.Options) -> Params:
     if known is None:
-        return Params(*svm.fit_each(svm.Solver.machine, y.T, x, where, options, weight))
+        return Params(*svm.fit_each(svm.Solver.machine, y.T, x, where, options, sample_weight))
 
     def on_known_rows(solver: svm.Solver, label: tuple[Array, Array]) -> svm.Machines:
         return solver.among(label[1]).machine(label[0])
 
-    mean, machines = svm.fit_each(on_known_rows, (y.T, known.T), x, where, options, weight)
+    mean, machines = svm.fit_each(on_known_rows, (y.T, known.T), x, where, options, sample_weight)
     # A label that is never known is never predicted.
-    seen = (known.T & with_weight(where, weight)).any(1)
+    seen = (known.T & with_weight(where, sample_weight)).any(1)
     return Params(mean, machines._replace(constant=jnp.where(seen, machines.constant, -1)))
 
 
-@budget.applied()
-def scores(params: Params, x: ArrayLike) -> Float[Array, "m L"]:
+@fit.scores
+def scores(params: Params, x: Features) -> Float[Array, "m L"]:
     """Each label's margin, or its probability if fitted with `probability=True`."""
-    return _scores(params, checks.queries(x, params, Params, "mean"))
-
-
-@stage
-def _scores(params: Params, x: Array) -> Array:
     machines = params.machines
     return svm.scores(machines, shifted_product(x, params.mean, machines.weights.T) + machines.bias)
-
-
-def predict(params: Params, x: ArrayLike) -> Bool[Array, "m L"]:
-    """The labels whose score is above `threshold(params)`."""
-    return predict_from_scores(params, scores(params, x))
 
 
 def weights(params: Params) -> Float[Array, "d L"]:
@@ -123,17 +115,4 @@ def _weights(machines: svm.Machines) -> Array:
     return jnp.where(jnp.isnan(machines.bias)[..., None], jnp.nan, machines.weights).mT
 
 
-LEARNER = Learner(
-    name="br",
-    title="BR",
-    fit=fit,
-    scores=scores,
-    predict=predict,
-    predict_from_scores=predict_from_scores,
-    threshold=threshold,
-    params=Params,
-    traced=_svm_parts.TRACED,
-    convergence_advice=_svm_parts.CONVERGENCE_ADVICE,
-    validates=True,
-    sparse=True,
-)
+LEARNER, predict, threshold = fit.learner, fit.predict, fit.threshold

@@ -6,36 +6,40 @@ between a row's true and false labels, is paired with each too: those SVMs are b
 The labels that win more votes than the virtual one are predicted.
 """
 
-from functools import partial
 from operator import itemgetter
 from typing import Annotated, NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-import optax
 from jax import Array
-from jax.typing import ArrayLike
 from jaxtyping import Bool, Float, Int
 
-from mljax import checks
 from mljax.learners import _svm_parts
-from mljax.learners._refusal import refusing
-from mljax.learners._svm_parts import predict_from_scores, threshold
-from mljax.learners.contract import Learner, TiedAxes
+from mljax.learners.arguments import (
+    ClassWeight,
+    Data,
+    Labels,
+    NonNegative,
+    Optimizer,
+    Positive,
+    SizeOrZero,
+    StepLimit,
+    Unused,
+)
+from mljax.learners.contract import TiedAxes
+from mljax.learners.decisions import above
+from mljax.learners.declaration import learner
 from mljax.messages.reprs import shown_by_shape
 from mljax.ops.products import shifted_product
 from mljax.ops.rows import masked
 from mljax.ops.sparse import Features
 from mljax.runtime import budget, memory
 from mljax.runtime.row_blocks import map_rows
-from mljax.runtime.stages import stage
 from mljax.solvers import svm
 from mljax.solvers.svm import pairwise
 
 __all__ = ["fit", "predict", "scores", "threshold"]
-
-MAX_PAIRS = 50_000
 
 
 @shown_by_shape
@@ -51,48 +55,36 @@ class Params(NamedTuple):
     converged: Bool[Array, " L"]  # In all of a label's SVMs.
 
 
-@refusing
+@learner(
+    "clr",
+    title="CLR",
+    decide=above(0.0),
+    nan_in="machines.bias",
+    compiled="loops",
+    convergence_advice=_svm_parts.CONVERGENCE_ADVICE,
+    sparse=True,
+)
 def fit(
-    x: ArrayLike,
-    y: ArrayLike,
+    x: Data,
+    y: Labels,
     *,
-    key: Array | None = None,
-    where: ArrayLike | None = None,
-    c: ArrayLike = 1.0,
-    class_weight: str | None = None,
-    hinge_smoothing: ArrayLike = 0.0,
-    tol: ArrayLike = _svm_parts.TOL,
-    max_steps: int = _svm_parts.MAX_STEPS,
-    optimizer: optax.GradientTransformation | None = None,
-    max_pairs: int = MAX_PAIRS,
+    key: Unused = None,
+    where: Data = None,
+    c: Positive = 1.0,
+    class_weight: ClassWeight = None,
+    hinge_smoothing: NonNegative = 0.0,
+    tol: NonNegative = _svm_parts.TOL,
+    max_steps: StepLimit = _svm_parts.MAX_STEPS,
+    optimizer: Optimizer = None,
+    max_pairs: SizeOrZero = 50_000,
 ) -> Params:
     """Fit the SVMs on the rows in `where`. Their arguments are those of `br.fit`.
 
     Args:
-        x: Features, (n, d).
-        y: Labels, (n, L), as 0/1, ±1 or booleans.
-        key: Unused.
-        where: Boolean mask of the training rows. By default, all.
         max_pairs: Refuse a job with more pairs of labels than this. The default allows 316 labels.
     """
-    options = _svm_parts.options(c, hinge_smoothing, tol, max_steps, False, optimizer, class_weight)
-    x, y, where = checks.training_set(x, y, where)
-    labels = y.shape[1]
-    pairs = labels * (labels - 1) // 2
-    if pairs > checks.size(max_pairs, "max_pairs", at_least=0):
-        size = memory.shown(pairs * x.shape[1] * x.dtype.itemsize)
-        raise budget.OverBudget(
-            f"CLR fits an SVM for each pair of labels, and {labels:,} labels make {pairs:,} pairs, "
-            f"with {size} of weights. That is more than max_pairs, {max_pairs:,}. Drop rare "
-            "labels, use rank_svm or br, or raise max_pairs."
-        )
-    params = budget.call(_fit, x, y, where, options)
-    checks.explain(params.converged, x, where, "CLR")
-    return params
-
-
-@partial(stage, elementwise=True)
-def _fit(x: Features, y: Array, where: Array, options: svm.Options) -> Params:
+    _refuse_too_many_pairs(x, y.shape[1], max_pairs)
+    options = _svm_parts.options(c, class_weight, hinge_smoothing, tol, max_steps, optimizer)
     labels, solver = y.shape[1], svm.solver(x, where, options)
     first, second = np.triu_indices(labels, 1)
     # Column L + j is the negation of label j, so it differs from j on every row.
@@ -104,6 +96,16 @@ def _fit(x: Features, y: Array, where: Array, options: svm.Options) -> Params:
     return Params(solver.mean, machines, pairs.weights, pairs.bias, steps, objective, converged)
 
 
+def _refuse_too_many_pairs(x: Features, labels: int, max_pairs: int) -> None:
+    if (pairs := labels * (labels - 1) // 2) > max_pairs:
+        size = memory.shown(pairs * x.shape[1] * x.dtype.itemsize)
+        raise budget.OverBudget(
+            f"CLR fits an SVM for each pair of labels, and {labels:,} labels make {pairs:,} pairs, "
+            f"with {size} of weights. That is more than max_pairs, {max_pairs:,}. Drop rare "
+            "labels, use rank_svm or br, or raise max_pairs."
+        )
+
+
 def _table(of_pairs: Array, labels: int, diagonal: float) -> Array:
     """The last axis, which is over the pairs, as a symmetric labels × labels matrix."""
     number = np.zeros((labels, labels), np.int32)
@@ -112,14 +114,9 @@ def _table(of_pairs: Array, labels: int, diagonal: float) -> Array:
     return jnp.concatenate([filler, of_pairs], -1)[..., number + number.T]
 
 
-@budget.applied()
-def scores(params: Params, x: ArrayLike) -> Float[Array, "m L"]:
+@fit.scores
+def scores(params: Params, x: Features) -> Float[Array, "m L"]:
     """Each label's votes less the virtual label's, and under half a vote to settle ties."""
-    return _scores(params, checks.queries(x, params, Params, "mean"))
-
-
-@stage
-def _scores(params: Params, x: Features) -> Array:
     machines, label = params.machines, jnp.arange(len(params.converged))
 
     def wins(x: Features) -> Array:
@@ -132,22 +129,4 @@ def _scores(params: Params, x: Features) -> Array:
     return votes - (m <= 0).sum(1, keepdims=True) + m / (2 * (1 + jnp.abs(m)))
 
 
-def predict(params: Params, x: ArrayLike) -> Bool[Array, "m L"]:
-    """The labels that rank above the virtual one."""
-    return predict_from_scores(params, scores(params, x))
-
-
-LEARNER = Learner(
-    name="clr",
-    title="CLR",
-    fit=fit,
-    scores=scores,
-    predict=predict,
-    predict_from_scores=predict_from_scores,
-    threshold=threshold,
-    params=Params,
-    traced=_svm_parts.TRACED,
-    convergence_advice=_svm_parts.CONVERGENCE_ADVICE,
-    validates=True,
-    sparse=True,
-)
+LEARNER, predict, threshold = fit.learner, fit.predict, fit.threshold

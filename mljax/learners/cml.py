@@ -8,23 +8,25 @@ A conditional random field with a term for each label and for each pair of label
 Only the label sets of the training rows have any probability.
 """
 
-from functools import partial
 from typing import Any, NamedTuple
 
 from jax import Array
-from jax.typing import ArrayLike
 from jaxtyping import Bool, Float, Int
 
-from mljax import checks
 from mljax.learners import _powerset
-from mljax.learners._powerset import threshold
-from mljax.learners._refusal import refusing
-from mljax.learners.contract import Learner
+from mljax.learners.arguments import (
+    Capacity,
+    Data,
+    Labels,
+    NonNegative,
+    Positive,
+    StepLimit,
+    Unused,
+)
+from mljax.learners.declaration import learner
 from mljax.messages.reprs import shown_by_shape
 from mljax.ops import label_sets
 from mljax.ops.sparse import Features
-from mljax.runtime import budget
-from mljax.runtime.stages import stage
 from mljax.solvers import softmax
 
 __all__ = ["fit", "predict", "scores", "threshold"]
@@ -43,77 +45,57 @@ class Params(NamedTuple):
     converged: Bool[Array, ""]
 
 
-@refusing
+def _decide(params: Params, x: Features) -> tuple[Array, Array]:
+    model = softmax.Model(params.weights, params.bias, params.pairs)
+    return _powerset.decide(model, params.mean, params.sets, params.seen, x)
+
+
+def _most_probable_set(params: Params, x: Features) -> Bool[Array, "m L"]:
+    """The most probable of the training rows' label sets."""
+    return _decide(params, x)[1]
+
+
+@learner(
+    "cml",
+    title="CML",
+    predict=_most_probable_set,
+    threshold=_powerset.threshold,
+    prepare=_powerset.prepare,
+    capacity=_powerset.capacity,
+    nan_in="bias",
+    compiled="loops",
+    convergence_advice="Scale the features, raise max_steps, or lower variance.",
+    sparse=True,
+)
 def fit(
-    x: ArrayLike,
-    y: ArrayLike,
+    x: Data,
+    y: Labels,
     *,
-    key: Array | None = None,
-    where: ArrayLike | None = None,
-    variance: ArrayLike = 1.0,
-    tol: ArrayLike = _powerset.TOL,
-    max_steps: int = _powerset.MAX_STEPS,
-    max_sets: int | None = None,
+    key: Unused = None,
+    where: Data = None,
+    variance: Positive = 1.0,
+    tol: NonNegative = _powerset.TOL,
+    max_steps: StepLimit = _powerset.MAX_STEPS,
+    max_sets: Capacity = None,
 ) -> Params:
     """Fit on the rows in `where`. `tol`, `max_steps` and `max_sets` are as in `lp.fit`.
 
     Args:
-        x: Features, (n, d).
-        y: Labels, (n, L), as 0/1, ±1 or booleans.
-        key: Unused.
-        where: Boolean mask of the training rows. By default, all.
         variance: That of the Gaussian prior on w, b and θ. A larger one regularises less.
     """
-    x, y, where = checks.training_set(x, y, where)
-    variance, limits = (
-        checks.number(variance, "variance", above=0),
-        _powerset.limits(tol, max_steps),
-    )
-    max_sets = _powerset.checked_capacity(max_sets, y, where)
-    params = budget.call(_fit, x, y, where, variance, limits, max_sets=max_sets)
-    checks.explain(params.converged, x, where, "CML")
-    return params
-
-
-@partial(stage, static_argnames="max_sets", elementwise=True)
-def _fit(
-    x: Features, y: Array, where: Array, variance: Array, limits: softmax.Limits, max_sets: int
-) -> Params:
     data, classes = softmax.design(x, where, variance), label_sets.distinct(y, where, max_sets)
-    model, steps, objective, converged = softmax.fit(data, classes, limits, True)
+    model, steps, objective, converged = softmax.fit(
+        data, classes, softmax.Limits(tol, max_steps), True
+    )
     seen = classes.counts > 0
     fields: Any = *model, steps, objective / data.c, converged
     return Params(data.mean, classes.sets, seen, *fields)
 
 
-@budget.applied()
-def _decide(params: Params, x: ArrayLike) -> tuple[Array, Array]:
-    x = checks.queries(x, params, Params, "mean")
-    model = softmax.Model(params.weights, params.bias, params.pairs)
-    return _powerset.decide(model, params.mean, params.sets, params.seen, x)
-
-
-def scores(params: Params, x: ArrayLike) -> Float[Array, "m L"]:
+@fit.scores
+def scores(params: Params, x: Features) -> Float[Array, "m L"]:
     """Each label's probability: the sum of those of the sets that hold it."""
     return _decide(params, x)[0]
 
 
-def predict(params: Params, x: ArrayLike) -> Bool[Array, "m L"]:
-    """The most probable of the training rows' label sets."""
-    return _decide(params, x)[1]
-
-
-LEARNER = Learner(
-    name="cml",
-    title="CML",
-    fit=fit,
-    scores=scores,
-    predict=predict,
-    threshold=threshold,
-    params=Params,
-    traced=("variance", "tol", "max_steps"),
-    capacity=_powerset.capacity,
-    convergence_advice="Scale the features, raise max_steps, or lower variance.",
-    validates=True,
-    sparse=True,
-)
+LEARNER, predict, threshold = fit.learner, fit.predict, fit.threshold

@@ -1,7 +1,7 @@
 """What a learner is. Built-in learners and users' fill in the same record."""
 
 import inspect
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -20,6 +20,18 @@ class TiedAxes:
 
     def __init__(self, **axes: str) -> None:
         self.axes = axes
+
+
+def is_declared(fit: Any) -> bool:
+    """Whether `fit` comes from `declaration.learner`."""
+    return inspect.isfunction(fit) and hasattr(fit, "scores")
+
+
+def converged_of(params: Any) -> Any:
+    """One flag, or one for each label. Params that do not say have converged."""
+    if isinstance(params, Mapping):
+        return params.get("converged", True)
+    return getattr(params, "converged", True)
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
@@ -138,9 +150,9 @@ class Learner:
 
     @property
     def _data_keywords(self) -> tuple[str, ...]:
-        """A user's `fit` may have hyperparameters of its own by the names of the weighting."""
+        """A user's plain `fit` may have its own hyperparameters by the names of the weighting."""
         is_built_in = str(getattr(self.fit, "__module__", "")).startswith("mljax.")
-        weighting = ("sample_weight", "known") if is_built_in else ()
+        weighting = ("sample_weight", "known") if is_built_in or is_declared(self.fit) else ()
         return "key", "where", *weighting, *(("groups",) if self.uses_groups else ())
 
     def takes(self, keyword: str) -> bool:

@@ -3,27 +3,32 @@
 Each chain has a random order of the labels, and a random share of the rows. They vote.
 """
 
-from functools import partial
 from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
-import optax
 from jax import Array
 from jax.typing import ArrayLike
 from jaxtyping import Bool, Float, Int
 
-from mljax import checks
 from mljax.learners import _chains, _svm_parts
-from mljax.learners._decisions import at_least, share
-from mljax.learners._refusal import refusing
-from mljax.learners.contract import Learner
+from mljax.learners.arguments import (
+    ClassWeight,
+    Data,
+    Key,
+    Labels,
+    NonNegative,
+    Optimizer,
+    Positive,
+    Share,
+    Size,
+    StepLimit,
+)
+from mljax.learners.decisions import at_least, share
+from mljax.learners.declaration import learner
 from mljax.messages.reprs import shown_by_shape
 from mljax.ops import draws
 from mljax.ops.sparse import Features
-from mljax.runtime import budget
-from mljax.runtime.stages import stage
-from mljax.solvers import svm
 
 __all__ = ["fit", "predict", "scores", "threshold"]
 
@@ -40,54 +45,40 @@ class Params(NamedTuple):
     converged: Bool[Array, " L"]  # In every chain.
 
 
-@refusing
+@learner(
+    "ecc",
+    title="ECC",
+    decide=at_least(0.5),
+    nan_in="bias",
+    compiled="loops",
+    convergence_advice=_svm_parts.CONVERGENCE_ADVICE,
+    sparse=True,
+)
 def fit(
-    x: ArrayLike,
-    y: ArrayLike,
+    x: Data,
+    y: Labels,
     *,
-    key: Array | None = None,
-    where: ArrayLike | None = None,
-    chains: int = 10,
-    fraction: ArrayLike = 0.67,
-    c: ArrayLike = 1.0,
-    class_weight: str | None = None,
-    hinge_smoothing: ArrayLike = 0.0,
-    tol: ArrayLike = _svm_parts.TOL,
-    max_steps: int = _svm_parts.MAX_STEPS,
-    optimizer: optax.GradientTransformation | None = None,
+    key: Key = None,
+    where: Data = None,
+    chains: Size = 10,
+    fraction: Share = 0.67,
+    c: Positive = 1.0,
+    class_weight: ClassWeight = None,
+    hinge_smoothing: NonNegative = 0.0,
+    tol: NonNegative = _svm_parts.TOL,
+    max_steps: StepLimit = _svm_parts.MAX_STEPS,
+    optimizer: Optimizer = None,
 ) -> Params:
     """Fit the chains on the rows in `where`. The SVM's arguments are those of `br.fit`.
 
     Args:
-        x: Features, (n, d).
-        y: Labels, (n, L), as 0/1, ±1 or booleans.
         key: Draws the orders and the rows. Required.
-        where: Boolean mask of the training rows. By default, all.
         chains: Number of chains.
         fraction: The share of the training rows that each chain draws, without replacement.
     """
-    options = _svm_parts.options(c, hinge_smoothing, tol, max_steps, False, optimizer, class_weight)
-    x, y, where = checks.training_set(x, y, where)
-    key, chains = checks.random_key(key, "ECC"), checks.size(chains, "chains")
-    fraction = checks.number(fraction, "fraction", above=0, at_most=1)
-    params = budget.call(_fit, x, y, where, key, fraction, options, chains=chains)
-    checks.explain(params.converged, x, where, "ECC")
-    return params
-
-
-@partial(stage, static_argnames="chains", elementwise=True)
-def _fit(
-    x: Features,
-    y: Array,
-    where: Array,
-    key: Array,
-    fraction: Array,
-    options: svm.Options,
-    chains: int,
-) -> Params:
+    options = _svm_parts.options(c, class_weight, hinge_smoothing, tol, max_steps, optimizer)
     orders, samples = draw(key, where, y.shape[1], chains, fraction)
     mean, frequency, machines = _chains.fit(x, y, where, orders, samples, options)
-    machines = _svm_parts.void_unless((fraction > 0) & (fraction <= 1), machines)
     weights, bias, _, _, steps, objective, converged = jax.tree.map(
         lambda leaf: leaf.reshape(*orders.shape, *leaf.shape[1:]), machines
     )
@@ -95,7 +86,7 @@ def _fit(
 
 
 def draw(
-    key: Array, where: Array, labels: int, chains: int, fraction: Array
+    key: Array, where: Array, labels: int, chains: int, fraction: ArrayLike
 ) -> tuple[Array, Array]:
     """Each chain's order, and the mask of its rows."""
     seed, chain = draws.seed_of(key), jnp.arange(chains)
@@ -104,14 +95,10 @@ def draw(
     return draws.permutation(labels, seed, 0, chain), jnp.argsort(jnp.argsort(lots)) < size
 
 
-@budget.applied()
-def scores(params: Params, x: ArrayLike) -> Float[Array, "m L"]:
+@fit.scores
+def scores(params: Params, x: Features) -> Float[Array, "m L"]:
     """The share of the chains that predict each label."""
-    return _scores(params, checks.queries(x, params, Params, "mean"))
 
-
-@stage
-def _scores(params: Params, x: Features) -> Array:
     def vote(votes: Array, chain: tuple[Array, Array, Array]) -> tuple[Array, None]:
         margins = _chains.margins(x, params.mean, params.frequency, *chain)
         return votes + jnp.where(jnp.isnan(margins), jnp.nan, margins > 0), None
@@ -121,31 +108,4 @@ def _scores(params: Params, x: Features) -> Array:
     return share(votes, len(params.orders))
 
 
-def threshold(params: Params) -> float:
-    """The score from which a label is predicted: 0.5."""
-    return 0.5
-
-
-def predict_from_scores(params: Params, scores: Array) -> Array:
-    return at_least(scores, threshold(params))
-
-
-def predict(params: Params, x: ArrayLike) -> Bool[Array, "m L"]:
-    """The labels that at least half of the chains predict."""
-    return predict_from_scores(params, scores(params, x))
-
-
-LEARNER = Learner(
-    name="ecc",
-    title="ECC",
-    fit=fit,
-    scores=scores,
-    predict=predict,
-    predict_from_scores=predict_from_scores,
-    threshold=threshold,
-    params=Params,
-    traced=("fraction", *_svm_parts.TRACED),
-    convergence_advice=_svm_parts.CONVERGENCE_ADVICE,
-    validates=True,
-    sparse=True,
-)
+LEARNER, predict, threshold = fit.learner, fit.predict, fit.threshold

@@ -6,27 +6,23 @@ label shares, and the threshold is PCut on the out-of-bag scores.
 """
 
 import math
-from functools import partial
 from typing import Annotated, Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 from jax import Array
-from jax.typing import ArrayLike
 from jaxtyping import Bool, Float, Int
 
-from mljax import checks
-from mljax.checks import row_weights
-from mljax.learners._decisions import above
-from mljax.learners.contract import Learner, TiedAxes
+from mljax.learners.arguments import Data, Key, Labels, LeafSize, Size
+from mljax.learners.contract import TiedAxes
+from mljax.learners.decisions import above
+from mljax.learners.declaration import learner
 from mljax.messages.reprs import shown_by_shape
 from mljax.metrics import _cuts
 from mljax.metrics._formulas import Counted
 from mljax.ops import draws
 from mljax.ops.rows import finite_rows, label_frequencies, masked, with_weight
 from mljax.ops.sparse import Features
-from mljax.runtime import budget
-from mljax.runtime.stages import stage
 from mljax.solvers.trees import decision_tree, extra_trees
 from mljax.solvers.trees.decision_tree import Trees
 
@@ -53,28 +49,44 @@ class Params(NamedTuple):
     gaps: Annotated[Gaps, TiedAxes(n="n", L="L")] | None = None
 
 
+def loo_scores(params: Params) -> Float[Array, "n L"]:
+    """Each training row's scores from the trees whose sample lacks it; 0 outside `where`."""
+    return params.loo
+
+
+def _threshold(params: Params) -> Array:
+    """The score above which a label is predicted."""
+    return params.threshold
+
+
+@learner(
+    "forest",
+    title="Forest",
+    decide=above(_threshold),
+    loo_scores=loo_scores,
+    nan_in=("threshold", "loo"),
+    compiled="loops",
+    sequential="min_leaf",
+    sparse=True,
+)
 def fit(
-    x: ArrayLike,
-    y: ArrayLike,
+    x: Data,
+    y: Labels,
     *,
-    key: Array | None = None,
-    where: ArrayLike | None = None,
-    sample_weight: ArrayLike | None = None,
-    known: ArrayLike | None = None,
-    trees: int = 100,
-    candidates: int | None = None,
-    min_leaf: ArrayLike = 1,
-    label_groups: int | None = None,
+    key: Key = None,
+    where: Data = None,
+    sample_weight: Data = None,
+    known: Data = None,
+    trees: Size = 100,
+    candidates: Size | None = None,
+    min_leaf: LeafSize = 1,
+    label_groups: Size | None = None,
 ) -> Params:
     """Grow the trees on the rows in `where`.
 
     Args:
-        x: Features, (n, d).
-        y: Labels, (n, L), as 0/1, ±1 or booleans.
         key: Draws the samples, features and cuts. Required.
-        where: Boolean mask of the training rows. By default, all.
         sample_weight: In proportion to each row's chance of being drawn into a sample.
-        known: Boolean mask, (n, L), that is False where a label is unknown.
         trees: Number of trees.
         candidates: How many features a node draws, with replacement. By default, ⌊√d⌋.
         min_leaf: The fewest of a sample's rows that a leaf may have.
@@ -82,50 +94,23 @@ def fit(
             there are hundreds. A row is in a group if it has any of its labels. Leaves still score
             each label. By default, labels are not grouped.
     """
-    x, y, where, weight, known = row_weights.training_set(x, y, where, sample_weight, known)
-    candidates = math.isqrt(x.shape[1]) if candidates is None else candidates
-    groups = y.shape[1] if label_groups is None else checks.size(label_groups, "label_groups")
-    return budget.call(
-        _fit,
-        x,
-        y,
-        Counted(where, weight, known),
-        checks.random_key(key, "The forest"),
-        checks.number(min_leaf, "min_leaf", at_least=1, at_most=2**30 - 1, whole=True),
-        trees=checks.size(trees, "trees"),
-        candidates=checks.size(candidates, "candidates"),
-        groups=min(groups, y.shape[1]),
-    )
-
-
-@partial(stage, static_argnames=("trees", "candidates", "groups"), elementwise=True)
-def _fit(
-    x: Features,
-    y: Array,
-    counted: Counted,
-    key: Array,
-    min_leaf: Any,
-    trees: int,
-    candidates: int,
-    groups: int,
-) -> Params:
-    x, (where, weight, known), min_leaf = jax.lax.stop_gradient((x, counted, min_leaf))
+    x, weight, min_leaf = jax.lax.stop_gradient((x, sample_weight, min_leaf))
     where = with_weight(where, weight)
     x, y, known = (
         masked(x, where),
         masked(y, where),
         None if known is None else masked(known, where),
     )
-    valid = finite_rows(x).all() & (min_leaf >= 1) & where.any()
+    valid = finite_rows(x).all() & where.any()
     seed, count = draws.seed_of(key), where.sum(dtype=jnp.int32)
     samples = _bootstrap(seed, where, weight, trees)
     grown, samples = extra_trees.grow(
         x,
-        *_grouped(y & valid, known, groups),
+        *_grouped(y & valid, known, label_groups),
         samples,
         count,
         draws.bits(seed, 1),
-        candidates,
+        candidates or math.isqrt(x.shape[1]),
         jnp.maximum(min_leaf, 1),
     )
     samples = jnp.where(jnp.arange(len(y)) < count, samples, -1)
@@ -151,9 +136,9 @@ def _fit(
     return Params(grown, samples, y, cut, jnp.where(valid, loo, jnp.nan), used, gaps)
 
 
-def _grouped(y: Array, known: Array | None, groups: int) -> tuple[Array, Array | None]:
+def _grouped(y: Array, known: Array | None, groups: int | None) -> tuple[Array, Array | None]:
     """The labels are dealt out in order of frequency, so that common ones stay apart."""
-    if groups == y.shape[1]:
+    if groups is None or groups >= y.shape[1]:
         return y, known
     order = jnp.argsort(-y.sum(0), stable=True)
 
@@ -199,14 +184,9 @@ def _votes(
     return counts[:, :labels] / jnp.maximum(counts[:, labels:], 1), counts[:, labels:] > 0
 
 
-@budget.applied()
-def scores(params: Params, x: ArrayLike) -> Float[Array, "m L"]:
+@fit.scores
+def scores(params: Params, x: Features) -> Float[Array, "m L"]:
     """The mean over the trees of each label's share in the row's leaf."""
-    return _scores(params, checks.queries(x, params, Params, "used"))
-
-
-@stage
-def _scores(params: Params, x: Features) -> Array:
     table, (known, frequency) = decision_tree.for_lookup(x), params.gaps or (None, 0)
 
     def add_tree(totals: Any, tree: tuple[Trees, Array]) -> tuple[Any, None]:
@@ -218,37 +198,4 @@ def _scores(params: Params, x: Features) -> Array:
     return jnp.where(valid, jnp.where(voters > 0, sums / voters, frequency), jnp.nan)
 
 
-def loo_scores(params: Params) -> Float[Array, "n L"]:
-    """Each training row's scores from the trees whose sample lacks it; 0 outside `where`."""
-    return params.loo
-
-
-def threshold(params: Params) -> Array:
-    """The score above which a label is predicted."""
-    return params.threshold
-
-
-def predict_from_scores(params: Params, scores: Array) -> Array:
-    return above(scores, threshold(params))
-
-
-def predict(params: Params, x: ArrayLike) -> Bool[Array, "m L"]:
-    """The labels above the threshold."""
-    return predict_from_scores(params, scores(params, x))
-
-
-LEARNER = Learner(
-    name="forest",
-    title="Forest",
-    fit=fit,
-    scores=scores,
-    predict=predict,
-    predict_from_scores=predict_from_scores,
-    threshold=threshold,
-    params=Params,
-    traced=("min_leaf",),
-    sequential=("min_leaf",),
-    loo_scores=loo_scores,
-    validates=True,
-    sparse=True,
-)
+LEARNER, predict, threshold = fit.learner, fit.predict, fit.threshold

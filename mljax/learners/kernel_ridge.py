@@ -8,8 +8,7 @@
 3. Choose the threshold, and the floor above which a row's top label is predicted regardless.
 """
 
-from functools import partial
-from typing import Any, NamedTuple
+from typing import Annotated, Any, NamedTuple
 
 import jax.numpy as jnp
 import numpy as np
@@ -17,27 +16,24 @@ from jax import Array, lax
 from jax.typing import ArrayLike
 from jaxtyping import Bool, Float
 
-from mljax import checks, metrics
-from mljax.checks import row_weights
+from mljax import metrics
 from mljax.learners._kernel_regression import (
     Regression,
     capacity,
+    prepare,
     regress,
     root_weights,
-    rows_and_landmarks,
 )
-from mljax.learners._refusal import refusing
-from mljax.learners.contract import Learner
+from mljax.learners.arguments import Capacity, Data, Labels, Number, Positive, Unused
+from mljax.learners.declaration import learner
 from mljax.messages.reprs import shown_by_shape
 from mljax.metrics._ranks import is_highest
 from mljax.ops import linalg, sparse
 from mljax.ops.products import matmul
 from mljax.ops.rows import masked, total_weight, weighted
 from mljax.ops.sparse import Features
-from mljax.runtime import budget
 from mljax.runtime.cache import jit
 from mljax.runtime.row_blocks import map_rows
-from mljax.runtime.stages import stage
 from mljax.solvers.stacking import MIXING_RIDGE
 
 __all__ = ["chosen", "fit", "loo_scores", "predict", "scores", "threshold"]
@@ -68,29 +64,69 @@ class Params(NamedTuple):
     loo: Float[Array, "n L"]
 
 
-@refusing
+def loo_scores(params: Params) -> Float[Array, "n L"]:
+    """Each training row's scores from a regression on the other rows; 0 outside `where`.
+
+    The label means, the median distance and the second stage are held fixed.
+    """
+    return params.loo
+
+
+def threshold(params: Params) -> Array:
+    """The score above which a label is predicted."""
+    return params.threshold
+
+
+def _predicted(params: Params, scores: Array) -> Array:
+    """The labels above the threshold, and a row's top label if it is above the floor."""
+    return _decide(scores, params.threshold, params.floor)
+
+
+@jit
+def _decide(scores: Array, cut: Array, floor: Array) -> Array:
+    return (scores > cut) | (is_highest(scores) & (scores > floor))
+
+
+def _verify(params: Params, x: Any) -> None:
+    if not np.isfinite(params.dual).all():
+        raise ValueError(
+            f"The kernel matrix cannot be factored in {x.dtype} at ridge={params.ridge:g}. "
+            "Scale the features, pass a larger ridge, or turn on jax_enable_x64."
+        )
+
+
+@learner(
+    "kernel_ridge",
+    title="Kernel ridge",
+    decide=_predicted,
+    threshold=threshold,
+    loo_scores=loo_scores,
+    prepare=prepare,
+    capacity=capacity,
+    verify=_verify,
+    nan_in=("dual", "loo"),
+    compiled="whole",
+    uses_distances=True,
+    sparse=True,
+)
 def fit(
-    x: ArrayLike,
-    y: ArrayLike,
+    x: Data,
+    y: Labels,
     *,
-    key: Array | None = None,
-    where: ArrayLike | None = None,
-    sample_weight: ArrayLike | None = None,
-    ridge: ArrayLike | None = None,
-    width: ArrayLike | None = None,
-    power: ArrayLike | None = None,
+    key: Unused = None,
+    where: Data = None,
+    sample_weight: Data = None,
+    ridge: Positive | None = None,
+    width: Positive | None = None,
+    power: Annotated[ArrayLike, Number(above=0, at_most=2)] | None = None,
     second_stage: bool = True,
-    landmarks: int | None = None,
+    landmarks: Capacity = None,
 ) -> Params:
     """Fit on the rows in `where`, choosing whichever of `ridge`, `width` and `power` is left out.
 
     Rows are scaled to unit length when under 30% of the training features are non-zero.
 
     Args:
-        x: Features, (n, d), dense or `scipy.sparse`.
-        y: Labels, (n, L), as 0/1, ±1 or booleans.
-        key: Unused.
-        where: Boolean mask of the training rows. By default, all.
         sample_weight: Multiplies each row's squared error, and its say in every choice. A
             leave-one-out score leaves out the whole of its row's weight.
         ridge: λ in (K + λI)⁻¹.
@@ -101,54 +137,10 @@ def fit(
             training rows than that, the fit is exact. By default it is exact up to 10,000
             training rows, and has 4,000 landmarks above. If `where` is traced, all rows count.
     """
-    x, y, where, weight, _ = row_weights.training_set(
-        x, y, where, sample_weight, None, distances=True
-    )
-    ridge = None if ridge is None else checks.number(ridge, "ridge", above=0)
-    width = None if width is None else checks.number(width, "width", above=0)
-    power = None if power is None else checks.number(power, "power", above=0, at_most=2)
-    second_stage = checks.switch(second_stage, "second_stage")
-    if weight is not None:
-        where = where & (weight > 0)
-    kept, landmarks = rows_and_landmarks(where, landmarks)
-    params = budget.call(
-        _fit,
-        x,
-        y,
-        where,
-        weight,
-        kept,
-        ridge,
-        width,
-        power,
-        second_stage=second_stage,
-        landmarks=landmarks,
-    )
-    if checks.is_concrete(params) and not np.isfinite(params.dual).all():
-        raise ValueError(
-            f"The kernel matrix cannot be factored in {x.dtype} at ridge={params.ridge:g}. "
-            "Scale the features, pass a larger ridge, or turn on jax_enable_x64."
-        )
-    return params
-
-
-@partial(stage, static_argnames=("second_stage", "landmarks"))
-def _fit(
-    x: Features,
-    y: Array,
-    where: Array,
-    weight: Array | None,
-    kept: Array,
-    ridge: Array | None,
-    width: Array | None,
-    power: Array | None,
-    second_stage: bool,
-    landmarks: int,
-) -> Params:
-    loo_of_all_rows = jnp.zeros(y.shape, x.dtype)
+    loo_of_all_rows, kept = jnp.zeros(y.shape, x.dtype), landmarks.kept(where)
     x, y, where = masked(x, where)[kept], masked(y, where)[kept], where[kept]
-    weight = None if weight is None else weight[kept]
-    model, loo, residuals = regress(x, y, where, weight, (power, width, ridge), landmarks)
+    weight = None if sample_weight is None else sample_weight[kept]
+    model, loo, residuals = regress(x, y, where, weight, (power, width, ridge), landmarks.size)
     dual, intercept, means = model.dual, model.intercept, model.intercept
 
     if second_stage:
@@ -160,8 +152,7 @@ def _fit(
     # A lone label is always the top one, so its floor is the threshold itself.
     cut, floor = _choose_cut(y, loo, where, weight, floors if y.shape[1] > 1 else FLOORS[-1:])
 
-    valid = (model.ridge > 0) & (model.width > 0) & (model.power > 0) & (model.power <= 2)
-    valid &= where.any()  # Traced weights may have left no row.
+    valid = where.any()  # Traced weights may have left no row.
     dual, loo = jnp.where(valid, dual, jnp.nan), jnp.where(valid, loo, jnp.nan)
     loo = loo_of_all_rows.at[kept].set(masked(loo, where), unique_indices=True)
     return Params(*model._replace(dual=dual, intercept=intercept), cut, floor, loo)
@@ -215,24 +206,11 @@ def _choose_cut(
     return cut, floor
 
 
-@budget.applied()
-def scores(params: Params, x: ArrayLike) -> Float[Array, "m L"]:
+@fit.scores
+def scores(params: Params, x: Features) -> Float[Array, "m L"]:
     """Regression estimates of the labels: near 0 for false and near 1 for true, but unbounded."""
-    return _scores(params, checks.queries(x, params, Params, "origin"))
-
-
-@stage
-def _scores(params: Params, x: Features) -> Array:
     model = Regression._make(params[: len(Regression._fields)])
     return map_rows(lambda rows: model.scores(model.distances(rows)), x, model.block_width)
-
-
-def loo_scores(params: Params) -> Float[Array, "n L"]:
-    """Each training row's scores from a regression on the other rows; 0 outside `where`.
-
-    The label means, the median distance and the second stage are held fixed.
-    """
-    return params.loo
 
 
 def chosen(params: Params) -> dict[str, Array]:
@@ -240,38 +218,4 @@ def chosen(params: Params) -> dict[str, Array]:
     return {"power": params.power, "width": params.width, "ridge": params.ridge}
 
 
-def threshold(params: Params) -> Array:
-    """The score above which a label is predicted."""
-    return params.threshold
-
-
-@jit
-def _decide(scores: Array, cut: Array, floor: Array) -> Array:
-    return (scores > cut) | (is_highest(scores) & (scores > floor))
-
-
-def predict_from_scores(params: Params, scores: Array) -> Array:
-    return _decide(scores, params.threshold, params.floor)
-
-
-def predict(params: Params, x: ArrayLike) -> Bool[Array, "m L"]:
-    """The labels above the threshold, and a row's top label if it is above the floor."""
-    return predict_from_scores(params, scores(params, x))
-
-
-LEARNER = Learner(
-    name="kernel_ridge",
-    title="Kernel ridge",
-    fit=fit,
-    scores=scores,
-    predict=predict,
-    predict_from_scores=predict_from_scores,
-    threshold=threshold,
-    params=Params,
-    traced=("ridge", "width", "power"),
-    capacity=capacity,
-    loo_scores=loo_scores,
-    uses_distances=True,
-    validates=True,
-    sparse=True,
-)
+LEARNER, predict = fit.learner, fit.predict

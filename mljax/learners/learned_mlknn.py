@@ -11,19 +11,29 @@ from typing import Annotated, Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
-import optax
 from jax import Array, lax
 from jax.typing import ArrayLike
 from jaxtyping import Bool, Float, Int
 
 from mljax import checks
-from mljax.checks import row_weights
-from mljax.learners import _network, mlknn
-from mljax.learners._decisions import at_least
-from mljax.learners.contract import Learner, Setting, TiedAxes
+from mljax.learners import _neighbourhood, _network, mlknn
+from mljax.learners.arguments import (
+    Capacity,
+    Count,
+    Data,
+    Key,
+    Labels,
+    NonNegative,
+    Number,
+    Positive,
+    Size,
+)
+from mljax.learners.contract import TiedAxes
+from mljax.learners.decisions import at_least
+from mljax.learners.declaration import learner
 from mljax.messages.reprs import shown_by_shape
 from mljax.metrics._formulas import Counted
-from mljax.metrics.registry import Metric, resolve_loss
+from mljax.metrics.registry import Metric
 from mljax.ops import draws, sparse, subspace, votes
 from mljax.ops.products import matmul, shifted_product
 from mljax.ops.rows import (
@@ -39,16 +49,10 @@ from mljax.ops.rows import (
 )
 from mljax.ops.sparse import Features, Rows
 from mljax.runtime import budget
-from mljax.runtime.stages import made_of_stages, stage
+from mljax.runtime.stages import stage
 
 __all__ = ["fit", "predict", "scores", "threshold", "transform"]
 
-K = 10
-DIMENSIONS = 32
-STEPS = 100
-BATCH_SIZE = 512
-DROPOUT = 0.35
-WEIGHT_DECAY = 0.0003
 LEARNING_RATE = 0.03
 SPARSE_DENSITY = 0.3
 START_LENGTH = 2.0  # The root mean square length of z, against a temperature of 1.
@@ -69,10 +73,6 @@ class Params(NamedTuple):
     objective: Float[Array, ""]
     converged: Bool[Array, ""]
 
-    @property
-    def mean(self) -> Array:
-        return self.embedding.mean
-
 
 class _Training(NamedTuple):
     learning_rate: Any
@@ -91,36 +91,43 @@ class _Plan(NamedTuple):
     steps: int
 
 
+@learner(
+    "learned_mlknn",
+    title="Learned ML-KNN",
+    decide=at_least(0.5),
+    prepare=_neighbourhood.prepare,
+    capacity=partial(_neighbourhood.capacity, mlknn.K),
+    nan_in="neighbours.posterior",
+    sequential=_Training._fields,
+    convergence_advice="Its loss has risen. Lower learning_rate.",
+    sparse=True,
+)
 def fit(
-    x: ArrayLike,
-    y: ArrayLike,
+    x: Data,
+    y: Labels,
     *,
-    key: Array | None = None,
-    where: ArrayLike | None = None,
-    sample_weight: ArrayLike | None = None,
-    known: ArrayLike | None = None,
-    k: ArrayLike = K,
-    smoothing: ArrayLike = 1.0,
-    dimensions: int = DIMENSIONS,
-    loss: str | Callable = "cross_entropy",
-    optimizer: optax.GradientTransformation | Callable | None = None,
-    learning_rate: ArrayLike | None = None,
-    weight_decay: ArrayLike = WEIGHT_DECAY,
-    dropout: ArrayLike = DROPOUT,
-    temperature: ArrayLike = 1.0,
-    steps: int = STEPS,
-    batch_size: int = BATCH_SIZE,
-    max_k: int | None = None,
+    key: Key = None,
+    where: Data = None,
+    sample_weight: Data = None,
+    known: Data = None,
+    k: Count = mlknn.K,
+    smoothing: Positive = 1.0,
+    dimensions: Size = 32,
+    loss: _network.Loss = "cross_entropy",
+    optimizer: _network.Optimizer = None,
+    learning_rate: Positive | None = None,
+    weight_decay: NonNegative = 0.0003,
+    dropout: Annotated[ArrayLike, Number(at_least=0, at_most=0.95)] = 0.35,
+    temperature: Positive = 1.0,
+    steps: Size = 100,
+    batch_size: Annotated[int, Number(at_least=2, whole=True, static=True)] = 512,
+    max_k: Capacity = None,
 ) -> Params:
     """Learn the map, and fit ML-KNN. `k`, `smoothing` and `max_k` are those of `mlknn.fit`.
 
     Args:
-        x: Features, (n, d), dense or `scipy.sparse`.
-        y: Labels, (n, L), as 0/1, ±1 or booleans.
         key: Draws the start, the batches and the inputs to drop. Required.
-        where: Boolean mask of the training rows. By default, all.
         sample_weight: Multiplies each row's loss, its vote, and its counts in ML-KNN.
-        known: Boolean mask, (n, L), that is False where a label is unknown.
         dimensions: Of the embedding. There are never more than features.
         loss: A loss or soft metric, as in `mlp.fit`. It gets the logits of the votes.
         optimizer: As in `mlp.fit`. By default, Adam with a cosine decay.
@@ -131,46 +138,15 @@ def fit(
         steps: Number of optimiser steps.
         batch_size: Each step draws this many training rows, which vote on each other.
     """
-    x, y, *counted = row_weights.training_set(x, y, where, sample_weight, known)
-    where, weight, known = counted
-    key = checks.random_key(key, "learned_mlknn")
-    k, max_k = checks.neighbourhood(k, max_k, where)
-    smoothing = checks.number(smoothing, "smoothing", above=0)
-    training = _Training(
-        _network.learning_rate(learning_rate, optimizer, LEARNING_RATE),
-        checks.number(weight_decay, "weight_decay", at_least=0),
-        checks.number(dropout, "dropout", at_least=0, at_most=0.95),
-        checks.number(temperature, "temperature", above=0),
-    )
-    plan = _Plan(
-        resolve_loss(loss),
-        min(checks.size(dimensions, "dimensions"), x.shape[1]),
-        min(checks.size(batch_size, "batch_size", at_least=2), len(y)),
-        optimizer,
-        checks.size(steps, "steps"),
-    )
-    plan.loss.require(row_weights.given(weight, known), "loss")
-    arguments = x, y, Counted(where, weight, known), key, training, k, smoothing
-    return budget.call(_fit, *arguments, plan=plan, max_k=max_k)
-
-
-@partial(made_of_stages, static_argnames=("plan", "max_k"))
-def _fit(
-    x: Features,
-    y: Array,
-    counted: Counted,
-    key: Array,
-    training: _Training,
-    k: Array,
-    smoothing: Array,
-    plan: _Plan,
-    max_k: int,
-) -> Params:
+    rate = _network.learning_rate(learning_rate, optimizer, LEARNING_RATE)
+    training = _Training(rate, weight_decay, dropout, temperature)
+    plan = _Plan(loss, min(dimensions, x.shape[1]), min(batch_size, len(y)), optimizer, steps)
     # The map does not depend on k, so a sweep over k learns it once.
+    counted = Counted(where, sample_weight, known)
     embedding, z, *diagnostics = _learn(x, y, counted, key, training, plan)
-    return Params(
-        embedding, mlknn.fit_checked(z, y, *counted, k, smoothing, max_k=max_k), *diagnostics
-    )
+    rows = {"where": where, "sample_weight": sample_weight, "known": known}
+    neighbours = mlknn.fit(z, y, k=k, smoothing=smoothing, max_k=max_k, **rows)
+    return Params(embedding, neighbours, *diagnostics)
 
 
 @partial(stage, static_argnames="plan", elementwise=True)
@@ -213,6 +189,7 @@ def _learn(
         return objective
 
     weights, history = _network.descend(objective_at, start, plan.optimizer, rate, plan.steps)
+    # The map is marked here, since through `nan_in` it would depend on k.
     valid = (rate > 0) & (decay >= 0) & (dropout >= 0) & (dropout < 1) & (temperature > 0)
     embedding = Embedding(normalize, mean, jnp.where(valid, scales[:, None] * weights, jnp.nan))
     # Batches differ by more than late steps gain, so the first one judges both ends.
@@ -260,7 +237,7 @@ def _dropped(x: Features, lots: Array, dropout: Array) -> Features:
 @budget.applied()
 def transform(params: Params, x: ArrayLike) -> Float[Array, "m dimensions"]:
     """The rows in the learned space, in which ML-KNN takes Euclidean distances."""
-    x = checks.queries(x, params, Params, "mean")
+    x = checks.queries(x, params, Params, "embedding.mean")
     return _embedded(params.embedding, x)
 
 
@@ -269,45 +246,10 @@ def _embedded(embedding: Embedding, x: Features) -> Array:
     return shifted_product(unit_rows(x, embedding.normalize), embedding.mean, embedding.weights)
 
 
-@budget.applied()
-def scores(params: Params, x: ArrayLike) -> Float[Array, "m L"]:
+@fit.scores
+def scores(params: Params, x: Features) -> Float[Array, "m L"]:
     """Each label's posterior probability."""
-    z = transform(params, x)
-    return mlknn.scores_checked(params.neighbours, z)
+    return mlknn.scores(params.neighbours, _embedded(params.embedding, x))
 
 
-def threshold(params: Params) -> float:
-    """The score from which a label is predicted: 0.5."""
-    return 0.5
-
-
-def predict_from_scores(params: Params, scores: Array) -> Array:
-    return at_least(scores, threshold(params))
-
-
-def predict(params: Params, x: ArrayLike) -> Bool[Array, "m L"]:
-    """The labels whose posterior is at least 0.5."""
-    return predict_from_scores(params, scores(params, x))
-
-
-def capacity(x: Any, y: Any, masks: Any, settings: list[Setting]) -> Setting:
-    """The static arguments that let one compilation serve all `settings`."""
-    return mlknn.capacity(x, y, masks, [{"k": K, **setting} for setting in settings])
-
-
-LEARNER = Learner(
-    name="learned_mlknn",
-    title="Learned ML-KNN",
-    fit=fit,
-    scores=scores,
-    predict=predict,
-    predict_from_scores=predict_from_scores,
-    threshold=threshold,
-    params=Params,
-    traced=("k", "smoothing", *_Training._fields),
-    sequential=_Training._fields,
-    capacity=capacity,
-    convergence_advice="Its loss has risen. Lower learning_rate.",
-    validates=True,
-    sparse=True,
-)
+LEARNER, predict, threshold = fit.learner, fit.predict, fit.threshold

@@ -6,29 +6,33 @@ R is indefinite and the objective is often unbounded below, so the number of ste
 method. The intercept is our addition: without one, LLSF fails on centred features.
 """
 
-from functools import partial
 from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 import optax
 from jax import Array
-from jax.typing import ArrayLike
 from jaxtyping import Bool, Float, Int
 
 from mljax import checks
-from mljax.checks import row_weights
-from mljax.learners._decisions import at_least
-from mljax.learners._refusal import refusing
-from mljax.learners.contract import Learner
+from mljax.learners.arguments import (
+    Data,
+    Labels,
+    NonNegative,
+    Optimizer,
+    Positive,
+    SizeOrZero,
+    Unused,
+)
+from mljax.learners.decisions import at_least
+from mljax.learners.declaration import learner
 from mljax.messages.reprs import shown_by_shape
 from mljax.ops import linalg
 from mljax.ops.distances import column_cosines, safe_sqrt
 from mljax.ops.products import inner, matmul
 from mljax.ops.rows import masked, unit_rows, weighted
-from mljax.runtime import budget
+from mljax.ops.sparse import Features
 from mljax.runtime.cache import jit
-from mljax.runtime.stages import stage
 from mljax.solvers import least_squares
 from mljax.solvers.fista import fista
 
@@ -46,29 +50,33 @@ class Params(NamedTuple):
     converged: Bool[Array, ""]
 
 
-@refusing
+@learner(
+    "llsf",
+    title="LLSF",
+    decide=at_least(0.5),
+    nan_in=("weights", "intercept", "objective"),
+    compiled="whole",
+    convergence_advice="Lower alpha or steps, or scale the features.",
+    sparse=True,
+)
 def fit(
-    x: ArrayLike,
-    y: ArrayLike,
+    x: Data,
+    y: Labels,
     *,
-    key: Array | None = None,
-    where: ArrayLike | None = None,
-    sample_weight: ArrayLike | None = None,
-    alpha: ArrayLike = 0.1,
-    beta: ArrayLike = 0.1,
-    gamma: ArrayLike = 0.01,
-    steps: int = 100,
+    key: Unused = None,
+    where: Data = None,
+    sample_weight: Data = None,
+    alpha: NonNegative = 0.1,
+    beta: NonNegative = 0.1,
+    gamma: Positive = 0.01,
+    steps: SizeOrZero = 100,
     normalize: bool = True,
     bias: bool = True,
-    optimizer: optax.GradientTransformation | None = None,
+    optimizer: Optimizer = None,
 ) -> Params:
     """Fit LLSF on the rows in `where`.
 
     Args:
-        x: Features, (n, d).
-        y: Labels, (n, L), as 0/1, ±1 or booleans.
-        key: Unused.
-        where: Boolean mask of the training rows. By default, all.
         sample_weight: Multiplies each row's squared error, and its part in the labels' cosines.
         alpha: Weight of the term that keeps unrelated labels from sharing features.
         beta: Weight of the L1 penalty.
@@ -78,47 +86,13 @@ def fit(
         bias: Append a column of ones, which is then treated like any other feature.
         optimizer: Used in place of FISTA. It gets subgradients, so it leaves no exact zeros.
     """
-    x, y, where, weight, _ = row_weights.training_set(x, y, where, sample_weight, None)
-    params = budget.call(
-        _fit,
-        x,
-        y,
-        where,
-        weight,
-        checks.number(alpha, "alpha", at_least=0),
-        checks.number(beta, "beta", at_least=0),
-        checks.number(gamma, "gamma", above=0),
-        steps=checks.size(steps, "steps", at_least=0),
-        normalize=checks.switch(normalize, "normalize"),
-        bias=checks.switch(bias, "bias"),
-        optimizer=checks.optimizer(optimizer),
-    )
-    checks.explain(params.converged, x, where, "LLSF")
-    return params
-
-
-@partial(stage, static_argnames=("steps", "normalize", "bias", "optimizer"))
-def _fit(
-    x: Array,
-    y: Array,
-    where: Array,
-    weight: Array | None,
-    alpha: Array,
-    beta: Array,
-    gamma: Array,
-    *,
-    steps: int,
-    normalize: bool,
-    bias: bool,
-    optimizer: optax.GradientTransformation | None,
-) -> Params:
     alpha, beta, gamma = (jnp.asarray(value, x.dtype) for value in (alpha, beta, gamma))
     features = x.shape[1]
     x, y = masked(x, where), masked(y, where).astype(x.dtype)
     x = unit_rows(x) if normalize else x
     ones = where.astype(x.dtype)[:, None]
-    if weight is not None:
-        x, ones, y = (weighted(part, safe_sqrt(weight)) for part in (x, ones, y))
+    if sample_weight is not None:
+        x, ones, y = (weighted(part, safe_sqrt(sample_weight)) for part in (x, ones, y))
     design = least_squares.design(x, ones if bias else ones[:, :0])
 
     # w is Wᵀ, so that a batch of settings shares one matrix product with the Gram matrix.
@@ -133,7 +107,7 @@ def _fit(
         return squared_error(w) / 2 + penalty
 
     norms = least_squares.gram_norm(design), alpha * linalg.spectral_norm(r)
-    if weight is not None:  # The step size follows the weights, and so must their gradient.
+    if sample_weight is not None:  # The step size follows the weights, and so must their gradient.
         norms = least_squares.with_gradient(norms[0], design), alpha * linalg.radius(r)
     lipschitz = jnp.sqrt(2.0) * jnp.hypot(*norms)
     step_size = 1 / jnp.where(lipschitz > 0, lipschitz, 1)
@@ -152,7 +126,7 @@ def _fit(
     start, started = least_squares.ridge(design, y.T, gamma)
     (w, state), _ = jax.lax.scan(step, (start, solver.init(start)), length=steps)
     w = state.iterate if optimizer is None else w
-    w = jnp.where(where.any() & (alpha >= 0) & (beta >= 0) & (gamma > 0), w, jnp.nan)
+    w = jnp.where(where.any(), w, jnp.nan)
     return Params(
         weights=w[:, :features],
         intercept=w[:, features:].sum(1),
@@ -163,29 +137,10 @@ def _fit(
     )
 
 
-@budget.applied()
-def scores(params: Params, x: ArrayLike) -> Float[Array, "m L"]:
+@fit.scores
+def scores(params: Params, x: Features) -> Float[Array, "m L"]:
     """The regression estimates xW."""
-    return _scores(params, checks.queries(x, params, Params, "weights", ndim=2))
-
-
-@stage
-def _scores(params: Params, x: Array) -> Array:
     return inner(unit_rows(x, params.normalize), params.weights) + params.intercept
-
-
-def threshold(params: Params) -> float:
-    """The score from which a label is predicted: 0.5."""
-    return 0.5
-
-
-def predict_from_scores(params: Params, scores: Array) -> Array:
-    return at_least(scores, threshold(params))
-
-
-def predict(params: Params, x: ArrayLike) -> Bool[Array, "m L"]:
-    """The labels whose score is at least 0.5."""
-    return predict_from_scores(params, scores(params, x))
 
 
 def weights(params: Params) -> Float[Array, "d L"]:
@@ -206,17 +161,4 @@ def selected(params: Params) -> Bool[Array, "d L"]:
     return weights(params) != 0
 
 
-LEARNER = Learner(
-    name="llsf",
-    title="LLSF",
-    fit=fit,
-    scores=scores,
-    predict=predict,
-    predict_from_scores=predict_from_scores,
-    threshold=threshold,
-    params=Params,
-    traced=("alpha", "beta", "gamma"),
-    convergence_advice="Lower alpha or steps, or scale the features.",
-    validates=True,
-    sparse=True,
-)
+LEARNER, predict, threshold = fit.learner, fit.predict, fit.threshold

@@ -5,36 +5,31 @@
 Every step sees all training rows, because metrics such as F1 do not split into a sum over rows.
 """
 
-from collections.abc import Callable, Sequence
-from functools import partial
 from itertools import pairwise
 from typing import Annotated, Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-import optax
 from jax import Array
-from jax.typing import ArrayLike
 from jaxtyping import Bool, Float, Int
 
 from mljax import checks
-from mljax.checks import row_weights
 from mljax.learners import _network
-from mljax.learners._decisions import above
 from mljax.learners._network import Layer
-from mljax.learners.contract import Learner, TiedAxes
+from mljax.learners.arguments import Checked, ClassWeight, Data, Labels, NonNegative, Positive, Size
+from mljax.learners.contract import Setting, TiedAxes
+from mljax.learners.decisions import above
+from mljax.learners.declaration import learner
 from mljax.messages.reprs import shown_by_shape
 from mljax.metrics import losses
 from mljax.metrics._formulas import Counted
-from mljax.metrics.registry import Metric, resolve_loss
+from mljax.metrics.registry import Metric
 from mljax.ops import sparse
 from mljax.ops.products import matmul, shifted_product
 from mljax.ops.rows import balanced, column_means, masked, total_weight
 from mljax.ops.sparse import Features
-from mljax.runtime import budget
 from mljax.runtime.row_blocks import map_rows
-from mljax.runtime.stages import stage
 
 __all__ = ["fit", "predict", "scores", "threshold"]
 
@@ -53,32 +48,51 @@ class Params(NamedTuple):
     converged: Bool[Array, ""]
 
 
+def _sizes(hidden: Any, name: str) -> tuple[int, ...]:
+    sizes: Any = hidden if np.iterable(hidden) and not isinstance(hidden, str) else [hidden]
+    return tuple(checks.size(size, name) for size in sizes)
+
+
+def _prepare(key: Any, hidden: tuple[int, ...]) -> Setting:
+    return {"key": checks.random_key(key, "mlp with a hidden layer") if hidden else None}
+
+
+@learner(
+    "mlp",
+    title="MLP",
+    decide=above(0.0),
+    prepare=_prepare,
+    nan_in="origin",
+    compiled="loops",
+    convergence_advice=(
+        "Its loss has not settled. Scale the features, raise steps, or change learning_rate."
+    ),
+    needs_tuning=True,
+    sparse=True,
+)
 def fit(
-    x: ArrayLike,
-    y: ArrayLike,
+    x: Data,
+    y: Labels,
     *,
     key: Array | None = None,
-    where: ArrayLike | None = None,
-    sample_weight: ArrayLike | None = None,
-    known: ArrayLike | None = None,
-    loss: str | Callable = "cross_entropy",
-    class_weight: str | None = None,
-    hidden: int | Sequence[int] = (128,),
-    optimizer: optax.GradientTransformation | Callable | None = None,
-    learning_rate: ArrayLike | None = None,
-    weight_decay: ArrayLike | None = None,
-    temperature: ArrayLike = 1.0,
-    steps: int = 300,
+    where: Data = None,
+    sample_weight: Data = None,
+    known: Data = None,
+    loss: _network.Loss = "cross_entropy",
+    class_weight: ClassWeight = None,
+    hidden: Annotated[Any, Checked(_sizes)] = (128,),
+    optimizer: _network.Optimizer = None,
+    learning_rate: Positive | None = None,
+    weight_decay: NonNegative | None = None,
+    temperature: Positive = 1.0,
+    steps: Size = 300,
 ) -> Params:
     """Train on the rows in `where`.
 
     Args:
         x: Features, (n, d). They are centred, but not scaled.
-        y: Labels, (n, L), as 0/1, ±1 or booleans.
         key: Draws the first weights. A linear model starts from zero and needs none.
-        where: Boolean mask of the training rows. By default, all.
         sample_weight: Multiplies each row's terms. The loss gets it, and `known`, if given.
-        known: Boolean mask, (n, L), that is False where a label is unknown.
         loss: A function `loss(y, logits, *, where)` that gives one number to minimise, or a name
             such as "zlpr" or "soft_micro_f1". A metric from `mljax.metrics.soft` in which higher
             is better counts as 1 − metric.
@@ -93,64 +107,19 @@ def fit(
         temperature: Divides the logits before the loss, which is a soft metric's temperature.
         steps: Number of optimiser steps.
     """
-    x, y, where, weight, known = row_weights.training_set(x, y, where, sample_weight, known)
-    sizes: Any = hidden if np.iterable(hidden) and not isinstance(hidden, str) else [hidden]
-    hidden = tuple(checks.size(size, "hidden") for size in sizes)
-    key = checks.random_key(key, "mlp with a hidden layer") if hidden else None
-    learning_rate = _network.learning_rate(learning_rate, optimizer, LEARNING_RATE)
-    resolved = resolve_loss(loss)
-    resolved.require(row_weights.given(weight, known), "loss")
-    is_balanced = row_weights.is_balanced(class_weight)
-    if is_balanced and getattr(resolved.function, "func", resolved.function) not in _BY_CELL:
+    is_balanced = class_weight == "balanced"
+    if is_balanced and getattr(loss.function, "func", loss.function) not in _BY_CELL:
         raise ValueError(
-            f"class_weight needs a loss that is a sum over cells, and {resolved.name} is not. "
+            f"class_weight needs a loss that is a sum over cells, and {loss.name} is not. "
             "Choose cross_entropy, hinge or asymmetric."
         )
     if weight_decay is None:
-        weight_decay = 1e-4 if resolved.name.startswith(("soft_", "sigmoid_f1")) else 1e-3
-    params = budget.call(
-        _fit,
-        x,
-        y,
-        Counted(where, weight, known),
-        key,
-        learning_rate,
-        checks.number(weight_decay, "weight_decay", at_least=0),
-        checks.number(temperature, "temperature", above=0),
-        loss=resolved,
-        is_balanced=is_balanced,
-        hidden=hidden,
-        optimizer=optimizer,
-        steps=checks.size(steps, "steps"),
-    )
-    checks.explain(params.converged, x, where, "MLP")
-    return params
+        weight_decay = 1e-4 if loss.name.startswith(("soft_", "sigmoid_f1")) else 1e-3
+    rate = _network.learning_rate(learning_rate, optimizer, LEARNING_RATE)
+    rate, weight_decay, temperature = jnp.array([rate, weight_decay, temperature], x.dtype)
 
-
-@partial(
-    stage, static_argnames=("loss", "is_balanced", "hidden", "optimizer", "steps"), elementwise=True
-)
-def _fit(
-    x: Array,
-    y: Array,
-    counted: Counted,
-    key: Array | None,
-    learning_rate: Array,
-    weight_decay: Array,
-    temperature: Array,
-    *,
-    loss: Metric,
-    is_balanced: bool,
-    hidden: tuple[int, ...],
-    optimizer: Any,
-    steps: int,
-) -> Params:
-    where, weight, _ = counted
-    origin = column_means(x, where, weight)
+    counted, origin = Counted(where, sample_weight, known), column_means(x, where, sample_weight)
     x, y = sparse.two_way(masked(x, where)), masked(y, where).astype(x.dtype)
-    learning_rate, weight_decay, temperature = jnp.array(
-        [learning_rate, weight_decay, temperature], x.dtype
-    )
 
     def forward(layers: tuple[Layer, ...]) -> tuple[Array, Array]:
         """The logits, and the output bias that gives them.
@@ -160,7 +129,7 @@ def _fit(
         """
         products, bias = _output_products(layers, x, origin), layers[-1].bias
         if hidden:
-            bias = bias - column_means(products, where, weight)
+            bias = bias - column_means(products, where, sample_weight)
         return products + bias, bias
 
     def objective(layers: tuple[Layer, ...]) -> Array:
@@ -172,19 +141,15 @@ def _fit(
     cells = _cell_weights(y, counted, is_balanced)
     log_odds = jnp.log(((cells * y).sum(0) + 1) / ((cells * (1 - y)).sum(0) + 1))
     layers = _start(key, (x.shape[1], *hidden), temperature * log_odds)
-    layers, history, final, settled = _network.train(
-        objective, layers, optimizer, learning_rate, steps
-    )
+    layers, history, final, converged = _network.train(objective, layers, optimizer, rate, steps)
     # A label that no row knows has learnt nothing, and its logit of 0 would outrank most others.
     bias = jnp.where((cells > 0).any(0), forward(layers)[1], _UNSEEN_LOGIT)
     layers = (*layers[:-1], layers[-1]._replace(bias=bias))
-    valid = (learning_rate > 0) & (weight_decay >= 0) & (temperature > 0)
-    converged = valid & settled
     if hidden:  # Large features throw the first steps so far that rounding decides where they end.
         sizes = x.values if isinstance(x, sparse.Rows) else masked(x - origin, where)
         overshot = history.max() - history[0] > jnp.abs(history[0]) / 2
         converged &= ~(overshot & (jnp.abs(sizes).max() > _LARGE_FEATURE))
-    return Params(jnp.where(valid, origin, jnp.nan), layers, jnp.array(steps), final, converged)
+    return Params(origin, layers, jnp.array(steps), final, converged)
 
 
 def _cell_weights(y: Array, counted: Counted, is_balanced: bool) -> Array:
@@ -214,47 +179,12 @@ def _output_products(layers: tuple[Layer, ...], x: Features, origin: Array) -> A
     return products
 
 
-@budget.applied()
-def scores(params: Params, x: ArrayLike) -> Float[Array, "m L"]:
+@fit.scores
+def scores(params: Params, x: Features) -> Float[Array, "m L"]:
     """The logits."""
-    return _scores(params, checks.queries(x, params, Params, "origin"))
-
-
-@stage
-def _scores(params: Params, x: Array) -> Array:
     width = max(len(layer.bias) for layer in params.layers)
     products = map_rows(lambda x: _output_products(params.layers, x, params.origin), x, width)
     return products + params.layers[-1].bias
 
 
-def threshold(params: Params) -> float:
-    """The score above which a label is predicted: 0."""
-    return 0.0
-
-
-def predict_from_scores(params: Params, scores: Array) -> Array:
-    return above(scores, threshold(params))
-
-
-def predict(params: Params, x: ArrayLike) -> Bool[Array, "m L"]:
-    """The labels with a positive logit."""
-    return predict_from_scores(params, scores(params, x))
-
-
-LEARNER = Learner(
-    name="mlp",
-    title="MLP",
-    fit=fit,
-    scores=scores,
-    predict=predict,
-    predict_from_scores=predict_from_scores,
-    threshold=threshold,
-    params=Params,
-    traced=("learning_rate", "weight_decay", "temperature"),
-    convergence_advice=(
-        "Its loss has not settled. Scale the features, raise steps, or change learning_rate."
-    ),
-    needs_tuning=True,
-    validates=True,
-    sparse=True,
-)
+LEARNER, predict, threshold = fit.learner, fit.predict, fit.threshold

@@ -1,21 +1,16 @@
 """The baseline that ignores the features: every row gets the commonest labels."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax.numpy as jnp
 from jax import Array
-from jax.typing import ArrayLike
 from jaxtyping import Bool, Float
 
-from mljax import checks
-from mljax.checks import row_weights
-from mljax.learners.contract import Learner
+from mljax.learners.arguments import Data, Labels, Unused
+from mljax.learners.declaration import learner
 from mljax.messages.reprs import shown_by_shape
 from mljax.ops.rows import finite_rows, label_frequencies, masked
 from mljax.ops.sparse import Features
-from mljax.runtime import budget
-from mljax.runtime.cache import jit
-from mljax.runtime.stages import stage
 
 __all__ = ["fit", "predict", "scores", "threshold"]
 
@@ -27,49 +22,9 @@ class Params(NamedTuple):
     ignored: Bool[Array, " d"]  # Only its length is read, to check the queries' width.
 
 
-def fit(
-    x: ArrayLike,
-    y: ArrayLike,
-    *,
-    key: Array | None = None,
-    where: ArrayLike | None = None,
-    sample_weight: ArrayLike | None = None,
-    known: ArrayLike | None = None,
-) -> Params:
-    """Count the labels of the rows in `where`.
-
-    Args:
-        x: Features, (n, d). They are checked, and not used.
-        y: Labels, (n, L), as 0/1, ±1 or booleans.
-        key: Unused.
-        where: Boolean mask of the training rows. By default, all.
-        sample_weight: How many times each row counts.
-        known: Boolean mask, (n, L), that is False where a label is unknown.
-    """
-    return budget.call(_fit, *row_weights.training_set(x, y, where, sample_weight, known))
-
-
-@stage
-def _fit(x: Features, y: Array, where: Array, weight: Any, known: Any) -> Params:
-    frequency = label_frequencies(y, where, weight, known, x.dtype)
-    # Without weights or gaps, one division keeps an exact half exact.
-    plain = masked(y, where).sum() / where.sum(dtype=x.dtype)
-    cardinality = plain if weight is None and known is None else frequency.sum()
-    place = jnp.argsort(jnp.argsort(-frequency, stable=True))
-    commonest = place < jnp.maximum(jnp.round(cardinality), 1)
-    valid = (finite_rows(x) | ~where).all() & where.any()
-    return Params(jnp.where(valid, frequency, jnp.nan), commonest, jnp.ones(x.shape[1], bool))
-
-
-@budget.applied()
-def scores(params: Params, x: ArrayLike) -> Float[Array, "m L"]:
-    """Each label's share of the training rows."""
-    return _scores(params, checks.queries(x, params, Params, "ignored"))
-
-
-@jit
-def _scores(params: Params, x: Features) -> Array:
-    return jnp.where(finite_rows(x)[:, None], params.frequency, jnp.nan)
+def _commonest(params: Params, scores: Array) -> Array:
+    """The round(cardinality) commonest labels, and at least one. Of equals, the first."""
+    return params.commonest & ~jnp.isnan(scores)
 
 
 def threshold(params: Params) -> Array:
@@ -77,25 +32,38 @@ def threshold(params: Params) -> Array:
     return (params.frequency * ~params.commonest).max()
 
 
-@jit
-def predict_from_scores(params: Params, scores: Array) -> Array:
-    return params.commonest & ~jnp.isnan(scores)
-
-
-def predict(params: Params, x: ArrayLike) -> Bool[Array, "m L"]:
-    """The round(cardinality) commonest labels, and at least one. Of equals, the first."""
-    return predict_from_scores(params, scores(params, x))
-
-
-LEARNER = Learner(
-    name="prior",
-    title="Prior",
-    fit=fit,
-    scores=scores,
-    predict=predict,
-    predict_from_scores=predict_from_scores,
-    threshold=threshold,
-    params=Params,
-    validates=True,
-    sparse=True,
+@learner(
+    "prior", title="Prior", decide=_commonest, threshold=threshold, compiled="whole", sparse=True
 )
+def fit(
+    x: Data,
+    y: Labels,
+    *,
+    key: Unused = None,
+    where: Data = None,
+    sample_weight: Data = None,
+    known: Data = None,
+) -> Params:
+    """Count the labels of the rows in `where`.
+
+    Args:
+        x: Features, (n, d). They are checked, and not used.
+        sample_weight: How many times each row counts.
+    """
+    frequency = label_frequencies(y, where, sample_weight, known, x.dtype)
+    # Without weights or gaps, one division keeps an exact half exact.
+    plain = masked(y, where).sum() / where.sum(dtype=x.dtype)
+    cardinality = plain if sample_weight is None and known is None else frequency.sum()
+    place = jnp.argsort(jnp.argsort(-frequency, stable=True))
+    commonest = place < jnp.maximum(jnp.round(cardinality), 1)
+    valid = (finite_rows(x) | ~where).all() & where.any()
+    return Params(jnp.where(valid, frequency, jnp.nan), commonest, jnp.ones(x.shape[1], bool))
+
+
+@fit.scores
+def scores(params: Params, x: Features) -> Float[Array, "m L"]:
+    """Each label's share of the training rows."""
+    return jnp.where(finite_rows(x)[:, None], params.frequency, jnp.nan)
+
+
+LEARNER, predict = fit.learner, fit.predict

@@ -6,40 +6,43 @@ above its false ones by a margin:
     minimise  ½ Σ‖w_k‖² + c Σ_i mean over (true k, false l) of max(0, 1 − f_k(x_i) + f_l(x_i))
 """
 
-from functools import partial
-from typing import Annotated, Any, NamedTuple
+from typing import Annotated, Any, Literal, NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
-from jax.typing import ArrayLike
 from jaxtyping import Bool, Float, Int
 
 from mljax import checks
 from mljax.learners import _ranking, _svm_parts
-from mljax.learners._decisions import above
-from mljax.learners._ranking import threshold
-from mljax.learners._refusal import refusing
-from mljax.learners.contract import Learner, Setting, TiedAxes
+from mljax.learners.arguments import (
+    Capacity,
+    Count,
+    Data,
+    Labels,
+    NonNegative,
+    Positive,
+    StepLimit,
+    Unused,
+)
+from mljax.learners.contract import Setting, TiedAxes
+from mljax.learners.decisions import above
+from mljax.learners.declaration import learner
 from mljax.messages import warning
-from mljax.messages.names import unknown
 from mljax.messages.reprs import shown_by_shape
 from mljax.ops import sparse
 from mljax.ops.distances import centre
 from mljax.ops.products import inner, matmul, shifted_product
 from mljax.ops.rows import column_means, masked
 from mljax.ops.sparse import Features
-from mljax.runtime import budget
 from mljax.runtime.row_blocks import map_rows
-from mljax.runtime.stages import stage
 from mljax.solvers.kernel import kernels
 from mljax.solvers.svm import basis, ranking_hinge
 
 __all__ = ["fit", "predict", "scores", "threshold"]
 
-KERNELS = ("linear", "poly", "rbf")
-DEGREE = 2
+DEGREE, WIDTH = 2, 1.0
 
 
 class Kernel(NamedTuple):
@@ -63,59 +66,16 @@ class Params(NamedTuple):
     converged: Bool[Array, ""]
 
 
-@refusing
-def fit(
-    x: ArrayLike,
-    y: ArrayLike,
-    *,
-    key: Array | None = None,
-    where: ArrayLike | None = None,
-    c: ArrayLike = 1.0,
-    kernel: str = "linear",
-    degree: ArrayLike = DEGREE,
-    width: ArrayLike = 1.0,
-    tol: ArrayLike = _svm_parts.TOL,
-    max_steps: int = _svm_parts.MAX_STEPS,
-    max_true: int | None = None,
-) -> Params:
-    """Fit on the rows in `where`. `tol` and `max_steps` are as in `br.fit`.
-
-    Args:
-        x: Features, (n, d).
-        y: Labels, (n, L), as 0/1, ±1 or booleans.
-        key: Unused.
-        where: Boolean mask of the training rows. By default, all.
-        c: Weight of the ranking loss against the weights' norm.
-        kernel: "linear"; "poly", (x·x′ + 1)^degree; or "rbf", exp(−width (distance / median)²),
-            where the median is of the distances between training rows.
-        degree: Of "poly".
-        width: Of "rbf". A larger one makes the kernel more local.
-        max_true: The most true labels to allow a row. If `y` is traced, the default allows for
-            all, and a closer bound is faster.
-    """
-    x, y, where = checks.training_set(x, y, where, distances=kernel == "rbf")
-    if kernel not in KERNELS:
-        raise unknown("kernel", kernel, KERNELS)
-    options = _svm_parts.options(c, 0.0, tol, max_steps, False, None)
-    degree = checks.number(degree, "degree", at_least=1, whole=True)
-    width = checks.number(width, "width", above=0)
+def _prepare(y: Any, where: Any, kernel: str, degree: Any, width: Any, max_true: Any) -> Setting:
     for name, value, default, user in (
         ("degree", degree, DEGREE, "poly"),
-        ("width", width, 1, "rbf"),
+        ("width", width, WIDTH, "rbf"),
     ):
         if kernel != user and checks.is_concrete(value) and value != default:
             warning.warn(f"{name} has no effect unless kernel is {user!r}.")
     needed = _most_true(y[where]) if checks.is_concrete(y, where) else None
     bound = _most_true(y) if checks.is_concrete(y) else max(y.shape[1] - 1, 1)
-    max_true = _checked_capacity(max_true, needed) or bound
-    arguments = x, y, where, options.c, degree, width, options.tol, options.max_steps
-    params = budget.call(_fit, *arguments, kind=kernel, max_true=max_true)
-    if kernel == "poly" and checks.is_concrete(params) and not np.isfinite(params.bias).all():
-        raise ValueError(
-            f"The kernel of degree {degree} overflows {x.dtype}. Scale x, or lower degree."
-        )
-    checks.explain(params.converged, x, where, "Rank-SVM")
-    return params
+    return {"max_true": _checked_capacity(max_true, needed) or bound}
 
 
 def _most_true(y: Any) -> int:
@@ -137,15 +97,63 @@ def _capacity(x: Any, y: Any, masks: Any, settings: list[Setting]) -> Setting:
     return {"max_true": needed}
 
 
-@partial(stage, static_argnames=("kind", "max_true"), elementwise=True)
-def _fit(x: Features, y: Array, where: Array, *numbers: Array, kind: str, max_true: int) -> Params:
+def _verify(params: Params, x: Any, kernel: str, degree: Any) -> None:
+    if kernel == "poly" and not np.isfinite(params.bias).all():
+        raise ValueError(
+            f"The kernel of degree {degree} overflows {x.dtype}. Scale x, or lower degree."
+        )
+
+
+def _is_rbf(kernel: str) -> bool:
+    return kernel == "rbf"
+
+
+@learner(
+    "rank_svm",
+    title="Rank-SVM",
+    decide=above(0.0),
+    prepare=_prepare,
+    capacity=_capacity,
+    verify=_verify,
+    nan_in="bias",
+    compiled="loops",
+    convergence_advice=f"{_svm_parts.CONVERGENCE_ADVICE} {_ranking.ADVICE}",
+    uses_distances=_is_rbf,
+    sparse=True,
+)
+def fit(
+    x: Data,
+    y: Labels,
+    *,
+    key: Unused = None,
+    where: Data = None,
+    c: Positive = 1.0,
+    kernel: Literal["linear", "poly", "rbf"] = "linear",
+    degree: Count = DEGREE,
+    width: Positive = WIDTH,
+    tol: NonNegative = _svm_parts.TOL,
+    max_steps: StepLimit = _svm_parts.MAX_STEPS,
+    max_true: Capacity = None,
+) -> Params:
+    """Fit on the rows in `where`. `tol` and `max_steps` are as in `br.fit`.
+
+    Args:
+        c: Weight of the ranking loss against the weights' norm.
+        kernel: "linear"; "poly", (x·x′ + 1)^degree; or "rbf", exp(−width (distance / median)²),
+            where the median is of the distances between training rows.
+        degree: Of "poly".
+        width: Of "rbf". A larger one makes the kernel more local.
+        max_true: The most true labels to allow a row. If `y` is traced, the default allows for
+            all, and a closer bound is faster.
+    """
+    numbers = c, degree, width, tol, max_steps
     x, (c, degree, width, tol, max_steps) = _without_derivative((masked(x, where), numbers))
     y, rows, constant = _ranking.rankable(y, where)
     c, tol = jnp.asarray(c, x.dtype), jnp.asarray(tol, x.dtype)
-    origin, kernel = _kernel(x, where, kind, degree, width)
-    inputs = x if kernel is None else _kernel_values(kernel, kernel.rows)
+    origin, mapping = _kernel(x, where, kernel, degree, width)
+    inputs = x if mapping is None else _kernel_values(mapping, mapping.rows)
     mean = column_means(inputs, where)
-    if kernel is None:
+    if mapping is None:
         axes, origin = basis.basis_for(sparse.two_way(x), mean, where, c), mean
     else:
         axes = basis.of_kernel(inputs, where)
@@ -158,15 +166,9 @@ def _fit(x: Features, y: Array, where: Array, *numbers: Array, kind: str, max_tr
     # A row's outputs add up to 0. The threshold must not learn from what rounding leaves of that.
     outputs = outputs_of(best.weights) + best.bias
     cut = _ranking.learn_threshold(outputs - outputs.mean(1, keepdims=True), y, rows)
-    valid = (degree >= 1) & (degree % 1 == 0) & (width > 0)
-    bias = best.bias if kernel is None else best.bias - matmul(best.weights, mean)
-    bias = jnp.where(valid, bias, jnp.nan)
-    diagnostics = (
-        best.steps,
-        best.objective,
-        best.converged & valid & _ranking.can_learn(rows, constant),
-    )
-    return Params(origin, kernel, best.weights, bias, cut, constant, *diagnostics)
+    bias = best.bias if mapping is None else best.bias - matmul(best.weights, mean)
+    diagnostics = best.steps, best.objective, best.converged & _ranking.can_learn(rows, constant)
+    return Params(origin, mapping, best.weights, bias, cut, constant, *diagnostics)
 
 
 @jax.custom_jvp
@@ -193,14 +195,10 @@ def _kernel_values(kernel: Kernel, x: Features) -> Array:
     return jnp.exp(-kernel.gamma * kernels.squares(x, kernel.rows))
 
 
-@budget.applied()
-def scores(params: Params, x: ArrayLike) -> Float[Array, "m L"]:
+@fit.scores
+def scores(params: Params, x: Features) -> Float[Array, "m L"]:
     """Each label's f, less the row's learned threshold."""
-    return _scores(params, checks.queries(x, params, Params, "origin"))
 
-
-@stage
-def _scores(params: Params, x: Features) -> Array:
     def block(x: Features) -> Array:
         if params.kernel is None:
             return shifted_product(x, params.origin, params.weights.T)
@@ -212,27 +210,4 @@ def _scores(params: Params, x: Features) -> Array:
     return _ranking.scores(products + params.bias, params.cut, params.constant)
 
 
-def predict_from_scores(params: Params, scores: Array) -> Array:
-    return above(scores, threshold(params))
-
-
-def predict(params: Params, x: ArrayLike) -> Bool[Array, "m L"]:
-    """The labels above the row's learned threshold."""
-    return predict_from_scores(params, scores(params, x))
-
-
-LEARNER = Learner(
-    name="rank_svm",
-    title="Rank-SVM",
-    fit=fit,
-    scores=scores,
-    predict=predict,
-    predict_from_scores=predict_from_scores,
-    threshold=threshold,
-    params=Params,
-    traced=("c", "degree", "width", "tol", "max_steps"),
-    capacity=_capacity,
-    convergence_advice=f"{_svm_parts.CONVERGENCE_ADVICE} {_ranking.ADVICE}",
-    validates=True,
-    sparse=True,
-)
+LEARNER, predict, threshold = fit.learner, fit.predict, fit.threshold

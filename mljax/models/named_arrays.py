@@ -12,8 +12,8 @@ import numpy as np
 from jaxtyping import Float, Int
 
 from mljax.data.errors import listed, shown
-from mljax.models import annotations
-from mljax.models.annotations import Alternative
+from mljax.learners import annotations
+from mljax.learners.annotations import Alternative
 from mljax.ops import sparse
 
 Arrays = dict[str, np.ndarray]

@@ -24,10 +24,9 @@ from mljax.blocks import Clustering
 from mljax.data.columns import encoding as encodings
 from mljax.data.errors import shown
 from mljax.data.files import write_atomically
-from mljax.learners import adapter
+from mljax.learners import adapter, annotations
 from mljax.learners.contract import Learner
 from mljax.metrics.threshold_rules import Cut
-from mljax.models import annotations
 from mljax.models.model import Model
 from mljax.models.named_arrays import Arrays, Place, Reader, Writer
 from mljax.ops.scaling import Scaling

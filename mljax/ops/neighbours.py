@@ -2,7 +2,7 @@
 
 import math
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -56,7 +56,7 @@ def nearest(
     return map_rows(search, (points, jnp.arange(len(points))), max(rows.shape), fewest)
 
 
-def label_counts(neighbours: Array, y: Array, k: Array) -> Array:
+def label_counts(neighbours: Array, y: Array, k: Any) -> Array:
     """For each query and label, how many of its first `k` `neighbours` have the label."""
 
     def add(total: Array, neighbour: Array) -> tuple[Array, Array]:
@@ -103,6 +103,6 @@ def largest_first(values: Array, k: int) -> Array:
     return jnp.minimum(jax.lax.scan(take, start, length=k)[1], columns - 1)
 
 
-def has_neighbours(k: Array, max_k: int, where: Array) -> Array:
+def has_neighbours(k: Any, max_k: int, where: Array) -> Array:
     """Whether a traced `k` is a whole number that the capacity and the training rows allow."""
     return (k >= 1) & (k <= max_k) & (k < where.sum()) & (k == jnp.round(k))

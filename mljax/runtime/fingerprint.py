@@ -14,7 +14,7 @@ import sys
 import weakref
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from functools import cached_property
+from functools import cached_property, reduce
 from importlib import import_module
 from importlib.util import find_spec, resolve_name
 from types import CodeType, FunctionType, MethodType, ModuleType
@@ -177,8 +177,12 @@ def _installed_name(value: Any) -> str | None:
     home, name = getattr(value, "__module__", None), getattr(value, "__qualname__", None)
     if not isinstance(home, str) or origins.is_own_module(module := sys.modules.get(home)):
         return None
-    is_offered = isinstance(value, type) or getattr(module, str(name), None) is value
+    is_offered = isinstance(value, type) or _at(module, str(name)) is value
     return f"{home}.{name}" if is_offered else None
+
+
+def _at(module: Any, name: str) -> Any:
+    return reduce(lambda owner, part: getattr(owner, part, None), name.split("."), module)
 
 
 def _attributes(owner: Any) -> dict[str, Any]:

@@ -45,7 +45,7 @@ def test_each_k_up_to_32_needs_four_sets_of_compilations():
 
     def fit_and_predict(k):
         params = mlknn.fit(x, y, k=k)
-        assert params.posterior.shape == (2, k + 1)
+        assert params.posterior.shape == (2, 1 + min(n for n in (10, 16, 24, 32) if n >= k))
         return mlknn.predict(params, x)
 
     def swept(k):
@@ -53,7 +53,8 @@ def test_each_k_up_to_32_needs_four_sets_of_compilations():
 
     assert compiling(fit_and_predict, range(1, 33)) == 4
     assert compiling(swept, range(1, 33)) == 4
-    assert_array_equal(mlknn.fit(x, y, k=12).posterior, mlknn.fit(x, y, k=12, max_k=12).posterior)
+    shared, exact = (mlknn.fit(x, y, k=12, max_k=max_k).posterior for max_k in (None, 12))
+    assert_array_equal(shared[:, :13], exact)
 
 
 @pytest.mark.slow

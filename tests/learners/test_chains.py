@@ -125,7 +125,7 @@ def test_the_dual_shortcut_equals_the_svm(smoothing):
 
 
 def test_too_many_pairs_are_refused_before_any_work(monkeypatch):
-    monkeypatch.setattr(clr, "_fit", None)
+    monkeypatch.setattr(clr.pairwise, "fit", None)
     y = np.random.default_rng(0).random((len(X), 983)) < 0.02
     for job in (clr.fit, lambda x, y: mljax.sweep(clr, x, y, masks(len(X)))):
         with pytest.raises(ValueError, match=r"983 labels make 482,653 pairs.*max_pairs"):

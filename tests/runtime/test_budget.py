@@ -73,7 +73,7 @@ def test_the_compilers_memory_is_released_once_and_only_before_a_large_run(monke
 def test_the_check_compiles_nothing_of_its_own(caplog):
     with jax.log_compiles():
         mlknn.fit(*noisy(n=33))
-    assert caplog.text.count("Finished XLA compilation of jit(mlknn.posterior)") == 1
+    assert caplog.text.count("Finished XLA compilation of jit(neighbourhood.histogram)") == 1
     assert caplog.text.count("Finished XLA compilation of jit(neighbours.nearest)") == 1
 
 

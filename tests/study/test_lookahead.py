@@ -43,7 +43,7 @@ def test_later_cells_compile_in_another_thread_with_the_same_results(compiled_by
     assert compared(ROOMY).equals(in_turn)
     compiled_by.clear()
     mljax.compare((X[:, :2], Y), ["mlknn", "llsf"], memory=ROOMY)
-    assert not compiled_by["llsf.fit"] and not compiled_by["mlknn.posterior"]
+    assert not compiled_by["llsf.fit"] and not compiled_by["distances.centre"]
 
 
 def test_cells_that_compile_side_by_side_share_their_stages(monkeypatch):
@@ -52,7 +52,7 @@ def test_cells_that_compile_side_by_side_share_their_stages(monkeypatch):
     monkeypatch.setattr(programs, "_lowered", lambda p, *k: names.append(p.name) or lowered(p, *k))
     learners = [("mlknn", {"k": [3]}), ("mlknn", {"k": [4]}), "llsf"]
     mljax.compare((X[:, :1], Y), dict(zip("abc", learners, strict=True)), memory=ROOMY + 2)
-    assert names.count("mlknn.posterior") == names.count("pipeline.measure") == 1
+    assert names.count("neighbourhood.histogram") == names.count("pipeline.measure") == 1
 
 
 @pytest.mark.slow

@@ -7,33 +7,32 @@
 4. Choose the thresholds for the metric `optimize`.
 """
 
-from collections.abc import Callable
 from functools import partial, reduce
 from typing import Annotated, Any, NamedTuple
 
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
-from jax.typing import ArrayLike
 from jaxtyping import Bool, Float, Int
 
 from mljax import checks
-from mljax.checks import group_numbers, row_weights
-from mljax.learners._kernel_regression import capacity, rows_and_landmarks
+from mljax.checks import row_weights
+from mljax.learners import _kernel_regression
+from mljax.learners.arguments import Capacity, Checked, Data, Key, Labels, Positive, Size
 from mljax.learners.auto import _decision_rule, _members
 from mljax.learners.auto._members import ByDistance, View, Woods
-from mljax.learners.contract import Learner, TiedAxes
+from mljax.learners.contract import Setting, TiedAxes
+from mljax.learners.declaration import learner
 from mljax.messages.reprs import shown_by_shape
 from mljax.metrics import registry
 from mljax.metrics._formulas import Counted
 from mljax.ops import copies
 from mljax.ops.products import matmul
-from mljax.ops.rows import label_frequencies, masked, with_weight
+from mljax.ops.rows import label_frequencies, masked
 from mljax.ops.sparse import Features
-from mljax.runtime import budget
 from mljax.runtime.cache import jit
 from mljax.runtime.row_blocks import map_rows
-from mljax.runtime.stages import made_of_stages, stage
+from mljax.runtime.stages import stage
 from mljax.solvers import stacking
 
 __all__ = ["fit", "loo_scores", "members", "predict", "scores", "threshold"]
@@ -70,29 +69,66 @@ class Params(NamedTuple):
     converged: Bool[Array, ""]
 
 
+def loo_scores(params: Params) -> Float[Array, "n L"]:
+    """Each training row's probabilities from members that have not seen it; 0 outside `where`."""
+    return params.loo
+
+
+def threshold(params: Params) -> Array:
+    """For each label, the probability above which it is predicted."""
+    return params.threshold
+
+
+_decide = jit(_decision_rule.decide)
+
+
+def _predicted(params: Params, scores: Array) -> Array:
+    """The labels above their thresholds, and a row's top label if that suits the metric."""
+    return _decide(scores, params.threshold, params.forces_top)
+
+
+def _prepare(where: Any, sample_weight: Any, groups: Any, landmarks: int | None) -> Setting:
+    given = _kernel_regression.prepare(where, sample_weight, landmarks)
+    where = given["where"]
+    if groups is not None and checks.is_concrete(groups, where) and np.ptp(groups[where]) == 0:
+        raise ValueError("groups must have at least two groups among the training rows.")
+    return given
+
+
+@learner(
+    "auto",
+    title="Auto",
+    decide=_predicted,
+    threshold=threshold,
+    loo_scores=loo_scores,
+    prepare=_prepare,
+    capacity=_kernel_regression.capacity,
+    nan_in=("stack.calibration.slopes", "loo"),
+    convergence_advice="Raise penalty.",
+    uses_distances=True,
+    uses_groups=True,
+    sparse=True,
+)
 def fit(
-    x: ArrayLike,
-    y: ArrayLike,
+    x: Data,
+    y: Labels,
     *,
-    key: Array | None = None,
-    where: ArrayLike | None = None,
-    sample_weight: ArrayLike | None = None,
-    known: ArrayLike | None = None,
-    groups: ArrayLike | None = None,
-    optimize: str | Callable = "micro_f1",
-    trees: int | None = None,
-    landmarks: int | None = None,
-    penalty: ArrayLike = 0.1,
+    key: Key = None,
+    where: Data = None,
+    sample_weight: Data = None,
+    known: Data = None,
+    groups: Data = None,
+    optimize: Annotated[Any, Checked(registry.set_metric)] = "micro_f1",
+    trees: Size | None = None,
+    landmarks: Capacity = None,
+    penalty: Positive = 0.1,
 ) -> Params:
     """Fit the members and the stack on the rows in `where`.
 
     Args:
         x: Features, (n, d), dense or `scipy.sparse`. They need no scaling.
-        y: Labels, (n, L), as 0/1, ±1 or booleans.
         key: Draws the forest. Required.
-        where: Boolean mask of the training rows. By default, all.
         sample_weight: Each row's say in the members, the stack and the thresholds.
-        known: Boolean mask, (n, L), that is False where a label is unknown.
         groups: Each row's group, such as its author, if new rows will be of other groups. The
             members are then fitted three more times, to score groups that they have not seen.
         optimize: The set metric that `predict` aims at, as a name or a function. It does not change
@@ -101,59 +137,15 @@ def fit(
         landmarks: As in `kernel_ridge.fit`. Neighbours are sought among these rows too.
         penalty: How strongly the calibration is drawn to the blend's own scores.
     """
-    x, y, where, weight, known = row_weights.training_set(
-        x, y, where, sample_weight, known, distances=True
-    )
-    metric = registry.set_metric(optimize, "optimize")
-    metric.require(row_weights.given(weight, known))
-    where = with_weight(where, weight)
-    kept, landmarks = rows_and_landmarks(where, landmarks)
-    return budget.call(
-        _fit,
-        x,
-        y,
-        Counted(where, weight, known),
-        None if groups is None else _numbered(groups, where),
-        kept,
-        checks.random_key(key, "auto"),
-        checks.number(penalty, "penalty", above=0),
-        metric=metric,
-        trees=None if trees is None else checks.size(trees, "trees"),
-        landmarks=landmarks,
-    )
-
-
-def _numbered(groups: Any, where: Any) -> Any:
-    if np.shape(groups) != where.shape:
-        raise ValueError(f"groups must have shape {where.shape}, but has {np.shape(groups)}.")
-    if not checks.is_concrete(groups):
-        return groups
-    numbers: Any = group_numbers.numbered(groups, len(where))
-    if checks.is_concrete(where) and np.ptp(numbers[where]) == 0:
-        raise ValueError("groups must have at least two groups among the training rows.")
-    return numbers
-
-
-@partial(made_of_stages, static_argnames=("metric", "trees", "landmarks"))
-def _fit(
-    x: Features,
-    y: Array,
-    counted: Counted,
-    groups: Array | None,
-    kept: Array,
-    key: Array,
-    penalty: Array,
-    metric: registry.Metric,
-    trees: int | None,
-    landmarks: int,
-) -> Params:
-    loo_of_all_rows, where = jnp.zeros(y.shape, x.dtype), counted.where[kept]
+    optimize.require(row_weights.given(sample_weight, known))
+    counted, kept = Counted(where, sample_weight, known), landmarks.kept(where)
+    loo_of_all_rows, where = jnp.zeros(y.shape, x.dtype), where[kept]
     x, y, counted, originals = _training_rows(x, y, counted, kept)
     view, other_x = _members.fit_view(x, y, counted)
 
     def fit_members(counted: Counted) -> tuple[tuple[ByDistance, ByDistance, Woods], list[Array]]:
-        first, *of_first = _members.fit_by_distance(x, y, counted, landmarks)
-        second, *of_second = _members.fit_by_distance(other_x, y, counted, landmarks)
+        first, *of_first = _members.fit_by_distance(x, y, counted, landmarks.size)
+        second, *of_second = _members.fit_by_distance(other_x, y, counted, landmarks.size)
         woods, of_woods = _members.fit_woods(x, y, counted, key, trees)
         return (first, second, woods), [*of_first, *of_second, of_woods]
 
@@ -165,7 +157,7 @@ def _fit(
             pairs = zip(_scores_of_members(*others, x, other_x), unseen, strict=True)
             unseen = [jnp.where(folds[:, None] == fold, new, old) for new, old in pairs]
     stack, loo, solver = _fit_stack(unseen, y, counted, penalty)
-    cut, forces_top = _aim(y, loo, counted, stack.constant, metric)
+    cut, forces_top = _aim(y, loo, counted, stack.constant, optimize)
     loo = loo_of_all_rows.at[kept].set(masked(loo[originals], where), unique_indices=True)
     return Params(view, *fitted, stack, cut, forces_top, loo, *solver)
 
@@ -210,8 +202,7 @@ def _fit_stack(
     weights = stacking.blend(sample, y[rows], cells[rows])
     mixing, mixed = stacking.mixing(_blended(weights, scores), y, frequency, cells)
     terms = stacking.terms(sample, weights, mixed[rows], rarity)
-    penalty = lax.stop_gradient(penalty)
-    penalty = jnp.where(penalty > 0, penalty, jnp.nan).astype(dtype) * (1 + (FEW_ROWS / count) ** 4)
+    penalty = lax.stop_gradient(penalty).astype(dtype) * (1 + (FEW_ROWS / count) ** 4)
     prior = jnp.pad(jnp.array(stacking.PLAIN_SLOPES, dtype), (len(scores), 0))
     calibration, *solver = stacking.logistic(terms, y[rows], cells[rows], penalty, prior)
 
@@ -239,16 +230,9 @@ def _aim(y: Array, loo: Array, counted: Counted, constant: Array, metric: Any) -
     return _decision_rule.fit(metric, y[rows], loo[rows], counted, constant)
 
 
-@budget.applied()
-def scores(params: Params, x: ArrayLike) -> Float[Array, "m L"]:
+@fit.scores
+def scores(params: Params, x: Features) -> Float[Array, "m L"]:
     """Each label's probability."""
-    if not isinstance(params, Params):
-        checks.queries(x, params, Params, "loo")  # Raises the error.
-    return _scores(params, checks.queries(x, params.view, View, "idf"))
-
-
-@made_of_stages
-def _scores(params: Params, x: Features) -> Array:
     x = lax.stop_gradient(x)
     fitted = params.first, params.second, params.woods
     return _stacked(params.stack, _scores_of_members(*fitted, x, _seen(params.view, x)))
@@ -280,42 +264,4 @@ def members(params: Params) -> dict[str, float]:
     return {names[j]: float(weights[j] / weights.sum()) for j in used}
 
 
-def loo_scores(params: Params) -> Float[Array, "n L"]:
-    """Each training row's probabilities from members that have not seen it; 0 outside `where`."""
-    return params.loo
-
-
-def threshold(params: Params) -> Array:
-    """For each label, the probability above which it is predicted."""
-    return params.threshold
-
-
-_decide = jit(_decision_rule.decide)
-
-
-def predict_from_scores(params: Params, scores: Array) -> Array:
-    return _decide(scores, params.threshold, params.forces_top)
-
-
-def predict(params: Params, x: ArrayLike) -> Bool[Array, "m L"]:
-    """The labels above their thresholds, and a row's top label if that suits the metric."""
-    return predict_from_scores(params, scores(params, x))
-
-
-LEARNER = Learner(
-    name="auto",
-    title="Auto",
-    fit=fit,
-    scores=scores,
-    predict=predict,
-    predict_from_scores=predict_from_scores,
-    threshold=threshold,
-    params=Params,
-    traced=("penalty",),
-    capacity=capacity,
-    loo_scores=loo_scores,
-    convergence_advice="Raise penalty.",
-    uses_groups=True,
-    validates=True,
-    sparse=True,
-)
+LEARNER, predict = fit.learner, fit.predict

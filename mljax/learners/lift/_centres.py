@@ -72,14 +72,6 @@ class Params(_Fields, svm.Diagnostics):
         return ~jnp.isnan(self.machines.bias).any()
 
 
-def fitted(fit: Callable, name: str, data: tuple[Any, ...], *args: Any, **static: Any) -> Params:
-    """`fit` on `data` from `_clustering.checked`, within the memory budget."""
-    params = budget.call(fit, data, *args, **static)
-    x, _, where, *_ = data
-    checks.explain(params.converged, x, where, name)
-    return params
-
-
 @partial(stage, elementwise=False)
 def find_centres(task: Task, groups: Array) -> Clusters:
     """Each label's centres, which are its groups' means."""
@@ -139,14 +131,9 @@ def _fits_rounding(weights: Array, z: Array, mean: Array, where: Array) -> Array
     return largest_term * jnp.finfo(z.dtype).eps > _MOST_ROUNDING_PER_TERM
 
 
-@budget.applied()
-def scores(params: Params, x: ArrayLike) -> Float[Array, "m L"]:
-    """Each label's margin, or its probability if fitted with `probability=True`."""
-    return _scores(params, checks.queries(x, params, Params, "origin"))
-
-
 @partial(stage, elementwise=False)
-def _scores(params: Params, x: Features) -> Array:
+def scores(params: Params, x: Features) -> Float[Array, "m L"]:
+    """Each label's margin, or its probability if fitted with `probability=True`."""
     columns = params.used.shape[1]
     sizes = jnp.where(params.used, jnp.arange(columns) // 2 + 1, 0).max(1)
 
@@ -187,11 +174,6 @@ def _over_queries(
     if isinstance(x, sparse.Rows):
         return map_rows(lambda block: function(block.dense() - params.origin), x, x.width)
     return function(x - params.origin)
-
-
-def predict(params: Params, x: ArrayLike) -> Bool[Array, "m L"]:
-    """The labels whose score is above `threshold(params)`."""
-    return _svm_parts.predict_from_scores(params, scores(params, x))
 
 
 @budget.applied()

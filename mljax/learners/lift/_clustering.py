@@ -61,29 +61,21 @@ class Task(NamedTuple):
         )
 
 
-def checked(
-    x: Any, y: Any, where: Any, key: Any, ratio: Any, max_clusters: Any, name: str
-) -> tuple[tuple[Any, ...], int]:
-    """The arguments of `prepare`, checked: the traced ones, and the capacity."""
-    x, y, where = checks.training_set(x, y, where, distances=True)
-    ratio = checks.number(ratio, "ratio", above=0, at_most=1)
-    known = checks.is_concrete(y, where, ratio)
-    if max_clusters is not None:
-        max_clusters = checks.size(max_clusters, "max_clusters")
-        if known and (needed := _needed(y, where[None], ratio)) > max_clusters:
+def checked_capacity(y: Any, where: Any, ratio: Any, max_clusters: int | None) -> Setting:
+    """The most clusters to allow a side in one fit."""
+    if checks.is_concrete(y, where, ratio):
+        needed = _needed(y, where[None], ratio)
+        if needed > (max_clusters or needed):
             raise ValueError(
                 f"max_clusters is {max_clusters}, but ratio={ratio:g} gives a label {needed} "
                 "clusters a side. Raise it, or leave it out."
             )
-    elif known:
-        max_clusters = _rounded(_needed(y, where[None], ratio))
-    elif checks.is_concrete(ratio):
-        max_clusters = _rounded(_clusters(ratio, len(y) // 2))
-    else:
+        return {"max_clusters": max_clusters or _rounded(needed)}
+    if max_clusters is None and not checks.is_concrete(ratio):
         raise ValueError(
             "ratio is traced, so it also needs max_clusters=, the most clusters to allow a side."
         )
-    return (x, y, where, checks.random_key(key, name), ratio), max_clusters
+    return {"max_clusters": max_clusters or _rounded(_clusters(ratio, len(y) // 2))}
 
 
 def capacity(x: Any, y: Any, masks: Any, settings: list[Setting]) -> Setting:
@@ -123,8 +115,7 @@ def cluster_counts(ratio: ArrayLike, rows: Array) -> Array:
     return jnp.ceil(product * (1 - 2 * jnp.finfo(product.dtype).eps)).astype(jnp.int32)
 
 
-def prepare(data: tuple[Array, ...], capacity: int) -> Task:
-    x, y, where, key, ratio = data
+def task_of(x: Features, y: Array, where: Array, key: Array, ratio: Any, capacity: int) -> Task:
     origin, rows = centre(x, where)
     return Task(origin, rows, *_arrange(rows, y, where, key, ratio, capacity))
 

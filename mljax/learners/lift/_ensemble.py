@@ -1,7 +1,7 @@
 """What LIFTACE and LIFTPNL add to LIFT: a label's rows are regrouped by all labels' clusters."""
 
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Annotated, Any, Literal, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -10,8 +10,8 @@ from jax import Array
 from jaxtyping import Int
 
 from mljax import checks
+from mljax.learners.arguments import Checked
 from mljax.learners.lift._clustering import Task
-from mljax.messages.names import unknown
 from mljax.ops.buckets import map_labels
 from mljax.ops.loops import vmap_as_loop
 from mljax.ops.rows import unit_rows
@@ -19,24 +19,24 @@ from mljax.runtime.cache import jit
 from mljax.runtime.stages import stage
 from mljax.solvers.clustering import kmeans, spectral
 
-EMBEDDINGS = ("svd", "laplacian")
-
 
 class Options(NamedTuple):
     connection: Any  # The values of S for rows in one cluster, on one side, and on opposite sides.
     singular: Any  # Whether the embedding is "svd".
 
 
-def options(connection: Any, embedding: Any) -> Options:
-    values = checks.numeric(connection, "connection")
+def _connection(connection: Any, name: str) -> Any:
+    values = checks.numeric(connection, name)
     if values.shape != (3,) or (checks.is_concrete(values) and not np.isfinite(values).all()):
         raise ValueError(
-            "connection must be three finite numbers (same cluster, same side, opposite sides), "
+            f"{name} must be three finite numbers (same cluster, same side, opposite sides), "
             f"but is {connection!r}."
         )
-    if not isinstance(embedding, str) or embedding not in EMBEDDINGS:
-        raise unknown("embedding", embedding, EMBEDDINGS)
-    return Options(values, np.bool_(embedding == "svd"))
+    return values
+
+
+Connection = Annotated[Any, Checked(_connection, static=False)]
+Embedding = Literal["svd", "laplacian"]
 
 
 @partial(stage, elementwise=True)

@@ -6,33 +6,36 @@ as LIFT.
 """
 
 from collections.abc import Callable
-from dataclasses import replace
-from functools import partial
-from typing import Any
+from typing import Annotated, Any
 
 import jax
-import jax.numpy as jnp
-import optax
 from jax import Array
 from jax.typing import ArrayLike
 
-from mljax import checks
 from mljax.learners import _svm_parts
-from mljax.learners._refusal import refusing
-from mljax.learners._svm_parts import threshold
-from mljax.learners.lift import _centres, _clustering, _ensemble, lift
-from mljax.learners.lift._centres import Params, centres, predict, scores, transform
+from mljax.learners.arguments import (
+    Capacity,
+    Checked,
+    ClassWeight,
+    Data,
+    Key,
+    Labels,
+    NonNegative,
+    Optimizer,
+    Positive,
+    Share,
+    StepLimit,
+)
+from mljax.learners.declaration import learner
+from mljax.learners.lift import _centres, _clustering, _ensemble
+from mljax.learners.lift._centres import Params, centres, transform
 from mljax.ops.distances import column_cosines
 from mljax.ops.rows import masked
-from mljax.runtime.stages import made_of_stages
-from mljax.solvers import svm
 
 __all__ = ["centres", "fit", "predict", "scores", "threshold", "transform"]
 
-WEIGHTS = ("softmax", "cosine")
 
-
-def softmax_of_agreement(y: Array, where: Array, sharpness: Array) -> Array:
+def softmax_of_agreement(y: Array, where: Array, sharpness: ArrayLike) -> Array:
     """v[c, c′]: the softmax over c′ of `sharpness` · the cosine of the two ±1 label columns."""
     return jax.nn.softmax(sharpness * column_cosines(masked(2 * y - 1, where)), axis=1)
 
@@ -42,26 +45,43 @@ def label_cosines(y: Array, where: Array) -> Array:
     return column_cosines(y)
 
 
-@refusing
+def _weights(value: Any, name: str) -> Any:
+    if not callable(value) and not (isinstance(value, str) and value in ("softmax", "cosine")):
+        raise ValueError(f"{name} must be 'softmax', 'cosine' or a function, but is {value!r}.")
+    return value
+
+
+@learner(
+    "liftace",
+    title="LIFTACE",
+    decide=_svm_parts.DECISION,
+    prepare=_clustering.checked_capacity,
+    capacity=_clustering.capacity,
+    nan_in="machines.bias",
+    sequential=("ratio", "sharpness", "connection"),
+    convergence_advice=_svm_parts.CONVERGENCE_ADVICE,
+    uses_distances=True,
+    sparse=True,
+)
 def fit(
-    x: ArrayLike,
-    y: ArrayLike,
+    x: Data,
+    y: Labels,
     *,
-    key: Array | None = None,
-    where: ArrayLike | None = None,
-    ratio: ArrayLike = _clustering.RATIO,
-    sharpness: ArrayLike = 10.0,
-    weights: str | Callable[[Array, Array], Array] = "softmax",
-    connection: Any = (1.0, 0.0, 0.0),
-    embedding: str = "svd",
-    c: ArrayLike = 1.0,
-    class_weight: str | None = None,
+    key: Key = None,
+    where: Data = None,
+    ratio: Share = _clustering.RATIO,
+    sharpness: NonNegative = 10.0,
+    weights: Annotated[str | Callable, Checked(_weights)] = "softmax",
+    connection: _ensemble.Connection = (1.0, 0.0, 0.0),
+    embedding: _ensemble.Embedding = "svd",
+    c: Positive = 1.0,
+    class_weight: ClassWeight = None,
     probability: bool = False,
-    hinge_smoothing: ArrayLike = 0.0,
-    tol: ArrayLike = _svm_parts.TOL,
-    max_steps: int = _svm_parts.MAX_STEPS,
-    optimizer: optax.GradientTransformation | None = None,
-    max_clusters: int | None = None,
+    hinge_smoothing: NonNegative = 0.0,
+    tol: NonNegative = _svm_parts.TOL,
+    max_steps: StepLimit = _svm_parts.MAX_STEPS,
+    optimizer: Optimizer = None,
+    max_clusters: Capacity = None,
 ) -> Params:
     """Fit LIFTACE. The arguments not listed are those of `lift.fit`.
 
@@ -75,49 +95,18 @@ def fit(
         embedding: "svd" for the singular vectors of the links with unit columns, or "laplacian"
             for the eigenvectors of the links scaled by their degrees.
     """
-    data, max_clusters = _clustering.checked(x, y, where, key, ratio, max_clusters, "LIFTACE")
     options = _svm_parts.options(
-        c, hinge_smoothing, tol, max_steps, probability, optimizer, class_weight
+        c, class_weight, hinge_smoothing, tol, max_steps, optimizer, probability
     )
-    ensemble = _ensemble.options(connection, embedding)
-    sharpness = checks.number(sharpness, "sharpness", at_least=0)
-    if not callable(weights) and not (isinstance(weights, str) and weights in WEIGHTS):
-        raise ValueError(f"weights must be 'softmax', 'cosine' or a function, but is {weights!r}.")
-    return _centres.fitted(
-        _fit,
-        "LIFTACE",
-        data,
-        sharpness,
-        ensemble,
-        options,
-        weights=weights,
-        max_clusters=max_clusters,
-    )
-
-
-@partial(made_of_stages, static_argnames=("weights", "max_clusters"))
-def _fit(
-    data: tuple[Any, ...],
-    sharpness: Array,
-    ensemble: _ensemble.Options,
-    options: svm.Options,
-    weights: str | Callable,
-    max_clusters: int,
-) -> Params:
-    task = _clustering.prepare(data, max_clusters)
+    ensemble = _ensemble.Options(connection, embedding == "svd")
+    task = _clustering.task_of(x, y, where, key, ratio, max_clusters)
     if weights == "softmax":
-        v = softmax_of_agreement(task.y, task.where, jnp.where(sharpness >= 0, sharpness, jnp.nan))
+        v = softmax_of_agreement(task.y, task.where, sharpness)
     else:
         v = (weights if callable(weights) else label_cosines)(task.y, task.where)
     groups = _ensemble.recluster(task, _clustering.cluster(task), v, ensemble)
     return _centres.classify(task, groups, options)
 
 
-LEARNER = replace(
-    lift.LEARNER,
-    name="liftace",
-    title="LIFTACE",
-    fit=fit,
-    traced=("ratio", "sharpness", "connection", *_svm_parts.TRACED),
-    sequential=("ratio", "sharpness", "connection"),
-)
+scores = fit.scores(_centres.scores)
+LEARNER, predict, threshold = fit.learner, fit.predict, fit.threshold

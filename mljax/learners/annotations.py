@@ -42,7 +42,7 @@ def fields(kind: Any) -> list[str] | None:
 
 
 def of_fields(record: type) -> dict[str, list[Alternative]]:
-    hints = _hints(record)
+    hints = resolved(record)
     return {name: alternatives(hints.get(name, Any)) for name in fields(record) or []}
 
 
@@ -84,6 +84,19 @@ def _axis(word: str) -> str | int | None:
     return word if word.isidentifier() and not word.startswith("_") else None
 
 
+def find_axis(record: Any, name: str) -> tuple[str, int, int] | None:
+    """The path of the first array in `record` with that axis, its number of axes, and which."""
+    for field, (first, *others) in (of_fields(record) if fields(record) else {}).items():
+        if others:
+            continue
+        if is_array(first.kind) and name in (names := axes(first.kind) or []):
+            return field, len(names), names.index(name)
+        for own, outer in first.ties.items():
+            if outer == name and (found := find_axis(first.kind, own)):
+                return f"{field}.{found[0]}", *found[1:]
+    return None
+
+
 def record_classes(learner: Learner) -> list[type]:
     """The records that `learner` declares or its functions can see, and those within them."""
     pending: list[Any] = [learner.params]
@@ -94,7 +107,7 @@ def record_classes(learner: Learner) -> list[type]:
         kind = pending.pop(0)
         if fields(kind) is not None and kind not in found:
             found.append(kind)
-            pending += _hints(kind).values()
+            pending += resolved(kind).values()
         elif get_origin(kind) is not None:
             pending += get_args(kind)
     return found
@@ -108,7 +121,7 @@ def _visible_to(function: Any) -> Iterator[Any]:
     elif inspect.ismethod(function):
         yield from _visible_to(function.__func__)
     elif inspect.isfunction(function):
-        yield from _hints(function).values()
+        yield from resolved(function).values()
         seen = [
             *inspect.getclosurevars(function).nonlocals.values(),
             *function.__globals__.values(),
@@ -121,11 +134,11 @@ def _visible_to(function: Any) -> Iterator[Any]:
                 yield from (kind for kind in types if issubclass(kind, tuple))
 
 
-def _hints(annotated: Any) -> dict[str, Any]:
+def resolved(annotated: Any) -> dict[str, Any]:
     """The annotations that can be resolved. One in quotes may name what is out of reach."""
     hints: dict[str, Any] = {}
     for owner in reversed(annotated.__mro__) if isinstance(annotated, type) else [annotated]:
-        names = getattr(inspect.getmodule(owner), "__dict__", {})
+        names = getattr(owner, "__globals__", getattr(inspect.getmodule(owner), "__dict__", {}))
         for name, annotation in inspect.get_annotations(owner).items():
             one = SimpleNamespace(__annotations__={name: annotation})
             with suppress(NameError, AttributeError, TypeError):

@@ -1,0 +1,169 @@
+"""What runs around the formula of a declared `fit`: the checks, the budget and the warnings."""
+
+import inspect
+from collections.abc import Callable
+from functools import reduce, wraps
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+
+from mljax import checks
+from mljax.checks import group_numbers, row_weights
+from mljax.learners import annotations, arguments
+from mljax.learners._refusal import refuse_among
+from mljax.learners.contract import converged_of
+from mljax.messages.names import unknown
+from mljax.runtime import budget
+
+
+class Fitter:
+    """The arguments are those of `declaration.learner`."""
+
+    def __init__(
+        self,
+        formula: Callable,
+        name: str,
+        prepare: Callable | None,
+        verify: Callable | None,
+        nan_in: tuple[str, ...],
+        compiler: Callable,
+        options: dict[str, Any],
+    ) -> None:
+        self.name, self.title, self.options = name, options.get("title") or name, options
+        self.prepare, self.verify, self.nan_in = prepare, verify, nan_in
+        self.signature = inspect.signature(formula)
+        named = list(self.signature.parameters.values())[2:]
+        if any(each.kind in (each.VAR_POSITIONAL, each.VAR_KEYWORD) for each in named):
+            raise ValueError("A declared fit must name all its arguments, with no *args or **rest.")
+        given = ["x", "y", *(each.name for each in named)]
+        if "where" not in given:
+            raise ValueError("The learner's fit must take where=, the mask of its training rows.")
+        for role, hook, names in (
+            ("prepare", prepare, given),
+            ("verify", verify, ["params", *given]),
+        ):
+            for wanted in inspect.signature(hook).parameters if hook else ():
+                if wanted not in names:
+                    raise unknown(f"argument of {role}", wanted, names)
+
+        hints = annotations.resolved(inspect.unwrap(formula))
+        self.wants_booleans = hints.get(list(self.signature.parameters)[1]) == arguments.Labels
+        self.params = hints["return"] if annotations.fields(hints.get("return")) else None
+        has_no_default = any(each.name == "key" and each.default is each.empty for each in named)
+        self.key = arguments.Key if has_no_default else hints.get("key")
+        groups = ["groups"] if options.get("uses_groups") else []
+        self.kinds = {
+            each.name: arguments.kind_of(hints.get(each.name, each.empty), each.default)
+            for each in named
+            if each.name not in ("key", "where", *row_weights.KEYWORDS, *groups)
+        }
+        for each in named:
+            if each.name in self.kinds.keys() - hints.keys() and each.annotation is not each.empty:
+                raise ValueError(
+                    f"The annotation of {each.name}, {each.annotation!r}, names something that is "
+                    "not defined at the top of its module."
+                )
+
+        def fit(x: Any, y: Any, traced: dict[str, Any], static: tuple[Any, ...]) -> Any:
+            return self._nan_unless_in_range(traced, formula(x, y, **traced, **dict(static)))
+
+        fit.__module__ = formula.__module__  # It names the compiled code in logs.
+        self.compiled = compiler(fit, static_argnames="static")
+
+    def features(self, x: Any) -> Any:
+        return x if self.options.get("sparse") else checks.numeric(x, "x")
+
+    def fit(self, args: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
+        given = self._checked(args, keywords)
+        if self.prepare is not None:
+            given |= _call_by_name(self.prepare, given) or {}
+        if given.get("key") is not None:
+            given["key"] = checks.random_key(given["key"], self.title)
+        static = {name: given[name] for name, kind in self.kinds.items() if kind.static}
+        traced = {name: value for name, value in given.items() if name not in static}
+        x, y = traced.pop("x"), traced.pop("y")
+        params = budget.call(self.compiled, x, y, traced, static=tuple(static.items()))
+        if self.verify is not None and checks.is_concrete(params):
+            _call_by_name(self.verify, given | {"params": params})
+        checks.explain(converged_of(params), x, given["where"], self.title)
+        return params
+
+    def _checked(self, args: tuple[Any, ...], keywords: dict[str, Any]) -> dict[str, Any]:
+        refuse_among(keywords, self.signature, self.name)
+        try:
+            bound = self.signature.bind(*args, **keywords)
+        except TypeError as error:
+            raise TypeError(f"{self.name}.fit: {error}") from None
+        bound.apply_defaults()
+        (_, x), (_, y), *named = bound.arguments.items()
+        given = dict(named)
+        for name, kind in self.kinds.items():
+            if given[name] is not None or self.signature.parameters[name].default is not None:
+                given[name] = kind.check(given[name], name)
+
+        distances = self.options.get("uses_distances", False)
+        x, y, given["where"], *weighting = row_weights.training_set(
+            self.features(x),
+            y,
+            *map(given.get, ("where", *row_weights.KEYWORDS)),
+            distances=_call_by_name(distances, given) if callable(distances) else distances,
+        )
+        if self.key == arguments.Unused:
+            given["key"] = None
+        elif self.key == arguments.Key:
+            given["key"] = checks.random_key(given["key"], self.title)
+        if self.options.get("uses_groups") and given["groups"] is not None:
+            given["groups"] = group_numbers.of_rows(given["groups"], len(y))
+        y = y if self.wants_booleans else y.astype(jnp.int32)
+        return given | row_weights.given(*weighting) | {"x": x, "y": y}
+
+    def _nan_unless_in_range(self, traced: dict[str, Any], params: Any) -> Any:
+        """A traced value cannot be refused with an error."""
+        in_range = [
+            kind.holds(traced[name])
+            for name, kind in self.kinds.items()
+            if isinstance(kind, arguments.Number) and traced.get(name) is not None
+        ]
+        if not in_range:
+            return params
+        valid, found = reduce(jnp.logical_and, in_range), set()
+
+        def marked(path: Any, leaf: Any) -> Any:
+            field = jax.tree_util.keystr(path, simple=True, separator=".")
+            if field.rpartition(".")[2] == "converged":
+                return jnp.logical_and(leaf, valid)
+            if not _holds_floats(leaf) or (self.nan_in and field not in self.nan_in):
+                return leaf
+            found.add(field)
+            return jnp.where(valid, leaf, jnp.nan)
+
+        params = jax.tree_util.tree_map_with_path(marked, params)
+        if missing := set(self.nan_in) - found:
+            raise ValueError(f"nan_in names {min(missing)!r}, but the params have no such floats.")
+        return params
+
+    def passing_nan_on(self, formula: Callable) -> Callable:
+        """`formula(params, x)`, which might use the floats of its params only to pick rows."""
+        is_marked = any(
+            isinstance(k, arguments.Number) and not k.static for k in self.kinds.values()
+        )
+        if self.nan_in or not is_marked:
+            return formula
+
+        @wraps(formula)
+        def passing(params: Any, x: Any) -> Any:
+            output, leaves = formula(params, x), filter(_holds_floats, jax.tree.leaves(params))
+            if not (are_nan := [jnp.isnan(leaf).all() for leaf in leaves if jnp.size(leaf)]):
+                return output
+            return jnp.where(jnp.all(jnp.array(are_nan)), _holds_floats(output) and jnp.nan, output)
+
+        return passing
+
+
+def _holds_floats(leaf: Any) -> bool:
+    return isinstance(leaf, float) or jnp.issubdtype(getattr(leaf, "dtype", bool), jnp.floating)
+
+
+def _call_by_name(function: Callable, given: dict[str, Any]) -> Any:
+    return function(**{name: given[name] for name in inspect.signature(function).parameters})
