@@ -11,6 +11,7 @@ from mljax.learners.declaration import learner
 from mljax.messages.reprs import shown_by_shape
 from mljax.ops.rows import finite_rows, label_frequencies, masked
 from mljax.ops.sparse import Features
+from mljax.runtime.cache import jit
 
 __all__ = ["fit", "predict", "scores", "threshold"]
 
@@ -22,6 +23,7 @@ class Params(NamedTuple):
     ignored: Bool[Array, " d"]  # Only its length is read, to check the queries' width.
 
 
+@jit
 def _commonest(params: Params, scores: Array) -> Array:
     """The round(cardinality) commonest labels, and at least one. Of equals, the first."""
     return params.commonest & ~jnp.isnan(scores)
