@@ -72,8 +72,7 @@ def _neighbours(x: Features, where: Array, queries: Features | None, k: int) -> 
 
 
 def _require_rows(count: int, name: str, where: Any) -> None:
-    rows = int(where.sum()) if checks.is_concrete(where) else len(where)
-    if count > rows:
+    if count > (rows := checks.row_count(where)):
         raise ValueError(f"{name} must be at most the number of rows, {rows}, but is {count}.")
 
 

@@ -6,6 +6,7 @@ tracers, ready to pass to a jitted function.
 """
 
 from mljax.checks.arguments import (
+    bound,
     function,
     neighbourhood,
     number,
@@ -14,9 +15,10 @@ from mljax.checks.arguments import (
     require_static,
     size,
     switch,
+    takes_two,
 )
 from mljax.checks.arrays import (
-    counted_only,
+    counted_labels,
     explain,
     features,
     is_concrete,
@@ -29,6 +31,7 @@ from mljax.checks.arrays import (
     numeric_labels,
     params_of,
     queries,
+    row_count,
     row_mask,
     soft_labels,
     sparse_if_nearly_empty,
@@ -39,7 +42,8 @@ from mljax.checks.arrays import (
 )
 
 __all__ = [
-    "counted_only",
+    "bound",
+    "counted_labels",
     "explain",
     "features",
     "function",
@@ -58,11 +62,13 @@ __all__ = [
     "queries",
     "random_key",
     "require_static",
+    "row_count",
     "row_mask",
     "size",
     "soft_labels",
     "sparse_if_nearly_empty",
     "switch",
+    "takes_two",
     "training_rows",
     "training_set",
     "validity",

@@ -1,12 +1,13 @@
 """Checks of hyperparameters, keys and functions."""
 
+import inspect
 from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
-from mljax.checks.arrays import is_concrete, numeric
+from mljax.checks.arrays import is_concrete, numeric, row_count
 from mljax.runtime import buffers, padding
 
 
@@ -78,8 +79,7 @@ def neighbourhood(k: Any, max_k: int | None, where: Any) -> int:
         if max_k is None:
             raise ValueError("k is traced, so fit also needs max_k=, the largest k to allow.")
         return max_k
-    rows = int(where.sum()) if is_concrete(where) else len(where)
-    if k >= rows:
+    if k >= (rows := row_count(where)):
         raise ValueError(f"k must be below the number of training rows, {rows}, but is {k}.")
     if max_k is not None and k > max_k:
         raise ValueError(f"k must be at most max_k, {max_k}, but is {k}.")
@@ -99,3 +99,22 @@ def function(value: Any, name: str) -> Any:
     if not callable(value):
         raise ValueError(f"{name} must be a function, but is {value!r}.")
     return value
+
+
+def takes_two(function: Any, **keywords: Any) -> bool:
+    """Whether it can be called with two arguments and these keywords."""
+    try:
+        inspect.signature(function).bind("first", "second", **keywords)
+    except TypeError:
+        return False
+    return True
+
+
+def bound(name: str, signature: inspect.Signature, args: Any, keywords: Any) -> dict[str, Any]:
+    """All the arguments of a call by name, or a TypeError that calls the function `name`."""
+    try:
+        given = signature.bind(*args, **keywords)
+    except TypeError as error:
+        raise TypeError(f"{name}: {error}") from None
+    given.apply_defaults()
+    return given.arguments

@@ -162,10 +162,15 @@ def counted_only(values: Any, where: Any, fill: int) -> Any:
     return np.where(used[:, None], values, fill)
 
 
+def counted_labels(y: Any, where: Any, name: str = "y") -> Any:
+    """As `labels`, but the rows that no mask counts may hold anything."""
+    return y if y.dtype == bool else labels(counted_only(y, where, 1), name)
+
+
 def soft_labels(y: Any, where: Any) -> Any:
     """`y` as booleans, or as floats that are in [0, 1] once −1 is read as 0."""
     if y.dtype.kind in "biu":
-        return y if y.dtype == bool else labels(counted_only(y, where, 1))
+        return counted_labels(y, where)
     if is_concrete(y):
         seen = counted_only(y, where, 1)
         if not (((seen >= 0) & (seen <= 1)).all() or (np.abs(seen) == 1).all()):
@@ -220,6 +225,11 @@ def row_mask(where: Any, rows: int) -> tuple[Any, Any]:
     return where, validity(None, given)
 
 
+def row_count(where: Any) -> int:
+    """The number of rows in the mask, or if it is traced, the most that there can be."""
+    return int(where.sum()) if is_concrete(where) else len(where)
+
+
 def training_rows(x: Any, where: Any, *, distances: bool = False) -> tuple[Any, Any]:
     """Features and their mask, as float (n, d) and boolean (n,) arrays.
 
@@ -252,7 +262,7 @@ def training_set(x: Any, y: Any, where: Any, *, distances: bool = False) -> tupl
     x, where = training_rows(x, where, distances=distances)
     if (valid := validity(y, where)) is not None:
         x = void_unless(valid, x)
-    return x, y if y.dtype == bool else labels(counted_only(y, where, 1)), where
+    return x, counted_labels(y, where), where
 
 
 def void_unless(valid: Any, x: Any) -> Any:

@@ -91,12 +91,8 @@ class Fitter:
 
     def _checked(self, args: tuple[Any, ...], keywords: dict[str, Any]) -> dict[str, Any]:
         refuse_among(keywords, self.signature, self.name)
-        try:
-            bound = self.signature.bind(*args, **keywords)
-        except TypeError as error:
-            raise TypeError(f"{self.name}.fit: {error}") from None
-        bound.apply_defaults()
-        (_, x), (_, y), *named = bound.arguments.items()
+        bound = checks.bound(f"{self.name}.fit", self.signature, args, keywords)
+        (_, x), (_, y), *named = bound.items()
         given = dict(named)
         for name, kind in self.kinds.items():
             if given[name] is not None or self.signature.parameters[name].default is not None:

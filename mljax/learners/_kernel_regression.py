@@ -74,7 +74,7 @@ class Landmarks(NamedTuple):
 def prepare(where: Any, sample_weight: Any, landmarks: int | None) -> Setting:
     """A known mask is applied by slicing, since the cost is cubic in the rows."""
     where = with_weight(where, sample_weight)
-    rows = int(where.sum()) if checks.is_concrete(where) else len(where)
+    rows = checks.row_count(where)
     landmarks = landmarks or (rows if rows <= EXACT_ROWS else LANDMARKS)
     return {"where": where, "landmarks": Landmarks(min(landmarks, rows), rows)}
 

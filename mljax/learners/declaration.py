@@ -101,7 +101,7 @@ def learner(
         raise ValueError(f'A learner needs a name, as in @learner("mine", ...), but got {name!r}.')
     if (decide is None) == (predict is None):
         raise ValueError("A learner needs one of decide and predict, as in decide=above(0.5).")
-    if predict is None and not _takes_two(decide):
+    if predict is None and not checks.takes_two(decide):
         raise ValueError(
             "decide must be a function of the params and the scores, such as above(0.5), "
             f"but is {decide!r}."
@@ -138,14 +138,6 @@ def learner(
         return fit
 
     return declare
-
-
-def _takes_two(function: Any) -> bool:
-    try:
-        inspect.signature(function).bind("params", "scores")
-    except TypeError:
-        return False
-    return True
 
 
 def _of_rows(fitter: Fitter, compiler: Callable, formula: Callable) -> Callable:

@@ -87,10 +87,8 @@ def fit(
             min(n, 2^L), and a closer bound is faster.
     """
     where = with_weight(where, sample_weight)
-    data, classes = (
-        softmax.design(x, where, c, sample_weight),
-        label_sets.distinct(y, where, max_sets),
-    )
+    data = softmax.design(x, where, c, sample_weight)
+    classes = label_sets.distinct(y, where, max_sets)
     model, *diagnostics = softmax.fit(data, classes, softmax.Limits(tol, max_steps), False)
     seen = classes.counts > 0
     return Params(data.mean, classes.sets, seen, model.weights, model.bias, *diagnostics)

@@ -123,18 +123,11 @@ def _soft(
     average: Any,
     straight_through: Any,
 ) -> Array:
-    straight_through = checks.switch(straight_through, "straight_through")
-    soft_labels = not straight_through
-    y, scores, counted, valid = _inputs.arrays(y, scores, counted, "scores", soft=soft_labels)
-    average = checks.switch(average, "average")
-    temperature = checks.number(temperature, "temperature", above=0)
-    floats, pooled = _inputs.floats(scores), metric.per == "micro"
-    soft = _soft_value(metric.formula, y, floats, counted, temperature, average, pooled)
-    soft = _inputs.nan_unless(valid, soft, average)
-    if not straight_through:
-        return soft
+    pooled = metric.per == "micro"
+    soft = partial(_soft_value, metric.formula, pooled=pooled)
     hard = metric.hard if pooled else partial(metric.hard, average=average)
-    return _smooth.with_value_of(hard, y, scores, counted, soft)
+    options = temperature, counted, average, straight_through, metric.soft_labels
+    return _smooth.measure(soft, hard, y, scores, *options)
 
 
 @partial(jit, static_argnames=("area", "average", "pooled"))

@@ -7,6 +7,8 @@ from typing import Any, Concatenate, Generic, ParamSpec, Protocol
 
 from jax import Array
 
+from mljax import checks
+
 Hard = ParamSpec("Hard")
 Soft = ParamSpec("Soft")
 
@@ -63,18 +65,10 @@ def _public(measure: Callable, definition: Definition, module: str, name: str, d
     def metric(*args: Any, **keywords: Any) -> Array:
         try:
             return measure(definition, *args, **keywords)
-        except TypeError:
-            _require_binding(name, signature, args, keywords)
+        except TypeError:  # Python's own error would name the family's function.
+            checks.bound(name, signature, args, keywords)
             raise
 
     metric.__module__, metric.__name__, metric.__qualname__ = module, name, name
     metric.__doc__, vars(metric)["__signature__"] = doc, signature
     return metric
-
-
-def _require_binding(name: str, signature: inspect.Signature, args: Any, keywords: Any) -> None:
-    """Python's own error for wrong arguments would name the family's function."""
-    try:
-        signature.bind(*args, **keywords)
-    except TypeError as error:
-        raise TypeError(f"{name}: {error}") from None

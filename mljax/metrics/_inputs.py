@@ -55,7 +55,7 @@ def arrays(
     if name == "predicted":
         other = row_weights.filled(other, counted.known)
     valid = _both(checks.validity(y, given, soft=soft), row_weights.validity(counted.weight, where))
-    return (checks.soft_labels if soft else labels)(y, where), other, counted, valid
+    return (checks.soft_labels if soft else checks.counted_labels)(y, where), other, counted, valid
 
 
 def predictions(y: Any, predicted: Any, counted: Counted) -> tuple[Any, Any, Counted, Any]:
@@ -65,7 +65,7 @@ def predictions(y: Any, predicted: Any, counted: Counted) -> tuple[Any, Any, Cou
     valid = _both(valid, checks.validity(predicted, counted.where))
     if checks.is_concrete(predicted):
         try:
-            predicted = labels(predicted, counted.where, "predicted")
+            predicted = checks.counted_labels(predicted, counted.where, "predicted")
         except ValueError as error:
             raise ValueError(
                 f"{error} A set metric takes predictions, not scores: "
@@ -101,11 +101,6 @@ def nan_unless(valid: Any, values: Any, average: bool = True) -> Any:
     # As a factor, the NaN reaches the gradient too.
     factor = jnp.where(valid, 1, jnp.nan).astype(values.dtype)
     return values * (factor if average else factor[..., None])
-
-
-def labels(y: Any, where: Any, name: str = "y") -> Any:
-    """`y` as booleans."""
-    return y if y.dtype == bool else checks.labels(checks.counted_only(y, where, 1), name)
 
 
 def floats(scores: Any) -> Any:

@@ -110,20 +110,13 @@ def _soft(
     straight_through: Any,
     **top: Any,
 ) -> Array:
-    straight_through = checks.switch(straight_through, "straight_through")
-    soft_labels = metric.soft_labels and not straight_through  # They have no hard rank.
-    y, scores, counted, valid = _inputs.arrays(y, scores, counted, "scores", soft=soft_labels)
-    average = checks.switch(average, "average")
-    temperature = checks.number(temperature, "temperature", above=0)
-    options = tuple(_inputs.top_k(k, y.shape[-1]) for k in top.values())
-    floats = _inputs.floats(scores)
-    soft = _soft_value(metric.formula, y, floats, counted, temperature, average, options)
-    soft = _inputs.nan_unless(valid, soft, average)
-    if not straight_through:
-        return soft
-    return _smooth.with_value_of(
-        partial(metric.hard, average=average, **top), y, scores, counted, soft
-    )
+    def soft(y: Any, *rest: Any) -> Array:
+        options = tuple(_inputs.top_k(k, y.shape[-1]) for k in top.values())
+        return _soft_value(metric.formula, y, *rest, options)
+
+    hard = partial(metric.hard, average=average, **top)
+    options = temperature, counted, average, straight_through, metric.soft_labels
+    return _smooth.measure(soft, hard, y, scores, *options)
 
 
 @partial(jit, static_argnames=("per_row", "average", "options"))

@@ -8,6 +8,7 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from mljax import checks
+from mljax.metrics import _inputs
 from mljax.metrics._formulas import Counted, Ranks
 
 # Pairs of labels in one block of rows.
@@ -45,11 +46,30 @@ def ranks(true: Array, false: Array, scores: Array, temperature: Array) -> Ranks
     return Ranks(true, false, trues.reshape(true.shape), falses.reshape(true.shape))
 
 
-def with_value_of(hard: Callable, y: Any, scores: Any, counted: Counted, soft: Array) -> Array:
-    """The value of the metric `hard`, with the gradient of `soft`."""
+def measure(
+    soft: Callable,
+    hard: Callable,
+    y: Any,
+    scores: Any,
+    temperature: Any,
+    counted: Counted,
+    average: Any,
+    straight_through: Any,
+    soft_labels: bool,
+) -> Array:
+    """`soft` of the checked arguments, or with `straight_through` its gradient on `hard`."""
+    straight_through = checks.switch(straight_through, "straight_through")
+    soft_labels = soft_labels and not straight_through  # They have no hard rank.
+    y, scores, counted, valid = _inputs.arrays(y, scores, counted, "scores", soft=soft_labels)
+    average = checks.switch(average, "average")
+    temperature = checks.number(temperature, "temperature", above=0)
+    values = soft(y, _inputs.floats(scores), counted, temperature, average)
+    values = _inputs.nan_unless(valid, values, average)
+    if not straight_through:
+        return values
     frozen = scores if checks.is_concrete(scores) else lax.stop_gradient(scores)
-    value = hard(y, frozen, where=counted.where, sample_weight=counted.weight, known=counted.known)
-    return with_gradient_of(value, soft)
+    exact = hard(y, frozen, where=counted.where, sample_weight=counted.weight, known=counted.known)
+    return with_gradient_of(exact, values)
 
 
 def positive(temperature: Any, like: Array) -> Array:

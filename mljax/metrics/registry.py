@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from functools import cache, partial
 from typing import Any, NamedTuple
 
+from mljax import checks
 from mljax.checks import row_weights
 from mljax.messages.names import unknown
 from mljax.metrics import losses, soft
@@ -97,7 +98,7 @@ def for_test_rows(metric: str | Callable | Metric, name: str | None = None) -> M
 
     A user's function that is given a `name` ending in `loss` or `error` is to be minimised.
     """
-    if callable(metric) and not _binds(metric, where=None) and _binds(metric):
+    if callable(metric) and not checks.takes_two(metric, where=None) and checks.takes_two(metric):
         found = _described(metric, needs_where=False)._replace(function=_WithoutWhere(metric))
     else:
         found = resolve(metric)
@@ -115,14 +116,6 @@ class _WithoutWhere:
 
     def __call__(self, y: Any, second: Any, *, where: Any, **weighting: Any) -> Any:
         return self.function(y, second, **weighting)
-
-
-def _binds(function: Callable, **keywords: Any) -> bool:
-    try:
-        inspect.signature(function).bind("y", "second", **keywords)
-    except TypeError:
-        return False
-    return True
 
 
 def _sounds_like_a_loss(name: str) -> bool:
