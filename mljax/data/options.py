@@ -106,7 +106,7 @@ class Options:
         choices=tuple(FORMATS),
     )
     charset: str | None = _option(
-        "The text encoding, like shift_jis, if it is not Unicode.", Flag("NAME")
+        "The text encoding, like shift_jis or utf-16-le, if it is not recognised.", Flag("NAME")
     )
     delimiter: str | None = _option("CSV: the field separator, or 'tab'.", Flag("CHAR"))
     quotes: str | None = _option(

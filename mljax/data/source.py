@@ -24,9 +24,9 @@ _PACKERS: dict[bytes, Callable[..., Any]] = {
 }
 _PACKED_SUFFIXES = (".gz", ".gzip", ".bz2", ".bzip2", ".xz")
 _BLOCK_BYTES = 2**22
-# UTF-16 and UTF-32 are tried under these names only after a byte-order mark.
-_USUAL_CHARSETS = ["ascii", "utf_8", "utf_16", "utf_32", "cp1252"]
-_WIDE_CHARSETS = ["utf_16", "utf_16_le", "utf_16_be", "utf_32", "utf_32_le", "utf_32_be"]
+# UTF-16 and UTF-32 are tried only after a byte-order mark, since nearly any bytes fit them.
+_CHARSETS = ["ascii", "utf_8", "utf_16", "utf_32", "cp1252"]
+_UNMARKED = "UTF-16 or UTF-32 without a byte-order mark, such as utf-16-le"
 _FENCE = re.compile(r"\A\s*```\w*(?=\n)")
 
 
@@ -68,25 +68,27 @@ def _unpack(packed: BytesIO, unpack: Callable[..., Any]) -> bytes:
 
 def to_text(raw: bytes, cure: str) -> str:
     """Bytes in an unknown encoding as text. `cure` ends the error, and the notice of a guess."""
-    # Nearly any bytes are valid UTF-16, so it is a candidate only where zero bytes are common.
-    head = raw[:2000].rstrip(b"\0")
-    is_wide = head.count(0) > len(head) / 8
     match = charset_normalizer.from_bytes(
         raw,
-        cp_isolation=_WIDE_CHARSETS if is_wide else _USUAL_CHARSETS,
+        cp_isolation=_CHARSETS,
         # A sample is judged as prose, which tables are not: UTF-8 with "€uro" in it loses to
-        # Windows-1252. With none, the first valid encoding wins. Only the byte order needs one.
+        # Windows-1252. With none, the first valid encoding wins.
         steps=1,
-        chunk_size=2000 if is_wide else 0,
+        chunk_size=0,
         threshold=math.inf,
         preemptive_behaviour=False,  # "charset=" in a field says nothing about the file
     ).best()
     if match is None:
-        raise DataError(f"It is not Unicode or Windows-1252 text. {cure}")
+        raise DataError(f"It is not Unicode or Windows-1252 text, or is {_UNMARKED}. {cure}")
+    text = str(match)
+    # Unmarked UTF-16 passes for these encodings, but has a zero byte at every line break.
+    head = text[:100_000]
+    if len(re.findall("\0+", head)) > max(1, head.count("\n") // 2):
+        raise DataError(f"It has zero bytes, so it is not text, or is {_UNMARKED}. {cure}")
     if match.encoding == "cp1252":
         notice(f"Read as Windows-1252, which is a guess. {cure}")
     # The second is UTF-8's mark, left on a file that was then saved as Windows-1252.
-    return str(match).removeprefix("\ufeff").removeprefix("ï»¿")
+    return text.removeprefix("\ufeff").removeprefix("ï»¿")
 
 
 def decode(raw: bytes, charset: str | None = None, *, long_lines: bool = False) -> str:
@@ -102,9 +104,11 @@ def decode(raw: bytes, charset: str | None = None, *, long_lines: bool = False) 
     except UnicodeDecodeError as error:
         line = raw.count(b"\n", 0, error.start) + 1
         raise DataError(f"line {line} is not {charset} text. {cure}") from None
-    text = text.removeprefix("\ufeff").removesuffix("\x1a")
+    text = text.removeprefix("\ufeff").rstrip("\0").removesuffix("\x1a")
     if len(re.findall(r"[\x00-\x08]", text[:4000])) > max(8, len(text[:4000]) // 100):
-        raise DataError("It is neither text nor a Parquet, Arrow, xlsx, MATLAB or npz file.")
+        raise DataError(
+            f"It is neither text nor a Parquet, Arrow, xlsx, MATLAB or npz file. {cure}"
+        )
     if "\r" in text:  # Many times quicker to find than a pair of characters.
         text = text.replace("\r\r\n", "\n").replace("\r\n", "\n").replace("\r", "\n")
     if "\x00" in text:

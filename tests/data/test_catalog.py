@@ -182,9 +182,10 @@ def test_bad_arguments(source, options, message):
         (pickle.dumps([1]), "a pickle"),
         (b"PK\x03\x04 cut short", "not a whole npz"),
         (b"<!DOCTYPE html><p>Sign in", "HTML"),
-        (bytes(range(128)) * 9, "neither text nor"),
+        (bytes(range(128)) * 9, "zero bytes, so it is not text"),
+        (bytes(range(1, 128)) * 9, "neither text nor"),
     ],
-    ids=range(4),
+    ids=range(5),
 )
 def test_files_that_are_not_data(write, contents, message):
     with pytest.raises(DataError, match=message):

@@ -25,10 +25,41 @@ def test_unicode_is_read_whatever_it_says(write, charset):
 
 
 @pytest.mark.parametrize("charset", UNMARKED)
-@pytest.mark.parametrize("name", ["size", "höhe", "высота", "身長"])
-def test_wide_text_needs_no_mark(read, charset, name):
-    raw = f"{name},l\n1.5,1\n2.5,0\n".encode(charset)
-    assert read("d.csv", raw, labels="l").feature_names == (name,)
+@pytest.mark.parametrize("name", ["size", "höhe", "высота", "身長", "上下上下", "કદ", "たかさ"])
+@pytest.mark.parametrize("rows", ["1,1", "1.5,1\r\n2.5,0\r\n", "1,1\n" * 400], ids=len)
+def test_wide_text_without_a_mark_needs_its_charset(read, charset, name, rows):
+    raw = f"{name},l\n{rows}".encode(charset)
+    with pytest.raises(DataError, match=r"without a byte-order mark.*--charset"):
+        read("d.csv", raw, labels="l")
+    assert read("d.csv", raw, labels="l", charset=charset).feature_names == (name,)
+
+
+@pytest.mark.parametrize("charset", UNMARKED)
+def test_so_does_wide_text_whose_only_ascii_is_its_line_breaks(write, charset):
+    path = write("d.txt", (("こんにちは" * 100 + "\n") * 2).encode(charset))
+    with pytest.raises(DataError, match=r"without a byte-order mark.*--charset"):
+        load(path, file_format="lines")
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "a\0,l\n1,1\n2,0\n",
+        "a,l\n1,1\n2,0\n" + "\0" * 500,
+        "a,l\n1\0,1\n2,0\0\n" + "3,1\n" * 9,
+    ],
+    ids=["one", "padding", "a few"],
+)
+def test_stray_zero_bytes_are_ignored(read, text):
+    data = read("d.csv", text, labels="l")
+    assert (data.feature_names, data.x[:2].tolist()) == (("a",), [[1], [2]])
+
+
+def test_a_zero_byte_on_every_line_is_ignored_once_the_charset_is_named(read):
+    text = "a,l\0\n1,1\0\n2,0\0\n"
+    with pytest.raises(DataError, match=r"It has zero bytes.*--charset"):
+        read("d.csv", text, labels="l")
+    assert read("d.csv", text, labels="l", charset="utf-8").x.tolist() == [[1], [2]]
 
 
 @pytest.mark.parametrize("name", ["é", "ÉTÉ", "€", "m²"])

@@ -31,7 +31,6 @@ SAVED = {
     "CRLF": CLEAN.replace("\n", "\r\n"),
     "CR": CLEAN.replace("\n", "\r"),
     "UTF-16": CLEAN.replace(",", "\t").encode("utf-16"),
-    "UTF-16 without a mark": CLEAN.encode("utf-16-be"),
     "separate accents": unicodedata.normalize("NFD", CLEAN),
     "decimal commas": GERMAN,
     "thousands points": GERMAN.replace("1234", "1.234"),

@@ -97,6 +97,13 @@ def test_windows_1252_is_read_with_a_notice_and_other_bytes_are_refused(tmp_path
         study_file.read(path)
 
 
+@pytest.mark.parametrize("encoding", ["utf-16-le", "utf-16-be", "utf-32-le"])
+def test_wide_text_without_a_mark_is_named_as_the_cause(tmp_path, encoding):
+    (tmp_path / "s.toml").write_bytes(START.encode(encoding))
+    with pytest.raises(ValueError, match=r"without a byte-order mark.*Save the file as UTF-8"):
+        study_file.read(tmp_path / "s.toml")
+
+
 def test_each_kind_of_split_has_its_own_keys_and_defaults():
     def splits(kind):
         return study_file.parse({"data": "digits", "splits": {"kind": kind}}).splits
