@@ -100,14 +100,7 @@ def find(text: str, options: Options) -> Layout:
         text = re.sub(r"(?<! ) +(?=\n|\Z)", "", text)
     body = _without_totals(text, delimiter)
     sample = _sample(body or text, delimiter, options.header, quotes)
-    if not sample:
-        raise DataError("It has no rows of data.")
-    if options.header is None:
-        at = header.find(sample, options)
-    elif options.header and sample[0][0] != options.header:
-        raise DataError(f"{option('header')} is {options.header}, but that line is empty.")
-    else:
-        at = 0 if options.header else None
+    at = header.find(sample, options)
     if at is not None:
         line, names = sample[at][0], [" ".join(name.split()) for name in sample[at][1]]
     else:

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-from mljax.data.errors import DataError, counted, notice, option
+from mljax.data.errors import DataError, counted, notice
 from mljax.data.options import Options
 from mljax.data.readers import cells, header, roles
 from mljax.data.table import Table
@@ -40,17 +40,12 @@ class Grid(NamedTuple):
 def find(rows: list[Row], options: Options) -> Grid:
     """The table in `rows`, none of which is empty, by the rules for a CSV file."""
     rows = [row for row in rows if row[0] >= (options.header or 1)]
-    if not rows:
-        raise DataError("It has no rows of data.")
-    if options.header and rows[0][0] != options.header:
-        raise DataError(f"{option('header')} is {options.header}, but that row is empty.")
-    width = max(len(row) for _, row in rows)
+    width = max((len(row) for _, row in rows), default=0)
     # A table may start in any column.
-    left = min(next((j for j, v in enumerate(row) if v is not None), 0) for _, row in rows)
+    starts = (next((j for j, v in enumerate(row) if v is not None), 0) for _, row in rows)
+    left = min(starts, default=0)
     sample = [(number, _texts(row, width)[left:]) for number, row in rows[: header.SAMPLE_ROWS]]
-    at = 0 if options.header else None
-    if options.header is None:
-        at = header.find(sample, options, unit="row")
+    at = header.find(sample, options, unit="row")
     if at is None:
         places = list(range(left, width))
         names, top = [f"column{j - left + 1}" for j in places], rows[0][0]

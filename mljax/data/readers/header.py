@@ -18,6 +18,14 @@ TOTALS = re.compile(r"(?i)(grand |sub)?totals?:?|sum:?")
 
 def find(sample: list[Record], options: Options, unit: str = "line") -> int | None:
     """Which record of the sample holds the column names, or None if they are all data."""
+    if not sample:
+        raise DataError("It has no rows of data.")
+    if options.header == 0:
+        return None
+    if options.header is not None:
+        if sample[0][0] != options.header:
+            raise DataError(f"{option('header')} is {options.header}, but that {unit} is empty.")
+        return 0
     rows = [[field.strip() for field in row] for _, row in sample]
     at = _row_with_known_names(rows, options)
     if at is None:
@@ -30,19 +38,15 @@ def find(sample: list[Record], options: Options, unit: str = "line") -> int | No
                     f"and no {unit} above it names every column. Set {option('header')}, to 0 for "
                     "none."
                 )
-            notice_none(sample[0][0])
+            notice(
+                "Its first row looks like data, so the columns are called column1, column2 and "
+                f"so on. If it is the header, set {option('header')} to {sample[0][0]}."
+            )
             return None
     if at:
         title = shown(next((field for field in rows[0] if field), ""))
         notice(f"Took {unit} {sample[at][0]} as the header, and skipped {title} above it.")
     return at
-
-
-def notice_none(line: int) -> None:
-    notice(
-        "Its first row looks like data, so the columns are called column1, column2 and "
-        f"so on. If it is the header, set {option('header')} to {line}."
-    )
 
 
 def _has_made_up_names(options: Options) -> bool:
