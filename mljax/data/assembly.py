@@ -12,7 +12,7 @@ from mljax.data.columns import embeddings, features, groups, labels, tags, text
 from mljax.data.columns.encoding import VERSION, Encoding, Text, feature_names, text_columns
 from mljax.data.columns.kinds import choose_features
 from mljax.data.columns.labels_file import Separate
-from mljax.data.columns.lookup import select
+from mljax.data.columns.lookup import select, select_one
 from mljax.data.dataset import Dataset
 from mljax.data.errors import DataError, counted, listed, notice, option, shown, within
 from mljax.data.options import Options
@@ -72,7 +72,7 @@ def _new_labels(table: Table, options: Options) -> tuple[tags.Labels, Sequence[i
     """The labels, their columns, and all the columns that the file itself calls labels."""
     own = set(table.own_labels()) if table.labels_fixed and table.own_labels else set()
     if options.tags is not None:
-        taken: Sequence[int] = [_tag_column(table, options.tags)]
+        taken: Sequence[int] = [select_one(table, options.tags, "tags")]
         _check_among(own, taken, table, "tags")
         found = tags.read(table, taken[0], options)
         if found.y is None:
@@ -135,13 +135,6 @@ def _check_among(own: set[int], taken: Sequence[int], table: Table, name: str) -
         raise DataError(f"It has its own labels, {names}. Leave out {option(name)}.")
 
 
-def _tag_column(table: Table, name: str) -> int:
-    first, *others = select(table, [name], "tags")
-    if others:
-        raise DataError(f"{option('tags')} must name one column, but {shown(name)} matches more.")
-    return first
-
-
 def _label_columns(table: Table, options: Options) -> Sequence[int]:
     if options.labels is not None:
         chosen = select(table, options.labels, "labels")
@@ -202,7 +195,7 @@ def _matched_labels(
 ) -> np.ndarray | None:
     column = options.tag_column
     if column is not None and (options.tags is not None or table.find(column) is not None):
-        return tags.read(table, _tag_column(table, column), options).y
+        return tags.read(table, select_one(table, column, "tags"), options).y
     found = [j if j is None else table.namesakes.get(j, j) for j in _by_name(table, names)]
     # A tag may share its name with a feature, which then is no label column.
     found = [None if j in features else j for j in found]
@@ -222,7 +215,7 @@ def _matched_by_position(
     table: Table, options: Options, encoding: Encoding
 ) -> tuple[np.ndarray | None, list[int]]:
     if options.tags is not None:
-        taken: Sequence[int] = [_tag_column(table, options.tags)]
+        taken: Sequence[int] = [select_one(table, options.tags, "tags")]
     elif options.labels is not None:
         taken = select(table, options.labels, "labels")
     else:

@@ -59,6 +59,11 @@ def value(text: str, decimal: str | None = ".") -> float | None:
     return number(text, decimal) if truth is None else truth
 
 
+def decimal_marks(text: str) -> str:
+    """The marks with which `number` can read `text`. If there is just one, that proves it."""
+    return "".join(mark for mark in ".," if number(text, mark) is not None)
+
+
 def is_number(text: str) -> bool:
     """Whether `text` is a number under either decimal mark."""
     readings = (number(text, mark) for mark in ".,")

@@ -3,19 +3,15 @@
 import numpy as np
 
 from mljax.data import fields
-from mljax.data.columns.lookup import select
-from mljax.data.errors import DataError, counted, listed, notice, option, shown
+from mljax.data.columns.lookup import select_one
+from mljax.data.errors import DataError, counted, listed, notice, shown
 from mljax.data.options import Options
 from mljax.data.table import Table
 
 
 def column(table: Table, options: Options) -> list[int]:
     """The one column of groups, or none if no option asks for it."""
-    found = [] if options.groups is None else select(table, [options.groups], "groups")
-    if len(found) > 1:
-        names = listed([table.names[j] for j in found])
-        raise DataError(f"{option('groups')} must name one column, but matches {names}.")
-    return found
+    return [] if options.groups is None else [select_one(table, options.groups, "groups")]
 
 
 def read(table: Table, options: Options) -> np.ndarray | None:

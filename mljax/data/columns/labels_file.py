@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from mljax.data import fields
-from mljax.data.columns.lookup import select
+from mljax.data.columns.lookup import select, select_one
 from mljax.data.columns.text import written
 from mljax.data.errors import DataError, counted, listed, option, shown, within
 from mljax.data.options import Options
@@ -151,10 +151,7 @@ def _mean_the_same(first: str, second: str) -> bool:
 
 def _key_column(table: Table, whole: str, part: str) -> int:
     found = table.find(whole)
-    [j, *others] = select(table, [part], "labels_key") if found is None else [found]
-    if others:
-        raise DataError(f"{option('labels_key')} must name one column, but matches more.")
-    return j
+    return select_one(table, part, "labels_key") if found is None else found
 
 
 def _rows_of_keys(table: Table, j: int) -> dict[str, int]:

@@ -29,6 +29,15 @@ def select(table: Table, spec: Any, name: str) -> list[int]:
     return sorted(found)
 
 
+def select_one(table: Table, spec: str, name: str) -> int:
+    """The column for an option that takes just one."""
+    found = select(table, [spec], name)
+    if len(found) > 1:
+        names = listed([table.names[j] for j in found])
+        raise DataError(f"{option(name)} must name one column, but matches {names}.")
+    return found[0]
+
+
 def parts(spec: Any) -> list[str]:
     """The names and patterns in a list, or in a string with commas between them."""
     if isinstance(spec, str):

@@ -73,7 +73,7 @@ def _decimal(table: Table, options: Options) -> str | None:
     """Python writes numbers with a point, so only a comma leaves doubt, and 1,234.5 settles it."""
     used = table.untyped - roles.named_in(table.names, [roles.documents(options), options.drop])
     texts = {text for j in used for text in table.categories[j] if len(text) < 100 and "," in text}
-    marks = {"".join(m for m in ".," if fields.number(text, m) is not None) for text in texts}
+    marks = set(map(fields.decimal_marks, texts))
     return None if "," in marks or (".," in marks and "." not in marks) else "."
 
 

@@ -239,15 +239,15 @@ def _decimal(
     for j in used:
         if j not in categories:
             texts: Sequence[str] = [proof] if (proof := columns[j].proof) else []
-        elif all(fields.is_number(t) or fields.number(t) is not None for t in categories[j]):
+        elif all(map(fields.decimal_marks, categories[j])):
             texts = categories[j]
         else:
             continue
         for text in texts:
-            marks = [mark for mark in ".," if fields.number(text, mark) is not None]
+            marks = fields.decimal_marks(text)
             commas = commas or "," in text
             if len(marks) == 1:
-                proofs.setdefault(marks[0], f"{shown(text)} in {shown(layout.names[j])}")
+                proofs.setdefault(marks, f"{shown(text)} in {shown(layout.names[j])}")
     if len(proofs) > 1:
         raise DataError(
             f"It has both a decimal point, {proofs['.']}, and a decimal comma, {proofs[',']}. "

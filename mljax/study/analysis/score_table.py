@@ -178,10 +178,9 @@ def _decimal_mark(rows: list[Record], spreads: list[list[str]], delimiter: str) 
         for field, spread in zip(row[1:], of_row, strict=True)
     ]
     texts = [mean for mean, _ in pairs] + [spread for _, spread in pairs]
-    for text in texts:
-        marks = [mark for mark in ".," if fields.number(text, mark) is not None]
+    for marks in map(fields.decimal_marks, texts):
         if len(marks) == 1:
-            return marks[0]
+            return marks
     return None if delimiter == ";" or any("," in text for text in texts) else "."
 
 
