@@ -46,6 +46,18 @@ def within(part: str) -> Iterator[None]:
     messages[start:] = [f"In {part}: {message}" for message in messages[start:]]
 
 
+@contextmanager
+def when_damaged(message: str) -> Iterator[None]:
+    """Around a library's reader, which may raise any kind of error on damaged bytes."""
+    try:
+        yield
+    except (DataError, MemoryError):
+        raise
+    except Exception as error:
+        cause = str(error.__cause__ or error).partition("\n")[0].rstrip(".")
+        raise DataError(f"{message} ({cause}).") from None
+
+
 def notice(message: str) -> None:
     """Tell the user, once the source named by the enclosing `about` has been read."""
     _notices.get().append(message)

@@ -8,7 +8,7 @@ import numpy as np
 from scipy import sparse
 
 from mljax.data import limits
-from mljax.data.errors import DataError
+from mljax.data.errors import DataError, when_damaged
 from mljax.data.options import Options
 from mljax.data.readers import matlab_check
 from mljax.data.readers.matrices import Variables, to_table
@@ -21,15 +21,11 @@ _MAX_DEPTH, _MAX_CELLS, _MAX_OBJECTS = 4, 16, 10_000
 
 def read(raw: bytes, options: Options) -> Table:
     variables = Variables()
-    try:
+    with when_damaged("It is not a whole MATLAB file"):
         if _HDF5 in (raw[:4], raw[512:516]):
             _Hdf5(variables, len(raw)).read(raw)
         else:
             _read_v5(raw, variables)
-    except (DataError, MemoryError):
-        raise
-    except Exception as error:  # SciPy and h5py raise many kinds on damaged bytes
-        raise DataError(f"It is not a whole MATLAB file: {error}.") from None
     return to_table(variables, options, rows_first=False)
 
 
@@ -47,7 +43,7 @@ def _read_v5(raw: bytes, variables: Variables) -> None:
 
 def _add_v5(variables: Variables, name: str, value: Any, depth: int) -> None:
     if sparse.issparse(value):
-        variables.add(name, _checked(sparse.csc_array(value)))
+        variables.add(name, sparse.csc_array(value))
     elif not isinstance(value, np.ndarray) or depth > _MAX_DEPTH:
         variables.unusable[name] = "not a matrix"
     elif value.dtype.names and value.size == 1:
@@ -62,12 +58,6 @@ def _add_v5(variables: Variables, name: str, value: Any, depth: int) -> None:
     else:
         for k, cell in enumerate(value.ravel("F"), 1):
             _add_v5(variables, f"{name}{{{k}}}", cell, depth + 1)
-
-
-def _checked(matrix: Any) -> Any:
-    """SciPy trusts a sparse matrix's indices unless it is asked to check them."""
-    matrix.check_format(full_check=True)
-    return matrix
 
 
 class _Hdf5:
@@ -136,7 +126,7 @@ class _Hdf5:
         # A matrix of zeros has no values and no row indices.
         data, rows = (parts.get(name, np.zeros(0))[: indptr[-1]] for name in ("data", "ir"))
         shape = int(group.attrs["MATLAB_sparse"]), len(indptr) - 1
-        return _checked(sparse.csc_array((data, rows.astype(np.int64), indptr), shape))
+        return sparse.csc_array((data, rows.astype(np.int64), indptr), shape)
 
 
 def _class(node: Any) -> str:

@@ -38,6 +38,8 @@ class Variables:
     unusable: dict[str, str] = field(default_factory=dict)
 
     def add(self, name: str, value: Any) -> None:
+        if sparse.issparse(value):
+            value.check_format(full_check=True)  # Otherwise SciPy trusts its indices.
         if value.dtype.kind == "U":
             self.texts[name] = [text.strip() for text in value.ravel().tolist()]
         elif value.dtype.kind not in "biuf" or value.ndim > 2 or 0 in value.shape:

@@ -9,7 +9,7 @@ import numpy as np
 from scipy import sparse
 
 from mljax.data import limits
-from mljax.data.errors import DataError
+from mljax.data.errors import DataError, when_damaged
 from mljax.data.options import Options
 from mljax.data.readers.matrices import Variables, to_table
 from mljax.data.table import Table
@@ -18,12 +18,8 @@ _SPARSE_PARTS = ("data", "indices", "indptr", "shape")
 
 
 def read(raw: bytes, options: Options) -> Table:
-    try:
+    with when_damaged("It is not a whole npz file"):
         variables = _variables(raw)
-    except (DataError, MemoryError):
-        raise
-    except Exception as error:  # zipfile and NumPy raise many kinds on damaged bytes
-        raise DataError(f"It is not a whole npz file: {error}.") from None
     return to_table(variables, options, rows_first=True)
 
 
@@ -74,6 +70,4 @@ def _sparse(arrays: dict[str, np.ndarray], prefix: str) -> Any:
         raise DataError(f"Its sparse matrix has the format {layout!r}. Save it as CSR.")
     limits.check_shape(*shape.tolist())
     kind = sparse.csr_array if layout == "csr" else sparse.csc_array
-    matrix = kind((data, indices, indptr), tuple(shape.tolist()))
-    matrix.check_format(full_check=True)
-    return matrix
+    return kind((data, indices, indptr), tuple(shape.tolist()))

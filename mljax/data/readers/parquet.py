@@ -1,11 +1,11 @@
 """Parquet and Arrow (Feather) files, measured before they are unpacked."""
 
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import Any
 
 from mljax.data import limits
-from mljax.data.errors import DataError
+from mljax.data.errors import when_damaged
 from mljax.data.options import Options
 from mljax.data.readers import arrow, cells
 from mljax.data.table import Table
@@ -15,25 +15,16 @@ _ROWS_AT_A_TIME = 4096
 
 
 def read(raw: bytes, options: Options) -> Table:
-    return arrow.read(_unpacked(_from_parquet, raw, "Parquet"), options)
+    with when_damaged("The Parquet file is truncated or damaged"):
+        table = _from_parquet(raw)
+        table.validate(full=True)
+    return arrow.read(table, options)
 
 
 def read_arrow(raw: bytes, options: Options) -> Table:
-    return arrow.read(_unpacked(_from_arrow, raw, "Arrow"), options)
-
-
-def _unpacked(unpack: Callable[[bytes], Any], raw: bytes, name: str) -> Any:
-    import pyarrow as pa
-
-    try:
-        table = unpack(raw)
-        table.validate(full=True)
-    except (DataError, MemoryError):
-        raise
-    except (pa.ArrowException, OSError, ValueError, KeyError) as error:
-        cause = " ".join(str(error).split()).rstrip(".")
-        raise DataError(f"The {name} file is truncated or damaged ({cause}).") from None
-    return table
+    with when_damaged("The Arrow file is truncated or damaged"):
+        table = _from_arrow(raw)
+    return arrow.read(table, options)
 
 
 def _from_parquet(raw: bytes) -> Any:

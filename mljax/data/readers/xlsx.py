@@ -10,7 +10,7 @@ from io import BytesIO
 from typing import Any, NamedTuple
 
 from mljax.data import fields, limits
-from mljax.data.errors import DataError, listed, notice, option, shown
+from mljax.data.errors import DataError, listed, notice, option, shown, when_damaged
 from mljax.data.options import Options
 from mljax.data.readers import cells, grid, roles
 from mljax.data.table import Table
@@ -34,15 +34,9 @@ def looks_like(raw: bytes) -> bool:
 
 
 def read(raw: bytes, options: Options) -> Table:
-    try:
-        with warnings.catch_warnings():
-            warnings.filterwarnings("ignore", module="openpyxl")  # about styles and extensions
-            rows = _rows(raw, options.sheet)
-    except (DataError, MemoryError):
-        raise
-    except Exception as error:  # zipfile, the XML parser and openpyxl raise many kinds
-        cause = str(error.__cause__ or error).partition("\n")[0]
-        raise DataError(f"It is not a whole xlsx workbook ({cause}).") from None
+    with when_damaged("It is not a whole xlsx workbook"), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", module="openpyxl")  # about styles and extensions
+        rows = _rows(raw, options.sheet)
     found = grid.find(rows, options)
     unused = roles.unused(found.names, options) if found.named else set()
     above = [row for number, row in rows if found.named and number < found.rows[0][0]]
