@@ -34,8 +34,3 @@ def filled(x: Any, means: Any) -> Any:
     absent = np.isnan(x.data)
     x.data[absent] = means[x.indices[absent]]
     return x
-
-
-def impute(x: Any, train: np.ndarray | None = None) -> Any:
-    """`x`, as loaded with `missing="keep"`, filled with the means of one split's `train` rows."""
-    return filled(x, training_means(x, train))

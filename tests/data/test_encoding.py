@@ -6,8 +6,7 @@ import numpy as np
 import pytest
 from scipy import sparse
 
-from mljax.data import DataError, DataNotice, load
-from mljax.data.missing import impute
+from mljax.data import DataError, DataNotice, load, missing
 
 TRAIN = (
     "size,colour,shape,p,q\n1,red,round,1,0\n2,green,flat,0,1\n6,blue,flat,1,1\n3,red,flat,0,0\n"
@@ -126,7 +125,8 @@ def test_a_test_file_follows_the_training_file(read, write):
 @pytest.mark.parametrize("kind", [np.array, sparse.csr_array])
 def test_imputing_for_one_split(kind):
     x = kind(np.array([[0, np.nan], [4, np.nan], [np.nan, np.nan], [50, 7]]))
-    filled = sparse.csr_array(impute(x, np.array([True, True, True, False])))
+    means = missing.training_means(x, np.array([True, True, True, False]))
+    filled = sparse.csr_array(missing.filled(x, means))
     assert filled.toarray().tolist() == [[0, 0], [4, 0], [2, 0], [50, 7]]
     assert np.isnan(x[2, 0])
 
