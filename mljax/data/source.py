@@ -81,9 +81,10 @@ def to_text(raw: bytes, cure: str) -> str:
     if match is None:
         raise DataError(f"It is not Unicode or Windows-1252 text, or is {_UNMARKED}. {cure}")
     text = str(match)
-    # Unmarked UTF-16 passes for these encodings, but has a zero byte at every line break.
+    # Unmarked UTF-16 passes for these encodings, but has a zero byte at every line break. The
+    # bar is far lower than that, since in Gujarati every letter has a line break's byte too.
     head = text[:100_000]
-    if len(re.findall("\0+", head)) > max(1, head.count("\n") // 2):
+    if len(re.findall("\0+", head)) > max(1, head.count("\n") // 100):
         raise DataError(f"It has zero bytes, so it is not text, or is {_UNMARKED}. {cure}")
     if match.encoding == "cp1252":
         notice(f"Read as Windows-1252, which is a guess. {cure}")

@@ -25,7 +25,7 @@ def test_unicode_is_read_whatever_it_says(write, charset):
 
 
 @pytest.mark.parametrize("charset", UNMARKED)
-@pytest.mark.parametrize("name", ["size", "höhe", "высота", "身長", "上下上下", "કદ", "たかさ"])
+@pytest.mark.parametrize("name", ["size", "höhe", "высота", "身長", "上下上下", "કદ" * 9, "たかさ"])
 @pytest.mark.parametrize("rows", ["1,1", "1.5,1\r\n2.5,0\r\n", "1,1\n" * 400], ids=len)
 def test_wide_text_without_a_mark_needs_its_charset(read, charset, name, rows):
     raw = f"{name},l\n{rows}".encode(charset)
@@ -46,7 +46,7 @@ def test_so_does_wide_text_whose_only_ascii_is_its_line_breaks(write, charset):
     [
         "a\0,l\n1,1\n2,0\n",
         "a,l\n1,1\n2,0\n" + "\0" * 500,
-        "a,l\n1\0,1\n2,0\0\n" + "3,1\n" * 9,
+        "a,l\n1\0,1\n2,0\0\n" + "3,1\n" * 200,
     ],
     ids=["one", "padding", "a few"],
 )
