@@ -10,11 +10,8 @@ def enable() -> None:
     import jax
     import platformdirs
 
-    from mljax.runtime import cache_repair
-
     # The cache only saves time. A full disk, or an entry cut short by a kill, means compiling.
     warnings.filterwarnings("ignore", "Error (reading|writing) persistent compilation cache")
-    cache_repair.enable()
     folder = os.environ.get("JAX_COMPILATION_CACHE_DIR")
     if folder is None:
         folder = str(Path(platformdirs.user_cache_dir("mljax")) / "compiled")

@@ -6,11 +6,8 @@ kept for as long as its trace, and a stage's code serves every program that call
 
 import re
 from collections.abc import Iterable, Iterator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor, wait
-from contextlib import contextmanager
-from contextvars import ContextVar
+from concurrent.futures import ThreadPoolExecutor
 from functools import cached_property
-from threading import Semaphore
 from typing import Any, NamedTuple
 from weakref import WeakKeyDictionary, WeakValueDictionary
 
@@ -30,22 +27,6 @@ _COMPILERS = 2
 _LARGE_RUN = 2**28
 _programs: WeakKeyDictionary[ClosedJaxpr, dict[Any, "Program"]] = WeakKeyDictionary()
 _codes: WeakKeyDictionary[ClosedJaxpr, WeakValueDictionary[Any, "Code"]] = WeakKeyDictionary()
-_compiling: WeakValueDictionary[Any, "Future[Code]"] = WeakValueDictionary()  # For any thread.
-_turn: ContextVar[Semaphore | None] = ContextVar("turn", default=None)
-
-
-@contextmanager
-def in_turn(turn: Semaphore) -> Iterator[None]:
-    """Hold `turn`, except while waiting for the compiler.
-
-    Two threads that traced one stage at the same time would not share its code.
-    """
-    token = _turn.set(turn)
-    try:
-        with turn:
-            yield
-    finally:
-        _turn.reset(token)
 
 
 class Arguments(NamedTuple):
@@ -136,16 +117,9 @@ class Program:
                 body, key = piece.body, self._key(piece)
                 if known := _codes.setdefault(body, WeakValueDictionary()).get(key):
                     codes[body, key] = known
-                    continue
-                if not (future := _compiling.get((body, key))):
-                    future = pool.submit(
-                        code, _lowered(piece, *key), compiler_options.options(piece)
-                    )
-                pending[body, key] = _compiling[body, key] = future
-            if pending and (turn := _turn.get()):
-                turn.release()
-                wait(pending.values())
-                turn.acquire()
+                elif (body, key) not in pending:
+                    options = compiler_options.options(piece)
+                    pending[body, key] = pool.submit(code, _lowered(piece, *key), options)
         for (body, key), future in pending.items():
             codes[body, key] = _codes[body][key] = future.result()
         return codes

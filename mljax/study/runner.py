@@ -10,8 +10,8 @@ from mljax.messages.escaping import joined
 from mljax.study import store
 from mljax.study.cluster import dispatch
 from mljax.study.cluster.connection import Cluster
-from mljax.study.run import cell, dry_run, lookahead
-from mljax.study.run.attempt import Outcome, Progress
+from mljax.study.run import cell, dry_run
+from mljax.study.run.attempt import Outcome, Progress, attempt
 from mljax.study.run.cell import Job
 from mljax.study.run.jobs import Workload
 from mljax.study.store import Document
@@ -41,7 +41,7 @@ def run(
     def attempts(jobs: list[Job]) -> Generator[Outcome, None, None]:
         if cluster is not None and jobs:
             return dispatch.attempts(jobs, cluster, progress, memory, notify)
-        return lookahead.attempts(jobs, progress, memory)
+        return (attempt(job, progress, memory) for job in jobs)
 
     def check(jobs: list[Job]) -> None:
         dry_run.check(jobs)

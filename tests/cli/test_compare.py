@@ -170,13 +170,14 @@ def test_the_cache_goes_where_jax_is_told_and_may_be_unusable(cli, monkeypatch):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("options", [[], ["--workers", "1"]])
-def test_damaged_entries_of_the_cache_are_written_again(workspace, monkeypatch, options):
+def test_damaged_entries_of_the_cache_change_no_result_and_no_message(workspace, monkeypatch, options):
     monkeypatch.setenv("JAX_COMPILATION_CACHE_DIR", "cache")
     first = start(*SMALL).communicate()
     entries = sorted(Path("cache").iterdir())
     for entry, keep in zip(entries[::2], itertools.cycle([0, 50]), strict=False):
         entry.write_bytes(entry.read_bytes()[:keep])
-    sound = [entry.stat().st_mtime_ns for entry in entries[1::2]]
+    for entry in entries[1::2]:
+        contents = bytearray(entry.read_bytes())
+        contents[len(contents) // 2] ^= 0xFF
+        entry.write_bytes(contents)
     assert start(*SMALL, *options).communicate() == first
-    assert all(entry.stat().st_size > 50 for entry in entries)
-    assert [entry.stat().st_mtime_ns for entry in entries[1::2]] == sound

@@ -3,8 +3,6 @@
 import math
 import numbers
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, suppress
-from contextvars import ContextVar
 from dataclasses import replace
 from functools import partial
 from itertools import compress
@@ -26,23 +24,6 @@ Progress = Callable[[int, int], None]
 Part = tuple[Sequence[int], Sequence[int]]  # Numbers of splits, and of settings.
 # Some of a part's splits, the numbers of some settings, and what was measured there.
 Finished = tuple[slice, list[int], Measurements]
-
-_only_compiles = ContextVar("only_compiles", default=False)
-
-
-class _Compiled(Exception):
-    """Ends a sweep under `only_compiling`."""
-
-
-@contextmanager
-def only_compiling() -> Iterator[None]:
-    """Leave the block as soon as a sweep in it has compiled its trials, before any of them runs."""
-    token = _only_compiles.set(True)
-    try:
-        with suppress(_Compiled):
-            yield
-    finally:
-        _only_compiles.reset(token)
 
 
 @budget.applied()
@@ -72,8 +53,6 @@ def run(
         some = trial.take(splits, np.asarray(rows))
         prepare = partial(_prepare, plan, some, columns, capacity)
         finished, estimate = adapter.with_tracing(learner, plan.settings[columns[0]], prepare)
-        if _only_compiles.get():
-            raise _Compiled
         peak = max(peak, estimate)
         for done_rows, done_columns, measured in finished:
             done = np.asarray(rows)[done_rows]

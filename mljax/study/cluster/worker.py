@@ -8,7 +8,6 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from mljax.runtime import cache_repair
 from mljax.study.run.attempt import attempt
 from mljax.study.run.cell import Job
 
@@ -53,7 +52,6 @@ def work(worker: Any, request: bytes, arrays: bytes) -> Reply:
     """
     topic, memory, (data, learner, inputs, parts, keep_scores) = pickle.loads(request)
     key = worker.get_current_task()
-    cache_repair.enable()
 
     def progress(_: Job, done: int, total: int) -> None:
         _require_wanted(worker, key)
