@@ -35,8 +35,6 @@ NAMES = {
 BASELINE = "prior"
 # What a comparison runs unless told otherwise.
 DEFAULT = ("mlknn", "br", "llsf", "lift", "liftace", "liftpnl", "kernel_ridge")
-# How often a learner's definition has been corrected. Stored results say which one they follow.
-REVISIONS = {"liftace": 1}
 
 
 def with_all(entries: Iterable[Any]) -> list[Any]:

@@ -83,6 +83,8 @@ class Learner:
         convergence_advice: What to do when the fit has not converged, as a sentence or two.
         params: The class of the params, if it is a named tuple or a dataclass. `load` finds it
             without this if the learner's functions can see it by name.
+        version: A whole number to raise whenever its definition changes. A study then recomputes
+            the results of other versions, and keeps them in `former/`.
     """
 
     name: str
@@ -107,10 +109,13 @@ class Learner:
     loo_scores: Callable[[Any], Any] | None = None
     convergence_advice: str = ""
     params: type | None = None
+    version: int = 0
 
     def __post_init__(self) -> None:
         if not isinstance(self.name, str) or not self.name:
             raise ValueError(f"A learner's name must be text, but is {self.name!r}.")
+        if type(self.version) is not int or self.version < 0:
+            raise ValueError(f"A learner's version must be 0, 1, 2, …, but is {self.version!r}.")
         required = ("fit", "scores", "predict")
         for field in (*required, "capacity", "threshold", "predict_from_scores", "loo_scores"):
             value = getattr(self, field)

@@ -29,7 +29,8 @@ class Metric(NamedTuple):
 
     def require(self, weighting: row_weights.Weighting, role: str = "metric") -> None:
         """Refuse row weights or unknown labels, if it would overlook them."""
-        own = self.function.function if isinstance(self.function, _WithoutWhere) else self.function
+        inner = inspect.unwrap(self.function)
+        own = inner.function if isinstance(inner, _WithoutWhere) else self.function
         row_weights.require(own, weighting, f"{role} {self.name}")
 
 

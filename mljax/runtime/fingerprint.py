@@ -4,28 +4,25 @@ It is the same in the next process, so a study of a notebook's own learner can b
 it errs towards changing, which only costs a computation.
 """
 
-import builtins
 import dataclasses
-import dis
 import hashlib
 import io
-import pickle
 import sys
 import weakref
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from functools import cached_property, reduce
-from importlib import import_module
-from importlib.util import find_spec, resolve_name
-from types import CodeType, FunctionType, MethodType, ModuleType
+from functools import cached_property, lru_cache, reduce
+from threading import Lock, RLock
+from types import CellType, CodeType, FunctionType, MethodType, ModuleType
 from typing import Any
 
+import cloudpickle
 import jax
 import numpy as np
 
 from mljax.runtime import origins
 
-_LOADS = ("LOAD_GLOBAL", "LOAD_NAME")
+_LOCKS = type(Lock()), type(RLock())
 # A run can change what its code reads, such as a cache. Each later digest, with the earlier one.
 _BEFORE_RUNNING: dict[str, str] = {}
 _LAST_RUN: dict[int, str] = {}  # Digests, by the identity of a living function or object.
@@ -103,7 +100,9 @@ def _digest(value: Any, seen: dict[int, tuple[Any, str]]) -> str:
 def _members(value: Any) -> list[Any]:
     if isinstance(value, dict):
         return [*value, *value.values()]
-    return list(value) if isinstance(value, list | tuple) else [getattr(value, "__dict__", None)]
+    if isinstance(value, list | tuple):
+        return list(value)
+    return [] if isinstance(value, _LOCKS) else [getattr(value, "__dict__", None) or repr(value)]
 
 
 def _once(value: Any, essence: Any, seen: dict[int, tuple[Any, str]]) -> str:
@@ -113,7 +112,10 @@ def _once(value: Any, essence: Any, seen: dict[int, tuple[Any, str]]) -> str:
     return seen[id(value)][1]
 
 
-class _Pickler(pickle.Pickler):
+class _Pickler(cloudpickle.Pickler):
+    """cloudpickle's own bytes differ between processes for sets and classes, and with each line
+    that is added above a function. So these stand for the parts that matter."""
+
     def __init__(self, file: io.BytesIO, seen: dict[int, tuple[Any, str]]) -> None:
         super().__init__(file, protocol=5)
         self.seen = seen
@@ -137,7 +139,8 @@ def _essence(value: Any) -> Any:
     if name := _installed_name(value):
         return name
     if isinstance(value, CodeType):
-        return value.co_code, value.co_consts, value.co_names, value.co_varnames
+        unplaced = value.replace(co_filename="", co_firstlineno=1, co_linetable=b"", co_consts=())
+        return cloudpickle.dumps(unplaced), value.co_consts
     if isinstance(value, FunctionType):
         code, attributes = value.__code__, vars(value)
         return code, value.__defaults__, value.__kwdefaults__, attributes, list(_reads(value))
@@ -200,28 +203,37 @@ def _reads(function: FunctionType) -> Iterator[Any]:
         with suppress(ValueError):  # Not assigned yet.
             yield cell.cell_contents
     if _is_own(function):
-        steps, outside = list(_instructions(function.__code__)), function.__globals__
-        names = [step.argval for step in steps if step.opname in _LOADS]
-        yield {name: outside[name] for name in names if name in outside}
-        # A study's own files have their own importer, and their own digest.
-        if outside.get("__builtins__") in (builtins, vars(builtins)):
-            yield list(_imported(steps, outside.get("__package__")))
+        outside = function.__globals__
+        used, others = _names(function.__code__)
+        yield {name: outside[name] for name in used if name in outside}
+        yield _own_modules(others, outside.get("__package__") or "")
 
 
-def _instructions(code: CodeType) -> Iterator[dis.Instruction]:
-    yield from (step for step in dis.get_instructions(code) if step.opname != "EXTENDED_ARG")
+@lru_cache(maxsize=4096)
+def _names(code: CodeType) -> tuple[list[str], list[str]]:
+    """The globals that `code` uses, which are those that cloudpickle sends, and its other words."""
+    words = set(_words(code))
+    cells = tuple(CellType() for _ in code.co_freevars)
+    stand_in = FunctionType(code, dict.fromkeys(words - {"__builtins__"}), closure=cells)
+    stand_in.__module__ = "__main__"
+    used = words & cloudpickle.loads(cloudpickle.dumps(stand_in)).__globals__.keys()
+    return sorted(used), sorted(words - used)
+
+
+def _words(code: CodeType) -> Iterator[str]:
+    yield from code.co_names
     for constant in code.co_consts:
         if isinstance(constant, CodeType):
-            yield from _instructions(constant)
+            yield from _words(constant)
+        elif isinstance(constant, str) and constant:  # It may be meant for importlib.
+            yield constant
 
 
-def _imported(steps: list[dis.Instruction], package: str | None) -> Iterator[ModuleType]:
-    """The user's own modules that a function imports when it runs."""
-    for level, members, step in zip(steps, steps[1:], steps[2:], strict=False):
-        if step.opname == "IMPORT_NAME":
-            with suppress(Exception):  # The function may never get there.
-                name = resolve_name("." * level.argval + step.argval, package)
-                top: Any = find_spec(name.partition(".")[0])
-                if origins.is_own_file(top.origin or top.submodule_search_locations[0]):
-                    __import__(name, fromlist=members.argval or ())
-                    yield import_module(name)
+def _own_modules(words: list[str], package: str) -> list[ModuleType]:
+    """The loaded modules that a function with these words may import. A study sees to the rest."""
+    parts = package.split(".")
+    parents = [".".join(parts[:end]) for end in range(len(parts) + 1)]
+    names = {f"{parent}.{word}".strip(".") for parent in parents for word in words}
+    names |= {word.partition(".")[0] for word in words}
+    modules = filter(None, map(sys.modules.get, sorted(names - {"__main__"})))
+    return [module for module in modules if origins.is_own_module(module)]

@@ -6,23 +6,41 @@ import sys
 import sysconfig
 import traceback
 from functools import cache
+from importlib.metadata import distributions
+from importlib.util import find_spec
 from pathlib import Path
 from types import ModuleType
 
+# An editable install is not in site-packages, but these are never the user's own.
+_LIBRARIES = ("mljax", "jax", "jaxlib", "optax", "numpy", "scipy", "sklearn", "pandas")
+
 
 @cache
-def _installed_folders() -> tuple[str, ...]:
-    folders = [sysconfig.get_path(kind) for kind in ("stdlib", "platstdlib", "scripts")]
-    package = str(Path(__file__).parents[1])  # An editable install is not in site-packages.
-    folders += [*site.getsitepackages(), site.getusersitepackages(), package]
-    return tuple(os.path.join(os.path.realpath(folder), "") for folder in folders)
+def _installed() -> tuple[str, ...]:
+    """Folders and files, each with a separator at its end."""
+    places = [sysconfig.get_path(kind) for kind in ("stdlib", "platstdlib", "scripts")]
+    places += [*site.getsitepackages(), site.getusersitepackages()]
+    # As from `pip install --target`. The user's own files may lie beside those that pip lists.
+    for package in distributions(path=[folder for folder in sys.path if folder not in places]):
+        if package.read_text("RECORD"):
+            tops = {file.parts[0] for file in package.files or ()} - {".."}
+            places += [str(package.locate_file(top)) for top in tops]
+    for spec in filter(None, map(find_spec, _LIBRARIES)):
+        places += spec.submodule_search_locations or ()
+    return tuple(map(_as_prefix, places))
 
 
+def _as_prefix(path: str) -> str:
+    return os.path.join(os.path.realpath(path), "")
+
+
+@cache
 def is_own_file(filename: str) -> bool:
+    """Whether this file, or folder, is outside all that is installed."""
     if filename.startswith("<"):  # Made by Python, unless it is a notebook's cell or typed in.
         return filename.startswith(("<ipython", "<stdin", "<python-input"))
     is_packaged = {"site-packages", "dist-packages"} & set(Path(filename).parts)
-    return not is_packaged and not os.path.realpath(filename).startswith(_installed_folders())
+    return not is_packaged and not _as_prefix(filename).startswith(_installed())
 
 
 def is_own_module(module: ModuleType | None) -> bool:

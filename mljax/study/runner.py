@@ -105,10 +105,15 @@ def _reusable_cells(folder: Path, jobs: dict[Path, Job]) -> dict[Path, Document]
 
 
 def _outdated(folder: Path, found: Document, job: Job) -> str | None:
-    if store.is_former(found):
-        return f"its definition has been corrected. The earlier results go to {folder / 'former'}"
+    former = f"The earlier results go to {folder / 'former'}"
+    if store.version(found["inputs"]) != store.version(job.inputs):
+        return f"its definition has been corrected. {former}"
     if _is_edited(found, job):
         return "its code has changed, so its stored results are stale"
+    imports = zip(job.parts.scopes(), found.get("imports", ()), strict=False)
+    if changed := [name for scope, late in imports for name in scope.changed(late)]:
+        store.retire(folder, found)  # Its inputs still match, so a report would take it for fresh.
+        return f"it imports {joined(changed)}, which changed or cannot be found. {former}"
     if job.keep_scores and store.read_scores(folder, found) is None:
         return "its scores were not kept, or their file has changed"
     return None
@@ -140,8 +145,7 @@ def _conflict(found: Document, job: Job | None) -> str | None:
         return f"the data of {job.data} has changed"
     # The masks follow from the settings, so they are news only when nothing else differs.
     before = dict.fromkeys(job.inputs) | found["inputs"]
-    if store.is_former(found):
-        before.pop("revision", None)
+    before.pop("revision", None)  # Another version is recomputed.
     if _is_edited(found, job):
         before = {key: value for key, value in before.items() if key not in _PART_OF_AN_EDIT}
     settings = {key: value for key, value in before.items() if key != "splits_checksum"}

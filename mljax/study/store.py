@@ -15,7 +15,6 @@ from typing import Any
 import filelock
 
 from mljax.data.files import write_atomically
-from mljax.learners import REVISIONS
 
 FORMAT = 1
 MANIFEST = "study.json"
@@ -59,20 +58,35 @@ def read(path: Path) -> Document:
     return document
 
 
-def is_former(cell: Document) -> bool:
-    """Whether its built-in learner's definition has been corrected since."""
+def version(inputs: Document) -> int:
+    """That of the learner of a cell or job."""
+    return inputs.get("revision", 0)
+
+
+def has_version_of(entry: Document, cell: Document) -> bool:
+    """Whether the cell was made by the version of its learner that the manifest's `entry` has."""
     inputs = cell["inputs"]
-    is_own = "code" in inputs and "revision" not in inputs
-    return not is_own and inputs.get("revision", 0) < REVISIONS.get(inputs["learner"], 0)
+    if "version" in entry:
+        return version(inputs) == entry["version"]
+    # In a folder whose manifest has no versions, only the built-in LIFTACE can have had another.
+    return inputs["learner"] != "liftace" or version(inputs) == 1 or "code" in inputs
+
+
+def retire(folder: Path, cell: Document) -> None:
+    """Move a cell whose numbers the study can no longer give to `former/`, with its scores."""
+    path, number = cell_path(folder, cell["data"], cell["learner"]), version(cell["inputs"])
+    stem = f"{path.stem}--version-{number}" if number else path.stem
+    (folder / "former").mkdir(exist_ok=True)
+    for file in filter(Path.exists, (path, path.with_suffix(".npz"))):
+        file.replace(folder / "former" / f"{stem}{file.suffix}")
 
 
 def write_cell(folder: Path, cell: Document, scores_file: bytes | None) -> None:
     """The scores go first, and the cell vouches for them, so a crash cannot mismatch the two."""
     path = cell_path(folder, cell["data"], cell["learner"])
     with suppress(FileNotFoundError, Damaged):
-        if is_former(read(path)):  # The study can no longer give these numbers, so they are kept.
-            (folder / "former").mkdir(exist_ok=True)
-            write_atomically(folder / "former" / path.name, path.read_bytes())
+        if version((earlier := read(path))["inputs"]) != version(cell["inputs"]):
+            retire(folder, earlier)
     if scores_file is not None:
         write_atomically(path.with_suffix(".npz"), scores_file)
     write(path, cell)

@@ -170,7 +170,7 @@ def test_the_cache_goes_where_jax_is_told_and_may_be_unusable(cli, monkeypatch):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("options", [[], ["--workers", "1"]])
-def test_damaged_entries_of_the_cache_change_no_result_and_no_message(workspace, monkeypatch, options):
+def test_damaged_entries_of_the_cache_change_nothing(workspace, monkeypatch, options):
     monkeypatch.setenv("JAX_COMPILATION_CACHE_DIR", "cache")
     first = start(*SMALL).communicate()
     entries = sorted(Path("cache").iterdir())

@@ -109,13 +109,31 @@ def test_a_changed_object_is_recomputed_and_an_equal_one_is_not(workspace):
     assert mine != first[0] and prior == first[1]
 
 
+def test_each_version_of_a_learner_keeps_its_results(workspace):
+    def run(version):
+        learner = replace(offset_learner(0.0), version=version)
+        mljax.compare("one.arff", learner, out="out", keep_scores=True, **ONE)
+        return {path.read_bytes() for path in Path("out/cells").iterdir()}
+
+    first = run(0)
+    with pytest.warns(UserWarning, match="mine will be recomputed on one: its definition"):
+        second = run(1)
+    assert run(1) == second != first
+    with pytest.warns(UserWarning, match="earlier results go to out.former"):
+        run(2)
+    assert {path.read_bytes() for path in Path("out/former").iterdir()} == first | second
+    with pytest.raises(ValueError, match=r"version must be 0, 1, 2, …, but is '1\.0'"):
+        run("1.0")
+
+
 SCRIPT = """
-import dataclasses, enum, functools, threading, typing
+import ctypes, dataclasses, enum, functools, threading, typing
 import jax, jax.numpy as jnp, mljax, numpy as np, optax
 from sklearn.ensemble import RandomForestClassifier
 from mljax.runtime import fingerprint
 
 TABLE, WORDS, LOCK = {"a": np.arange(3), "b": jnp.ones(2)}, {"x", "y", "z"}, threading.Lock()
+POINTER = ctypes.c_void_p(29)  # It cannot be pickled.
 class Params(typing.NamedTuple):
     weights: int
 @dataclasses.dataclass
@@ -135,7 +153,7 @@ def _(primals, tangents): return primals[0], 7 * tangents[0]
 def helper(x, n): return smooth(x) + 13 if n else helper(x, 1)
 def fit(x, y, *, where, optimizer=optax.adam(0.01)):
     with LOCK:
-        size = helper(x, 0) * TABLE["a"] * len(WORDS)
+        size = helper(x, 0) * TABLE["a"] * len(WORDS) * POINTER.value
         return Params(size * CONFIG.double * CONFIG.extra * Kind.A.value)
 mine = mljax.Learner(name="mine", fit=fit, scores=mljax.llsf.scores, predict=jnp.round)
 digest = fingerprint.of([mine, RandomForestClassifier(10)])
@@ -146,7 +164,7 @@ digest = fingerprint.of([mine, RandomForestClassifier(10)])
 def test_a_fingerprint_outlasts_the_process_and_follows_every_edit():
     edits = [
         *[("arange(3)", "arange(4)"), ("ones(2)", "zeros(2)"), ('"z"', '"w"'), ("0.25", "0.5")],
-        ("19", "23"),
+        *[("19", "23"), ("29", "31")],
         *[("2 * self", "3 * self"), ("11", "12"), ("7 *", "8 *"), ("+ 13", "- 13")],
         *[("0.01", "0.02"), ("(10)", "(20)"), ("llsf", "br"), ("jnp.round", "jnp.floor")],
     ]
@@ -263,20 +281,6 @@ def test_an_edit_reaches_code_that_was_already_compiled():
     assert measured(learner) == 0 < measured(memoriser)
     memoriser.offset = -9
     assert measured(memoriser) == 0
-
-
-@pytest.mark.slow
-def test_a_module_that_a_function_imports_is_part_of_it(workspace):
-    script = (
-        "from mljax.runtime import fingerprint\n"
-        "def predict():\n    from lazy import CUT\n"
-        "print(fingerprint.of(predict))"
-    )
-    digests = set()
-    for value in (1, 22):
-        (workspace / "lazy.py").write_text(f"CUT = {value}")
-        digests.add(subprocess.check_output([sys.executable, "-c", script]))
-    assert len(digests) == 2
 
 
 def test_metrics_without_a_mask_and_under_a_losss_name():

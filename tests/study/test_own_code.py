@@ -84,8 +84,9 @@ for workers in (None, 2):
         pd.testing.assert_frame_equal(frame(folder), frame("out"), rtol=0)
 
     data, key = mljax.data.load("two.arff"), jax.random.key(0)
-    learner, splits = own_code.refer("mine.py:MINE", code).load(), mljax.splits.holdout(key, 60)
-    chosen = mljax.select(learner, data.x, data.y, splits, grid=GRID, key=key)
+    reference, splits = own_code.refer("mine.py:MINE", code), mljax.splits.holdout(key, 60)
+    with reference.scope.active():
+        chosen = mljax.select(reference.load(), data.x, data.y, splits, grid=GRID, key=key)
     found = frame("out").query("data == 'two' and learner == 'mine' and metric == 'ranking_loss'")
     assert_array_equal(found["value"], chosen.metrics["ranking_loss"])
 
@@ -95,8 +96,8 @@ def test_code_that_was_read_runs_without_its_files(code):
     reference = own_code.refer("mine.py:MINE", code)
     shutil.rmtree(code)
     script = (
-        "import pickle, sys, numpy as np; learner = pickle.load(sys.stdin.buffer).load();"
-        "print(learner.fit(np.eye(1), np.ones((1, 1)), where=np.ones(1)))"
+        "import pickle, sys, numpy as np; mine = pickle.load(sys.stdin.buffer)\n"
+        "with mine.scope.active(): print(mine.load().fit(np.eye(1), np.eye(1), where=np.ones(1)))"
     )
     sent = pickle.dumps(reference)
     assert (
@@ -190,14 +191,6 @@ def test_modules_packages_and_metrics(cli, code):
         {"C": 0.5},
         "share",
     ]
-
-
-def test_two_folders_keep_their_own_helpers(code):
-    other = Path(shutil.copytree(code, "other"))
-    edit(other / "helper.py", "x.T @ x", "3 * x.T @ x")
-    one = jax.numpy.ones((1, 1))
-    fits = [own_code.refer("mine.py:fit", folder).load() for folder in (code, other)]
-    assert [fit(one, one, where=one[0]).item() for fit in fits] == [0.25, 0.125]
 
 
 def test_a_search_over_an_own_estimator_in_a_folder(cli, workspace):

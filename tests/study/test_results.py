@@ -89,9 +89,17 @@ def test_a_folder_without_results_is_named(tmp_path):
 
 
 @pytest.mark.usefixtures("quick_compile")
-def test_results_of_the_former_liftace_are_named_and_then_replaced(cli, workspace):
+@pytest.mark.parametrize("manifest_has_versions", [False, True])
+def test_results_of_the_former_liftace_are_named_and_then_replaced(
+    cli, workspace, manifest_has_versions
+):
     command = ["compare", "one.arff", "--learners", "liftace,prior", "--metrics", "micro_f1"]
     fresh = cli(*command, "--out", "out").out
+    if not manifest_has_versions:
+        manifest = store.read(workspace / "out" / store.MANIFEST)
+        assert [entry.pop("version") for entry in manifest["learners"]] == [1, 0]
+        store.write(workspace / "out" / store.MANIFEST, manifest)
+    assert "former definition" not in Path(cli("report", "out").out.strip()).read_text("utf-8")
     path = store.cell_path(workspace / "out", "one", "liftace")
     cell = store.read(path)
     del cell["inputs"]["revision"]  # As the first release wrote it.

@@ -54,6 +54,7 @@ def _weights(value: Any, name: str) -> Any:
 @learner(
     "liftace",
     title="LIFTACE",
+    version=1,
     decide=_svm_parts.DECISION,
     prepare=_clustering.checked_capacity,
     capacity=_clustering.capacity,

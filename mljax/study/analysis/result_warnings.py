@@ -11,8 +11,9 @@ from mljax.evaluation.choice import best_setting
 from mljax.learners import BASELINE
 from mljax.messages.escaping import joined
 from mljax.messages.titles import metric_title
+from mljax.study import store
 from mljax.study.analysis.study_results import Results, comparable
-from mljax.study.store import Document, is_former
+from mljax.study.store import Document
 
 _ZERO_WITHOUT_LABELS = ("example_accuracy", "example_f1", "example_precision", "example_recall")
 _NOTABLE_SHARE = 0.01  # Of rows without labels.
@@ -33,11 +34,12 @@ def of(results: Results) -> list[str]:
 
 
 def _former_definitions(results: Results) -> Iterator[str]:
-    for learner, label in results.labels.items():
-        if data := [cell["data"] for cell in results.cells_of(learner) if is_former(cell)]:
+    for entry in results.manifest["learners"]:
+        cells = results.cells_of(entry["name"])
+        if data := [cell["data"] for cell in cells if not store.has_version_of(entry, cell)]:
             yield (
-                f"{label} on {joined(data)} was computed by a former definition, which has since "
-                "been corrected. Run the study again to recompute it."
+                f"{entry['label']} on {joined(data)} was computed by a former definition, which "
+                "has since been corrected. Run the study again to recompute it."
             )
 
 

@@ -10,7 +10,7 @@ import platform
 import time
 import warnings
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
 from importlib.metadata import version
 from typing import Any
@@ -62,21 +62,25 @@ class Job:
     @contextmanager
     def context(self) -> Iterator[None]:
         x64 = self.inputs["precision"] == "float64"
-        with jax.enable_x64(x64), float32.naming(self.feature_names or None):
+        scopes = self.parts.scopes()
+        scope = scopes[0].active() if scopes else nullcontext()
+        with scope, jax.enable_x64(x64), float32.naming(self.feature_names or None):
             yield
 
 
 def compute(job: Job, progress: Callable[[int, int], None] | None = None) -> dict[str, Any]:
     """The cell, as docs/study-folders.md describes it, and any `scores_file` as bytes."""
     started = time.perf_counter()
-    result = measure(job, progress)
+    result = _measure(job, progress)
     seconds, choice = time.perf_counter() - started, {}
+    imports = [scope.late_imports() for scope in job.parts.scopes()]
     if job.inputs["validation"]:
         choice = {"chosen": plain(result.chosen), "validation": plain(result.validation)}
     return {
         "data": job.data,
         "learner": job.learner,
         "inputs": job.inputs,
+        **({"imports": imports} if any(imports) else {}),
         "settings": plain(job.parts.grid.named),
         "metrics": plain(result.metrics),
         "converged": plain(result.converged),
@@ -89,7 +93,7 @@ def compute(job: Job, progress: Callable[[int, int], None] | None = None) -> dic
     }
 
 
-def measure(job: Job, progress: Callable[[int, int], None] | None = None) -> Any:
+def _measure(job: Job, progress: Callable[[int, int], None] | None) -> Any:
     """The job's sweep, or its selection on validation rows."""
     with job.context():
         arguments = own_code.loaded(job.parts.learner), job.x, job.y, job.splits

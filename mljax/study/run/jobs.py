@@ -14,7 +14,6 @@ from mljax.checks import group_numbers
 from mljax.data import missing, tfidf
 from mljax.evaluation import grouping
 from mljax.evaluation.engine import plan
-from mljax.learners import REVISIONS
 from mljax.learners._refusal import refusal
 from mljax.learners.adapter import as_learner
 from mljax.study.run import sources
@@ -97,7 +96,7 @@ def _inputs(entry: LearnerEntry, parts: Parts, study: Study) -> dict[str, Any]:
     # Choosing on the test rows, or not at all, reads a plain sweep, and so does a single setting.
     validation = {key: value for key, value in study.selection.items() if key != "on"}
     rule, code = entry.threshold, parts.digest()
-    revision = REVISIONS.get(entry.source) if isinstance(entry.source, str) else None
+    version = as_learner(own_code.loaded(entry.source)).version
     return {
         "learner": entry.learner,
         "grid": plain(grids.stored(entry.grid, entry.settings)),
@@ -105,7 +104,7 @@ def _inputs(entry: LearnerEntry, parts: Parts, study: Study) -> dict[str, Any]:
         "threshold": getattr(rule, "__name__", "own rule") if callable(rule) else rule,
         "validation": validation if validation and len(entry.settings.named) > 1 else None,
         **({} if code is None else {"code": code}),
-        **({} if revision is None else {"revision": revision}),
+        **({"revision": version} if version else {}),
     }
 
 
@@ -149,6 +148,7 @@ def _manifest(
                 "name": entry.name,
                 "label": entry.label,
                 "code": own.get("code"),
+                "version": own.get("revision", 0),
                 "description": entry.description,
             }
             for entry, own in zip(study.learners, inputs, strict=True)

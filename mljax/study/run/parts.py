@@ -6,11 +6,14 @@ from contextlib import ExitStack
 from functools import cache, partial
 from typing import Any, NamedTuple
 
+import cloudpickle
+
 from mljax.evaluation.grid import Grid, is_literal
 from mljax.metrics import registry
 from mljax.metrics.registry import Metric
 from mljax.runtime import fingerprint, origins
 from mljax.study.spec import own_code
+from mljax.study.spec.own_modules import PROCESS, Scope, Scoped
 
 
 class Parts(NamedTuple):
@@ -32,10 +35,14 @@ class Parts(NamedTuple):
         own = self.own()
         return fingerprint.of(own) if own else None
 
+    def scopes(self) -> list[Scope]:
+        """Those of its own code, the learner's first."""
+        own = [self.learner, *(metric for _, metric in sorted(self.own_metrics.items()))]
+        scopes = [own_code.scope_of(part) for part in own if not isinstance(part, str)]
+        return scopes or ([PROCESS] if self.own() else [])
+
     def pickled(self) -> bytes:
         """With the user's modules by value, since a worker cannot import them."""
-        import cloudpickle
-
         with ExitStack() as stack:
             for name, module in list(sys.modules.items()) if self.own() else ():
                 is_known = name in cloudpickle.list_registry_pickle_by_value()
@@ -49,8 +56,11 @@ class Parts(NamedTuple):
 
 def metric(name: str, own_metrics: dict[str, Any], zero_division: float | None = None) -> Metric:
     """The metric that a study calls `name`."""
-    found = registry.for_test_rows(own_code.loaded(own_metrics.get(name, name)), name)
-    if zero_division and isinstance(own_metrics.get(name, name), str):
+    source = own_metrics.get(name, name)
+    found = registry.for_test_rows(own_code.loaded(source), name)
+    if not found.is_built_in:
+        return found._replace(function=Scoped(found.function, own_code.scope_of(source)))
+    if zero_division and isinstance(source, str):
         return found._replace(function=_counting_as(found.function, zero_division))
     return found
 
