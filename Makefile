@@ -6,7 +6,7 @@ PYTEST := pytest -n 2 --dist worksteal
 # Two workers fill two cores, where BLAS's own threads would only spin.
 test: export OPENBLAS_NUM_THREADS = 1
 
-.PHONY: demo test test-slow test-lowest lint api
+.PHONY: demo test test-slow test-lowest lint api accuracy speed
 
 demo: .venv/installed
 	$(BIN)/mljax compare
@@ -32,6 +32,24 @@ lint: .venv/installed
 
 api: .venv/installed
 	$(BIN)/python docs/make_api.py
+
+# Each prints the figures of its page in docs/, within half an hour on two cores.
+accuracy: .venv/installed
+	$(BIN)/python experiments/published.py
+	$(BIN)/python experiments/reference.py
+	$(BIN)/python experiments/svm_accuracy.py yeast scene enron
+	$(BIN)/python experiments/choosing.py
+	$(BIN)/python experiments/soft_metrics.py --metrics micro_f1 label_f1
+	rm -rf build/liftpnl
+	$(BIN)/mljax run experiments/liftpnl_test.toml --out build/liftpnl/test
+	$(BIN)/mljax run experiments/liftpnl_validation.toml --out build/liftpnl/validation
+	$(BIN)/python experiments/liftpnl_claims.py build/liftpnl/test build/liftpnl/validation
+
+speed: .venv/installed
+	$(BIN)/pip install --quiet --editable ".[peers]"
+	$(BIN)/python experiments/speed.py
+	$(BIN)/python experiments/first_run.py --data digits
+	$(BIN)/python experiments/scale.py imdb tmc2007 wide --learners mlknn br llsf lift
 
 .venv/installed: pyproject.toml
 	$(PYTHON) -m venv .venv

@@ -1,5 +1,6 @@
-"""The data sets, splits and reference figures that the experiments share."""
+"""The data sets, splits, reference figures and tables that the experiments share."""
 
+from collections.abc import Iterable
 from pathlib import Path
 
 import numpy as np
@@ -23,3 +24,14 @@ def reference_and_data(arguments: list[str]) -> tuple[pd.DataFrame, list[str]]:
     if arguments and arguments[0] not in CATALOG:
         path, names = Path(arguments[0]), arguments[1:]
     return pd.read_csv(path, sep="\t"), names
+
+
+def show(title: str, table: pd.DataFrame) -> None:
+    """Print `table` as Markdown."""
+
+    def line(entries: Iterable) -> str:
+        return "| " + " | ".join(map(str, entries)) + " |"
+
+    rows = [line([name, *entries]) for name, entries in table.fillna("").iterrows()]
+    rule = "|---" + "|--:" * table.shape[1] + "|"
+    print(f"{title}\n", line(["", *table.columns]), rule, *rows, "", sep="\n", flush=True)

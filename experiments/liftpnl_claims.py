@@ -4,10 +4,10 @@ python experiments/liftpnl_claims.py results/liftpnl_test results/liftpnl_valida
 """
 
 import argparse
-from collections.abc import Iterable
 from pathlib import Path
 
 import pandas as pd
+from common import show
 
 from mljax import stats
 
@@ -22,15 +22,6 @@ def read(folder: Path, rule: str) -> pd.DataFrame:
 
 def pivot(records: pd.DataFrame, values: str) -> pd.DataFrame:
     return records.pivot_table(values, ["metric", "data"], "learner", sort=False)
-
-
-def show(title: str, table: pd.DataFrame) -> None:
-    def line(entries: Iterable) -> str:
-        return "| " + " | ".join(map(str, entries)) + " |"
-
-    rows = [line([name, *entries]) for name, entries in table.iterrows()]
-    rule = "|---" + "|--:" * table.shape[1] + "|"
-    print(f"{title}\n", line(["", *table.columns]), rule, *rows, "", sep="\n")
 
 
 def ranks(means: pd.DataFrame) -> pd.DataFrame:

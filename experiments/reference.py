@@ -1,17 +1,19 @@
-"""The six papers' learners against reference figures on the same five splits.
+"""The learners against an independent version's figures on the same splits.
 
     python experiments/reference.py [TABLE] [DATA ...]
 
 The table, by default experiments/reference.tsv, has the columns dataset, learner, metric and mean.
 The exit status is 1 if mean micro F1 or Hamming loss is further from it than the learner's
-tolerance, or a fit has not converged. Hamming loss is skipped where the table lacks it.
+tolerance, or a fit has not converged. What the table lacks is skipped. With no arguments, the
+standard rivals follow, against experiments/reference_first_split.tsv.
 """
 
 import argparse
 import sys
 
 import jax
-from common import SIX, reference_and_data, reference_splits
+import pandas as pd
+from common import REFERENCE, SIX, reference_and_data, reference_splits, show
 
 import mljax
 
@@ -23,32 +25,69 @@ TOLERANCES = {
     "lift": 0.02,
     "liftace": 0.02,
     "liftpnl": 0.02,
+    "kernel_ridge": 0.005,
 }
+GRIDS = {"kernel_ridge": {"second_stage": [False]}}
+# These are compared as a mean over the data sets: the reference drew other random numbers, or
+# broke ties in another way.
+UNREPEATABLE = ("ecc", "rakel", "mldt", "forest")
+KEY = jax.random.key(0)
 
 
-def main() -> int:
+def core(table: pd.DataFrame, names: list[str]) -> list[str]:
+    """Print the table, and give the cases that fail."""
+    reference = table.set_index(["dataset", "learner", "metric"])["mean"].to_dict()
+    entries, failed = {name: {} for name in names}, []
+    for name in names:
+        data = mljax.data.load(name)
+        splits = reference_splits(len(data.x))
+        for learner, tolerance in TOLERANCES.items():
+            metrics = [m for m in ("micro_f1", "hamming_loss") if (name, learner, m) in reference]
+            if "micro_f1" not in metrics:
+                continue
+            result = mljax.sweep(learner, data.x, data.y, splits, key=KEY, grid=GRIDS.get(learner))
+            means = {metric: result.metrics[metric].mean() for metric in metrics}
+            gaps = {metric: means[metric] - reference[name, learner, metric] for metric in metrics}
+            entries[name][learner] = f"{means['micro_f1']:.3f} ({gaps['micro_f1']:+.3f})"
+            if not (result.converged.all() and all(abs(gap) <= tolerance for gap in gaps.values())):
+                failed.append(f"{learner} on {name}: {gaps}")
+    show("Micro F1, and its difference from the reference:", pd.DataFrame(entries).T)
+    return failed
+
+
+def rivals() -> list[str]:
+    table = pd.read_csv(REFERENCE.with_name("reference_first_split.tsv"), sep="\t")
+    names, entries, failed = ["micro_f1", "average_precision"], {}, []
+    for learner, rows in table.groupby("learner", sort=False):
+        found = []
+        for name in rows.dataset:
+            data = mljax.data.load(name)
+            split = reference_splits(len(data.x))[:1]
+            result = mljax.sweep(learner, data.x, data.y, split, key=KEY, metrics=names)
+            found.append([result.metrics[metric].item() for metric in names])
+            if not result.converged.all():
+                failed.append(f"{learner} on {name} did not converge")
+        gaps = found - rows[names]
+        if learner in UNREPEATABLE:
+            mean = gaps.mean(skipna=False)
+            entries[learner], holds = mean.map("{:+.3f}".format), mean >= -0.02
+        else:
+            largest = gaps.abs().max(skipna=False)
+            entries[learner], holds = largest.map("{:.3f}".format), largest <= 0.01
+        if not holds.all():
+            failed.append(learner)
+    show("The rivals' largest difference, or with a sign their mean one:", pd.DataFrame(entries))
+    return failed
+
+
+def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("names", nargs="*", help="another table, if any, then some data sets")
-    table, names = reference_and_data(parser.parse_args().names)
-    reference = table.set_index(["dataset", "learner", "metric"])["mean"].to_dict()
-
-    passed = True
-    for name in names or SIX:
-        data = mljax.data.load(name)
-        splits, key = reference_splits(len(data.x)), jax.random.key(0)
-        for learner, tolerance in TOLERANCES.items():
-            result = mljax.sweep(learner, data.x, data.y, splits, key=key)
-            means = {metric: values.mean() for metric, values in result.metrics.items()}
-            metrics = ["micro_f1"]
-            if (name, learner, "hamming_loss") in reference:
-                metrics.append("hamming_loss")
-            gaps = {metric: means[metric] - reference[name, learner, metric] for metric in metrics}
-            holds = result.converged.all() and all(abs(gap) <= tolerance for gap in gaps.values())
-            passed &= holds
-            figures = "  ".join(f"{m} {means[m]:.4f} ({gaps[m]:+.4f})" for m in metrics)
-            print(f"{name:9}{learner:8}{figures}  {'ok' if holds else 'FAILED'}", flush=True)
-    return 0 if passed else 1
+    arguments = parser.parse_args().names
+    table, names = reference_and_data(arguments)
+    if failed := core(table, names or list(SIX)) + ([] if arguments else rivals()):
+        sys.exit("\n".join(f"FAILED: {case}" for case in failed))
 
 
 if __name__ == "__main__":
-    sys.exit(main())
+    main()

@@ -24,7 +24,7 @@ import numpy as np
 import pandas as pd
 import peers
 import rival_peers
-from common import SIX, reference_splits
+from common import SIX, reference_splits, show
 from isolation import isolated, peak_gb
 from joblib.externals.loky import get_reusable_executor
 
@@ -59,6 +59,7 @@ WORK: dict[str, tuple[dict, dict[str, Callable]]] = {
     "forest": ({}, {"ExtraTreesRegressor": rival_peers.forest}),
     "metrics": ({}, {"scikit-learn": peers.scikit_metrics}),
 }
+PUBLISHED = ("mlknn", "br", "llsf", "lift", "liftpnl", "forest", "metrics")
 # How much of each peer's work the LIFTPNL study holds. LIFTACE counts as one more K.
 IN_THE_STUDY = {"SVC": 1, "NumPy": 1 / 25, "KMeans + SVC": 1, "eigh + KMeans + SVC": 1.1}
 
@@ -123,10 +124,22 @@ def time_study(folder: Path) -> tuple[float, float]:
     return time.perf_counter() - started, 1024 * usage.ru_maxrss / 1e9
 
 
+def summary(table: pd.DataFrame) -> tuple[pd.Series, pd.Series]:
+    """A row for each of the two tables in docs/speed.md."""
+
+    def pairs(values: pd.DataFrame) -> pd.Series:
+        return values.map(lambda value: f"{float(f'{value:.2g}'):g}").agg(" / ".join, axis=1)
+
+    seconds = table[["warm s", "cold s"]]
+    ratios = seconds.rdiv(table["peer s"], axis=0)
+    ratios.loc["Geometric mean"] = np.exp(np.log(ratios).mean())
+    return pairs(ratios), pd.concat([pairs(seconds), pd.Series({"GB": f"{table.GB.max():.1f}"})])
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--data", nargs="+", default=SIX)
-    parser.add_argument("--work", nargs="+", default=list(WORK), choices=list(WORK))
+    parser.add_argument("--work", nargs="+", default=PUBLISHED, choices=list(WORK))
     parser.add_argument("--study", type=Path, help="also time the LIFTPNL study, into a new folder")
     arguments = parser.parse_args()
     needed = [work for work, (_, rivals) in WORK.items() if rivals.keys() & IN_THE_STUDY]
@@ -135,7 +148,7 @@ def main() -> None:
         parser.error(f"--study needs a new folder, all the data, and the work {' '.join(needed)}")
     os.environ["PYTHONWARNINGS"] = "ignore"  # LinearSVC stops short, and says so for every label.
 
-    peer_study = 0.0
+    peer_study, ratios, seconds = 0.0, {}, {}
     for work in arguments.work:
         records = []
         for name in arguments.data:
@@ -149,10 +162,13 @@ def main() -> None:
             print(f"{work} against {rival}: {mean:.2f}× warm (geometric mean)")
             print(f"The peer runs: {inspect.getdoc(WORK[work][1][rival]) or 'All of the work.'}")
             print(table.iloc[:, 1:].to_string(index=False, float_format="%.4g"), "\n", flush=True)
+            ratios[f"{work} against {rival}"], seconds[work] = summary(table.set_index("data"))
+    show("How many times faster mljax is, as warm / cold:", pd.DataFrame(ratios).T)
+    show("mljax's seconds, as warm / cold, and its peak memory:", pd.DataFrame(seconds).T)
     if arguments.study:
-        seconds, peak = time_study(arguments.study)
-        print(f"The study: {seconds:.0f} s and {peak:.1f} GB, against the sum of the peers' times,")
-        print(f"{peer_study:.0f} s: {peer_study / seconds:.1f}×")
+        total, peak = time_study(arguments.study)
+        print(f"The study: {total:.0f} s and {peak:.1f} GB, against the sum of the peers' times,")
+        print(f"{peer_study:.0f} s: {peer_study / total:.1f}×")
 
 
 if __name__ == "__main__":
