@@ -1,4 +1,4 @@
-"""Write api.md from the public names' signatures and docstrings.
+"""Write reference/api.md from the public names' signatures and docstrings, and the commands' help.
 
 python docs/make_api.py
 """
@@ -7,19 +7,23 @@ import inspect
 import re
 import textwrap
 from collections.abc import Iterator
+from enum import Enum
 from pathlib import Path
 from types import ModuleType
 from typing import Annotated, Any, get_origin
 
-import mljax
+import typer
 
-PAGE = Path(__file__).with_name("api.md")
+import mljax
+from mljax.cli.app import app
+
+PAGE = Path(__file__).with_name("reference") / "api.md"
 OPENING = """\
 # API
 
 These names are public, and keep working in later releases. Everything else is private, including
 `mljax.ops` and the fields of params other than `steps`, `objective` and `converged`. The
-[command line](cli.md)'s commands and flags are public too. Saved models and study folders open in
+[commands](#commands) and their flags are public too. Saved models and study folders open in
 every later release.
 
 `make api` writes this page from the docstrings."""
@@ -56,7 +60,26 @@ def page() -> str:
                 sections.append(f"`{member}` is `{first}`.")
             else:
                 sections += entry(member, value)
-    return "\n\n".join(filter(None, [OPENING, "\n".join(index), *sections])) + "\n"
+    return "\n\n".join(filter(None, [OPENING, "\n".join(index), *sections, *commands()])) + "\n"
+
+
+def commands() -> Iterator[str]:
+    yield "## Commands"
+    yield "Commands that read data also take the options of [`load`](#mljaxdata), as flags."
+    reading = set(inspect.signature(mljax.data.load).parameters) - {"keep"}
+    for name, command in typer.main.get_command(app).commands.items():
+        yield f"### `mljax {name}`\n\n{command.help}"
+        yield "\n".join(option(part) for part in command.params if part.name not in reading)
+
+
+def option(parameter: Any) -> str:
+    value, usage = parameter.default, parameter.metavar or parameter.opts[0].strip("-").upper()
+    if isinstance(value, Enum):
+        value, usage = value.value, "|".join(choice.value for choice in type(value))
+    if parameter.param_type_name == "option":
+        usage = parameter.opts[0] + ("" if value is False else f" {usage}")
+    has_default = value is not None and value is not False
+    return f"- `{usage}`: {parameter.help}" + (f" By default, `{value}`." if has_default else "")
 
 
 def entry(name: str, value: Any) -> Iterator[str]:

@@ -22,7 +22,7 @@ SETTINGS["BPMLL"] = {"hidden": 4}  # One check has two features, which by defaul
 
 
 def expected_failures(estimator: BaseEstimator) -> dict[str, str]:
-    """docs/estimators.md gives the reasons in full."""
+    """docs/reference/running.md gives the reasons in full."""
     reasons = {
         f"check_sample_weight_equivalence_on_{layout}_data": "it asks for more than float32 holds"
         for layout in ("dense", "sparse")

@@ -41,9 +41,8 @@ ACCURACY = {
     "enron": (0.386, 0.395, 0.446),
     "slashdot": (0.434, 0.467, 0.510),
 }
-# Ten votes allow only coarse cuts. On scene, scikit-learn's chains miss by as much, and on slashdot
-# so does an independent version in float64.
-KNOWN_MISSES = {("ecc", "scene"), ("ecc", "slashdot")}
+# Ten votes allow only coarse cuts, and scikit-learn's chains miss this one by as much.
+KNOWN_MISSES = {("ecc", "scene")}
 
 
 class Figure(NamedTuple):

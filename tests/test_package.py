@@ -16,12 +16,12 @@ import mljax
 from mljax import learners
 
 ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [*sorted(ROOT.glob("*.md")), *sorted((ROOT / "docs").rglob("*.md"))]
 
 
 def test_the_api_page_lists_exactly_the_public_names():
     listed = {}
-    for line in (ROOT / "docs" / "api.md").read_text(encoding="utf-8").splitlines():
+    for line in (ROOT / "docs" / "reference" / "api.md").read_text(encoding="utf-8").splitlines():
         if line.startswith("| `mljax"):
             modules, names = (re.findall(r"`([\w.]+)`", cell) for cell in line.split("|")[1:3])
             listed |= dict.fromkeys(modules, frozenset(names))
@@ -41,10 +41,10 @@ def test_the_manuals_own_learner_is_swept_and_saved(tmp_path, monkeypatch):
     page = (ROOT / "docs" / "own-learners.md").read_text(encoding="utf-8")
     names = {}
     exec(re.search(r"```python\n(.*?)```", page, re.DOTALL)[1], names)
-    f1 = names["result"].metrics["micro_f1"].mean(0).reshape(3, 2)
-    assert (np.diff(f1, axis=0) > 0.01).all()  # Each rank beats the one before.
+    f1 = names["result"].metrics["micro_f1"].mean(0)
+    assert (np.diff(f1) < -0.01).all()  # Each ridge is worse than the one before.
     x, y = names["data"].x, names["data"].y
-    expected = Ridge(1.0).fit(x, y).predict(x)  # At full rank it is a plain ridge regression.
+    expected = Ridge(1.0).fit(x, y).predict(x)
     assert type(names["params"]) is names["Params"]
     np.testing.assert_allclose(names["scores"](names["params"], x), expected, atol=1e-3)
 

@@ -1,7 +1,7 @@
 """The folder of a study: `study.json`, and one file in `cells/` for each finished cell.
 
-docs/study-folders.md defines the format. Every later release must open it, so add fields freely but
-change or remove none without a new FORMAT and a reader for the old one.
+docs/reference/stored.md defines the format. Every later release must open it, so add fields freely
+but change or remove none without a new FORMAT and a reader for the old one.
 """
 
 import hashlib

@@ -69,7 +69,7 @@ class Job:
 
 
 def compute(job: Job, progress: Callable[[int, int], None] | None = None) -> dict[str, Any]:
-    """The cell, as docs/study-folders.md describes it, and any `scores_file` as bytes."""
+    """The cell, as docs/reference/stored.md describes it, and any `scores_file` as bytes."""
     started = time.perf_counter()
     result = _measure(job, progress)
     seconds, choice = time.perf_counter() - started, {}
