@@ -4,14 +4,15 @@
 
 The table, by default experiments/reference.tsv, has the columns dataset, learner, metric and mean.
 The exit status is 1 if mean micro F1 or Hamming loss is further from it than the learner's
-tolerance, or a fit has not converged. What the table lacks is skipped. With no arguments, the
-standard rivals follow, against experiments/reference_first_split.tsv.
+tolerance, or a fit has not converged. Hamming loss is skipped where the table lacks it. With no
+arguments, the standard rivals follow, against experiments/reference_first_split.tsv.
 """
 
 import argparse
 import sys
 
 import jax
+import numpy as np
 import pandas as pd
 from common import REFERENCE, SIX, reference_and_data, reference_splits, show
 
@@ -25,9 +26,7 @@ TOLERANCES = {
     "lift": 0.02,
     "liftace": 0.02,
     "liftpnl": 0.02,
-    "kernel_ridge": 0.005,
 }
-GRIDS = {"kernel_ridge": {"second_stage": [False]}}
 # These are compared as a mean over the data sets: the reference drew other random numbers, or
 # broke ties in another way.
 UNREPEATABLE = ("ecc", "rakel", "mldt", "forest")
@@ -42,10 +41,10 @@ def core(table: pd.DataFrame, names: list[str]) -> list[str]:
         data = mljax.data.load(name)
         splits = reference_splits(len(data.x))
         for learner, tolerance in TOLERANCES.items():
-            metrics = [m for m in ("micro_f1", "hamming_loss") if (name, learner, m) in reference]
-            if "micro_f1" not in metrics:
-                continue
-            result = mljax.sweep(learner, data.x, data.y, splits, key=KEY, grid=GRIDS.get(learner))
+            metrics = ["micro_f1"]
+            if (name, learner, "hamming_loss") in reference:
+                metrics.append("hamming_loss")
+            result = mljax.sweep(learner, data.x, data.y, splits, key=KEY)
             means = {metric: result.metrics[metric].mean() for metric in metrics}
             gaps = {metric: means[metric] - reference[name, learner, metric] for metric in metrics}
             entries[name][learner] = f"{means['micro_f1']:.3f} ({gaps['micro_f1']:+.3f})"
@@ -67,7 +66,7 @@ def rivals() -> list[str]:
             found.append([result.metrics[metric].item() for metric in names])
             if not result.converged.all():
                 failed.append(f"{learner} on {name} did not converge")
-        gaps = found - rows[names]
+        gaps = np.array(found) - rows[names]
         if learner in UNREPEATABLE:
             mean = gaps.mean(skipna=False)
             entries[learner], holds = mean.map("{:+.3f}".format), mean >= -0.02

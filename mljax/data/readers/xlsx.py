@@ -58,12 +58,14 @@ def _check_computed(values: list[Any]) -> None:
 
 
 def _rows(raw: bytes, name: str | None) -> list[grid.Row]:
-    from openpyxl import load_workbook
+    from openpyxl.reader.excel import ExcelReader, load_workbook
 
     with zipfile.ZipFile(BytesIO(raw)) as archive:
         unpacked = sum(member.file_size for member in archive.infolist())
     limits.check_unpacked(unpacked, len(raw), limits.TEXT_RATIO)
-    sheet = _chosen(load_workbook(BytesIO(raw), read_only=True, keep_links=False), name)
+    reader = ExcelReader(BytesIO(raw), read_only=True, keep_links=False)
+    reader.read()
+    sheet = _chosen(reader.wb, name)
     rows, width, visited = {}, 0, 0
     for number, row in _filled(sheet):
         values = list(map(_value, row))
@@ -79,7 +81,8 @@ def _rows(raw: bytes, name: str | None) -> list[grid.Row]:
     if any(isinstance(value, _Formula) for row in rows.values() for value in row):
         results = load_workbook(BytesIO(raw), read_only=True, keep_links=False, data_only=True)
         _fill_results(rows, results[sheet.title])
-    _fill_merged(rows, sheet)
+    members = {entry.name: link.target for entry, link in reader.parser.find_sheets()}
+    _fill_merged(rows, reader.archive.read(members[sheet.title]))
     return [(number, row) for number, row in rows.items() if any(v is not None for v in row)]
 
 
@@ -156,14 +159,12 @@ def _fill_results(rows: dict[int, list[Any]], results: Any) -> None:
         )
 
 
-def _fill_merged(rows: dict[int, list[Any]], sheet: Any) -> None:
+def _fill_merged(rows: dict[int, list[Any]], xml: bytes) -> None:
     """A cell that spans rows gives its value to each, though only the first has it stored."""
     from openpyxl.utils import range_boundaries
 
     # openpyxl tells merged cells only after making an object for every cell of every range.
-    with sheet._get_source() as file:
-        ranges = _MERGED.findall(file.read())
-    numbers = list(rows)
+    ranges, numbers = _MERGED.findall(xml), list(rows)
     for left, top, _, bottom in (range_boundaries(found.decode()) for found in ranges):
         if left <= len(rows.get(top, ())):
             for number in numbers[bisect_left(numbers, top + 1) : bisect_right(numbers, bottom)]:
