@@ -32,6 +32,9 @@ MINE = mljax.Learner(
 )
 """
 ON_PATH = "sys.path.insert(0, 'lib')\n"
+IN_PARALLEL = """\
+[value] = joblib.Parallel(2)([joblib.delayed(getattr)(own, "ALL")])
+helper = type("Helper", (), {"ALL": value})"""
 # The helper's file, the code at the top, and the code in `predict`.
 WAYS = {
     "beside": ("code/helper.py", "import helper", ""),
@@ -41,7 +44,8 @@ WAYS = {
     "sys.path, undone": ("lib/p/helper.py", f"{ON_PATH}from p import helper\ndel sys.path[0]", ""),
     "PYTHONPATH": ("elsewhere/helper.py", "import helper", ""),
     "importlib": ("code/helper.py", "helper = importlib.import_module('hel' + 'per')", ""),
-    "importlib, late": ("code/helper.py", "", "helper = importlib.import_module('helper')"),
+    "importlib, late": ("code/helper.py", "", "helper = importlib.import_module('hel' + 'per')"),
+    "joblib": ("lib/helper.py", f"{ON_PATH}import helper as own, joblib", IN_PARALLEL),
 }
 
 
@@ -131,6 +135,40 @@ def test_a_value_in_a_module_that_an_object_imports_is_part_of_it(monkeypatch):
         assert study(mine) == ([1], True)
     finally:
         del sys.modules["helper"], sys.modules["mine"]
+
+
+def test_a_helper_that_is_loaded_by_its_path():
+    write_learner(
+        "spec = importlib.util.spec_from_file_location('helper', 'lib/helper.py')\n"
+        "spec.loader.exec_module(helper := importlib.util.module_from_spec(spec))"
+    )
+    write("lib/helper.py", "ALL = 0")
+    assert study() == study() == ([0], False)
+    write("lib/helper.py", "ALL = True")
+    assert study() == ([1], True)
+
+
+@pytest.mark.parametrize("way", ["sys.path", "sys.path, late", "importlib", "importlib, late"])
+def test_of_helpers_with_one_name_it_gets_the_one_that_a_script_would(way, monkeypatch):
+    helper, top, inside = WAYS[way]
+    for other in ("helper.py", "code/helper.py"):
+        write(other, "ALL = 0")
+    monkeypatch.syspath_prepend(Path.cwd())
+    write(helper, "ALL = 1")
+    write_learner(top, inside)
+    assert study() == study() == ([1], False)
+
+
+def test_a_value_that_the_caller_set_in_a_helper_is_not_dropped_in_silence(monkeypatch):
+    write("lib/helper.py", "ALL = 0")
+    write_learner("import helper")
+    monkeypatch.syspath_prepend(Path("lib").resolve())
+    import_module("helper").ALL = 1
+    try:
+        with pytest.warns(UserWarning, match="where helper.ALL is 0, and not with your 1"):
+            own_code.refer("code/mine.py:MINE", Path())
+    finally:
+        del sys.modules["helper"]
 
 
 def test_a_helper_that_appears_is_an_edit():

@@ -10,12 +10,13 @@ import platform
 import time
 import warnings
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from importlib.metadata import version
 from typing import Any
 
 import jax
+import joblib
 import numpy as np
 
 import mljax
@@ -62,9 +63,11 @@ class Job:
     @contextmanager
     def context(self) -> Iterator[None]:
         x64 = self.inputs["precision"] == "float64"
-        scopes = self.parts.scopes()
-        scope = scopes[0].active() if scopes else nullcontext()
-        with scope, jax.enable_x64(x64), float32.naming(self.feature_names or None):
+        with ExitStack() as stack, jax.enable_x64(x64), float32.naming(self.feature_names or None):
+            for scope in self.parts.scopes()[:1]:
+                stack.enter_context(scope.active())
+                if scope.sources:  # Other processes would lack these modules, or keep old ones.
+                    stack.enter_context(joblib.parallel_config(backend="threading"))
             yield
 
 

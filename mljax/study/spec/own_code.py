@@ -2,6 +2,7 @@
 
 import hashlib
 import sys
+import warnings
 from dataclasses import dataclass
 from importlib import import_module, invalidate_caches
 from importlib.util import find_spec
@@ -56,10 +57,11 @@ def refer(text: str, folder: Path) -> Reference:
             module, scope = place, _from_module(place, folder)
         _load(scope, module, attribute)
         # Only running it shows what it puts on sys.path, or imports through importlib.
-        scope.sources = scope.all_sources()
+        scope.sources, scope.is_complete = scope.needed_sources(), True
         digest = _digest(module, attribute, scope.sources)
     except (Exception, SystemExit) as error:
         raise ValueError(f"Cannot load {text}: {origins.explain(error)}") from None
+    _warn_of_other_values(text, scope)
     return Reference(f"{place}:{attribute}", module, attribute, scope, digest)
 
 
@@ -71,7 +73,8 @@ def _from_file(path: Path, folder: Path) -> tuple[str, Scope]:
     while (root / "__init__.py").is_file() and root != root.parent:
         names, root = [root.name.replace(".", "_"), *names], root.parent
     module = ".".join(names).removesuffix(".__init__")
-    if len(names) == 1 and _is_installed(module):
+    is_taken = module in (*sys.stdlib_module_names, "__main__", "mljax")
+    if len(names) == 1 and (is_taken or own_modules.is_installed(find_spec(module))):
         module = ALIAS + module
     inside = (str(path.parent),) if path.stem == "__init__" else ()
     main = Source(str(path), path.read_bytes(), inside)
@@ -90,11 +93,21 @@ def _from_module(module: str, folder: Path) -> Scope:
     return own_modules.shared(roots, sources)
 
 
-def _is_installed(module: str) -> bool:
-    if module in sys.stdlib_module_names or module in ("__main__", "mljax"):
-        return True
-    spec = find_spec(module)
-    return spec is not None and spec.origin is not None and not origins.is_own_file(spec.origin)
+def _warn_of_other_values(text: str, scope: Scope) -> None:
+    """The caller may have set `config.RATE = 2`, and not know that the study has its own copy."""
+    theirs = {name: vars(sys.modules[name]) for name in scope.sources if name in sys.modules}
+    with scope.active():
+        ours = {name: vars(sys.modules[name]) for name in theirs if name in sys.modules}
+    for name, values in ours.items():
+        is_same_file = values.get("__file__") == theirs[name].get("__file__")
+        for key, value in values.items() if is_same_file else ():
+            other = theirs[name].get(key, value)
+            if {type(value), type(other)} <= {bool, int, float, str} and repr(value) != repr(other):
+                warnings.warn(
+                    f"{text} runs from its files, where {name}.{key} is {value!r}, and not with "
+                    f"your {other!r}. To use that, pass the object itself, or a grid.",
+                    stacklevel=2,
+                )
 
 
 def _load(scope: Scope, module: str, attribute: str) -> Any:

@@ -12,6 +12,7 @@ from dataclasses import dataclass
 from importlib.abc import MetaPathFinder
 from importlib.machinery import ModuleSpec, PathFinder, SourceFileLoader
 from importlib.util import decode_source, resolve_name
+from itertools import takewhile
 from pathlib import Path
 from threading import RLock
 from types import CodeType, ModuleType
@@ -54,11 +55,12 @@ class Scope(MetaPathFinder):
 
     def __init__(self, roots: tuple[str, ...], sources: dict[str, Source]) -> None:
         self.roots, self.sources = roots, sources
+        self.is_complete = False  # Whether its file has run, and shown which sources it needs.
         self._modules: dict[str, ModuleType] = {}
-        self._path = list(sys.path)
+        self._path = self._first_path = list(sys.path)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return shared, (self.roots, self.sources)
+        return shared, (self.roots, self.sources), {"is_complete": True}
 
     @contextmanager
     def active(self) -> Iterator[None]:
@@ -87,7 +89,11 @@ class Scope(MetaPathFinder):
     def find_spec(self, name: str, path: Any = None, target: Any = None) -> ModuleSpec | None:
         if self is not _entered[-1]:
             return None
-        source = self.sources.get(name) or _read(name, path or [*sys.path, *self.roots])
+        source = self.sources.get(name)
+        if source is None and path is None and is_installed(PathFinder.find_spec(name)):
+            return None  # A library's own imports must not get a script that is named after it.
+        if source is None or (not self.is_complete and sys.path != self._first_path):
+            source = _read(name, path or self._folders()) or source
         if source is None:
             return None
         spec = ModuleSpec(name, _Loader(name, source), origin=source.filename)
@@ -95,10 +101,16 @@ class Scope(MetaPathFinder):
         spec.submodule_search_locations = list(source.folders) or None
         return spec
 
-    def all_sources(self) -> dict[str, Source]:
-        """Its `sources`, what else it has imported, and what any of those may yet import."""
+    def _folders(self) -> list[str]:
+        """As for a script: what the code has put first on sys.path, then its own folders."""
+        first = takewhile(lambda folder: folder not in self._first_path, sys.path)
+        return [*first, *self.roots, *sys.path]
+
+    def needed_sources(self) -> dict[str, Source]:
+        """What it has loaded, and what any of that may yet import."""
         with self.active():
-            return with_imports(self.sources | _imported(), [*self.roots, *sys.path])
+            known = self.sources if self.is_complete else {}
+            return with_imports(known | _imported() | _loaded_by_path(), self._folders())
 
     def late_imports(self) -> dict[str, str]:
         """The checksum of each file that it has imported beyond its `sources`."""
@@ -109,7 +121,7 @@ class Scope(MetaPathFinder):
     def changed(self, late_imports: dict[str, str]) -> list[str]:
         """Those of an earlier run's `late_imports` that now differ, or cannot be found."""
         with self.active():
-            now = {name: _find(name, [*sys.path, *self.roots]) for name in late_imports}
+            now = {name: _find(name, self._folders()) for name in late_imports}
         return [n for n, s in now.items() if s is None or s.checksum() != late_imports[n]]
 
 
@@ -121,7 +133,7 @@ _scopes: dict[Any, Scope] = {}
 def shared(roots: tuple[str, ...], sources: dict[str, Source]) -> Scope:
     """A scope of these sources. They run again only if they have come to need other files."""
     key = roots, tuple(sys.path), frozenset(sources.items())
-    if key not in _scopes or _scopes[key].all_sources() != sources:
+    if key not in _scopes or _scopes[key].needed_sources() != sources:
         _scopes[key] = Scope(roots, sources)
     return _scopes[key]
 
@@ -203,6 +215,19 @@ def _imported() -> dict[str, Source]:
     modules = [module for module in sys.modules.copy().values() if type(module) is ModuleType]
     loaders = [vars(module).get("__loader__") for module in modules]
     return {loader.name: loader.source for loader in loaders if isinstance(loader, _Loader)}
+
+
+def _loaded_by_path() -> dict[str, Source]:
+    """Modules that no finder saw, as from `spec_from_file_location`. They only join the digest."""
+    own = list(filter(_is_own, sys.modules.copy().values()))
+    own += [value for module in own for value in vars(module).values() if _is_own(value)]
+    unseen = [module for module in own if not isinstance(module.__loader__, _Loader)]
+    files = {f"<{module.__name__}>": Path(vars(module).get("__file__") or "") for module in unseen}
+    return {name: Source(str(f), f.read_bytes()) for name, f in files.items() if f.is_file()}
+
+
+def is_installed(spec: ModuleSpec | None) -> bool:
+    return spec is not None and spec.origin is not None and not origins.is_own_file(spec.origin)
 
 
 def _is_own(module: Any) -> bool:
