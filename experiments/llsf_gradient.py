@@ -1,6 +1,6 @@
 """Tuning LLSF's α and β by gradient, against a grid.
 
-    python experiments/llsf_gradient.py --plot docs/figures/llsf-gradient.svg
+    python experiments/llsf_gradient.py --plot llsf-gradient.svg
 
 Both tune on one inner 80/20 split of each split's training rows, then refit on all of them. The
 grid is {2^−10, 2^−8, …, 2^−2}². The gradient method starts at its centre and takes Adam steps on

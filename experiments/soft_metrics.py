@@ -3,7 +3,7 @@
 Each split holds out 20% of the rows for testing. Models are fitted on 80% of the rest,
 and the remainder chooses the weight decay and the thresholds.
 
-    python experiments/soft_metrics.py --figure docs/figures/soft-metrics.png
+    python experiments/soft_metrics.py --figure soft-metrics.png
 """
 
 import argparse

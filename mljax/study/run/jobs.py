@@ -16,6 +16,7 @@ from mljax.evaluation import grouping
 from mljax.evaluation.engine import plan
 from mljax.learners._refusal import refusal
 from mljax.learners.adapter import as_learner
+from mljax.study import store
 from mljax.study.run import sources
 from mljax.study.run.cell import Job, plain
 from mljax.study.run.parts import Parts, metric
@@ -148,7 +149,7 @@ def _manifest(
                 "name": entry.name,
                 "label": entry.label,
                 "code": own.get("code"),
-                "version": own.get("revision", 0),
+                "version": store.version(own),
                 "description": entry.description,
             }
             for entry, own in zip(study.learners, inputs, strict=True)
