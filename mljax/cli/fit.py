@@ -1,5 +1,6 @@
 """`mljax fit`: from a data file to a model file."""
 
+import stat
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
@@ -13,7 +14,7 @@ from mljax.cli import compile_cache, destination, interrupts, parsing, resources
 from mljax.cli.reading import with_reader_options
 from mljax.cli.terminal import tell
 from mljax.data.errors import counted
-from mljax.messages.escaping import one_line
+from mljax.messages.escaping import joined, one_line
 
 if TYPE_CHECKING:
     from mljax.data import Dataset
@@ -108,6 +109,10 @@ def fit(
         f"and {counted(labels, 'label')}.",
         flush=True,
     )
+    if held := storage.held(model, method):
+        others = target.stat().st_mode & (stat.S_IRGRP | stat.S_IROTH)
+        access = "Its mode lets other users read it" if others else "Only you can read it"
+        print(f"It holds {joined(held)}. {access}.", flush=True)
     if method.name == "auto":
         shares = mljax.auto.members(model.params).items()
         print("Members: " + (", ".join(f"{name} {share:.1%}" for name, share in shares) or "none"))

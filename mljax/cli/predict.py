@@ -53,6 +53,9 @@ def predict(
             "--per-label", help="Also show each label's precision, recall, F1 and support."
         ),
     ] = False,
+    force: Annotated[
+        bool, typer.Option("--force", help="Let --out replace a file that holds other data.")
+    ] = False,
     reading: dict[str, Any],
 ) -> None:
     """Predict each row's labels with a saved model, and measure them if the file has labels."""
@@ -103,6 +106,11 @@ def predict(
         sys.stdout.flush()
     else:  # Text from JSON can hold half of a surrogate pair, which UTF-8 cannot.
         contents = b"".join(piece.encode(errors="backslashreplace") for piece in pieces)
+        if not (force or prediction_rows.may_replace(target, contents, fitted.encoding, kept)):
+            raise ValueError(
+                f"--out {out} holds other data than this model's predictions, or might. Give "
+                "another name, or --force to replace it."
+            )
         write_atomically(target, contents)
     if dataset.y is not None:
         stream = sys.stderr if target is None else sys.stdout

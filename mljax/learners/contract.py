@@ -81,6 +81,8 @@ class Learner:
         loo_scores: `loo_scores(params)` gives each training row's scores from a model that has
             not seen it. A threshold rule then needs no second fit.
         convergence_advice: What to do when the fit has not converged, as a sentence or two.
+        holds: What the params hold of single training rows, such as "the training rows", or a
+            function of the params that gives such words. `mljax fit` prints them.
         params: The class of the params, if it is a named tuple or a dataclass. `load` finds it
             without this if the learner's functions can see it by name.
         version: A whole number to raise whenever its definition changes. A study then recomputes
@@ -108,6 +110,7 @@ class Learner:
     predict_from_scores: Callable[[Any, Any], Any] | None = None
     loo_scores: Callable[[Any], Any] | None = None
     convergence_advice: str = ""
+    holds: str | Callable[[Any], str] = ""
     params: type | None = None
     version: int = 0
 

@@ -67,6 +67,7 @@ def _threshold(params: Params) -> Array:
     nan_in=("threshold", "loo"),
     compiled="loops",
     sequential="min_leaf",
+    holds="each training row's labels",
     sparse=True,
 )
 def fit(

@@ -107,6 +107,7 @@ def _verify(params: Params, x: Any) -> None:
     nan_in=("dual", "loo"),
     compiled="whole",
     uses_distances=True,
+    holds="training rows",
     sparse=True,
 )
 def fit(

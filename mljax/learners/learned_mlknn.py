@@ -100,6 +100,7 @@ class _Plan(NamedTuple):
     nan_in="neighbours.posterior",
     sequential=_Training._fields,
     convergence_advice="Its loss has risen. Lower learning_rate.",
+    holds="the embedded training rows",
     sparse=True,
 )
 def fit(

@@ -50,6 +50,7 @@ class Params(NamedTuple):
     capacity=partial(_neighbourhood.capacity, K),
     nan_in="posterior",
     uses_distances=True,
+    holds="the training rows",
     sparse=True,
 )
 def fit(

@@ -119,6 +119,7 @@ def _is_rbf(kernel: str) -> bool:
     compiled="loops",
     convergence_advice=f"{_svm_parts.CONVERGENCE_ADVICE} {_ranking.ADVICE}",
     uses_distances=_is_rbf,
+    holds=lambda params: "" if params.kernel is None else "the training rows",
     sparse=True,
 )
 def fit(

@@ -42,13 +42,17 @@ MIGRATIONS: dict[int, Callable[[Header, Arrays], tuple[Header, Arrays]]] = {}
 
 _KEY = "mljax"
 _OPENING = b'{"__metadata__":{"mljax":'  # What follows the eight bytes of the header's length.
+# safetensors takes a header of 100 MB, and escaping can double a text. A longer one is an array.
+_LONGEST_HEADER, _HEADER_ARRAY = 2**25, "mljax:header"
 _SCALING, _CUT = "scaling", "pipeline.cut"  # What the names of their arrays start with.
 
 
 def save(path: str | os.PathLike[str], params: Any, *, learner: Any = None) -> None:
     """Write a learner's params, or a model from `mljax.load`, to one safetensors file.
 
-    A crash leaves the old file or the new one, never a part.
+    A crash leaves the old file or the new one, never a part. A file that is replaced keeps its
+    mode. A new one is readable by its owner alone if it holds training rows or terms, or might, as
+    with your own learner.
 
     Args:
         path: The file to write.
@@ -65,8 +69,20 @@ def save(path: str | os.PathLike[str], params: Any, *, learner: Any = None) -> N
         arrays = _take_apart(params, owner, header)
     except ValueError as error:
         raise ValueError(f"This model could not be loaded again, since {error}.") from None
+    if len(text := json.dumps(header)) > _LONGEST_HEADER:
+        arrays[_HEADER_ARRAY] = np.frombuffer(text.encode(), np.uint8)
+        header = {"format": FORMAT, "written_by": mljax.__version__, "header": _HEADER_ARRAY}
     text = json.dumps({**header, "checksum": _checksum(header, arrays)})
-    write_atomically(path, safetensors.numpy.save(arrays, {_KEY: text}))
+    private = bool(held(params, owner)) or not _is_built_in(owner)
+    write_atomically(path, safetensors.numpy.save(arrays, {_KEY: text}), private=private)
+
+
+def held(saved: Any, owner: Learner) -> list[str]:
+    """What a model or params give away of the training data, in words."""
+    is_model, holds = isinstance(saved, Model), owner.holds
+    rows = holds(saved.params if is_model else saved) if callable(holds) else holds
+    terms = "the terms of the training text" if is_model and "text" in saved.encoding else ""
+    return [part for part in (rows, terms) if part]
 
 
 def _owner(params: Any, learner: Any) -> Learner:
@@ -151,6 +167,8 @@ def read(
     name, (header, arrays) = os.fspath(path), _contents(_path(path, "load(path)"))
     if header.pop("checksum", None) != _checksum(header, arrays):
         raise _damaged(name, "its checksum does not match")
+    if header.get("header") == _HEADER_ARRAY and _HEADER_ARRAY in arrays:
+        header = _header(name, arrays.pop(_HEADER_ARRAY).tobytes())
     for version in range(header["format"], FORMAT):
         header, arrays = MIGRATIONS[version](header, arrays)
     owner = _reader_of(name, header, learner)
@@ -215,7 +233,7 @@ def _could_be_our_start(path: Path) -> bool:
     return not any(contents[4:8]) and _OPENING.startswith(contents[8:])
 
 
-def _header(name: str, text: str | None) -> Header:
+def _header(name: str, text: str | bytes | None) -> Header:
     """The version is read before all else, since a newer format may change anything else."""
     if text is None:
         raise _foreign(name, "it is another program's safetensors file")

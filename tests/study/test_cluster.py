@@ -1,12 +1,15 @@
 import asyncio
+import contextlib
 import json
 import os
 import signal
 import socket
+import ssl
 import sys
 import threading
 from dataclasses import replace
 from pathlib import Path
+from types import SimpleNamespace
 
 import psutil
 import pytest
@@ -290,8 +293,30 @@ def test_a_finished_study_needs_no_cluster_and_an_unfinished_one_needs_dask(
     assert (again.status, again.out) == (0, first.out)
 
 
+def answer_to_a_stranger(port):
+    """What the study's own port tells a Dask client that has no key, or another cluster's."""
+    from distributed import Security, rpc
+
+    async def ask(address, security):
+        async with rpc(address, connection_args=security.get_connection_args("client")) as server:
+            return await asyncio.wait_for(server.identity(), 0.7)
+
+    for scheme, security in ("tcp", Security()), ("tls", Security.temporary()):
+        arguments = security.get_connection_args("client")
+        if arguments["ssl_context"]:  # A stranger need not trust the server.
+            arguments["ssl_context"].verify_mode = ssl.CERT_NONE
+        security = SimpleNamespace(get_connection_args=lambda _, given=arguments: given)
+        with contextlib.suppress(OSError):
+            return asyncio.run(ask(f"{scheme}://127.0.0.1:{port}", security))
+    return None
+
+
+def test_a_stranger_is_answered_by_an_open_scheduler(servers):
+    assert answer_to_a_stranger(int(servers.address.rpartition(":")[2]))["type"] == "Scheduler"
+
+
 @pytest.mark.skipif(sys.platform != "linux", reason="moves the user's cache with XDG_CACHE_HOME")
-def test_local_workers_keep_to_loopback_use_the_cache_and_end_with_ctrl_c(cli, monkeypatch):
+def test_local_workers_admit_no_stranger_use_the_cache_and_end_with_ctrl_c(cli, monkeypatch):
     monkeypatch.delenv("JAX_COMPILATION_CACHE_DIR")
     monkeypatch.setenv("XDG_CACHE_HOME", str(Path("cache").resolve()))
     Path("mischief.py").write_text(dask.MISCHIEF)
@@ -305,16 +330,18 @@ def test_local_workers_keep_to_loopback_use_the_cache_and_end_with_ctrl_c(cli, m
             read_until(process, "[1/4]")
             family = [client := psutil.Process(process.pid), *client.children()]
             sockets = [found for member in family for found in member.net_connections()]
+            answers = [answer_to_a_stranger(s.laddr.port) for s in sockets if s.status == "LISTEN"]
             os.killpg(process.pid, signal.SIGINT)  # As a terminal does.
             out, err = process.communicate(timeout=30)
         finally:
             process.kill()
     assert {found.laddr.ip for found in sockets if found.status == "LISTEN"} == {"127.0.0.1"}
+    assert len(answers) >= 5 and not any(answers)
     assert process.returncode == 130 and err.endswith("Run the same command to go on.\n")
     assert "Traceback" not in err and json.loads(out) and 0 < len(numbers(OUT)) < 4
     assert len(family) >= 3
     until(lambda: not any(map(dask.is_alive, family)), seconds=10)
-    print(sorted(p.name[:30] for p in Path("cache").rglob("*-cache")))
+    assert any(Path("cache").rglob("*-cache"))
 
 
 def test_local_workers_give_the_local_results_and_are_gone_afterwards(cli):

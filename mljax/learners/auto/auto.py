@@ -107,6 +107,7 @@ def _prepare(where: Any, sample_weight: Any, groups: Any, landmarks: int | None)
     convergence_advice="Raise penalty.",
     uses_distances=True,
     uses_groups=True,
+    holds="training rows",
     sparse=True,
 )
 def fit(

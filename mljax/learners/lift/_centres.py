@@ -30,6 +30,7 @@ from mljax.runtime.stages import stage
 from mljax.solvers import svm
 from mljax.solvers.clustering import kmeans
 
+HELD = "centres that can be single training rows"
 _MOST_CENTRES_PER_ROW = 4
 # A distance is the root of a difference of squares, so its error can be many times one rounding.
 _MOST_ROUNDING_PER_TERM = 5e-4

@@ -43,6 +43,7 @@ __all__ = ["centres", "cluster", "fit", "predict", "scores", "threshold", "trans
     sequential="ratio",
     convergence_advice=_svm_parts.CONVERGENCE_ADVICE,
     uses_distances=True,
+    holds=_centres.HELD,
     sparse=True,
 )
 def fit(

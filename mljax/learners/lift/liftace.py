@@ -62,6 +62,7 @@ def _weights(value: Any, name: str) -> Any:
     sequential=("ratio", "sharpness", "connection"),
     convergence_advice=_svm_parts.CONVERGENCE_ADVICE,
     uses_distances=True,
+    holds=_centres.HELD,
     sparse=True,
 )
 def fit(

@@ -74,6 +74,7 @@ def _capacity(*sweep: Any) -> Setting:
     sequential=("k", "ratio", "connection"),
     convergence_advice=_svm_parts.CONVERGENCE_ADVICE,
     uses_distances=True,
+    holds=_centres.HELD,
     sparse=True,
 )
 def fit(

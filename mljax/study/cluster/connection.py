@@ -101,9 +101,9 @@ class Connection:
             raise self.lost()
 
 
-def require_dask() -> None:
+def require_dask(module: str = "distributed") -> None:
     try:
-        import_module("distributed")
+        import_module(module)
     except ImportError as error:
         raise ClusterError(
             f"--scheduler and --workers need the dask extra ({error}). "
@@ -121,10 +121,13 @@ def connect(cluster: Cluster, notify: Callable[[str], None]) -> Iterator[Connect
     with ExitStack() as stack:
         stack.enter_context(dask.config.set(_DASK_SETTINGS))
         _silence_logs()
-        address = cluster.address
+        address, security = cluster.address, None
         if address is None:
+            # Any user of the machine can reach loopback, so only this run's own key is let in.
+            require_dask("cryptography")
+            security = distributed.Security.temporary()
             stack.enter_context(_script_hidden())
-            local = _start_local(cluster.workers)
+            local = _start_local(cluster.workers, security)
             stack.callback(_close, local, 30)
             address = local.scheduler_address
         try:
@@ -132,7 +135,9 @@ def connect(cluster: Cluster, notify: Callable[[str], None]) -> Iterator[Connect
                 asking = asyncio.wait_for(_require_scheduler(address), CONNECT_SECONDS)
                 with ThreadPoolExecutor(1) as pool:  # A notebook's own thread already has a loop.
                     pool.submit(asyncio.run, asking).result()
-            client = distributed.Client(address, name="mljax", set_as_default=False)
+            client = distributed.Client(
+                address, name="mljax", set_as_default=False, security=security
+            )
         except Exception as error:  # Whatever else listens there can answer anything.
             silent = isinstance(error, TimeoutError)
             why = f"no answer in {CONNECT_SECONDS:g} seconds" if silent else str(error).rstrip(".")
@@ -153,7 +158,7 @@ async def _require_scheduler(address: str) -> None:
             raise ValueError(f"that is a {kind.lower()}'s address")
 
 
-def _start_local(workers: int) -> Any:
+def _start_local(workers: int, security: Any) -> Any:
     from distributed import LocalCluster
 
     settings = {name: jax.config.values[name] for name in _CACHE_SETTINGS}
@@ -164,6 +169,8 @@ def _start_local(workers: int) -> Any:
                 threads_per_worker=1,
                 processes=True,
                 host=_LOOPBACK,
+                protocol="tls",
+                security=security,
                 dashboard_address=None,
                 # Even with no dashboard the scheduler opens an HTTP port, by default 8787.
                 scheduler_kwargs={"dashboard_address": f"{_LOOPBACK}:0"},
