@@ -10,7 +10,7 @@ from rich.text import Text
 
 from mljax.cli import terminal
 from mljax.study.analysis import against_control, rank_tests
-from mljax.study.analysis.study_results import TEST_ROWS_NOTE, Entry, Results
+from mljax.study.analysis.study_results import ARROWS, TEST_ROWS_NOTE, Entry, Results
 
 BEST, GAP = "*", 2
 ALPHA = 0.05
@@ -21,7 +21,7 @@ def print_results(results: Results) -> None:
     finished = [
         d for d in results.manifest["data"] if any(d["name"] == n for n, _ in results.cells)
     ]
-    best = {metric: results.best(metric) for metric in results.higher_is_better}
+    best = {metric: results.best(metric) for metric in results.metrics}
     labels = [entry.label for entry in results.entries]
     control = results.control() if len(labels) > 1 else None
     tests = {m: against_control.paired_tests(results, control, m, ALPHA) for m in best if control}
@@ -35,7 +35,7 @@ def print_results(results: Results) -> None:
             columns[_heading(results, metric)] = _marked(texts, marks[row])
         sizes = ", ".join(f"{data[key]:,} {key}" for key in ("rows", "features", "labels"))
         print_table(f"{name}: {sizes}", labels, columns)
-    if len(finished) > 1 and len(labels) > 1 and not results.missing:
+    if len(finished) > 1 and len(labels) > 1 and results.higher_is_better and not results.missing:
         _print_ranks(results, labels)
     if control is not None:
         _print_tallies(results, control, tests)
@@ -98,7 +98,7 @@ def print_table(title: str, labels: list[str], columns: dict[str, list[str]]) ->
 
 
 def _heading(results: Results, metric: str) -> str:
-    return metric + ("↑" if results.higher_is_better[metric] else "↓")
+    return metric + ARROWS[results.metrics[metric]]
 
 
 def _marked(texts: list[str], best: np.ndarray) -> list[str]:

@@ -27,11 +27,15 @@ class Landscape(NamedTuple):
 
     settings: list[Setting]
     values: np.ndarray
-    higher_is_better: bool
+    higher_is_better: bool | None  # If it is unknown, no setting is marked as the best.
 
     @property
     def best(self) -> int:
         return best_setting(self.values, self.higher_is_better) or 0
+
+    @property
+    def marked(self) -> list[int]:
+        return [] if self.higher_is_better is None else [self.best]
 
     def section(self, keys: list[str]) -> "Landscape | None":
         """The settings that differ from the best only in `keys`, if they form a whole grid."""
@@ -61,7 +65,7 @@ def curve(axes: Axes, landscape: Landscape, key: str) -> str:
     spread = shown.values.std(0, ddof=1) if len(shown.values) > 1 else 0 * mean
     if section is None:
         axes.plot(x, mean, "o", color=ACCENT, markersize=3, alpha=0.6, markeredgewidth=0)
-        _ring(axes, x[shown.best], mean[shown.best])
+        _ring(axes, x[shown.marked], mean[shown.marked])
     elif are_numbers(along(shown.settings, key)):
         x, mean, spread = (array[np.argsort(x)] for array in (x, mean, spread))
         axes.fill_between(x, mean - spread, mean + spread, color=ACCENT, alpha=0.15, lw=0)
@@ -74,9 +78,10 @@ def curve(axes: Axes, landscape: Landscape, key: str) -> str:
 def surface(axes: Axes, landscape: Landscape, keys: list[str]) -> Any:
     """A heat map of the mean over two keys, or coloured points if the settings form no grid.
 
-    Darker is better. Returns what a colour bar describes.
+    Darker is better, or else higher. Returns what a colour bar describes.
     """
-    section, colours = landscape.section(keys), "Blues" if landscape.higher_is_better else "Blues_r"
+    section = landscape.section(keys)
+    colours = "Blues_r" if landscape.higher_is_better is False else "Blues"
     shown = section or landscape
     (x, x_label), (y, y_label) = (
         _placed(axes, side, along(shown.settings, key), key, evenly=section is not None)
@@ -87,17 +92,16 @@ def surface(axes: Axes, landscape: Landscape, keys: list[str]) -> Any:
     mean = shown.values.mean(0)
     if section is None:
         drawn: Any = axes.scatter(x, y, c=mean, cmap=colours, edgecolors=INK, linewidths=0.3)
-        _ring(axes, x[shown.best], y[shown.best])
+        _ring(axes, x[shown.marked], y[shown.marked])
         return drawn
     table = np.empty((y.max() + 1, x.max() + 1))
     table[y, x] = mean
     drawn = axes.imshow(table, cmap=colours, origin="lower", aspect="auto")
     if max(table.shape) > _MOST_WRITTEN_CELLS:
-        _ring(axes, x[shown.best], y[shown.best], colour="white")
+        _ring(axes, x[shown.marked], y[shown.marked], colour="white")
     else:
-        write_cells(
-            axes, drawn, [[f"{v:.3f}" for v in row] for row in table], table == mean[shown.best]
-        )
+        texts = [[f"{v:.3f}" for v in row] for row in table]
+        write_cells(axes, drawn, texts, np.isin(table, mean[shown.marked]))
     return drawn
 
 
@@ -111,7 +115,7 @@ def write_cells(axes: Axes, image: Any, texts: list[list[str]], bold: np.ndarray
         axes.text(column, row, texts[row][column], style, ha="center", va="center", fontsize=8)
 
 
-def _ring(axes: Axes, x: float, y: float, colour: str = INK) -> None:
+def _ring(axes: Axes, x: np.ndarray, y: np.ndarray, colour: str = INK) -> None:
     axes.plot(x, y, "o", markersize=10, markerfacecolor="none", markeredgecolor=colour)
 
 

@@ -11,7 +11,7 @@ from mljax.evaluation import axes as setting_axes
 from mljax.evaluation.choice import best_setting, headline
 from mljax.evaluation.grid import readable
 from mljax.learners.contract import Setting
-from mljax.messages.names import unknown
+from mljax.messages.names import no_direction, unknown
 from mljax.messages.reprs import wrapped
 from mljax.messages.titles import metric_title
 
@@ -41,7 +41,8 @@ class SweepResult:
     """
     named_settings: list[Setting] = field(kw_only=True)
     """The settings, with a name in place of each value that the grid gave one."""
-    higher_is_better: dict[str, bool] = field(kw_only=True)
+    higher_is_better: dict[str, bool | None] = field(kw_only=True)
+    """Each metric's direction, or None if that is unknown."""
 
     def to_frame(self) -> "pd.DataFrame":
         """One row per split, setting and metric, with a column per hyperparameter."""
@@ -59,6 +60,8 @@ class SweepResult:
         on the test rows, so the figures of that setting are optimistic: `select` gives fair ones.
         """
         metric = self._measured(metric)
+        if self.higher_is_better[metric] is None:
+            raise no_direction(metric)
         column = best_setting(self.metrics[metric], self.higher_is_better[metric])
         if column is None:
             raise ValueError(f"No setting is best: each has a split where {metric} is NaN.")
@@ -112,6 +115,8 @@ class SweepResult:
                 f"A plot shows one or two of {', '.join(varied)}. Name them, as in "
                 f"plot({metric!r}, {varied[0]!r}, {varied[1]!r})."
             )
+        if len(chosen) < len(varied) and self.higher_is_better[metric] is None:
+            raise no_direction(metric)
         if ax is None:
             from matplotlib import pyplot
 
@@ -130,14 +135,14 @@ class SweepResult:
 
     def _measured(self, metric: str | None) -> str:
         if metric is None:
-            return headline(self.metrics)
+            return headline(self.higher_is_better)
         for name in (metric, *(n for n in self.metrics if metric_title(n) == metric_title(metric))):
             if name in self.metrics:  # macro_f1 finds label_f1.
                 return name
         raise unknown("metric of this sweep", metric, self.metrics)
 
     def __repr__(self) -> str:
-        metric, settings = headline(self.metrics), readable(self.named_settings)
+        metric, settings = headline(self.higher_is_better), readable(self.named_settings)
         lines = []
         best = best_setting(self.metrics[metric], self.higher_is_better[metric])
         if best is not None:
@@ -183,7 +188,8 @@ class Selection:
         )
 
     def __repr__(self) -> str:
-        metric, [(column, count)] = headline(self.metrics), Counter(self.chosen).most_common(1)
+        metric = headline(dict.fromkeys(self.metrics))
+        [(column, count)] = Counter(self.chosen).most_common(1)
         setting = setting_axes.setting_text(readable(self.named_settings)[column], brief=True)
         lines = [
             f"{metric}: {_mean_text(self.metrics[metric])}",

@@ -61,6 +61,7 @@ def select(
         groups: Each row's group, which the inner splits then keep whole.
     """
     criterion = registry.for_test_rows(by)
+    criterion.direction()
     keep_params = checks.switch(keep_params, "keep_params")
     repeats = checks.size(inner_splits, "inner_splits")
     fraction = checks.number(validation_fraction, "validation_fraction", above=0)
@@ -116,7 +117,7 @@ def select(
 def _chosen(validation: np.ndarray, criterion: registry.Metric) -> np.ndarray:
     return np.array(
         [
-            required_best(values, criterion.name, criterion.higher_is_better, f" in split {split}")
+            required_best(values, criterion.name, criterion.direction(), f" in split {split}")
             for split, values in enumerate(validation)
         ]
     )

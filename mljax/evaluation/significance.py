@@ -3,6 +3,7 @@
 A `table` is a data sets × learners array of one metric. Rank 1 is the best.
 """
 
+import math
 from itertools import combinations, product
 from typing import NamedTuple
 
@@ -96,7 +97,8 @@ def mean_ranks(table: ArrayLike, *, higher_is_better: bool = True) -> np.ndarray
 def friedman(table: ArrayLike, *, higher_is_better: bool = True, alpha: float = 0.05) -> Friedman:
     """Friedman's χ², corrected for ties, and Iman and Davenport's F = (N−1)χ² / (N(k−1) − χ²).
 
-    When all learners tie, p is 1. When all data sets agree, F is infinite and p is 0.
+    When all learners tie, p is 1. p is never below the chance that all data sets agree, which is
+    its exact value when they do and F is infinite.
 
     >>> friedman([[3, 2, 1], [3, 1, 2], [3, 2, 1]]).f
     7.0
@@ -113,7 +115,10 @@ def friedman(table: ArrayLike, *, higher_is_better: bool = True, alpha: float = 
         chi2 = n * (k - 1) * between / total
         f = (n - 1) * between / (total - between) if total > between else np.inf
     null = scipy.stats.f(k - 1, (k - 1) * (n - 1))
-    return Friedman(ranks.mean(axis=0), chi2, f, float(null.sf(f)), float(null.isf(alpha)))
+    ties = np.unique(ranks[0], return_counts=True)[1] if np.isinf(f) else np.ones(k)
+    log_orders = math.lgamma(k + 1) - sum(math.lgamma(count + 1) for count in ties)
+    p_value = max(float(null.sf(f)), math.exp((1 - n) * log_orders))
+    return Friedman(ranks.mean(axis=0), chi2, f, p_value, float(null.isf(alpha)))
 
 
 def nemenyi(table: ArrayLike, *, higher_is_better: bool = True, alpha: float = 0.05) -> AllPairs:

@@ -1,10 +1,14 @@
 """What a learner is. Built-in learners and users' fill in the same record."""
 
 import inspect
+import operator
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, replace
-from functools import cached_property
+from dataclasses import dataclass, fields, is_dataclass, replace
+from functools import cached_property, reduce
 from typing import Any
+
+import jax
+import jax.numpy as jnp
 
 from mljax.messages.names import unknown
 
@@ -28,10 +32,16 @@ def is_declared(fit: Any) -> bool:
 
 
 def converged_of(params: Any) -> Any:
-    """One flag, or one for each label. Params that do not say have converged."""
-    if isinstance(params, Mapping):
-        return params.get("converged", True)
-    return getattr(params, "converged", True)
+    """One flag, or one for each label. Params without their own go by their parts."""
+    if isinstance(params, Mapping) and "converged" in params:
+        return params["converged"]
+    if hasattr(params, "converged"):
+        return params.converged
+    parts = jax.tree.leaves(params, is_leaf=lambda part: part is not params)
+    if is_dataclass(params):  # It need not be a pytree.
+        parts = [getattr(params, field.name, None) for field in fields(params)]
+    flags = (converged_of(part) for part in parts if part is not params)
+    return reduce(operator.and_, (jnp.all(jnp.asarray(f)) for f in flags if f is not True), True)
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
@@ -42,12 +52,13 @@ class Learner:
         name: Identifies it in saved files.
         fit: `fit(x, y, *, key=None, where=None, **hyperparameters)` gives the params, a pytree of
             arrays. `y` holds integers 0 and 1. Rows outside the mask `where` must have no effect.
-            `key` may be left out. If the params have a field or key `converged`, results report it.
+            `key` may be left out. Results report the params' field or key `converged`, or if
+            there is none, those of the params nested in them.
             A `fit` that names `sample_weight` or `known` gets row weights, or a mask of the known
             cells, when the caller gives them. Otherwise they are refused.
         scores: `scores(params, x)` gives rows × labels floats. Higher means more relevant.
         predict: `predict(params, x)` gives rows × labels booleans, which need not follow from the
-            scores. Probabilities in their place make the set metrics NaN.
+            scores. A sweep refuses probabilities in their place.
         title: The name in tables and messages. By default, `name`.
         description: What a report should record of it beside its grid, such as fixed options.
         traced: The hyperparameters that `fit` can take as traced values, whether floats, integers

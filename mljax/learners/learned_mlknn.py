@@ -210,7 +210,7 @@ def _standardised(x: Features, shift: Array, scales: Array) -> Features:
 
 def _start(x: Features, mean: Array, where: Array, weight: Any, seed: Array, size: int) -> Array:
     """The top principal axes, scaled to give z its `START_LENGTH`."""
-    x, mean, weight = lax.stop_gradient((sparse.two_way(masked(x, where)), mean, weight))
+    x = sparse.two_way(masked(x, where))
     shares = weighted(where[:, None].astype(x.dtype), weight)[:, 0]
     shares /= shares.sum()
     noise = draws.uniform(seed, 0, jnp.arange(x.shape[1])[:, None], jnp.arange(size)) - 0.5

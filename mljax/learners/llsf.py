@@ -6,6 +6,7 @@ R is indefinite and the objective is often unbounded below, so the number of ste
 method. The intercept is our addition: without one, LLSF fails on centred features.
 """
 
+from functools import partial
 from typing import Any, NamedTuple
 
 import jax
@@ -27,7 +28,7 @@ from mljax.learners.arguments import (
 from mljax.learners.decisions import at_least
 from mljax.learners.declaration import learner
 from mljax.messages.reprs import shown_by_shape
-from mljax.ops import linalg
+from mljax.ops import linalg, precise
 from mljax.ops.distances import column_cosines, safe_sqrt
 from mljax.ops.products import inner, matmul
 from mljax.ops.rows import masked, unit_rows, weighted
@@ -86,8 +87,26 @@ def fit(
         bias: Append a column of ones, which is then treated like any other feature.
         optimizer: Used in place of FISTA. It gets subgradients, so it leaves no exact zeros.
     """
-    alpha, beta, gamma = (jnp.asarray(value, x.dtype) for value in (alpha, beta, gamma))
-    features = x.shape[1]
+    penalties = tuple(jnp.asarray(value, x.dtype) for value in (alpha, beta, gamma))
+    solve = partial(_solve, steps=steps, normalize=normalize, bias=bias, optimizer=optimizer)
+    # The derivative depends on which weights each step sets to 0, and rounding changes those.
+    return precise.along_float64_path(solve, x, y, where, sample_weight, penalties)
+
+
+def _solve(
+    x: Features,
+    y: Array,
+    where: Array,
+    sample_weight: Array | None,
+    penalties: tuple[Array, Array, Array],
+    *,
+    steps: int,
+    normalize: bool,
+    bias: bool,
+    optimizer: Any,
+    path: Any,
+) -> tuple[Params, Any]:
+    (alpha, beta, gamma), features = penalties, x.shape[1]
     x, y = masked(x, where), masked(y, where).astype(x.dtype)
     x = unit_rows(x) if normalize else x
     ones = where.astype(x.dtype)[:, None]
@@ -107,27 +126,25 @@ def fit(
         return squared_error(w) / 2 + penalty
 
     norms = least_squares.gram_norm(design), alpha * linalg.spectral_norm(r)
-    if sample_weight is not None:  # The step size follows the weights, and so must their gradient.
-        norms = least_squares.with_gradient(norms[0], design), alpha * linalg.radius(r)
     lipschitz = jnp.sqrt(2.0) * jnp.hypot(*norms)
     step_size = 1 / jnp.where(lipschitz > 0, lipschitz, 1)
     solver = optax.with_extra_args_support(optimizer or fista(step_size, beta))
 
-    def step(carry: tuple[Any, Any], _: None) -> tuple[tuple[Any, Any], None]:
-        w, state = carry
+    def step(carry: tuple[Any, Any], given: Any) -> tuple[Any, Any]:
+        w, state = precise.follow(carry, given)
         gradient = design.times_gram(w) - target + matmul(alpha * r, w)
         if optimizer is not None:
             gradient += beta * jnp.sign(w)
         updates, state = solver.update(
             gradient, state, w, value=objective(w), grad=gradient, value_fn=objective
         )
-        return (optax.apply_updates(w, updates), state), None
+        return (optax.apply_updates(w, updates), state), carry
 
     start, started = least_squares.ridge(design, y.T, gamma)
-    (w, state), _ = jax.lax.scan(step, (start, solver.init(start)), length=steps)
+    (w, state), path = jax.lax.scan(step, (start, solver.init(start)), path, steps)
     w = state.iterate if optimizer is None else w
     w = jnp.where(where.any(), w, jnp.nan)
-    return Params(
+    params = Params(
         weights=w[:, :features],
         intercept=w[:, features:].sum(1),
         normalize=jnp.asarray(normalize),
@@ -135,6 +152,7 @@ def fit(
         objective=objective(w),
         converged=started & (squared_error(w) <= jnp.square(y).sum()),
     )
+    return params, path
 
 
 @fit.scores

@@ -94,8 +94,8 @@ def fit(
         key: Draws the first weights. A linear model starts from zero and needs none.
         sample_weight: Multiplies each row's terms. The loss gets it, and `known`, if given.
         loss: A function `loss(y, logits, *, where)` that gives one number to minimise, or a name
-            such as "zlpr" or "soft_micro_f1". A metric from `mljax.metrics.soft` in which higher
-            is better counts as 1 − metric.
+            such as "zlpr" or "soft_micro_f1". A metric in which higher is better counts as
+            1 − metric. Your own function says so by the attribute `higher_is_better = True`.
         class_weight: "balanced" gives a label's true and false rows the same total weight. It needs
             a loss that is a sum over cells: "cross_entropy", "hinge" or "asymmetric".
         hidden: Sizes of the hidden layers; `()` gives a linear model.

@@ -37,6 +37,7 @@ class Wrapped(Learner):
 class Params(NamedTuple):
     estimators: list[Any]  # One for all the labels in `modelled`, or one for each of them.
     modelled: np.ndarray  # A mask over the labels. The others were constant in training.
+    varying: np.ndarray  # Those of `modelled` that were not.
     always: np.ndarray  # The labels that every training row had.
     converged: bool
 
@@ -76,6 +77,7 @@ def wrap(estimator: Any) -> Learner:
     }
     _list_parameters(fit, estimator.get_params(deep=True), able)
     copies = "" if _takes(estimator)[1] else ", one copy for each label"
+    gives_margins = _method(estimator) != "predict_proba"
     return Wrapped(
         name=name,
         description=re.sub(" at 0x[0-9a-f]+", "", repr(estimator)) + copies,
@@ -85,6 +87,8 @@ def wrap(estimator: Any) -> Learner:
         jit=False,
         float64=True,
         sparse=get_tags(estimator).input_tags.sparse,
+        # Version 0 left the rank of a constant label to an estimator that takes all labels.
+        version=int(all(_takes(estimator)) and (_wraps_another(estimator) or gives_margins)),
     )
 
 
@@ -128,13 +132,21 @@ def _on_host(x: Any) -> Any:
     return x.tocsr() if issparse(x) else np.array(x)
 
 
+def _innermost(estimator: Any) -> Any:
+    """The last step of a pipeline, or what a search searches over."""
+    if isinstance(estimator, Pipeline):
+        return _innermost(estimator[-1])
+    is_search = hasattr(estimator, "refit") and hasattr(estimator, "estimator")
+    return _innermost(estimator.estimator) if is_search else estimator
+
+
+def _wraps_another(estimator: Any) -> bool:
+    return _innermost(estimator).get_params(deep=False).get("estimator") is not None
+
+
 def _takes(estimator: Any) -> tuple[bool, bool]:
     """Whether it can be fitted to one label, and whether to several at once."""
-    if isinstance(estimator, Pipeline):
-        return _takes(estimator[-1])
-    if hasattr(estimator, "refit") and hasattr(estimator, "estimator"):  # A search.
-        return _takes(estimator.estimator)
-    tags = get_tags(estimator)
+    tags = get_tags(_innermost(estimator))
     is_multi_label = getattr(tags.classifier_tags, "multi_label", False)
     return tags.target_tags.single_output, tags.target_tags.multi_output or is_multi_label
 
@@ -148,12 +160,14 @@ def _workers(estimator: Any) -> AbstractContextManager[Any]:
 
 def _fit(estimator: Any, x: Any, y: Any, weight: Any, known: Any) -> Params:
     takes_one, takes_many = _takes(estimator)
-    together = not takes_one or (takes_many and y.shape[1] > 1 and known is None)
     cells = np.ones(y.shape, bool) if known is None else known
     counted = cells if weight is None else cells & (weight > 0)[:, None]
     has_true, has_false = (counted & y).any(0), (counted & ~y).any(0)
     # Most classifiers refuse a single class. So do chains and the like, which are made of them.
-    modelled = (has_true & has_false) | (together and takes_one)
+    varying, takes_constant = has_true & has_false, takes_one and not _wraps_another(estimator)
+    takes_all = takes_many and known is None
+    modelled = varying | (takes_all and takes_constant and y.shape[1] > 1)
+    together = not takes_one or (takes_all and modelled.sum() > 1)
     targets = y[:, modelled].astype(int)
 
     def fitted(target: np.ndarray, rows: np.ndarray) -> Any:
@@ -176,7 +190,7 @@ def _fit(estimator: Any, x: Any, y: Any, weight: Any, known: Any) -> Params:
     others = [found for found in caught if not issubclass(found.category, ConvergenceWarning)]
     for found in others:
         warnings.warn_explicit(found.message, found.category, found.filename, found.lineno)
-    return Params(estimators, modelled, has_true & ~has_false, converged=len(others) == len(caught))
+    return Params(estimators, modelled, varying, has_true & ~has_false, len(others) == len(caught))
 
 
 def scores(params: Params, x: Any) -> np.ndarray:
@@ -186,7 +200,7 @@ def scores(params: Params, x: Any) -> np.ndarray:
     if params.estimators and _method(params.estimators[0]) != "predict_proba":
         # Margins have no bounds, so a constant label goes beyond all the others of its row.
         reach = 1 + np.abs(values).max(1, keepdims=True)
-        return np.where(params.modelled, values, np.where(params.always, reach, -reach))
+        return np.where(params.varying, values, np.where(params.always, reach, -reach))
     return values
 
 
@@ -200,7 +214,7 @@ def _side_by_side(params: Params, x: Any, output: Callable[[Any, Any], Any]) -> 
     if params.estimators:
         columns = [output(estimator, x) for estimator in params.estimators]
         columns = [part.toarray() if issparse(part) else part for part in columns]
-        values[:, params.modelled] = np.column_stack(columns)
+        values[:, params.varying] = np.column_stack(columns)[:, params.varying[params.modelled]]
     return values
 
 

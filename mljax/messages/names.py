@@ -38,3 +38,11 @@ def _likeness(typed: str, valid: str) -> tuple[float, float]:
     """The share of letters that match in order, and then in any order."""
     matcher = SequenceMatcher(None, valid, typed)
     return matcher.ratio(), matcher.quick_ratio()
+
+
+def no_direction(metric: str) -> ValueError:
+    """The error for choosing by a metric that could be a score or a loss."""
+    return ValueError(
+        f"Nothing can be chosen by {metric}, since it is not known whether higher is better. "
+        "Declare that on the function, as in f.higher_is_better = False, or True."
+    )

@@ -138,3 +138,10 @@ def threshold(value: Any, label_count: int) -> Any:
     if checks.is_concrete(array) and np.isnan(array).any():
         raise ValueError(f"threshold must not be NaN, but is {value!r}.")
     return array
+
+
+def is_by_row(threshold: Any, batch: tuple[int, ...], rows: int) -> bool:
+    """Whether the last but one axis of `threshold` is the rows', and not one of the `batch`."""
+    leading = threshold.shape[:-1]
+    is_batched = 0 < len(leading) <= len(batch) and batch[-1] in (1, leading[-1])
+    return leading[-1:] == (rows,) and not is_batched

@@ -123,13 +123,15 @@ def _soft(
 ) -> Array:
     """`formula` of the predictions σ((scores − threshold) / temperature)."""
     y, scores, counted, valid = _inputs.arrays(y, scores, counted, "scores", soft=True)
+    threshold = _inputs.threshold(threshold, y.shape[-1])
+    is_by_row = _inputs.is_by_row(threshold, _inputs.batch_shape(y, scores, counted), y.shape[-2])
     values = _soft_value(
         formula,
         y,
         _inputs.floats(scores),
         counted,
         checks.number(temperature, "temperature", above=0),
-        _inputs.threshold(threshold, y.shape[-1]),
+        threshold if is_by_row else threshold[..., None, :],
         checks.number(zero_division, "zero_division", at_least=0, at_most=1),
         checks.switch(average, "average"),
         checks.switch(straight_through, "straight_through"),
@@ -150,10 +152,7 @@ def _soft_value(
     straight_through: bool,
 ) -> Array:
     y, scores = _formulas.counted_floats(y, scores, counted)
-    temperature, threshold = (
-        _smooth.positive(temperature, scores),
-        threshold[..., None, :].astype(y.dtype),
-    )
+    temperature, threshold = _smooth.positive(temperature, scores), threshold.astype(y.dtype)
     predicted = jax.nn.sigmoid(_smooth.gap(scores, threshold, temperature)) * counted.cells
     soft = formula(y, predicted, counted, average, zero_division)
     if not straight_through:

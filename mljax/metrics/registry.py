@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 from mljax import checks
 from mljax.checks import row_weights
-from mljax.messages.names import unknown
+from mljax.messages.names import no_direction, unknown
 from mljax.metrics import losses, soft
 from mljax.metrics._declaration import DECLARED, Definition
 
@@ -20,12 +20,18 @@ class Metric(NamedTuple):
     name: str
     function: Callable
     takes_scores: bool
-    higher_is_better: bool
+    higher_is_better: bool | None  # None if nothing says which way is better.
 
     @property
     def is_built_in(self) -> bool:
         base = self.function.func if isinstance(self.function, partial) else self.function
         return inspect.isfunction(base) and base.__module__.startswith("mljax.")
+
+    def direction(self) -> bool:
+        """`higher_is_better`, for a caller that is to choose by it."""
+        if self.higher_is_better is None:
+            raise no_direction(self.name)
+        return self.higher_is_better
 
     def require(self, weighting: row_weights.Weighting, role: str = "metric") -> None:
         """Refuse row weights or unknown labels, if it would overlook them."""
@@ -66,8 +72,9 @@ def resolve(metric: str | Callable | Metric) -> Metric:
     """The metric with this name, or the description of a function `f(y, second, *, where)`.
 
     A function gets scores if its second parameter has `score`, `logit` or `prob` in its name,
-    and predictions otherwise. Higher is better, unless its name ends in `loss` or `error` or is
-    `coverage`. The attributes `takes_scores` and `higher_is_better` overrule both.
+    and predictions otherwise. Lower is better if its name ends in `loss` or `error`, and higher if
+    it is one of scikit-learn's `…_score` functions. Otherwise its direction is unknown. The
+    attributes `takes_scores` and `higher_is_better` overrule all this.
     """
     if isinstance(metric, Metric):
         return metric
@@ -91,13 +98,14 @@ def set_metric(metric: str | Callable | Metric, argument: str) -> Metric:
             f"{argument} is {resolved.name}, which takes scores, so no threshold changes it. "
             "Choose a set metric, such as micro_f1."
         )
+    resolved.direction()
     return resolved
 
 
 def for_test_rows(metric: str | Callable | Metric, name: str | None = None) -> Metric:
     """As `resolve`, for a caller that can leave out the other rows, so that `where` is optional.
 
-    A user's function that is given a `name` ending in `loss` or `error` is to be minimised.
+    A function of unknown direction is to be minimised if its `name` ends in `loss` or `error`.
     """
     if callable(metric) and not checks.takes_two(metric, where=None) and checks.takes_two(metric):
         found = _described(metric, needs_where=False)._replace(function=_WithoutWhere(metric))
@@ -105,10 +113,9 @@ def for_test_rows(metric: str | Callable | Metric, name: str | None = None) -> M
         found = resolve(metric)
     if name is None:
         return found
-    base = getattr(metric, "func", metric)
-    says_itself = found.is_built_in or any(hasattr(f, "higher_is_better") for f in (metric, base))
-    higher = found.higher_is_better and (says_itself or not _sounds_like_a_loss(name))
-    return found._replace(name=name, higher_is_better=higher)
+    if found.higher_is_better is None and _names_a_loss(name):
+        found = found._replace(higher_is_better=False)
+    return found._replace(name=name)
 
 
 @dataclass(frozen=True)
@@ -119,8 +126,17 @@ class _WithoutWhere:
         return self.function(y, second, **weighting)
 
 
-def _sounds_like_a_loss(name: str) -> bool:
-    return str(name).lower().endswith(("loss", "error")) or name == "coverage"
+def _names_a_loss(name: str) -> bool:
+    return bool(re.fullmatch(r"(?i)(?!neg(ative)?[_ ]).*(loss|error)", str(name)))
+
+
+def _direction(name: str, module: str) -> bool | None:
+    """Whether higher is better, for a function that does not declare it."""
+    if module == losses.__name__ or _names_a_loss(name):
+        return False
+    if module.startswith("mljax.metrics."):
+        return name != "coverage"
+    return True if module.startswith("sklearn.") and name.endswith("_score") else None
 
 
 @cache  # The same name gives the same object, so that a jitted caller does not retrace.
@@ -149,10 +165,9 @@ def _described(function: Callable, role: str = "metric", needs_where: bool = Tru
         ) from None
     second = "".join(list(signature.parameters)[1:2])
     takes_scores = any(word in second for word in ("score", "logit", "prob"))
-    higher = not _sounds_like_a_loss(name)
-    module = getattr(base, "__module__", None)
-    if module == losses.__name__:
-        higher = False
+    module = str(getattr(base, "__module__", None))
+    higher = getattr(base, "higher_is_better", _direction(name, module))
+    higher = getattr(function, "higher_is_better", higher)
     if module == soft.__name__:
         name = f"soft_{name}"
     if base in (*_AT_K.values(), *_SOFT_AT_K.values()):
@@ -163,7 +178,7 @@ def _described(function: Callable, role: str = "metric", needs_where: bool = Tru
         name,
         function,
         bool(getattr(function, "takes_scores", getattr(base, "takes_scores", takes_scores))),
-        bool(getattr(function, "higher_is_better", getattr(base, "higher_is_better", higher))),
+        None if higher is None else bool(higher),
     )
 
 
@@ -188,8 +203,8 @@ def _named_loss(name: str) -> Callable:
 def resolve_loss(loss: str | Callable) -> Metric:
     """A training objective `f(y, scores, *, where)`, from a name in `LOSSES` or a function.
 
-    A metric's plain name also means its soft version. Soft metrics keep their direction, and
-    every other function is to be minimised.
+    A metric's plain name also means its soft version. A function is to be minimised, unless it is
+    known or declared that higher is better.
     """
     if isinstance(loss, str):
         loss = _named_loss(loss)
@@ -202,5 +217,4 @@ def resolve_loss(loss: str | Callable) -> Metric:
             f"loss is the hard metric {described.name}, which has no gradient. "
             "Pass one from mljax.metrics.soft or mljax.metrics.losses."
         )
-    maximise = getattr(base, "__module__", None) == soft.__name__ and described.higher_is_better
-    return described._replace(takes_scores=True, higher_is_better=maximise)
+    return described._replace(takes_scores=True, higher_is_better=bool(described.higher_is_better))

@@ -3,7 +3,8 @@
 Each stays in its hard metric's range, points the same way, and tends to it on untied scores as
 `temperature` goes to 0. In the formulas, with T the temperature:
 
-- a prediction is p = σ((score − threshold) / T), where `threshold` is a number or one per label;
+- a prediction is p = σ((score − threshold) / T), where `threshold` is a number, one per label,
+  or one for each row or cell, with the shape (n, 1) or (n, L);
 - label k is above label j by a_kj = σ((s_k − s_j) / T), and rank_j = 1 + Σ_{k≠j} a_kj;
 - a label is in the top k by m = σ((s − t) / T), with the t at which a row's m add up to k;
 - for an AUC, the chance that an entry is above one that scores d ≥ 0 less is 1 − ½ exp(−d / T).

@@ -69,7 +69,13 @@ def fixed(
     counted = Counted(where, sample_weight, known)
     y, values, counted, _ = _validation_set(y, scores, counted)
     value = _inputs.threshold(threshold, values.shape[-1]).copy()  # The cut may share its memory.
-    batch = np.broadcast_shapes(_inputs.batch_shape(y, values, counted), value.shape[:-1])
+    batch = _inputs.batch_shape(y, values, counted)
+    if y.shape[-2] > 1 and _inputs.is_by_row(value, batch, y.shape[-2]):
+        raise ValueError(
+            f"threshold has shape {value.shape}, one for each row, but a cut is for new rows. "
+            "Compare the scores with it yourself."
+        )
+    batch = np.broadcast_shapes(batch, value.shape[:-1])
     return Cut(jnp.broadcast_to(value, (*batch, value.shape[-1])).astype(values.dtype))
 
 
@@ -153,7 +159,7 @@ def best(
     row_weights.require(
         resolved.function, row_weights.given(sample_weight, known), f"metric {resolved.name}"
     )
-    search = partial(_cuts.searched, resolved.function, resolved.higher_is_better)
+    search = partial(_cuts.searched, resolved.function, resolved.direction())
     return _fitted(search, y, scores, counted)
 
 

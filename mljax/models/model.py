@@ -11,6 +11,7 @@ from mljax import checks, data
 from mljax.data import tfidf
 from mljax.data.columns.encoding import Encoding, feature_names, text_columns
 from mljax.data.errors import listed, shown
+from mljax.data.fields import folded
 from mljax.evaluation import pipeline
 from mljax.learners.adapter import as_learner
 from mljax.metrics.threshold_rules import Cut
@@ -22,9 +23,9 @@ from mljax.ops.scaling import Scaling
 class Model:
     """What `mljax fit` saves and `mljax.load` returns: a learner with all the steps around it.
 
-    `scores` and `predict` take a path or a DataFrame, whose columns are matched by name; a Dataset
-    loaded with this `encoding`; or an unscaled matrix in the order of `feature_names`. A model
-    that has only text columns also takes a list of documents.
+    `scores` and `predict` take a path, a DataFrame or a row of one, whose columns are matched by
+    name; a Dataset loaded with this `encoding`; or an unscaled matrix in the order of
+    `feature_names`. A model that has only text columns also takes a list of documents.
 
     Attributes:
         learner: The learner's name.
@@ -88,6 +89,10 @@ def _of_documents(encoding: Encoding, documents: list[Any]) -> Any:
 
 
 def _matrix(model: Model, source: Any) -> Any:
+    if hasattr(source, "iloc") and source.ndim == 1:  # A column of documents, or a frame's row.
+        columns = set(map(folded, model.encoding["columns"]))
+        if any(isinstance(name, str) and folded(name) in columns for name in source.index):
+            source = source.to_frame().T.infer_objects()
     if text_columns(model.encoding) and _are_documents(source):
         return _of_documents(model.encoding, list(source))
     is_no_file = isinstance(source, str) and not os.path.exists(os.path.expanduser(source))

@@ -59,7 +59,7 @@ def choose(
             progress=progress,
         )
     values = result.metrics[criterion.name]
-    best = required_best(values, criterion.name, criterion.higher_is_better)
+    best = required_best(values, criterion.name, criterion.direction())
     return Choice(result.settings, values.mean(0), np.asarray(result.converged.all(0)), best)
 
 

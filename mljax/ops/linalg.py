@@ -1,8 +1,8 @@
 """Every matrix factorisation, and the solves that use one.
 
 On a CPU none becomes a batched LAPACK call under `vmap`, and nor do their derivatives, since such
-calls can hang. An accelerator batches small matrices alone. `eigh`, `qr` and `inverse_root` have no
-reverse-mode derivative.
+calls can hang. An accelerator batches small matrices alone. `eigh` and `qr` have no reverse-mode
+derivative.
 """
 
 from collections.abc import Callable
@@ -42,10 +42,18 @@ def qr(matrix: Array) -> tuple[Array, Array]:
     return orthonormal, triangle
 
 
+@jax.custom_jvp
 @batched_if_small
 def inverse_root(gram: Array) -> Array:
     """C⁻ᵀ, where `gram` = C Cᵀ."""
     return _substitute(True, jnp.linalg.cholesky(gram), jnp.eye(len(gram), dtype=gram.dtype))
+
+
+@inverse_root.defjvp
+def _(primals: tuple[Array], tangents: tuple[Array]) -> tuple[Array, Array]:
+    root = inverse_root(*primals)
+    whole = matmul(root.T, matmul(*tangents, root))
+    return root, -matmul(root, jnp.triu(whole, 1) + jnp.diag(jnp.diag(whole)) / 2)
 
 
 def least_squares(matrix: Array, targets: Array) -> Array:
@@ -77,22 +85,22 @@ def _(primals: tuple[Array, Array], tangents: tuple[Array, Any]) -> tuple[Array,
     return matmul(vectors * kept, vectors.T), matmul(matmul(vectors, rates * turned), vectors.T)
 
 
+@jax.custom_jvp
 def spectral_norm(symmetric: Array) -> Array:
-    """No gradient passes through it."""
-    values = batched_if_small(lambda a: jnp.linalg.eigvalsh(a))(jax.lax.stop_gradient(symmetric))
-    return jnp.abs(values).max()
+    return jnp.abs(batched_if_small(lambda a: jnp.linalg.eigvalsh(a))(symmetric)).max()
+
+
+@spectral_norm.defjvp
+def _(primals: tuple[Array], tangents: tuple[Array]) -> tuple[Array, Array]:
+    vector = outermost(*primals)
+    value, change = (matmul(vector, matmul(a, vector)) for a in (*primals, *tangents))
+    return spectral_norm(*primals), jnp.sign(value) * change
 
 
 def outermost(symmetric: Array) -> Array:
     """The eigenvector whose eigenvalue is largest in size. No gradient passes through it."""
     values, vectors = eigh(jax.lax.stop_gradient(symmetric))
     return vectors[:, jnp.abs(values).argmax()]
-
-
-def radius(symmetric: Array) -> Array:
-    """`spectral_norm`, with its gradient."""
-    vector = outermost(symmetric)
-    return jnp.abs(matmul(vector, matmul(symmetric, vector)))
 
 
 @jax.custom_jvp

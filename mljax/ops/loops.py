@@ -56,8 +56,9 @@ def vmap_as_loop(function: Callable, own: Any, common: Any) -> Any:
 
     @differentiable.defjvp
     def _(primals: Any, tangents: Any) -> tuple[Any, Any]:
-        # Under `vmap` JAX takes these results to be laid out as the loop's, so they must be its.
-        return differentiable(*primals), jax.jvp(call, primals, tangents)[1]
+        # Under `vmap` JAX takes these results to be laid out as the loop's, so they must be too.
+        results, changes = jax.jvp(call, primals, tangents)
+        return jax.tree.map(partial(jnp.where, True), results, differentiable(*primals)), changes
 
     return differentiable(own, common)
 

@@ -64,3 +64,7 @@ ACCELERATOR = Strategy(
 
 def strategy() -> Strategy:
     return CPU if jax.default_backend() == "cpu" else ACCELERATOR
+
+
+def has_float64() -> bool:
+    return jax.default_backend() != "tpu"

@@ -138,17 +138,19 @@ def _by_factoring(problem: _Ridge, gram: Array) -> tuple[Array, Array]:
     return w, ~lost & solved
 
 
+@jax.custom_jvp
 def gram_norm(matrix: Design) -> Array:
-    """‖XᵀX‖₂. No gradient passes through it."""
-    return linalg.spectral_norm(_reduced_gram(jax.lax.stop_gradient(matrix))[0])
+    """‖XᵀX‖₂"""
+    return linalg.spectral_norm(_reduced_gram(matrix)[0])
 
 
-def with_gradient(norm: Array, matrix: Design) -> Array:
-    """The `gram_norm` of `matrix`, with its gradient: that of ‖Xv‖² at the top eigenvector v."""
-    reduced, basis = _reduced_gram(jax.lax.stop_gradient(matrix))
-    top = matmul(linalg.outermost(reduced), basis)
-    square = jnp.square(matrix.predict(unit_rows(top[None]))).sum()
-    return norm + (square - jax.lax.stop_gradient(square))
+@gram_norm.defjvp
+def _(primals: tuple[Design], tangents: tuple[Design]) -> tuple[Array, Array]:
+    # It changes as ‖Xv‖² does at the top eigenvector v.
+    reduced, basis = _reduced_gram(jax.lax.stop_gradient(*primals))
+    top = unit_rows(matmul(linalg.outermost(reduced), basis)[None])
+    change = jax.jvp(lambda matrix: jnp.square(matrix.predict(top)).sum(), primals, tangents)[1]
+    return gram_norm(*primals), change
 
 
 def _reduced_gram(matrix: Design) -> tuple[Array, Array]:

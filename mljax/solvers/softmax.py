@@ -32,6 +32,7 @@ _FIRST_ROUND = 12  # Steps. Each round is as long as all before it.
 _WHITENING = 0.1
 # The stopping rule trusts only this share of the curvature, which is an average over the rows.
 _TRUSTED = 0.02
+_TOL_FOR_DERIVATIVES = 1e-7
 _LINE_SEARCH_STEPS = 20
 _FLAT = 0.5  # The share of the slope that a line search may leave.
 
@@ -124,7 +125,8 @@ def _implicit_derivative(composed: bool, primals: Any, tangents: Any) -> tuple[A
     (data, classes, limits), moved = primals, tangents[0]
     if isinstance(data.x, Rows):
         raise ValueError("Differentiating through a softmax regression needs dense features.")
-    best = fit(data, classes, limits, composed)
+    closer = limits._replace(tol=jnp.minimum(limits.tol, _TOL_FOR_DERIVATIVES))
+    best = fit(data, classes, closer, composed)
 
     def value_and_slope(x: Array, c: Array, weight: Array, model: Model) -> tuple[Array, Model]:
         return jax.value_and_grad(_objective, 2)(
@@ -139,7 +141,7 @@ def _implicit_derivative(composed: bool, primals: Any, tangents: Any) -> tuple[A
     step = jax.lax.custom_linear_solve(
         lambda v: trees.tree_add_scale(hessian(v), eps**0.75, v),
         dslope,
-        lambda times, right: cg(times, right, tol=eps**0.5)[0],
+        lambda times, right: cg(times, right, tol=eps**0.75)[0],
         symmetric=True,
     )
     still = jax.tree.map(jax.custom_derivatives.zero_from_primal, best)

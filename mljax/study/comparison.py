@@ -57,7 +57,7 @@ class Comparison:
                 (data, entry.learner, split, metric, value, setting_text(score.setting))
                 for data in results.data
                 for entry in results.entries
-                for metric in results.higher_is_better
+                for metric in results.metrics
                 if (score := results.score(data, entry, metric))
                 for split, value in enumerate(score.values)
             ],

@@ -18,7 +18,7 @@ from mljax.evaluation.engine.trial import Measurements, Split
 from mljax.evaluation.splitting import threshold_holdout
 from mljax.learners import adapter
 from mljax.learners.contract import Learner, Setting
-from mljax.runtime import budget, cache, padding
+from mljax.runtime import budget, cache, padding, timing
 
 Progress = Callable[[int, int], None]
 Part = tuple[Sequence[int], Sequence[int]]  # Numbers of splits, and of settings.
@@ -54,8 +54,9 @@ def run(
         prepare = partial(_prepare, plan, some, columns, capacity)
         finished, estimate = adapter.with_tracing(learner, plan.settings[columns[0]], prepare)
         peak = max(peak, estimate)
-        for done_rows, done_columns, measured in finished:
+        for done_rows, done_columns, measured in timing.running(finished):
             done = np.asarray(rows)[done_rows]
+            trial.require_decisions(measured, learner.title)
             if on_host.any():
                 values = host_metrics.completed(
                     measured, metrics, on_host, plan.data, plan.test[done]
@@ -102,7 +103,7 @@ def check_shapes(plan: Plan) -> None:
         if learner.jit:
             jax.eval_shape(first, plan.data, split, traced)
         else:
-            first(jax.device_put(plan.data), split, traced)
+            trial.require_decisions(first(jax.device_put(plan.data), split, traced), learner.title)
 
     adapter.with_tracing(plan.recipe.pipeline.learner, {}, attempt)
 

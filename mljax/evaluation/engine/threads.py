@@ -20,6 +20,7 @@ def cores() -> int:
 
 def for_chunks(chunks: int) -> int:
     """How many threads to use. With one for each core, a last chunk could run alone."""
+    _blas()  # Finding them takes a while, which is part of preparing and not of running.
     rounds = max(chunks // cores(), 1)
     return -(-chunks // rounds)
 

@@ -48,6 +48,7 @@ class Measurements(NamedTuple):
     tested: Any = None  # Both again, of the padded test rows.
     fitted: AnyArray | None = None  # An array of objects.
     shortfall: AnyArray | None = None  # From the threshold rule's target, if it has one.
+    undecided: AnyArray | None = None  # A prediction that is neither yes nor no, or else 0.
 
     def of_first_rows(self, rows: int) -> "Measurements":
         """Without the kept scores of padding."""
@@ -104,7 +105,20 @@ def fit_and_measure(
         recipe.metrics, test.y, scores, predicted, split.test, converged, test.weighting
     )
     tested = (scores, predicted) if recipe.keep_tested else None
-    return fitted, Measurements(values, converged, *kept, tested, shortfall=fitted.shortfall)
+    measured = Measurements(values, converged, *kept, tested, shortfall=fitted.shortfall)
+    if predicted.dtype == bool:
+        return fitted, measured
+    is_other = split.test[:, None] & (jnp.abs(predicted) != 1) & ~jnp.isnan(predicted)
+    return fitted, measured._replace(undecided=jnp.where(is_other, jnp.abs(predicted), 0).max())
+
+
+def require_decisions(measured: Measurements, title: str) -> None:
+    """A traced trial cannot refuse its learner's predictions, so it reports them."""
+    if measured.undecided is not None and (found := np.max(measured.undecided)):
+        raise pipeline.WrongShape(
+            f"The predict of {title} must give booleans, or 0 and 1, but gives values such as "
+            f"{found:.3g}. Compare probabilities or scores with a threshold, as in scores > 0.5."
+        )
 
 
 @stage

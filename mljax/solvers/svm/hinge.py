@@ -35,6 +35,7 @@ def solve(
     tol: Array,
     max_steps: Array,
     optimizer: optax.GradientTransformation | None,
+    margin_tol: float | None = None,
 ) -> Solution:
     """Solve for the targets `t`: ±1, and 0 for a row to ignore. One class gives w = 0, b = ±1."""
     count = jnp.maximum(jnp.abs(t).sum(), 1)
@@ -61,7 +62,7 @@ def solve(
     bias = jnp.where(one_class, jnp.sign(t.sum()), 0)
     first = multipliers.start(problem, (1 - problem.penalised) * bias, t * bias, one_class)
     best, weights = multipliers.minimise(
-        problem, first, tol, max_steps, optimizer, second_opinion, original.mean
+        problem, first, tol, max_steps, optimizer, second_opinion, original.mean, margin_tol
     )
 
     # More steps cannot mend rounding: in the model's own margins, or along an axis that it hides.

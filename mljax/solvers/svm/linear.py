@@ -12,13 +12,13 @@ import optax
 from jax import Array
 from jaxtyping import Bool, Float, Int
 
-from mljax.ops import principal, sparse
+from mljax.ops import sparse
 from mljax.ops.loops import batch_max
-from mljax.ops.products import matmul, shifted_product
-from mljax.ops.rows import balanced, column_means, density, masked, weighted, with_weight
+from mljax.ops.products import shifted_product
+from mljax.ops.rows import balanced, column_means, density, masked, with_weight
 from mljax.ops.sparse import Features, Rows
 from mljax.runtime.row_blocks import map_rows
-from mljax.solvers.svm import dual, hinge, optimality, platt
+from mljax.solvers.svm import dual, hinge, implicit, optimality, platt
 from mljax.solvers.svm.basis import basis_for, extended
 
 _FEWEST_LABELS = 64  # That keep a matrix product at full speed.
@@ -121,7 +121,7 @@ class Solver(NamedTuple):
         if given.balanced:
             weight = balanced(t > 0, t < 0, jnp.ones_like(t) if weight is None else weight)
         inputs = self.centred, given.c, given.hinge_smoothing, weight
-        return _solve(given.optimizer, *inputs, views, t, limits)
+        return implicit.solve(given.optimizer, *inputs, views, t, limits)
 
 
 def solver(z: Features, where: Array, options: Options) -> Solver:
@@ -202,74 +202,6 @@ def fit_each(
 
 def _unless_converged(found: Machines, otherwise: Callable[[], Machines]) -> Machines:
     return jax.lax.cond(batch_max(~found.converged.all()), otherwise, lambda: found)
-
-
-@partial(jax.custom_jvp, nondiff_argnums=(0,))
-def _solve(
-    optimizer: Any,
-    z: Array,
-    c: Array,
-    smoothing: Array,
-    weight: Array | None,
-    views: Any,
-    t: Array,
-    limits: Any,
-) -> hinge.Solution:
-    t = t if weight is None else jnp.where(weight > 0, t, 0)
-    if isinstance(views, dual.Kernel):
-        return dual.solve(views, z, t, weight, c, smoothing, *limits)
-    (basis, original), (tol, max_steps) = views, limits
-    return hinge.solve(basis, original, t, weight, c, smoothing, tol, max_steps, optimizer)
-
-
-@_solve.defjvp
-def _implicit_derivative(optimizer: Any, primals: Any, tangents: Any) -> tuple[Any, Any]:
-    """Differentiate the optimality conditions, in place of the solver's steps.
-
-    Row i has its own c_i = c·weight_i. With β = α·t they are w = Σ β_i z_i and Σ β_i = 0, where a
-    free row (0 < α < c_i) stays on the margin, w·z_i + b = t_i − β_i·smoothing/c_i, and every other
-    α is 0 or c_i.
-    """
-    z, c, smoothing, weight, _, t, _ = primals
-    dz, dc, dsmoothing, dweight, *_ = tangents
-    if z is None:
-        raise ValueError("Differentiating through an SVM's fit needs dense features.")
-    best = _solve(optimizer, *primals)
-    if weight is None:
-        weight, dweight = jnp.ones_like(t), jnp.zeros_like(t)
-    beta, free = best.duals * t, (best.duals > 0) & (best.duals < c * weight)
-    free_weight = jnp.where(free.any(), (free * weight).sum(), 1)
-    share, roots = free * weight / free_weight, jnp.sqrt(free * weight)
-    slack = jnp.abs(t) * jnp.maximum(1 - t * (matmul(z, best.weights) + best.bias), 0)
-    rounded, width = jnp.minimum(slack, smoothing), jnp.where(smoothing > 0, smoothing, 1)
-    # β/c_i. A row with the weight 0 has no dual, so its loss's slope tells what it would get.
-    slope = jnp.where(slack > smoothing, 1, rounded / width)
-    fill = jnp.where(weight > 0, beta / (c * jnp.where(weight > 0, weight, 1)), t * slope)
-
-    # How w and the free rows' margins would move if each α/c_i were held fixed, and the free rows
-    # took up what that adds to Σ β...
-    centre, added = matmul(share, z), c * fill * dweight
-    drift = matmul(beta, dz) + dc / c * best.weights + matmul(added, z - centre)
-    slip = matmul(dz, best.weights) + dsmoothing * fill
-    # ...and the change in the free α that puts those rows back.
-    sizes, eps = jnp.linalg.norm(weighted(z, roots), axis=0), jnp.finfo(z.dtype).eps
-    negligible = eps * jnp.min(sizes, where=sizes > 0, initial=jnp.inf) ** 2
-    axes, coordinates, variances = principal.axes(weighted(z - centre, roots), negligible)
-    spanned = variances > (30 * eps * matmul(sizes, jnp.abs(axes))) ** 2  # More than rounding.
-    along = matmul(drift, axes)
-    pushed = smoothing / c * along - matmul(roots * slip, coordinates)
-    along = jnp.where(spanned, pushed / jnp.where(spanned, variances + smoothing / c, 1), along)
-    for _ in range(3):  # What a projection leaves by rounding still counts in a dwarfing column.
-        drift -= matmul(axes, matmul(drift, axes))
-    dweights = drift + matmul(axes, along)
-    dbias = -(centre * dweights).sum() - (share * slip).sum()
-    dbias += added.sum() * smoothing / (c * free_weight)
-
-    loss = best.objective - jnp.square(best.weights).sum() / 2
-    dobjective = dc / c * loss - (beta * (slip - dsmoothing * fill / 2)).sum()
-    dobjective += c * (dweight * (slack - rounded + rounded**2 / (2 * width))).sum()
-    still = jax.tree.map(jax.custom_derivatives.zero_from_primal, best)
-    return best, still._replace(weights=dweights, bias=dbias, objective=dobjective)
 
 
 def scores(machines: Machines, margins: Array) -> Array:

@@ -88,10 +88,12 @@ def minimise(
     optimizer: optax.GradientTransformation | None,
     second_opinion: Callable[[Point], tuple[Array, Array]],
     weights_like: Array,
+    margin_tol: float | None = None,
 ) -> tuple[Point, Array]:
     """The best point, and its weights.
 
-    `second_opinion(point)` gives those weights, and how far the objective could still fall.
+    `second_opinion(point)` gives those weights, and how far the objective could still fall. With
+    `margin_tol`, each margin must also be that near to where its dual variable puts it.
     """
     ceiling, c, smoothing, hinge = problem.ceiling, problem.c, problem.smoothing, problem.loss
     scale, usable, lenient_tol, dtype = problem.scale, problem.usable, lenient(tol), ceiling.dtype
@@ -175,6 +177,8 @@ def minimise(
             jnp.abs((u * gradient).sum()) <= jnp.sqrt(lenient_tol) * objective
         )
         converged = (gap <= tol * objective) & is_near & (steps >= carry.earliest)
+        if margin_tol is not None:
+            converged &= (jnp.abs(duals - carry.duals) <= margin_tol * stiffness).all()
         found = Point(best, duals, carry.stiffness, steps, objective, converged)
         better = found.converged | (objective <= carry.best.objective)
         found = keep_if(better, found, carry.best._replace(steps=steps))

@@ -20,7 +20,9 @@ class PairedTest(NamedTuple):
 def paired_test(
     results: Results, data: str, first: Entry, second: Entry, metric: str, alpha: float
 ) -> PairedTest | None:
-    """None if there is a single split, or either lacks a result."""
+    """None if there is a single split, either lacks a result, or the metric has no direction."""
+    if metric not in results.higher_is_better:
+        return None
     scores = [results.score(data, entry, metric) for entry in (first, second)]
     repeated = results.manifest["data"][results.data.index(data)].get("repeated_splits", [])
     values = [

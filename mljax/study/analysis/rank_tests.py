@@ -10,9 +10,8 @@ from mljax.data.errors import counted
 from mljax.evaluation import significance
 from mljax.messages.escaping import joined
 
-DOUBT = "Do not rely on Friedman's test here"
 # The starts of the findings that follow from the numbers of data sets and learners alone.
-LIMITS = (DOUBT, "No statistical test", "Wilcoxon–Holm cannot")
+LIMITS = ("No statistical test", "Wilcoxon–Holm cannot")
 
 
 @dataclass
@@ -89,12 +88,6 @@ def _test(ranking: Ranking, table: np.ndarray, control: str | None) -> None:
         f"p = {friedman.p_value:.3g}. "
         f"{'The learners differ' if differ else 'No difference is shown'} at α = {alpha:g}."
     )
-    # Even if every data set agreed, an exact test could give no smaller p than this.
-    if differ and (least := math.exp((1 - n) * math.lgamma(k + 1))) > alpha:
-        say(
-            f"{DOUBT}: F is an approximation, and with {n} data sets no exact p-value could be "
-            f"under {least:.3g}."
-        )
 
     # The tests by mean rank follow on from Friedman's, so they are not read unless it rejects.
     start = f"Nemenyi (critical difference {nemenyi.critical_difference:.3f}):"

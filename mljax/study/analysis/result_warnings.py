@@ -122,7 +122,7 @@ def _no_better_than_prior(results: Results) -> Iterator[str]:
 
 
 def _any_of(results: Results, metrics: tuple[str, ...]) -> str:
-    is_all = len(metrics) == len(results.higher_is_better) > 1
+    is_all = len(metrics) == len(results.metrics) > 1
     return "any metric" if is_all else joined(list(map(metric_title, metrics)), "or")
 
 

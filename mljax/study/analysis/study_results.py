@@ -18,6 +18,7 @@ from mljax.messages.titles import metric_title
 from mljax.study import store
 from mljax.study.store import Document
 
+ARROWS = {True: "↑", False: "↓", None: ""}  # By a metric's direction.
 TEST_ROWS_MARK = "†"
 TEST_ROWS_NOTE = (
     f"{TEST_ROWS_MARK} The setting was chosen on the test rows (for each data set and metric, the "
@@ -69,7 +70,9 @@ class Results:
         self.manifest = manifest
         self.data = [entry["name"] for entry in manifest["data"]]
         self.labels = {entry["name"]: entry["label"] for entry in manifest["learners"]}
-        self.higher_is_better = {m["name"]: m["higher_is_better"] for m in manifest["metrics"]}
+        # Each metric's direction, and those of the metrics that have one, and so can be ranked.
+        self.metrics = {m["name"]: m["higher_is_better"] for m in manifest["metrics"]}
+        self.higher_is_better = {m: up for m, up in self.metrics.items() if up is not None}
         found = {(cell["data"], cell["learner"]): cell for cell in cells}
         wanted = [(data, learner) for data in self.data for learner in self.labels]
         self.cells = {pair: found[pair] for pair in wanted if pair in found}
@@ -131,7 +134,7 @@ class Results:
 
     @property
     def headline(self) -> str:
-        return headline(self.higher_is_better, self.manifest["selection"].get("by", "micro_f1"))
+        return headline(self.metrics, self.manifest["selection"].get("by", "micro_f1"))
 
     def named(self, given: str) -> str:
         """The name of the learner that `given` is the name or the label of."""
@@ -198,7 +201,7 @@ class Results:
 
     def best(self, metric: str) -> np.ndarray:
         """Data sets × entries: whether the entry beats or ties all others, if there are others."""
-        means = self.means(metric) * (1 if self.higher_is_better[metric] else -1)
+        means = self.means(metric) * {True: 1, False: -1, None: np.nan}[self.metrics[metric]]
         top = np.fmax.reduce(means, axis=1, keepdims=True, initial=-np.inf)
         return (means == top) & (len(self.entries) > 1)
 
@@ -219,7 +222,7 @@ class Results:
             }
             for data in self.data
             for entry in self.entries
-            for metric in self.higher_is_better
+            for metric in self.metrics
             if (score := self.score(data, entry, metric))
         ]
 
@@ -253,6 +256,8 @@ class Results:
         if grouped := [data["name"] for data in self.manifest["data"] if data.get("groups")]:
             where = "" if len(grouped) == len(self.data) else f" in {joined(grouped)}"
             text += f" Each group of rows stays on one side{where}."
+        if unranked := [metric_title(m) for m in self.metrics if m not in self.higher_is_better]:
+            text += f" Not ranked, for lack of a declared higher_is_better: {joined(unranked)}."
         if value := self.manifest.get("zero_division"):
             text += f" A ratio of 0/0 counts as {value:g}."
         if any(entry.selection == "validation" for entry in self.entries):

@@ -40,23 +40,20 @@ def of_study(results: Results, alpha: float = 0.05, control: str | None = None) 
         *([Bullets(common)] if common else []),
         *_overview(results, ranked, versus, alpha),
     ]
-    for metric, ranking in ranked.items():
-        title = metric_title(metric)
-        caption = f"{title} ({_direction(results.higher_is_better[metric])})."
-        scores = tables.scores(results, metric, ranking, versus).table(
-            slug(metric), caption, legend
-        )
-        elements += [Heading(title), scores]
+    for metric, higher in results.metrics.items():
+        title, ranking = metric_title(metric), ranked.get(metric) or Ranking([], [], np.empty(0))
+        scores = tables.scores(results, metric, ranking, versus)
+        caption = f"{title} ({_direction(higher)})."
+        elements += [Heading(title), scores.table(slug(metric), caption, legend)]
         elements += _tests(metric, title, ranking, note, said=common)
     if swept := list(sweeps.elements(results)):
         elements += [Heading("Hyperparameters"), *swept]
-    caption = "Seconds for all of a learner's splits and settings, with any wait for compiling."
-    elements += [Heading("Timings"), tables.timings(results).table("timings", caption)]
-    elements += [Heading("Setup"), *_setup(results)]
-    timings = [[*pair, cell["seconds"], cell["device"]] for pair, cell in results.cells.items()]
+    elements += [Heading("Timings"), *tables.timings(results), Heading("Setup"), *_setup(results)]
+    fields = ["seconds", "device", "run_seconds", "compile_seconds"]
+    timings = [[*pair, *map(cell.get, fields)] for pair, cell in results.cells.items()]
     csv = {
         "results.csv": results.to_csv(),
-        "timings.csv": csv_text([["data", "learner", "seconds", "device"], *timings]),
+        "timings.csv": csv_text([["data", "learner", *fields], *timings]),
         **_ranking_files(ranked, note),
     }
     if versus is not None:
@@ -129,7 +126,7 @@ def _common_findings(ranked: dict[str, Ranking]) -> list[str]:
 def _heat_map(results: Results, note: str) -> Iterator[Element]:
     metric, labels = results.headline, [entry.label for entry in results.entries]
     means = results.means(metric)
-    if len(labels) > 1 and np.isfinite(means).any():
+    if len(labels) > 1 and np.isfinite(means).any() and metric in results.higher_is_better:
         higher = results.higher_is_better[metric]
         yield figures.heat_map(metric_title(metric), results.data, labels, means, higher, note)
 
@@ -253,5 +250,7 @@ def _with_distinct_names(elements: list[Element]) -> list[Element]:
     return list(map(renamed, elements))
 
 
-def _direction(higher_is_better: bool) -> str:
+def _direction(higher_is_better: bool | None) -> str:
+    if higher_is_better is None:
+        return "not ranked"
     return f"{'higher' if higher_is_better else 'lower'} is better"

@@ -49,7 +49,9 @@ def _choices(name: str, results: Results, entry: Entry) -> Table:
 def _curves(name: str, results: Results, learner: str, parameter: str) -> Iterator[Element]:
     cells, label = results.cells_of(learner), results.labels[learner]
     selection = results.manifest["selection"]
-    rows, directions = "test", results.higher_is_better
+    others = [key for key in varied_keys(cells[0]["settings"]) if key != parameter]
+    # Other hyperparameters are held at the best setting, which takes a direction.
+    rows, directions = "test", results.higher_is_better if others else results.metrics
     if "validation" in cells[0]:
         rows, directions = "validation", {selection["by"]: selection["higher_is_better"]}
 
@@ -70,7 +72,6 @@ def _curves(name: str, results: Results, learner: str, parameter: str) -> Iterat
             )
             for m in directions
         ]
-    others = [key for key in varied_keys(cells[0]["settings"]) if key != parameter]
     fixed = f", with {joined(others)} at the best setting on those rows" if others else ""
     for file, subject, panels in plots:
         title = f"{label}: {subject} on the {rows} rows"

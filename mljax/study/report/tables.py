@@ -1,6 +1,7 @@
 """The tables of results, with a column for each learner."""
 
 import math
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -8,7 +9,7 @@ import numpy as np
 from mljax.messages.titles import metric_title
 from mljax.study.analysis import against_control
 from mljax.study.analysis.rank_tests import Ranking
-from mljax.study.analysis.study_results import Entry, Results
+from mljax.study.analysis.study_results import ARROWS, Entry, Results
 from mljax.study.report.elements import Best, Table
 
 DECIMALS = 4
@@ -93,19 +94,35 @@ def of_data_set(results: Results, data: str, control: Entry | None, alpha: float
         paired = against_control.paired_test(results, data, control or entry, entry, metric, alpha)
         return score.text(DECIMALS) + against_control.mark(paired) if score else "–"
 
-    metrics = results.higher_is_better
-    titles = [f"{metric_title(m)} {'↑' if higher else '↓'}" for m, higher in metrics.items()]
+    metrics = results.metrics
+    titles = [f"{metric_title(m)} {ARROWS[higher]}".strip() for m, higher in metrics.items()]
     texts = [[text(metric, entry) for entry in results.entries] for metric in metrics]
     return Matrix(
         titles, labels, texts, np.array([results.best(m)[row] for m in metrics]), (), "Metric"
     )
 
 
-def timings(results: Results) -> Matrix:
-    seconds = {pair: f"{cell['seconds']:.2f}" for pair, cell in results.cells.items()}
-    texts = [[seconds.get((d, name), "–") for name in results.labels] for d in results.data]
-    return Matrix(
-        results.data, list(results.labels.values()), texts, np.zeros(np.shape(texts), bool)
+def timings(results: Results) -> Iterator[Table]:
+    """Running, and then compiling. A cell that has only their sum gives it as a bound on both."""
+
+    def table(name: str, field: str, caption: str) -> Table:
+        seconds = {
+            pair: f"{cell[field]:.2f}" if field in cell else f"under {cell['seconds']:.2f}"
+            for pair, cell in results.cells.items()
+        }
+        texts = [[seconds.get((d, name), "–") for name in results.labels] for d in results.data]
+        labels, plain = list(results.labels.values()), np.zeros(np.shape(texts), bool)
+        return Matrix(results.data, labels, texts, plain).table(name, caption)
+
+    yield table(
+        "timings",
+        "run_seconds",
+        "Seconds to run all of a learner's splits and settings, without compiling.",
+    )
+    yield table(
+        "compiling",
+        "compile_seconds",
+        "Seconds spent compiling and preparing. Learners share code, so the first pays the most.",
     )
 
 

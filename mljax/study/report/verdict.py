@@ -16,6 +16,8 @@ _MOST_NAMES = 6
 
 
 def text(results: Results, ranked: dict[str, Ranking], control: Entry | None) -> str:
+    if not ranked:
+        return "No metric says whether higher is better, so no learner leads."
     title, ranking = metric_title(results.headline), ranked[results.headline]
     if not ranking.data_sets or not ranking.labels:
         return f"No data set has a result in {title} for every learner, so none leads."

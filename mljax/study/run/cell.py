@@ -22,6 +22,7 @@ import numpy as np
 import mljax
 from mljax import learners
 from mljax.checks import float32
+from mljax.runtime import timing
 from mljax.study.run import parts
 from mljax.study.run.parts import Parts
 from mljax.study.spec import own_code
@@ -74,7 +75,8 @@ class Job:
 def compute(job: Job, progress: Callable[[int, int], None] | None = None) -> dict[str, Any]:
     """The cell, as docs/reference/stored.md describes it, and any `scores_file` as bytes."""
     started = time.perf_counter()
-    result = _measure(job, progress)
+    with timing.recorded() as runs:
+        result = _measure(job, progress)
     seconds, choice = time.perf_counter() - started, {}
     imports = [scope.late_imports() for scope in job.parts.scopes()]
     if job.inputs["validation"]:
@@ -91,6 +93,8 @@ def compute(job: Job, progress: Callable[[int, int], None] | None = None) -> dic
         **({} if result.shortfall is None else {"shortfall": plain(result.shortfall)}),
         "baseline": _baseline(job),
         "seconds": seconds,
+        "run_seconds": sum(runs),
+        "compile_seconds": max(seconds - sum(runs), 0),
         **environment(),
         **(_kept(job, result) if job.keep_scores else {}),
     }

@@ -130,10 +130,13 @@ def _described(
 def _manifest(
     study: Study, described: list[dict[str, Any]], inputs: list[dict[str, Any]]
 ) -> dict[str, Any]:
-    def direction(name: str) -> dict[str, bool]:
-        return {"higher_is_better": metric(name, study.own_metrics).higher_is_better}
+    selection, has_grid = study.selection, any(len(e.settings.named) > 1 for e in study.learners)
 
-    selection = study.selection
+    def direction(name: str) -> dict[str, bool | None]:
+        found = metric(name, study.own_metrics)
+        chooses = has_grid and (selection["on"] == "test" or name == selection.get("by"))
+        return {"higher_is_better": found.direction() if chooses else found.higher_is_better}
+
     return {
         "title": study.title,
         "notes": study.notes,

@@ -1,0 +1,117 @@
+"""One SVM's solution, with the derivative of the exact one."""
+
+from functools import partial
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from mljax.ops import principal
+from mljax.ops.products import matmul
+from mljax.ops.rows import weighted
+from mljax.solvers.svm import dual, hinge
+
+# The derivative needs the right rows on the margin, which a fit's duality gap does not ensure.
+_TOL = 1e-6
+_MARGIN_ROUNDING = 16  # In eps: how far a solution's margins may be from where its duals put them.
+_STEPS_PER_STEP, _FEWEST_STEPS = 20, 500  # To get there, against the steps that the fit took.
+_WORST_MARGIN = 1e-3
+
+
+@partial(jax.custom_jvp, nondiff_argnums=(0,))
+def solve(
+    optimizer: Any,
+    z: Array,
+    c: Array,
+    smoothing: Array,
+    weight: Array | None,
+    views: Any,
+    t: Array,
+    limits: Any,
+) -> hinge.Solution:
+    t = t if weight is None else jnp.where(weight > 0, t, 0)
+    if isinstance(views, dual.Kernel):
+        return dual.solve(views, z, t, weight, c, smoothing, *limits)
+    (basis, original), (tol, max_steps) = views, limits
+    return hinge.solve(basis, original, t, weight, c, smoothing, tol, max_steps, optimizer)
+
+
+@solve.defjvp
+def _implicit_derivative(optimizer: Any, primals: Any, tangents: Any) -> tuple[Any, Any]:
+    """Differentiate the optimality conditions, in place of the solver's steps.
+
+    Row i has its own c_i = c·weight_i. With β = α·t they are w = Σ β_i z_i and Σ β_i = 0, where a
+    free row (0 < α < c_i) stays on the margin, w·z_i + b = t_i − β_i·smoothing/c_i, and every other
+    α is 0 or c_i.
+    """
+    z, c, smoothing, weight, _, t, _ = primals
+    dz, dc, dsmoothing, dweight, *_ = tangents
+    if z is None:
+        raise ValueError("Differentiating through an SVM's fit needs dense features.")
+    found = solve(optimizer, *primals)
+    best, is_exact = _exact(found, *primals)
+    # What follows is differentiated at these values, so they must be exact too.
+    found = found._replace(weights=best.weights, bias=best.bias, objective=best.objective)
+    if weight is None:
+        weight, dweight = jnp.ones_like(t), jnp.zeros_like(t)
+    beta, free = best.duals * t, (best.duals > 0) & (best.duals < c * weight)
+    free_weight = jnp.where(free.any(), (free * weight).sum(), 1)
+    share, roots = free * weight / free_weight, jnp.sqrt(free * weight)
+    slack = jnp.abs(t) * jnp.maximum(1 - t * (matmul(z, best.weights) + best.bias), 0)
+    rounded, width = jnp.minimum(slack, smoothing), jnp.where(smoothing > 0, smoothing, 1)
+    # β/c_i. A row with the weight 0 has no dual, so its loss's slope tells what it would get.
+    slope = jnp.where(slack > smoothing, 1, rounded / width)
+    fill = jnp.where(weight > 0, beta / (c * jnp.where(weight > 0, weight, 1)), t * slope)
+
+    # How w and the free rows' margins would move if each α/c_i were held fixed, and the free rows
+    # took up what that adds to Σ β...
+    centre, added = matmul(share, z), c * fill * dweight
+    beta -= share * beta.sum()  # It is 0 but for rounding, which a shift of all rows would magnify.
+    drift = matmul(beta, dz) + dc / c * best.weights + matmul(added, z - centre)
+    slip = matmul(dz, best.weights) + dsmoothing * fill
+    # ...and the change in the free α that puts those rows back.
+    sizes, eps = jnp.linalg.norm(weighted(z, roots), axis=0), jnp.finfo(z.dtype).eps
+    negligible = eps * jnp.min(sizes, where=sizes > 0, initial=jnp.inf) ** 2
+    rows = weighted(z - centre, roots)
+    axes, coordinates, variances = principal.axes(rows, negligible)
+    spanned = variances > (30 * eps * matmul(sizes, jnp.abs(axes))) ** 2  # More than rounding.
+    spanned &= (variances[:, None] < variances).sum(1) < free.sum() - 1  # The rank of `rows`.
+    along, give = matmul(drift, axes), smoothing / c
+    for _ in range(3):  # What a projection leaves by rounding still counts in a dwarfing column.
+        drift -= matmul(axes, matmul(drift, axes))
+    dweights = drift + matmul(axes, jnp.where(spanned, 0, along))
+    for _ in range(3):  # Once would do, if rounding had left the coordinates orthogonal.
+        off_margin = roots * slip + matmul(rows, dweights)
+        pushed = give * (along - matmul(dweights, axes)) - matmul(off_margin, coordinates)
+        dweights += matmul(axes, pushed / jnp.where(spanned, variances + give, jnp.inf))
+    dbias = -(centre * dweights).sum() - (share * slip).sum()
+    dbias += added.sum() * smoothing / (c * free_weight)
+
+    loss = best.objective - jnp.square(best.weights).sum() / 2
+    dobjective = dc / c * loss - (beta * (slip - dsmoothing * fill / 2)).sum()
+    dobjective += c * (dweight * (slack - rounded + rounded**2 / (2 * width))).sum()
+    still = jax.tree.map(jax.custom_derivatives.zero_from_primal, found)
+    sure = jnp.where(is_exact, 1, jnp.nan).astype(z.dtype)
+    return found, still._replace(weights=sure * dweights, bias=sure * dbias, objective=dobjective)
+
+
+def _exact(found: hinge.Solution, *problem: Any) -> tuple[hinge.Solution, Array]:
+    """The solution to within rounding, and whether it shows which rows are on the margin."""
+    z, c, smoothing, weight, views, t, (tol, _) = problem
+    if isinstance(views, dual.Kernel):  # It stops on the margins, and not on the gap.
+        return found, jnp.array(True)
+    steps = _STEPS_PER_STEP * found.steps + _FEWEST_STEPS
+    margin_tol = max(_MARGIN_ROUNDING * float(jnp.finfo(z.dtype).eps), 1e-10)
+    t = t if weight is None else jnp.where(weight > 0, t, 0)
+    limits = jnp.minimum(tol, _TOL), steps
+    best = hinge.solve(*views, t, weight, c, smoothing, *limits, None, margin_tol)
+
+    # Short of that, it will do if each row off the margin is further off than any row is misplaced.
+    each = c * jnp.abs(t) * (1 if weight is None else weight)
+    fill = best.duals / jnp.where(each > 0, each, 1)
+    excess = t * (matmul(z, best.weights) + best.bias) - 1 + smoothing * fill
+    error = jnp.abs(excess).max(where=jnp.where(excess > 0, fill > 0, best.duals < each), initial=0)
+    is_off = (t != 0) & ((fill == 0) | (best.duals == each))
+    is_clear = (error < _WORST_MARGIN) & (jnp.abs(excess) > 2 * error).all(where=is_off)
+    return best, best.converged | is_clear
