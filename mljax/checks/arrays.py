@@ -15,6 +15,7 @@ from mljax.runtime import budget, buffers, device
 _BUDGET_PER_DENSE_ENTRY = 64  # In bytes: a fit holds several copies of its features.
 # On a CPU, a large dense matrix this empty is several times quicker when sparse.
 _EMPTY_DENSITY = 0.02
+_LARGE_COLUMN = 4  # Its values are mostly this many times those of the sparse columns.
 
 
 def is_concrete(*values: Any) -> bool:
@@ -55,8 +56,27 @@ def matrix(x: Any, *, name: str = "x", for_any_device: bool = False) -> Any:
         if not x.has_canonical_format:
             x = x.copy()
             x.sum_duplicates()
-        return x
+        return _with_full_columns(x)
     return numeric(x, name)
+
+
+def _with_full_columns(x: Any) -> Any:
+    """`x`, with the zeros stored in any large and nearly full column, so that it can be centred."""
+    counts = np.bincount(x.indices, minlength=x.shape[1])
+    is_nearly_full = 2 * counts > x.shape[0]
+    if not (is_nearly_full & (counts < x.shape[0])).any():
+        return x
+    sizes, is_other = np.abs(x.data), ~is_nearly_full[x.indices]
+    usual = np.median(sizes[is_other]) if is_other.any() else 0
+    large = np.bincount(x.indices[sizes > _LARGE_COLUMN * usual], minlength=x.shape[1])
+    if not len(columns := np.flatnonzero((2 * large > x.shape[0]) & (counts < x.shape[0]))):
+        return x
+    entries, rows = x.tocoo(), np.arange(x.shape[0])
+    places = (
+        np.r_[entries.row, rows.repeat(len(columns))],
+        np.r_[entries.col, np.tile(columns, len(rows))],
+    )
+    return type(x)((np.pad(entries.data, (0, len(rows) * len(columns))), places), x.shape)
 
 
 def _is_better_sparse(x: Any, for_any_device: bool) -> bool:
@@ -85,7 +105,7 @@ def sparse_if_nearly_empty(x: Any) -> Any:
     places = np.flatnonzero(filled)  # Several times quicker than SciPy's own conversion.
     starts = np.searchsorted(places, x.shape[1] * np.arange(len(x) + 1))
     rows, columns = np.divmod(places, x.shape[1])
-    return csr_array((x[rows, columns], columns, starts), x.shape)
+    return _with_full_columns(csr_array((x[rows, columns], columns, starts), x.shape))
 
 
 def _feature_matrix(x: Any, name: str = "x") -> Any:
@@ -223,6 +243,12 @@ def row_mask(where: Any, rows: int) -> tuple[Any, Any]:
             "There are no training rows: the data is empty, or the mask `where` is all False."
         )
     return where, validity(None, given)
+
+
+def require_unseen_test_rows(x: Any, where: Any) -> None:
+    """Refuse loaded features that rows outside `where` have shaped, as by their words."""
+    if hasattr(x, "require_shaped_by"):
+        x.require_shaped_by(row_mask(where, x.shape[0])[0] if is_concrete(where) else None)
 
 
 def row_count(where: Any) -> int:

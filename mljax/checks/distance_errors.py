@@ -1,7 +1,7 @@
 """Whether float32 gets the distances between near rows wrong, found by trying it on some rows.
 
-Learners take ‖a‖² + ‖b‖² − 2a·b about the row nearest the mean, or about 0 if the rows are sparse.
-That errs by a share of ‖a‖², however close b is.
+Learners take ‖a‖² + ‖b‖² − 2a·b about the row nearest the mean, which for sparse rows is 0 outside
+the full columns. That errs by a share of ‖a‖², however close b is.
 """
 
 from typing import Any, NamedTuple
@@ -83,7 +83,10 @@ def _spacings(sample: np.ndarray) -> np.ndarray:
 
 def _origin(x: Any, rows: np.ndarray) -> np.ndarray:
     if not isinstance(x, np.ndarray):
-        return np.zeros(x.shape[1])
+        x, origin = x[rows], np.zeros(x.shape[1])
+        full = np.flatnonzero(np.bincount(x.indices, minlength=len(origin)) == len(rows))
+        origin[full] = _origin(x[:, full].toarray(), np.arange(len(rows)))
+        return origin
     mean = sum(x[block].sum(0, np.float64) for block in _blocks(x, rows)) / len(rows)
     lengths = np.concatenate([_lengths(x[block] - mean) for block in _blocks(x, rows)])
     return x[rows[lengths.argmin()]].astype(np.float64)
@@ -114,7 +117,11 @@ def _blocks(x: Any, rows: np.ndarray) -> list[np.ndarray]:
 
 
 def _less(x: Any, origin: np.ndarray, dtype: type = np.float64) -> Any:
-    return x.astype(dtype) - origin.astype(dtype) if isinstance(x, np.ndarray) else x.astype(dtype)
+    if isinstance(x, np.ndarray):
+        return x.astype(dtype) - origin.astype(dtype)
+    x = x.astype(dtype)
+    x.data -= origin[x.indices].astype(dtype)
+    return x
 
 
 def _squares(a: Any, b: Any) -> np.ndarray:

@@ -65,8 +65,8 @@ def fit(
     reading: dict[str, Any],
 ) -> None:
     """Fit a learner on all rows, and save it for `mljax predict`."""
+    from mljax.evaluation import copies, pipeline
     from mljax.evaluation import grid as grids
-    from mljax.evaluation import pipeline
     from mljax.learners.adapter import as_learner
     from mljax.metrics.registry import resolve
     from mljax.models import storage, training
@@ -86,6 +86,7 @@ def fit(
         raise ValueError(f"--out {out} exists and is not a model. Remove it, or give another name.")
     dataset = _load(data, reading)
     compile_cache.enable()
+    copies.warn_of_near_copies(dataset)
 
     setting = settings[0]
     options: dict[str, Any] = {"scale": scale, "threshold": threshold, "seed": seed}
@@ -129,6 +130,7 @@ def _estimate(
     was_chosen: bool,
 ) -> None:
     """The model is saved by now, so this can fail or be stopped at no loss."""
+    from mljax.metrics.registry import resolve
     from mljax.models.estimate import held_out
 
     names = list(dict.fromkeys([setting.get("optimize", _ESTIMATED[0]), *_ESTIMATED]))
@@ -140,9 +142,19 @@ def _estimate(
         return
     rows = counted(estimate.rows, "held-out row")
     whose = "" if dataset.groups is None else " of unseen groups"
-    print(f"Quality on {rows}{whose}, ± a standard error:")
+    print(f"Quality on {rows}{whose}, ± a standard error, beside the prior's:")
     for name, (value, spread) in estimate.values.items():
-        print(f"  {name:<{max(map(len, estimate.values))}}  {value:.3f} ± {spread:.3f}")
+        width, prior = max(map(len, estimate.values)), estimate.prior[name]
+        print(f"  {name:<{width}}  {value:.3f} ± {spread:.3f}  prior {prior:.3f}")
+    aim = resolve(names[0])
+    gain = estimate.values[names[0]][0] - estimate.prior[names[0]]
+    if not (gain > 0 if aim.higher_is_better else gain < 0):
+        tell(f"Warning: In {aim.name}, it does not beat the prior, which ignores the features.")
+    if not estimate.has_learned:
+        tell(
+            "Warning: It seems that nothing was learned: its scores for held-out rows are not "
+            "clearly better than chance."
+        )
     if was_chosen:
         print("These rows also helped to choose from the grid, so expect a little less.")
 

@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from mljax.data import missing
+from mljax.data import missing, shaped
 from mljax.data.columns import embeddings, features, groups, labels, tags, text
-from mljax.data.columns.encoding import VERSION, Encoding, Text, feature_names, text_columns
+from mljax.data.columns.encoding import Encoding, Text, feature_names, text_columns
 from mljax.data.columns.kinds import choose_features
 from mljax.data.columns.labels_file import Separate
 from mljax.data.columns.lookup import select, select_one
@@ -46,12 +46,17 @@ def assemble(
     if options.encoding is None:
         encoding["fill"] = missing.training_means(x, table.train).tolist()
         encoding["reading"]["impute"] = policy != "refuse"
+    used = np.full(len(table), options.encoding is None)
+    origin, read = shaped.Origin(used if table.train is None else used & table.train), x
     if gaps and policy == "impute":
-        x = missing.filled(x, encoding["fill"])
+        origin, x = replace(origin, gaps=missing.gaps(x)), missing.filled(x, encoding["fill"])
         rows = "all rows" if options.encoding is None and table.train is None else "training rows"
         notice(f"Filled {counted(gaps, 'missing value')} with the means of {rows}.")
     if documents:
-        x = text.with_terms(x, table, documents, encoding)
+        corpus, x = text.with_terms(x, table, documents, encoding)
+        origin = replace(origin, corpus=corpus, columns=read)
+    if documents or origin.gaps is not None:
+        x = shaped.made_from(origin, x)
     names = feature_names(encoding), tuple(encoding["labels"])
     (y, known), grouping = labels.without_unknown(y), groups.read(table, options)
     kept = text.kept(table, options)
@@ -115,9 +120,9 @@ def _new_encoding(
         reading=reading,
     )
     if documents := [table.names[j] for j in select(table, options.text, "text")]:
-        encoding["version"], encoding["text"] = VERSION, Text(columns=documents, vocabulary={})
+        encoding["version"], encoding["text"] = 2, Text(columns=documents, vocabulary={})
     if widths:
-        encoding["version"], encoding["vectors"] = VERSION, widths
+        encoding["version"], encoding["vectors"] = 2, widths
     return found.y, encoding, columns
 
 

@@ -92,15 +92,10 @@ def _warn_if_constant(y: Any, title: str, options: Options) -> None:
 
 def _joined(train: Dataset, test: Dataset) -> Dataset:
     import numpy as np
-    from scipy.sparse import issparse, vstack
 
-    from mljax.data import tfidf
+    from mljax.data import shaped
 
-    stack = partial(vstack, format="csr") if issparse(train.x) else np.vstack
-    x, y = stack([train.x, test.x]), np.vstack([train.y, test.y])
-    if tfidf.has_text(train.x):
-        corpus = tfidf.Corpus([*train.x.corpus.documents, *test.x.corpus.documents])
-        x = tfidf.TextFeatures.of(x[:, : train.x.others], x[:, train.x.others :], corpus)
+    x, y = shaped.stacked(train.x, test.x), np.vstack([train.y, test.y])
     if train.kept is not None and test.kept is not None:
         pairs = zip(train.kept.items(), test.kept.values(), strict=True)
         train = replace(train, kept={name: first + second for (name, first), second in pairs})

@@ -3,11 +3,21 @@
 from typing import Any
 
 import numpy as np
+from scipy.sparse import csr_array
 
 
 def count(x: Any) -> int:
     """How many entries of `x`, dense or CSR, are NaN."""
     return int(np.isnan(x if isinstance(x, np.ndarray) else x.data).sum())
+
+
+def gaps(x: Any) -> Any:
+    """A sparse mask of the entries of `x` that are NaN."""
+    if isinstance(x, np.ndarray):
+        return csr_array(np.isnan(x))
+    mask = csr_array((np.isnan(x.data), x.indices, x.indptr), x.shape, copy=True)
+    mask.eliminate_zeros()
+    return mask
 
 
 def training_means(x: Any, train: np.ndarray | None = None) -> np.ndarray:

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from scipy.sparse import csr_array
 
-from mljax.data import tfidf
+from mljax.data import shaped
 from mljax.data.dataset import Dataset
 from mljax.data.errors import counted, listed, shown
 from mljax.data.missing import training_means
@@ -28,7 +28,7 @@ def summarise(data: Dataset) -> dict[str, Any]:
         "nonzero_features": float(np.count_nonzero(x.data) / x.shape[0] / x.shape[1]),
     }
     # Terms are rare and small by nature, so only the other features can be faulty.
-    others = data.x.others if tfidf.has_text(data.x) else x.shape[1]
+    others = shaped.columns(data.x).shape[1]
     if others < x.shape[1]:
         summary["text_terms"] = x.shape[1] - others
     warnings = list(_row_warnings(x, data.y))

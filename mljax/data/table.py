@@ -1,7 +1,7 @@
 """What a reader returns: a file's columns, before any is taken as a feature or a label."""
 
 import json
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
@@ -13,6 +13,7 @@ from mljax.data.errors import DataError, option, shown
 
 LARGEST_EXACT = 2**53
 """From here on, a float64 cannot tell whole numbers apart."""
+_ODD = 0x9E3779B97F4A7C15  # Multiplying by it mixes a hash.
 
 
 @dataclass(eq=False)
@@ -25,6 +26,8 @@ class Table:
     untyped: set[int] = field(default_factory=set)
     """Those columns of text that the file does not declare to be nominal."""
     dates: set[int] = field(default_factory=set)
+    saved_index: Collection[str] = ()
+    """The columns that the file says were a data frame's index."""
     vectors: dict[int, np.ndarray] = field(default_factory=dict)
     """The columns with a vector in each row, as matrices. In `values` they are NaN."""
     written: dict[int, list[str]] = field(default_factory=dict)
@@ -116,6 +119,26 @@ class Table:
         column = np.zeros(len(self))
         column[self._by_column.indices[entries]] = self._by_column.data[entries]
         return column
+
+    def is_mostly_filled(self, j: int) -> bool:
+        """False for a sparse column that is mostly zeros. It is quick, for millions of them."""
+        starts = self._by_column.indptr if self.is_sparse else None
+        return starts is None or 2 * (starts[j + 1] - starts[j]) > len(self)
+
+    @cached_property
+    def repeated_rows(self) -> int:
+        """How many rows equal an earlier one in every column."""
+        keys = np.zeros(len(self), np.uint64)
+        for j in filter(self.is_mostly_filled, range(len(self.names))):
+            keys = (keys ^ keys >> np.uint64(29)) * np.uint64(_ODD) + self.column(j).view(np.uint64)
+        return len(self) - len(np.unique(keys))
+
+    def as_numbers(self, j: int) -> np.ndarray:
+        """Column `j`, with NaN for any field that is no number."""
+        if self.holds_numbers(j):
+            return self.column(j)
+        codes, texts = self.texts(j)
+        return np.array([*(fields.value(text, self.decimal) for text in texts), None], float)[codes]
 
     def texts(self, j: int, *, as_written: bool = False) -> tuple[np.ndarray, tuple[str, ...]]:
         """Column `j` as categories: each row's index, which is -1 if missing, and their texts.

@@ -98,38 +98,3 @@ class Corpus:
 
 def _rows_with_each(counts: Any) -> np.ndarray:
     return np.bincount(counts.indices, minlength=counts.shape[1])
-
-
-class TextFeatures(csr_array):
-    """Features that end in TF-IDF, with their text, so that a split can have its own vocabulary.
-
-    Choosing rows keeps the text. Any other operation gives a matrix without it.
-    """
-
-    corpus: Corpus | None = None
-    others = 0  # The columns before the terms.
-
-    @classmethod
-    def of(cls, others: Any, terms: Any, corpus: Corpus) -> "TextFeatures":
-        x = cls(hstack([csr_array(others), terms], format="csr"))
-        x.corpus, x.others = corpus, others.shape[1]
-        return x
-
-    def __getitem__(self, index: Any) -> Any:
-        part = super().__getitem__(index)
-        rows, *columns = index if isinstance(index, tuple) else (index,)
-        is_rows = all(isinstance(some, slice) and some == slice(None) for some in columns)
-        if self.corpus is not None and is_rows and part.ndim == 2:
-            part = TextFeatures(part)
-            part.corpus, part.others = Corpus(self.corpus.documents[rows]), self.others
-        return part
-
-    def for_split(self, train: np.ndarray) -> tuple[Vocabulary, Any]:
-        """The vocabulary of the rows in the mask `train`, and all rows' features with it."""
-        assert self.corpus is not None
-        vocabulary, terms = self.corpus.fit(train)
-        return vocabulary, hstack([csr_array(self[:, : self.others]), terms], format="csr")
-
-
-def has_text(x: Any) -> bool:
-    return isinstance(x, TextFeatures) and x.corpus is not None

@@ -76,6 +76,7 @@ class _Hinge(Classifier):
 @estimator()
 class _SVM(_Hinge):
     probability: bool = AS_IN_FIT
+    hold_out_copies: bool | None = AS_IN_FIT
 
     def _gives_probabilities(self) -> bool:
         # Once fitted, the model decides: `set_params` does not turn margins into probabilities.
@@ -144,6 +145,7 @@ class KernelRidge(WithWeights):
     power: float | None = AS_IN_FIT
     second_stage: bool = AS_IN_FIT
     landmarks: int | None = AS_IN_FIT
+    hold_out_copies: bool | None = AS_IN_FIT
 
 
 @estimator("auto")
@@ -156,6 +158,7 @@ class Auto(WithWeightsAndGaps):
     trees: int | None = AS_IN_FIT
     landmarks: int | None = AS_IN_FIT
     penalty: float = AS_IN_FIT
+    hold_out_copies: bool | None = AS_IN_FIT
     random_state: Any = 0
 
     def _gives_probabilities(self) -> bool:
@@ -288,6 +291,7 @@ class Forest(WithWeightsAndGaps):
     candidates: int | None = AS_IN_FIT
     min_leaf: int = AS_IN_FIT
     label_groups: int | None = AS_IN_FIT
+    hold_out_copies: bool | None = AS_IN_FIT
     random_state: Any = 0
 
     def _gives_probabilities(self) -> bool:

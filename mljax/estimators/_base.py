@@ -55,6 +55,7 @@ class Classifier(ClassifierMixin, BaseEstimator):
         return self._fit(X, y, None, None)
 
     def _fit(self, X: Any, y: Any, sample_weight: Any, known: Any) -> Self:
+        checks.require_unseen_test_rows(X, None)
         names = getattr(y, "columns", None)
         if known is not None:
             y = checks.numeric_labels(y)

@@ -4,7 +4,7 @@
 """
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import jax.numpy as jnp
@@ -12,10 +12,11 @@ import numpy as np
 from jax import Array, lax
 
 from mljax import checks
-from mljax.checks import row_weights
+from mljax.checks import equal_rows, row_weights
 from mljax.checks.row_weights import Weighting
 from mljax.learners._refusal import refusal
-from mljax.learners.contract import Learner, Setting, converged_of
+from mljax.learners.contract import Learner, Setting
+from mljax.learners.convergence import converged_of
 from mljax.messages.names import unknown
 from mljax.metrics import threshold_rules
 from mljax.metrics._targets import Target
@@ -69,6 +70,16 @@ def checked(learner: Learner, scale: Any, impute: Any, threshold: Any) -> Pipeli
         raise unknown("scale", scale, scalings.KINDS)
     rule = None if threshold is None else threshold_rules.resolve(threshold)
     return Pipeline(learner, scale, checks.switch(impute, "impute"), rule)
+
+
+def keeping_whole(pipeline: Pipeline, groups: Any, copies: Any) -> Pipeline:
+    """Without leave-one-out scores, if they would leave a row's group or its copies in."""
+    learner = pipeline.learner
+    parts_groups = groups is not None and not learner.uses_groups
+    parts_copies = copies is not None and not learner.takes(equal_rows.KEYWORD)
+    if learner.loo_scores is None or not (parts_groups or parts_copies):
+        return pipeline
+    return replace(pipeline, learner=replace(learner, loo_scores=None))
 
 
 def checked_weighting(

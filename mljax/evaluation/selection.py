@@ -135,9 +135,7 @@ def _inner_plan(
 ) -> plans.Plan:
     """The same settings on `repeats` holdouts of each split's training rows."""
     pairs = zip(outer.keys, outer.train, strict=True)
-    train = np.concatenate(
-        [validation_holdouts(*p, fraction, repeats, outer.groups) for p in pairs]
-    )
+    train = np.concatenate([validation_holdouts(*p, fraction, repeats, outer.units) for p in pairs])
     parent = np.repeat(np.arange(len(outer.train)), repeats)
     return replace(
         outer,

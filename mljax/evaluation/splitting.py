@@ -13,6 +13,7 @@ import numpy as np
 from mljax import checks
 from mljax.checks import group_numbers
 from mljax.evaluation import grouping
+from mljax.evaluation.copies import numbered
 
 THRESHOLD_FRACTION = 0.2
 
@@ -84,6 +85,22 @@ def predefined(data: Any) -> np.ndarray:
             "Use holdout or kfold splits."
         )
     return np.array(data.train, bool)[None]
+
+
+def copies(x: Any) -> np.ndarray:
+    """A number for each row, which its copies share. Pass it as `groups` to keep them together.
+
+    Rows that are equal by chance, as in a table of a few categories, are no copies.
+
+    >>> x = np.random.default_rng(0).random((10, 3))
+    >>> copies(x[[*range(10), 2, 2]])
+    array([0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 2, 2])
+    """
+    x = checks.matrix(x)
+    if x.ndim != 2:
+        raise ValueError(f"x must be a matrix of rows × features, but has shape {x.shape}.")
+    numbers = numbered(x, None)
+    return np.arange(x.shape[0]) if numbers is None else numbers
 
 
 def to_cv(splits: Any) -> list[tuple[np.ndarray, np.ndarray]]:

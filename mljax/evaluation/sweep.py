@@ -42,10 +42,11 @@ def sweep(
     Args:
         learner: A built-in learner or its name, a `Learner`, a scikit-learn estimator, or any
             object with `fit`, `scores` and `predict`.
-        x: Features, (n, d), dense or scipy.sparse. If they were loaded with `text=`, each split
-            takes its vocabulary and IDF from its training rows.
+        x: Features, (n, d), dense or scipy.sparse. If they were loaded with `text=` or
+            `missing="impute"`, each split takes its vocabulary or means from its training rows.
         y: Labels, (n, L).
-        splits: Boolean masks, (splits, n), in which True means train.
+        splits: Boolean masks, (splits, n), in which True means train. They are used as they are,
+            with a warning if they part copies of a row.
         grid: Lists of values by hyperparameter, which combine in `itertools.product` order, or any
             iterable of settings. A dict in place of a list gives its values names.
         key: Split i gets `fold_in(key, i)` for every setting, so settings do not differ by luck.

@@ -9,10 +9,10 @@ import jax
 import jax.numpy as jnp
 
 from mljax import checks
-from mljax.checks import group_numbers, row_weights
+from mljax.checks import equal_rows, group_numbers, row_weights
 from mljax.learners import annotations, arguments
 from mljax.learners._refusal import refuse_among
-from mljax.learners.contract import converged_of
+from mljax.learners.convergence import converged_of
 from mljax.messages.names import unknown
 from mljax.runtime import budget
 
@@ -98,6 +98,7 @@ class Fitter:
             if given[name] is not None or self.signature.parameters[name].default is not None:
                 given[name] = kind.check(given[name], name)
 
+        checks.require_unseen_test_rows(x, given["where"])
         distances = self.options.get("uses_distances", False)
         x, y, given["where"], *weighting = row_weights.training_set(
             self.features(x),
@@ -111,6 +112,9 @@ class Fitter:
             given["key"] = checks.random_key(given["key"], self.title)
         if self.options.get("uses_groups") and given["groups"] is not None:
             given["groups"] = group_numbers.of_rows(given["groups"], len(y))
+        if given.get(equal_rows.KEYWORD, False) is None:
+            holds_out = given.get("probability", True)  # An SVM does so only for Platt's sigmoid.
+            given[equal_rows.KEYWORD] = holds_out and equal_rows.suspected(x, y)
         y = y if self.wants_booleans else y.astype(jnp.int32)
         return given | row_weights.given(*weighting) | {"x": x, "y": y}
 

@@ -9,7 +9,7 @@ from jaxtyping import Bool, Float
 
 from mljax import checks
 from mljax.learners.contract import Setting
-from mljax.ops import sparse
+from mljax.ops import copies, sparse
 from mljax.ops.distances import centre
 from mljax.ops.products import matmul
 from mljax.ops.rows import density, label_frequencies, masked, unit_rows, weighted, with_weight
@@ -44,14 +44,11 @@ class Regression(NamedTuple):
     @property
     def block_width(self) -> int:
         """The elements that each query takes."""
-        return len(self.rows) if isinstance(self.rows, sparse.Rows) else max(self.rows.shape)
+        return max(self.rows.shape)
 
     def distances(self, x: Features) -> Array:
         """The log distances from the queries `x` to the model's rows."""
-        x = unit_rows(x, self.normalize)
-        # A sparse model's origin is 0. A dense one's would fill sparse queries anyway.
-        if not isinstance(self.rows, sparse.Rows):
-            x = sparse.dense(x) - self.origin
+        x = sparse.dense(unit_rows(x, self.normalize)) - self.origin
         return kernels.log_distances(_divided(x, self.median), self.rows)
 
     def scores(self, logs: Array) -> Array:
@@ -98,11 +95,12 @@ def regress(
     given: tuple[Any, Any, Any],
     landmarks: int,
     known: Array | None = None,
+    originals: Array | None = None,
 ) -> tuple[Regression, Array, Array]:
     """The model, its leave-one-out scores, and their residuals times `root_weights`.
 
     `given` has the power, width and ridge, or None for each to be chosen. A cell that is not
-    `known` stands at its label's mean.
+    `known` stands at its label's mean. With each row's `originals`, copies are left out together.
     """
     normalize = density(x, where, weight) < SPARSE_DENSITY
     origin, x = centre(unit_rows(x, normalize), where)
@@ -111,6 +109,9 @@ def regress(
 
     means = label_frequencies(y, where, weight, known, x.dtype)
     targets = weighted(masked(y - means if known is None else known * (y - means), where), roots)
+    own_roots, own_targets = roots, targets
+    if originals is not None:
+        where, roots, targets = _merged(where, roots, targets, originals)
     candidates = _candidates(*given, x.dtype)
     if landmarks < len(rows):
         power, width, ridge = _select_on_landmarks(
@@ -122,8 +123,19 @@ def regress(
         logs = kernels.log_distances(rows, rows)
         (power, width, ridge), (dual, residuals) = _exact(logs, targets, where, roots, candidates)
     loo = weighted(targets - residuals, None if roots is None else 1 / roots) + means
+    if originals is not None:
+        loo = loo[originals]
+        residuals = own_targets - weighted(masked(loo - means, where[originals]), own_roots)
     model = Regression(normalize, origin, median, rows, power, width, ridge, dual, means)
     return model, loo, residuals
+
+
+def _merged(where: Array, roots: Any, targets: Array, originals: Array) -> tuple[Array, ...]:
+    """The same regression on the originals alone, with their copies' weight and mean target."""
+    weight = jnp.where(where, 1 if roots is None else roots**2, 0).astype(targets.dtype)
+    weight, sums = (copies.totals(part, originals) for part in (weight, weighted(targets, roots)))
+    roots = jnp.sqrt(jnp.where(weight > 0, weight, 1))
+    return weight > 0, roots, sums / roots[:, None]
 
 
 def _divided(x: Features, unit: Array) -> Features:

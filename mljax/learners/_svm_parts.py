@@ -1,11 +1,13 @@
 """What the learners that end in linear SVMs share: their arguments, and their decision."""
 
+from dataclasses import replace
 from typing import Any
 
 import jax.numpy as jnp
 from jax import Array
 
 from mljax.learners.decisions import above
+from mljax.ops import copies
 from mljax.solvers import svm
 
 TOL = 1e-4
@@ -20,10 +22,15 @@ def options(
     tol: Any,
     max_steps: Any,
     optimizer: Any,
-    probability: bool = False,
 ) -> svm.Options:
     is_balanced = class_weight == "balanced"
-    return svm.Options(c, smoothing, tol, max_steps, probability, optimizer, is_balanced)
+    return svm.Options(c, smoothing, tol, max_steps, False, optimizer, is_balanced)
+
+
+def calibrated(options: svm.Options, x: Any, where: Array, hold_out_copies: bool) -> svm.Options:
+    """With Platt's probabilities."""
+    originals = copies.originals(x, where) if hold_out_copies else None
+    return replace(options, probability=True, originals=originals)
 
 
 def threshold(params: Any) -> float:

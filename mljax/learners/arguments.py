@@ -80,6 +80,8 @@ Size = Annotated[int, Number(at_least=1, whole=True, static=True)]
 SizeOrZero = Annotated[int, Number(at_least=0, whole=True, static=True)]
 # A size that the learner's `prepare` fills in, if the caller leaves it None.
 Capacity = Annotated[Any, Number(at_least=1, whole=True, static=True)]
+# Whether rows that a `fit` holds out take their copies along. None becomes whether there are any.
+Copies = Annotated[Any, Checked(checks.switch)]
 Optimizer = Annotated[Any, Checked(checks.optimizer)]
 ClassWeight = Annotated[str | None, Checked(row_weights.class_weight)]
 

@@ -13,6 +13,7 @@ from mljax import checks
 from mljax.learners import _svm_parts
 from mljax.learners.arguments import (
     ClassWeight,
+    Copies,
     Data,
     Labels,
     NonNegative,
@@ -67,6 +68,7 @@ def fit(
     tol: NonNegative = _svm_parts.TOL,
     max_steps: StepLimit = _svm_parts.MAX_STEPS,
     optimizer: Optimizer = None,
+    hold_out_copies: Copies = None,
 ) -> Params:
     """Fit an SVM per label on the rows in `where`.
 
@@ -82,9 +84,9 @@ def fit(
         max_steps: Stop here at the latest, and report `converged` as false.
         optimizer: Used in place of L-BFGS with an exact line search.
     """
-    options = _svm_parts.options(
-        c, class_weight, hinge_smoothing, tol, max_steps, optimizer, probability
-    )
+    options = _svm_parts.options(c, class_weight, hinge_smoothing, tol, max_steps, optimizer)
+    if probability:
+        options = _svm_parts.calibrated(options, x, where, hold_out_copies)
     if known is None:
         return Params(*svm.fit_each(svm.Solver.machine, y.T, x, where, options, sample_weight))
 

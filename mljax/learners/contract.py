@@ -1,14 +1,10 @@
 """What a learner is. Built-in learners and users' fill in the same record."""
 
 import inspect
-import operator
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, fields, is_dataclass, replace
-from functools import cached_property, reduce
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
-
-import jax
-import jax.numpy as jnp
 
 from mljax.messages.names import unknown
 
@@ -29,19 +25,6 @@ class TiedAxes:
 def is_declared(fit: Any) -> bool:
     """Whether `fit` comes from `declaration.learner`."""
     return inspect.isfunction(fit) and hasattr(fit, "scores")
-
-
-def converged_of(params: Any) -> Any:
-    """One flag, or one for each label. Params without their own go by their parts."""
-    if isinstance(params, Mapping) and "converged" in params:
-        return params["converged"]
-    if hasattr(params, "converged"):
-        return params.converged
-    parts = jax.tree.leaves(params, is_leaf=lambda part: part is not params)
-    if is_dataclass(params):  # It need not be a pytree.
-        parts = [getattr(params, field.name, None) for field in fields(params)]
-    flags = (converged_of(part) for part in parts if part is not params)
-    return reduce(operator.and_, (jnp.all(jnp.asarray(f)) for f in flags if f is not True), True)
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
@@ -186,10 +169,6 @@ class Learner:
 
     def takes_number(self, keyword: str) -> bool:
         return any(p.name == keyword and type(p.default) in (int, float) for p in self._signature)
-
-    def for_groups(self) -> "Learner":
-        """Without `loo_scores`, since leaving out one row leaves the rest of its group in."""
-        return self if self.uses_groups else replace(self, loo_scores=None)
 
     def require_hyperparameter(self, name: str, role: str) -> None:
         if name in self._data_keywords or not self.accepts(name):

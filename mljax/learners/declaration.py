@@ -38,6 +38,10 @@ _DATA = {
     "y": "Labels, (n, L), as 0/1, ±1 or booleans.",
     "where": "Boolean mask of the training rows. By default, all.",
     "known": "Boolean mask, (n, L), that is False where a label is unknown.",
+    "hold_out_copies": (
+        "Whether a row that the fit holds out, to score it as unseen, takes its copies along. By "
+        "default it does, except in the catalog's benchmarks."
+    ),
 }
 
 

@@ -13,14 +13,14 @@ import jax.numpy as jnp
 from jax import Array
 from jaxtyping import Bool, Float, Int
 
-from mljax.learners.arguments import Data, Key, Labels, LeafSize, Size
+from mljax.learners.arguments import Copies, Data, Key, Labels, LeafSize, Size
 from mljax.learners.contract import TiedAxes
 from mljax.learners.decisions import above
 from mljax.learners.declaration import learner
 from mljax.messages.reprs import shown_by_shape
 from mljax.metrics import _cuts
 from mljax.metrics._formulas import Counted
-from mljax.ops import draws
+from mljax.ops import copies, draws
 from mljax.ops.rows import finite_rows, label_frequencies, masked, with_weight
 from mljax.ops.sparse import Features
 from mljax.solvers.trees import decision_tree, extra_trees
@@ -82,6 +82,7 @@ def fit(
     candidates: Size | None = None,
     min_leaf: LeafSize = 1,
     label_groups: Size | None = None,
+    hold_out_copies: Copies = None,
 ) -> Params:
     """Grow the trees on the rows in `where`.
 
@@ -103,8 +104,15 @@ def fit(
         None if known is None else masked(known, where),
     )
     valid = finite_rows(x).all() & where.any()
-    seed, count = draws.seed_of(key), where.sum(dtype=jnp.int32)
-    samples = _bootstrap(seed, where, weight, trees)
+    seed, number = draws.seed_of(key), jnp.arange(len(y))
+    if hold_out_copies:  # Were they drawn apart, a row would hardly ever be out of the bag.
+        originals = copies.originals(x, where)
+        drawable = where & (originals == number)
+        heaviest = None if weight is None else jnp.zeros_like(weight).at[originals].max(weight)
+        samples = _any_copy(seed, originals, _bootstrap(seed, drawable, heaviest, trees))
+    else:
+        originals, drawable, samples = number, where, _bootstrap(seed, where, weight, trees)
+    count = drawable.sum(dtype=jnp.int32)
     grown, samples = extra_trees.grow(
         x,
         *_grouped(y & valid, known, label_groups),
@@ -114,7 +122,7 @@ def fit(
         candidates or math.isqrt(x.shape[1]),
         jnp.maximum(min_leaf, 1),
     )
-    samples = jnp.where(jnp.arange(len(y)) < count, samples, -1)
+    samples = jnp.where(number < count, samples, -1)
 
     table, frequency = (
         decision_tree.for_lookup(x),
@@ -122,8 +130,10 @@ def fit(
     )
 
     def add_tree(totals: Any, tree: tuple[Trees, Array]) -> tuple[Any, None]:
-        drawn = jnp.zeros(len(y), jnp.int32).at[tree[1]].add(tree[1] >= 0)
-        votes = (masked(part, where & (drawn == 0)) for part in _votes(*tree, y, known, table))
+        drawn = jnp.zeros(len(y), jnp.int32).at[originals[tree[1]]].add(tree[1] >= 0)
+        votes = (
+            masked(part, where & (drawn[originals] == 0)) for part in _votes(*tree, y, known, table)
+        )
         return tuple(map(jnp.add, totals, votes)), None
 
     (sums, voters), _ = jax.lax.scan(add_tree, _no_votes(x, y, known), (grown, samples))
@@ -164,6 +174,14 @@ def _bootstrap(seed: Array, where: Array, weight: Array | None, trees: int) -> A
     # In order, neighbouring rows' values are read together.
     ranks = jnp.where(place < count, ranks, len(where) - 1).astype(float)
     return training_rows[-jax.lax.top_k(-ranks, len(where))[0].astype(jnp.int32)]
+
+
+def _any_copy(seed: Array, originals: Array, samples: Array) -> Array:
+    """For each original that was drawn, one of its copies at random. Their labels may differ."""
+    sizes = jnp.zeros(len(originals), jnp.int32).at[originals].add(1)
+    counters = jnp.arange(len(samples))[:, None], jnp.arange(len(originals))
+    places = (jnp.cumsum(sizes) - sizes)[samples] + draws.below(sizes[samples], seed, 2, *counters)
+    return jnp.argsort(originals, stable=True).astype(jnp.int32)[places]
 
 
 def _no_votes(x: Features, y: Array, known: Array | None) -> tuple[Array, Array]:

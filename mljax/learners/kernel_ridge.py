@@ -24,11 +24,11 @@ from mljax.learners._kernel_regression import (
     regress,
     root_weights,
 )
-from mljax.learners.arguments import Capacity, Data, Labels, Number, Positive, Unused
+from mljax.learners.arguments import Capacity, Copies, Data, Labels, Number, Positive, Unused
 from mljax.learners.declaration import learner
 from mljax.messages.reprs import shown_by_shape
 from mljax.metrics._ranks import is_highest
-from mljax.ops import linalg, sparse
+from mljax.ops import copies, linalg, sparse
 from mljax.ops.products import matmul
 from mljax.ops.rows import masked, total_weight, weighted
 from mljax.ops.sparse import Features
@@ -122,6 +122,7 @@ def fit(
     power: Annotated[ArrayLike, Number(above=0, at_most=2)] | None = None,
     second_stage: bool = True,
     landmarks: Capacity = None,
+    hold_out_copies: Copies = None,
 ) -> Params:
     """Fit on the rows in `where`, choosing whichever of `ridge`, `width` and `power` is left out.
 
@@ -141,7 +142,9 @@ def fit(
     loo_of_all_rows, kept = jnp.zeros(y.shape, x.dtype), landmarks.kept(where)
     x, y, where = masked(x, where)[kept], masked(y, where)[kept], where[kept]
     weight = None if sample_weight is None else sample_weight[kept]
-    model, loo, residuals = regress(x, y, where, weight, (power, width, ridge), landmarks.size)
+    originals = copies.originals(x, where) if hold_out_copies else None
+    given = power, width, ridge
+    model, loo, residuals = regress(x, y, where, weight, given, landmarks.size, None, originals)
     dual, intercept, means = model.dual, model.intercept, model.intercept
 
     if second_stage:

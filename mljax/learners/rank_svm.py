@@ -203,11 +203,12 @@ def scores(params: Params, x: Features) -> Float[Array, "m L"]:
     def block(x: Features) -> Array:
         if params.kernel is None:
             return shifted_product(x, params.origin, params.weights.T)
-        if not isinstance(params.kernel.rows, sparse.Rows):  # Sparse ones have the origin 0.
-            x = sparse.dense(x) - params.origin
+        x = sparse.dense(x) - params.origin
         return matmul(_kernel_values(params.kernel, x), params.weights.T)
 
-    products = block(x) if params.kernel is None else map_rows(block, x, len(params.kernel.rows))
+    products = (
+        block(x) if params.kernel is None else map_rows(block, x, max(params.kernel.rows.shape))
+    )
     return _ranking.scores(products + params.bias, params.cut, params.constant)
 
 

@@ -2,20 +2,20 @@
 
 import math
 from collections.abc import Sequence
-from typing import NamedTuple
+from functools import partial
+from typing import Any, NamedTuple
 
 import jax
 import numpy as np
-from scipy.sparse import csr_array
 
-from mljax.checks import float32, group_numbers, row_weights
+from mljax.checks import float32, row_weights
 from mljax.data import Dataset, missing
-from mljax.evaluation import splitting
+from mljax.evaluation import copies, splitting
 from mljax.evaluation.engine.execution import Progress
 from mljax.evaluation.sweep import sweep
+from mljax.learners import BASELINE
 from mljax.learners.contract import Learner, Setting
 from mljax.metrics import registry
-from mljax.ops import copies, sparse
 
 FOLDS = 5
 ENOUGH_ROWS = 500  # No more folds are run once this many rows have been held out.
@@ -25,6 +25,8 @@ JACKKNIFE_PARTS = 20
 class Estimate(NamedTuple):
     rows: int
     values: dict[str, tuple[float, float]]  # Each metric, and its standard error.
+    prior: dict[str, float]  # Each metric of the baseline, on the same rows.
+    has_learned: bool  # Whether its scores rank a label's rows clearly better than chance does.
 
 
 def held_out(
@@ -40,9 +42,8 @@ def held_out(
 ) -> Estimate:
     """The set `metrics` of the whole pipeline, on folds that keep groups and copies whole."""
     key, n = jax.random.key(seed), len(dataset.y)
-    # A copy of a row in the training part would give its labels away.
-    groups = group_numbers.numbered(dataset.groups, n)
-    units = _originals(dataset) if groups is None else groups
+    units = copies.units(dataset)
+    units = np.arange(n) if units is None else units
     if (count := len(np.unique(units))) < FOLDS:
         what = "different rows" if dataset.groups is None else "groups"
         raise ValueError(f"That needs at least {FOLDS} {what}, and there are {count}.")
@@ -65,25 +66,26 @@ def held_out(
             known=dataset.known,
             progress=progress,
         )
-    assert result.predicted is not None
+    options: dict[str, Any] = {"metrics": metrics[:1], "known": dataset.known, "keep_scores": True}
+    baseline = sweep(BASELINE, np.zeros((n, 1)), dataset.y, train, **options)
     fold, rows = np.nonzero(~train)
-    y, predicted = dataset.y[rows], result.predicted[fold, 0, rows]
     weighting = row_weights.given(None, None if dataset.known is None else dataset.known[rows])
-
-    # The jackknife: how much the value moves when a part of the rows is left out.
     part = np.unique(units[rows], return_inverse=True)[1] % JACKKNIFE_PARTS
     parts = part.max() + 1
-    values = {}
-    for metric in map(registry.resolve, metrics):
+
+    def measured(name: str, outputs: Any) -> tuple[float, float]:
+        """With the jackknife's error: how much the value moves when some rows are left out."""
+        metric = partial(registry.resolve(name).function, dataset.y[rows], outputs[fold, 0, rows])
         whole, *without = (
-            float(metric.function(y, predicted, where=part != left_out, **weighting))
+            float(metric(where=part != left_out, **weighting))
             for left_out in range(-1, parts if parts > 1 else 0)
         )
-        error = math.sqrt(parts - 1) * float(np.std(without)) if without else math.nan
-        values[metric.name] = whole, error
-    return Estimate(len(rows), values)
+        return whole, math.sqrt(parts - 1) * float(np.std(without)) if without else math.nan
 
-
-def _originals(dataset: Dataset) -> np.ndarray:
-    x = sparse.from_scipy(csr_array(dataset.x, dtype=np.float32))
-    return np.asarray(jax.jit(copies.originals)(x, dataset.y, np.ones(len(x), bool)))
+    area, error = measured("macro_auc", result.scores)
+    return Estimate(
+        len(rows),
+        {name: measured(name, result.predicted) for name in metrics},
+        {name: measured(name, baseline.predicted)[0] for name in metrics},
+        has_learned=area - 2 * error > 0.5,
+    )

@@ -7,8 +7,8 @@ import jax
 import numpy as np
 
 from mljax.checks import float32, group_numbers
-from mljax.data import Dataset, missing
-from mljax.evaluation import pipeline, splitting
+from mljax.data import Dataset, missing, shaped
+from mljax.evaluation import copies, pipeline, splitting
 from mljax.evaluation.choice import required_best
 from mljax.evaluation.engine.execution import Progress
 from mljax.evaluation.sweep import sweep
@@ -47,7 +47,7 @@ def choose(
             learner,
             dataset.x,
             dataset.y,
-            splitting.holdout(key, len(dataset.y), repeats=HOLDOUTS, groups=dataset.groups),
+            splitting.holdout(key, len(dataset.y), repeats=HOLDOUTS, groups=copies.units(dataset)),
             grid=grid,
             key=key,
             metrics=[by],
@@ -73,11 +73,11 @@ def fit(
     seed: int,
 ) -> Model:
     """Fit the pipeline on every row, and warn if it has not converged."""
-    if dataset.groups is not None:
-        learner = learner.for_groups()
     steps = pipeline.checked(learner, scale, missing.count(dataset.x) > 0, threshold)
-    key, where = jax.random.key(seed), np.ones(len(dataset.y), bool)
-    inner = splitting.threshold_holdout(key, where, dataset.groups) if steps.needs_holdout else None
+    key, where, inner = jax.random.key(seed), np.ones(len(dataset.y), bool), None
+    steps = pipeline.keeping_whole(steps, dataset.groups, copies.numbered(dataset.x, dataset.y))
+    if steps.needs_holdout:
+        inner = splitting.threshold_holdout(key, where, copies.units(dataset))
     with float32.naming(dataset.feature_names):
         y, weighting = pipeline.checked_weighting(steps, dataset.y, where, None, dataset.known)
         x, y = pipeline.training_set(steps, dataset.x, y, where)
@@ -106,6 +106,7 @@ def fit(
     assert dataset.encoding is not None
     encoding = dataset.encoding.copy()
     if steps.impute:
-        encoding["fill"] = missing.training_means(dataset.x).tolist()
+        means = missing.training_means(shaped.columns(dataset.x)).tolist()
+        encoding["fill"] = means + encoding["fill"][len(means) :]
     scaling = fitted.scaling if scale else None
     return Model(learner.name, fitted.params, encoding, scaling, setting, threshold, fitted.cut)

@@ -4,17 +4,18 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from mljax.ops import draws
+from mljax.ops import draws, segments, sparse
+from mljax.ops.rows import masked
 from mljax.ops.sparse import Features, Rows
+from mljax.runtime import device
+from mljax.runtime.stages import stage
 
-# Rows that repeat more often than this on average, or whose labels agree less often, are equal by
-# chance: the features have few combinations, and new rows will repeat them too.
-MOST_REPEATS = 5
-LEAST_AGREEMENT = 0.9
+FEWEST_DISTINCT = 10
+_PROBES = 32
 
 
 def fingerprints(x: Features) -> Array:
-    """A number for each row, which equal rows share."""
+    """A number for each row, which equal rows share. That of a row of zeros is 0."""
     values, columns = (x.values, x.columns) if isinstance(x, Rows) else (x, jnp.arange(x.shape[1]))
     words = jax.lax.bitcast_convert_type(values, jnp.uint32).reshape(*values.shape, -1)
     terms = jnp.where(values == 0, 0, draws.bits(0, columns, *jnp.moveaxis(words, -1, 0)))
@@ -32,14 +33,53 @@ def first_equal(keys: Array, where: Array) -> Array:
     return number.at[order].set(first, unique_indices=True)
 
 
-def originals(x: Features, y: Array, where: Array) -> Array:
-    """For each row, the earlier one whose features and labels it copies, or else itself."""
-    number, features = jnp.arange(len(y)), fingerprints(x)
-    whole = draws.bits(1, features, fingerprints(y.astype(jnp.float32)))
-    alike, same = jax.lax.map(lambda keys: first_equal(keys, where), jnp.stack([features, whole]))
-    repeats, copies = (alike != number).sum(), (same != number).sum()
-    are_few = where.sum() <= MOST_REPEATS * (where.sum() - repeats)
-    return jnp.where(are_few & (copies >= LEAST_AGREEMENT * repeats), same, number)
+@stage
+def originals(x: Features, where: Array) -> Array:
+    """For each row, the first in `where` whose features it copies, or else itself.
+
+    Rows that are equal by chance are no copies, since new rows will equal them too. Such are empty
+    rows, and all rows if the features are coarse.
+    """
+    x = masked(jax.lax.stop_gradient(x), where)
+    number, keys = jnp.arange(len(x)), fingerprints(x)
+    where &= keys != 0
+    first = first_equal(keys, where)
+    is_distinct = where & (first == number)
+    is_repeated = jnp.zeros(len(x), jnp.int32).at[first].add(1) > 1
+    return jnp.where(_are_coarse(x, is_distinct, is_repeated), number, first)
+
+
+def _are_coarse(x: Features, is_distinct: Array, is_repeated: Array) -> Array:
+    """Whether there are few distinct rows, or most that repeat have two that differ in one value.
+
+    Where chance makes rows equal, it makes far more of them nearly equal. One value is a number
+    that changes, or the 1 of a category that moves to another column.
+    """
+
+    def count(flags: Array) -> Array:
+        return x.row_sums(flags.astype(x.dtype)) if isinstance(x, Rows) else flags.sum(1)
+
+    values = x.values if isinstance(x, Rows) else x
+    filled = count(values != 0)
+
+    def has_neighbours(row: Array) -> Array:
+        own = sparse.dense_rows(x, row[None])[0]
+        shared = count((values != 0) & (values == (own[x.columns] if isinstance(x, Rows) else own)))
+        return (is_distinct & (jnp.maximum(filled, filled[row]) - shared == 1)).sum() >= 2
+
+    lots = jnp.where(is_repeated, draws.uniform(0, jnp.cumsum(is_repeated)), -1)
+    probes = jax.lax.top_k(lots, min(_PROBES, len(x)))[1]
+    near = jax.lax.map(has_neighbours, probes) & is_repeated[probes]
+    return (is_distinct.sum() < FEWEST_DISTINCT) | (2 * near.sum() > is_repeated[probes].sum())
+
+
+def totals(values: Array, originals: Array) -> Array:
+    """For each original, the sum of its copies' `values`, its own among them. Other rows get 0."""
+    if device.strategy().fast_scatter:
+        return jax.ops.segment_sum(values, originals, len(originals))
+    order = jnp.argsort(originals, stable=True)
+    starts = jnp.searchsorted(originals[order], jnp.arange(len(order) + 1))
+    return segments.sums(lambda places: values[order[places]], starts, len(order), len(order))
 
 
 def folds(groups: Array, where: Array, count: int) -> Array:

@@ -6,7 +6,7 @@ from jax import Array
 
 from mljax.ops.products import inner
 from mljax.ops.rows import column_means, masked, row_squares, unit_rows
-from mljax.ops.sparse import Features, Rows
+from mljax.ops.sparse import Features, Rows, dense_rows
 from mljax.runtime.stages import stage
 
 
@@ -16,15 +16,33 @@ def centre(x: Features, where: Array) -> tuple[Array, Features]:
 
     ‖a‖² + ‖b‖² − 2a·b cancels badly far from the origin. The training mean would cure that, but the
     row nearest to it also keeps integer data exact, so that ties stay ties on every device. Sparse
-    rows are not moved.
+    rows are moved only in large columns that have an entry in every row.
     """
     x = masked(x, where)
     if isinstance(x, Rows):
-        return jnp.zeros(x.width, x.dtype), x
+        origin = _sparse_origin(jax.lax.stop_gradient(x), where)
+        return origin, masked(x.with_values(x.values - _stored(x, origin[x.columns])), where)
     fixed = jax.lax.stop_gradient(x)
     from_mean = row_squares(fixed - column_means(fixed, where))
     origin = fixed[jnp.argmin(jnp.where(where, from_mean, jnp.inf))]
     return origin, masked(x - origin, where)
+
+
+def _sparse_origin(x: Rows, where: Array) -> Array:
+    entries = _stored(x, where[x.owners].astype(jnp.int32))
+    is_full = jnp.zeros(x.width, jnp.int32).at[x.columns].add(entries) == where.sum()
+    in_full = is_full[x.columns] & (entries > 0)
+    # Of the sum of the full columns' sizes, which is near enough, and takes no sum by column.
+    sizes = x.row_sums(jnp.where(in_full, jnp.abs(x.values), 0))
+    middle = jnp.argmin(jnp.where(where, jnp.abs(sizes - sizes.mean(where=where)), jnp.inf))
+    row = dense_rows(x, middle[None])[0]
+    others = jnp.where(in_full, 0, jnp.square(x.values)).sum() / where.sum(dtype=x.dtype)
+    return jnp.where(is_full & (jnp.square(row) > others), row, 0)
+
+
+def _stored(x: Rows, values: Array) -> Array:
+    """`values`, which has one for each entry, with 0 for the padding."""
+    return jnp.where(jnp.arange(len(values)) < x.starts[-1], values, 0)
 
 
 def squared_distances(a: Features, b: Features, a_squares: Array | None = None) -> Array:

@@ -35,7 +35,7 @@ def along_float64_path(iteration: Callable, *args: Any) -> Any:
         changes = {i: change for i, change in numbered if not isinstance(change, SymbolicZero)}
 
         def followed(moving: dict[int, Any]) -> Any:
-            args = tree.unflatten(moving.get(i, leaf) for i, leaf in enumerate(leaves))
+            args = jax.tree.unflatten(tree, [moving.get(*pair) for pair in enumerate(leaves)])
             return iteration(*args, path=path)[0]
 
         return jax.jvp(followed, ({i: leaves[i] for i in changes},), (changes,))
@@ -62,13 +62,13 @@ def _in_float64(function: Callable, *args: Any) -> Any:
 
     def widened(*leaves: Any) -> list[Any]:
         wide = (leaf.astype(jnp.float64) if _is_float(leaf) else leaf for leaf in leaves)
-        found = jax.tree.leaves(function(*tree.unflatten(wide)))
+        found = jax.tree.leaves(function(*jax.tree.unflatten(tree, wide)))
         return [leaf.astype(like.dtype) for leaf, like in zip(found, narrow, strict=True)]
 
     shapes = [jax.ShapeDtypeStruct(leaf.shape, leaf.dtype) for leaf in leaves]
     with jax.enable_x64(True):
         exported = export.export(jax.jit(widened), disabled_checks=[_SPARSE_PRODUCT])(*shapes)
-    return results.unflatten(jax.custom_batching.sequential_vmap(exported.call)(*leaves))
+    return jax.tree.unflatten(results, jax.custom_batching.sequential_vmap(exported.call)(*leaves))
 
 
 def _is_float(array: Any) -> bool:

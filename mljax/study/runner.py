@@ -19,6 +19,10 @@ from mljax.study.store import Document
 # A learner whose code was edited is recomputed anyway, so these may have changed with it.
 _PART_OF_AN_EDIT = ("code", "learner", "grid", "scale", "threshold", "validation")
 _LONGEST_VALUE = 200
+_SAFEGUARDS = {
+    "copies": "copies of a row now stay on one side of a split",
+    "scales": "the columns beside the text are now scaled",
+}
 
 
 def run(
@@ -106,6 +110,9 @@ def _reusable_cells(folder: Path, jobs: dict[Path, Job]) -> dict[Path, Document]
 
 def _outdated(folder: Path, found: Document, job: Job) -> str | None:
     former = f"The earlier results go to {folder / 'former'}"
+    if added := _new_safeguards(found, job):
+        store.retire(folder, found)  # A report must not compare it with cells on other splits.
+        return f"{joined([_SAFEGUARDS[name] for name in added])}. {former}"
     if store.version(found["inputs"]) != store.version(job.inputs):
         return f"its definition has been corrected. {former}"
     if _is_edited(found, job):
@@ -117,6 +124,11 @@ def _outdated(folder: Path, found: Document, job: Job) -> str | None:
     if job.keep_scores and store.read_scores(folder, found) is None:
         return "its scores were not kept, or their file has changed"
     return None
+
+
+def _new_safeguards(found: Document, job: Job) -> list[str]:
+    before = found["inputs"].get("safeguards", ())
+    return [name for name in job.inputs.get("safeguards", ()) if name not in before]
 
 
 def _is_edited(found: Document, job: Job) -> bool:
@@ -146,6 +158,8 @@ def _conflict(found: Document, job: Job | None) -> str | None:
     # The masks follow from the settings, so they are news only when nothing else differs.
     before = dict.fromkeys(job.inputs) | found["inputs"]
     before.pop("revision", None)  # Another version is recomputed.
+    if _new_safeguards(found, job):
+        del before["safeguards"], before["splits_checksum"]
     if _is_edited(found, job):
         before = {key: value for key, value in before.items() if key not in _PART_OF_AN_EDIT}
     settings = {key: value for key, value in before.items() if key != "splits_checksum"}

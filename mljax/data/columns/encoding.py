@@ -5,13 +5,16 @@ from typing import Any, NotRequired, TypedDict, cast
 
 from mljax.data.errors import DataError, option
 
-VERSION = 2
+VERSION = 3
+_KINDS = ("words", "characters")
 
 
 class Text(TypedDict):
     columns: list[str]
     vocabulary: dict[str, Any]
     """The `terms` and their `idf`, for "words" and then for "characters"."""
+    ranges: NotRequired[dict[str, list[float]]]
+    """The `shift` and `spread` that scale each feature beside the terms."""
 
 
 class Encoding(TypedDict):
@@ -94,6 +97,13 @@ def _is_whole(given: dict[str, Any]) -> bool:
                 return are_columns and are_terms(words) and are_terms(characters)
         return False
 
+    def are_ranges(text: Any) -> bool:
+        count = len(given["fill"]) - sum(len(text["vocabulary"][kind]["terms"]) for kind in _KINDS)
+        match text["ranges"]:
+            case {"shift": shift, "spread": spread} if are_numbers(shift) and are_numbers(spread):
+                return len(shift) == len(spread) == count and min(spread, default=1) > 0
+        return False
+
     def are_widths(widths: Any) -> bool:
         return (
             isinstance(widths, dict)
@@ -113,4 +123,5 @@ def _is_whole(given: dict[str, Any]) -> bool:
         and are_numbers(given["fill"])
         and are_widths(given.get("vectors", {}))
         and len(given["fill"]) == len(feature_names(cast(Encoding, given)))
+        and ("ranges" not in given.get("text", {}) or are_ranges(given["text"]))
     )

@@ -6,7 +6,8 @@ from collections.abc import Iterable
 import numpy as np
 
 from mljax.data import fields
-from mljax.data.columns import embeddings
+from mljax.data.columns import bookkeeping, embeddings
+from mljax.data.columns.bookkeeping import DATES, IDENTIFIERS, NAMED_IDENTIFIER
 from mljax.data.columns.lookup import select
 from mljax.data.errors import DataError, listed, notice, option, shown
 from mljax.data.options import Options
@@ -15,18 +16,10 @@ from mljax.data.table import Table
 MAX_CATEGORIES = 1000
 FEW_CATEGORIES = 20
 
-_IDENTIFIER = re.compile(
-    r"(?i:|#|(.*[\s_.-])?(id|uuid|guid)|id[\s_.-].*|index|idx|row|no\.?|nr\.?|unnamed: 0(\.\d+)?)"
-    r"|.*[a-z](Id|ID)"
-)
-_COUNTER = re.compile(
-    r"(?i)(sample|case|record|subject|patient|instance|example|item|serial|row|line|key|number)"
-    r"[\s_.-]?(no\.?|nr|num|number)?"
-)
 _UNIQUE_TEXT = re.compile(
     r"(?i)(.*[\s_.-])?((file|user)?name|title|text|notes?|comments?|description|e?mail|url|path)"
 )
-_IDENTIFIERS, _FREE_TEXT, _DATES = "identifiers", "free text", "dates"
+_FREE_TEXT = "free text"
 
 
 class _NotAFeature(Exception):
@@ -79,10 +72,12 @@ def choose_features(
 def _categories(table: Table, j: int, *, forced: bool) -> list[str] | None:
     """The categories of column `j`, or None if it holds numbers."""
     if j in table.dates and not forced:
-        raise _NotAFeature(_DATES)
+        raise _NotAFeature(DATES)
+    if table.names[j] in table.saved_index and not forced:
+        raise _NotAFeature("a saved index")
     if table.holds_numbers(j) and not forced:
-        if table.named:
-            _check_not_identifier(table, j)
+        if why := bookkeeping.kind(table, j):
+            raise _NotAFeature(why)
         return None
     codes, texts = table.texts(j)
     counts = np.bincount(codes[codes >= 0], minlength=len(texts))
@@ -90,11 +85,13 @@ def _categories(table: Table, j: int, *, forced: bool) -> list[str] | None:
         if not forced and fields.are_yes_no(texts):
             return None
         if not forced and counts.sum() > FEW_CATEGORIES and counts.max() == 1:
-            raise _NotAFeature(_IDENTIFIERS)
+            raise _NotAFeature(IDENTIFIERS)
         return list(texts)
     seen = {text: int(count) for text, count in zip(texts, counts, strict=True) if count}
     if not forced:
         if _are_numbers(table, j, seen):
+            if why := bookkeeping.kind(table, j):
+                raise _NotAFeature(why)
             return None
         _check_not_free_text(table.names[j], seen)
     if twins := fields.near_twins(seen):
@@ -102,30 +99,16 @@ def _categories(table: Table, j: int, *, forced: bool) -> list[str] | None:
     return sorted(seen)
 
 
-def _check_not_identifier(table: Table, j: int) -> None:
-    """Whole numbers may be measurements, so only the name can make them identifiers."""
-    identifies = _IDENTIFIER.fullmatch(table.names[j])
-    if not (identifies or _COUNTER.fullmatch(table.names[j])):
-        return
-    column = table.column(j)
-    distinct = np.unique(column[np.isfinite(column)])
-    if len(distinct) < 3 or (distinct != distinct.round()).any():
-        return
-    counts_up = len(distinct) == len(column) and bool((np.diff(column) == 1).all())
-    if counts_up or (identifies and 2 * len(distinct) > len(column)):
-        raise _NotAFeature(_IDENTIFIERS)
-
-
 def _are_numbers(table: Table, j: int, seen: dict[str, int]) -> bool:
     """Whether a column of text is meant as numbers. If so, any other field in it is an error."""
     filled = {t: count for t, count in seen.items() if t.lower() not in fields.MISSING_NUMBER}
     if not filled or fields.are_yes_no(filled):
         return True
-    named_so = _IDENTIFIER.fullmatch(table.names[j]) and len(seen) == sum(seen.values()) > 1
+    named_so = NAMED_IDENTIFIER.fullmatch(table.names[j]) and len(seen) == sum(seen.values()) > 1
     if named_so and all(text.isdecimal() or not fields.is_number(text) for text in seen):
-        raise _NotAFeature(_IDENTIFIERS)
+        raise _NotAFeature(IDENTIFIERS)
     if fields.are_dates(filled):
-        raise _NotAFeature(_DATES)
+        raise _NotAFeature(DATES)
     numbers = sum(count for text, count in filled.items() if fields.is_number(text))
     return 2 * numbers >= sum(filled.values()) or fields.are_amounts(filled)
 
@@ -138,6 +121,6 @@ def _check_not_free_text(name: str, seen: dict[str, int]) -> None:
     never_repeats = distinct == rows > 1 and telling
     seldom_repeats = 2 * distinct > rows and (wordy or distinct > FEW_CATEGORIES)
     if never_repeats or seldom_repeats:
-        raise _NotAFeature(_FREE_TEXT if wordy else _IDENTIFIERS)
+        raise _NotAFeature(_FREE_TEXT if wordy else IDENTIFIERS)
     if distinct > MAX_CATEGORIES:
         raise _NotAFeature(f"over {MAX_CATEGORIES:,} different texts")

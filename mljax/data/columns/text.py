@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from mljax.data import tfidf
+from mljax.data import shaped, tfidf
 from mljax.data.columns.encoding import Encoding
 from mljax.data.columns.lookup import select
 from mljax.data.errors import DataError, counted, listed, notice
@@ -24,8 +24,10 @@ def kept(table: Table, options: Options) -> dict[str, list[str]] | None:
     return {table.names[j]: written(table, j) for j in columns} or None
 
 
-def with_terms(others: Any, table: Table, columns: Sequence[int], encoding: Encoding) -> Any:
-    """`others`, and then the TF-IDF of the text `columns`. A new encoding gets its vocabulary."""
+def with_terms(
+    others: Any, table: Table, columns: Sequence[int], encoding: Encoding
+) -> tuple[tfidf.Corpus, Any]:
+    """The text in `columns`, and its TF-IDF after `others`. A new encoding gets its vocabulary."""
     text, names = encoding["text"], listed([table.names[j] for j in columns])
     cells = zip(*(written(table, j) for j in columns), strict=True)
     corpus = tfidf.Corpus(["\n".join(row) for row in cells])
@@ -38,7 +40,9 @@ def with_terms(others: Any, table: Table, columns: Sequence[int], encoding: Enco
                 f"No word of {names} is in two rows, so nothing can be learned from it."
             )
         encoding["fill"] += [0.0] * terms.shape[1]
+        if others.shape[1]:
+            encoding["version"], text["ranges"] = 3, shaped.ranges(others, table.train)
     if (is_blank := terms.indptr[1:] == terms.indptr[:-1]).any():
         rows, first = counted(int(is_blank.sum()), "row"), table.place(int(is_blank.argmax()))
         notice(f"The text in {names} is empty or wholly unfamiliar in {rows}, first at {first}.")
-    return tfidf.TextFeatures.of(others, terms, corpus)
+    return corpus, shaped.beside(others, text.get("ranges"), terms)

@@ -13,7 +13,8 @@ from mljax.data.options import Options
 from mljax.data.readers import cells, roles
 from mljax.data.table import LARGEST_EXACT, Table
 
-_SAVED_INDEX = re.compile(r"__index_level_\d+__")  # pandas' name for an index without one
+# What pandas and Dask call an index that has no name.
+_SAVED_INDEX = re.compile(r"__index_level_\d+__|__null_dask_index__")
 
 
 def read(frame: Any, options: Options) -> Table:
@@ -29,7 +30,15 @@ def read(frame: Any, options: Options) -> Table:
     names = [cells.text(name) for name, _ in leaves]
     spelled = roles.spelled(names, options)
     columns = (_cells(*leaf, is_spelled=j in spelled) for j, leaf in enumerate(leaves))
-    return cells.to_table(names, columns, table.num_rows, options)
+    return cells.to_table(names, columns, table.num_rows, options, saved_index=_index(table))
+
+
+def _index(table: Any) -> list[str]:
+    """The columns that pandas or Dask saved from an index. A plain range has no column."""
+    try:
+        return [name for name in table.schema.pandas_metadata["index_columns"] if type(name) is str]
+    except (ValueError, TypeError, KeyError):  # It has no such metadata, or none that is sound.
+        return []
 
 
 def is_list(kind: Any) -> bool:

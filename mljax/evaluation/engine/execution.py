@@ -11,6 +11,7 @@ from typing import Any
 import jax
 import numpy as np
 
+from mljax.checks import equal_rows
 from mljax.checks.row_weights import Weighting
 from mljax.evaluation.engine import batching, host_metrics, sizes, trial
 from mljax.evaluation.engine.plan import Plan
@@ -122,8 +123,11 @@ def counter(progress: Progress | None, total: int) -> Callable[[int], None]:
 
 
 def _capacity(plan: Plan) -> Setting:
-    capacity = plan.recipe.pipeline.learner.capacity
-    return {} if capacity is None else capacity(plan.x, plan.y, plan.train, plan.settings)
+    learner = plan.recipe.pipeline.learner
+    copies = {equal_rows.KEYWORD: plan.has_equal_rows} if learner.takes(equal_rows.KEYWORD) else {}
+    if learner.capacity is None:
+        return copies
+    return copies | learner.capacity(plan.x, plan.y, plan.train, plan.settings)
 
 
 def _without_host_metrics(plan: Plan) -> tuple[Plan, np.ndarray]:
@@ -143,7 +147,7 @@ def _splits(plan: Plan) -> Split:
         rows, train = padding.row_numbers(plan.train, plan.split_rows[0])
     inner = None
     if pipeline.needs_holdout:
-        groups = [None] * len(rows) if plan.groups is None else plan.groups[rows]
+        groups = [None] * len(rows) if plan.units is None else plan.units[rows]
         inner = np.stack(
             [threshold_holdout(*a) for a in zip(plan.keys, train, groups, strict=True)]
         )

@@ -9,11 +9,11 @@ import numpy as np
 from jax import Array
 
 from mljax import checks
-from mljax.checks import group_numbers
+from mljax.checks import equal_rows, group_numbers
 from mljax.checks.row_weights import Weighting
-from mljax.data import tfidf
+from mljax.data import shaped
+from mljax.evaluation import copies, grouping, pipeline
 from mljax.evaluation import grid as grids
-from mljax.evaluation import grouping, pipeline
 from mljax.evaluation.engine import trial
 from mljax.evaluation.engine.trial import Data, Measurements, Recipe
 from mljax.learners.contract import Learner, Setting
@@ -37,10 +37,12 @@ class Plan:
     named_settings: list[Setting]
     keys: Array  # One for each split.
     seeded: bool  # If not, the keys draw inner splits, and the learner gets none.
-    groups: np.ndarray | None  # Each row's, for inner splits to keep whole.
+    groups: np.ndarray | None  # Each row's, as the caller gave them.
+    units: np.ndarray | None  # What inner splits keep whole: the groups, and the copies of a row.
     weighting: Weighting
+    has_equal_rows: bool = False
     keep_params: bool = False
-    text: tfidf.TextFeatures | None = None  # If so, each split makes its own `x` of it.
+    text: Any = None  # Features with their text. If so, each split makes its own `x` of it.
     split_rows: tuple[int | None, int | None] = (None, None)  # To pad training and test rows to.
 
     @property
@@ -105,27 +107,32 @@ def checked(
     """The plan for the arguments of `sweep`."""
     if not checks.is_concrete(x, y, splits, test, key, sample_weight, known):
         raise ValueError("A sweep compiles and batches itself: call it outside jit and vmap.")
-    if groups is not None:
-        learner = learner.for_groups()
     steps = pipeline.checked(learner, scale, impute, threshold)
+    text = x if shaped.has_text(x) else None
+    if shaped.was_filled(x) and text is None:  # Each split fills the gaps from its own rows.
+        x, steps = shaped.columns(x), replace(steps, impute=True)
     settings = grids.expand(learner, grid)
     y = checks.numeric_labels(y)
     train, test = checked_masks(splits, test, len(np.atleast_1d(y)))
     groups = _groups(groups, train, test)
     y, weighting = pipeline.checked_weighting(steps, y, (train | test).any(0), sample_weight, known)
     _require_something_counted(weighting, train, test)
-    text = x if tfidf.has_text(x) else None
     if steps.keeps_sparse and learner.jit:
         x = checks.sparse_if_nearly_empty(x)
     distances = steps.learner.uses_distances and scale is None  # A traced fit cannot warn.
     x, y = pipeline.training_set(steps, x, y, (train | test).any(0), distances=distances)
+    has_equal_rows = equal_rows.suspected(x, y)
+    same = _copies(x, y, train, test) if has_equal_rows else None
+    steps = pipeline.keeping_whole(steps, groups, same)
     seeded = key is not None
     key = checks.random_key(key, "The sweep") if seeded else jax.random.key(0)
     recipe = Recipe(steps, _metrics(metrics), checks.switch(keep_scores, "keep_scores"))
     for metric in recipe.metrics:
         metric.require(weighting)
     keys = _fold_in(key, np.arange(len(train)))
-    return Plan(recipe, x, y, train, test, *settings, keys, seeded, groups, weighting, text=text)
+    units = copies.joined(groups, same)
+    plan = Plan(recipe, x, y, train, test, *settings, keys, seeded, groups, units, weighting)
+    return replace(plan, text=text, has_equal_rows=has_equal_rows)
 
 
 @jit
@@ -167,6 +174,18 @@ def _groups(groups: Any, train: np.ndarray, test: np.ndarray) -> np.ndarray | No
         warning.warn(
             f"The splits do not keep the groups whole: up to {count} have both training and test "
             "rows, which can flatter a learner. Draw the splits with groups too."
+        )
+    return numbers
+
+
+def _copies(x: Any, y: np.ndarray, train: np.ndarray, test: np.ndarray) -> np.ndarray | None:
+    numbers = copies.numbered(x, y)
+    # A row that is on both sides itself was put there on purpose.
+    if numbers is not None and (count := grouping.straddling(numbers, train, test & ~train)):
+        warning.warn(
+            f"The splits part copies of a row: up to {count} rows are among both the training and "
+            "the test rows, which flatters a learner. Draw the splits with "
+            "groups=mljax.splits.copies(x)."
         )
     return numbers
 

@@ -13,6 +13,9 @@ LOG_ODDS = np.linspace(-6, 4, 81)  # Of the thresholds that are tried.
 SMOOTHING = 0.3  # In log odds.
 # How far each label's threshold moves towards its own best, and whether the top label is forced.
 RULES = ((0, False), (0, True), (0.5, False), (0.5, True), (1, False), (1, True))
+# With no signal, F1 is best if every label is always predicted. So a label needs this many times
+# its frequency, or else this probability.
+LEAST_LIFT, LIKELY_ENOUGH = 2, 0.2
 
 _TIE = 1e-5
 
@@ -25,7 +28,12 @@ def decide(probabilities: Array, threshold: Array, forces_top: Array) -> Array:
 
 
 def fit(
-    metric: Metric, y: Array, probabilities: Array, counted: Counted, constant: Array
+    metric: Metric,
+    y: Array,
+    probabilities: Array,
+    counted: Counted,
+    frequency: Array,
+    constant: Array,
 ) -> tuple[Array, Array]:
     """The arguments of `decide`. `constant` is ±1 for a label that is always or never true."""
     # For a metric that pools all cells, one threshold is the best rule there is.
@@ -37,6 +45,7 @@ def fit(
     def rule(number: Array) -> tuple[Array, Array]:
         kind, level = jnp.divmod(number, len(log_odds))
         threshold = jax.nn.sigmoid(log_odds[level] + reaches[kind].astype(offsets.dtype) * offsets)
+        threshold = jnp.maximum(threshold, jnp.minimum(LEAST_LIFT * frequency, LIKELY_ENOUGH))
         return jnp.where(constant == 0, threshold, constant < 0), tops[kind]
 
     def quality(number: Array) -> Array:

@@ -13,7 +13,7 @@ from mljax.learners._kernel_regression import SPARSE_DENSITY, Regression, regres
 from mljax.learners.auto import _views
 from mljax.learners.contract import TiedAxes
 from mljax.metrics._formulas import Counted
-from mljax.ops import sparse
+from mljax.ops import copies, sparse
 from mljax.ops.distances import centre
 from mljax.ops.neighbours import largest_first
 from mljax.ops.products import matmul
@@ -82,7 +82,7 @@ def fit_view(x: Features, y: Array, counted: Counted) -> tuple[View, Features]:
         def error(rows: Array) -> Array:
             rows = centre(rows, used)[1]
             squares = kernels.squares(rows, rows)
-            votes = _votes(voters, squares, jnp.arange(len(rows)), 0)
+            votes = _votes(voters, squares, jnp.eye(len(rows), dtype=bool), 0)
             return jnp.square(voters.true - voters.counted * votes).sum()
 
         weighed = unit_rows(_views.by_rarity(x[picked], view.typical, view.idf))
@@ -104,21 +104,26 @@ def seen(view: View, x: Features) -> Features:
 
 @partial(stage, static_argnames="landmarks")
 def fit_by_distance(
-    x: Features, y: Array, counted: Counted, landmarks: int
+    x: Features, y: Array, counted: Counted, originals: Array | None, landmarks: int
 ) -> tuple[ByDistance, Array, Array]:
     """The two members, and the leave-one-out scores of each."""
     where, weight, known = counted
     weight = None if weight is None else jnp.where(where, weight, 0)
-    regression, loo, _ = regress(x, y, where, weight, (None, None, None), landmarks, known)
+    originals = None if originals is None else copies.first_equal(originals, where)
+    regression, loo, _ = regress(x, y, where, weight, (None,) * 3, landmarks, known, originals)
     number = jnp.arange(len(y))
-    picked, used = kernels.even_steps(where, landmarks) if landmarks < len(y) else (number, where)
+    picked, used = number, where
+    if landmarks < len(y):  # The regression's own, which are never copies.
+        is_original = True if originals is None else originals == number
+        picked, used = kernels.even_steps(where & is_original, landmarks)
     voters = _voters(y, counted, picked, used, x.dtype)
+
+    own = number if originals is None else originals
 
     def votes(block: tuple[Features, Array]) -> Array:
         squares = jnp.exp(2 * regression.distances(block[0]))
-        return _votes(voters, squares, block[1], regression.intercept)
+        return _votes(voters, squares, block[1][:, None] == own[picked], regression.intercept)
 
-    own = jnp.full(len(y), -1).at[picked].set(jnp.arange(landmarks), unique_indices=True)
     return ByDistance(regression, voters), loo, map_rows(votes, (x, own), regression.block_width)
 
 
@@ -128,7 +133,7 @@ def scores_by_distance(members: ByDistance, x: Features) -> tuple[Array, Array]:
 
     def block(x: Features) -> tuple[Array, Array]:
         logs = regression.distances(x)
-        votes = _votes(voters, jnp.exp(2 * logs), jnp.full(len(x), -1), regression.intercept)
+        votes = _votes(voters, jnp.exp(2 * logs), False, regression.intercept)
         return regression.scores(logs), votes
 
     return map_rows(block, x, regression.block_width)
@@ -140,14 +145,13 @@ def _voters(y: Array, counted: Counted, picked: Array, used: Array, dtype: Any) 
     return Voters(used, *(masked(part, used) for part in parts))
 
 
-def _votes(voters: Voters, squares: Array, own: Array, frequency: Any) -> Array:
-    """The labels' shares among the nearest rows, other than each query's `own`.
+def _votes(voters: Voters, squares: Array, is_own: Any, frequency: Any) -> Array:
+    """The labels' shares among the nearest rows, other than a query's own and its copies.
 
     A row's say is by how much it is nearer than the first that has none. So the scores do not
     jump when two rows change places.
     """
-    is_other = voters.used & (own[:, None] != jnp.arange(len(voters.used)))
-    closeness = jnp.where(is_other, -squares, -jnp.inf)
+    closeness = jnp.where(voters.used & jnp.logical_not(is_own), -squares, -jnp.inf)
     nearest = largest_first(closeness, min(NEIGHBOURS + 1, len(voters.used))).T
     edge = jnp.take_along_axis(closeness, nearest, 1)
     edge = jnp.min(edge, 1, keepdims=True, where=edge > -jnp.inf, initial=0)
@@ -158,7 +162,7 @@ def _votes(voters: Voters, squares: Array, own: Array, frequency: Any) -> Array:
 
 
 def fit_woods(
-    x: Features, y: Array, counted: Counted, key: Array, trees: int | None
+    x: Features, y: Array, counted: Counted, key: Array, trees: int | None, hold_out_copies: bool
 ) -> tuple[Woods, Array]:
     """A forest on the fullest columns of an affordable number of rows, with out-of-bag scores."""
     width = min(x.shape[1], FOREST_COLUMNS)
@@ -175,6 +179,7 @@ def fit_woods(
         min_leaf=WIDE_LEAF if width > WIDE else 1,
         candidates=min(math.ceil(CANDIDATE_SHARE * width), MOST_CANDIDATES),
         label_groups=LABEL_GROUPS,
+        hold_out_copies=hold_out_copies,
     )
     woods = Woods(columns, grown)
     unseen = jnp.zeros(y.shape, x.dtype) if size == len(y) else scores_of_woods(woods, x)

@@ -18,7 +18,7 @@ from jaxtyping import Bool, Float, Int
 from mljax import checks
 from mljax.checks import row_weights
 from mljax.learners import _kernel_regression
-from mljax.learners.arguments import Capacity, Checked, Data, Key, Labels, Positive, Size
+from mljax.learners.arguments import Capacity, Checked, Copies, Data, Key, Labels, Positive, Size
 from mljax.learners.auto import _decision_rule, _members
 from mljax.learners.auto._members import ByDistance, View, Woods
 from mljax.learners.contract import Setting, TiedAxes
@@ -26,7 +26,7 @@ from mljax.learners.declaration import learner
 from mljax.messages.reprs import shown_by_shape
 from mljax.metrics import registry
 from mljax.metrics._formulas import Counted
-from mljax.ops import copies
+from mljax.ops import copies, draws
 from mljax.ops.products import matmul
 from mljax.ops.rows import label_frequencies, masked
 from mljax.ops.sparse import Features
@@ -98,6 +98,7 @@ def _prepare(where: Any, sample_weight: Any, groups: Any, landmarks: int | None)
 @learner(
     "auto",
     title="Auto",
+    version=1,
     decide=_predicted,
     threshold=threshold,
     loo_scores=loo_scores,
@@ -123,6 +124,7 @@ def fit(
     trees: Size | None = None,
     landmarks: Capacity = None,
     penalty: Positive = 0.1,
+    hold_out_copies: Copies = None,
 ) -> Params:
     """Fit the members and the stack on the rows in `where`.
 
@@ -141,13 +143,15 @@ def fit(
     optimize.require(row_weights.given(sample_weight, known))
     counted, kept = Counted(where, sample_weight, known), landmarks.kept(where)
     loo_of_all_rows, where = jnp.zeros(y.shape, x.dtype), where[kept]
-    x, y, counted, originals = _training_rows(x, y, counted, kept)
+    x, y, counted, same, originals = _training_rows(x, y, counted, kept, hold_out_copies)
     view, other_x = _members.fit_view(x, y, counted)
 
     def fit_members(counted: Counted) -> tuple[tuple[ByDistance, ByDistance, Woods], list[Array]]:
-        first, *of_first = _members.fit_by_distance(x, y, counted, landmarks.size)
-        second, *of_second = _members.fit_by_distance(other_x, y, counted, landmarks.size)
-        woods, of_woods = _members.fit_woods(x, y, counted, key, trees)
+        first, *of_first = _members.fit_by_distance(x, y, counted, originals, landmarks.size)
+        second, *of_second = _members.fit_by_distance(
+            other_x, y, counted, originals, landmarks.size
+        )
+        woods, of_woods = _members.fit_woods(x, y, counted, key, trees, hold_out_copies)
         return (first, second, woods), [*of_first, *of_second, of_woods]
 
     fitted, unseen = fit_members(counted)
@@ -158,26 +162,33 @@ def fit(
             pairs = zip(_scores_of_members(*others, x, other_x), unseen, strict=True)
             unseen = [jnp.where(folds[:, None] == fold, new, old) for new, old in pairs]
     stack, loo, solver = _fit_stack(unseen, y, counted, penalty)
-    cut, forces_top = _aim(y, loo, counted, stack.constant, optimize)
-    loo = loo_of_all_rows.at[kept].set(masked(loo[originals], where), unique_indices=True)
+    cut, forces_top = _aim(y, loo, counted, stack, optimize)
+    loo = loo_of_all_rows.at[kept].set(masked(loo[same], where), unique_indices=True)
     return Params(view, *fitted, stack, cut, forces_top, loo, *solver)
 
 
-@stage
-def _training_rows(x: Features, y: Array, counted: Counted, kept: Array) -> tuple:
-    """The `kept` rows, blank outside the mask, with weights that average 1, and their originals.
+@partial(stage, static_argnames="hold_out_copies")
+def _training_rows(
+    x: Features, y: Array, counted: Counted, kept: Array, hold_out_copies: bool
+) -> tuple:
+    """The `kept` rows, blank outside the mask, and with weights that average 1.
 
-    Copies are masked, since each would give its original's labels away when that is left out.
+    A copy with the labels of an earlier one is masked, and so counts once. The last two results
+    give each row's first copy with the same labels, and its first with any.
     """
     x, (where, weight, known) = lax.stop_gradient((x, counted))
     x, y = masked(x, where)[kept], masked(y, where)[kept]
-    known = None if known is None else masked(known, where)[kept]
-    originals = copies.originals(x, y if known is None else jnp.hstack([y, known]), where[kept])
-    where = where[kept] & (originals == jnp.arange(len(kept)))
+    known, where = None if known is None else masked(known, where)[kept], where[kept]
+    same, originals = jnp.arange(len(kept)), None
+    if hold_out_copies:
+        originals = copies.originals(x, where)
+        labels = (y if known is None else jnp.hstack([y, known])).astype(jnp.float32)
+        same = copies.first_equal(draws.bits(0, originals, copies.fingerprints(labels)), where)
+    where &= same == jnp.arange(len(kept))
     if weight is not None:
-        weight = jnp.zeros(len(kept), weight.dtype).at[originals].max(weight[kept])
+        weight = jnp.zeros(len(kept), weight.dtype).at[same].max(weight[kept])
         weight /= weight.mean(where=where)
-    return masked(x, where), masked(y, where), Counted(where, weight, known), originals
+    return masked(x, where), masked(y, where), Counted(where, weight, known), same, originals
 
 
 def _some_rows(y: Array, counted: Counted) -> tuple[Array, Counted]:
@@ -226,9 +237,9 @@ def _probabilities(stack: Stack, scores: list[Array], mixed: Array) -> Array:
 
 
 @partial(stage, static_argnames="metric")
-def _aim(y: Array, loo: Array, counted: Counted, constant: Array, metric: Any) -> tuple:
+def _aim(y: Array, loo: Array, counted: Counted, stack: Stack, metric: Any) -> tuple:
     rows, counted = _some_rows(y, counted)
-    return _decision_rule.fit(metric, y[rows], loo[rows], counted, constant)
+    return _decision_rule.fit(metric, y[rows], loo[rows], counted, stack.frequency, stack.constant)
 
 
 @fit.scores

@@ -19,7 +19,7 @@ from mljax.messages.reprs import shown_by_shape
 from mljax.ops import sparse
 from mljax.ops.buckets import map_labels
 from mljax.ops.distances import safe_sqrt, squared_distances
-from mljax.ops.loops import vmap_as_loop
+from mljax.ops.loops import batch_max, vmap_as_loop
 from mljax.ops.products import matmul
 from mljax.ops.rows import masked, row_squares
 from mljax.ops.sparse import Features
@@ -169,12 +169,16 @@ def _first(leaf: Array, label: Array, columns: int) -> Array:
 def _over_queries(
     function: Callable[[Features], Array], params: Params | Clusters, x: Features
 ) -> Array:
-    """`function` of `x` less the origin, which is 0 if the training rows were sparse."""
-    if isinstance(params.centres, Members) and isinstance(params.centres.rows, sparse.Rows):
-        return function(x)
-    if isinstance(x, sparse.Rows):
+    """`function` of `x` less the origin. That of sparse training rows is usually 0."""
+    if not isinstance(x, sparse.Rows):
+        return function(x - params.origin)
+
+    def moved() -> Array:
         return map_rows(lambda block: function(block.dense() - params.origin), x, x.width)
-    return function(x - params.origin)
+
+    if isinstance(params.centres, Members) and isinstance(params.centres.rows, sparse.Rows):
+        return jax.lax.cond(batch_max(params.origin.any()), moved, lambda: function(x))
+    return moved()
 
 
 @budget.applied()

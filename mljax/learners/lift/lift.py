@@ -15,6 +15,7 @@ from mljax.learners import _svm_parts
 from mljax.learners.arguments import (
     Capacity,
     ClassWeight,
+    Copies,
     Data,
     Key,
     Labels,
@@ -60,6 +61,7 @@ def fit(
     tol: NonNegative = _svm_parts.TOL,
     max_steps: StepLimit = _svm_parts.MAX_STEPS,
     optimizer: Optimizer = None,
+    hold_out_copies: Copies = None,
     max_clusters: Capacity = None,
 ) -> Params:
     """Fit LIFT on the rows in `where`. The SVM's arguments are those of `br.fit`.
@@ -69,9 +71,9 @@ def fit(
         ratio: A label with P positive and N negative rows gets ⌈ratio·min(P, N)⌉ clusters a side.
         max_clusters: The most clusters to allow a side. Needed when `ratio` is traced.
     """
-    options = _svm_parts.options(
-        c, class_weight, hinge_smoothing, tol, max_steps, optimizer, probability
-    )
+    options = _svm_parts.options(c, class_weight, hinge_smoothing, tol, max_steps, optimizer)
+    if probability:
+        options = _svm_parts.calibrated(options, x, where, hold_out_copies)
     task = _clustering.task_of(x, y, where, key, ratio, max_clusters)
     return _centres.classify(task, _clustering.cluster(task), options)
 

@@ -17,6 +17,7 @@ from mljax.learners.arguments import (
     Capacity,
     Checked,
     ClassWeight,
+    Copies,
     Data,
     Key,
     Labels,
@@ -83,6 +84,7 @@ def fit(
     tol: NonNegative = _svm_parts.TOL,
     max_steps: StepLimit = _svm_parts.MAX_STEPS,
     optimizer: Optimizer = None,
+    hold_out_copies: Copies = None,
     max_clusters: Capacity = None,
 ) -> Params:
     """Fit LIFTACE. The arguments not listed are those of `lift.fit`.
@@ -97,9 +99,9 @@ def fit(
         embedding: "svd" for the singular vectors of the links with unit columns, or "laplacian"
             for the eigenvectors of the links scaled by their degrees.
     """
-    options = _svm_parts.options(
-        c, class_weight, hinge_smoothing, tol, max_steps, optimizer, probability
-    )
+    options = _svm_parts.options(c, class_weight, hinge_smoothing, tol, max_steps, optimizer)
+    if probability:
+        options = _svm_parts.calibrated(options, x, where, hold_out_copies)
     ensemble = _ensemble.Options(connection, embedding == "svd")
     task = _clustering.task_of(x, y, where, key, ratio, max_clusters)
     if weights == "softmax":

@@ -21,6 +21,7 @@ from mljax.learners.arguments import (
     Capacity,
     Checked,
     ClassWeight,
+    Copies,
     Count,
     Data,
     Key,
@@ -95,6 +96,7 @@ def fit(
     tol: NonNegative = _svm_parts.TOL,
     max_steps: StepLimit = _svm_parts.MAX_STEPS,
     optimizer: Optimizer = None,
+    hold_out_copies: Copies = None,
     max_clusters: Capacity = None,
     max_k: Capacity = None,
 ) -> Params:
@@ -106,9 +108,9 @@ def fit(
             neighbours that have each label. It and `y` are 0 outside `where`.
         max_k: The largest `k` to allow. Needed when `k` is traced.
     """
-    options = _svm_parts.options(
-        c, class_weight, hinge_smoothing, tol, max_steps, optimizer, probability
-    )
+    options = _svm_parts.options(c, class_weight, hinge_smoothing, tol, max_steps, optimizer)
+    if probability:
+        options = _svm_parts.calibrated(options, x, where, hold_out_copies)
     ensemble = _ensemble.Options(connection, embedding == "svd")
     task = _clustering.task_of(x, y, where, key, ratio, max_clusters)
     task = task._replace(valid=task.valid & has_neighbours(k, max_k, task.where))

@@ -104,8 +104,8 @@ def _exact(found: hinge.Solution, *problem: Any) -> tuple[hinge.Solution, Array]
     steps = _STEPS_PER_STEP * found.steps + _FEWEST_STEPS
     margin_tol = max(_MARGIN_ROUNDING * float(jnp.finfo(z.dtype).eps), 1e-10)
     t = t if weight is None else jnp.where(weight > 0, t, 0)
-    limits = jnp.minimum(tol, _TOL), steps
-    best = hinge.solve(*views, t, weight, c, smoothing, *limits, None, margin_tol)
+    (basis, original), tol = views, jnp.minimum(tol, _TOL)
+    best = hinge.solve(basis, original, t, weight, c, smoothing, tol, steps, None, margin_tol)
 
     # Short of that, it will do if each row off the margin is further off than any row is misplaced.
     each = c * jnp.abs(t) * (1 if weight is None else weight)

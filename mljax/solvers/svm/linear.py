@@ -38,6 +38,7 @@ class Options:
     probability: bool = field(metadata={"static": True})
     optimizer: optax.GradientTransformation | None = field(metadata={"static": True})
     balanced: bool = field(default=False, metadata={"static": True})
+    originals: Array | None = None  # Of each row. Its copies share its fold for Platt's sigmoid.
 
 
 class Machines(NamedTuple):
@@ -102,7 +103,7 @@ class Solver(NamedTuple):
         if not self.options.probability:
             best, sigmoid = self._solve(t), None
         else:
-            fold = platt.folds(counted)
+            fold = platt.folds(counted, self.options.originals)
             # No row is in the last fold, so that one is the SVM on all rows.
             held_out = fold == jnp.arange(platt.FOLDS + 1)[:, None]
             fits = jax.vmap(self._solve)(jnp.where(held_out, 0, t))

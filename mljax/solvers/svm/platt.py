@@ -9,8 +9,10 @@ FOLDS = 5
 _NEWTON_STEPS = 25
 
 
-def folds(t: Array) -> Array:
-    """Stratified folds: the rows of each class are dealt out in turn."""
+def folds(t: Array, originals: Array | None = None) -> Array:
+    """Stratified folds: the rows of each class are dealt out in turn. Copies follow `originals`."""
+    if originals is not None:
+        return folds(jnp.where(originals == jnp.arange(len(t)), t, 0))[originals]
     return (jnp.where(t > 0, jnp.cumsum(t > 0), jnp.cumsum(t < 0)) - 1) % FOLDS
 
 

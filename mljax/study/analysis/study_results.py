@@ -256,6 +256,8 @@ class Results:
         if grouped := [data["name"] for data in self.manifest["data"] if data.get("groups")]:
             where = "" if len(grouped) == len(self.data) else f" in {joined(grouped)}"
             text += f" Each group of rows stays on one side{where}."
+        if copied := [data["name"] for data in self.manifest["data"] if data.get("copies")]:
+            text += f" Copies of a row stay on one side in {joined(copied)}."
         if unranked := [metric_title(m) for m in self.metrics if m not in self.higher_is_better]:
             text += f" Not ranked, for lack of a declared higher_is_better: {joined(unranked)}."
         if value := self.manifest.get("zero_division"):

@@ -11,8 +11,8 @@ from scipy import sparse
 
 from mljax import data, splits
 from mljax.checks import group_numbers
-from mljax.data import missing, tfidf
-from mljax.evaluation import grouping
+from mljax.data import missing, shaped
+from mljax.evaluation import copies, grouping
 from mljax.evaluation.engine import plan
 from mljax.learners._refusal import refusal
 from mljax.learners.adapter import as_learner
@@ -43,9 +43,11 @@ def prepare(study: Study) -> Workload:
     for name, dataset in loaded:
         try:
             groups = group_numbers.numbered(dataset.groups, len(dataset.y))
-            masks = _draw_splits(dataset, groups, study)
+            masks = _draw_splits(dataset, study)
         except ValueError as error:
             raise ValueError(f"Cannot split {name}: {error}") from None
+        x = sources.features(dataset)
+        copies.warn_of_near_copies(dataset)
         shared = {
             "data_checksum": _data_checksum(dataset.x, dataset.y),
             "seed": study.seed,
@@ -63,7 +65,8 @@ def prepare(study: Study) -> Workload:
             shared["known_checksum"] = _checksum(dataset.known)
         if study.zero_division:
             shared["zero_division"] = study.zero_division
-        x = sources.features(dataset)
+        if safeguards := _safeguards(x, dataset.y):
+            shared["safeguards"] = safeguards
         arrays = x, dataset.y, masks, groups, dataset.feature_names, dataset.known
         jobs += [
             Job(name, entry.name, own | shared, objects, study.keep_scores, *arrays)
@@ -81,7 +84,16 @@ def _require_learners_for_gaps(name: str, study: Study) -> None:
         )
 
 
-def _draw_splits(dataset: data.Dataset, groups: np.ndarray | None, study: Study) -> np.ndarray:
+def _safeguards(x: Any, y: np.ndarray) -> list[str]:
+    """What is done for this data that changes its results. Cells from without it are recomputed."""
+    needed = {
+        "copies": copies.numbered(x, y) is not None,
+        "scales": shaped.has_text(x) and shaped.columns(x).shape[1],
+    }
+    return [name for name, is_needed in needed.items() if is_needed]
+
+
+def _draw_splits(dataset: data.Dataset, study: Study) -> np.ndarray:
     options = dict(study.splits)
     kind = options.pop("kind")
     if kind == "given":
@@ -90,7 +102,7 @@ def _draw_splits(dataset: data.Dataset, groups: np.ndarray | None, study: Study)
         return splits.predefined(dataset)
     options["stratify"] = dataset.y if options["stratify"] else None
     draw = splits.holdout if kind == "holdout" else splits.kfold
-    return draw(jax.random.key(study.seed), len(dataset.y), groups=groups, **options)
+    return draw(jax.random.key(study.seed), len(dataset.y), groups=copies.units(dataset), **options)
 
 
 def _inputs(entry: LearnerEntry, parts: Parts, study: Study) -> dict[str, Any]:
@@ -115,6 +127,8 @@ def _described(
     rows = [mask.tobytes() for mask in masks]
     is_measured = dataset.known is None or dataset.known.any(1)
     is_grouped = groups is not None and not grouping.straddling(groups, masks, ~masks)
+    same = copies.numbered(dataset.x, dataset.y)
+    is_whole = same is not None and not grouping.straddling(same, masks, ~masks)
     return {
         "name": name,
         "rows": len(dataset.y),
@@ -123,6 +137,7 @@ def _described(
         "unlabelled": int((~dataset.y.any(1) & is_measured).sum()),
         "repeated_splits": [split for split, train in enumerate(rows) if train in rows[:split]],
         "test_to_train": float((~masks).sum() / masks.sum()),
+        "copies": len(same) - int(same.max()) - 1 if is_whole and same is not None else None,
         "groups": len(np.unique(groups)) if is_grouped and groups is not None else None,
     }
 
@@ -161,9 +176,9 @@ def _manifest(
 
 
 def _data_checksum(x: Any, y: np.ndarray) -> str:
-    if not tfidf.has_text(x):
+    if not shaped.has_text(x):
         return _checksum(x, y)
-    parts = [_checksum(x[:, : x.others], y), *x.corpus.documents]
+    parts = [_checksum(shaped.columns(x), y), *x.origin.corpus.documents]
     return hashlib.sha256(json.dumps(parts).encode()).hexdigest()
 
 

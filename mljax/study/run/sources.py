@@ -7,7 +7,7 @@ import numpy as np
 
 from mljax import checks, data
 from mljax.checks import row_weights
-from mljax.data import missing, tfidf
+from mljax.data import missing, shaped
 from mljax.messages.escaping import one_line
 from mljax.study.spec.schema import DataEntry
 
@@ -33,7 +33,7 @@ def load(entry: DataEntry) -> tuple[str, data.Dataset]:
 def features(dataset: data.Dataset) -> Any:
     """Dense, unless they are text, or large and mostly zeros."""
     x = dataset.x
-    return x if tfidf.has_text(x) else checks.matrix(x, for_any_device=True)
+    return x if shaped.has_text(x) else checks.matrix(shaped.columns(x), for_any_device=True)
 
 
 def _read(source: Any, given: dict[str, Any]) -> data.Dataset:

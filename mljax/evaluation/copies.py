@@ -1,0 +1,110 @@
+"""Which rows a split must keep together, and a warning for those that perhaps it should."""
+
+from typing import Any
+
+import numpy as np
+from scipy.sparse import csr_array, issparse
+
+from mljax import checks
+from mljax.checks import equal_rows, group_numbers
+from mljax.data import CATALOG, Dataset, shaped
+from mljax.messages import warning
+from mljax.ops import copies, sparse
+
+_PROBES, _NEIGHBOURS = 128, 64
+_LARGEST_GROUP = 32
+_LEAST_RATIO = 2  # Of the distance to the nearest row that is no near copy, against one that is.
+_SURPRISE = 8  # The jump is one that rows at random would make with a chance of e⁻⁸.
+_NOTABLE_SHARE = 0.1
+
+
+def numbered(x: Any, y: Any) -> np.ndarray | None:
+    """A number for each row, which its copies share, or None if there are no copies.
+
+    `x` is an array, a CSR matrix or sparse rows, and may have gaps.
+    """
+    if not equal_rows.suspected(x, y):
+        return None
+    with np.errstate(over="ignore"):
+        x = x if isinstance(x, sparse.Rows) else checks.matrix(x.astype(np.float32))
+    x = sparse.from_scipy(x) if issparse(x) else x
+    originals = np.asarray(copies.originals(x, np.ones(len(x), bool)))
+    distinct, numbers = np.unique(originals, return_inverse=True)
+    return numbers if len(distinct) < len(numbers) else None
+
+
+def joined(groups: np.ndarray | None, same: np.ndarray | None) -> np.ndarray | None:
+    """The numbered `groups`, with any that hold copies of one row made one.
+
+    They stay apart if that would leave most rows in one group, and so nothing to split.
+    """
+    if groups is None or same is None:
+        return same if groups is None else groups
+    from scipy.sparse.csgraph import connected_components
+
+    n = len(groups)
+    links = csr_array((np.ones(n), (groups, n + same)), (2 * n, 2 * n))
+    merged = np.unique(connected_components(links, directed=False)[1][groups], return_inverse=True)
+    return merged[1] if 2 * np.bincount(merged[1]).max() <= n else groups
+
+
+def units(data: Dataset) -> np.ndarray | None:
+    """What every split of `data` keeps whole: its groups, and the copies of each row."""
+    return joined(group_numbers.numbered(data.groups, len(data.y)), numbered(data.x, data.y))
+
+
+def warn_of_near_copies(data: Dataset) -> None:
+    """If many rows have a few others that are far nearer than the rest, and no groups are given."""
+    if data.groups is not None or data.name in CATALOG or equal_rows.is_benchmark(data.y):
+        return
+    same, rows = numbered(data.x, data.y), np.arange(len(data.y))
+    rows = rows if same is None else np.unique(same, return_index=True)[1]
+    x = data.x if len(rows) == len(data.y) else data.x[rows]
+    if (share := _share_with_near_copies(x, is_text=shaped.has_text(x))) >= _NOTABLE_SHARE:
+        warning.warn(
+            f"In {data.name}, about {share:.0%} of the rows are nearly copies of others. A split "
+            "that parts them flatters every learner. If they come from one source, such as a "
+            "patient or an original, name its column with --groups (groups=)."
+        )
+
+
+def _share_with_near_copies(x: Any, *, is_text: bool) -> float:
+    """Among rows at random in D dimensions, k·log(d_{k+1} / d_k) is exponential with mean 1 / D."""
+    largest = min(_LARGEST_GROUP, x.shape[0] // 10)
+    if largest < 2:
+        return 0
+    squares = _nearest_squares(x if is_text else _standardised(x))
+    with np.errstate(all="ignore"):
+        logs = np.nan_to_num(np.diff(np.log(squares)) / 2, posinf=0)
+    jumps = logs * np.arange(1, logs.shape[1] + 1)
+    if not (jumps > 1e-6).any():
+        return 0
+    usual = np.median(jumps[jumps > 1e-6]) / np.log(2)
+    is_gap = (jumps > _SURPRISE * usual) & (logs > np.log(_LEAST_RATIO))
+    return float(is_gap[:, :largest].any(1).mean())
+
+
+def _standardised(x: Any) -> Any:
+    """Nearly empty columns keep their sizes, since a rare value would otherwise dwarf the rest."""
+    x = checks.matrix(x, for_any_device=True)
+    if issparse(x):
+        return x
+    x = np.ma.masked_invalid(x)
+    is_full = (x != 0).mean(0).filled(0) > sparse.FULL_DENSITY
+    spread = np.where(is_full, x.std(0).filled(0), np.abs(x).max(0).filled(0))
+    return (x - x.mean(0)).filled(0) / np.where(spread > 0, spread, 1)
+
+
+def _nearest_squares(x: Any) -> np.ndarray:
+    """For some rows, the squared distances to the nearest others that do not equal them."""
+    if issparse(x):
+        x = csr_array((np.nan_to_num(x.data), x.indices, x.indptr), x.shape, float)
+    lengths = (x * x).sum(1)
+    probes, nearest = np.random.default_rng(0).permutation(len(lengths))[:_PROBES], []
+    for some in np.array_split(probes, 8):
+        products = x @ x[some].T
+        both = lengths[:, None] + lengths[some]
+        squares = both - 2 * (products.toarray() if issparse(products) else products)
+        squares[squares <= 1e-14 * both] = np.inf
+        nearest.append(np.sort(squares, 0)[:_NEIGHBOURS].T)
+    return np.vstack(nearest)
