@@ -32,14 +32,15 @@ def is_benchmark(y: Any) -> bool:
     return zlib.crc32(np.packbits(np.asarray(y) > 0).tobytes()) == _BENCHMARKS[y.shape]
 
 
-def suspected(x: Any, y: Any) -> bool:
+def suspected(x: Any, y: Any, where: Any = None) -> bool:
     """Whether to look for copies among the features `x`. Finding none here saves compiling."""
     if is_benchmark(y):
         return False
     if not is_concrete(x):
         return True
     keys = _keys(sparse.to_scipy(x) if isinstance(x, sparse.Rows) else x)
-    return len(np.unique(keys[keys != 0])) < len(keys[keys != 0])
+    keys = keys[(keys != 0) & (where if where is not None and is_concrete(where) else True)]
+    return len(np.unique(keys)) < len(keys)
 
 
 def _keys(x: Any) -> np.ndarray:

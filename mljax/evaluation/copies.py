@@ -21,14 +21,18 @@ _NOTABLE_SHARE = 0.1
 def numbered(x: Any, y: Any) -> np.ndarray | None:
     """A number for each row, which its copies share, or None if there are no copies.
 
-    `x` is an array, a CSR matrix or sparse rows, and may have gaps.
+    `x` is an array or a CSR matrix, and may have gaps. A benchmark, known by its `y`, has none.
     """
     if not equal_rows.suspected(x, y):
         return None
     with np.errstate(over="ignore"):
-        x = x if isinstance(x, sparse.Rows) else checks.matrix(x.astype(np.float32))
-    x = sparse.from_scipy(x) if issparse(x) else x
-    originals = np.asarray(copies.originals(x, np.ones(len(x), bool)))
+        x = checks.matrix(x.astype(np.float32))
+    return among(sparse.from_scipy(x) if issparse(x) else x, np.ones(x.shape[0], bool))
+
+
+def among(x: sparse.Features, where: np.ndarray) -> np.ndarray | None:
+    """As `numbered`, for checked features. Rows outside `where` play no part."""
+    originals = np.asarray(copies.originals(x, where))
     distinct, numbers = np.unique(originals, return_inverse=True)
     return numbers if len(distinct) < len(numbers) else None
 
@@ -89,7 +93,9 @@ def _standardised(x: Any) -> Any:
     x = checks.matrix(x, for_any_device=True)
     if issparse(x):
         return x
-    x = np.ma.masked_invalid(x)
+    # The rows of one category are near each other too, so numbers decide if there are any.
+    is_number = (~np.isin(x, (0, 1)) & ~np.isnan(x)).any(0)
+    x = np.ma.masked_invalid(x[:, is_number] if is_number.any() else x)
     is_full = (x != 0).mean(0).filled(0) > sparse.FULL_DENSITY
     spread = np.where(is_full, x.std(0).filled(0), np.abs(x).max(0).filled(0))
     return (x - x.mean(0)).filled(0) / np.where(spread > 0, spread, 1)

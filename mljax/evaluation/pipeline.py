@@ -74,12 +74,10 @@ def checked(learner: Learner, scale: Any, impute: Any, threshold: Any) -> Pipeli
 
 def keeping_whole(pipeline: Pipeline, groups: Any, copies: Any) -> Pipeline:
     """Without leave-one-out scores, if they would leave a row's group or its copies in."""
-    learner = pipeline.learner
-    parts_groups = groups is not None and not learner.uses_groups
-    parts_copies = copies is not None and not learner.takes(equal_rows.KEYWORD)
-    if learner.loo_scores is None or not (parts_groups or parts_copies):
-        return pipeline
-    return replace(pipeline, learner=replace(learner, loo_scores=None))
+    learner = pipeline.learner if groups is None else pipeline.learner.for_groups()
+    if copies is not None and not learner.takes(equal_rows.KEYWORD):
+        learner = replace(learner, loo_scores=None)
+    return replace(pipeline, learner=learner)
 
 
 def checked_weighting(

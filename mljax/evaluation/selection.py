@@ -135,7 +135,12 @@ def _inner_plan(
 ) -> plans.Plan:
     """The same settings on `repeats` holdouts of each split's training rows."""
     pairs = zip(outer.keys, outer.train, strict=True)
-    train = np.concatenate([validation_holdouts(*p, fraction, repeats, outer.units) for p in pairs])
+    train = np.concatenate(
+        [
+            validation_holdouts(key, rows, fraction, repeats, outer.units(rows))
+            for key, rows in pairs
+        ]
+    )
     parent = np.repeat(np.arange(len(outer.train)), repeats)
     return replace(
         outer,

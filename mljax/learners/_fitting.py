@@ -114,7 +114,7 @@ class Fitter:
             given["groups"] = group_numbers.of_rows(given["groups"], len(y))
         if given.get(equal_rows.KEYWORD, False) is None:
             holds_out = given.get("probability", True)  # An SVM does so only for Platt's sigmoid.
-            given[equal_rows.KEYWORD] = holds_out and equal_rows.suspected(x, y)
+            given[equal_rows.KEYWORD] = holds_out and equal_rows.suspected(x, y, given["where"])
         y = y if self.wants_booleans else y.astype(jnp.int32)
         return given | row_weights.given(*weighting) | {"x": x, "y": y}
 

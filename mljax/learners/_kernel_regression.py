@@ -124,8 +124,10 @@ def regress(
         (power, width, ridge), (dual, residuals) = _exact(logs, targets, where, roots, candidates)
     loo = weighted(targets - residuals, None if roots is None else 1 / roots) + means
     if originals is not None:
-        loo = loo[originals]
-        residuals = own_targets - weighted(masked(loo - means, where[originals]), own_roots)
+        assert roots is not None
+        loo, share = loo[originals], (1 if own_roots is None else own_roots) / roots[originals]
+        apart = own_targets - weighted(targets[originals], share)
+        residuals = apart + weighted(residuals[originals], share)
     model = Regression(normalize, origin, median, rows, power, width, ridge, dual, means)
     return model, loo, residuals
 

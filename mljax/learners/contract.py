@@ -2,7 +2,7 @@
 
 import inspect
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -169,6 +169,10 @@ class Learner:
 
     def takes_number(self, keyword: str) -> bool:
         return any(p.name == keyword and type(p.default) in (int, float) for p in self._signature)
+
+    def for_groups(self) -> "Learner":
+        """Without `loo_scores`, since leaving out one row leaves the rest of its group in."""
+        return self if self.uses_groups else replace(self, loo_scores=None)
 
     def require_hyperparameter(self, name: str, role: str) -> None:
         if name in self._data_keywords or not self.accepts(name):

@@ -111,3 +111,19 @@ def test_the_estimate_is_not_flattered_by_a_groups_copies():
     x += rng.normal(size=x.shape) / 100
     assert held_out(x, y).values["micro_f1"][0] > 0.9
     assert held_out(x, y, groups).values["micro_f1"][0] < 0.65
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("has_signal", [False, True])
+def test_fit_prints_the_priors_figure_and_says_if_nothing_was_learned(cli, has_signal):
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=(300, 8))
+    y = (x[:, :4] if has_signal else rng.normal(size=(300, 4))) > 1.8
+    table = pd.DataFrame(x).add_prefix("x").join(pd.DataFrame(y).add_prefix("y"))
+    table.to_csv("t.csv", index=False)
+    done = cli("fit", "t.csv", "--labels", "y*", "--out", "m")
+    [line] = (line for line in done.out.splitlines() if "micro_f1" in line)
+    assert line.split()[-2] == "prior" and 0 < float(line.split()[-1]) < 0.1
+    assert ("nothing was learned" in done.err) == ("not beat the prior" in done.err) != has_signal
+    share = mljax.load("m").predict(table).mean()
+    assert share == pytest.approx(y.mean() * has_signal, abs=0.02)

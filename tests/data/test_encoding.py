@@ -133,7 +133,7 @@ def test_imputing_for_one_split(kind):
 
 @pytest.mark.parametrize(
     ("change", "message"),
-    [({"version": 3}, "Upgrade"), ({"fill": [0]}, "damaged"), ({"columns": None}, "damaged")],
+    [({"version": 4}, "Upgrade"), ({"fill": [0]}, "damaged"), ({"columns": None}, "damaged")],
 )
 def test_a_foreign_encoding_is_refused(read, model, change, message):
     with pytest.raises(DataError, match=message):

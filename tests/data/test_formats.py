@@ -11,7 +11,7 @@ import pyarrow as pa
 import pytest
 from pyarrow import feather, parquet
 
-from mljax.data import DataError, DataNotice, load
+from mljax.data import DataError, DataNotice, load, shaped
 
 BIG = 2**62
 TABLE = {
@@ -97,11 +97,11 @@ def test_the_same_table_gives_the_same_data_set(saved, expected):
         *("size", "count", "member", "colour=NA", "colour=blué", "colour=red"),
         *("vector_0", "vector_1"),
     )
-    assert data.x.toarray()[3, :8].tolist() == [1.234, 3, 1, 1, 0, 0, 1e-07, 3]
+    assert shaped.columns(data.x).toarray()[3].tolist() == [1.234, 3, 1, 1, 0, 0, 1e-07, 3]
     assert (data.label_names, data.y.tolist()) == (("a;c", "b"), [[1, 1], [0, 0], [0, 1], [1, 0]])
     assert data.feature_names == expected.feature_names
     np.testing.assert_array_equal(data.x.toarray(), expected.x.toarray())
-    assert data.x.corpus.documents.tolist() == TABLE["body"]
+    assert data.x.origin.corpus.documents.tolist() == TABLE["body"]
 
 
 def test_a_model_of_one_format_reads_any_other(saved, expected):

@@ -13,7 +13,7 @@ LINES = ["12:30 red, fox", "", '"a quote', "null", "Total"]
 
 
 def documents(data):
-    return data.x.corpus.documents.tolist()
+    return data.x.origin.corpus.documents.tolist()
 
 
 @pytest.fixture

@@ -10,7 +10,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.feature_extraction.text import TfidfVectorizer
 
 import mljax
-from mljax.data import DataError, DataNotice, load, tfidf
+from mljax.data import DataError, DataNotice, load, shaped, tfidf
 from tests.samples import articles
 
 pytestmark = pytest.mark.usefixtures("quick_compile")
@@ -35,7 +35,7 @@ def test_features_are_those_of_scikit_learn():
     joined = load(TABLE[TRAIN], test=TABLE[~TRAIN], **OPTIONS)
     assert joined.feature_names == tuple(names)
     assert_allclose(joined.x.toarray(), np.hstack(blocks), atol=1e-12)
-    assert list(joined.x.corpus.documents) == list(data.x.corpus.documents)
+    assert list(joined.x.origin.corpus.documents) == list(data.x.origin.corpus.documents)
 
 
 @pytest.mark.parametrize(
@@ -74,8 +74,8 @@ def test_rows_keep_their_text_and_other_columns_come_first():
     some = pickle.loads(pickle.dumps(data.x[TRAIN]))
     expected = data.x.for_split(TRAIN)[1][TRAIN].toarray()
     assert_allclose(some.for_split(TRAIN[TRAIN])[1].toarray(), expected)
-    assert_array_equal(expected[:, 0], np.arange(45) % 5)
-    assert not tfidf.has_text(data.x[:, :9])
+    assert_array_equal(expected[:, 0], np.arange(45) % 5 / 4)
+    assert not shaped.has_text(data.x[:, :9])
 
 
 def test_unspaced_scripts_and_emoji_are_words():

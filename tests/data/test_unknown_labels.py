@@ -75,7 +75,7 @@ def test_figures_are_those_of_the_known_cells():
     truth, known = rng.random((60, 3)) < 0.5, rng.random((60, 3)) < 0.6
     table = pd.DataFrame(np.where(known, truth, np.nan), columns=list("abc"))
     with pytest.warns(DataNotice, match="left as unknown"):
-        data = load(table.assign(x=range(60)), labels="first:3", missing_labels="mask")
+        data = load(table.assign(x=rng.random(60)), labels="first:3", missing_labels="mask")
     figures, shares = summary.summarise(data), table.mean()
     assert figures["cardinality"] == pytest.approx(shares.sum())
     assert figures["max_imbalance"] == pytest.approx(shares.max() / shares.min())

@@ -89,8 +89,11 @@ def test_inner_splits_keep_the_groups_whole_and_parted_groups_are_warned_of():
     def scores(params, x):
         return np.tile(params, (len(x), 1))
 
+    def predict(params, x):
+        return scores(params, x) > 0.5
+
     spy = mljax.Learner(
-        name="spy", fit=fit, scores=scores, predict=scores, jit=False, loo_scores=pytest.fail
+        name="spy", fit=fit, scores=scores, predict=predict, jit=False, loo_scores=pytest.fail
     )
     masks = splits.holdout(KEY, len(y), repeats=2, groups=groups)
     mljax.select(spy, x, y, masks, grid={"c": [1, 2]}, threshold="pcut", groups=groups)

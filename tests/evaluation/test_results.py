@@ -113,6 +113,7 @@ def test_metrics_in_numpy_stand_beside_traced_ones():
     def their_loss(y, scores, *, where):
         return label_ranking_loss(y[where], scores[where])
 
+    their_f1.higher_is_better = True
     mixed = [their_f1, "micro_f1", their_loss]
     result = mljax.sweep(
         llsf, X, Y, MASKS, grid={"alpha": [0.1, 1.0]}, metrics=mixed, keep_scores=True

@@ -58,6 +58,9 @@ def mean_score(y, scores, *, where):
     return scores.mean()
 
 
+mean_score.higher_is_better = True
+
+
 def test_inner_splits_have_the_size_asked_for():
     result = select(
         COUNTER,

@@ -1,4 +1,5 @@
 import itertools
+import math
 
 import numpy as np
 import pytest
@@ -49,7 +50,8 @@ def test_friedman_matches_scipy_with_ties(table):
     if n * (k - 1) - chi2 > 1e-9:
         f = (n - 1) * chi2 / (n * (k - 1) - chi2)
         assert result.f == pytest.approx(f, abs=1e-9)
-        assert result.p_value == pytest.approx(scipy.stats.f.sf(f, k - 1, (k - 1) * (n - 1)))
+        p_value = scipy.stats.f.sf(f, k - 1, (k - 1) * (n - 1))
+        assert result.p_value == pytest.approx(max(p_value, math.factorial(k) ** (1 - n)))
 
 
 def test_when_all_tie_nothing_differs():
@@ -61,9 +63,17 @@ def test_when_all_tie_nothing_differs():
     assert stats.nemenyi(table).groups == stats.wilcoxon_holm(table).groups == ((0, 1, 2, 3),)
 
 
-@pytest.mark.parametrize("row", [[5, 4, 3, 2, 1], [3, 3, 2, 1, 1, 1, 0]])
-def test_when_all_sets_agree_f_is_infinite(row):
-    assert stats.friedman([row] * 7)[1:4] == (7 * (len(row) - 1), np.inf, 0)
+@pytest.mark.parametrize(("row", "sets"), [([3, 2, 1], 2), ([2, 1], 5), ([3, 3, 2, 1], 3)])
+def test_when_all_sets_agree_f_is_infinite_and_p_is_exact(row, sets):
+    result, ranks = stats.friedman([row] * sets), scipy.stats.rankdata(row)
+    assert result[1:3] == (sets * (len(row) - 1), np.inf)
+    tables = np.array(list(itertools.product(itertools.permutations(ranks), repeat=sets)))
+    spreads = np.square(tables.sum(1)).sum(1)
+    assert result.p_value == pytest.approx(np.mean(spreads == spreads.max()))
+
+
+def test_nearly_agreeing_is_no_more_significant_than_agreeing():
+    assert stats.friedman([[5, 4, 3, 2, 1], [5, 4, 3, 1, 1]]).p_value == pytest.approx(1 / 120)
 
 
 def test_groups_are_the_longest_runs_within_the_critical_difference():

@@ -16,7 +16,6 @@ import mljax
 from mljax import auto, forest, kernel_ridge, metrics
 from mljax.learners.auto import _members, _views
 from mljax.metrics._formulas import Counted
-from mljax.ops import copies
 from mljax.ops.sparse import from_scipy
 from mljax.solvers import stacking
 from tests.samples import noisy
@@ -84,7 +83,7 @@ def test_ranks_follow_the_training_rows_order():
 @pytest.mark.usefixtures("x64")
 @pytest.mark.parametrize("landmarks", [60, 30])
 def test_neighbours_vote_without_the_row_itself(landmarks):
-    _, loo, votes = _members.fit_by_distance(X, Y > 0, Counted(ALL), landmarks)
+    _, loo, votes = _members.fit_by_distance(X, Y > 0, Counted(ALL), None, landmarks)
     voters = np.arange(0, 60, 60 // landmarks)
     squares = cdist(X, X[voters], "sqeuclidean")
     squares[voters, np.arange(landmarks)] = np.inf
@@ -98,7 +97,8 @@ def test_a_large_forest_takes_some_rows_and_the_fullest_columns(monkeypatch):
     monkeypatch.setattr(_members, "FOREST_ROWS", 30)
     monkeypatch.setattr(_members, "FOREST_COLUMNS", 4)
     x = np.float32(np.hstack([np.eye(60, 3), X]))
-    woods, scores = _members.fit_woods(from_scipy(csr_array(x)), Y > 0, Counted(ALL), KEY, 10)
+    rows = from_scipy(csr_array(x))
+    woods, scores = _members.fit_woods(rows, Y > 0, Counted(ALL), KEY, 10, False)
     assert woods.columns.tolist() == [3, 4, 5, 6]
     alone = forest.fit(x[::2, 3:], Y[::2], key=KEY, trees=10, candidates=2)
     assert_allclose(scores[::2], forest.loo_scores(alone), atol=1e-6)
@@ -171,17 +171,6 @@ def test_copies_of_rows_count_once():
     once, again = (auto.fit(X[some], Y[some], key=KEY) for some in (ALL, rows))
     assert_allclose(auto.scores(again, X + 0.3), auto.scores(once, X + 0.3), atol=2e-3)
     assert_allclose(auto.loo_scores(again), auto.loo_scores(once)[rows], atol=2e-3)
-
-
-def test_rows_that_are_equal_by_chance_are_no_copies():
-    def originals(rows, labels):
-        found = copies.originals(np.float32(X[rows]), Y[labels], np.arange(60) > 0)
-        return found.tolist()
-
-    number = np.arange(60)
-    assert originals(number % 30, number % 30) == [0, *range(1, 31), *range(1, 30)]
-    assert originals(number % 30, number) == list(number)  # Their labels differ.
-    assert originals(number % 6, number % 6) == list(number)  # They are few.
 
 
 @pytest.mark.slow

@@ -246,3 +246,36 @@ def test_without_jit_a_fit_sees_concrete_values():
         found = sweep(learner, X, Y, SPLITS[0], grid={"k": [3, 9]}, metrics=F1, keep_scores=True)
     assert [call["k"] for call in calls] == [3, 9]
     assert_allclose(found.scores[0, 1], votes(X[SPLITS[0]], Y[SPLITS[0]], 9, X), atol=1e-6)
+
+
+@dataclass
+class Box:
+    inside: object
+
+
+@pytest.mark.parametrize("nest", [lambda p: {"svm": p}, lambda p: (1.0, [p]), Box])
+@pytest.mark.parametrize("max_steps", [2, 3000])
+def test_a_learner_has_converged_only_if_its_parts_have(nest, max_steps):
+    x, y = noisy()
+    own = mljax.Learner(
+        name="own",
+        fit=lambda x, y, *, where: nest(mljax.br.fit(x, y, where=where, max_steps=max_steps)),
+        scores=lambda _, x: x[:, :4],
+        predict=lambda _, x: x[:, :4] > 0,
+    )
+    result = mljax.sweep(own, x, y[:, :4], np.arange(len(y)) < 90, metrics="micro_f1")
+    assert result.converged.item() == (max_steps > 2)
+
+
+@pytest.mark.parametrize("jit", [True, False])
+def test_a_predict_that_gives_probabilities_is_refused_and_one_that_gives_floats_is_not(jit):
+    x, y = noisy()
+
+    def f1(predict):
+        parts = {"fit": lambda x, y, *, where: 0.0, "scores": lambda _, x: x[:, :4]}
+        own = mljax.Learner(name="own", predict=lambda _, x: predict(x[:, :4]), jit=jit, **parts)
+        return mljax.sweep(own, x, y[:, :4], np.arange(len(y)) < 90).metrics["micro_f1"]
+
+    with pytest.raises(ValueError, match=r"predict of own must give booleans.*threshold"):
+        f1(jax.nn.sigmoid)
+    assert f1(lambda s: (s > 0) * 1.0) == f1(jax.numpy.sign) == f1(lambda s: s > 0)

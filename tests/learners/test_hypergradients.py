@@ -1,10 +1,14 @@
 """The gradient of a soft validation metric through a fit, against central differences."""
 
+import warnings
+from functools import partial
+
 import jax
 import numpy as np
 import pytest
 
-from mljax import br, learners, lift, llsf, metrics, mlknn
+from mljax import br, learned_mlknn, learners, lift, llsf, metrics, mlknn
+from mljax.solvers.svm import implicit
 from tests.samples import noisy
 
 pytestmark = pytest.mark.usefixtures("x64", "quick_compile")
@@ -106,7 +110,8 @@ def along_training_features(name, **options):
 @pytest.mark.parametrize(
     ("name", "options"),
     [
-        ("llsf", {"alpha": 0.0, "beta": 0.01, "steps": 300}),
+        ("llsf", {}),
+        ("llsf", {"normalize": False, "beta": 1.0}),
         ("lift", {"hinge_smoothing": 0.2, **TIGHT}),
         ("cc", {"hinge_smoothing": 0.2, **TIGHT}),
         ("kernel_ridge", {}),
@@ -125,3 +130,76 @@ def test_training_features(name, options):
 def test_counts_have_no_gradient_in_the_training_features(name):
     total = jax.jit(jax.value_and_grad(along_training_features(name)))
     assert total(0.0)[1] == 0 and total(0.0)[0] != total(0.5)[0]
+
+
+def test_the_learned_map_in_its_training_features():
+    (x, y), direction = noisy(d=4, labels=3), noisy(d=4, seed=1)[0]
+
+    def total(distance):
+        options = {"key": jax.random.key(0), "steps": 10, "dimensions": 2}
+        params = learned_mlknn.fit(x + distance * direction, y, where=TRAIN, **options)
+        return (learned_mlknn.transform(params, x) * direction[:, :2]).sum()
+
+    check(total, 0.0, step=1e-5)
+
+
+SETTINGS = {"llsf": ("alpha", "beta", "gamma"), "cml": ("variance",)}
+
+
+@pytest.mark.parametrize(
+    ("name", "options"),
+    [
+        ("br", {}),
+        ("llsf", {"normalize": False}),
+        *(pytest.param(name, {}, marks=pytest.mark.slow) for name in ("llsf", "lift", "lp", "cml")),
+        *(pytest.param(name, {}, marks=pytest.mark.slow) for name in ("cc", "clr")),
+        pytest.param("br", {"probability": True}, marks=pytest.mark.slow),
+    ],
+)
+def test_float32_at_the_defaults_is_within_5_percent_of_the_exact_gradient(name, options):
+    """On features that are correlated and far from centred, as real ones are."""
+    rng, learner = np.random.default_rng(0), learners.get(name)
+    z, y = noisy(n=300, d=8, labels=4)
+    x = np.float32(0.5 + (z @ rng.normal(size=(8, 40)) / 3 + rng.normal(size=(300, 40)) / 4) / 6)
+    train, tight = np.arange(300) < 200, {} if name == "llsf" else TIGHT
+
+    def metric(setting, x, **more):
+        params = learner.fit(x, y, where=train, key=jax.random.key(0), **setting, **options, **more)
+        return metrics.soft.label_f1(y, learner.scores(params, x), threshold=0.3, where=~train)
+
+    exact, found = (jax.jit(jax.grad(partial(metric, **more), (0, 1))) for more in (tight, {}))
+    for value in 0.125, 1.0:
+        setting = dict.fromkeys(SETTINGS.get(name, "c"), value)
+        expected = exact(setting, x.astype(float))
+        with jax.enable_x64(False):
+            by_setting, by_features = found(setting, x)
+        assert by_features.dtype == np.float32
+        assert jax.tree.map(float, by_setting) == pytest.approx(
+            jax.tree.map(float, expected[0]), rel=0.05
+        )
+        assert np.linalg.norm(by_features - expected[1]) < 0.05 * np.linalg.norm(expected[1])
+
+
+@pytest.mark.slow
+def test_float32_llsf_is_differentiated_under_any_transformation():
+    x, y = noisy()
+
+    def total(beta):
+        return llsf.scores(llsf.fit(x, y, beta=beta), x).std()
+
+    betas = np.array([0.125, 0.25])
+    expected = [jax.grad(total)(beta) for beta in betas]
+    with jax.enable_x64(False), warnings.catch_warnings(action="error"):
+        for found in (
+            jax.jit(jax.vmap(jax.grad(total)))(betas),
+            jax.grad(lambda betas: jax.vmap(total)(betas).sum())(betas),
+            jax.vmap(jax.jacfwd(total))(betas),
+        ):
+            np.testing.assert_allclose(found, expected, rtol=1e-3)
+
+
+def test_an_svm_that_cannot_be_solved_has_no_gradient(monkeypatch):
+    monkeypatch.setattr(implicit, "_FEWEST_STEPS", 1)
+    monkeypatch.setattr(implicit, "_STEPS_PER_STEP", 0)
+    x, y = noisy(n=77)
+    assert np.isnan(jax.grad(lambda c: br.scores(br.fit(x, y, c=c), x).sum())(1.0))

@@ -169,7 +169,7 @@ def test_what_is_left_out_is_chosen():
 
     x[1:30] = x[0]
     with pytest.raises(ValueError, match=r"cannot be factored.*larger ridge"):
-        kernel_ridge.fit(x, y, width=0.7, ridge=1e-12, second_stage=False)
+        kernel_ridge.fit(x, y, width=0.7, ridge=1e-12, second_stage=False, hold_out_copies=False)
 
 
 def test_the_narrow_search_follows_the_two_best_kernels_downhill():

@@ -130,7 +130,9 @@ def test_duplicated_landmarks_are_harmless_in_float32():
     x, y, queries = problem()
     x[20:40] = x[:20]
     x[40:50] = x[0]
-    params = kernel_ridge.fit(x, y, landmarks=30, second_stage=False, **SETTING)
+    params = kernel_ridge.fit(
+        x, y, landmarks=30, second_stage=False, hold_out_copies=False, **SETTING
+    )
     assert len(np.unique(params.rows, axis=0)) == 15
     assert_matches(params, queries, regression(x, y, queries, 30, **SETTING), 1e-4)
 

@@ -15,7 +15,7 @@ from sklearn.naive_bayes import GaussianNB
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
-from sklearn.svm import SVC
+from sklearn.svm import SVC, LinearSVC
 
 import mljax
 from mljax import checks
@@ -137,3 +137,23 @@ def test_select_keeps_the_fitted_estimators():
 def test_what_cannot_be_a_learner(given, message):
     with pytest.raises(ValueError, match=message):
         swept(given)
+
+
+@pytest.mark.parametrize("varying", [1, 3])
+@pytest.mark.parametrize("inner", [LinearSVC(random_state=0), LogisticRegression()], ids=repr)
+def test_one_vs_rest_is_one_copy_for_each_label_even_with_constant_labels(inner, varying):
+    x, y = noisy()
+    y = np.c_[np.zeros(len(y)), y[:, :varying], np.ones(len(y))]
+    plain, wrapped = (
+        mljax.sweep(estimator, x, y, np.arange(len(y)) < 90, keep_scores=True)
+        for estimator in (inner, make_pipeline(OneVsRestClassifier(inner)))
+    )
+    np.testing.assert_allclose(wrapped.scores, plain.scores, atol=1e-8)
+    np.testing.assert_array_equal(wrapped.predicted, plain.predicted)
+
+
+def test_a_constant_label_ranks_beyond_the_margins_of_an_estimator_that_takes_all_labels():
+    x, y = noisy()
+    y = np.c_[np.zeros(len(y)), y, np.ones(len(y))]
+    scores = mljax.sweep(RidgeClassifier(), x, y, np.arange(len(y)) < 90, keep_scores=True).scores
+    assert (scores.argmin(-1) == 0).all() and (scores.argmax(-1) == y.shape[1] - 1).all()

@@ -153,7 +153,7 @@ def test_bad_values_are_named_and_duplicates_are_summed():
     with pytest.raises(ValueError, match="needs dense features"):
         jax.grad(lambda c: br.fit(sparse.csr_array(X), Y, c=c).objective.sum())(1.0)
     with pytest.warns(UserWarning, match="Feature 8 .* float32"):
-        mlknn.fit(sparse.csr_array(np.column_stack([X, np.full(len(X), 1e4)])), Y)
+        mlknn.fit(sparse.csr_array(np.column_stack([X, 1e4 * (np.arange(len(X)) % 3 == 0)])), Y)
 
 
 @pytest.mark.slow
@@ -168,3 +168,38 @@ def test_rows_too_empty_for_a_gram_matrix_in_the_loop_give_the_dense_model(learn
     found, expected = (learner.fit(given, y, **options) for given in (x, x.toarray()))
     assert np.all(found.converged)
     assert_allclose(learner.scores(found, x), learner.scores(expected, x), atol=1e-4)
+
+
+@pytest.mark.usefixtures("always_sparse")
+@pytest.mark.parametrize(
+    ("name", "options"),
+    [
+        ("mlknn", {}),
+        ("kernel_ridge", {"power": 2, "width": 1, "ridge": 1, "second_stage": False}),
+        pytest.param("rank_svm", {"kernel": "rbf"}, marks=pytest.mark.slow),
+        pytest.param("lift", {}, marks=pytest.mark.slow),
+    ],
+)
+@pytest.mark.filterwarnings("error")
+def test_a_nearly_full_column_far_from_zero_costs_the_distances_nothing(name, options):
+    rng, learner = np.random.default_rng(0), mljax.learners.get(name)
+    words = rng.random((150, 12)) * (rng.random((150, 12)) < 0.4)
+    y, year = words[:, :3] > 0.3, rng.random((150, 1))
+
+    def scores(offset):
+        x = sparse.csr_array(np.c_[words, year + offset])
+        params = learner.fit(x[:100], y[:100], key=jax.random.key(0), **options)
+        return learner.scores(params, x[100:])
+
+    assert np.isclose(scores(2000), scores(0), atol=0.02).mean() > 0.97
+
+
+@pytest.mark.usefixtures("always_sparse")
+@pytest.mark.filterwarnings("ignore:Feature")
+def test_a_few_zeros_in_that_column_cost_the_other_rows_nothing():
+    rng = np.random.default_rng(0)
+    x = np.c_[rng.random((150, 12)) * (rng.random((150, 12)) < 0.4), 2000 + rng.random(150)]
+    x[::30, -1] = 0
+    found = mljax.blocks.neighbours(sparse.csr_array(x), 3)
+    squares = np.square(x[:, None] - x).sum(-1) + np.diag(np.full(150, np.inf))
+    assert (found == squares.argsort()[:, :3])[x[:, -1] > 0].mean() > 0.99

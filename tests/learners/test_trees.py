@@ -52,7 +52,9 @@ def leaf_of(tree, row):
 @pytest.mark.parametrize("min_leaf", [1, 7])
 def test_the_forests_scores_are_mean_leaf_shares_and_its_threshold_is_pcut(min_leaf):
     x = np.vstack([X[:300], X[:100]])  # Equal rows with other labels cannot be parted.
-    params = jax.device_get(forest.fit(x, Y, key=KEY, trees=20, min_leaf=min_leaf))
+    params = jax.device_get(
+        forest.fit(x, Y, key=KEY, trees=20, min_leaf=min_leaf, hold_out_copies=False)
+    )
     asked, shares, unseen = np.vstack([x, QUERIES]), [], []
     for *tree, sample in zip(*params.trees, params.samples, strict=True):
         leaves = np.array([leaf_of(tree, row) for row in asked])

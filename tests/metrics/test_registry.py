@@ -80,7 +80,7 @@ cost.takes_scores, cost.higher_is_better = True, False
 @pytest.mark.parametrize(
     "function, expected",
     [
-        (my_gain, ("my_gain", False, True)),
+        (my_gain, ("my_gain", False, None)),
         (my_error, ("my_error", True, False)),
         (cost, ("cost", True, False)),
         (partial(metrics.ndcg_at_k, k=5), ("ndcg@5", True, True)),

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 from scipy.special import expit, softmax
 
-from mljax import metrics
+from mljax import metrics, thresholds
 from mljax.metrics import _smooth, soft
 from tests.metrics.oracles import RANKING, SET, case
 
@@ -155,3 +155,16 @@ def test_bad_labels():
         soft.micro_f1(1.5 * y, scores)
     with pytest.raises(ValueError, match="y must hold 0/1"):
         soft.coverage(0.9 * y, scores)
+
+
+@pytest.mark.parametrize("width", [1, 3])
+@pytest.mark.parametrize("batch", [(), (2,)])
+def test_a_threshold_for_each_row_or_cell_is_taken_from_its_scores(width, batch):
+    rng = np.random.default_rng(0)
+    scores, cuts = rng.random((*batch, 5, 3)), rng.random((5, width))
+    y = rng.random((5, 3)) < 0.5
+    expected = soft.micro_f1(y, scores - cuts)
+    assert expected.shape == batch
+    close(soft.micro_f1(y, scores, threshold=cuts), expected)
+    with pytest.raises(ValueError, match="one for each row"):
+        thresholds.fixed(y, scores, threshold=cuts)

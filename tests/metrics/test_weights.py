@@ -176,6 +176,7 @@ def own_f1(y, predicted, *, where, sample_weight=None, known=None):
     return metrics.micro_f1(y, predicted, where=where, sample_weight=sample_weight, known=known)
 
 
+own_f1.higher_is_better = True
 RULES = {name: threshold_rules.resolve(name) for name in ("pcut", "rcut", "scut", "fixed:0.3")}
 RULES["own"] = partial(thresholds.best, metric=own_f1)
 
@@ -203,8 +204,12 @@ def test_the_best_threshold_is_best_among_all(name):
 def test_a_rule_refuses_what_it_cannot_use():
     with pytest.raises(ValueError, match="none is `known`"):
         thresholds.pcut(Y, SCORES, known=0 * KNOWN)
+
+    def no_loss(y, predicted, where):
+        return 0.0
+
     with pytest.raises(ValueError, match="cannot take row weights"):
-        thresholds.best(Y, SCORES, metric=lambda y, p, where: 0.0, sample_weight=WEIGHT)
+        thresholds.best(Y, SCORES, metric=no_loss, sample_weight=WEIGHT)
 
 
 @pytest.mark.parametrize("rule", ["pcut", "scut", "best", "best:weighted_f1", "best:example_f1"])

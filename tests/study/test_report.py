@@ -4,16 +4,23 @@ import shutil
 import subprocess
 from html.parser import HTMLParser
 from pathlib import Path
+from types import SimpleNamespace
 
+import jax
 import numpy as np
+import pandas as pd
 import pytest
 from defusedxml import ElementTree
 from markdown_it import MarkdownIt
 
+import mljax
+from mljax.evaluation.engine import batching
+from mljax.runtime import programs, timing
 from mljax.study import store
 from mljax.study.analysis import rank_tests
 from mljax.study.report import content, figures, latex, sweeps, write
 from mljax.study.report.elements import Figure, Table
+from mljax.study.run import cell
 from tests.study.support import made_up
 
 LEARNERS = ["a_b & <c>", "=1+1", "*x* | [y](z) `q`"]
@@ -139,7 +146,7 @@ def test_the_bars_are_the_groups_in_the_text(table, groups, sentence):
         ([[1, np.nan], [np.nan, 2]], "this has 0 data sets"),
         ([[np.nan]], "0 learners"),
         ([[1, 2, np.nan], [np.nan, 2, np.nan], [2, 1, np.nan]], "missing results: C and set1."),
-        ([[1, 2]] * 2, "no exact p-value could be under 0.5"),
+        ([[1, 2]] * 2, "p = 0.5. No difference is shown"),
         ([[5, 4, 3, 2, 1]] * 6, "Wilcoxon–Holm cannot reject here: with 6 data sets"),
         ([[5, 4, 3, 2, 1]] * 6, "at least 9 data sets"),
         ([[5, 4, 3, 2, 1]] * 9, "Wilcoxon–Holm: A differs from B, C, D and E;"),
@@ -184,3 +191,43 @@ def test_a_report_names_a_damaged_cell_and_goes_on(cli, workspace):
     assert result.status == 0 and f"{damaged} is damaged" in result.err
     assert "damaged: LLSF on two." in Path(result.out.strip()).read_text("utf-8")
     assert "Did you mean 'llsf'?" in cli("report", folder, "--control", "lsf").err
+
+
+def test_compiling_is_reported_apart_from_running(tmp_path, monkeypatch):
+    """On a clock that moves only while something is compiled, and with each finished trial."""
+    clock, compile_ = SimpleNamespace(now=0.0), programs.Code.__init__
+    fake = SimpleNamespace(time=lambda: clock.now, perf_counter=lambda: clock.now)
+
+    def slowly(function, seconds):
+        def slow(*args):
+            clock.now += seconds
+            return function(*args)
+
+        return slow
+
+    monkeypatch.setattr(timing, "time", fake)
+    monkeypatch.setattr(cell, "time", fake)
+    monkeypatch.setattr(programs.Code, "__init__", slowly(compile_, 100))
+    monkeypatch.setattr(batching, "run", slowly(batching.run, 1))
+    monkeypatch.setattr(jax.monitoring, "register_event_time_span_listener", id)
+    monkeypatch.setattr(jax.monitoring, "unregister_event_time_span_listener", id)
+    x = np.random.default_rng(0).normal(size=(53, 5))
+    learners = [{"learner": "llsf", "name": name} for name in "ab"]
+    report = mljax.compare((x, x > 0), learners, metrics=["micro_f1"]).report(tmp_path).parent
+    times = pd.read_csv(report / "timings.csv")
+    assert times.run_seconds.tolist() == [1, 1]
+    assert times.compile_seconds[0] >= 100 and times.compile_seconds[1] == 0
+    assert "1.00 & 1.00" in (report / "tables/timings.tex").read_text()
+
+
+def test_compiling_within_a_run_is_left_out_once(monkeypatch):
+    monkeypatch.setattr(timing, "time", SimpleNamespace(time=iter([0, 10]).__next__))
+
+    def work():
+        for span in (2, 3), (1, 5), (7, 8):
+            jax.monitoring.record_event_time_span("/jax/core/compile/jaxpr_trace_duration", *span)
+        yield
+
+    with timing.recorded() as runs:
+        list(timing.running(work()))
+    assert runs == [5]

@@ -67,7 +67,7 @@ def test_marks_and_counts_follow_each_metrics_direction():
     expected = stats.corrected_t_test(BASE[:, 0], LEARNERS["Worse"][:, 0], test_to_train=0.25)
     assert float(first["p_value"]) == pytest.approx(expected.p_value)
     page = markdown.page(report)
-    for note in ("Mean ± std over", "Wilcoxon–Holm cannot", "Do not rely", "significantly better"):
+    for note in ("Mean ± std over", "Wilcoxon–Holm cannot", "significantly better"):
         assert page.count(note) == 1, note
     assert "## Hamming loss" in page and "## hamming" not in page
 

@@ -147,7 +147,8 @@ def _splits(plan: Plan) -> Split:
         rows, train = padding.row_numbers(plan.train, plan.split_rows[0])
     inner = None
     if pipeline.needs_holdout:
-        groups = [None] * len(rows) if plan.units is None else plan.units[rows]
+        units = zip(map(plan.units, plan.train), rows, strict=True)
+        groups = [None if numbers is None else numbers[own] for numbers, own in units]
         inner = np.stack(
             [threshold_holdout(*a) for a in zip(plan.keys, train, groups, strict=True)]
         )

@@ -38,7 +38,6 @@ class Plan:
     keys: Array  # One for each split.
     seeded: bool  # If not, the keys draw inner splits, and the learner gets none.
     groups: np.ndarray | None  # Each row's, as the caller gave them.
-    units: np.ndarray | None  # What inner splits keep whole: the groups, and the copies of a row.
     weighting: Weighting
     has_equal_rows: bool = False
     keep_params: bool = False
@@ -49,6 +48,11 @@ class Plan:
     def data(self) -> Data:
         groups = self.groups if self.recipe.pipeline.learner.uses_groups else None
         return Data(self.x, self.y, self.weighting, groups)
+
+    def units(self, train: np.ndarray) -> np.ndarray | None:
+        """What a split of the rows in `train` keeps whole: the groups, and the copies of a row."""
+        same = copies.among(self.x, train) if self.has_equal_rows else None
+        return copies.joined(self.groups, same)
 
     def of_text_split(self, split: int) -> "Plan":
         """The plan of one split, with the vocabulary and IDF of its training rows."""
@@ -122,7 +126,7 @@ def checked(
     distances = steps.learner.uses_distances and scale is None  # A traced fit cannot warn.
     x, y = pipeline.training_set(steps, x, y, (train | test).any(0), distances=distances)
     has_equal_rows = equal_rows.suspected(x, y)
-    same = _copies(x, y, train, test) if has_equal_rows else None
+    same = _copies(x, train, test) if has_equal_rows else None
     steps = pipeline.keeping_whole(steps, groups, same)
     seeded = key is not None
     key = checks.random_key(key, "The sweep") if seeded else jax.random.key(0)
@@ -130,8 +134,7 @@ def checked(
     for metric in recipe.metrics:
         metric.require(weighting)
     keys = _fold_in(key, np.arange(len(train)))
-    units = copies.joined(groups, same)
-    plan = Plan(recipe, x, y, train, test, *settings, keys, seeded, groups, units, weighting)
+    plan = Plan(recipe, x, y, train, test, *settings, keys, seeded, groups, weighting)
     return replace(plan, text=text, has_equal_rows=has_equal_rows)
 
 
@@ -178,8 +181,8 @@ def _groups(groups: Any, train: np.ndarray, test: np.ndarray) -> np.ndarray | No
     return numbers
 
 
-def _copies(x: Any, y: np.ndarray, train: np.ndarray, test: np.ndarray) -> np.ndarray | None:
-    numbers = copies.numbered(x, y)
+def _copies(x: Any, train: np.ndarray, test: np.ndarray) -> np.ndarray | None:
+    numbers = copies.among(x, (train | test).any(0))
     # A row that is on both sides itself was put there on purpose.
     if numbers is not None and (count := grouping.straddling(numbers, train, test & ~train)):
         warning.warn(

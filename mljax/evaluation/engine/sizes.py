@@ -41,7 +41,6 @@ def padded(plan: Plan) -> Plan:
         train=pad(plan.train.T).T,
         test=pad(plan.test.T).T,
         groups=pad(plan.groups),
-        units=pad(plan.units),
         weighting={name: pad(values) for name, values in plan.weighting.items()},
         split_rows=(train_rows, None if has_own_metric else test_rows),
     )

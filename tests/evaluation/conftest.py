@@ -1,0 +1,3 @@
+from tests.study.support import cli, workspace
+
+__all__ = ["cli", "workspace"]
