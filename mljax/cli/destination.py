@@ -1,8 +1,14 @@
-"""Checking `--out` before the work starts, so that neither the work nor another file is lost."""
+"""Checking `--out`, so that neither the work nor another file is lost."""
 
+import hashlib
 import os
 from collections.abc import Iterable
+from contextlib import suppress
 from pathlib import Path
+
+import platformdirs
+
+from mljax.data.files import write_atomically
 
 
 def checked(out: Path, inputs: Iterable[str | Path | None]) -> Path:
@@ -19,3 +25,30 @@ def checked(out: Path, inputs: Iterable[str | Path | None]) -> Path:
         if target.exists() and source.exists() and target.samefile(source):
             raise ValueError(f"--out {out} would overwrite the input {source}. Give another name.")
     return target
+
+
+def may_replace(target: Path, contents: bytes) -> bool:
+    """Whether `target` holds nothing, the new `contents`, or predictions that were written there.
+
+    Nothing in a file tells predicted labels from true ones, so the last takes a record of them.
+    """
+    if not target.exists() or not target.stat().st_size:
+        return True
+    with target.open("rb") as file:
+        found = hashlib.file_digest(file, "sha256").hexdigest()
+    with suppress(OSError):
+        if found.encode() == _record(target).read_bytes():
+            return True
+    return found == hashlib.sha256(contents).hexdigest()
+
+
+def write_predictions(target: Path, contents: bytes) -> None:
+    write_atomically(target, contents)
+    with suppress(OSError):  # Without the record, replacing them takes --force.
+        _record(target).parent.mkdir(parents=True, exist_ok=True)
+        _record(target).write_text(hashlib.sha256(contents).hexdigest())
+
+
+def _record(target: Path) -> Path:
+    name = hashlib.sha256(os.fsencode(target)).hexdigest()
+    return platformdirs.user_cache_path("mljax") / "predictions" / name

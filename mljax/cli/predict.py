@@ -12,7 +12,6 @@ import mljax
 from mljax.cli import compile_cache, destination, resources
 from mljax.cli.reading import with_reader_options
 from mljax.cli.terminal import tell
-from mljax.data.files import write_atomically
 from mljax.data.formats import FORMATS
 
 
@@ -106,12 +105,12 @@ def predict(
         sys.stdout.flush()
     else:  # Text from JSON can hold half of a surrogate pair, which UTF-8 cannot.
         contents = b"".join(piece.encode(errors="backslashreplace") for piece in pieces)
-        if not (force or prediction_rows.may_replace(target, contents, fitted.encoding, kept)):
+        if not (force or destination.may_replace(target, contents)):
             raise ValueError(
-                f"--out {out} holds other data than this model's predictions, or might. Give "
+                f"--out {out} holds other data than what `mljax predict` last wrote there. Give "
                 "another name, or --force to replace it."
             )
-        write_atomically(target, contents)
+        destination.write_predictions(target, contents)
     if dataset.y is not None:
         stream = sys.stderr if target is None else sys.stdout
         prediction_metrics.print_standard(dataset, values, predicted, top, stream)

@@ -1,21 +1,16 @@
 """Predictions as the lines of a CSV or JSON Lines file, each after the columns kept of its row."""
 
-import csv
 import json
 import re
 import warnings
-from collections.abc import Callable, Collection, Iterator, Sequence
-from pathlib import Path
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from mljax.data.columns.encoding import Encoding
 from mljax.messages.escaping import csv_line, one_line, spreadsheet_safe
 
 _ROWS_PER_WRITE = 1024
-_LONGEST_HEADER = 2**24
-_BY_RANK = re.compile(r"(label|score)_[0-9]+")
 _NEGATIVE_NUMBER = re.compile(r"-[0-9]+(\.[0-9]+)?([eE][-+]?[0-9]+)?")
 
 
@@ -83,33 +78,6 @@ def as_json_lines(found: Predictions) -> Iterator[str]:
             pairs = zip(scored.tolist(), scores[scored].astype(str), strict=True)
             record["scores"] = {found.names[j]: float(score) for j, score in pairs}
         yield json.dumps(record) + "\n"
-
-
-def may_replace(path: Path, contents: bytes, encoding: Encoding, kept: Collection[str]) -> bool:
-    """Whether `path` holds nothing, the new `contents`, or what seem to be earlier predictions.
-
-    Their columns could still be labelled data: if all the features are among them, or if they are
-    those of a labels file and the model was trained from one.
-    """
-    size = path.stat().st_size if path.exists() else 0
-    if not size or (size == len(contents) and path.read_bytes() == contents):
-        return True
-    with path.open(encoding="utf-8", errors="replace", newline="") as file:
-        line = file.readline(_LONGEST_HEADER)
-    try:
-        names = list(json.loads(line) if line.startswith('{"') else next(csv.reader([line])))
-    except (ValueError, RecursionError, csv.Error):
-        return False
-    copied = {*kept, *map(spreadsheet_safe, kept)}
-    copied |= {f"input_{name}" for name in kept}
-    labels = list(map(spreadsheet_safe, encoding["labels"]))
-    ranked = [name for name in names if _BY_RANK.fullmatch(name) and name not in labels]
-    for written in (labels, ["labels"], ["labels", "scores"], ranked):
-        if written and names[-len(written) :] == written and set(names[: -len(written)]) <= copied:
-            has_scores = {"scores", "score_1"} & set(written)
-            has_features = set(encoding["columns"]) <= set(names)
-            return bool(has_scores) or not (has_features or "labels_file" in encoding["reading"])
-    return False
 
 
 def _best(scores: np.ndarray, count: int) -> np.ndarray:

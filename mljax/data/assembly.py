@@ -49,13 +49,16 @@ def assemble(
     used = np.full(len(table), options.encoding is None)
     origin, read = shaped.Origin(used if table.train is None else used & table.train), x
     if gaps and policy == "impute":
-        origin, x = replace(origin, gaps=missing.gaps(x)), missing.filled(x, encoding["fill"])
+        origin = replace(
+            origin, gaps=missing.gaps(x), means=np.array(encoding["fill"][: x.shape[1]])
+        )
+        x = missing.filled(x, encoding["fill"])
         rows = "all rows" if options.encoding is None and table.train is None else "training rows"
         notice(f"Filled {counted(gaps, 'missing value')} with the means of {rows}.")
     if documents:
         corpus, x = text.with_terms(x, table, documents, encoding)
         origin = replace(origin, corpus=corpus, columns=read)
-    if documents or origin.gaps is not None:
+    if documents or options.missing == "impute" or origin.gaps is not None:
         x = shaped.made_from(origin, x)
     names = feature_names(encoding), tuple(encoding["labels"])
     (y, known), grouping = labels.without_unknown(y), groups.read(table, options)
@@ -106,7 +109,8 @@ def _new_encoding(
     grouping = groups.column(table, options)
     if set(grouping) & set(taken):
         raise DataError(f"{shown(table.names[grouping[0]])} cannot be both a label and the groups.")
-    columns, categories, widths = choose_features(table, {*taken, *own, *grouping}, options)
+    others = {*taken, *own, *grouping}
+    columns, categories, widths = choose_features(table, others, found.y, options)
     if not table.named and len(columns) + len(taken) < len(table.names):
         # Without names, the next file's features are known only by their places among these.
         rest = np.delete(np.arange(len(table.names)), taken)

@@ -20,17 +20,18 @@ Ranges = dict[str, list[float]]
 @dataclass(frozen=True)
 class Origin:
     used: np.ndarray  # A mask of the rows that shaped the features.
-    gaps: Any = None  # A sparse mask of the cells that were filled.
+    gaps: Any = None  # A sparse mask of the cells that were filled...
+    means: Any = None  # ...and what each column's were filled with.
     corpus: tfidf.Corpus | None = None
     columns: Any = None  # Those beside the text, unscaled, with NaN in any gaps.
     used_others: bool = False  # Whether rows that are no longer there shaped them too.
 
     def of_rows(self, index: Any) -> "Origin":
-        rows = np.arange(len(self.used))[index]
+        rows = np.arange(len(self.used))[list(index) if isinstance(index, tuple) else index]
         gaps, columns = (None if part is None else part[rows] for part in (self.gaps, self.columns))
-        corpus = self.corpus and tfidf.Corpus(self.corpus.documents[rows])
+        corpus = self.corpus and tfidf.Corpus(self.corpus.documents[rows].tolist())
         used_others = self.used_others or bool(np.delete(self.used, rows).any())
-        return Origin(self.used[rows], gaps, corpus, columns, used_others)
+        return Origin(self.used[rows], gaps, self.means, corpus, columns, used_others)
 
 
 class _Shaped:
@@ -48,8 +49,16 @@ class _Shaped:
 
         The first is the vocabulary, or without text each column's mean.
         """
-        origin, train = self.origin, np.asarray(train, bool)
-        assert origin is not None
+        origin, train = self.origin, np.asarray(train)
+        if origin is None:
+            raise ValueError(
+                "This is a copy, or has been changed. Call for_split on data.x itself."
+            )
+        if train.shape != origin.used.shape or not np.isin(train, (0, 1)).all() or not train.any():
+            raise ValueError(
+                f"train must be a boolean mask over the {len(origin.used)} rows, with some True."
+            )
+        train = train > 0
         x = columns(self)
         means = missing.training_means(x, train)
         x = x if origin.gaps is None else missing.filled(x, means)
@@ -60,7 +69,7 @@ class _Shaped:
 
     def require_shaped_by(self, where: Any) -> None:
         """For a fit on the rows in the mask `where`, which is None if it is traced."""
-        if (origin := self.origin) is None:
+        if (origin := self.origin) is None or not (has_text(self) or was_filled(self)):
             return
         outside = origin.used.all() if where is None else (origin.used & ~where).any()
         if outside or origin.used_others:
@@ -108,9 +117,13 @@ def columns(x: Any) -> Any:
         return x
     if origin.corpus is not None:
         return origin.columns
-    if issparse(x):
-        return csr_array(x) + origin.gaps * np.nan
-    return np.where(origin.gaps.toarray(), np.nan, x)
+    x = csr_array(x) if issparse(x) else np.asarray(x)
+    if origin.gaps is None or not origin.gaps.nnz:
+        return x
+    rows, places = origin.gaps.nonzero()
+    is_kept = x[rows, places] == origin.means[places]  # Or the caller has since set the cell.
+    gaps = csr_array((np.full(is_kept.sum(), np.nan), (rows[is_kept], places[is_kept])), x.shape)
+    return x + gaps
 
 
 def stacked(first: Any, second: Any) -> Any:
@@ -122,7 +135,8 @@ def stacked(first: Any, second: Any) -> Any:
     used = np.arange(x.shape[0]) < first.shape[0]
     read = vstack([csr_array(columns(part)) for part in (first, second)], format="csr")
     gaps = missing.gaps(read) if was_filled(first) or was_filled(second) else None
-    origin = replace(origin, used=used, gaps=gaps)
+    means = next((part.origin.means for part in (first, second) if was_filled(part)), None)
+    origin = replace(origin, used=used, gaps=gaps, means=means)
     if origin.corpus is not None:
         documents = [*first.origin.corpus.documents, *second.origin.corpus.documents]
         origin = replace(origin, corpus=tfidf.Corpus(documents), columns=read)

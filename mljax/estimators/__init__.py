@@ -158,7 +158,7 @@ class Auto(WithWeightsAndGaps):
     trees: int | None = AS_IN_FIT
     landmarks: int | None = AS_IN_FIT
     penalty: float = AS_IN_FIT
-    hold_out_copies: bool | None = AS_IN_FIT
+    hold_out_copies: bool = AS_IN_FIT
     random_state: Any = 0
 
     def _gives_probabilities(self) -> bool:

@@ -16,6 +16,8 @@ _LARGEST_GROUP = 32
 _LEAST_RATIO = 2  # Of the distance to the nearest row that is no near copy, against one that is.
 _SURPRISE = 8  # The jump is one that rows at random would make with a chance of e⁻⁸.
 _NOTABLE_SHARE = 0.1
+_MOST_CODES = 10  # In a column of categories or ratings.
+_MOSTLY = 0.4  # Of the rows: too many to share all their codes or measurements by chance.
 
 
 def numbered(x: Any, y: Any) -> np.ndarray | None:
@@ -77,7 +79,15 @@ def _share_with_near_copies(x: Any, *, is_text: bool) -> float:
     largest = min(_LARGEST_GROUP, x.shape[0] // 10)
     if largest < 2:
         return 0
-    squares = _nearest_squares(x if is_text else _standardised(x))
+    x = x if is_text else checks.matrix(x, for_any_device=True)
+    if not issparse(x):
+        # The rows of one category are near each other too, so codes and measurements go apart.
+        is_code = np.array([len(np.unique(column)) <= _MOST_CODES for column in x[:1000].T])
+        parts = [x[:, columns] for columns in (~is_code, is_code) if columns.any()]
+        if (share := max(map(_share_with_copies, parts))) >= _MOSTLY:
+            return share
+        x = _standardised(parts[0])
+    squares = _nearest_squares(x)
     with np.errstate(all="ignore"):
         logs = np.nan_to_num(np.diff(np.log(squares)) / 2, posinf=0)
     jumps = logs * np.arange(1, logs.shape[1] + 1)
@@ -88,14 +98,14 @@ def _share_with_near_copies(x: Any, *, is_text: bool) -> float:
     return float(is_gap[:, :largest].any(1).mean())
 
 
-def _standardised(x: Any) -> Any:
+def _share_with_copies(x: np.ndarray) -> float:
+    same = numbered(x, None)
+    return 0 if same is None else float((np.bincount(same)[same] > 1).mean())
+
+
+def _standardised(x: Any) -> np.ndarray:
     """Nearly empty columns keep their sizes, since a rare value would otherwise dwarf the rest."""
-    x = checks.matrix(x, for_any_device=True)
-    if issparse(x):
-        return x
-    # The rows of one category are near each other too, so numbers decide if there are any.
-    is_number = (~np.isin(x, (0, 1)) & ~np.isnan(x)).any(0)
-    x = np.ma.masked_invalid(x[:, is_number] if is_number.any() else x)
+    x = np.ma.masked_invalid(x)
     is_full = (x != 0).mean(0).filled(0) > sparse.FULL_DENSITY
     spread = np.where(is_full, x.std(0).filled(0), np.abs(x).max(0).filled(0))
     return (x - x.mean(0)).filled(0) / np.where(spread > 0, spread, 1)

@@ -167,6 +167,10 @@ class Learner:
     def takes_float(self, keyword: str) -> bool:
         return any(p.name == keyword and isinstance(p.default, float) for p in self._signature)
 
+    def leaves_open(self, keyword: str) -> bool:
+        """Whether `fit` names it, with the default None."""
+        return any(p.name == keyword and p.default is None for p in self._signature)
+
     def takes_number(self, keyword: str) -> bool:
         return any(p.name == keyword and type(p.default) in (int, float) for p in self._signature)
 

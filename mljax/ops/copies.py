@@ -12,6 +12,7 @@ from mljax.runtime.stages import stage
 
 FEWEST_DISTINCT = 10
 _PROBES = 32
+_LIKELY = 0.1  # Equal rows, for each row.
 
 
 def fingerprints(x: Features) -> Array:
@@ -50,27 +51,39 @@ def originals(x: Features, where: Array) -> Array:
 
 
 def _are_coarse(x: Features, is_distinct: Array, is_repeated: Array) -> Array:
-    """Whether there are few distinct rows, or most that repeat have two that differ in one value.
+    """Whether there are few distinct rows, or most that repeat would have an equal by chance.
 
-    Where chance makes rows equal, it makes far more of them nearly equal. One value is a number
-    that changes, or the 1 of a category that moves to another column.
+    Take one of a row's values, and the rows that differ from it in that alone: in a number, or in
+    the column that has a category's 1. Times the value's share of all rows, they are the equal rows
+    that chance would give. For a measurement that hardly repeats, that is none.
     """
+    is_sparse, distinct = isinstance(x, Rows), is_distinct.sum()
+    values = x.values if is_sparse else x
 
-    def count(flags: Array) -> Array:
-        return x.row_sums(flags.astype(x.dtype)) if isinstance(x, Rows) else flags.sum(1)
+    def by_row(flags: Array) -> Array:
+        return x.row_sums(flags.astype(x.dtype)) if is_sparse else flags.sum(1)
 
-    values = x.values if isinstance(x, Rows) else x
-    filled = count(values != 0)
+    def by_column(flags: Array, rows: Array) -> Array:
+        if is_sparse:
+            return jnp.zeros(x.width, jnp.int32).at[x.columns].add(flags & rows[x.owners])
+        return (flags & rows[:, None]).sum(0)
 
-    def has_neighbours(row: Array) -> Array:
+    filled = by_row(values != 0)
+
+    def is_likely(row: Array) -> Array:
         own = sparse.dense_rows(x, row[None])[0]
-        shared = count((values != 0) & (values == (own[x.columns] if isinstance(x, Rows) else own)))
-        return (is_distinct & (jnp.maximum(filled, filled[row]) - shared == 1)).sum() >= 2
+        same = (values != 0) & (values == (own[x.columns] if is_sparse else own))
+        is_near = is_distinct & (jnp.maximum(filled, filled[row]) - by_row(same) == 1)
+        others, near = by_column(same, is_distinct) - 1, is_near.sum() - by_column(same, is_near)
+        varies = (own != 0) & (others < distinct - 1)
+        is_alone = near >= distinct - 2  # No other column tells the rows apart.
+        likely = is_alone | (near * (others / distinct) >= _LIKELY)
+        return 2 * (likely & varies).sum() > varies.sum()
 
     lots = jnp.where(is_repeated, draws.uniform(0, jnp.cumsum(is_repeated)), -1)
     probes = jax.lax.top_k(lots, min(_PROBES, len(x)))[1]
-    near = jax.lax.map(has_neighbours, probes) & is_repeated[probes]
-    return (is_distinct.sum() < FEWEST_DISTINCT) | (2 * near.sum() > is_repeated[probes].sum())
+    likely = jax.lax.map(is_likely, probes) & is_repeated[probes]
+    return (distinct < FEWEST_DISTINCT) | (2 * likely.sum() > is_repeated[probes].sum())
 
 
 def totals(values: Array, originals: Array) -> Array:

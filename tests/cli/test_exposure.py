@@ -112,18 +112,20 @@ def test_predict_replaces_its_own_output_and_other_data_only_by_force(cli, table
         refused = cli(*predict, name, *options)
         assert refused.status == 1 and "--force" in refused.err
         assert Path(name).read_bytes() == before
-    for _ in range(2):  # The same bytes again lose nothing.
-        assert cli(*predict, "all.csv", "--keep", "a,b,c,d").status == 0
+    Path("p.csv").rename("moved.csv")  # The same bytes again lose nothing.
+    assert cli(*predict, "moved.csv", "--keep", "a").status == 0
     assert cli(*predict, "train.csv", "--force").status == 0
     assert len(pd.read_csv("train.csv")) == 9
     assert "would overwrite the input" in cli(*predict, "new.csv", "--force").err
 
 
-def test_predict_spares_the_file_of_labels_that_a_model_was_trained_from(cli, table):
-    table[[*"abcd"]].to_csv("x.csv", index=False)
-    table[["y1", "y2", "y3"]].astype(int).to_csv("y.csv", index=False)
-    assert not cli("fit", "x.csv", "--labels-file", "y.csv", "--out", "m", "--learner", "llsf").err
-    assert "--force" in cli("predict", "m", "x.csv", "--out", "y.csv").err
+def test_predict_spares_true_labels_and_predictions_that_have_been_corrected(cli, table):
+    assert cli(*FIT, "llsf").status == 0
+    table[["y1", "y2", "y3"]].astype(int).to_csv("truth.csv", index=False)
+    predict = "predict", "m", "train.csv", "--out"
+    assert cli(*predict, "p.csv").status == 0
+    Path("p.csv").write_text(Path("p.csv").read_text().replace("0\n", "1\n", 1))
+    assert "--force" in cli(*predict, "truth.csv").err and "--force" in cli(*predict, "p.csv").err
 
 
 @pytest.mark.parametrize("name", ["SIGTERM", "SIGHUP"])

@@ -20,6 +20,11 @@ BOOKKEEPING = {
     "filtered": np.cumsum(RNG.integers(1, 5, N)),
     "blocks": COUNT + 5000 * TABLE.y,
     "gappy": np.where(COUNT % 9, COUNT, np.nan),
+    "sampled": np.cumsum(RNG.integers(1, 50, N)),
+    "in_pairs": COUNT // 2,
+    "rounded": 10**17 + COUNT,
+    "with_a_placeholder": np.where(COUNT, RNG.integers(8e8, 1.7e9, N), 253402300799),
+    "date_added": RNG.integers(18000, 18050, N),
     "as_text": COUNT.astype(str),
     "Unnamed: 0": COUNT % 60,
     "signed32": RNG.integers(-(2**31), 2**31, N),
@@ -44,7 +49,11 @@ MEASUREMENTS = {
     "revenue": RNG.lognormal(21, 1, N).round(),
     "population": RNG.integers(19_000_001, 21_000_000, N),
     "days_since_created": RNG.integers(0, 900, N),
-    "frequency": np.full(N, 1.5e9),
+    "market_cap": RNG.uniform(1e9, 2e9, N),
+    "units_to_date": RNG.integers(20_000, 50_000, N),
+    "bytes": RNG.integers(0, 2**32, N),
+    "records_updated": RNG.lognormal(11, 1, N).round(),
+    "constant": np.full(N, 1.5e9),
 }
 
 

@@ -42,12 +42,19 @@ def parted(train, rows=True):
 
 @pytest.mark.parametrize(
     "distinct",
-    [RNG.normal(size=(50, 2)), RNG.random((50, 60)) < 0.1, one_hot(*[5] * 12, rows=50)],
-    ids=["numbers", "words", "categories"],
+    [
+        RNG.normal(size=(300, 2)),
+        RNG.random((300, 80)) < 0.1,
+        one_hot(*[5] * 12, rows=300),
+        np.c_[RNG.integers([18, 20_000, 0], [80, 200_000, 2], (300, 3))],
+        np.c_[RNG.normal(size=300), one_hot(2, 3, rows=300)],
+        np.c_[RNG.normal(size=(100, 9)).repeat(3, 0), np.arange(300) % 3],
+    ],
+    ids=["numbers", "words", "categories", "people", "one number", "visits"],
 )
 @pytest.mark.parametrize("times", [2, 20])
 def test_copies_are_found_however_common(distinct, times):
-    rows = np.r_[np.arange(50), np.arange(30).repeat(times)]
+    rows = np.r_[np.arange(300), np.arange(30).repeat(times)]
     assert_array_equal(splits.copies(distinct[rows]), rows)
 
 
@@ -186,6 +193,16 @@ def test_near_copies_are_warned_of(size, features):
         (x + RNG.normal(size=x.shape) / 100) * RNG.lognormal(0, 3, features)
     )
     assert "--groups" in text
+
+
+def test_rows_that_share_all_their_codes_or_all_their_measurements_are_too():
+    subject, noise = np.arange(400) // 5, RNG.normal(size=400)
+    assert near_copy_warnings(np.c_[RNG.integers(2, size=(80, 60))[subject], noise])
+    assert near_copy_warnings(np.c_[RNG.normal(size=(80, 10))[subject], np.arange(400) % 5])
+    for rows in 200, 1000, 3000:
+        assert not near_copy_warnings(
+            np.c_[RNG.lognormal(size=rows), RNG.integers(1, 6, (rows, 3))]
+        )
 
 
 def test_other_rows_are_not():

@@ -80,8 +80,20 @@ def test_filled_features_are_otherwise_an_ordinary_array():
     assert_allclose(x, TABLE[["price", "size"]].fillna(TABLE.price.mean()))
     assert type(x - x.mean(0)) is np.ndarray and type(x.sum()) is np.float64
     assert_allclose(jax.jit(lambda x: 2 * x)(x), 2 * x, rtol=1e-6)
-    x *= 2
-    assert_allclose(x.for_split(TRAIN)[0][0], 2 * TABLE.price[TRAIN].mean())
+    assert x[(1, 2), :].shape == (2, 2)
+    gap = TABLE.price.isna().argmax()
+    x[gap, 0] = -100
+    assert x.for_split(TRAIN)[1][gap, 0] == -100
+
+
+def test_for_split_needs_no_gaps_but_needs_a_mask_and_the_features_as_loaded():
+    data = loaded("dense", TABLE.fillna(1.0))
+    assert_array_equal(data.x.for_split(TRAIN)[1], data.x)
+    assert llsf.fit(data.x, data.y, where=TRAIN).converged
+    with pytest.raises(ValueError, match="boolean mask over the 90 rows"):
+        data.x.for_split(np.arange(90))
+    with pytest.raises(ValueError, match=r"on data\.x itself"):
+        data.x.copy().for_split(TRAIN)
 
 
 def test_a_study_of_a_filled_data_set_fills_each_split_itself():

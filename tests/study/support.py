@@ -37,6 +37,7 @@ def workspace(tmp_path, tmp_path_factory, monkeypatch):
     monkeypatch.setenv("COLUMNS", "80")
     monkeypatch.delenv("FORCE_COLOR", raising=False)
     monkeypatch.setenv("JAX_COMPILATION_CACHE_DIR", str(tmp_path_factory.getbasetemp() / "jax"))
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path_factory.getbasetemp() / "cache"))
     for seed, name in enumerate(["one", "two"]):
         write_arff(tmp_path / f"{name}.arff", seed)
     return tmp_path

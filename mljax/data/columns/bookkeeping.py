@@ -8,7 +8,7 @@ import re
 
 import numpy as np
 
-from mljax.data.table import Table
+from mljax.data.table import LARGEST_EXACT, Table
 
 IDENTIFIERS, DATES = "identifiers", "dates"
 FEWEST_ROWS = 20  # With no more, only a name can tell.
@@ -23,25 +23,34 @@ _NAMED_COUNTER = re.compile(
 )
 _NAMED_DATE = re.compile(
     r"(?i:(.*[\s_.-])?(date(time)?|timestamp|epoch|ts|created|updated|modified)"
-    r"([\s_.-](at|on|utc|[mun]?s))?|.*ed[\s_.-](at|on))|.*[a-z](Date|Timestamp|edAt)"
+    r"([\s_.-](at|on|utc|[mun]?s))?|.*ed[\s_.-](at|on)|date[\s_.-].*)|.*[a-z](Date|Timestamp|edAt)"
 )
-_SECONDS = 946_684_800, 2_208_988_800  # From 1970 to the years 2000 and 2040.
-_HASH_RANGE = 2**30
+# Such a column can be as large as a date, and as even as a hash.
+_NAMED_AMOUNT = re.compile(
+    r"(?i).*(price|cost|revenue|sales|income|amount|budget|market|population|bytes|size|mem|freq"
+    r"|hz|usd|to[\s_.-]?date).*"
+)
+_DAYS = 10_000, 60_000  # Since 1970, or as a spreadsheet counts them.
+_SECONDS = 631_152_000, 2_208_988_800  # From 1970 to the years 1990 and 2040.
+_HASH_RANGE = 2**29
+_HOLES = 12  # That measurements would leave between their values, where a counter leaves none.
+_WIDEST_STEP = 200  # On average, of a running number of which the file has only some.
 
 
-def kind(table: Table, j: int) -> str | None:
+def kind(table: Table, j: int, *, is_sorted_by_label: bool) -> str | None:
     """What column `j` holds, if it is bookkeeping. A sorted measurement is not."""
     name = table.names[j] if table.named else "x"
     is_identifier, is_date = NAMED_IDENTIFIER.fullmatch(name), _NAMED_DATE.fullmatch(name)
     is_named = is_identifier or is_date or _NAMED_COUNTER.fullmatch(name)
     if not (is_named or table.is_mostly_filled(j)):
         return None
-    column = table.as_numbers(j)
+    column, is_amount = table.as_numbers(j), _NAMED_AMOUNT.fullmatch(name)
     column = column[np.isfinite(column)]
-    if is_date and len(column) and np.median(np.abs(column)) > 1e4:  # Days, or any shorter unit.
+    size = np.abs(column).max(initial=0)
+    if size > _DAYS[0] and not is_amount and _are_dates(column, is_named=bool(is_date)):
         return DATES
-    if len(column) > FEWEST_ROWS and _are_dates(column):
-        return DATES
+    if size >= LARGEST_EXACT and 0 < np.ptp(column) < 1e-9 * size:  # Rounding has merged them.
+        return IDENTIFIERS
     if (column != column.round()).any() or len(distinct := np.unique(column)) < 3:
         return None
     steps, is_varied = np.diff(column), 2 * len(distinct) > len(column)
@@ -49,8 +58,21 @@ def kind(table: Table, j: int) -> str | None:
         return IDENTIFIERS
     if len(distinct) <= FEWEST_ROWS:
         return None
-    is_running = 2 * len(distinct) >= len(column) and _are_running(distinct, column, table)
-    return IDENTIFIERS if is_running or _are_hashes(distinct) else None
+    if _are_running(distinct, column, table):
+        return IDENTIFIERS
+    if is_amount:
+        return None
+    # A sample of a running number looks like a sorted measurement, but for the labels.
+    is_sample = is_sorted_by_label and steps.min() > 0 and np.median(steps) <= _WIDEST_STEP
+    return IDENTIFIERS if is_sample or _are_hashes(distinct) else None
+
+
+def is_sorted(y: np.ndarray | None) -> bool:
+    """Whether the rows with each set of labels stand together."""
+    if y is None:
+        return False
+    starts = np.flatnonzero(np.r_[True, (y[1:] != y[:-1]).any(1)])
+    return 1 < len(starts) <= len(y) // 4 and len(np.unique(y[starts], axis=0)) == len(starts)
 
 
 def _restarts(steps: np.ndarray) -> bool:
@@ -59,15 +81,16 @@ def _restarts(steps: np.ndarray) -> bool:
 
 
 def _are_running(distinct: np.ndarray, column: np.ndarray, table: Table) -> bool:
-    """Whether many values are next to another, and yet hardly any repeat, in whatever order.
+    """Whether they repeat far less often than measurements would, or leave far fewer holes.
 
-    Measurements that lie so close would coincide about half as often as they are neighbours.
+    Measurements that lie close would coincide about half as often as they are neighbours.
     """
-    gaps = np.diff(distinct)
+    gaps, repeats = np.diff(distinct), len(column) - len(distinct)
     neighbours = int((gaps == gaps.min()).sum())
-    if neighbours < max(FEWEST_ROWS, len(gaps) / 10):
+    if neighbours == len(gaps) and len(gaps) * np.exp(-len(column) / len(distinct)) > _HOLES:
+        return True
+    if neighbours < max(FEWEST_ROWS, len(gaps) / 10) or repeats > len(distinct):
         return False
-    repeats = len(column) - len(distinct)
     return 20 * repeats <= neighbours or 20 * (repeats - table.repeated_rows) <= neighbours
 
 
@@ -75,19 +98,21 @@ def _are_hashes(distinct: np.ndarray) -> bool:
     """Whether they are spread evenly over a vast range, by Kolmogorov and Smirnov's measure."""
     span, count = distinct[-1] - distinct[0], len(distinct)
     unevenness = np.abs((distinct - distinct[0]) / span - np.linspace(0, 1, count)).max()
-    return bool(span > _HASH_RANGE and unevenness < min(2 / np.sqrt(count), 0.3))
+    return bool(span > _HASH_RANGE and unevenness < min(2 / np.sqrt(count), 0.18))
 
 
-def _are_dates(column: np.ndarray) -> bool:
+def _are_dates(column: np.ndarray, *, is_named: bool) -> bool:
     """Seconds since 1970 or finer units of them, or digits such as 20240131 and 20240131235959."""
     column = column[column > 0] if (column > 0).mean() > 0.5 else column  # 0 often means unknown.
-    low, high = column.min(), column.max()
-    if low == high:
+    low, middle, high = np.quantile(column, [0.02, 0.5, 0.98], method="nearest")
+    if is_named and (abs(middle) > 1e7 or _DAYS[0] < low <= high < _DAYS[1]):
+        return True
+    if low == high or len(column) <= FEWEST_ROWS:
         return False
     if any(_SECONDS[0] * unit <= low and high < _SECONDS[1] * unit for unit in (1, 1e3, 1e6, 1e9)):
         return True
     for unit in (1, 1e4, 1e6):
         if 19e6 * unit < low and high < 21e6 * unit:
             month, day = np.divmod(column // unit % 10_000, 100)
-            return bool(((month >= 1) & (month <= 12) & (day >= 1) & (day <= 31)).all())
+            return bool(((month >= 1) & (month <= 12) & (day >= 1) & (day <= 31)).mean() > 0.95)
     return False

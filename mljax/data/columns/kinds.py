@@ -27,7 +27,7 @@ class _NotAFeature(Exception):
 
 
 def choose_features(
-    table: Table, taken: Iterable[int], options: Options
+    table: Table, taken: Iterable[int], y: np.ndarray | None, options: Options
 ) -> tuple[list[int], dict[str, list[str]], dict[str, int]]:
     """The feature columns with text, the categories of nominal ones, and the widths of vectors."""
     skipped = {*taken, *select(table, options.drop, "drop")}
@@ -43,6 +43,7 @@ def choose_features(
             raise DataError(f"{shown(table.names[min(both)])} cannot be both {roles}.")
     columns, categories, widths = [], {}, {}
     left_out: dict[str, list[str]] = {}
+    is_sorted = bookkeeping.is_sorted(y)
     for j, name in enumerate(table.names):
         if j in skipped:
             continue
@@ -51,8 +52,11 @@ def choose_features(
         try:
             is_settled = j in numeric or j in text or name in widths
             found = None if is_settled else _categories(table, j, forced=j in nominal)
-        except _NotAFeature as why:
-            left_out.setdefault(str(why), []).append(name)
+            is_plain = found is None and not is_settled
+            if is_plain and (why := bookkeeping.kind(table, j, is_sorted_by_label=is_sorted)):
+                raise _NotAFeature(why)
+        except _NotAFeature as reason:
+            left_out.setdefault(str(reason), []).append(name)
             continue
         columns.append(j)
         if found:
@@ -76,8 +80,6 @@ def _categories(table: Table, j: int, *, forced: bool) -> list[str] | None:
     if table.names[j] in table.saved_index and not forced:
         raise _NotAFeature("a saved index")
     if table.holds_numbers(j) and not forced:
-        if why := bookkeeping.kind(table, j):
-            raise _NotAFeature(why)
         return None
     codes, texts = table.texts(j)
     counts = np.bincount(codes[codes >= 0], minlength=len(texts))
@@ -90,8 +92,6 @@ def _categories(table: Table, j: int, *, forced: bool) -> list[str] | None:
     seen = {text: int(count) for text, count in zip(texts, counts, strict=True) if count}
     if not forced:
         if _are_numbers(table, j, seen):
-            if why := bookkeeping.kind(table, j):
-                raise _NotAFeature(why)
             return None
         _check_not_free_text(table.names[j], seen)
     if twins := fields.near_twins(seen):

@@ -124,7 +124,8 @@ def counter(progress: Progress | None, total: int) -> Callable[[int], None]:
 
 def _capacity(plan: Plan) -> Setting:
     learner = plan.recipe.pipeline.learner
-    copies = {equal_rows.KEYWORD: plan.has_equal_rows} if learner.takes(equal_rows.KEYWORD) else {}
+    is_open = learner.leaves_open(equal_rows.KEYWORD)
+    copies = {equal_rows.KEYWORD: plan.has_equal_rows} if is_open else {}
     if learner.capacity is None:
         return copies
     return copies | learner.capacity(plan.x, plan.y, plan.train, plan.settings)

@@ -187,8 +187,8 @@ def _copies(x: Any, train: np.ndarray, test: np.ndarray) -> np.ndarray | None:
     if numbers is not None and (count := grouping.straddling(numbers, train, test & ~train)):
         warning.warn(
             f"The splits part copies of a row: up to {count} rows are among both the training and "
-            "the test rows, which flatters a learner. Draw the splits with "
-            "groups=mljax.splits.copies(x)."
+            "the test rows, which flatters a learner. Draw the splits with groups that each hold "
+            "all the copies of a row, such as groups=mljax.splits.copies(x)."
         )
     return numbers
 

@@ -18,7 +18,7 @@ from jaxtyping import Bool, Float, Int
 from mljax import checks
 from mljax.checks import row_weights
 from mljax.learners import _kernel_regression
-from mljax.learners.arguments import Capacity, Checked, Copies, Data, Key, Labels, Positive, Size
+from mljax.learners.arguments import Capacity, Checked, Data, Key, Labels, Positive, Size
 from mljax.learners.auto import _decision_rule, _members
 from mljax.learners.auto._members import ByDistance, View, Woods
 from mljax.learners.contract import Setting, TiedAxes
@@ -124,7 +124,7 @@ def fit(
     trees: Size | None = None,
     landmarks: Capacity = None,
     penalty: Positive = 0.1,
-    hold_out_copies: Copies = None,
+    hold_out_copies: bool = True,
 ) -> Params:
     """Fit the members and the stack on the rows in `where`.
 
@@ -139,6 +139,8 @@ def fit(
         trees: Number of trees in the forest. By default 100, or 32 with over 500 features.
         landmarks: As in `kernel_ridge.fit`. Neighbours are sought among these rows too.
         penalty: How strongly the calibration is drawn to the blend's own scores.
+        hold_out_copies: Whether the members leave a row's copies out with it. Those with the same
+            labels then count once.
     """
     optimize.require(row_weights.given(sample_weight, known))
     counted, kept = Counted(where, sample_weight, known), landmarks.kept(where)

@@ -98,10 +98,10 @@ def _implicit_derivative(optimizer: Any, primals: Any, tangents: Any) -> tuple[A
 
 def _exact(found: hinge.Solution, *problem: Any) -> tuple[hinge.Solution, Array]:
     """The solution to within rounding, and whether it shows which rows are on the margin."""
-    z, c, smoothing, weight, views, t, (tol, _) = problem
+    z, c, smoothing, weight, views, t, (tol, max_steps) = problem
     if isinstance(views, dual.Kernel):  # It stops on the margins, and not on the gap.
         return found, jnp.array(True)
-    steps = _STEPS_PER_STEP * found.steps + _FEWEST_STEPS
+    steps = jnp.minimum(_STEPS_PER_STEP * found.steps, max_steps) + _FEWEST_STEPS
     margin_tol = max(_MARGIN_ROUNDING * float(jnp.finfo(z.dtype).eps), 1e-10)
     t = t if weight is None else jnp.where(weight > 0, t, 0)
     (basis, original), tol = views, jnp.minimum(tol, _TOL)
