@@ -7,6 +7,7 @@ import jax
 import numpy as np
 import pytest
 
+import mljax
 from mljax import br, learned_mlknn, learners, lift, llsf, metrics, mlknn
 from mljax.solvers.svm import implicit
 from tests.samples import noisy
@@ -196,6 +197,23 @@ def test_float32_llsf_is_differentiated_under_any_transformation():
             jax.vmap(jax.jacfwd(total))(betas),
         ):
             np.testing.assert_allclose(found, expected, rtol=1e-3)
+
+
+@pytest.mark.slow
+@pytest.mark.usefixtures("catalog")
+def test_rare_labels_whose_weights_are_0_leave_the_gradient_finite():
+    data = mljax.data.load("yeast")
+    train = np.arange(len(data.y)) % 5 < 3
+
+    def metric(c, **options):
+        scores = br.scores(br.fit(data.x, data.y, where=train, c=c, **options), data.x)
+        return metrics.soft.label_f1(data.y, scores, where=~train)
+
+    low, high = (metric(0.1 * (1 + step), tol=1e-10) for step in (-1e-3, 1e-3))
+    with jax.enable_x64(False):
+        assert float(jax.grad(metric)(0.1)) == pytest.approx(
+            float(np.ptp([low, high])) / 2e-4, rel=0.05
+        )
 
 
 def test_an_svm_that_cannot_be_solved_has_no_gradient(monkeypatch):

@@ -17,6 +17,9 @@ _TOL = 1e-6
 _MARGIN_ROUNDING = 16  # In eps: how far a solution's margins may be from where its duals put them.
 _STEPS_PER_STEP, _FEWEST_STEPS = 20, 500  # To get there, against the steps that the fit took.
 _WORST_MARGIN = 1e-3
+# A rare label's w can be 0, with most rows on the margin, and it then stays 0. One that is nearly 0
+# hardly moves with c, whichever rows those are. These are the most that w adds to a margin.
+_FLAT, _FAINT = 1e-4, 1e-2
 
 
 @partial(jax.custom_jvp, nondiff_argnums=(0,))
@@ -50,11 +53,15 @@ def _implicit_derivative(optimizer: Any, primals: Any, tangents: Any) -> tuple[A
     if z is None:
         raise ValueError("Differentiating through an SVM's fit needs dense features.")
     found = solve(optimizer, *primals)
-    best, is_exact = _exact(found, *primals)
+    best, is_near, is_exact = _exact(found, *primals)
     # What follows is differentiated at these values, so they must be exact too.
     found = found._replace(weights=best.weights, bias=best.bias, objective=best.objective)
     if weight is None:
         weight, dweight = jnp.ones_like(t), jnp.zeros_like(t)
+    reach = jnp.abs(matmul(z, best.weights)).max()
+    is_faint = is_near & (reach < _FAINT)
+    by_rows = _nan_unless(is_exact | (is_faint & (reach < _FLAT)), z)
+    dz, dweight, dsmoothing = by_rows * dz, by_rows * dweight, by_rows * dsmoothing
     beta, free = best.duals * t, (best.duals > 0) & (best.duals < c * weight)
     free_weight = jnp.where(free.any(), (free * weight).sum(), 1)
     share, roots = free * weight / free_weight, jnp.sqrt(free * weight)
@@ -92,15 +99,19 @@ def _implicit_derivative(optimizer: Any, primals: Any, tangents: Any) -> tuple[A
     dobjective = dc / c * loss - (beta * (slip - dsmoothing * fill / 2)).sum()
     dobjective += c * (dweight * (slack - rounded + rounded**2 / (2 * width))).sum()
     still = jax.tree.map(jax.custom_derivatives.zero_from_primal, found)
-    sure = jnp.where(is_exact, 1, jnp.nan).astype(z.dtype)
+    sure = _nan_unless(is_exact | is_faint, z)
     return found, still._replace(weights=sure * dweights, bias=sure * dbias, objective=dobjective)
 
 
-def _exact(found: hinge.Solution, *problem: Any) -> tuple[hinge.Solution, Array]:
-    """The solution to within rounding, and whether it shows which rows are on the margin."""
+def _nan_unless(valid: Array, like: Array) -> Array:
+    return jnp.where(valid, 1, jnp.nan).astype(like.dtype)
+
+
+def _exact(found: hinge.Solution, *problem: Any) -> tuple[hinge.Solution, Array, Array]:
+    """A closer solution, whether it is near, and whether it shows which rows are on the margin."""
     z, c, smoothing, weight, views, t, (tol, max_steps) = problem
     if isinstance(views, dual.Kernel):  # It stops on the margins, and not on the gap.
-        return found, jnp.array(True)
+        return found, jnp.array(True), jnp.array(True)
     steps = jnp.minimum(_STEPS_PER_STEP * found.steps, max_steps) + _FEWEST_STEPS
     margin_tol = max(_MARGIN_ROUNDING * float(jnp.finfo(z.dtype).eps), 1e-10)
     t = t if weight is None else jnp.where(weight > 0, t, 0)
@@ -113,5 +124,6 @@ def _exact(found: hinge.Solution, *problem: Any) -> tuple[hinge.Solution, Array]
     excess = t * (matmul(z, best.weights) + best.bias) - 1 + smoothing * fill
     error = jnp.abs(excess).max(where=jnp.where(excess > 0, fill > 0, best.duals < each), initial=0)
     is_off = (t != 0) & ((fill == 0) | (best.duals == each))
-    is_clear = (error < _WORST_MARGIN) & (jnp.abs(excess) > 2 * error).all(where=is_off)
-    return best, best.converged | is_clear
+    is_near = error < _WORST_MARGIN
+    is_clear = is_near & (jnp.abs(excess) > 2 * error).all(where=is_off)
+    return best, is_near, best.converged | is_clear
