@@ -205,6 +205,15 @@ def test_nested_arrays_must_agree_with_the_rest(name, array, axis, tmp_path):
         mljax.load(rewritten(CURRENT / f"{name}.safetensors", tmp_path / "m", shorten))
 
 
+@pytest.mark.parametrize("name", ["unscaled", "scaled"])
+def test_a_model_scales_the_columns_beside_its_text_only_if_it_did_in_training(name):
+    folder = FORMAT_1 / "beside_text"
+    model = mljax.load(folder / f"{name}.model")
+    assert ("ranges" in model.encoding["text"]) == (name == "scaled")
+    queries = pd.DataFrame({"price": [480, 560], "text": ["red rose", "the sky"]})
+    assert_allclose(model.scores(queries), expected(folder)[name], rtol=1e-5, atol=1e-5)
+
+
 def test_a_released_model_with_a_threshold_rule_opens():
     folder = FORMAT_1 / "additions"
     model, answers = mljax.load(folder / "threshold.model"), expected(folder)
