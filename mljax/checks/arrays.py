@@ -66,7 +66,8 @@ def _with_full_columns(x: Any) -> Any:
     is_nearly_full = 2 * counts > x.shape[0]
     if not (is_nearly_full & (counts < x.shape[0])).any():
         return x
-    sizes, is_other = np.abs(x.data), ~is_nearly_full[x.indices]
+    # A gap counts as 0, so that the entries keep their places if it is set to 0 for a check.
+    sizes, is_other = np.abs(np.nan_to_num(x.data)), ~is_nearly_full[x.indices]
     usual = np.median(sizes[is_other]) if is_other.any() else 0
     large = np.bincount(x.indices[sizes > _LARGE_COLUMN * usual], minlength=x.shape[1])
     if not len(columns := np.flatnonzero((2 * large > x.shape[0]) & (counts < x.shape[0]))):

@@ -10,6 +10,7 @@ from scipy import sparse
 
 import mljax
 from mljax import br, checks, estimators, learners, lift, llsf, mlknn
+from mljax.evaluation import pipeline
 from mljax.ops import products
 from mljax.ops.rows import row_squares
 from mljax.ops.sparse import Rows, dense_rows, from_scipy
@@ -203,3 +204,15 @@ def test_a_few_zeros_in_that_column_cost_the_other_rows_nothing():
     found = mljax.blocks.neighbours(sparse.csr_array(x), 3)
     squares = np.square(x[:, None] - x).sum(-1) + np.diag(np.full(150, np.inf))
     assert (found == squares.argsort()[:, :3])[x[:, -1] > 0].mean() > 0.99
+
+
+@pytest.mark.usefixtures("always_sparse")
+@pytest.mark.filterwarnings("ignore:Feature")
+def test_gaps_stay_in_their_places_when_such_a_column_is_filled_out():
+    rng = np.random.default_rng(0)
+    x = np.c_[2000 + rng.random(60), rng.random((60, 12)) * (rng.random((60, 12)) < 0.3)]
+    x[::10, 0], x[5::10, 3] = 0, np.nan
+    steps = pipeline.Pipeline(mlknn.LEARNER, impute=True)
+    rows, _ = pipeline.training_set(steps, sparse.csr_array(x), x[:, :2] > 0, np.ones(60, bool))
+    assert (rows.columns[: rows.starts[-1]] == 0).sum() == 60
+    np.testing.assert_array_equal(rows.dense(), np.float32(x))
