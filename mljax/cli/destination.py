@@ -6,8 +6,6 @@ from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 
-import platformdirs
-
 from mljax.data.files import write_atomically
 
 
@@ -50,5 +48,7 @@ def write_predictions(target: Path, contents: bytes) -> None:
 
 
 def _record(target: Path) -> Path:
+    import platformdirs
+
     name = hashlib.sha256(os.fsencode(target)).hexdigest()
     return platformdirs.user_cache_path("mljax") / "predictions" / name
