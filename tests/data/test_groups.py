@@ -50,7 +50,9 @@ def test_unusable_groups(tmp_path):
 @pytest.mark.slow
 def test_the_commands_do_not_let_a_patient_be_recognised(cli):
     rng, patient = np.random.default_rng(0), np.arange(400) // 5
-    frame = pd.DataFrame(rng.normal(size=(80, 4))[patient]).add_prefix("x")
+    # Visits differ a little, since exact copies stay together even without groups.
+    visits = rng.normal(size=(80, 4))[patient] + 0.01 * rng.normal(size=(400, 4))
+    frame = pd.DataFrame(visits).add_prefix("x")
     frame.assign(patient=patient, ill=rng.integers(2, size=80)[patient]).to_csv(
         "p.csv", index=False
     )

@@ -151,6 +151,7 @@ def test_decisions_aim_at_the_metric_that_is_named(table):
     def misses_cost_more(y, predicted, *, where):
         return -((9 * (y & ~predicted) + (predicted & ~y)).sum(1) * where).sum()
 
+    misses_cost_more.higher_is_better = True
     aims = {name: getattr(metrics, name) for name in ("hamming_loss", "example_f1")}
     fits = {
         name: auto.fit(x, y, where=train, key=KEY, optimize=aim)

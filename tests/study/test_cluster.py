@@ -65,7 +65,8 @@ def silent_port():
 def numbers(folder):
     cells, damaged = store.read_cells(folder)
     assert not damaged
-    return {path.name: found | {"seconds": 0} for path, found in cells.items()}
+    times = dict.fromkeys(("seconds", "run_seconds", "compile_seconds"))
+    return {path.name: found | times for path, found in cells.items()}
 
 
 def read_until(process, text):

@@ -14,7 +14,7 @@ SMOOTHING = 0.3  # In log odds.
 # How far each label's threshold moves towards its own best, and whether the top label is forced.
 RULES = ((0, False), (0, True), (0.5, False), (0.5, True), (1, False), (1, True))
 # With no signal, F1 is best if every label is always predicted. So a label needs this many times
-# its frequency, or else this probability.
+# its frequency, or else this probability. A user's own metric is taken at its word.
 LEAST_LIFT, LIKELY_ENOUGH = 2, 0.2
 
 _TIE = 1e-5
@@ -41,11 +41,12 @@ def fit(
     reaches, tops = map(jnp.array, zip(*(RULES[:1] if is_pooled else RULES), strict=True))
     offsets = _own_log_odds(probabilities, counted.weighted(jnp.ones_like(probabilities)), constant)
     log_odds = jnp.asarray(LOG_ODDS, probabilities.dtype)
+    least = jnp.minimum(LEAST_LIFT * frequency, LIKELY_ENOUGH) if metric.is_built_in else 0
 
     def rule(number: Array) -> tuple[Array, Array]:
         kind, level = jnp.divmod(number, len(log_odds))
         threshold = jax.nn.sigmoid(log_odds[level] + reaches[kind].astype(offsets.dtype) * offsets)
-        threshold = jnp.maximum(threshold, jnp.minimum(LEAST_LIFT * frequency, LIKELY_ENOUGH))
+        threshold = jnp.maximum(threshold, least)
         return jnp.where(constant == 0, threshold, constant < 0), tops[kind]
 
     def quality(number: Array) -> Array:
