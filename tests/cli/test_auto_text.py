@@ -30,7 +30,9 @@ def test_fit_and_predict(cli):
     articles().to_csv("train.csv", index=False)
     done = cli(*FIT, "--optimize", "example_f1")
     assert (done.status, done.err) == (0, "")
-    assert re.match(r"Saved m: Auto \(optimize=example_f1\).*\nIt holds .*\nMembers: .*\d%", done.out)
+    assert re.match(
+        r"Saved m: Auto \(optimize=example_f1\).*\nIt holds .*\nMembers: .*\d%", done.out
+    )
     value = re.search(r"Quality on 60 held-out rows.*\n  example_f1 +(\S+) ± 0\.\d+", done.out)
     assert float(value[1]) > 0.9
 

@@ -87,6 +87,13 @@ def test_a_running_number_is_found_among_copies_and_without_a_header(tmp_path):
     )
 
 
+def test_an_index_that_was_saved_as_json_is_no_feature(tmp_path):
+    table = TABLE.set_axis(pd.MultiIndex.from_arrays([COUNT // 30, COUNT % 30], names=["a", "b"]))
+    table.to_json(tmp_path / "t.json", orient="table")
+    with pytest.warns(DataNotice, match=r"'a', 'b' \(a saved index\)"):
+        assert load(tmp_path / "t.json", labels="y").feature_names == ("f",)
+
+
 def test_a_saved_index_is_no_feature_but_can_be_named(tmp_path):
     table, path = TABLE.set_axis(pd.Index(COUNT // 30, name="batch")), tmp_path / "t.parquet"
     table.to_parquet(path)

@@ -45,12 +45,13 @@ def read(text: str, options: Options, *, by_line: bool = False) -> Table:
     head = list(islice(values, 2))
     if len(head) > 1 or (by_line and isinstance(head[0][1], dict)):
         return _from_records(chain(head, values), "line", options)
+    index = json_shapes.saved_index(head[0][1])
     rows = json_shapes.rows(head.pop()[1], options)
     limits.check_shape(len(rows), 0)
     if rows and all(isinstance(row, list) for row in rows):
         json_shapes.check_widths(rows, len(rows[0]))
         return grid.find(list(enumerate(rows, 1)), options).to_table(options)
-    return _from_records(enumerate(rows, 1), "record", options)
+    return _from_records(enumerate(rows, 1), "record", options, saved_index=index)
 
 
 def _values(text: str) -> Iterator[tuple[int, Any]]:
@@ -92,7 +93,9 @@ def _packed(value: Any) -> Any:
     return np.array(value) if is_long and set(map(type, value)) == {float} else value
 
 
-def _from_records(records: Iterable[tuple[int, Any]], unit: str, options: Options) -> Table:
+def _from_records(
+    records: Iterable[tuple[int, Any]], unit: str, options: Options, **known: Any
+) -> Table:
     @cache
     def is_whole(name: str) -> bool:
         return bool(roles.spelled([name], options))
@@ -130,4 +133,4 @@ def _from_records(records: Iterable[tuple[int, Any]], unit: str, options: Option
         notice(f"Its records have both {listed(twins)}; they are separate columns.")
     filled = ([column.get(row) for row in range(len(lines))] for column in columns.values())
     names = [cells.text(name) for name in columns]
-    return cells.to_table(names, filled, len(lines), options, lines=lines, unit=unit)
+    return cells.to_table(names, filled, len(lines), options, lines=lines, unit=unit, **known)

@@ -24,6 +24,14 @@ def rows(document: Any, options: Options) -> list[Any]:
     return document
 
 
+def saved_index(document: Any) -> list[str]:
+    """The columns that pandas' orient="table" made of an index."""
+    match document:
+        case {"schema": {"primaryKey": list(names), "pandas_version": _}}:
+            return [cells.text(name) for name in names]
+    return []
+
+
 def check_widths(rows: list[Any], width: int) -> None:
     for number, row in enumerate(rows, 1):
         if not _is_list(row) or len(row) != width:
