@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Sequence
-from functools import partial
 from typing import Any, NamedTuple
 
 import jax
@@ -73,19 +72,20 @@ def held_out(
     part = np.unique(units[rows], return_inverse=True)[1] % JACKKNIFE_PARTS
     parts = part.max() + 1
 
+    def value(name: str, outputs: Any, left_out: int = -1) -> float:
+        metric, tested = registry.resolve(name).function, outputs[fold, 0, rows]
+        return float(metric(dataset.y[rows], tested, where=part != left_out, **weighting))
+
     def measured(name: str, outputs: Any) -> tuple[float, float]:
         """With the jackknife's error: how much the value moves when some rows are left out."""
-        metric = partial(registry.resolve(name).function, dataset.y[rows], outputs[fold, 0, rows])
-        whole, *without = (
-            float(metric(where=part != left_out, **weighting))
-            for left_out in range(-1, parts if parts > 1 else 0)
-        )
-        return whole, math.sqrt(parts - 1) * float(np.std(without)) if without else math.nan
+        without = [value(name, outputs, left_out) for left_out in range(parts if parts > 1 else 0)]
+        error = math.sqrt(parts - 1) * float(np.std(without)) if without else math.nan
+        return value(name, outputs), error
 
     area, error = measured("macro_auc", result.scores)
     return Estimate(
         len(rows),
         {name: measured(name, result.predicted) for name in metrics},
-        {name: measured(name, baseline.predicted)[0] for name in metrics},
+        {name: value(name, baseline.predicted) for name in metrics},
         has_learned=area - 2 * error > 0.5,
     )

@@ -75,9 +75,11 @@ def fit(
     """Fit the pipeline on every row, and warn if it has not converged."""
     steps = pipeline.checked(learner, scale, missing.count(dataset.x) > 0, threshold)
     key, where, inner = jax.random.key(seed), np.ones(len(dataset.y), bool), None
-    steps = pipeline.keeping_whole(steps, dataset.groups, copies.numbered(dataset.x, dataset.y))
+    groups = group_numbers.numbered(dataset.groups, len(dataset.y))
+    same = copies.numbered(dataset.x, dataset.y)
+    steps = pipeline.keeping_whole(steps, groups, same)
     if steps.needs_holdout:
-        inner = splitting.threshold_holdout(key, where, copies.units(dataset))
+        inner = splitting.threshold_holdout(key, where, copies.joined(groups, same))
     with float32.naming(dataset.feature_names):
         y, weighting = pipeline.checked_weighting(steps, dataset.y, where, None, dataset.known)
         x, y = pipeline.training_set(steps, dataset.x, y, where)
@@ -90,7 +92,7 @@ def fit(
             key=key,
             inner=inner,
             weighting=weighting,
-            groups=group_numbers.numbered(dataset.groups, len(where)),
+            groups=groups,
             label_names=dataset.label_names,
         )
     fitted = jax.device_get(fitted)

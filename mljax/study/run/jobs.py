@@ -43,7 +43,8 @@ def prepare(study: Study) -> Workload:
     for name, dataset in loaded:
         try:
             groups = group_numbers.numbered(dataset.groups, len(dataset.y))
-            masks = _draw_splits(dataset, study)
+            same = copies.numbered(dataset.x, dataset.y)
+            masks = _draw_splits(dataset, copies.joined(groups, same), study)
         except ValueError as error:
             raise ValueError(f"Cannot split {name}: {error}") from None
         x = sources.features(dataset)
@@ -65,14 +66,14 @@ def prepare(study: Study) -> Workload:
             shared["known_checksum"] = _checksum(dataset.known)
         if study.zero_division:
             shared["zero_division"] = study.zero_division
-        if safeguards := _safeguards(x, dataset.y):
+        if safeguards := _safeguards(x, same):
             shared["safeguards"] = safeguards
         arrays = x, dataset.y, masks, groups, dataset.feature_names, dataset.known
         jobs += [
             Job(name, entry.name, own | shared, objects, study.keep_scores, *arrays)
             for entry, own, objects in zip(study.learners, inputs, parts, strict=True)
         ]
-        described.append(_described(name, dataset, masks, groups))
+        described.append(_described(name, dataset, masks, groups, same))
     return Workload(_manifest(study, described, inputs), jobs)
 
 
@@ -84,16 +85,16 @@ def _require_learners_for_gaps(name: str, study: Study) -> None:
         )
 
 
-def _safeguards(x: Any, y: np.ndarray) -> list[str]:
+def _safeguards(x: Any, same: np.ndarray | None) -> list[str]:
     """What is done for this data that changes its results. Cells from without it are recomputed."""
     needed = {
-        "copies": copies.numbered(x, y) is not None,
+        "copies": same is not None,
         "scales": shaped.has_text(x) and shaped.columns(x).shape[1],
     }
     return [name for name, is_needed in needed.items() if is_needed]
 
 
-def _draw_splits(dataset: data.Dataset, study: Study) -> np.ndarray:
+def _draw_splits(dataset: data.Dataset, units: np.ndarray | None, study: Study) -> np.ndarray:
     options = dict(study.splits)
     kind = options.pop("kind")
     if kind == "given":
@@ -102,7 +103,7 @@ def _draw_splits(dataset: data.Dataset, study: Study) -> np.ndarray:
         return splits.predefined(dataset)
     options["stratify"] = dataset.y if options["stratify"] else None
     draw = splits.holdout if kind == "holdout" else splits.kfold
-    return draw(jax.random.key(study.seed), len(dataset.y), groups=copies.units(dataset), **options)
+    return draw(jax.random.key(study.seed), len(dataset.y), groups=units, **options)
 
 
 def _inputs(entry: LearnerEntry, parts: Parts, study: Study) -> dict[str, Any]:
@@ -122,12 +123,15 @@ def _inputs(entry: LearnerEntry, parts: Parts, study: Study) -> dict[str, Any]:
 
 
 def _described(
-    name: str, dataset: data.Dataset, masks: np.ndarray, groups: np.ndarray | None
+    name: str,
+    dataset: data.Dataset,
+    masks: np.ndarray,
+    groups: np.ndarray | None,
+    same: np.ndarray | None,
 ) -> dict[str, Any]:
     rows = [mask.tobytes() for mask in masks]
     is_measured = dataset.known is None or dataset.known.any(1)
     is_grouped = groups is not None and not grouping.straddling(groups, masks, ~masks)
-    same = copies.numbered(dataset.x, dataset.y)
     is_whole = same is not None and not grouping.straddling(same, masks, ~masks)
     return {
         "name": name,
