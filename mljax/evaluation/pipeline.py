@@ -18,7 +18,7 @@ from mljax.learners._refusal import refusal
 from mljax.learners.contract import Learner, Setting
 from mljax.learners.convergence import converged_of
 from mljax.messages.names import unknown
-from mljax.metrics import threshold_rules
+from mljax.metrics import threshold_names, threshold_rules
 from mljax.metrics._targets import Target
 from mljax.metrics.registry import Metric
 from mljax.metrics.threshold_rules import Cut
@@ -68,7 +68,7 @@ def checked(learner: Learner, scale: Any, impute: Any, threshold: Any) -> Pipeli
     """The pipeline that a user's arguments ask for."""
     if scale is not None and scale not in scalings.KINDS:
         raise unknown("scale", scale, scalings.KINDS)
-    rule = None if threshold is None else threshold_rules.resolve(threshold)
+    rule = None if threshold is None else threshold_names.resolve(threshold)
     return Pipeline(learner, scale, checks.switch(impute, "impute"), rule)
 
 

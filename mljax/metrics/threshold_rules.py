@@ -1,8 +1,7 @@
-"""The rules that `mljax.thresholds` offers, and their names in sweeps and studies."""
+"""The rules that `mljax.thresholds` offers."""
 
-import math
 from collections.abc import Callable
-from functools import cache, partial
+from functools import partial
 from typing import Any, NamedTuple
 
 import jax.numpy as jnp
@@ -14,7 +13,6 @@ from jaxtyping import Float, Int
 from mljax import checks
 from mljax.checks import row_weights
 from mljax.messages import warning
-from mljax.messages.names import unknown
 from mljax.metrics import _cuts, _inputs, _ranks, _targets, registry
 from mljax.metrics._formulas import Counted
 from mljax.metrics._targets import Target
@@ -245,54 +243,6 @@ def target_of(rule: Callable | None) -> Target | None:
     if options.keys() - {"target", "per_label"}:  # With rows or weights, it is a user's own rule.
         return None
     return _targets.checked(name, options["target"], options.get("per_label", False))
-
-
-NAMES = (
-    *("pcut", "rcut", "rcut:K", "scut", "best", "best:METRIC", "fixed:VALUE"),
-    *("precision:TARGET", "precision:TARGET:per_label", "recall:TARGET", "recall:TARGET:per_label"),
-)
-
-
-def resolve(rule: str | Callable) -> Callable:
-    """A rule's name, such as "pcut" or "best:label_f1", as a function `(y, scores, *, where)`."""
-    if callable(rule):
-        target_of(rule)  # A bad target is refused before any fit.
-        return rule
-    if not isinstance(rule, str):
-        raise unknown("threshold rule", rule, NAMES)
-    return _named(rule)
-
-
-@cache  # The same name gives the same object, so that a jitted caller does not retrace.
-def _named(name: str) -> Callable:
-    plain: dict[str, Callable] = {"pcut": pcut, "rcut": rcut, "scut": scut, "best": best}
-    if name in plain:
-        return plain[name]
-    kind, _, argument = name.partition(":")
-    if kind == "best":
-        return partial(best, metric=registry.set_metric(argument, "metric").name)
-    if kind in ("precision", "recall"):
-        number = argument.removesuffix(":per_label")
-        value = _number(number, name, f"'{kind}:0.9' or '{kind}:0.9:per_label'")
-        target = _targets.checked(kind, value, number != argument)
-        rule = precision if kind == "precision" else recall
-        return partial(rule, target=target.value, per_label=target.per_label)
-    if kind not in ("rcut", "fixed"):
-        raise unknown("threshold rule", name, NAMES)
-    value = _number(argument, name, "'rcut:2' or 'fixed:0.3'")
-    if kind == "rcut":
-        return partial(rcut, k=checks.size(value, "The k of rcut"))
-    return partial(fixed, threshold=value)
-
-
-def _number(text: str, rule: str, examples: str) -> float:
-    try:
-        value = float(text)
-    except ValueError:
-        value = math.nan
-    if not math.isfinite(value):
-        raise ValueError(f"The threshold rule {rule!r} needs a number, as in {examples}.")
-    return value
 
 
 def _fitted(search: Callable, y: Any, scores: Any, counted: Counted) -> Cut:

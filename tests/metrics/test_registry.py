@@ -5,7 +5,7 @@ import pytest
 
 import mljax
 from mljax import metrics, thresholds
-from mljax.metrics import registry, threshold_rules
+from mljax.metrics import registry, threshold_names
 from tests.metrics.oracles import RANKING, SET, case
 
 
@@ -35,7 +35,7 @@ def test_macro_is_another_name_for_label(what):
     y = rng.random((400, 3)) < 0.3
     scores = y + rng.normal(size=y.shape)  # More than a search of 256 thresholds could try.
     expected = thresholds.best(y, scores, metric=label).threshold.tolist()
-    assert threshold_rules.resolve(f"best:{macro}")(y, scores).threshold.tolist() == expected
+    assert threshold_names.resolve(f"best:{macro}")(y, scores).threshold.tolist() == expected
 
 
 def test_a_macro_name_is_a_loss_and_a_key_of_results():

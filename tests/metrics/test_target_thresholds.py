@@ -11,7 +11,7 @@ from sklearn.metrics import precision_recall_curve, precision_score, recall_scor
 
 import mljax
 from mljax import llsf, thresholds
-from mljax.metrics import threshold_rules
+from mljax.metrics import threshold_names, threshold_rules
 
 pytestmark = [
     pytest.mark.filterwarnings("error:The target"),
@@ -78,10 +78,10 @@ def test_rules_pick_the_best_point_of_scikit_learns_curve():
     y = rng.random((500, 6)) < 0.2
     scores = np.float32(y + rng.normal(0, 0.5, y.shape))
     precisions, recalls, _ = precision_recall_curve(y.ravel(), scores.ravel())
-    precise = predict(threshold_rules.resolve("precision:0.9")(y, scores), scores)
+    precise = predict(threshold_names.resolve("precision:0.9")(y, scores), scores)
     assert precision_score(y, precise, average="micro") >= 0.9
     assert recall_score(y, precise, average="micro") == recalls[precisions >= 0.9].max()
-    thorough = predict(threshold_rules.resolve("recall:0.9")(y, scores), scores)
+    thorough = predict(threshold_names.resolve("recall:0.9")(y, scores), scores)
     assert recall_score(y, thorough, average="micro") >= 0.9
     assert precision_score(y, thorough, average="micro") == precisions[recalls >= 0.9].max()
 
@@ -163,7 +163,7 @@ def test_a_nan_score_gives_a_nan_threshold_and_no_warning():
 )
 def test_bad_targets(rule, message):
     with pytest.raises(ValueError, match=re.escape(message)):
-        threshold_rules.resolve(rule)
+        threshold_names.resolve(rule)
 
 
 def test_a_direct_call_checks_its_target():

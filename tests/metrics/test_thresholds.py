@@ -6,7 +6,7 @@ import pytest
 from sklearn import metrics as sk
 
 from mljax import metrics, thresholds
-from mljax.metrics import threshold_rules
+from mljax.metrics import threshold_names
 
 ROWS, LABELS = 24, 4
 ORACLES = {
@@ -114,8 +114,8 @@ def test_extreme_and_adjacent_scores_are_parted(high, low):
 
 @pytest.mark.parametrize("name", RULES)
 def test_batches_equal_a_loop_and_masked_rows_do_not_count(name):
-    rule = threshold_rules.resolve(name)
-    assert rule is threshold_rules.resolve(name)
+    rule = threshold_names.resolve(name)
+    assert rule is threshold_names.resolve(name)
     y, scores, where = map(np.stack, zip(case(0), case(1), strict=True))
     spoiled = np.where(where[..., None], scores, np.nan), np.where(where[..., None], y, ~y)
 
@@ -137,11 +137,11 @@ def test_a_counted_nan_score_gives_a_nan_threshold():
 @pytest.mark.parametrize(
     "call, message",
     [
-        (lambda y, s: threshold_rules.resolve("pcat"), "Did you mean 'pcut'"),
-        (lambda y, s: threshold_rules.resolve(0.3), "fixed:VALUE"),
-        (lambda y, s: threshold_rules.resolve("fixed"), "needs a number"),
-        (lambda y, s: threshold_rules.resolve("rcut:0"), "at least 1"),
-        (lambda y, s: threshold_rules.resolve("best:f1"), "Unknown metric"),
+        (lambda y, s: threshold_names.resolve("pcat"), "Did you mean 'pcut'"),
+        (lambda y, s: threshold_names.resolve(0.3), "fixed:VALUE"),
+        (lambda y, s: threshold_names.resolve("fixed"), "needs a number"),
+        (lambda y, s: threshold_names.resolve("rcut:0"), "at least 1"),
+        (lambda y, s: threshold_names.resolve("best:f1"), "Unknown metric"),
         (lambda y, s: thresholds.best(y, s, metric="coverage"), "takes scores"),
         (lambda y, s: thresholds.rcut(y, s, k=5), "at most 4"),
         (lambda y, s: thresholds.fixed(y, s, threshold=[1, 2]), "one per label"),

@@ -9,7 +9,7 @@ import pytest
 from sklearn import metrics as sk
 
 from mljax import metrics, thresholds
-from mljax.metrics import _cuts, losses, registry, soft, threshold_rules
+from mljax.metrics import _cuts, losses, registry, soft, threshold_names
 from tests.metrics.oracles import case
 
 pytestmark = pytest.mark.usefixtures("quick_compile")
@@ -177,7 +177,7 @@ def own_f1(y, predicted, *, where, sample_weight=None, known=None):
 
 
 own_f1.higher_is_better = True
-RULES = {name: threshold_rules.resolve(name) for name in ("pcut", "rcut", "scut", "fixed:0.3")}
+RULES = {name: threshold_names.resolve(name) for name in ("pcut", "rcut", "scut", "fixed:0.3")}
 RULES["own"] = partial(thresholds.best, metric=own_f1)
 
 
@@ -216,7 +216,7 @@ def test_a_rule_refuses_what_it_cannot_use():
 @pytest.mark.parametrize(("usual", "tiny"), [(1, 1e-37), (1e30, 1), (1e-30, 1e-37)])
 def test_a_negligible_weight_moves_no_threshold(rule, usual, tiny):
     y, scores = [[1], [0], [0], [0]] * 25 + [[0]], [[3.0], [2], [1], [0]] * 25 + [[0]]
-    cut = threshold_rules.resolve(rule)(y, scores, sample_weight=[usual] * 100 + [tiny])
+    cut = threshold_names.resolve(rule)(y, scores, sample_weight=[usual] * 100 + [tiny])
     assert cut.threshold == 2.5
 
 

@@ -11,7 +11,7 @@ from pydantic import AfterValidator, BaseModel, BeforeValidator, Field
 from mljax.evaluation.grid import Grid
 from mljax.messages.escaping import one_line
 from mljax.messages.names import unknown
-from mljax.metrics import registry, threshold_rules
+from mljax.metrics import registry, threshold_names
 from mljax.ops import scaling
 
 # Each kind of split, with the keys that it takes.
@@ -41,7 +41,7 @@ def _scale(name: str) -> str | None:
 def _threshold(rule: Any) -> Any:
     if rule is None or rule == "none":
         return None
-    threshold_rules.resolve(rule)
+    threshold_names.resolve(rule)
     return rule
 
 
