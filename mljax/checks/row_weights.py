@@ -126,6 +126,13 @@ def of_one_set(y: Any, where: Any, sample_weight: Any, known: Any) -> tuple[Any,
     _require_axes("known", known, y.shape)
     if known is not None and arrays.is_concrete(known, where) and not known[where].any():
         raise ValueError("No label is known: `known` is False in all the rows that count.")
+    if known is not None and arrays.is_concrete(y, known, where):
+        cells = known[where]
+        if not cells.all() and (y[where][cells] > 0).all():
+            raise ValueError(
+                "No label is known to be false, so a model that predicts every label would look "
+                "perfect. If the other labels do not apply, make them 0 and leave out `known`."
+            )
     if weight is not None:
         weight = (np if arrays.is_concrete(weight, where) else jnp).where(where, weight, 0)
     return weight, known

@@ -14,7 +14,17 @@ from typing import Annotated, NoReturn
 import typer
 
 import mljax
-from mljax.cli import compare, describe, determinism, fit, learners, predict, studies, terminal
+from mljax.cli import (
+    compare,
+    describe,
+    determinism,
+    fit,
+    learners,
+    predict,
+    repeats,
+    studies,
+    terminal,
+)
 from mljax.runtime import memory
 
 app = typer.Typer(
@@ -34,7 +44,7 @@ for command in (
     studies.report,
     studies.rank,
 ):
-    app.command()(command)
+    app.command(cls=repeats.Command)(command)
 
 
 def _print_version(asked: bool) -> None:

@@ -113,7 +113,7 @@ def compare(
 
     given = list(map(parsing.learner, _names(learners or [])))
     names = registry.with_all(given or registry.DEFAULT)
-    if reading.get("missing_labels") == "mask":
+    if reading.get("missing_labels") == "mask" or "unknown_label" in reading:
         names = _able_to_mask(names, given)
     document = {
         "seed": seed,

@@ -5,6 +5,7 @@ import os
 from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
+from typing import IO, Any
 
 from mljax.data.files import write_atomically
 
@@ -25,7 +26,7 @@ def checked(out: Path, inputs: Iterable[str | Path | None]) -> Path:
     return target
 
 
-def may_replace(target: Path, contents: bytes) -> bool:
+def may_replace(target: Path, contents: IO[bytes]) -> bool:
     """Whether `target` holds nothing, the new `contents`, or predictions that were written there.
 
     Nothing in a file tells predicted labels from true ones, so the last takes a record of them.
@@ -33,18 +34,24 @@ def may_replace(target: Path, contents: bytes) -> bool:
     if not target.exists() or not target.stat().st_size:
         return True
     with target.open("rb") as file:
-        found = hashlib.file_digest(file, "sha256").hexdigest()
+        found = _checksum(file)
     with suppress(OSError):
         if found.encode() == _record(target).read_bytes():
             return True
-    return found == hashlib.sha256(contents).hexdigest()
+    return found == _checksum(contents)
 
 
-def write_predictions(target: Path, contents: bytes) -> None:
+def write_predictions(target: Path, contents: IO[bytes]) -> None:
+    contents.seek(0)
     write_atomically(target, contents)
     with suppress(OSError):  # Without the record, replacing them takes --force.
         _record(target).parent.mkdir(parents=True, exist_ok=True)
-        _record(target).write_text(hashlib.sha256(contents).hexdigest())
+        _record(target).write_text(_checksum(contents))
+
+
+def _checksum(file: Any) -> str:
+    file.seek(0)
+    return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 def _record(target: Path) -> Path:

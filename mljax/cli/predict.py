@@ -1,10 +1,10 @@
 """`mljax predict`: a saved model's labels or scores for the rows of a file."""
 
 import sys
+import tempfile
 from enum import StrEnum
-from fnmatch import fnmatchcase
 from pathlib import Path
-from typing import Annotated, Any
+from typing import IO, TYPE_CHECKING, Annotated, Any
 
 import typer
 
@@ -13,6 +13,11 @@ from mljax.cli import compile_cache, destination, resources
 from mljax.cli.reading import with_reader_options
 from mljax.cli.terminal import tell
 from mljax.data.formats import FORMATS
+
+if TYPE_CHECKING:
+    from mljax.data.batches import Batch
+
+_MOST_BYTES_HELD = 2**23  # Longer output waits in a temporary file.
 
 
 class Format(StrEnum):
@@ -39,12 +44,19 @@ def predict(
     memory: resources.Memory = None,
     *,
     keep: Annotated[
-        str | None,
+        list[str] | None,
         typer.Option(metavar="COLUMNS", help="Columns to copy to the front, as in id,title."),
     ] = None,
     top: Annotated[
         int | None,
         typer.Option(min=1, metavar="K", help="List each row's K best labels, best first."),
+    ] = None,
+    threshold: Annotated[
+        str | None,
+        typer.Option(
+            metavar="SCORE",
+            help="Predict the labels that score above this, or with rcut:K each row's K best.",
+        ),
     ] = None,
     per_label: Annotated[
         bool,
@@ -59,10 +71,11 @@ def predict(
 ) -> None:
     """Predict each row's labels with a saved model, and measure them if the file has labels."""
     from mljax.cli import prediction_metrics, prediction_rows
-    from mljax.data import load
     from mljax.data.errors import counted, listed
+    from mljax.data.loading import AS_FALSE, NONE_FALSE
     from mljax.models import storage
-    from mljax.models.model import Model, evaluate
+    from mljax.models.measuring import Measures
+    from mljax.models.model import Model, for_each_batch, with_threshold
 
     inputs = [model, data, reading.get("xml"), reading.get("labels_file")]
     target = None if out is None else destination.checked(out, inputs)
@@ -74,61 +87,69 @@ def predict(
             f"{model} holds params from mljax.save, which have no column or label names. "
             "Open it in Python with mljax.load, or make a model with `mljax fit`."
         )
-    names = fitted.label_names
-    dataset = load(data, encoding=fitted.encoding, sparse=True, keep=keep, **reading)
-    if per_label and dataset.y is None:
-        raise ValueError(
-            f"--per-label needs each row's true labels, but {data} does not have the model's: "
-            f"{listed(names)}. Say where they are with --labels or --tags, or drop --per-label."
-        )
-    compile_cache.enable()
-    with mljax.memory_budget(memory):
-        values, predicted = evaluate(fitted, dataset)
-
+    names, fitted = fitted.label_names, with_threshold(fitted, threshold)
     if top is not None and top > len(names):
         tell(f"--top {top}: the model has {counted(len(names), 'label')}, so all are listed.")
         top = len(names)
-    kept = _in_order_named(dataset.kept or {}, keep)
-    found = prediction_rows.Predictions(names, values, predicted, kept, scores, top)
     if (
         output_format is None
         and out is not None
         and out.suffix.lower() in FORMATS["jsonl"].suffixes
     ):
         output_format = Format.jsonl
-    if output_format is Format.jsonl:
-        pieces = prediction_rows.as_json_lines(found)
-    else:
-        pieces = prediction_rows.as_csv(found, for_terminal=target is None and sys.stdout.isatty())
-    if target is None:
-        sys.stdout.writelines(pieces)
-        sys.stdout.flush()
-    else:  # Text from JSON can hold half of a surrogate pair, which UTF-8 cannot.
-        contents = b"".join(piece.encode(errors="backslashreplace") for piece in pieces)
-        if not (force or destination.may_replace(target, contents)):
-            raise ValueError(
-                f"--out {out} holds other data than what `mljax predict` last wrote there. Give "
-                "another name, or --force to replace it."
+    measures, for_terminal = Measures(len(names)), target is None and sys.stdout.isatty()
+
+    def write(batch: "Batch", values: Any, predicted: Any) -> None:
+        kept = _in_order_named(batch.kept, keep or [])
+        found = prediction_rows.Predictions(names, values, predicted, kept, scores, top)
+        if output_format is Format.jsonl:
+            lines = prediction_rows.as_json_lines(found)
+        else:
+            lines = prediction_rows.as_csv(
+                found, is_first=not spool.tell(), for_terminal=for_terminal
             )
-        destination.write_predictions(target, contents)
-    if dataset.y is not None:
+        # Text from JSON can hold half of a surrogate pair, which UTF-8 cannot.
+        spool.write("".join(lines).encode(errors="backslashreplace"))
+        measures.add(batch, values, predicted)
+
+    compile_cache.enable()
+    # Nothing is put out before the last row is read, so that an error never leaves only some.
+    with tempfile.SpooledTemporaryFile(_MOST_BYTES_HELD) as spool, mljax.memory_budget(memory):
+        for_each_batch(fitted, data, write, keep=keep or None, **reading)
+        if per_label and not measures.rows:
+            raise ValueError(
+                f"--per-label needs each row's true labels, but {data} does not have the model's: "
+                f"{listed(names)}. Say where they are with --labels or --tags, or drop --per-label."
+            )
+        _deliver(spool, target, out, force=force)
+    if measures.rows and not measures.are_telling:
+        tell(f"Warning: {data} is not measured. {NONE_FALSE} {AS_FALSE}")
+    elif measures.rows:
         stream = sys.stderr if target is None else sys.stdout
-        prediction_metrics.print_standard(dataset, values, predicted, top, stream)
+        prediction_metrics.print_standard(measures, top, stream)
         if per_label:
-            prediction_metrics.print_per_label(dataset, names, predicted, top, stream)
+            prediction_metrics.print_per_label(measures, names, top, stream)
 
 
-def _in_order_named(kept: dict[str, list[str]], keep: str | None) -> dict[str, list[str]]:
-    """`kept`, which is in the file's order, in that of the names and patterns in `keep`."""
-    from mljax.data.columns.lookup import parts
-    from mljax.data.fields import folded
-
-    names: list[str] = []
-    for part in parts(keep):
-        names += (
-            [name for name in kept if name == part]
-            or [name for name in kept if folded(name) == folded(part)]
-            or [name for name in kept if fnmatchcase(name, part)]
-            or [name for name in kept if fnmatchcase(folded(name), folded(part))]
+def _deliver(contents: IO[bytes], target: Path | None, out: Path | None, *, force: bool) -> None:
+    if target is None:
+        contents.seek(0)
+        sys.stdout.writelines(line.decode() for line in contents)
+        sys.stdout.flush()
+    elif force or destination.may_replace(target, contents):
+        destination.write_predictions(target, contents)
+    else:
+        raise ValueError(
+            f"--out {out} holds other data than what `mljax predict` last wrote there. Give "
+            "another name, or --force to replace it."
         )
-    return {name: kept[name] for name in (*names, *kept)}
+
+
+def _in_order_named(kept: dict[str, list[str]], keep: list[str]) -> dict[str, list[str]]:
+    """`kept`, which is in the file's order, in that of the names and patterns in `keep`."""
+    from mljax.data.columns.lookup import among, parts
+
+    names = list(kept)
+    wanted = [part for item in keep for part in ([item] if item in kept else parts(item))]
+    first = [names[j] for part in wanted for j in sorted(among(names, [part]))]
+    return {name: kept[name] for name in (*first, *kept)}

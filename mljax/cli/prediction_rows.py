@@ -10,7 +10,6 @@ import numpy as np
 
 from mljax.messages.escaping import csv_line, one_line, spreadsheet_safe
 
-_ROWS_PER_WRITE = 1024
 _NEGATIVE_NUMBER = re.compile(r"-[0-9]+(\.[0-9]+)?([eE][-+]?[0-9]+)?")
 
 
@@ -25,8 +24,8 @@ class Predictions(NamedTuple):
     top: int | None  # At most the number of labels.
 
 
-def as_csv(found: Predictions, *, for_terminal: bool) -> Iterator[str]:
-    """The header, and then the rows in blocks."""
+def as_csv(found: Predictions, *, is_first: bool, for_terminal: bool) -> Iterator[str]:
+    """The header, if these are the first rows, and then a line for each."""
 
     def safe(text: str) -> str:
         # CSV cannot escape a terminal's controls.
@@ -40,21 +39,18 @@ def as_csv(found: Predictions, *, for_terminal: bool) -> Iterator[str]:
     if found.top is not None:
         kinds = ("label", "score") if found.with_scores else ("label",)
         header = [f"{kind}_{place + 1}" for place in range(found.top) for kind in kinds]
-    yield csv_line([*_distinct(list(found.kept), header, safe), *header])
-    for start in range(0, len(found.scores), _ROWS_PER_WRITE):
-        rows = slice(start, start + _ROWS_PER_WRITE)
-        kept = [map(cell, column[rows]) for column in found.kept.values()]
-        entries = _entries(found, rows, names)
-        yield "".join(
-            csv_line([*first, *rest]) for *first, rest in zip(*kept, entries, strict=True)
-        )
+    if is_first:
+        yield csv_line([*_distinct(list(found.kept), header, safe), *header])
+    kept = [map(cell, column) for column in found.kept.values()]
+    for *first, rest in zip(*kept, _entries(found, names), strict=True):
+        yield csv_line([*first, *rest])
 
 
-def _entries(found: Predictions, rows: slice, names: list[str]) -> list[list[str]]:
+def _entries(found: Predictions, names: list[str]) -> list[list[str]]:
     # NumPy writes the fewest digits that give a float32 back, where Python would write 17.
-    scores = found.scores[rows]
+    scores = found.scores
     if found.top is None:
-        table = scores if found.with_scores else found.predicted[rows].astype("int8")
+        table = scores if found.with_scores else found.predicted.astype("int8")
         return table.astype(str).tolist()
     best = _best(scores, found.top)
     columns = [np.array(names, object)[best]]

@@ -14,7 +14,7 @@ from typing import Annotated, Any
 
 import typer
 
-from mljax.data.options import FLAGS
+from mljax.data.options import FLAGS, NAME_LISTS
 
 Command = Callable[..., None]
 
@@ -22,7 +22,8 @@ Command = Callable[..., None]
 def _parameter(name: str) -> inspect.Parameter:
     flag = FLAGS[name]
     option = typer.Option(f"--{name.replace('_', '-')}", metavar=flag.metavar, help=flag.help)
-    annotation = Annotated[flag.type | None, option]  # type: ignore[name-defined]
+    kind = list[str] if name in NAME_LISTS else flag.type
+    annotation = Annotated[kind | None, option]  # type: ignore[valid-type]
     return inspect.Parameter(
         name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=annotation
     )
@@ -33,7 +34,9 @@ OPTIONS = tuple(map(_parameter, FLAGS))
 
 def load_keywords(given: dict[str, Any]) -> dict[str, Any]:
     """The reader options among a command's arguments, as keywords of `mljax.data.load`."""
-    keywords = {name: given[name] for name in FLAGS if given.get(name) is not None}
+    keywords = {name: given[name] for name in FLAGS if given.get(name) not in (None, [])}
+    for name in keywords.keys() & NAME_LISTS:  # Alone, one may be a count such as last:3.
+        keywords[name] = keywords[name][0] if len(keywords[name]) == 1 else keywords[name]
     # "keep" is for programs that fill the gaps themselves.
     if keywords.get("missing") not in (None, "refuse", "impute"):
         raise ValueError(f"--missing must be refuse or impute, but is {keywords['missing']!r}.")

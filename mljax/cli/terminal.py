@@ -10,11 +10,11 @@ _ASCII |= {"α": "alpha", "χ": "chi", "²": "2", "∞": "inf", "•": "+", "◦
 
 
 def survive_any_encoding() -> None:
-    """Spell symbols in ASCII where a stream cannot carry them, as when Windows redirects it."""
+    """Files and pipes get UTF-8. On a terminal that lacks a symbol, it is spelled in ASCII."""
     codecs.register_error("mljax", _in_ascii)
     for stream in (sys.stdout, sys.stderr):
         if hasattr(stream, "reconfigure"):
-            stream.reconfigure(errors="mljax")
+            stream.reconfigure(encoding=None if stream.isatty() else "utf-8", errors="mljax")
 
 
 def _in_ascii(error: UnicodeError) -> tuple[str, int]:

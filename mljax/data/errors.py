@@ -1,5 +1,6 @@
 """How the data layer refuses a file, and how it says what it did with one."""
 
+import re
 import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -61,6 +62,15 @@ def when_damaged(message: str) -> Iterator[None]:
 def notice(message: str) -> None:
     """Tell the user, once the source named by the enclosing `about` has been read."""
     _notices.get().append(message)
+
+
+def fold_notices() -> None:
+    """After a source was read in parts: keep only the first of the notices that are alike."""
+    alike: dict[str, list[str]] = {}
+    for message in dict.fromkeys(messages := _notices.get()):
+        alike.setdefault(re.sub(r"[\d,]+|s\b", "", message.partition(":")[0]), []).append(message)
+    later = " That is for one part of the file, and later parts have the like."
+    messages[:] = [first + later * bool(others) for first, *others in alike.values()]
 
 
 def shown(text: object, most: int = 40) -> str:

@@ -3,14 +3,16 @@
 import math
 import re
 import unicodedata
+from collections import Counter
 from collections.abc import Iterable
 
+_SPREADSHEET_ERRORS = (
+    *("#n/a", "#div/0!", "#value!", "#ref!", "#name?", "#num!", "#null!", "#spill!", "#calc!"),
+    *("#field!", "#blocked!", "#connect!", "#busy!", "#unknown!", "#getting_data", "#error!"),
+)
 # "NA", "None" and "-" are real categories too, so they are missing only among numbers.
-MISSING_TEXT = frozenset({"", "?", "n/a", "#n/a", "nan", "null"})
-MISSING_NUMBER = MISSING_TEXT | {
-    *("na", "<na>", "none", "-", "--", "–", "—", "."),
-    *("#div/0!", "#value!", "#ref!", "#name?", "#num!", "#null!"),
-}
+MISSING_TEXT = frozenset({"", "?", "n/a", "nan", "null", *_SPREADSHEET_ERRORS})
+MISSING_NUMBER = MISSING_TEXT | {"na", "<na>", "none", "-", "--", "–", "—", "."}
 _TRUTH = {
     **dict.fromkeys(("true", "yes", "t", "y", "wahr", "ja", "vrai", "oui", "verdadero", "sí"), 1.0),
     **dict.fromkeys(("false", "no", "f", "n", "falsch", "nein", "faux", "non", "falso"), 0.0),
@@ -35,6 +37,11 @@ _DATE = re.compile(
 def folded(text: str) -> str:
     """`text` without the differences that typing makes: case, width and spaces."""
     return " ".join(unicodedata.normalize("NFKC", text).casefold().split())
+
+
+def composed(text: str) -> str:
+    """With its accents composed. That could change a file's syntax, so it is for parsed fields."""
+    return text if text.isascii() else unicodedata.normalize("NFC", text)
 
 
 def number(text: str, decimal: str | None = ".") -> float | None:
@@ -82,14 +89,15 @@ def are_yes_no(texts: Iterable[str]) -> bool:
 
 
 def are_amounts(texts: Iterable[str]) -> bool:
-    """Whether these are numbers in one unit, like 12 kg or $5, or with a sign like (12)."""
-    units = set()
+    """Whether these are numbers mostly in one unit, like 12 kg or $5, or with a sign like (12)."""
+    units: Counter[str] = Counter()
     for text in texts:
         if found := _AMOUNT.fullmatch(text):
-            units.add("".join(part.strip() for part in found.groups("")))
+            units["".join(part.strip() for part in found.groups(""))] += 1
         elif not _SIGNED_BY_ACCOUNTANTS.fullmatch(text):
             return False
-    return len(units - {""}) <= 1
+    del units[""]
+    return max(units.values(), default=0) >= 0.75 * units.total()
 
 
 def are_dates(texts: Iterable[str]) -> bool:

@@ -2,12 +2,15 @@
 
 import os
 import secrets
+import shutil
 import signal
 import stat
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
+from io import BytesIO
 from pathlib import Path
+from typing import IO
 
 _ENDING_SIGNALS = [getattr(signal, name) for name in ("SIGTERM", "SIGHUP") if hasattr(signal, name)]
 _NEW_FILE = os.O_WRONLY | os.O_CREAT | os.O_EXCL | getattr(os, "O_BINARY", 0)
@@ -16,7 +19,7 @@ _creating = threading.RLock()
 
 
 def write_atomically(
-    path: str | os.PathLike[str], contents: bytes, *, private: bool = False
+    path: str | os.PathLike[str], contents: bytes | IO[bytes], *, private: bool = False
 ) -> None:
     """Write beside `path`, flush to disk, then rename over it.
 
@@ -32,7 +35,9 @@ def write_atomically(
                 _unfinished.add(partial)
                 descriptor = os.open(partial, _NEW_FILE, mode)
             with open(descriptor, "wb") as file:
-                file.write(contents)
+                shutil.copyfileobj(
+                    BytesIO(contents) if isinstance(contents, bytes) else contents, file
+                )
                 file.flush()
                 os.fsync(file.fileno())
             if earlier:

@@ -15,14 +15,34 @@ class Format(NamedTuple):
     options: tuple[str, ...] = ()  # Those that not every format has a use for.
     has_short_lines: bool = True
     needs_path: bool = False  # Its reader then takes `path=` too, to find a file beside it.
+    # A reader that yields the file in parts. It takes some lines of text at a time, or the path.
+    block_reader: str | None = None
 
     @property
     def read(self) -> Callable:
         return resolve_name(f"mljax.data.readers.{self.reader}")
 
+    @property
+    def read_blocks(self) -> Callable:
+        return resolve_name(f"mljax.data.readers.{self.block_reader}")
+
 
 ZIP = rb"PK\x03\x04"
-_CSV = Format("CSV", "delimited:read", (".csv", ".tsv"), options=("header", "delimiter", "quotes"))
+_CSV = Format(
+    "CSV",
+    "delimited:read",
+    (".csv", ".tsv"),
+    options=("header", "delimiter", "quotes"),
+    block_reader="delimited:read_blocks",
+)
+_JSON = Format(
+    "JSON",
+    "json_records:read",
+    (".json",),
+    options=("header",),
+    has_short_lines=False,
+    block_reader="json_records:read_blocks",
+)
 _VARIABLES = ("x_var", "y_var", "orientation")
 
 FORMATS = {
@@ -32,30 +52,30 @@ FORMATS = {
     ),
     "csv": _CSV,
     "tsv": _CSV,
-    "fasttext": Format("fastText", "fasttext:read"),
-    "json": Format(
-        "JSON", "json_records:read", (".json",), options=("header",), has_short_lines=False
-    ),
-    "jsonl": Format(
-        "JSON",
-        "json_records:read_lines",
-        (".jsonl", ".ndjson"),
-        options=("header",),
-        has_short_lines=False,
-    ),
+    "fasttext": Format("fastText", "fasttext:read", block_reader="fasttext:read_blocks"),
+    "json": _JSON,
+    "jsonl": _JSON._replace(reader="json_records:read_lines", suffixes=(".jsonl", ".ndjson")),
     "libsvm": Format(
         "LIBSVM",
         "libsvm:read",
         (".svm", ".libsvm", ".svmlight"),
         options=("index_base", "label_base"),
     ),
-    "lines": Format("text", "fasttext:read_unlabelled"),
+    "lines": Format(
+        "text", "fasttext:read_unlabelled", block_reader="fasttext:read_unlabelled_blocks"
+    ),
     "mat": Format(
         "MATLAB", "matlab:read", (".mat",), rb"MATLAB \d\.\d MAT-file|\x89HDF", _VARIABLES
     ),
     "npz": Format("npz", "npz:read", (".npz",), ZIP, _VARIABLES),
     # A CSV file's first column may be called PAR1 too.
-    "parquet": Format("Parquet", "parquet:read", (".parquet",), rb"PAR1((?![\t\n\r])[\0-\x1f]|\Z)"),
+    "parquet": Format(
+        "Parquet",
+        "parquet:read",
+        (".parquet",),
+        rb"PAR1((?![\t\n\r])[\0-\x1f]|\Z)",
+        block_reader="parquet:read_blocks",
+    ),
     "xlsx": Format("xlsx", "xlsx:read", (".xlsx",), ZIP, ("header", "sheet")),
 }
 

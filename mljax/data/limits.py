@@ -17,6 +17,8 @@ ALWAYS_UNPACKED_BYTES = 128 * 2**20
 TEXT_RATIO = 200
 ARRAY_RATIO = 800
 
+BLOCK_BYTES = 2**22  # Of a file that is read in blocks.
+
 _ALWAYS_FITS_BYTES = 2**24  # Below this, the system is not asked about its memory.
 
 
@@ -26,15 +28,19 @@ def check_size(size: int) -> None:
 
 
 def check_unpacked(unpacked: int, packed: int, ratio: int) -> None:
+    check_ratio(unpacked, packed, ratio)
+    check_size(unpacked)
+
+
+def check_ratio(unpacked: int, packed: int, ratio: int) -> None:
     if unpacked > max(ALWAYS_UNPACKED_BYTES, ratio * packed):
         raise DataError(
             f"It unpacks to more than the limit of {ratio} times its size, as a decompression "
             "bomb does. If you trust the file, store it without compression."
         )
-    check_size(unpacked)
 
 
-def check_lines(text: str) -> None:
+def check_lines(text: str, first_line: int = 1) -> None:
     most = MAX_ROWS + MAX_COLUMNS  # an ARFF header has a line per column
     if len(text) > most and text.count("\n") > most:
         raise DataError(f"It has more lines than the limit of {MAX_ROWS:,} rows allows.")
@@ -42,7 +48,7 @@ def check_lines(text: str) -> None:
     while len(text) - start > MAX_LINE_CHARACTERS:
         end = text.rfind("\n", start, start + MAX_LINE_CHARACTERS + 1)
         if end < 0:
-            line = text.count("\n", 0, start) + 1
+            line = text.count("\n", 0, start) + first_line
             raise DataError(
                 f"line {line} is longer than the limit of {MAX_LINE_CHARACTERS:,} characters."
             )

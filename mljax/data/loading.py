@@ -2,11 +2,11 @@
 
 import os
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Generator
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from mljax.data import catalog, limits
 from mljax.data.dataset import Dataset
@@ -18,6 +18,20 @@ if TYPE_CHECKING:
     from mljax.data.table import Table
 
 _UNLABELLED = "It is unlabelled, so it can be predicted on, but not trained on."
+NONE_FALSE = (
+    "No label is known to be false, so a model that predicts every label would look perfect."
+)
+AS_FALSE = (
+    f"If a blank means that the label does not apply, set {option('missing_labels')} to false."
+)
+
+
+class Source(NamedTuple):
+    name: str
+    title: str
+    """What to call it in messages."""
+    read: Callable[[Options], "Table"]
+    read_blocks: Callable[[Options], Generator["Table", None, None]] | None = None
 
 
 @spell_out_options
@@ -62,24 +76,42 @@ def load(source: Any, *, sparse: bool = False, test: Any = None, **options: Any)
 def _load(source: Any, options: Options, *, sparse: bool, is_part: bool) -> Dataset:
     # NumPy, SciPy and the readers are imported only now, as `mljax --help` imports this package.
     from mljax.data.assembly import assemble
-    from mljax.data.columns import labels_file
 
-    name, title, read = _locate(source)
+    name, title, read, _ = locate(source)
     with about(title), limits.within_memory():
-        table, separate = read(options), None
-        if options.labels_file is not None:
-            _, other, read_other = _locate(options.labels_file)
-            separate = labels_file.matched(table, other, read_other, options, is_part=is_part)
+        table, separate = with_labels_file(read(options), options, is_part=is_part)
         dataset = assemble(table, name, options, sparse=sparse, separate=separate)
         if dataset.y is None and options.need_labels:
             raise DataError(_UNLABELLED)
         if dataset.y is None and options.encoding is None:
             notice(_UNLABELLED)
-    _warn_if_constant(dataset.y, title, options)
+        if dataset.known is not None and not (is_part and options.encoding):
+            _check_some_false(dataset, options)
+    warn_if_constant(dataset.y, title, options)
     return dataset
 
 
-def _warn_if_constant(y: Any, title: str, options: Options) -> None:
+def with_labels_file(
+    table: "Table", options: Options, *, is_part: bool = False
+) -> tuple["Table", Any]:
+    """The table, told which of its lines are one row, and any labels file, matched with those."""
+    from mljax.data.columns import labels_file, merging
+
+    table = merging.keyed(table, options)
+    if options.labels_file is None:
+        return table, None
+    _, title, read, _ = locate(options.labels_file)
+    return table, labels_file.matched(merging.rows(table), title, read, options, is_part=is_part)
+
+
+def _check_some_false(dataset: Dataset, options: Options) -> None:
+    if dataset.y[dataset.known].all():
+        if options.need_labels:
+            raise DataError(f"{NONE_FALSE} {AS_FALSE}")
+        notice(f"{NONE_FALSE} {AS_FALSE}")
+
+
+def warn_if_constant(y: Any, title: str, options: Options) -> None:
     """This is no decision of the reader's, so silencing `DataNotice` leaves it on."""
     # One row is constant by nature, which matters only if it is to be trained on.
     if y is not None and (len(y) > 1 or options.need_labels) and (y.min(0) == y.max(0)).all():
@@ -107,26 +139,26 @@ def _joined(train: Dataset, test: Dataset) -> Dataset:
     return replace(train, x=x, y=y, train=cut, groups=groups, known=None if known.all() else known)
 
 
-def _locate(source: Any) -> tuple[str, str, Callable[[Options], "Table"]]:
-    """The set's name, what to call it in messages, and its reader."""
+def locate(source: Any) -> Source:
     from mljax.data import digits, readers
     from mljax.data.source import unpacked_name
 
     if hasattr(source, "iloc") and hasattr(source, "columns"):
-        return "frame", "DataFrame", partial(readers.read_frame, source)
+        return Source("frame", "DataFrame", partial(readers.read_frame, source))
     if hasattr(source, "collect"):
         raise DataError(f"The source is a {type(source).__name__}. Call its collect() first.")
     if hasattr(source, "__arrow_c_stream__"):
-        return "frame", type(source).__name__, partial(readers.read_arrow, source)
+        return Source("frame", type(source).__name__, partial(readers.read_arrow, source))
     if isinstance(source, Path) and str(source) in catalog.CATALOG and not source.is_file():
         source = str(source)
     if not isinstance(source, str) or source not in catalog.CATALOG:
         path = _existing(source)
-        return unpacked_name(path).stem, os.fspath(source), partial(readers.read_file, path)
+        whole, blocks = partial(readers.read_file, path), partial(readers.read_blocks, path)
+        return Source(unpacked_name(path).stem, os.fspath(source), whole, blocks)
     if source == "digits":
-        return source, source, lambda _: digits.table()
+        return Source(source, source, lambda _: digits.table())
     paths = [path for path in catalog.fetch(source) if path.suffix != ".xml"]
-    return source, source, partial(readers.read_parts, paths)
+    return Source(source, source, partial(readers.read_parts, paths))
 
 
 def _existing(source: Any) -> Path:

@@ -6,12 +6,12 @@ import inspect
 import os
 import re
 import textwrap
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field, fields
-from numbers import Integral
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import Field, dataclass, field, fields
+from numbers import Integral, Real
 from typing import Any, NamedTuple, TypeVar
 
-from mljax.data.columns.encoding import Encoding
+from mljax.data.columns.encoding import REVISION, Encoding
 from mljax.data.columns.encoding import check as check_encoding
 from mljax.data.errors import DataError, option
 from mljax.data.formats import FORMATS
@@ -45,10 +45,17 @@ class Options:
         '"first:N" or "last:N", or a count, which is negative for the last columns.',
         Flag("SPEC", "Label columns: a,b or a pattern like 'tag_*' or first:N or last:N."),
     )
-    tags: str | None = _option(
-        "One column that lists each row's labels, like sport;news.", Flag("COLUMN")
+    tags: Columns | None = _option(
+        "The column that lists each row's labels, like sport;news. Or several, by names or a "
+        "pattern.",
+        Flag("COLUMNS"),
     )
     tag_separator: str | None = _option("What stands between tags.", Flag("TEXT"))
+    merge_by: Columns | None = _option(
+        "For one tag a line: the key, like id. Lines that share it become one row with all their "
+        "labels. 'none' says that each line is a row.",
+        Flag("COLUMNS"),
+    )
     xml: str | os.PathLike[str] | None = _option(
         "The Mulan XML file that names an ARFF file's labels.", Flag("FILE")
     )
@@ -73,10 +80,14 @@ class Options:
         choices=("refuse", "impute", "keep"),
     )
     missing_labels: str | None = _option(
-        'What to do with empty label cells. "refuse" is the default. "mask" takes them as unknown, '
-        "and marks the others in the set's `known`. An `encoding` remembers it.",
-        Flag("refuse|mask", "Empty label cells: refuse them, or train and measure on the others."),
-        choices=("refuse", "mask"),
+        'What an empty label cell means. "refuse" is the default, unless the cells are ticks and '
+        'blanks. "false" takes it as 0. "mask" takes it as unknown, and marks the others in the '
+        "set's `known`. An `encoding` remembers it.",
+        Flag("refuse|false|mask", "Empty label cells: refuse them, or take them as 0 or unknown."),
+        choices=("refuse", "false", "mask"),
+    )
+    unknown_label: str | float | None = _option(
+        "What a label cell holds if the label is unknown, like -1 or ?.", Flag("VALUE")
     )
     groups: str | None = _option(
         "One column that names each row's group, like a patient. Splits keep a group on one side.",
@@ -146,10 +157,8 @@ class Options:
         if self.encoding is not None:
             check_encoding(self.encoding)
         for entry in fields(self):
-            given, choices = getattr(self, entry.name), entry.metadata["choices"]
-            if choices and given is not None and given not in choices:
-                valid = ", ".join(map(repr, choices))
-                raise DataError(f"{option(entry.name)} must be one of {valid}, but is {given!r}.")
+            if (given := getattr(self, entry.name)) is not None:
+                object.__setattr__(self, entry.name, _checked(entry, given))
         given_ways = [name for name in ("labels", "tags", "xml") if getattr(self, name) is not None]
         if len(given_ways) > 1:
             raise DataError(f"Give only one of {' and '.join(map(option, given_ways))}.")
@@ -158,8 +167,6 @@ class Options:
         for name in ("labels_key", "labels_sheet"):
             if getattr(self, name) is not None and self.labels_file is None:
                 raise DataError(f"{option(name)} needs {option('labels_file')}.")
-        if isinstance(self.labels, bool | float):
-            raise DataError(f"{option('labels')} takes names or a count, not {self.labels!r}.")
         for name in ("tag_separator", "groups", "labels_key", "charset", "delimiter"):
             if not isinstance(given := getattr(self, name), str | None) or given == "":
                 raise DataError(f"{option(name)} must be text that is not empty, but is {given!r}.")
@@ -171,9 +178,20 @@ class Options:
         """What was settled for the file that the encoding came from."""
         return self.encoding["reading"].get(name) if self.encoding else None
 
+    def settled(self, name: str) -> Any:
+        """An option as it was given, or else as the encoding remembers it."""
+        given = getattr(self, name)
+        return self.remembered(name) if given is None else given
+
     @property
-    def masks_labels(self) -> bool:
-        return (self.missing_labels or self.remembered("missing_labels")) == "mask"
+    def has_first_rules(self) -> bool:
+        """Whether the encoding is from before `REVISION`, and so must read files as it did then."""
+        return self.encoding is not None and self.remembered("revision") != REVISION
+
+    @property
+    def is_for_prediction(self) -> bool:
+        """Whether a model is to predict on the rows, so that labels are only of use if whole."""
+        return self.encoding is not None and not self.need_labels
 
     @property
     def key_names(self) -> list[str]:
@@ -184,10 +202,42 @@ class Options:
         return [first.strip(), self.labels_key, (last or first).strip()]
 
     @property
-    def tag_column(self) -> str | None:
+    def tag_columns(self) -> Columns | None:
         if self.tags is not None or self.labels is not None:
             return self.tags
-        return self.remembered("tags")
+        names = self.remembered("tags")
+        return [names] if isinstance(names, str) else names
+
+
+def _checked(entry: Field, given: Any) -> Any:
+    """`given`, if it is of the option's type. Names that come in a collection become a list."""
+    name, choices = entry.name, entry.metadata["choices"]
+    is_single = isinstance(given, str | Real) and not isinstance(given, bool)
+    if choices and not (isinstance(given, str | Integral) and given in choices):
+        wanted = "one of " + ", ".join(map(repr, choices))
+    elif name in NAME_LISTS or name in ("x_var", "y_var"):
+        if isinstance(given, re.Pattern) and isinstance(given.pattern, str) and name in NAME_LISTS:
+            return given
+        if is_single and isinstance(given, str | Integral):
+            return given
+        if (
+            isinstance(given, Iterable)
+            and not isinstance(given, bytes)
+            and getattr(given, "ndim", None) != 0
+        ):
+            return list(given)
+        wanted = "names or a count" if name == "labels" else "a name, or a list of names"
+    elif name == "xml" and not isinstance(given, str | os.PathLike):
+        wanted = "a path"
+    elif name in ("unknown_label", "sheet", "labels_sheet") and not is_single:
+        wanted = "text or a number"
+    else:
+        return given
+    raise DataError(f"{option(name)} must be {wanted}, but is {given!r}.")
+
+
+NAME_LISTS = ("labels", "tags", "merge_by", "text", "keep", "drop", "nominal", "numeric")
+"""The options that take any number of columns."""
 
 
 FLAGS: dict[str, Flag] = {

@@ -5,10 +5,9 @@ import gzip
 import lzma
 import math
 import re
-import unicodedata
 import zlib
 from collections.abc import Callable, Iterator
-from io import BytesIO
+from io import BufferedReader, BytesIO
 from pathlib import Path
 from typing import Any
 
@@ -47,23 +46,28 @@ def read_bytes(path: Path) -> bytes:
     except OSError as error:
         raise DataError(f"It cannot be read: {error.strerror}.") from None
     raw = contents.getvalue()
-    for magic, unpack in _PACKERS.items():
-        if re.match(magic, raw):
-            return _unpack(BytesIO(raw), unpack)
-    return raw
-
-
-def _unpack(packed: BytesIO, unpack: Callable[..., Any]) -> bytes:
+    if not any(re.match(magic, raw) for magic in _PACKERS):
+        return raw
     contents = BytesIO()
-    try:
-        with unpack(packed) as file:
-            while block := file.read(_BLOCK_BYTES):
-                contents.write(block)
-                # Against the part read so far, so that a large bomb stops as soon as a small one.
-                limits.check_unpacked(contents.tell(), packed.tell(), limits.TEXT_RATIO)
-    except (OSError, EOFError, zlib.error, lzma.LZMAError) as error:
-        raise DataError(f"The compressed file is truncated or damaged ({error}).") from None
+    for block in blocks(BufferedReader(BytesIO(raw)), _BLOCK_BYTES):
+        contents.write(block)
+        limits.check_size(contents.tell())
     return contents.getvalue()
+
+
+def blocks(file: BufferedReader, size: int) -> Iterator[bytes]:
+    """The contents, unpacked if need be: `size` bytes at a time, and then up to a line's end."""
+    start = file.peek(10)
+    unpack = next((opener for magic, opener in _PACKERS.items() if re.match(magic, start)), None)
+    unpacked, count = unpack(file) if unpack else file, 0
+    try:
+        while block := unpacked.read(size) + unpacked.readline(4 * limits.MAX_LINE_CHARACTERS):
+            # Against the part read so far, so that a large bomb stops as soon as a small one.
+            limits.check_ratio(count := count + len(block), file.tell(), limits.TEXT_RATIO)
+            yield block
+    except (OSError, EOFError, zlib.error, lzma.LZMAError) as error:
+        what = "compressed file" if unpack else "file"
+        raise DataError(f"The {what} is truncated or damaged ({error}).") from None
 
 
 def to_text(raw: bytes, cure: str) -> str:
@@ -92,8 +96,10 @@ def to_text(raw: bytes, cure: str) -> str:
     return text.removeprefix("\ufeff").removeprefix("ï»¿")
 
 
-def decode(raw: bytes, charset: str | None = None, *, long_lines: bool = False) -> str:
-    """A data file's text, with "\\n" line ends and composed accents.
+def decode(
+    raw: bytes, charset: str | None = None, *, long_lines: bool = False, first_line: int = 1
+) -> str:
+    """A data file's text, with "\\n" line ends.
 
     With `long_lines`, the limits on lines are left to the caller.
     """
@@ -103,7 +109,7 @@ def decode(raw: bytes, charset: str | None = None, *, long_lines: bool = False) 
     except LookupError:
         raise DataError(f"{option('charset')} names an unknown encoding, {charset!r}.") from None
     except UnicodeDecodeError as error:
-        line = raw.count(b"\n", 0, error.start) + 1
+        line = raw.count(b"\n", 0, error.start) + first_line
         raise DataError(f"line {line} is not {charset} text. {cure}") from None
     text = text.removeprefix("\ufeff").rstrip("\0").removesuffix("\x1a")
     if len(re.findall(r"[\x00-\x08]", text[:4000])) > max(8, len(text[:4000]) // 100):
@@ -115,10 +121,12 @@ def decode(raw: bytes, charset: str | None = None, *, long_lines: bool = False) 
     if "\x00" in text:
         text = text.replace("\x00", "")
     if not long_lines:
-        limits.check_lines(text)
-    if fence := _FENCE.match(text):  # pasted from a web page; the lines keep their numbers
+        limits.check_lines(text, first_line)
+    if first_line == 1 and (
+        fence := _FENCE.match(text)
+    ):  # pasted from a web page; the lines keep their numbers
         text = "\n" * fence[0].count("\n") + text[fence.end() :].rstrip().removesuffix("```")
-    return text if text.isascii() else unicodedata.normalize("NFC", text)
+    return text
 
 
 def count_lines(text: str, start: int, skipped: str) -> int:

@@ -1,10 +1,10 @@
 """What a reader returns: a file's columns, before any is taken as a feature or a label."""
 
 import json
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -14,6 +14,17 @@ from mljax.data.errors import DataError, option, shown
 LARGEST_EXACT = 2**53
 """From here on, a float64 cannot tell whole numbers apart."""
 _ODD = 0x9E3779B97F4A7C15  # Multiplying by it mixes a hash.
+
+
+class Merged(NamedTuple):
+    """For a table with one tag a line: which of the data set's rows each line belongs to."""
+
+    rows: np.ndarray
+    size: int
+
+    def first_lines(self) -> np.ndarray:
+        """Of the rows that have any."""
+        return np.unique(self.rows, return_index=True)[1]
 
 
 @dataclass(eq=False)
@@ -51,13 +62,23 @@ class Table:
     train: np.ndarray | None = None
     reading: dict[str, Any] = field(default_factory=dict)
     """What the reader settled, for reading another file of the same kind."""
+    unread: Sequence[str] = ()
+    """The file's other columns, which nothing needs."""
+    repeatable: Collection[str] = ()
+    """Names that several columns may have."""
+    classes: dict[str, list[str]] = field(default_factory=dict)
+    """For columns of class numbers, the names that the file gives to them."""
+    empty: Sequence[int] = ()
+    """The `lines` of the file's rows that have no value at all. They are not among `values`."""
+    merged: Merged | None = None
 
     def __post_init__(self) -> None:
         if not len(self):
             raise DataError("It has no rows of data.")
         if len(self.index) + len(self.namesakes) < len(self.names):
-            twice = next(name for j, name in enumerate(self.names) if self.index[name] != j)
-            raise DataError(f"Two columns are named {shown(twice)}. Rename one.")
+            for j, name in enumerate(self.names):
+                if self.index[name] != j and name not in self.repeatable:
+                    raise DataError(f"Two columns are named {shown(name)}. Rename one.")
 
     def __len__(self) -> int:
         return int(self.values.shape[0])
@@ -65,6 +86,10 @@ class Table:
     @property
     def is_sparse(self) -> bool:
         return not isinstance(self.values, np.ndarray)
+
+    @property
+    def all_names(self) -> list[str]:
+        return [*self.names, *self.unread]
 
     @cached_property
     def index(self) -> dict[str, int]:
@@ -99,6 +124,7 @@ class Table:
             unit="row" if self.lines is None else self.unit,
             header_in_doubt=False,
             train=None if self.train is None else self.train[rows],
+            merged=None,
         )
 
     def header_hint(self, row: int) -> str:
@@ -128,10 +154,25 @@ class Table:
     @cached_property
     def repeated_rows(self) -> int:
         """How many rows equal an earlier one in every column."""
-        keys = np.zeros(len(self), np.uint64)
-        for j in filter(self.is_mostly_filled, range(len(self.names))):
-            keys = (keys ^ keys >> np.uint64(29)) * np.uint64(_ODD) + self.column(j).view(np.uint64)
+        keys = self.row_hashes(filter(self.is_mostly_filled, range(len(self.names))))
         return len(self) - len(np.unique(keys))
+
+    def row_hashes(self, columns: Iterable[int]) -> np.ndarray:
+        keys = np.zeros(len(self), np.uint64)
+        for j in columns:
+            keys = (keys ^ keys >> np.uint64(29)) * np.uint64(_ODD) + self.column(j).view(np.uint64)
+        return keys
+
+    def varies_in_a_row(self, j: int) -> tuple[int, int] | None:
+        """Two lines of one merged row that differ in column `j`, if there are any."""
+        if self.merged is None:
+            return None
+        _, starts, rows = np.unique(self.merged.rows, return_index=True, return_inverse=True)
+        values = self.vectors[j] if j in self.vectors else self.column(j)[:, None]
+        first = values[starts[rows]]
+        differs = ((values != first) & ~(np.isnan(values) & np.isnan(first))).any(1)
+        line = int(differs.argmax())
+        return (int(starts[rows[line]]), line) if differs[line] else None
 
     def as_numbers(self, j: int) -> np.ndarray:
         """Column `j`, with NaN for any field that is no number."""
@@ -140,10 +181,12 @@ class Table:
         codes, texts = self.texts(j)
         return np.array([*(fields.value(text, self.decimal) for text in texts), None], float)[codes]
 
-    def texts(self, j: int, *, as_written: bool = False) -> tuple[np.ndarray, tuple[str, ...]]:
+    def texts(
+        self, j: int, *, as_written: bool = False, known: Collection[str] = ()
+    ) -> tuple[np.ndarray, tuple[str, ...]]:
         """Column `j` as categories: each row's index, which is -1 if missing, and their texts.
 
-        With `as_written`, a text such as N/A is not taken to be missing.
+        A text such as N/A is missing, unless it is `known` or the column is wanted `as_written`.
         """
         if j in self.vectors:
             return self._spelled_vectors(j)
@@ -156,7 +199,7 @@ class Table:
         texts = self.categories[j]
         if j in self.untyped and not as_written:
             blank = [k for k, text in enumerate(texts) if text.lower() in fields.MISSING_TEXT]
-            codes[np.isin(codes, blank)] = -1
+            codes[np.isin(codes, [k for k in blank if texts[k] not in known])] = -1
         return codes, texts
 
     def _spelled_vectors(self, j: int) -> tuple[np.ndarray, tuple[str, ...]]:
@@ -183,6 +226,9 @@ class Table:
             found = f"{self.place(row)}: {shown(texts[codes[row]])} in {shown(self.names[j])}"
             if fields.is_number(texts[codes[row]]):
                 why = "is ambiguous" if self.decimal is None else "has the other decimal mark"
-                raise DataError(f"{found} {why}. Set {option('decimal')} to '.' or ','.")
+                raise DataError(
+                    f"{found} {why}. Set {option('decimal')} to '.' or ','. If it is no number, "
+                    f"use {option('nominal')} or {option('drop')}."
+                )
             raise DataError(f"{found} {cure}{self.header_hint(row)}")
         return np.array([*values, np.nan], float)[codes]

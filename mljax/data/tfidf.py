@@ -5,7 +5,7 @@ Saved models hold terms and their IDF, so how text is cut into terms must never 
 
 import unicodedata
 from collections.abc import Sequence
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, TypedDict
 
 import numpy as np
@@ -33,19 +33,31 @@ Vocabulary = dict[str, Terms]
 """Plain JSON data, with an entry for each of `KINDS`."""
 
 
-def _count(documents: Sequence[str], kind: str, terms: list[str] | None) -> tuple[Any, np.ndarray]:
-    """Documents × terms, and the terms: those given, or else all there are, in sorted order."""
-    from sklearn.feature_extraction.text import CountVectorizer
+def _folded(document: str) -> str:
+    return unicodedata.normalize("NFKC", document).casefold()
 
-    counter = CountVectorizer(
-        preprocessor=lambda text: unicodedata.normalize("NFKC", text).casefold(),
-        vocabulary=terms,
-        dtype=np.int32,
-        **KINDS[kind],
-    )
-    if terms == [] or not documents or (terms is None and not any(map(str.strip, documents))):
-        return csr_array((len(documents), len(terms or ())), dtype=np.int32), np.array([], object)
-    return csr_array(counter.fit_transform(documents)), counter.get_feature_names_out()
+
+class _Counter:
+    """Counts the terms of one kind: those given, or else all there are, in sorted order."""
+
+    def __init__(self, kind: str, terms: list[str] | None = None) -> None:
+        from sklearn.feature_extraction.text import CountVectorizer
+
+        make = partial(CountVectorizer, lowercase=False, dtype=np.int32)
+        self.terms, self.vectorizer = terms, make(vocabulary=terms, **KINDS[kind])
+        # No run of characters crosses a space, so each distinct word is cut up only once.
+        self.words = make(analyzer=str.split) if kind == "characters" else None
+
+    def __call__(self, documents: Sequence[str]) -> Any:
+        """Documents × terms."""
+        documents = list(map(_folded, documents))
+        if self.terms == [] or not any(map(str.strip, documents)):
+            return csr_array((len(documents), len(self.terms or ())), dtype=np.int32)
+        count = self.vectorizer.fit_transform if self.terms is None else self.vectorizer.transform
+        if self.words is None:
+            return csr_array(count(documents))
+        words = self.words.fit_transform(documents)
+        return csr_array(words @ count(self.words.get_feature_names_out()))
 
 
 def _weighted(counts: Any, idf: Any) -> Any:
@@ -57,11 +69,17 @@ def _weighted(counts: Any, idf: Any) -> Any:
     return x
 
 
-def transform(vocabulary: Vocabulary, documents: Sequence[str]) -> Any:
-    """The TF-IDF of new documents. Terms outside the vocabulary are ignored."""
-    parts = [(kind, vocabulary[kind]["terms"], vocabulary[kind]["idf"]) for kind in KINDS]
-    blocks = [_weighted(_count(documents, kind, terms)[0], idf) for kind, terms, idf in parts]
-    return hstack(blocks, format="csr")
+class Transform:
+    """Gives the TF-IDF of new documents. Terms outside the vocabulary are ignored."""
+
+    def __init__(self, vocabulary: Vocabulary) -> None:
+        self.parts = [
+            (_Counter(kind, vocabulary[kind]["terms"]), np.array(vocabulary[kind]["idf"]))
+            for kind in KINDS
+        ]
+
+    def __call__(self, documents: Sequence[str]) -> Any:
+        return hstack([_weighted(count(documents), idf) for count, idf in self.parts], format="csr")
 
 
 class Corpus:
@@ -77,7 +95,10 @@ class Corpus:
     def _counts(self) -> dict[str, tuple[Any, np.ndarray]]:
         found = {}
         for kind in KINDS:
-            counts, terms = _count(list(self.documents), kind, None)
+            counts = (counter := _Counter(kind))(list(self.documents))
+            terms = (
+                counter.vectorizer.get_feature_names_out() if counts.nnz else np.array([], object)
+            )
             repeated = np.flatnonzero(_rows_with_each(counts) >= FEWEST_ROWS)
             found[kind] = counts[:, repeated], terms[repeated]
         return found

@@ -1,19 +1,27 @@
 """What `mljax fit` makes: params, with all that turns a file's columns into their input."""
 
 import os
-from dataclasses import dataclass
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from typing import Any
 
+import jax
 import numpy as np
 from scipy import sparse
 
 from mljax import checks, data
-from mljax.data import tfidf
+from mljax.data import batches, tfidf
+from mljax.data.batches import Batch
+from mljax.data.columns import text
 from mljax.data.columns.encoding import Encoding, feature_names, text_columns
 from mljax.data.errors import listed, shown
 from mljax.data.fields import folded
+from mljax.data.options import Options
+from mljax.data.readers import cells
 from mljax.evaluation import pipeline
 from mljax.learners.adapter import as_learner
+from mljax.metrics import threshold_names
 from mljax.metrics.threshold_rules import Cut
 from mljax.models import scoring
 from mljax.ops.scaling import Scaling
@@ -59,24 +67,73 @@ class Model:
         """The learner's scores, rows × labels."""
         return evaluate(self, source)[0]
 
-    def predict(self, source: Any) -> np.ndarray:
-        """The predicted labels, rows × labels, as booleans."""
-        return evaluate(self, source)[1]
+    def predict(self, source: Any, *, threshold: float | str | None = None) -> np.ndarray:
+        """The predicted labels, rows × labels, as booleans.
+
+        `threshold` replaces the model's own cut: a score to exceed, or "rcut:K" for the K best.
+        """
+        return evaluate(with_threshold(self, threshold), source)[1]
 
     def __repr__(self) -> str:
         sizes = f"features={len(self.feature_names)}, labels={len(self.label_names)}"
         return f"Model({self.learner!r}, {sizes})"
 
 
+def with_threshold(model: Model, threshold: float | str | None) -> Model:
+    """The model with another cut. Only those that no rows are fitted to can be set here."""
+    if threshold is None:
+        return model
+    rule = str(threshold).strip()
+    with suppress(ValueError):
+        rule = f"fixed:{float(rule)}"
+    if not rule.startswith(("fixed:", "rcut:")):
+        raise ValueError(
+            f"The threshold must be a score such as 0.3, or rcut:K for each row's K best labels, "
+            f"but is {threshold!r}. A rule such as pcut or precision:0.9 learns from labelled "
+            "rows, so give it to `mljax fit`."
+        )
+    nothing = np.zeros((1, len(model.label_names)))
+    with jax.enable_x64(scoring.precision(model.params) == np.float64):
+        cut = jax.device_get(threshold_names.resolve(rule)(nothing, nothing))
+    return replace(model, threshold=rule, cut=cut)
+
+
+def for_each_batch(
+    model: Model, source: Any, use: Callable[[Batch, np.ndarray, np.ndarray], None], **reading: Any
+) -> None:
+    """Call `use(batch, scores, predicted)` on a table's rows. `reading` has options of `load`."""
+    learner, done = as_learner(model.learner), 0
+    fitted = scoring.uploaded(pipeline.Fitted(model.params, model.scaling, model.cut))
+
+    def score(batch: Batch) -> None:
+        nonlocal done
+        use(batch, *scoring.evaluate(learner, fitted, batch.x, done))
+        done += batch.x.shape[0]
+
+    batches.for_each(source, model.encoding, score, **reading)
+
+
 def evaluate(model: Model, source: Any) -> tuple[np.ndarray, np.ndarray]:
     """The scores and the predictions, from one pass."""
-    fitted = pipeline.Fitted(model.params, model.scaling, model.cut)
-    return scoring.evaluate(as_learner(model.learner), fitted, _matrix(model, source))
+    source = _as_table(model, source)
+    if not (isinstance(source, str | os.PathLike) or hasattr(source, "columns")):
+        fitted = pipeline.Fitted(model.params, model.scaling, model.cut)
+        return scoring.evaluate(as_learner(model.learner), fitted, _matrix(model, source))
+    parts = []
+    for_each_batch(model, source, lambda _, *results: parts.append(results))
+    scores, predicted = map(np.concatenate, zip(*parts, strict=True))
+    return scores, predicted
 
 
 def _are_documents(source: Any) -> bool:
+    """Texts, or lists of their tokens."""
     is_sequence = isinstance(source, list | tuple) or len(getattr(source, "shape", ())) == 1
-    return is_sequence and (len(source) == 0 or any(isinstance(item, str) for item in source))
+    return is_sequence and (len(source) == 0 or any(map(_is_text, source)))
+
+
+def _is_text(item: Any) -> bool:
+    is_list = isinstance(item, list | tuple | np.ndarray) and len(item) > 0
+    return isinstance(item[0] if is_list else item, str)
 
 
 def _of_documents(encoding: Encoding, documents: list[Any]) -> Any:
@@ -84,27 +141,31 @@ def _of_documents(encoding: Encoding, documents: list[Any]) -> Any:
         raise ValueError(f"The model needs {listed(others)} beside the text, so pass a DataFrame.")
     import pandas as pd
 
-    texts = pd.Series(documents, dtype=object).fillna("").map(str).tolist()
-    return tfidf.transform(encoding["text"]["vocabulary"], texts)
+    texts = pd.Series(documents, dtype=object).fillna("").map(cells.text)
+    texts = texts if Options(encoding=encoding).has_first_rules else texts.map(text.document)
+    return tfidf.Transform(encoding["text"]["vocabulary"])(texts.tolist())
 
 
-def _matrix(model: Model, source: Any) -> Any:
-    if hasattr(source, "iloc") and source.ndim == 1:  # A column of documents, or a frame's row.
+def _as_table(model: Model, source: Any) -> Any:
+    """A frame's row as a frame. A column of documents stays as it is."""
+    if hasattr(source, "iloc") and source.ndim == 1:
         columns = set(map(folded, model.encoding["columns"]))
         if any(isinstance(name, str) and folded(name) in columns for name in source.index):
-            source = source.to_frame().T.infer_objects()
-    if text_columns(model.encoding) and _are_documents(source):
-        return _of_documents(model.encoding, list(source))
+            return source.to_frame().T.infer_objects()
     is_no_file = isinstance(source, str) and not os.path.exists(os.path.expanduser(source))
     if text_columns(model.encoding) and is_no_file:
         raise data.DataError(
             f"There is no file {shown(source)}. If it is a text, put it in a list."
         )
-    if isinstance(source, str | os.PathLike) or hasattr(source, "columns"):
-        source = data.load(source, encoding=model.encoding, sparse=True)
+    return source
+
+
+def _matrix(model: Model, source: Any) -> Any:
+    if text_columns(model.encoding) and _are_documents(source):
+        return _of_documents(model.encoding, list(source))
     if isinstance(source, data.Dataset):
-        text = source.encoding.get("text") if source.encoding else None
-        if source.feature_names != model.feature_names or text != model.encoding.get("text"):
+        terms = source.encoding.get("text") if source.encoding else None
+        if source.feature_names != model.feature_names or terms != model.encoding.get("text"):
             raise ValueError(
                 f"The data set {source.name!r} has other features than the model, or another "
                 "order. Load it with encoding=model.encoding."

@@ -150,15 +150,15 @@ def test_help_does_not_import_jax():
 
 @pytest.mark.slow
 @pytest.mark.skipif(sys.platform != "linux", reason="moves the user's cache with XDG_CACHE_HOME")
-def test_a_second_run_compiles_nothing_even_into_an_ascii_stream(workspace, monkeypatch):
+def test_a_second_run_compiles_nothing(workspace, monkeypatch):
     monkeypatch.delenv("JAX_COMPILATION_CACHE_DIR")
     monkeypatch.setenv("XDG_CACHE_HOME", str(workspace / "cache"))
     first, _ = start(*SMALL).communicate()
     assert list((workspace / "cache" / "mljax" / "compiled").iterdir())
-    env = os.environ | {"JAX_LOG_COMPILES": "1", "PYTHONIOENCODING": "ascii"}
+    env = os.environ | {"JAX_LOG_COMPILES": "1"}
     second, log = start(*SMALL, env=env).communicate()
     assert 0 < log.count("Compiling ") == log.count("Persistent compilation cache hit")
-    assert re.findall(r"\d+", second) == re.findall(r"\d+", first) and "+-" in second
+    assert re.findall(r"\d+", second) == re.findall(r"\d+", first)
 
 
 def test_the_cache_goes_where_jax_is_told_and_may_be_unusable(cli, monkeypatch):

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
-from sklearn.metrics import f1_score, hamming_loss
+from sklearn.metrics import f1_score, hamming_loss, precision_score, recall_score
 
 import mljax
 from mljax import llsf
@@ -87,7 +87,10 @@ def test_metrics_are_reported_apart_from_the_predictions(cli, model):
     assert filed.out == piped.err
     values = {name: float(value) for name, value in map(str.split, piped.err.splitlines()[1:])}
     predicted = numbers(piped.out)
-    assert len(values) == 11
+    assert len(values) == 13
+    for name, oracle in (("precision", precision_score), ("recall", recall_score)):
+        expected = oracle(Y, predicted, average="micro")
+        assert values[f"micro_{name}"] == pytest.approx(expected, abs=1e-4)
     assert values["micro_f1"] == pytest.approx(f1_score(Y, predicted, average="micro"), abs=1e-4)
     assert values["hamming_loss"] == pytest.approx(hamming_loss(Y, predicted), abs=1e-4)
 
@@ -162,7 +165,7 @@ def test_a_saved_threshold_is_the_one_that_compare_measures(cli, table, learner,
         patch.setattr(jax.random, "key", lambda seed: key)
         done = cli("fit", "train.csv", "--learner", learner, *options, "--out", "m")
     assert f"with the threshold rule {rule}," in done.out and mljax.load("m").threshold == rule
-    lines = cli("predict", "m", "test.csv", "--out", "p.csv").out.splitlines()[1:]
+    lines = cli("predict", "m", "test.csv", "--out", "p.csv").out.splitlines()[1:-2]
     assert len(lines) == 11
     for name, value in map(str.split, lines):
         assert float(value) == pytest.approx(measured[name][1][0], abs=1e-4), name

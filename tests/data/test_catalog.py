@@ -167,7 +167,7 @@ def test_an_option_can_keep_some_of_a_sets_labels_but_not_choose_others():
         ("digits", {"missing": "drop"}, "one of 'refuse', 'impute', 'keep'"),
         ("digits", {"labels": 1, "tags": "t"}, "only one of"),
         ("digits", {"header": "1"}, "must be a line number"),
-        ("digits", {"labels": True}, "takes names or a count"),
+        ("digits", {"labels": True}, "must be names or a count"),
         ("digits", {"encoding": "utf-8"}, "use charset="),
     ],
 )

@@ -137,9 +137,29 @@ def test_an_ambiguous_file_names_the_option_that_settles_it(read, text, options,
     assert read("d.csv", text, **options, **answer).x[0, 0] == x
 
 
-def test_other_columns_settle_the_decimal_mark(read):
-    assert read("d.csv", "a;b;l\n1.234;0,5;1\n", labels="l").x.tolist() == [[1234, 0.5]]
-    assert read("d.csv", "a;b;l\n1.234;0.5;1\n", labels="l").x.tolist() == [[1.234, 0.5]]
+@pytest.mark.parametrize(
+    ("text", "first"),
+    [
+        ("a;b;l\n1.234;0.5;1", 1.234),
+        ("a;b;l\n1,234;0,5;1", 1.234),
+        ('a,b,l\n"1,234",0.5,1', 1234),
+        ("a;b;l\n1.234,0;0,5;1", 1234),
+    ],
+)
+def test_another_column_can_confirm_what_the_delimiter_suggests(read, text, first):
+    assert read("d.csv", text, labels="l").x.tolist() == [[first, 0.5]]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        *("a;b;l\n1.250;3,4;1", "a\tb\tl\n1.250\t3,4\t1", 'a,b,l\n1.250,"3,4",1'),
+        *('a,b,l\n"1,250","3,4",1', "a;b;l\n1,250;3.4;1"),
+    ],
+)
+def test_a_list_or_a_version_sets_no_other_columns_decimal_mark(read, text):
+    with pytest.raises(DataError, match=r"'1.250' in 'a' is ambiguous.* '3.4' in 'b'.*decimal="):
+        read("d.csv", text, labels="l")
 
 
 def test_a_column_is_judged_on_all_its_rows(read, monkeypatch):

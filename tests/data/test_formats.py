@@ -147,8 +147,10 @@ def test_nested_tags_follow_the_rules_of_csv(saved):
     named = [[{"id": 1, "name": "x"}], [], [{"id": 2, "name": "y"}], [{"id": 1, "name": "x"}]]
     data = load(saved({"a": [1, 5, 2, 3], "t": named}), tags="t")
     assert (data.label_names, data.y.tolist()) == (("x", "y"), [[1, 0], [0, 0], [0, 1], [1, 0]])
+    data = load(saved({"a": [1, 5, 2, 3], "t": [{"x": 1, "y": 0}, {"x": 0, "y": 1}] * 2}), tags="t")
+    assert (data.label_names, data.y.tolist()) == (("x", "y"), [[1, 0], [0, 1]] * 2)
     with pytest.raises(DataError, match=r"(line|row|record) [12]: .* in 't' is a mapping"):
-        load(saved({"a": [1, 5, 2, 3], "t": [{"x": 1, "y": 0}] * 4}), tags="t")
+        load(saved({"a": [1, 5, 2, 3], "t": [{"x": 3, "y": 0}] * 4}), tags="t")
 
 
 def test_ragged_vectors_are_refused_by_their_place(saved):

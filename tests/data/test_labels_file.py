@@ -45,7 +45,6 @@ def test_rows_match_by_order_or_by_key(both, write, labels, options):
         ("p\n1\n0\n", {}, "It has 3 rows, but the labels file .*y.csv has 2"),
         ("id,p\n007,1\n9,0\n08,1\n", {}, "line 3 has '8' in 'id', but line 3 of .* has '9'"),
         ("doc,p\n9,1\n7,0\n8,1\n", {"labels": "p"}, "not in the same order.* to 'id=doc'"),
-        ("id,p\n007,1\n9,0\n9,1\n", KEY, "y.csv: The key '9' is twice .* line 3 and line 4"),
         ("id,p\n007,1\n,0\n9,1\n", KEY, "y.csv: line 3 has no key"),
         ("id,p\n007,1\n9,0\n", KEY, "lacks 1 key of 'id': '08', first at line 3"),
         ("id,p\n007,1\n08,1\n9,0\n5,1\n", KEY, "has 1 key that the features lack: '5'"),

@@ -9,8 +9,9 @@ import pytest
 from mljax.data import DataNotice, load
 
 KEYWORDS = [
-    *("sparse", "test", "labels", "tags", "tag_separator", "xml", "labels_file", "labels_key"),
-    *("labels_sheet", "missing", "missing_labels", "groups", "text", "keep", "drop", "nominal"),
+    *("sparse", "test", "labels", "tags", "tag_separator", "merge_by", "xml", "labels_file"),
+    *("labels_key", "labels_sheet", "missing", "missing_labels", "unknown_label", "groups"),
+    *("text", "keep", "drop", "nominal"),
     *("numeric", "encoding", "need_labels", "file_format", "charset", "delimiter", "quotes"),
     *("decimal", "header", "sheet", "x_var", "y_var", "orientation", "index_base", "label_base"),
 ]

@@ -30,7 +30,7 @@ def test_kept_params_score_new_text_with_their_splits_vocabulary():
     for split, vocabulary in enumerate(result.vocabularies):
         size = frame[["size"]].to_numpy()
         size = (size - size[splits[split]].min()) / np.ptp(size[splits[split]])
-        x = sparse.hstack([size, tfidf.transform(vocabulary, texts)]).tocsr()
+        x = sparse.hstack([size, tfidf.Transform(vocabulary)(texts)]).tocsr()
         assert_allclose(x.toarray(), data.x.for_split(splits[split])[1].toarray(), atol=1e-6)
         scores = SUMS.scores(result.params[split], x.toarray())
         assert_allclose(scores, result.scores[split], atol=1e-4)

@@ -6,6 +6,8 @@ from typing import Any, NotRequired, TypedDict, cast
 from mljax.data.errors import DataError, option
 
 VERSION = 3
+REVISION = 2
+"""Of the rules for reading cells, kept in `reading`. A model goes on with those it was made by."""
 _KINDS = ("words", "characters")
 
 

@@ -102,7 +102,7 @@ def _numbers(table: Table, j: int) -> Entries:
 
 
 def _one_hot(table: Table, j: int, categories: list[str]) -> Entries:
-    codes, texts = table.texts(j)
+    codes, texts = table.texts(j, known=categories)
     # Missing rows have the code -1, and so take the last entry.
     position = np.array([*_positions(texts, categories, table.decimal), -1])[codes]
     unseen, absent = np.flatnonzero((position < 0) & (codes >= 0)), np.flatnonzero(codes < 0)

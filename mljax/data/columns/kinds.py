@@ -41,6 +41,7 @@ def choose_features(
     ):
         if both:
             raise DataError(f"{shown(table.names[min(both)])} cannot be both {roles}.")
+    _check_no_sparse_vector([name for j, name in enumerate(table.names) if j not in skipped])
     columns, categories, widths = [], {}, {}
     left_out: dict[str, list[str]] = {}
     is_sorted = bookkeeping.is_sorted(y)
@@ -71,6 +72,16 @@ def choose_features(
     if left_out:
         notice(advice)
     return columns, categories, widths
+
+
+def _check_no_sparse_vector(names: list[str]) -> None:
+    """Its parts would pass for features, with the indices as amounts."""
+    for name in (name.removesuffix(".indices") for name in names if name.endswith(".indices")):
+        if f"{name}.values" in names:
+            raise DataError(
+                f"{shown(name)} holds sparse vectors, as indices and values. Save them as plain "
+                f"lists, as Spark's vector_to_array does, or leave it out with {option('drop')}."
+            )
 
 
 def _categories(table: Table, j: int, *, forced: bool) -> list[str] | None:

@@ -7,17 +7,19 @@ from typing import NamedTuple
 import numpy as np
 
 from mljax.data import fields
-from mljax.data.columns.lookup import select, select_one
+from mljax.data.columns import marks
+from mljax.data.columns.lookup import among, select, select_one
+from mljax.data.columns.tags import verdicts
 from mljax.data.columns.text import written
-from mljax.data.errors import DataError, counted, listed, option, shown, within
+from mljax.data.errors import DataError, counted, listed, notice, option, shown, within
 from mljax.data.options import Options
-from mljax.data.table import Table
+from mljax.data.table import Merged, Table
 
 
 class Separate(NamedTuple):
     title: str
     table: Table
-    """With its rows in the order of the features."""
+    """With its rows in the order of the features, or told which of those each belongs to."""
     options: Options
     """They name its label columns, or its column of tags."""
     no_features: set[int]
@@ -42,12 +44,16 @@ def matched(
         j = _key_column(table, options.labels_key, options.key_names[0])
         with within(title):
             k = _key_column(other, options.labels_key, options.key_names[-1])
-        other = other.take(_rows_by_key(table, j, other, k, title, is_part=is_part))
+        other = _by_key(table, j, other, k, title, options, is_part=is_part)
         shared[k], keys = j, {j}
     copies = {k for k, j in shared.items() if j not in keys and _is_binary(other, k)}
     with within(title):
-        named = _naming_labels(other, shared.keys() - copies, options)
-        chosen = select(other, named.labels if named.tags is None else [named.tags], "labels")
+        unread = {other.find(name) for name in table.unread}
+        dropped = {k for k in unread if k is not None and not _is_binary(other, k)}
+        named = _naming_labels(other, shared.keys() - copies | dropped, options)
+        chosen = select(other, named.labels, "labels") + select(other, named.tags, "tags")
+        if named.tag_columns is not None:
+            _check_no_other_verdict(other, {*shared, *among(other.names, named.tag_columns)})
     return Separate(title, other, named, keys | {shared[k] for k in chosen if k in shared})
 
 
@@ -55,7 +61,7 @@ def _read(read: Callable[[Options], Table], options: Options) -> Table:
     """Its layout is found afresh, since it need not be in the format of the features."""
     own = Options(
         labels=options.labels,
-        tags=options.tag_column,
+        tags=options.tag_columns,
         keep=options.key_names or None,
         sheet=options.labels_sheet,
         charset=options.charset,
@@ -83,13 +89,26 @@ def _naming_labels(other: Table, shared: set[int], options: Options) -> Options:
             f"It has no column that the features lack. Name the labels with {option('labels')} "
             f"or {option('tags')}."
         )
-    if len(own) == 1 and not _is_binary(other, own[0]):
-        return replace(options, tags=other.names[own[0]])
+    # Beside one tag a line there may be a column that says whether it applies.
+    tags = [k for k in own if not (other.merged and verdicts.is_named(other.names[k]))]
+    if len(tags) == 1 and not _is_binary(other, tags[0]):
+        return replace(options, tags=[other.names[tags[0]]])
     return replace(options, labels=[other.names[k] for k in own])
 
 
+def _check_no_other_verdict(other: Table, taken: set[int]) -> None:
+    for k, name in enumerate(other.names if other.merged else ()):
+        if k in taken or verdicts.is_named(name) or not other.varies_in_a_row(k):
+            continue
+        if {marks.meaning(text) for text in other.texts(k)[1]} in ({0, 1}, {-1, 1}):
+            raise DataError(
+                f"{shown(name)} may say whether a line's tag applies. If so, call it verdict. If "
+                "not, remove it."
+            )
+
+
 def _is_binary(table: Table, j: int) -> bool:
-    values = (fields.value(text) for text in table.texts(j)[1])
+    values = (1 if text.lower() == "x" else marks.meaning(text) for text in table.texts(j)[1])
     return all(value is not None and (value in (0, 1, -1) or np.isnan(value)) for value in values)
 
 
@@ -154,30 +173,32 @@ def _key_column(table: Table, whole: str, part: str) -> int:
     return select_one(table, part, "labels_key") if found is None else found
 
 
-def _rows_of_keys(table: Table, j: int) -> dict[str, int]:
-    rows: dict[str, int] = {}
-    name = shown(table.names[j])
-    for row, key in enumerate(written(table, j)):
-        if not key:
-            raise DataError(f"{table.place(row)} has no key in {name}.")
-        if rows.setdefault(key, row) != row:
+def _keys(table: Table, j: int) -> list[str]:
+    if "" in (keys := written(table, j)):
+        raise DataError(f"{table.place(keys.index(''))} has no key in {shown(table.names[j])}.")
+    return keys
+
+
+def _by_key(
+    table: Table, j: int, other: Table, k: int, title: str, options: Options, *, is_part: bool
+) -> Table:
+    """The lines of `other` that belong to rows of `table`."""
+    here: dict[str, int] = {}
+    for row, key in enumerate(_keys(table, j)):
+        if here.setdefault(key, row) != row:
             raise DataError(
-                f"The key {shown(key)} is twice in {name}: at {table.place(rows[key])} and "
-                f"{table.place(row)}. Each key needs one row."
+                f"The key {shown(key)} is twice in {shown(table.names[j])}: at "
+                f"{table.place(here[key])} and {table.place(row)}. Each key needs one row. If "
+                f"such rows are the same, set {option('merge_by')} to it."
             )
-    return rows
-
-
-def _rows_by_key(
-    table: Table, j: int, other: Table, k: int, title: str, *, is_part: bool
-) -> np.ndarray:
-    here = _rows_of_keys(table, j)
     with within(title):
-        there = _rows_of_keys(other, k)
+        keys = _keys(other, k)
+    there = {key: line for line, key in reversed(list(enumerate(keys)))}
+    may_lack = options.settled("missing_labels") in ("false", "mask")
     absent = [key for key in here if key not in there]
-    extra = [] if is_part else [key for key in there if key not in here]
+    extra = [] if is_part else [key for key in dict.fromkeys(keys) if key not in here]
     faults = []
-    if absent:
+    if absent and (extra or not may_lack or len(absent) == len(here)):
         faults.append(
             f"{title} lacks {counted(len(absent), 'key')} of {shown(table.names[j])}: "
             f"{listed(absent)}, first at {table.place(here[absent[0]])}"
@@ -188,5 +209,16 @@ def _rows_by_key(
             f"first at its {other.place(there[extra[0]])}"
         )
     if faults:
-        raise DataError(f"The keys do not match: {'; and '.join(faults)}.")
-    return np.array([there[key] for key in here])
+        cure = (
+            f" If such rows have no labels, set {option('missing_labels')} to false, or to mask "
+            "if theirs are unknown."
+        )
+        is_curable = not extra and len(absent) < len(here)
+        raise DataError(f"The keys do not match: {'; and '.join(faults)}.{cure * is_curable}")
+    if len(there) == len(keys) and not absent:
+        return other.take(np.array([there[key] for key in here]))
+    if absent:
+        notice(f"The labels file has no line for {counted(len(absent), 'key')}: {listed(absent)}.")
+    lines = np.array([line for line, key in enumerate(keys) if key in here])
+    rows = np.array([here[keys[line]] for line in lines.tolist()])
+    return replace(other.take(lines), merged=Merged(rows, len(here)))

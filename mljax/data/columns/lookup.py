@@ -1,6 +1,7 @@
 """The columns that an option names: by name, by pattern or by position."""
 
 import re
+from collections.abc import Sequence
 from difflib import get_close_matches
 from fnmatch import fnmatchcase
 from numbers import Integral
@@ -18,20 +19,40 @@ def select(table: Table, spec: Any, name: str) -> list[int]:
     if spec is None:
         return []
     if isinstance(spec, re.Pattern):
-        return _found([j for j, n in enumerate(table.names) if spec.search(n)], table, spec, name)
+        matches = sorted(among(table.names, spec))
+        is_unread = name == "drop" and among(table.unread, spec)
+        return matches if is_unread else _found(matches, table, spec, name)
     if name == "labels" and (count := _count(table, spec)) is not None:
         return first_or_last(len(table.names), count, option(name))
     found: set[int] = set()
-    for part in parts(spec) if not _is_name(table, spec) else [spec]:
-        exact = table.find(part)
-        matches = [exact] if exact is not None else _by_pattern(table, part)
-        found.update(_found(matches, table, part, name))
+    for part in _parts_among(table.all_names, spec):
+        exact = None if part in table.repeatable else table.find(part)
+        matches = [exact] if exact is not None else _matching(table.names, part)
+        if not (name == "drop" and _matching(table.unread, part)):
+            _found(matches, table, part, name)
+        found.update(matches)
     return sorted(found)
+
+
+def among(names: Sequence[str], spec: Any) -> set[int]:
+    """Those of `names` that `select` would give. A part of `spec` may match none."""
+    if isinstance(spec, re.Pattern):
+        return {j for j, name in enumerate(names) if spec.search(name)}
+    return {j for part in _parts_among(names, spec) for j in _matching(names, part)}
+
+
+def at_an_end(names: Sequence[str], spec: Any) -> list[int]:
+    """The columns that `spec` may mean if it is a count, such as last:3."""
+    found = isinstance(spec, str | Integral) and _BY_POSITION.fullmatch(str(spec).strip().lower())
+    if not found:
+        return []
+    named, count = [j for j, name in enumerate(names) if name], _signed(found)
+    return named[:count] if count > 0 else named[count:]
 
 
 def select_one(table: Table, spec: str, name: str) -> int:
     """The column for an option that takes just one."""
-    found = select(table, [spec], name)
+    found = select(table, spec, name)
     if len(found) > 1:
         names = listed([table.names[j] for j in found])
         raise DataError(f"{option(name)} must name one column, but matches {names}.")
@@ -57,6 +78,18 @@ def first_or_last(width: int, count: int, who: str) -> list[int]:
     return list(range(count) if count > 0 else range(width + count, width))
 
 
+def _parts_among(names: Sequence[str], spec: Any) -> list[str]:
+    """As `parts`, but commas divide each item of a list too, unless it is one of `names`."""
+    items = [spec] if isinstance(spec, str) else parts(spec)
+    whole = set(map(folded, names)) if any("," in item for item in items) else set()
+    is_whole = (("," not in item or folded(item) in whole) for item in items)
+    return [
+        part
+        for item, keep in zip(items, is_whole, strict=True)
+        for part in ([item] if keep else parts(item))
+    ]
+
+
 def _is_name(table: Table, spec: Any) -> bool:
     return isinstance(spec, str) and table.find(spec) is not None
 
@@ -73,22 +106,34 @@ def _count(table: Table, spec: Any) -> int | None:
         )
     if _is_name(table, spec):
         return None
-    return int(found[3]) if found[3] else int(found[2]) * (1 if found[1] == "first" else -1)
+    return _signed(found)
 
 
-def _by_pattern(table: Table, pattern: str) -> list[int]:
-    return [j for j, name in enumerate(table.names) if fnmatchcase(name, pattern)] or [
-        j for j, name in enumerate(table.names) if fnmatchcase(folded(name), folded(pattern))
-    ]
+def _signed(count: re.Match[str]) -> int:
+    return int(count[3]) if count[3] else int(count[2]) * (1 if count[1] == "first" else -1)
+
+
+def _matching(names: Sequence[str], part: str) -> list[int]:
+    """By the first rule that finds any. The name of an object stands for all its fields."""
+    plain = folded(part)
+    rules = (
+        lambda name: name == part,
+        lambda name: folded(name) == plain,
+        lambda name: fnmatchcase(name, part),
+        lambda name: fnmatchcase(folded(name), plain),
+        lambda name: folded(name).startswith(f"{plain}."),
+    )
+    found = ([j for j, name in enumerate(names) if rule(name)] for rule in rules)
+    return next(filter(None, found), [])
 
 
 def _found(matches: list[int], table: Table, part: Any, name: str) -> list[int]:
     if matches:
         return matches
     part = getattr(part, "pattern", part)
-    nearest = get_close_matches(part, table.names[:20_000], n=1)
+    nearest = get_close_matches(part, table.all_names[:20_000], n=1)
     hint = f" Did you mean {shown(nearest[0])}?" if nearest else ""
     raise DataError(
         f"No column matches {shown(part)} in {option(name)}.{hint} "
-        f"The columns are {listed(table.names, 12)}."
+        f"The columns are {listed(table.all_names, 12)}."
     )

@@ -1,9 +1,10 @@
 """One reader per format, chosen by the file's content and then by its extension."""
 
+import os
 import re
-from collections.abc import Sequence
+from collections.abc import Generator, Sequence
 from dataclasses import replace
-from itertools import islice
+from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 
@@ -13,10 +14,20 @@ from mljax.data import fields, formats, limits, source
 from mljax.data.errors import DataError, notice, option
 from mljax.data.formats import FORMATS
 from mljax.data.options import Options
-from mljax.data.readers import arrow, fasttext, foreign, frame, json_records, libsvm, roles, xlsx
+from mljax.data.readers import (
+    arrow,
+    blocks,
+    fasttext,
+    foreign,
+    frame,
+    json_records,
+    libsvm,
+    roles,
+    xlsx,
+)
 from mljax.data.table import Table
 
-__all__ = ["read_arrow", "read_file", "read_frame", "read_parts"]
+__all__ = ["read_arrow", "read_blocks", "read_file", "read_frame", "read_parts"]
 
 _JSON = ("json", "jsonl")
 
@@ -29,13 +40,37 @@ def read_file(path: Path, options: Options) -> Table:
         content = source.decode(content, options.charset, long_lines=True)
         if not content or content.isspace():
             raise DataError("It is empty.")
-        name = name or _json_format(content, suffix)
-        if name is None or FORMATS[name].has_short_lines:
-            limits.check_lines(content)
-        name = name or _text_format(content, suffix, options)
+        name = _format_of_text(content, suffix, options)
     found = FORMATS[name]
     _check_options(found.options, options)
     return found.read(content, options, **({"path": path} if found.needs_path else {}))
+
+
+def read_blocks(path: Path, options: Options) -> Generator[Table, None, None]:
+    """A large file in parts. Nothing, if it is small or its format must be read whole."""
+    if not (path.is_file() and os.access(path, os.R_OK)):  # A pipe can be read only once.
+        return
+    suffix = source.unpacked_name(path).suffix.lower()
+    with path.open("rb") as file:
+        is_parquet = re.match(FORMATS["parquet"].first_bytes or b"", file.peek(5))
+        if is_parquet and options.file_format in (None, "parquet"):
+            _check_options((), options)
+            yield from FORMATS["parquet"].read_blocks(path, options)
+            return
+        raw = source.blocks(file, limits.BLOCK_BYTES)
+        head = list(islice(raw, 2))
+        # Binary formats have zero bytes. So has UTF-16, where a line does not end at its "\n" byte.
+        if len(head) < 2 or b"\0" in head[0] or not head[0].endswith(b"\n"):
+            return
+        if _binary_format(head[0], suffix):
+            return
+        texts = blocks.decoded(chain(head, raw), options.charset)
+        first = next(texts)
+        if (
+            found := FORMATS[_format_of_text(first, suffix, options)]
+        ).first_bytes is None and found.block_reader:
+            _check_options(found.options, options)
+            yield from found.read_blocks(chain([first], texts), options)
 
 
 def read_frame(source: Any, options: Options) -> Table:
@@ -87,6 +122,13 @@ def _binary_format(raw: bytes, suffix: str) -> str | None:
     return named if named in patterns and b"\0" in raw[:1000] else None
 
 
+def _format_of_text(text: str, suffix: str, options: Options) -> str:
+    name = options.file_format or _json_format(text, suffix)
+    if name is None or FORMATS[name].has_short_lines:
+        limits.check_lines(text)
+    return name or _text_format(text, suffix, options)
+
+
 def _json_format(text: str, suffix: str) -> str | None:
     named = formats.with_suffix(suffix)
     if not json_records.looks_like(text, is_named_so=named in _JSON):
@@ -103,7 +145,7 @@ def _text_format(text: str, suffix: str, options: Options) -> str:
     named = formats.with_suffix(suffix)
     named_as_table = named == "csv"
     if all(given is None for given in (options.tags, options.delimiter, options.header)):
-        if fasttext.looks_like(text, may_be_table=named_as_table or bool(options.tag_column)):
+        if fasttext.looks_like(text, may_be_table=named_as_table or bool(options.tag_columns)):
             return "fasttext"
         if not named_as_table and _is_plain_lines(text, suffix, options):
             return "fasttext"

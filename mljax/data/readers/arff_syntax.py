@@ -4,6 +4,7 @@ import re
 from typing import NamedTuple
 
 from mljax.data.errors import DataError
+from mljax.data.fields import composed
 
 _TOKEN = re.compile(
     r"""\s*+(?:
@@ -32,9 +33,9 @@ def words(line: str) -> list[Word]:
         if kind == "unclosed":
             raise DataError("a quote is not closed. Is the file truncated?")
         if kind == "bare":
-            found.append(Word(token[kind]))
+            found.append(Word(composed(token[kind])))
         elif kind:
-            found.append(Word(_ESCAPE.sub(_unescaped, token[kind]), quoted=True))
+            found.append(Word(composed(_ESCAPE.sub(_unescaped, token[kind])), quoted=True))
     return found
 
 

@@ -1,5 +1,6 @@
 """Arrow tables, and so polars frames and any other that can hand its columns to Arrow."""
 
+import json
 import re
 from collections.abc import Iterator
 from itertools import chain
@@ -17,20 +18,59 @@ from mljax.data.table import LARGEST_EXACT, Table
 _SAVED_INDEX = re.compile(r"__index_level_\d+__|__null_dask_index__")
 
 
-def read(frame: Any, options: Options) -> Table:
+def read(frame: Any, options: Options, **known: Any) -> Table:
+    """`known` are further fields of the Table."""
     import pyarrow as pa
 
     try:
         table = pa.table(frame)
     except (pa.ArrowException, TypeError, ValueError) as error:
         raise DataError(f"It is not a table that Arrow can read: {error}.") from None
-    cells.check_size(table.num_rows, table.num_columns)
+    limits.check_shape(table.num_rows, table.num_columns)
     pairs = zip(table.column_names, table.columns, strict=True)
     leaves = [leaf for pair in pairs for leaf in _flattened(*pair, options)]
     names = [cells.text(name) for name, _ in leaves]
     spelled = roles.spelled(names, options)
-    columns = (_cells(*leaf, is_spelled=j in spelled) for j, leaf in enumerate(leaves))
-    return cells.to_table(names, columns, table.num_rows, options, saved_index=_index(table))
+    known |= {"saved_index": _index(table), "classes": _classes(table)}
+    return cells.to_table(
+        names,
+        lambda j: _cells(*leaves[j], is_spelled=j in spelled),
+        table.num_rows,
+        options,
+        **known,
+    )
+
+
+def needed(schema: Any, options: Options) -> tuple[list[str], list[str]]:
+    """The fields of `schema` that must be read, and the columns that the others would give."""
+    import pyarrow as pa
+
+    leaves = [
+        (field.name, cells.text(name))
+        for field in schema
+        for name, _ in _flattened(field.name, pa.nulls(0, field.type), options)
+    ]
+    unused = roles.unused([name for _, name in leaves], options)
+    wanted = dict.fromkeys(field for j, (field, _) in enumerate(leaves) if j not in unused)
+    return list(wanted), [name for field, name in leaves if field not in wanted]
+
+
+def _classes(table: Any) -> dict[str, list[str]]:
+    """The names that Hugging Face keeps for columns of class numbers, or of lists of them."""
+    try:
+        features = json.loads(table.schema.metadata[b"huggingface"])["info"]["features"].items()
+    except (ValueError, TypeError, KeyError, AttributeError):  # It has no sound metadata.
+        return {}
+    found = {}
+    for column, feature in features:
+        match feature:
+            case (
+                {"names": list(names)}
+                | {"feature": {"names": list(names)}}
+                | [{"names": list(names)}]
+            ):
+                found[cells.text(column)] = list(map(cells.text, names))
+    return found
 
 
 def _index(table: Any) -> list[str]:
@@ -75,8 +115,8 @@ def _cells(name: str, column: Any, *, is_spelled: bool) -> cells.Cells:
     elif not is_spelled and (vectors := _vectors(column)) is not None:
         return vectors
     try:
-        return column.to_pylist()
-    except (ValueError, OverflowError) as error:  # such as a date after the year 9999
+        return column.to_pylist(maps_as_pydicts="strict")
+    except (ValueError, OverflowError, KeyError) as error:  # such as a date after the year 9999
         raise DataError(f"The column {shown(name)} cannot be read: {error}.") from None
 
 

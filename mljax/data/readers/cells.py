@@ -3,15 +3,14 @@
 import datetime
 import json
 import re
-import unicodedata
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
 
 from mljax.data import fields, limits
-from mljax.data.errors import DataError, notice, shown
+from mljax.data.errors import DataError, notice, option, shown
 from mljax.data.options import Options
 from mljax.data.readers import roles
 from mljax.data.table import LARGEST_EXACT, Table
@@ -38,13 +37,18 @@ def check_size(rows: int, columns: int) -> None:
 
 
 def to_table(
-    names: list[str], columns: Iterable[Cells], rows: int, options: Options, **known: Any
+    names: list[str], column_of: Callable[[int], Cells], rows: int, options: Options, **known: Any
 ) -> Table:
-    """`known` are further fields of the Table. `columns` may make each column on demand."""
+    """`column_of` is called only for columns that are needed. `known` are fields of the Table."""
+    unused = roles.unused(names, options) if known.get("named", True) else set()
+    places = [j for j in range(len(names)) if j not in unused]
+    known["unread"] = [*known.get("unread", ()), *(names[j] for j in sorted(unused))]
+    names = [names[j] for j in places]
     check_size(rows, len(names))
-    table = Table(names, np.full((rows, len(names)), np.nan, order="F"), **known)
+    values = np.full((rows, len(names)), np.nan, order="F")
+    table = Table(names, values, repeatable=roles.repeatable(names, options), **known)
     spelled, copied = roles.spelled(names, options), roles.copied(names, options)
-    for j, column in enumerate(columns):
+    for j, column in enumerate(map(column_of, places)):
         if isinstance(column, Categorical):
             _add_texts(table, j, column.values, column.categories)
             continue
@@ -113,10 +117,16 @@ def _add_texts(
     table: Table, j: int, values: Any, declared: Iterable[Any] = (), mark: str = "."
 ) -> None:
     codes = {name: code for code, name in enumerate(dict.fromkeys(map(text, declared)))}
-    table.values[:, j] = [
-        np.nan if _is_missing(value) else codes.setdefault(text(value, mark), len(codes))
-        for value in values
-    ]
+    try:
+        table.values[:, j] = [
+            np.nan if _is_missing(value) else codes.setdefault(text(value, mark), len(codes))
+            for value in values
+        ]
+    except RecursionError:
+        raise DataError(
+            f"A value in {shown(table.names[j])} is nested too deeply. Flatten it, or leave the "
+            f"column out with {option('drop')}."
+        ) from None
     table.categories[j] = tuple(codes)
 
 
@@ -141,7 +151,7 @@ def text(value: Any, mark: str = ".") -> str:
     if (value := str(value).replace("\0", "")).isascii():
         return value.strip()
     # JSON can hold half of an emoji, which cannot be printed or saved.
-    return unicodedata.normalize("NFC", _HALF_CHARACTER.sub("\ufffd", value)).strip()
+    return fields.composed(_HALF_CHARACTER.sub("\ufffd", value)).strip()
 
 
 def _plain(value: Any) -> Any:

@@ -2,18 +2,19 @@
 
 import csv
 import re
+import unicodedata
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import chain, islice
 from operator import itemgetter
 
 from mljax.data import fields
 from mljax.data.columns.lookup import parts
-from mljax.data.errors import DataError, notice, option
+from mljax.data.errors import DataError, counted, notice, option
 from mljax.data.options import Options
-from mljax.data.readers import header, roles
+from mljax.data.readers import blocks, header, roles
 from mljax.data.readers.header import Record
 from mljax.data.source import count_lines, filled_lines
 
@@ -32,14 +33,17 @@ class Layout:
     first_line: int
     """The line of the header, or of the first row if there is none."""
     quotes: str | None = None
+    lines_above: int = 0
+    """How many lines of the file come before `text`."""
+    is_continued: bool = False
+    """Whether the header, if there is one, is among those."""
 
     def rows(self) -> Iterator[Record]:
         """The data rows, each with one field per name."""
         width = len(self.names)
         # An empty last column, left by a separator at the end of the header, may be absent.
         needed = max((j + 1 for j, name in enumerate(self.names) if name), default=width)
-        records = _records(self.text, self.delimiter, self.first_line, self.quotes)
-        for line, row in islice(records, int(self.named), None):
+        for line, row in filter(_is_filled, self._records()):
             if len(row) < needed or "".join(row[width:]).strip():
                 hint = "Is it cut short?" if len(row) < needed else "Is a field's quote missing?"
                 raise DataError(
@@ -48,6 +52,16 @@ class Layout:
                     f"{option('delimiter')} or {option('header')}.{self._quotes_hint(row)}"
                 )
             yield line, row if len(row) == width else (row + [""] * width)[:width]
+
+    @property
+    def has_header(self) -> bool:
+        return self.named and not self.is_continued
+
+    def _records(self) -> Iterator[Record]:
+        records = _records(
+            self.text, self.delimiter, self.first_line, self.quotes, self.lines_above
+        )
+        return islice(records, int(self.has_header), None)
 
     def _quotes_hint(self, row: list[str]) -> str:
         if self.quotes is None and any(self.delimiter in field or "\n" in field for field in row):
@@ -60,66 +74,114 @@ class Layout:
         start = top.end() if top else 0
         if '"' not in self.text or self.quotes == "none":
             blank = rf"(?:[^\S\n]|{re.escape(self.delimiter)})*+"
-            return count_lines(self.text, start, blank) + (not self.named)
+            return count_lines(self.text, start, blank) + (not self.has_header)
         # A quoted field may span lines, so only the parser can tell.
-        blocks = re.compile(r"(?s).{1,1000000}[^\n]*").finditer(self.text, start)
-        lines = chain.from_iterable(block[0].split("\n") for block in blocks)
+        pieces = re.compile(r"(?s).{1,1000000}[^\n]*").finditer(self.text, start)
+        lines = chain.from_iterable(piece[0].split("\n") for piece in pieces)
         reader = csv.reader(lines, delimiter=self.delimiter, skipinitialspace=True)
         with suppress(csv.Error):  # `rows` will say where
-            return sum(map(any, reader)) - self.named
+            return sum(map(any, reader)) - self.has_header
         return 0
 
     def empty_rows(self) -> list[int]:
         """The lines below the header that have fields but no values, and that `rows` skips."""
-        if self.delimiter == _NO_DELIMITER:
-            return []
-        lines, line, seen = [], 1, 0
         mark = re.escape(self.delimiter)
+        empty = rf' *+(?:{mark}|"")(?:{mark}|""| )*+$'
         # A pattern that starts with a fixed character is sought many times faster.
-        for found in re.finditer(rf'(?m)\n(?:{mark}|"")(?:{mark}|""| )*+$', self.text):
-            line, seen = line + self.text.count("\n", seen, found.end()), found.end()
-            lines.append(line)
-        return [line for line in lines if line > self.first_line]
+        if not re.search(rf"(?m)\n{empty}", self.text) and not re.match(f"(?m){empty}", self.text):
+            return []
+        return [record[0] for record in self._records() if not _is_filled(record)]
 
 
-def find(text: str, options: Options) -> Layout:
+def find(text: str, options: Options, *, is_whole: bool = True) -> Layout:
     delimiter = options.delimiter
     if hint := re.match(r'"?sep=(.)"?[,;\t]*(?=\n)', text):  # Excel's own first line
         text, delimiter = text[hint.end() :], delimiter or hint[1]
+    # The start of a file may end inside a quoted field.
+    top = text if is_whole else text[: _end_of_rows(text, _DELIMITERS) or len(text)]
     if layout := _one_column(text, options):
         return layout
     delimiter = {"tab": "\t", "\\t": "\t", "space": " "}.get(delimiter or "", delimiter)
     quotes = options.quotes
-    if quotes is None and delimiter in (None, "\t") and _is_raw_text(text, options):
-        delimiter, quotes = "\t", "none"
+    if (
+        quotes is None
+        and delimiter in (None, "\t")
+        and _is_raw_text(text, options.header or 1, options)
+    ):
+        delimiter, quotes, top = "\t", "none", text
     if delimiter is None:
-        delimiter = max(_DELIMITERS, key=lambda d: _agreement(text, d, options.header, quotes))
+        delimiter = max(_DELIMITERS, key=lambda d: _agreement(top, d, options.header, quotes))
     if len(delimiter) != 1 or delimiter in '"\n\r':
         raise DataError(f"{option('delimiter')} must be one character or 'tab', not {delimiter!r}.")
-    if delimiter == " ":
-        text = re.sub(r"(?<! ) +(?=\n|\Z)", "", text)
-    body = _without_totals(text, delimiter)
-    sample = _sample(body or text, delimiter, options.header, quotes)
+    top = _trimmed(top, delimiter)
+    sample = _sample(_without_totals(top, delimiter) or top, delimiter, options.header, quotes)
     at = header.find(sample, options)
     if at is not None:
         line, names = sample[at][0], [" ".join(name.split()) for name in sample[at][1]]
     else:
         width = max(len(sample[0][1]) - 1, *(_filled_width(row) for _, row in sample))
         line, names = 1, [f"column{j + 1}" for j in range(width)]
-    # A document may well say "Total".
-    if len(body) < len(text) and not roles.named_in(names[:1], [roles.documents(options)]):
-        last = body.count("\n") + 1
-        notice(f"Left out line {last}, a row of totals.")
-        text = body
-    return Layout(text, delimiter, names, at is not None, line, quotes)
+    layout = Layout(top if is_whole else text, delimiter, names, at is not None, line, quotes)
+    return _ended(layout, options) if is_whole else layout
+
+
+def find_in_blocks(texts: Iterator[str], options: Options) -> Iterator[Layout]:
+    """The layout that the first of `texts` shows, for some whole rows of the file at a time."""
+    layout = find(next(texts), options, is_whole=False)
+    body, top = layout.text.split("\n", layout.first_line - 1)[-1], layout.first_line
+
+    def quotes_in(text: str) -> str | None:
+        """The first stray quote of a raw text may come at any place."""
+        if layout.quotes is None and layout.delimiter == "\t" and _is_raw_text(text, 1, options):
+            layout.quotes = "none"
+        return layout.quotes
+
+    def end_of_rows(text: str) -> int:
+        return len(text) if quotes_in(text) == "none" else _end_of_rows(text, layout.delimiter)
+
+    for block in blocks.recut(chain([body], texts), end_of_rows, first_line=top):
+        part = replace(
+            layout,
+            text=_trimmed(block.text, layout.delimiter),
+            quotes=quotes_in(block.text),
+            first_line=1,
+            lines_above=block.first_line - 1,
+            is_continued=block.first_line > top,
+        )
+        yield _ended(part, options) if block.is_last else part
+
+
+def _end_of_rows(text: str, delimiters: str) -> int:
+    """Where the last line break is that no quotes enclose."""
+    if '"' not in text:
+        return len(text)
+    marks = re.escape(delimiters)
+    field = rf'(?: *+"(?:[^"]++|"")*+"|(?! *+"))[^\n{marks}]*+'
+    rows = re.match(rf"(?:{field}(?:[{marks}]{field})*+\n)*+", text)
+    return rows.end() if rows else 0
+
+
+def _trimmed(text: str, delimiter: str) -> str:
+    return re.sub(r"(?<! ) +(?=\n|\Z)", "", text) if delimiter == " " else text
+
+
+def _ended(layout: Layout, options: Options) -> Layout:
+    """The layout of a file's last rows. A document may well say "Total"."""
+    body = _without_totals(layout.text, layout.delimiter)
+    is_document = roles.named_in(layout.names[:1], [roles.documents(options)])
+    if len(body) == len(layout.text) or is_document or layout.delimiter == _NO_DELIMITER:
+        return layout
+    last = layout.lines_above + body.count("\n") + 1
+    notice(f"Left out line {last}, a row of totals.")
+    return replace(layout, text=body)
 
 
 def _one_column(text: str, options: Options) -> Layout | None:
     """A file of just documents, or just tags, where a comma separates no fields."""
     lines = (found for found in filled_lines(text) if found[0] >= (options.header or 1))
     line, first = next(lines, (1, ""))
-    name = " ".join(first.strip('"').split())
-    expected = [*parts(roles.documents(options)), options.tag_column or ""]
+    name = fields.composed(" ".join(first.strip('"').split()))
+    expected = [*parts(roles.documents(options)), *parts(options.tag_columns)]
     if name and options.header != 0 and fields.folded(name) in map(fields.folded, expected):
         return Layout(text, _NO_DELIMITER, [name], True, line, options.quotes)
     if not roles.only_document(options) or options.header or options.delimiter:
@@ -136,16 +198,15 @@ def _one_column(text: str, options: Options) -> Layout | None:
     return Layout(text, _NO_DELIMITER, ["column1"], False, 1, options.quotes)
 
 
-def _is_raw_text(text: str, options: Options) -> bool:
+def _is_raw_text(text: str, start: int, options: Options) -> bool:
     """Whether each line is a row between tabs, which its quotes would break or join to others."""
     if not roles.documents(options) or '"' not in text:
         return False
-    start = options.header or 1
     tabs = Counter(line.count("\t") for line in text.split("\n")[start - 1 :] if line.strip())
     if len(tabs) != 1 or 0 in tabs:
         return False
     with suppress(DataError):
-        if sum(1 for _ in _records(text, "\t", start, "double")) == tabs.total():
+        if sum(map(_is_filled, _records(text, "\t", start, "double"))) == tabs.total():
             return False
     notice(
         "Its quotes do not enclose fields, so they are read as part of the text. If they should, "
@@ -171,12 +232,19 @@ def _lines(text: str, delimiter: str) -> Iterator[str]:
     spaced = re.compile(rf"(?m)(?:^|(?<={mark}))({quoted}) *")
     # Some whole rows at a time, so that a look at the first rows does not tidy them all.
     field = rf"(?:{quoted})?+[^\n{mark}]*+"
-    blocks = re.finditer(rf"(?:{field}(?:{mark}{field})*+\n?){{1,100}}+", text)
-    return chain.from_iterable(_LINE.findall(spaced.sub(itemgetter(1), b[0])) for b in blocks)
+    pieces = re.finditer(rf"(?:{field}(?:{mark}{field})*+\n?){{1,100}}+", text)
+    return chain.from_iterable(_LINE.findall(spaced.sub(itemgetter(1), p[0])) for p in pieces)
 
 
-def _records(text: str, delimiter: str, start: int, quotes: str | None) -> Iterator[Record]:
-    """The rows from line `start` on. Blank ones count only in a file of one column."""
+def _records(
+    text: str, delimiter: str, start: int, quotes: str | None, above: int = 0
+) -> Iterator[Record]:
+    """The rows from line `start` on, numbered as if `above` lines came before the text.
+
+    A row whose fields are all empty is an empty list. A blank line is no row. But in a file of one
+    column, both are rows of one empty field.
+    """
+    is_composed = text.isascii() or unicodedata.is_normalized("NFC", text)
     is_raw = quotes == "none"
     lines = (found[0] for found in _LINE.finditer(text)) if is_raw else _lines(text, delimiter)
     reader = csv.reader(
@@ -186,37 +254,62 @@ def _records(text: str, delimiter: str, start: int, quotes: str | None) -> Itera
         skipinitialspace=True,
         strict=True,
     )
-    line = start
+    line = start = start + above
+    # The parser gives the same for a line of spaces as for "", which is how pandas saves a gap.
+    joined, has_empty_field = [], '\n""\n' in text or text.startswith('""\n')
     try:
         for row in reader:
-            if quotes is None and start + reader.line_num > line + 1:
-                _check_not_joined(row, delimiter, line)
+            last = start + reader.line_num - 1
+            if quotes is None and last > line and _seems_joined(row, delimiter, line):
+                joined.append(f"{line} to {last}")
+            if not is_composed:
+                row = list(map(fields.composed, row))
             if delimiter == _NO_DELIMITER:
                 yield line, row or [""]
             elif row and (row[0].strip() or "".join(row).strip()):
                 yield line, row
-            line = start + reader.line_num
+            elif len(row) > 1 or (row and has_empty_field):
+                yield line, []
+            line = last + 1
     except csv.Error as error:
         why = "" if delimiter == _NO_DELIMITER else f" ({error})".replace("\t", "\\t")
         raise DataError(
             f'line {line}: a quote is misplaced or not closed{why}. Write "" for a quote inside '
             f"a quoted field. If quotes are just part of the text, set {option('quotes')} to none."
         ) from None
+    if joined:
+        others = f", and in {counted(len(joined) - 1, 'other place')}" if joined[1:] else ""
+        notice(
+            f"Quotes make one row of lines {joined[0]}, though each looks like a whole row"
+            f"{others}. If they are stray, remove them or set {option('quotes')} to none. If not, "
+            "set it to double."
+        )
 
 
-def _check_not_joined(row: list[str], delimiter: str, line: int) -> None:
+def _is_filled(record: Record) -> bool:
+    return bool(record[1])
+
+
+def _seems_joined(row: list[str], delimiter: str, line: int) -> bool:
     """Two stray quotes in raw text make one field of all the rows between them."""
     lines = [part for part in delimiter.join(row).split("\n") if part.strip()]
-    if delimiter == "\t" and len(row) > 1 and all(n.count("\t") >= len(row) - 1 for n in lines):
+    counts = [part.count(delimiter) for part in lines]
+    if len(row) < 2 or len(lines) < 2 or min(counts) < len(row) - 1:
+        return False
+    if delimiter == "\t":
         raise DataError(
             f"line {line}: a quote joins it to the lines below, though each looks like a whole "
             f"row. Set {option('quotes')} to none if quotes are just part of the text, or to "
             "double if this is one row."
         )
+    # Prose has commas too, but in no fixed number, and with a space or the line's end after them.
+    is_prose = lines[0].count(f"{delimiter} ") + lines[0].endswith(delimiter) == counts[0]
+    return set(counts[1:-1]) <= {len(row) - 1} and not (is_prose and len(lines) == 2)
 
 
 def _sample(text: str, delimiter: str, start: int | None, quotes: str | None) -> list[Record]:
-    return list(islice(_records(text, delimiter, start or 1, quotes), header.SAMPLE_ROWS))
+    rows = filter(_is_filled, _records(text, delimiter, start or 1, quotes))
+    return list(islice(rows, header.SAMPLE_ROWS))
 
 
 def _agreement(text: str, delimiter: str, start: int | None, quotes: str | None) -> int:
@@ -224,9 +317,8 @@ def _agreement(text: str, delimiter: str, start: int | None, quotes: str | None)
     widths: Counter[int] = Counter()
     head = text[: 2**24]
     with suppress(DataError):
-        for _, row in islice(
-            _records(head, delimiter, start or 1, quotes or "double"), header.SAMPLE_ROWS
-        ):
+        rows = filter(_is_filled, _records(head, delimiter, start or 1, quotes or "double"))
+        for _, row in islice(rows, header.SAMPLE_ROWS):
             if len(row) > 1:
                 widths[len(row)] += 1
     if widths:

@@ -17,9 +17,9 @@ from typing import Any
 import numpy as np
 
 from mljax.data import fields, limits
-from mljax.data.errors import DataError, counted, notice, option, shown
+from mljax.data.errors import DataError
 from mljax.data.options import Options
-from mljax.data.readers import cells, csv_layout, plain_numbers, roles
+from mljax.data.readers import cells, csv_layout, decimal_mark, plain_numbers, roles
 from mljax.data.readers.csv_layout import Layout
 from mljax.data.table import LARGEST_EXACT, Table
 
@@ -67,49 +67,62 @@ _FirstPass = tuple[list[_Numbers], np.ndarray, array]  # With the values, and ea
 
 def read(text: str, options: Options) -> Table:
     with _long_fields():
-        layout = csv_layout.find(text, options)
-        _check_size(layout)
-        as_text = roles.spelled(layout.names, options)
-        label = roles.named_in(layout.names, [options.labels])
-        label = label if len(label) == 1 else set()  # One label column may hold vectors.
-        plain = [j not in as_text and j not in label for j in range(len(layout.names))]
-        columns, values, lines = _all_numbers(layout, plain) or _first_pass(layout, plain)
-        unsettled = [
-            j for j, column in enumerate(columns) if not column.is_settled(options.decimal)
-        ]
-        categories = _second_pass(layout, unsettled, values)
-        # Identifiers that are too long for a float64 must still be matched with a labels file.
-        written = _written(layout, roles.copied(layout.names, options) | _rounded(values))
+        return _table(csv_layout.find(text, options), options)
+
+
+def read_blocks(texts: Iterator[str], options: Options) -> Iterator[Table]:
+    with _long_fields():
+        for layout in csv_layout.find_in_blocks(texts, options):
+            yield (table := _table(layout, options))
+            if "decimal" in table.reading:  # Rows that were read cannot be read again by another.
+                options = replace(options, decimal=table.decimal)
+
+
+def _table(layout: Layout, options: Options) -> Table:
+    _check_size(layout)
+    unused = roles.unused(layout.names, options) if layout.named else set()
+    as_text = roles.spelled(layout.names, options)
+    label = roles.named_in(layout.names, [options.labels])
+    label = label if len(label) == 1 else set()  # One label column may hold vectors.
+    not_numbers = as_text | label | unused
+    plain = [j not in not_numbers for j in range(len(layout.names))]
+    columns, values, lines = _all_numbers(layout, plain) or _first_pass(layout, plain)
     if not lines:
         raise DataError("It has a header but no rows of data.")
-    # A spreadsheet saves a blank line like this, and pandas a row whose values are all missing.
-    if empty := [line for line in layout.empty_rows() if line < lines[-1]]:
-        notice(
-            f"Left out {counted(len(empty), 'row')} of empty cells, first at line {empty[0]}, so "
-            "later rows move up. To keep such a row, write ? in it."
-        )
-    names, kept = _column_names(layout, values, categories)
-    table = Table(
-        names,
-        values if len(kept) == values.shape[1] else values[:, kept],
-        {k: categories[j] for k, j in enumerate(kept) if j in categories},
-        written={k: written[j] for k, j in enumerate(kept) if j in written},
-        named=layout.named,
-        header_in_doubt=options.header is None,
-        lines=lines,
-    )
+    unsettled = [j for j, column in enumerate(columns) if not column.is_settled(options.decimal)]
+    categories = _second_pass(layout, [j for j in unsettled if j not in unused], values)
+    # Identifiers that are too long for a float64 must still be matched with a labels file.
+    written = _written(layout, roles.copied(layout.names, options) | _rounded(values))
+    kept = [j for j in _filled_or_named(layout, values, categories) if j not in unused]
+    # "Unnamed: 0" is what pandas calls a saved index.
+    names = [layout.names[j] or f"Unnamed: {j}" for j in kept]
     ignored = as_text | roles.named_in(layout.names, [options.drop])
     ignored |= {j for j in label if {"0,1", "1,1"} & set(categories[j])}  # not decimal commas
     if options.encoding and layout.named:
         ignored |= set(kept) - roles.named_in(layout.names, [options.encoding["columns"]])
-    used = [j for j in kept if j not in ignored]
-    decimal = options.decimal or _decimal(layout, used, columns, categories, options)
+    marked = _marked_numbers([j for j in kept if j not in ignored], columns, categories)
+    decimal = options.decimal or decimal_mark.of_file(marked, layout, options)
     reading: dict[str, Any] = {} if layout.named else {"width": len(names)}
     if not layout.named and roles.documents(options):
         reading["delimiter"] = layout.delimiter
-    if any(columns[j].plain and columns[j].marks for j in used):
+    if marked:
         reading["decimal"] = [layout.delimiter, decimal]
-    return replace(table, untyped=set(table.categories), decimal=decimal, reading=reading)
+    texts = {k: categories[j] for k, j in enumerate(kept) if j in categories}
+    return Table(
+        names,
+        values if len(kept) == values.shape[1] else values[:, kept],
+        texts,
+        untyped=set(texts),
+        written={k: written[j] for k, j in enumerate(kept) if j in written},
+        named=layout.named,
+        header_in_doubt=options.header is None and not layout.is_continued,
+        lines=lines,
+        decimal=decimal,
+        reading=reading,
+        unread=[layout.names[j] for j in sorted(unused)],
+        repeatable=roles.repeatable(names, options),
+        empty=layout.empty_rows(),
+    )
 
 
 def _check_size(layout: Layout) -> None:
@@ -143,7 +156,7 @@ def _all_numbers(layout: Layout, plain: list[bool]) -> _FirstPass | None:
         return None
     columns, buffer, lines = [*map(_Numbers, plain)], array("d"), array("i")
     text, delimiter = layout.text, layout.delimiter
-    start = plain_numbers.start_of(text, layout.first_line + layout.named)
+    start = plain_numbers.start_of(text, layout.first_line + layout.has_header)
     mark = next((m for m in ".," if m != delimiter and text.find(m, start) >= 0), None)
     parse = partial(
         plain_numbers.parsed, width=len(plain), delimiter=delimiter, mark=mark or ".", missing=""
@@ -152,7 +165,7 @@ def _all_numbers(layout: Layout, plain: list[bool]) -> _FirstPass | None:
         if block is None or (block.has_gaps and np.isnan(block.values).all(1).any()):
             return None
         buffer.frombytes(block.values.data.cast("B"))
-        lines.frombytes(block.line_numbers(line))
+        lines.frombytes(block.line_numbers(line + layout.lines_above))
         if mark:
             _note_mark(columns, block, mark)
     return columns, np.frombuffer(buffer).reshape(-1, len(plain)), lines
@@ -213,50 +226,23 @@ def _written(layout: Layout, columns: set[int]) -> dict[int, list[str]]:
     return written
 
 
-def _column_names(
+def _filled_or_named(
     layout: Layout, values: np.ndarray, categories: dict[int, tuple[str, ...]]
-) -> tuple[list[str], list[int]]:
-    """The names and places of the columns, less those with neither a name nor a value."""
-
+) -> list[int]:
     def is_empty(j: int) -> bool:
         return not any(categories[j]) if j in categories else bool(np.isnan(values[:, j]).all())
 
-    kept = [j for j, name in enumerate(layout.names) if name or not is_empty(j)]
-    # "Unnamed: 0" is what pandas calls a saved index.
-    return [layout.names[j] or f"Unnamed: {j}" for j in kept], kept
+    return [j for j, name in enumerate(layout.names) if name or not is_empty(j)]
 
 
-def _decimal(
-    layout: Layout,
-    used: list[int],
-    columns: list[_Numbers],
-    categories: dict[int, tuple[str, ...]],
-    options: Options,
-) -> str | None:
-    """The file's decimal mark, or None if its numbers can be read with either."""
-    proofs: dict[str, str] = {}
-    commas = False
+def _marked_numbers(
+    used: list[int], columns: list[_Numbers], categories: dict[int, tuple[str, ...]]
+) -> dict[int, list[str]]:
+    """For each column of numbers, some that have a point or a comma, with any that prove it."""
+    found = {}
     for j in used:
         if j not in categories:
-            texts: Sequence[str] = [proof] if (proof := columns[j].proof) else []
+            found[j] = [proof] if (proof := columns[j].proof) else []
         elif all(map(fields.decimal_marks, categories[j])):
-            texts = categories[j]
-        else:
-            continue
-        for text in texts:
-            marks = fields.decimal_marks(text)
-            commas = commas or "," in text
-            if len(marks) == 1:
-                proofs.setdefault(marks, f"{shown(text)} in {shown(layout.names[j])}")
-    if len(proofs) > 1:
-        raise DataError(
-            f"It has both a decimal point, {proofs['.']}, and a decimal comma, {proofs[',']}. "
-            f"Correct one, or if it is not a number, use {option('nominal')} or {option('drop')}."
-        )
-    if proofs:
-        return next(iter(proofs))
-    earlier = options.remembered("decimal")
-    if earlier and earlier[0] == layout.delimiter:
-        return earlier[1]
-    # Semicolons come from countries where 1.234 is over a thousand.
-    return None if commas or layout.delimiter == ";" else "."
+            found[j] = [t for t in categories[j] if ("." in t or "," in t) and t != "."]
+    return {j: texts for j, texts in found.items() if texts}

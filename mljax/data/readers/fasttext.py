@@ -2,21 +2,25 @@
 
 import re
 from array import array
+from collections.abc import Iterator
+from functools import partial
 from itertools import islice
 
 import numpy as np
 from scipy.sparse import csr_array, hstack
 
-from mljax.data import limits, source
+from mljax.data import fields, limits, source
 from mljax.data.columns import labels
 from mljax.data.columns.tags import named
 from mljax.data.errors import DataError, counted, listed, notice, shown
 from mljax.data.options import Options
-from mljax.data.readers import roles
+from mljax.data.readers import blocks, roles
 from mljax.data.table import Table
 
 _PREFIX = "__label__"
-_LABEL = re.compile(rf"(?<!\S){_PREFIX}(\S*)\s*")
+# Only ASCII spaces divide fastText's words, so a no-break space is part of a label.
+_LABEL = re.compile(rf"(?<!\S){_PREFIX}(\S*)\s*", re.ASCII)
+_FIRST_RULE = re.compile(_LABEL.pattern)
 
 
 def looks_like(text: str, *, may_be_table: bool) -> bool:
@@ -29,21 +33,30 @@ def read_unlabelled(text: str, options: Options) -> Table:
     return read(text, options, has_labels=False)
 
 
-def read(text: str, options: Options, *, has_labels: bool = True) -> Table:
+def read_blocks(
+    texts: Iterator[str], options: Options, *, has_labels: bool = True
+) -> Iterator[Table]:
+    for block in blocks.recut(texts, len):
+        yield read(block.text, options, has_labels=has_labels, first_line=block.first_line)
+
+
+read_unlabelled_blocks = partial(read_blocks, has_labels=False)
+
+
+def read(text: str, options: Options, *, has_labels: bool = True, first_line: int = 1) -> Table:
     # Where predictions or labels must line up with the file, an empty line is a document too.
-    is_predicted = options.encoding is not None and not options.need_labels
-    every_line = is_predicted or options.labels_file is not None
+    every_line = options.is_for_prediction or options.labels_file is not None
     blank = 0 if every_line else text.count("\n") - source.count_lines(text, 0, r"[^\S\n]*+")
     limits.check_shape(text.count("\n") - blank + (not every_line or text[-1] != "\n"), 0)
     lines, codes, starts, entries = array("i"), array("d"), array("i", [0]), array("i")
     documents: dict[str, int] = {}
     tags: dict[str, int] = {}
-    for number, found in enumerate(re.finditer(r"[^\n]*\n|[^\n]+", text), 1):
-        if not (line := found[0].strip()) and not every_line:
+    for number, found in enumerate(re.finditer(r"[^\n]*\n|[^\n]+", text), first_line):
+        if not (line := fields.composed(found[0].strip())) and not every_line:
             continue
         if has_labels:
-            entries.extend(tags.setdefault(tag, len(tags)) for tag in _tags(line, number))
-            line = _LABEL.sub("", line).strip()
+            marked, line = _labels_and_text(line, number, options)
+            entries.extend(tags.setdefault(tag, len(tags)) for tag in marked)
         lines.append(number)
         starts.append(len(entries))
         codes.append(documents.setdefault(line, len(documents)))
@@ -67,15 +80,18 @@ def read(text: str, options: Options, *, has_labels: bool = True) -> Table:
     )
 
 
-def _tags(line: str, number: int) -> list[str]:
-    tags = _LABEL.findall(line)
+def _labels_and_text(line: str, number: int, options: Options) -> tuple[list[str], str]:
+    label = _FIRST_RULE if options.has_first_rules else _LABEL
+    tags = label.findall(line)
     for tag in tags:
         if not tag or _PREFIX in tag:
             raise DataError(
                 f"line {number}: {shown(_PREFIX + tag)} is not one label. Write each as "
                 f"{_PREFIX}name, with spaces between them."
             )
-    return list(dict.fromkeys(tags))
+    if not options.has_first_rules:  # Published sets write "__label__a, __label__b".
+        tags = [tag.rstrip(",").strip() or tag for tag in tags]
+    return list(dict.fromkeys(tags)), label.sub("", line).strip()
 
 
 def _in_order(tags: list[str], y: csr_array, options: Options) -> tuple[list[str], csr_array]:

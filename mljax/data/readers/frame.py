@@ -10,8 +10,7 @@ from mljax.data.table import LARGEST_EXACT, Table
 
 def read(frame: Any, options: Options) -> Table:
     names = [cells.text(".".join(map(str, n)) if isinstance(n, tuple) else n) for n in frame]
-    columns = (_cells(name, column) for name, (_, column) in zip(names, frame.items(), strict=True))
-    return cells.to_table(names, columns, len(frame), options)
+    return cells.to_table(names, lambda j: _cells(names[j], frame.iloc[:, j]), len(frame), options)
 
 
 def _cells(name: str, column: Any) -> cells.Cells:

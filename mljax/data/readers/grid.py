@@ -1,9 +1,8 @@
 """Rows of typed cells with the header somewhere among them, as in a sheet of a workbook."""
 
-from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-from mljax.data.errors import DataError, counted, notice
+from mljax.data.errors import DataError, notice
 from mljax.data.options import Options
 from mljax.data.readers import cells, header, roles
 from mljax.data.table import Table
@@ -18,21 +17,24 @@ class Grid(NamedTuple):
     places: list[int]
     """Where in a row the cell for each name is."""
     rows: list[Row]
+    empty: list[int]
+    """The numbers of the empty rows among them."""
 
-    def columns(self) -> Iterator[list[Any]]:
-        for j in self.places:
-            yield [row[j] if j < len(row) else None for _, row in self.rows]
+    def column(self, k: int) -> list[Any]:
+        j = self.places[k]
+        return [row[j] if j < len(row) else None for _, row in self.rows]
 
     def to_table(self, options: Options) -> Table:
         return cells.to_table(
             self.names,
-            self.columns(),
+            self.column,
             len(self.rows),
             options,
             named=self.named,
             header_in_doubt=options.header is None,
             lines=[number for number, _ in self.rows],
             unit="row",
+            empty=self.empty,
             reading={} if self.named else {"width": len(self.names)},
         )
 
@@ -61,8 +63,8 @@ def find(rows: list[Row], options: Options) -> Grid:
         rows = [(number, known.get(number, [])) for number in range(top, rows[-1][0] + 1)]
     elif 0 not in roles.named_in(names, [roles.documents(options)]):
         rows = _without_totals(rows, places[0])
-    _notice_gaps(rows)
-    return Grid(names, at is not None, places, rows)
+    empty = sorted(set(range(top, rows[-1][0] if rows else top)) - {number for number, _ in rows})
+    return Grid(names, at is not None, places, rows, empty)
 
 
 def _texts(row: list[Any], width: int) -> list[str]:
@@ -75,12 +77,3 @@ def _without_totals(rows: list[Row], j: int) -> list[Row]:
         notice(f"Left out row {rows[-1][0]}, a row of totals.")
         return rows[:-1]
     return rows
-
-
-def _notice_gaps(rows: list[Row]) -> None:
-    if rows and (count := rows[-1][0] - rows[0][0] + 1 - len(rows)):
-        first = next(k for k, (number, _) in enumerate(rows, rows[0][0]) if number != k)
-        notice(
-            f"Left out {counted(count, 'row')} of empty cells, first at row {first}, so later "
-            "rows move up. To keep such a row, write ? in it."
-        )

@@ -71,7 +71,7 @@ def _heads_numbers(row: list[str], below: list[list[str]]) -> bool:
 
 def _row_with_known_names(rows: list[list[str]], options: Options) -> int | None:
     """The first row with all the names that the options or the model expect."""
-    known = parts(options.labels) if options.tags is None else [options.tags]
+    known = parts(options.labels if options.tags is None else options.tags)
     if options.labels_file is not None:
         known = options.key_names[:1]
     choices = [options.encoding["columns"][:20]] if options.encoding else [known, options.text]

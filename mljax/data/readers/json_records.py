@@ -11,9 +11,10 @@ from typing import Any
 import numpy as np
 
 from mljax.data import fields, limits, source
-from mljax.data.errors import DataError, listed, notice, option, shown
+from mljax.data.columns.encoding import text_columns
+from mljax.data.errors import DataError, counted, listed, notice, option, shown
 from mljax.data.options import Options
-from mljax.data.readers import cells, grid, json_shapes, roles
+from mljax.data.readers import blocks, cells, grid, json_shapes, roles
 from mljax.data.table import Table
 
 _START = re.compile(
@@ -23,6 +24,7 @@ _FILLED = re.compile(r"\S")
 _ONE_PER_LINE = re.compile(r"\s*\S.*(?:\s*\Z|\n\s*?^\{)", re.MULTILINE)
 _BYTES_PER_VALUE = 48
 _LONG_VECTOR = 16
+_MANY_CELLS = 2**24
 
 
 def looks_like(text: str, *, is_named_so: bool) -> bool:
@@ -54,22 +56,35 @@ def read(text: str, options: Options, *, by_line: bool = False) -> Table:
     return _from_records(enumerate(rows, 1), "record", options, saved_index=index)
 
 
-def _values(text: str) -> Iterator[tuple[int, Any]]:
+def read_blocks(texts: Iterator[str], options: Options) -> Iterator[Table]:
+    """Nothing, unless the file starts with a record on a line of its own."""
+    head = next(texts)
+    try:
+        has_lines = isinstance(json.loads(head.lstrip().partition("\n")[0]), dict)
+    except (ValueError, RecursionError):
+        has_lines = False
+    if has_lines and "\n{" in head.lstrip():
+        for block in blocks.recut(chain([head], texts), lambda text: text.rfind("\n{") + 1):
+            yield _from_records(_values(block.text, block.first_line), "line", options)
+
+
+def _values(text: str, first_line: int = 1) -> Iterator[tuple[int, Any]]:
     """Each value at the top level, with its first line."""
     decoder = json.JSONDecoder(object_pairs_hook=_object)
-    line, start, end = 1, 0, 0
+    line, start, end = first_line, 0, 0
     while found := _FILLED.search(text, end):
         line, start = line + text.count("\n", start, found.start()), found.start()
         try:
             value, end = decoder.raw_decode(text, start)
         except json.JSONDecodeError as error:
             # The parser notices that a line was cut short only on the next one.
-            if error.lineno > line and _ONE_PER_LINE.match(text, start) and text[start] == "{":
+            faulty = error.lineno + first_line - 1
+            if faulty > line and _ONE_PER_LINE.match(text, start) and text[start] == "{":
                 raise DataError(f"line {line} is not valid JSON. Is it cut short?") from None
             why = error.msg.removesuffix(" at").removesuffix(" starting")
             hint = "" if _FILLED.search(text, error.pos) else " Is the file cut short?"
             raise DataError(
-                f"line {error.lineno} is not valid JSON: {why[0].lower()}{why[1:]} at character "
+                f"line {faulty} is not valid JSON: {why[0].lower()}{why[1:]} at character "
                 f"{error.colno}.{hint}"
             ) from None
         except RecursionError:
@@ -129,8 +144,57 @@ def _from_records(
             del columns[name]
     if lines and not columns:
         raise DataError("Its records are empty.")
-    if twins := fields.near_twins(columns):
+    names, found = [cells.text(name) for name in columns], list(columns.values())
+    unused = roles.unused(names, options)
+    needed = {name: len(found[j]) for j, name in enumerate(names) if j not in unused}
+    _check_not_mostly_absent(needed, len(lines))
+    if twins := fields.near_twins(needed):
         notice(f"Its records have both {listed(twins)}; they are separate columns.")
-    filled = ([column.get(row) for row in range(len(lines))] for column in columns.values())
-    names = [cells.text(name) for name in columns]
-    return cells.to_table(names, filled, len(lines), options, lines=lines, unit=unit, **known)
+    absent = (
+        _optional_keys(names, f"{counted(len(lines), 'record')} from {unit} {lines[0]} on", options)
+        if lines
+        else []
+    )
+    names, found = names + absent, found + [{}] * len(absent)
+
+    def column(j: int) -> list[Any]:
+        return list(map(found[j].get, range(len(lines))))
+
+    return cells.to_table(names, column, len(lines), options, lines=lines, unit=unit, **known)
+
+
+def _check_not_mostly_absent(counts: dict[str, int], rows: int) -> None:
+    """Keys that are data, such as user ids, make a vast table of a small file."""
+    size = rows * len(counts)
+    if size <= _MANY_CELLS or 20 * sum(counts.values()) > size:
+        return
+    parent, count = Counter(name.rpartition(".")[0] for name in counts).most_common(1)[0]
+    cure = f"Leave out those that are not needed with {option('drop')}, by a pattern."
+    if parent and count > 1:
+        cure = (
+            f"{count:,} of them are in {shown(parent)}. Name that in {option('drop')} to leave it "
+            f"out, or in {option('tags')} if its keys are labels."
+        )
+    raise DataError(
+        f"Its {rows:,} records have {len(counts):,} different keys, which would make a table of "
+        f"{size:,} cells, nearly all empty. {cure}"
+    )
+
+
+def _optional_keys(names: list[str], where: str, options: Options) -> list[str]:
+    """Those of a model's keys that no record has, and that a record may do without."""
+    if not (model := options.encoding):
+        return []
+    present = set(map(fields.folded, names))
+
+    def lacking(wanted: list[str]) -> list[str]:
+        """A file that has none of them is of another kind."""
+        absent = [name for name in wanted if fields.folded(name) not in present]
+        return absent if len(absent) < len(wanted) else []
+
+    fills = options.missing != "refuse" and (options.missing or options.remembered("impute"))
+    keys = [name for name in lacking(model["columns"]) if fills or name in text_columns(model)]
+    if keys:
+        notice(f"Took {listed(keys)} as missing, being absent in all {where}.")
+    has_label_keys = not (options.tag_columns or options.remembered("labels_file"))
+    return keys + (lacking(model["labels"]) if has_label_keys else [])

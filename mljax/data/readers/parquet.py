@@ -2,23 +2,53 @@
 
 import re
 from collections.abc import Iterator
+from pathlib import Path
 from typing import Any
 
 from mljax.data import limits
-from mljax.data.errors import when_damaged
+from mljax.data.errors import DataError, when_damaged
 from mljax.data.options import Options
 from mljax.data.readers import arrow, cells
 from mljax.data.table import Table
 
 _LZ4_OR_ZSTD = re.compile(rb"\x04\x22\x4d\x18|\x28\xb5\x2f\xfd")
+_DAMAGED = "The Parquet file is truncated or damaged"
 _ROWS_AT_A_TIME = 4096
 
 
 def read(raw: bytes, options: Options) -> Table:
-    with when_damaged("The Parquet file is truncated or damaged"):
-        table = _from_parquet(raw)
+    import pyarrow as pa
+
+    with when_damaged(_DAMAGED):
+        file = _opened(pa.BufferReader(raw))
+        wanted, unread = arrow.needed(file.schema_arrow, options)
+        _measured(file, pa.BufferReader(raw), len(raw), wanted, is_held=True)
+        table = file.read(wanted)
         table.validate(full=True)
-    return arrow.read(table, options)
+    return arrow.read(table, options, unread=unread)
+
+
+def read_blocks(path: Path, options: Options) -> Iterator[Table]:
+    import pyarrow as pa
+
+    with when_damaged(_DAMAGED), pa.OSFile(str(path)) as source:
+        file = _opened(source)
+        wanted, unread = arrow.needed(file.schema_arrow, options)
+        size = _measured(file, source, source.size(), wanted, is_held=False)
+        total, done, batches = file.metadata.num_rows, 0, []
+        height = max(limits.BLOCK_BYTES * total // max(size, 1), 1)
+        for batch in file.iter_batches(height, columns=wanted, use_threads=False):
+            batches.append(batch)
+            table = pa.Table.from_batches(batches)
+            # A few rows on their own would not show how their labels are written.
+            left = total - done - len(table)
+            if not left or min(len(table), 2 * left) >= height:
+                table.validate(full=True)
+                rows = range(done + 1, done + len(table) + 1)
+                yield arrow.read(table, options, unread=unread, lines=rows, unit="row")
+                done, batches = done + len(table), []
+    if not done:
+        raise DataError("It has no rows of data.")
 
 
 def read_arrow(raw: bytes, options: Options) -> Table:
@@ -27,40 +57,51 @@ def read_arrow(raw: bytes, options: Options) -> Table:
     return arrow.read(table, options)
 
 
-def _from_parquet(raw: bytes) -> Any:
-    import pyarrow as pa
+def _opened(source: Any, **options: Any) -> Any:
     import pyarrow.parquet as pq
 
-    file = pq.ParquetFile(pa.BufferReader(raw), page_checksum_verification=True)
+    # Without a buffer, a column's whole row group is read at once.
+    return pq.ParquetFile(
+        source, buffer_size=2**20, pre_buffer=False, page_checksum_verification=True, **options
+    )
+
+
+def _measured(file: Any, source: Any, packed: int, wanted: list[str], *, is_held: bool) -> int:
+    """The bytes of the `wanted` fields. If all of them are to be held, they must fit."""
+    check = limits.check_unpacked if is_held else limits.check_ratio
     groups = [file.metadata.row_group(k) for k in range(file.num_row_groups)]
-    cells.check_size(sum(group.num_rows for group in groups), len(file.schema))
-    size = sum(group.total_byte_size for group in groups)
-    limits.check_unpacked(size, len(raw), limits.ARRAY_RATIO)
+    paths = [file.schema.column(j).path for j in range(len(file.schema))]
+    fields = tuple(f"{name}." for name in wanted)
+    places = [j for j, path in enumerate(paths) if f"{path}.".startswith(fields)]
+    if is_held:
+        cells.check_size(sum(group.num_rows for group in groups), len(places))
+    check(sum(group.total_byte_size for group in groups), packed, limits.ARRAY_RATIO)
+    if not places:
+        return 0
     # This keeps no values, and raises on damage at which `group.column` would abort the process.
-    file.scan_contents()
-    chunks = [(j, group.column(j)) for group in groups for j in range(group.num_columns)]
-    limits.check_values(sum(chunk.num_values for _, chunk in chunks), size=16)
+    file.scan_contents([paths[j] for j in places], _ROWS_AT_A_TIME)
+    chunks = [(j, group.column(j)) for group in groups for j in places]
+    values = sum(chunk.num_values for _, chunk in chunks)
+    if is_held:
+        limits.check_values(values, size=16)
     # Strings of a fixed length declare it. The others must be measured.
     size = sum(chunk.num_values * max(file.schema.column(j).length, 0) for j, chunk in chunks)
-    limits.check_unpacked(size, len(raw), limits.ARRAY_RATIO)
-    for more in _text_sizes(raw, [chunk for _, chunk in chunks], len(groups)):
-        limits.check_unpacked(size := size + more, len(raw), limits.ARRAY_RATIO)
-    return file.read()
+    check(size, packed, limits.ARRAY_RATIO)
+    for more in _text_sizes(source, [chunk for _, chunk in chunks], len(groups)):
+        check(size := size + more, packed, limits.ARRAY_RATIO)
+    limits.check_ratio(0 if is_held else values, packed, limits.ARRAY_RATIO)
+    return size + 8 * values
 
 
-def _text_sizes(raw: bytes, chunks: list[Any], groups: int) -> Iterator[int]:
+def _text_sizes(source: Any, chunks: list[Any], groups: int) -> Iterator[int]:
     """A text that is stored once may fill any number of rows, which no declared size shows."""
-    import pyarrow as pa
-    import pyarrow.parquet as pq
-
     texts = [chunk for chunk in chunks if chunk.physical_type == "BYTE_ARRAY"]
     paths = {chunk.path_in_schema for chunk in texts}
     # Arrow cannot read the delta encodings into a dictionary.
     deltas = {chunk.path_in_schema for chunk in texts if "DELTA" in "".join(chunk.encodings)}
-    file = pq.ParquetFile(pa.BufferReader(raw), read_dictionary=sorted(paths - deltas))
+    file = _opened(source, read_dictionary=sorted(paths - deltas))
     for group in range(groups if paths else 0):
-        rows = _ROWS_AT_A_TIME if deltas else max(1, file.metadata.row_group(group).num_rows)
-        for batch in file.iter_batches(rows, [group], sorted(paths)):
+        for batch in file.iter_batches(_ROWS_AT_A_TIME, [group], sorted(paths), use_threads=False):
             yield sum(map(_size, batch.columns))
 
 

@@ -16,6 +16,7 @@ from mljax.data.readers import cells, grid, roles
 from mljax.data.table import Table
 
 _MERGED = re.compile(rb'<(?:\w+:)?mergeCell ref="([A-Z]+\d+:[A-Z]+\d+)"')
+_STRICT = b"//purl.oclc.org/ooxml/officeDocument/relationships"
 _ROWS_BETWEEN_CHECKS = 256
 
 
@@ -41,9 +42,9 @@ def read(raw: bytes, options: Options) -> Table:
     unused = roles.unused(found.names, options) if found.named else set()
     above = [row for number, row in rows if found.named and number < found.rows[0][0]]
     _check_computed(above[-1] if above else [])
-    for j, column in enumerate(found.columns()):
+    for j in range(len(found.names)):
         if j not in unused:
-            _check_computed(column)
+            _check_computed(found.column(j))
     return found.to_table(options)
 
 
@@ -62,7 +63,12 @@ def _rows(raw: bytes, name: str | None) -> list[grid.Row]:
 
     with zipfile.ZipFile(BytesIO(raw)) as archive:
         unpacked = sum(member.file_size for member in archive.infolist())
-    limits.check_unpacked(unpacked, len(raw), limits.TEXT_RATIO)
+        limits.check_unpacked(unpacked, len(raw), limits.TEXT_RATIO)
+        if "xl/workbook.xml" in archive.namelist() and _STRICT in archive.read("xl/workbook.xml"):
+            raise DataError(
+                "It is a Strict Open XML workbook, which is not read. Save it as an ordinary Excel "
+                "workbook, or as CSV."
+            )
     reader = ExcelReader(BytesIO(raw), read_only=True, keep_links=False)
     reader.read()
     sheet = _chosen(reader.wb, name)

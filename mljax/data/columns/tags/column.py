@@ -1,12 +1,13 @@
-"""A column whose fields list labels, with each distinct field parsed once."""
+"""The columns whose fields list labels, with each distinct field parsed once."""
 
+import math
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 
 import numpy as np
 
 from mljax.data import fields
-from mljax.data.columns.tags import syntax
+from mljax.data.columns.tags import syntax, verdicts
 from mljax.data.errors import DataError, shown
 from mljax.data.table import Table
 
@@ -21,26 +22,58 @@ def is_placeholder(text: str) -> bool:
     return text.lower() in _PLACEHOLDERS or text == "NaT"
 
 
-class Column:
-    """`codes` has each row's field, or -1. Every code is a key of `lists` or of `plain`."""
+def is_gap(text: str) -> bool:
+    """Whether it is a placeholder such as N/A, for "not known". None and - say "no tags"."""
+    return text.lower() in fields.MISSING_TEXT or text in ("NA", "<NA>")
 
-    def __init__(self, table: Table, j: int, known: Collection[str] = ()) -> None:
+
+class Column:
+    """One column or several, read as one. `codes` has each line's fields, with -1 for an empty one.
+
+    Every code is a key of `lists` or of `plain`.
+    """
+
+    def __init__(self, table: Table, places: Sequence[int], known: Collection[str] = ()) -> None:
         """`known` are the tags of an earlier file."""
-        self.table, self.name = table, table.names[j]
-        self.codes, self.texts = table.texts(j, as_written=True)
+        self.table, self.places = table, places
+        self.name = ", ".join(table.names[j] for j in places)
+        distinct: dict[str, int] = {}
+        self.codes = np.empty((len(table), len(places)), int)
+        for k, (codes, texts) in enumerate(table.texts(j, as_written=True) for j in places):
+            shared = [distinct.setdefault(text, len(distinct)) for text in texts]
+            self.codes[:, k] = np.array([*shared, -1])[codes]
+        self.texts = tuple(distinct)
         self.lists: dict[int, list[str]] = {}
         self.plain: dict[int, str] = {}
+        # The tags of which a field says that they do not apply, or that nobody has decided.
+        self.denied: dict[int, list[str]] = {}
+        self.undecided: dict[int, list[str]] = {}
+        self.has_objects = False
         for code in np.unique(self.codes[self.codes >= 0]).tolist():
-            text = self.texts[code].strip()
-            try:
-                found = None if is_placeholder(text) or text in known else syntax.items(text)
-            except syntax.NotUnderstood as why:
-                raise self.error(code, str(why)) from None
-            if found is None:
-                self.plain[code] = text
-            else:
-                self.lists[code] = found
+            self._parse(code, known)
         self._settle_brackets(known)
+
+    @property
+    def has_one_tag_each(self) -> bool:
+        """Whether a row's other tags have their own places, so that a field is seldom a list."""
+        has_lines = self.table.merged is not None and np.bincount(self.table.merged.rows).max() > 1
+        return len(self.places) > 1 or self.has_objects or has_lines
+
+    def _parse(self, code: int, known: Collection[str]) -> None:
+        text = self.texts[code].strip()
+        try:
+            found = None if is_placeholder(text) or text in known else syntax.items(text)
+        except (syntax.NotUnderstood, verdicts.Unclear) as why:
+            raise self.error(code, str(why)) from None
+        if found is None:
+            self.plain[code] = text
+        elif isinstance(found, list):
+            self.lists[code] = found
+        else:
+            self.has_objects = True
+            self.lists[code] = [tag for tag, said in found.items() if said == 1]
+            self.denied[code] = [tag for tag, said in found.items() if said == 0]
+            self.undecided[code] = [tag for tag, said in found.items() if math.isnan(said)]
 
     def _settle_brackets(self, known: Collection[str]) -> None:
         """[b], (b), {b} and <b> may be tags as they stand, so the other fields decide."""
@@ -61,5 +94,6 @@ class Column:
                 self.plain[code] = inside  # No field shows yet what separates its items.
 
     def error(self, code: int, why: str) -> DataError:
-        place = self.table.place(int((self.codes == code).argmax()))
-        return DataError(f"{place}: {shown(self.texts[code], 80)} in {shown(self.name)} {why}")
+        line, k = np.argwhere(self.codes == code)[0]
+        place, name = self.table.place(int(line)), self.table.names[self.places[k]]
+        return DataError(f"{place}: {shown(self.texts[code], 80)} in {shown(name)} {why}")

@@ -1,73 +1,44 @@
-"""Fields such as sport;news, which name the labels that apply."""
+"""The labels that a column's tags name."""
 
 import re
 from collections.abc import Iterable, Sequence
 
-import numpy as np
-
 from mljax.data import fields
-from mljax.data.columns import labels
-from mljax.data.columns.tags import syntax
-from mljax.data.columns.tags.column import Column, is_placeholder
-from mljax.data.errors import DataError, counted, listed, notice, option, shown
+from mljax.data.columns.tags.column import Column, is_gap, is_placeholder
+from mljax.data.errors import counted, listed, notice, shown
 
-# The second kind is looked for only in a column that has none of the first.
-_SEPARATORS = (";|,", "\n\t，；、")
 # North America, and tags about programming.
 _ALSO_TAGS = ("na", "nan", "nil", "null", "undefined")
 _WITH_VALUE = re.compile(r"(?i).+[:=] ?(-?[\d.]+|true|false|yes|no|[ynft])")
 _RUN_TOGETHER = re.compile(r"[-/:_01]+|[-/:_YN]+|[-/:_TF]+")
 
 
-def find_separator(column: Column, usual: str | None, known: Sequence[str]) -> str | None:
-    """`usual` is the separator of an earlier file, which settles this one if it cannot be told."""
-    texts = [text for text in set(column.plain.values()) - set(known) if not is_placeholder(text)]
-
-    def separates(mark: str) -> bool:
-        return any(mark in text and len(syntax.split(text, mark)) > 1 for text in texts)
-
-    found = [*filter(separates, _SEPARATORS[0])] or [*filter(separates, _SEPARATORS[1])]
-    if usual and (not found or separates(usual)):
-        return usual
-    if len(found) == 1:
-        return found[0]
-    if found:
-        doubt = f"has {' and '.join(map(repr, found))}, and either could separate tags"
-    elif spaced := sorted(text for text in texts if len(text.split()) > 1):
-        doubt = f"has {shown(spaced[0])}, which could be one tag or several"
-    else:
-        _notice_joined(column, texts)
-        return None
-    raise DataError(f"The column {shown(column.name)} {doubt}. Set {option('tag_separator')}.")
+def by_class(
+    column: Column, tags: dict[int, list[str]], classes: list[str]
+) -> dict[int, list[str]]:
+    """With each class's name in place of its number. Hugging Face writes -1 for no class."""
+    names = {str(number): name for number, name in enumerate(classes)} | {"-1": ""}
+    names |= {name: name for name in classes if name not in names}
+    for code, row in tags.items():
+        if any(tag.isdecimal() and tag not in names for tag in row):
+            raise column.error(code, f"names no class: there are {len(classes):,}.")
+    return {code: [names.get(tag, tag) for tag in row] for code, row in tags.items()}
 
 
-def _notice_joined(column: Column, texts: list[str]) -> None:
-    """A tag may hold a / or a +. It is suspect only if its parts are tags too."""
-    alone = {text.strip("#@") for text in texts}
-    for text in sorted(texts):
-        parts = re.split(r"[/\\+&#@:~^]+", text.strip("#@"))
-        if len(parts) > 1 and alone.issuperset(parts):
-            notice(
-                f"{shown(text)} in {shown(column.name)} is read as one tag. If it is several, set "
-                f"{option('tag_separator')}."
-            )
-            return
+def names_and_places(
+    column: Column, tags: dict[int, list[str]], known: Sequence[str] | None, *, masks: bool
+) -> tuple[list[str], dict[str, int] | None]:
+    """The labels' names, and each tag's place among them, or None if there is no tag at all.
 
-
-def to_labels(
-    column: Column, separator: str | None, known: Sequence[str] | None
-) -> tuple[np.ndarray | None, list[str]]:
-    """The labels and their names. Without `known` names, tags are sorted."""
-    tags = column.lists | {
-        code: [text] if is_placeholder(text) else syntax.split(text, separator)
-        for code, text in column.plain.items()
-    }
-    written = {tag for row in tags.values() for tag in row if tag}
+    Without `known` names, tags are sorted. `masks` says that a missing field is not "no tag".
+    """
+    written = {tag for row in (*tags.values(), *column.denied.values()) for tag in row if tag}
     found = in_order(written - _placeholders(column, tags, written, known))
     names = found if known is None else list(known)
     if not found:
-        return None, names
-    if blanks := sorted(written.difference(found)):
+        return names, None
+    blanks = [tag for tag in sorted(written.difference(found)) if not (masks and is_gap(tag))]
+    if blanks:
         notice(f"Read {listed(blanks)} in {shown(column.name)} as no tag.")
     if known is None and (twins := fields.near_twins(names)):
         notice(f"{shown(column.name)} has both {listed(twins)}; they are separate labels.")
@@ -76,11 +47,7 @@ def to_labels(
     places = places_among(found, names)
     if unseen := [tag for tag in found if tag not in places]:
         notice(f"Ignored {counted(len(unseen), 'tag')} not seen in training: {listed(unseen)}.")
-    labels.check_size(max(len(column.codes), len(column.texts)), len(names), size=6)
-    patterns = np.zeros((len(column.texts) + 1, len(names)), bool)  # the last is for empty fields
-    for code, row in tags.items():
-        patterns[code, [places[tag] for tag in row if tag in places]] = True
-    return patterns[column.codes].astype(np.int32), names
+    return names, places
 
 
 def _notice_values(column: Column, tags: list[str], most_in_a_row: int) -> None:
@@ -99,6 +66,7 @@ def _placeholders(
 ) -> set[str]:
     """Those of the `written` tags that stand for no tag."""
     suspects = set(filter(is_placeholder, written)).difference(known or ())
+    suspects -= {tag for row in column.denied.values() for tag in row}  # Such as {"none": 0}.
     if not suspects or known is not None:
         return suspects
     real = {

@@ -5,13 +5,13 @@ import html
 import json
 import math
 import re
-import unicodedata
 import warnings
 from contextlib import suppress
 from functools import lru_cache
 from typing import Any
 
 from mljax.data import fields
+from mljax.data.columns.tags import objects
 
 _ENCLOSED = re.compile(r"\[[^\[\]{}]*\]|\{[^\[\]{}]*\}|\([^\[\]{}()]*\)")
 _NAMED_LIST = re.compile(r"(?s)(?:c|list|List|Set|Seq|Vector|WrappedArray)\((?!\[)(.*)\)")
@@ -51,14 +51,17 @@ _NULLS = ("None", "nan", "NaN", "null", "NULL")
 _QUOTED = re.compile(r"""'([^']*)'|"([^"]*)\"""")
 _NOT_A_LIST = "is not a list that can be read. Is it cut short, or a quote misplaced?"
 _SHORTENED = "was shortened with ... when it was printed. Save the whole list."
-_MAPPING = "is a mapping, which does not say which keys apply. Make it a list of those that do."
+_MAPPING = "is a mapping, but not of quoted names to true and false, or to 0 and 1. Make it one."
+
+Items = list[str] | dict[str, float]
+"""A list's items. Or for objects each tag's 1, 0 if it does not apply, or NaN if undecided."""
 
 
 class NotUnderstood(Exception):
     """A field is meant as a list, but cannot be read. The argument follows the field's text."""
 
 
-def items(text: str) -> list[str] | None:
+def items(text: str) -> Items | None:
     """The items of a list, with "" for a null. None for plain text, and for one item in brackets.
 
     >>> items("['sport' 'fine art']"), items("<c><go>"), items("sport;news")
@@ -82,14 +85,21 @@ def items(text: str) -> list[str] | None:
         return None
     if inside is not None and not inside.isalpha() and (found := numbers(inside)) is not None:
         return found
-    may_be_code = inside is None or re.search(r"""['"(]|np\.""", inside)
-    for parse in (json.loads, _python) if may_be_code else ():
-        # Python's parser gives the last two for text that is nested too deeply.
-        with suppress(ValueError, SyntaxError, RecursionError, MemoryError):
-            return _flat(parse(text))
+    if inside is None or re.search(r"""['"(]|np\.""", inside):
+        with suppress(ValueError, RecursionError):
+            return _flat(literal(text))
     if inside is None:
         raise NotUnderstood(_NOT_A_LIST)
     return _unquoted_list(inside, is_braced=text[0] == "{")
+
+
+def literal(text: str) -> Any:
+    """The value that `text` spells in JSON or Python. Nothing in it is run."""
+    for parse in (json.loads, _python):
+        # Python's parser gives the last two for text that is nested too deeply.
+        with suppress(ValueError, SyntaxError, RecursionError, MemoryError):
+            return parse(text)
+    raise ValueError("not a literal")
 
 
 def enclosed(text: str) -> str | None:
@@ -166,8 +176,6 @@ def _unquoted_list(inside: str, *, is_braced: bool) -> list[str] | None:
 
 
 def _python(text: str) -> Any:
-    """A Python literal. Nothing in it is run."""
-
     def with_comma(found: re.Match[str]) -> str:
         if found[2]:
             raise ValueError("Python would join the two strings")
@@ -197,11 +205,9 @@ def _evaluated(node: ast.expr | None) -> Any:
     raise ValueError("not a literal")
 
 
-def _flat(parsed: Any) -> list[str]:
+def _flat(parsed: Any) -> Items:
     if isinstance(parsed, dict) and parsed:
-        if not isinstance(_name(parsed), str):
-            raise NotUnderstood(_MAPPING)
-        return [_item(parsed)]
+        return _of_object(parsed)
     if isinstance(parsed, str):  # a list that was encoded twice, or ('a')
         inner = items(parsed.strip())
         return [_item(parsed)] if inner is None else inner
@@ -212,18 +218,31 @@ def _flat(parsed: Any) -> list[str]:
         # Not [('sport', 0.9)], which is a tag with its weight.
         if len({value(item) is None for item in inner if item}) <= 1:
             return inner
-    return [_item(item) for item in parsed]
+    if not any(isinstance(item, dict) for item in parsed):
+        return [_item(item) for item in parsed]
+    found: dict[str, float] = {}
+    for item in parsed:
+        said = _of_object(item, is_listed=True) if isinstance(item, dict) else {_item(item): 1.0}
+        found |= {tag: verdict for tag, verdict in said.items() if found.get(tag) != 1}
+    return found
 
 
-def _name(record: dict[str, Any]) -> Any:
-    return next((found for key, found in record.items() if key.lower() == "name"), None)
+def _of_object(record: dict[str, Any], *, is_listed: bool = False) -> dict[str, float]:
+    name = objects.name(record)
+    if isinstance(name, str) or (is_listed and type(name) is int):
+        if str(name).strip():
+            return {_item(name): objects.applies(record)}
+    elif record and (choices := objects.choices(record)) is not None:
+        return dict.fromkeys(map(_item, choices), 1.0)
+    elif not is_listed:
+        if (found := objects.mapping(record)) is None:
+            raise NotUnderstood(_MAPPING)
+        # A null is how a struct leaves a key out.
+        return {_item(key): said for key, said in found.items() if record[key] is not None}
+    raise NotUnderstood("has an object without a 'name'. Make it a list of names.")
 
 
 def _item(item: Any) -> str:
-    if isinstance(item, dict):
-        item = _name(item)
-        if not isinstance(item, str | int) or not str(item).strip():
-            raise NotUnderstood("has an object without a 'name'. Make it a list of names.")
     if item is Ellipsis:
         raise NotUnderstood(_SHORTENED)
     if item is None or (isinstance(item, float) and math.isnan(item)):
@@ -236,4 +255,4 @@ def _item(item: Any) -> str:
         raise NotUnderstood("has a list inside a list. Make it one list of tags.")
     if re.search(r"[\ud800-\udfff]", item):
         raise NotUnderstood("has an escape that is no whole character.")
-    return unicodedata.normalize("NFC", item).strip()
+    return fields.composed(item).strip()

@@ -117,5 +117,6 @@ def to_labels(
     patterns = np.full((len(column.texts) + 1, width), np.nan, np.float32)
     for code, row in rows.items():
         patterns[code] = [syntax.value(item) for item in row]
-    table = Table(names, patterns[column.codes], lines=column.table.lines, unit=column.table.unit)
-    return labels.from_columns(table, range(width), options), names
+    lines, unit, merged = column.table.lines, column.table.unit, column.table.merged
+    table = Table(names, patterns[column.codes[:, 0]], lines=lines, unit=unit, merged=merged)
+    return labels.from_columns(table, range(width), options, may_be_ticks=False), names

@@ -1,0 +1,60 @@
+"""How good a model's predictions are, added up batch by batch."""
+
+import jax
+import numpy as np
+
+from mljax.data.batches import MOST_ROWS, Batch
+from mljax.metrics import _formulas, registry
+from mljax.metrics.totals import Totals
+from mljax.runtime.padding import pad_rows
+
+METRICS = (*registry.STANDARD, "micro_precision", "micro_recall")
+
+
+class Measures:
+    def __init__(self, labels: int) -> None:
+        self.rows, self.has_unknown = 0, False
+        self._totals: Totals | None = None
+        self._is_float64 = False
+        # For each label: the cells that are true and predicted, true, predicted, and known.
+        self._counts = np.zeros((4, labels), int)
+
+    def add(self, batch: Batch, scores: np.ndarray, predicted: np.ndarray) -> None:
+        if batch.y is None:
+            return
+        known = np.ones(batch.y.shape, bool) if batch.known is None else batch.known
+        self.rows += int(batch.is_measured.sum())
+        self.has_unknown |= not known[batch.is_measured].all()
+        if not (known := known & batch.is_measured[:, None]).any():
+            return
+        y, predicted = (batch.y > 0) & known, (predicted > 0) & known
+        self._counts += [cells.sum(0) for cells in (y & predicted, y, predicted, known)]
+        # Every batch has one shape, so that this compiles once.
+        y, scores, predicted, known = (
+            pad_rows(a, MOST_ROWS) for a in (y, scores, predicted, known)
+        )
+        self._is_float64 = scores.dtype == np.float64
+        with jax.enable_x64(self._is_float64):
+            self._totals = (self._totals or Totals.empty(y.shape[1], METRICS)).update(
+                y, scores=scores, predicted=predicted, where=known.any(1), known=known
+            )
+
+    @property
+    def are_telling(self) -> bool:
+        """False if some cells are unknown and no other is false: all yeses would be perfect."""
+        return not self.has_unknown or bool((self._counts[1] < self._counts[3]).any())
+
+    def overall(self) -> dict[str, float]:
+        assert self._totals is not None
+        with jax.enable_x64(self._is_float64):
+            return {name: float(value) for name, value in self._totals.compute().items()}
+
+    def by_label(self) -> dict[str, np.ndarray]:
+        """Precision, recall, F1 and support. 0/0 is 0, or NaN if no cell is known."""
+        counts, values = _formulas.Counts(*self._counts[:3]), {}
+        for fraction in (_formulas.precision, _formulas.recall, _formulas.f1):
+            part, whole = fraction(counts)
+            values[fraction.__name__] = np.where(
+                self._counts[3], part / np.maximum(whole, 1), np.nan
+            )
+        return values | {"support": np.asarray(counts.true)}
