@@ -25,6 +25,7 @@ from mljax.metrics import threshold_names
 from mljax.metrics.threshold_rules import Cut
 from mljax.models import scoring
 from mljax.ops.scaling import Scaling
+from mljax.runtime import memory
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -109,6 +110,8 @@ def for_each_batch(
         nonlocal done
         use(batch, *scoring.evaluate(learner, fitted, batch.x, done))
         done += batch.x.shape[0]
+        if done > batches.MOST_ROWS // 2:  # A few rows are not worth the time that this takes.
+            memory.release_freed()  # The compiler leaves hundreds of megabytes behind.
 
     batches.for_each(source, model.encoding, score, **reading)
 

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from itertools import product
 from pathlib import Path
 from typing import Any
 
@@ -87,22 +88,31 @@ def _measured(file: Any, source: Any, packed: int, wanted: list[str], *, is_held
     # Strings of a fixed length declare it. The others must be measured.
     size = sum(chunk.num_values * max(file.schema.column(j).length, 0) for j, chunk in chunks)
     check(size, packed, limits.ARRAY_RATIO)
-    for more in _text_sizes(source, [chunk for _, chunk in chunks], len(groups)):
+    for more in _text_sizes(source, [chunk for _, chunk in chunks], len(groups), is_held=is_held):
         check(size := size + more, packed, limits.ARRAY_RATIO)
     limits.check_ratio(0 if is_held else values, packed, limits.ARRAY_RATIO)
     return size + 8 * values
 
 
-def _text_sizes(source: Any, chunks: list[Any], groups: int) -> Iterator[int]:
+def _text_sizes(source: Any, chunks: list[Any], groups: int, *, is_held: bool) -> Iterator[int]:
     """A text that is stored once may fill any number of rows, which no declared size shows."""
     texts = [chunk for chunk in chunks if chunk.physical_type == "BYTE_ARRAY"]
     paths = {chunk.path_in_schema for chunk in texts}
     # Arrow cannot read the delta encodings into a dictionary.
     deltas = {chunk.path_in_schema for chunk in texts if "DELTA" in "".join(chunk.encodings)}
     file = _opened(source, read_dictionary=sorted(paths - deltas))
-    for group in range(groups if paths else 0):
-        for batch in file.iter_batches(_ROWS_AT_A_TIME, [group], sorted(paths), use_threads=False):
-            yield sum(map(_size, batch.columns))
+    for group, path in product(range(groups), sorted(paths)):
+        left = file.metadata.row_group(group).num_rows
+        height = max(1, left) if is_held and path not in deltas else _ROWS_AT_A_TIME
+        sizes = []
+        for batch in file.iter_batches(height, [group], [path], use_threads=False):
+            yield (size := sum(map(_size, batch.columns)))
+            sizes.append(batch.get_total_buffer_size())
+            left -= len(batch)
+            # Arrow's dictionary grows if the texts are all different. The rest are then like these.
+            if path not in deltas and sizes[-1] > sizes[0] + limits.BLOCK_BYTES:
+                yield size * left // len(batch)
+                break
 
 
 def _from_arrow(raw: bytes) -> Any:
