@@ -50,6 +50,8 @@ speed: .venv/installed
 	$(BIN)/python experiments/speed.py
 	$(BIN)/python experiments/first_run.py --data digits
 	$(BIN)/python experiments/scale.py imdb tmc2007 wide --learners mlknn br llsf lift
+	$(BIN)/python experiments/predicting.py --learner llsf
+	$(BIN)/python experiments/predicting.py --formats csv
 
 .venv/installed: pyproject.toml
 	$(PYTHON) -m venv .venv

@@ -228,7 +228,6 @@ def test_any_tag_survives_a_list(texts):
         ('{"a": 0.7, "b": 0.1}', "is a mapping"),
         ("{0: 1, 1: 0}", "is a mapping"),
         ('{"rejected": ["a"]}', "is a mapping"),
-        ('[{"name": "a", "score": 0.02}]', "has the low score 0.02"),
         ("(3,[0,2],[1.0,1.0])", "has a list inside a list"),
         ("{a=1, b=0}", "is a mapping"),
         ('[{"id": 1}]', "has an object without a 'name'"),

@@ -214,6 +214,18 @@ def test_a_model_scales_the_columns_beside_its_text_only_if_it_did_in_training(n
     assert_allclose(model.scores(queries), expected(folder)[name], rtol=1e-5, atol=1e-5)
 
 
+@pytest.mark.filterwarnings("ignore::UserWarning")
+@pytest.mark.parametrize("name", expected(FORMAT_1 / "first_rules"))
+def test_a_released_model_reads_its_file_as_it_did(shared, name):
+    """A new model would read each of these files in another way, or refuse it."""
+    folder, path = FORMAT_1 / "first_rules", shared / "faults" / "files" / name
+    model, answers = mljax.load(folder / f"{path.stem}.model"), expected(folder)[name]
+    data = mljax.data.load(path, encoding=model.encoding)
+    assert (len(data.y), data.known) == (answers["rows"], None)
+    assert data.y.sum(0).tolist() == answers["label_counts"]
+    assert_allclose(model.scores(path)[:4], answers["first_scores"], rtol=1e-5, atol=1e-5)
+
+
 def test_a_released_model_with_a_threshold_rule_opens():
     folder = FORMAT_1 / "additions"
     model, answers = mljax.load(folder / "threshold.model"), expected(folder)

@@ -4,6 +4,7 @@ import re
 from collections.abc import Sequence
 from difflib import get_close_matches
 from fnmatch import fnmatchcase
+from itertools import chain
 from numbers import Integral
 from typing import Any
 
@@ -18,26 +19,19 @@ def select(table: Table, spec: Any, name: str) -> list[int]:
     """The columns for option `name`, in the file's order. Every part of `spec` must match."""
     if spec is None:
         return []
-    if isinstance(spec, re.Pattern):
-        matches = sorted(among(table.names, spec))
-        is_unread = name == "drop" and among(table.unread, spec)
-        return matches if is_unread else _found(matches, table, spec, name)
     if name == "labels" and (count := _count(table, spec)) is not None:
         return first_or_last(len(table.names), count, option(name))
-    found: set[int] = set()
-    for part in _parts_among(table.all_names, spec):
-        exact = None if part in table.repeatable else table.find(part)
-        matches = [exact] if exact is not None else _matching(table.names, part)
-        if not (name == "drop" and _matching(table.unread, part)):
-            _found(matches, table, part, name)
-        found.update(matches)
-    return sorted(found)
+    names, found = table.all_names, set()
+    for part in _parts_among(names, spec):
+        is_one = part in table.index and part not in table.repeatable
+        found.update(
+            _found([table.index[part]] if is_one else _matching(names, part), table, part, name)
+        )
+    return sorted(j for j in found if j < len(table.names))  # The others went unread.
 
 
 def among(names: Sequence[str], spec: Any) -> set[int]:
     """Those of `names` that `select` would give. A part of `spec` may match none."""
-    if isinstance(spec, re.Pattern):
-        return {j for j, name in enumerate(names) if spec.search(name)}
     return {j for part in _parts_among(names, spec) for j in _matching(names, part)}
 
 
@@ -78,16 +72,16 @@ def first_or_last(width: int, count: int, who: str) -> list[int]:
     return list(range(count) if count > 0 else range(width + count, width))
 
 
-def _parts_among(names: Sequence[str], spec: Any) -> list[str]:
+def _parts_among(names: Sequence[str], spec: Any) -> list[Any]:
     """As `parts`, but commas divide each item of a list too, unless it is one of `names`."""
+    if isinstance(spec, re.Pattern):
+        return [spec]
     items = [spec] if isinstance(spec, str) else parts(spec)
     whole = set(map(folded, names)) if any("," in item for item in items) else set()
-    is_whole = (("," not in item or folded(item) in whole) for item in items)
-    return [
-        part
-        for item, keep in zip(items, is_whole, strict=True)
-        for part in ([item] if keep else parts(item))
-    ]
+    pieces = (
+        parts(item) if "," in item and folded(item) not in whole else [item] for item in items
+    )
+    return list(chain.from_iterable(pieces))
 
 
 def _is_name(table: Table, spec: Any) -> bool:
@@ -113,8 +107,10 @@ def _signed(count: re.Match[str]) -> int:
     return int(count[3]) if count[3] else int(count[2]) * (1 if count[1] == "first" else -1)
 
 
-def _matching(names: Sequence[str], part: str) -> list[int]:
+def _matching(names: Sequence[str], part: str | re.Pattern[str]) -> list[int]:
     """By the first rule that finds any. The name of an object stands for all its fields."""
+    if isinstance(part, re.Pattern):
+        return [j for j, name in enumerate(names) if part.search(name)]
     plain = folded(part)
     rules = (
         lambda name: name == part,

@@ -91,7 +91,7 @@ def seeming_key(
     is_told = table.merged or options.settled("merge_by") == "none" or options.has_first_rules
     if is_told or table.is_sparse or table.labels_fixed or (y > 0).sum() >= 1.5 * len(y):
         return None
-    ignored = {*labels, *table.vectors, *among(table.names, options.drop)}
+    ignored = {*labels, *table.vectors, *among(table.all_names, options.drop)}
     others = [j for j in range(len(table.names)) if j not in ignored]
     named = [
         j

@@ -42,7 +42,7 @@ def read(frame: Any, options: Options, **known: Any) -> Table:
 
 
 def needed(schema: Any, options: Options) -> tuple[list[str], list[str]]:
-    """The fields of `schema` that must be read, and the columns that the others would give."""
+    """The fields of `schema` that must be read, and the columns that nothing needs."""
     import pyarrow as pa
 
     leaves = [
@@ -52,7 +52,7 @@ def needed(schema: Any, options: Options) -> tuple[list[str], list[str]]:
     ]
     unused = roles.unused([name for _, name in leaves], options)
     wanted = dict.fromkeys(field for j, (field, _) in enumerate(leaves) if j not in unused)
-    return list(wanted), [name for field, name in leaves if field not in wanted]
+    return list(wanted), [leaves[j][1] for j in sorted(unused)]
 
 
 def _classes(table: Any) -> dict[str, list[str]]:

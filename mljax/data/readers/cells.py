@@ -40,9 +40,10 @@ def to_table(
     names: list[str], column_of: Callable[[int], Cells], rows: int, options: Options, **known: Any
 ) -> Table:
     """`column_of` is called only for columns that are needed. `known` are fields of the Table."""
-    unused = roles.unused(names, options) if known.get("named", True) else set()
-    places = [j for j in range(len(names)) if j not in unused]
-    known["unread"] = [*known.get("unread", ()), *(names[j] for j in sorted(unused))]
+    if "unread" not in known and known.get("named", True):
+        known["unread"] = [names[j] for j in sorted(roles.unused(names, options))]
+    unread = set(known.get("unread", ()))
+    places = [j for j, name in enumerate(names) if name not in unread]
     names = [names[j] for j in places]
     check_size(rows, len(names))
     values = np.full((rows, len(names)), np.nan, order="F")

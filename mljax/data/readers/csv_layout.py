@@ -255,12 +255,17 @@ def _records(
         strict=True,
     )
     line = start = start + above
+    is_spaced = not above and f"{delimiter} " in text[: text.find("\n")]
     # The parser gives the same for a line of spaces as for "", which is how pandas saves a gap.
     joined, has_empty_field = [], '\n""\n' in text or text.startswith('""\n')
     try:
         for row in reader:
             last = start + reader.line_num - 1
-            if quotes is None and last > line and _seems_joined(row, delimiter, line):
+            if (
+                quotes is None
+                and last > line
+                and _seems_joined(row, delimiter, line, is_spaced=is_spaced)
+            ):
                 joined.append(f"{line} to {last}")
             if not is_composed:
                 row = list(map(fields.composed, row))
@@ -290,8 +295,11 @@ def _is_filled(record: Record) -> bool:
     return bool(record[1])
 
 
-def _seems_joined(row: list[str], delimiter: str, line: int) -> bool:
-    """Two stray quotes in raw text make one field of all the rows between them."""
+def _seems_joined(row: list[str], delimiter: str, line: int, *, is_spaced: bool) -> bool:
+    """Two stray quotes in raw text make one field of all the rows between them.
+
+    `is_spaced` says that the file has a space after its delimiters.
+    """
     lines = [part for part in delimiter.join(row).split("\n") if part.strip()]
     counts = [part.count(delimiter) for part in lines]
     if len(row) < 2 or len(lines) < 2 or min(counts) < len(row) - 1:
@@ -303,8 +311,9 @@ def _seems_joined(row: list[str], delimiter: str, line: int) -> bool:
             "double if this is one row."
         )
     # Prose has commas too, but in no fixed number, and with a space or the line's end after them.
-    is_prose = lines[0].count(f"{delimiter} ") + lines[0].endswith(delimiter) == counts[0]
-    return set(counts[1:-1]) <= {len(row) - 1} and not (is_prose and len(lines) == 2)
+    tight = re.escape(delimiter) + ("" if is_spaced else r"\S")
+    has_cells = any("\n" in field and re.search(tight, field) for field in row)
+    return has_cells and set(counts[1:-1]) <= {len(row) - 1}
 
 
 def _sample(text: str, delimiter: str, start: int | None, quotes: str | None) -> list[Record]:

@@ -155,6 +155,7 @@ def _from_records(
         if lines
         else []
     )
+    known["unread"] = [names[j] for j in sorted(unused)]
     names, found = names + absent, found + [{}] * len(absent)
 
     def column(j: int) -> list[Any]:

@@ -7,7 +7,7 @@ from collections.abc import Collection, Sequence
 import numpy as np
 
 from mljax.data import fields
-from mljax.data.columns.tags import syntax, verdicts
+from mljax.data.columns.tags import syntax
 from mljax.data.errors import DataError, shown
 from mljax.data.table import Table
 
@@ -63,7 +63,7 @@ class Column:
         text = self.texts[code].strip()
         try:
             found = None if is_placeholder(text) or text in known else syntax.items(text)
-        except (syntax.NotUnderstood, verdicts.Unclear) as why:
+        except syntax.NotUnderstood as why:
             raise self.error(code, str(why)) from None
         if found is None:
             self.plain[code] = text

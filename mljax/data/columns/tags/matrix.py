@@ -53,6 +53,7 @@ def build(
     says_no = any(len(row) for row, _ in false)
     y = np.full((size, len(names)), labels.GAP if says_no else 0, np.int32)
     y[cells(_by_line(column, column.undecided, places, len(names)), is_accepted)] = labels.GAP
+    y[cells(named, np.isnan(said) & is_one_each)] = labels.GAP
     for found in false:
         y[found] = 0
     y[cells(named, is_accepted)] = 1
@@ -70,9 +71,10 @@ def build(
             f"it in {option('nominal')}."
         )
     row, label = np.unravel_index(y.argmin(), y.shape)
+    says = "says that some labels are rejected or off, but " if says_no else ""
     cause = (
-        f"{judge or shown(column.name)} says that some labels are rejected or off, but nothing of "
-        f"{shown(names[label])} at {table.place(int((rows == row).argmax()))}"
+        f"{judge or shown(column.name)} {says}leaves {shown(names[label])} undecided at "
+        f"{table.place(int((rows == row).argmax()))}"
     )
     return labels.without_gaps(y, cause, options), skipped if skipped.any() else None
 

@@ -32,7 +32,12 @@ def names_and_places(
 
     Without `known` names, tags are sorted. `masks` says that a missing field is not "no tag".
     """
-    written = {tag for row in (*tags.values(), *column.denied.values()) for tag in row if tag}
+    written = {
+        tag
+        for row in (*tags.values(), *column.denied.values(), *column.undecided.values())
+        for tag in row
+        if tag
+    }
     found = in_order(written - _placeholders(column, tags, written, known))
     names = found if known is None else list(known)
     if not found:

@@ -8,7 +8,7 @@ import numpy as np
 from mljax.data import fields
 from mljax.data.columns import marks
 from mljax.data.columns.lookup import among
-from mljax.data.errors import DataError, notice, option, shown
+from mljax.data.errors import DataError, notice, shown
 from mljax.data.options import Options
 from mljax.data.table import Table
 
@@ -21,10 +21,6 @@ _DENYING = re.compile(r"(?:is[ _]?)?(reject(ed)?|deleted|removed|disabled|negate
 _MOST_DECISIONS = 8  # Spellings, in a column of accept and reject.
 
 
-class Unclear(Exception):
-    """A score is neither 0 nor high enough to be a yes. The argument follows the field's text."""
-
-
 def is_named(name: str) -> bool:
     name = fields.folded(name)
     return bool(_AFFIRMING.fullmatch(name) or _DENYING.fullmatch(name))
@@ -35,8 +31,8 @@ def meaning(name: str, text: str) -> float | None:
     amount = marks.meaning(text, None)
     if _DENYING.fullmatch(fields.folded(name)):
         return None if amount is None else float(not amount > 0)
-    if amount is not None and 0 < amount < 0.5:
-        raise Unclear(f"has the low {name} {text}. Write 0 or 1, or keep only the tags that apply.")
+    if amount is not None and 0 < amount < 0.5:  # A low score is no yes, but need not be a no.
+        return math.nan
     return amount if amount is None or math.isnan(amount) else float(amount > 0)
 
 
@@ -73,9 +69,5 @@ def _as_verdicts(table: Table, j: int) -> np.ndarray | None:
             )
         return None
     codes, texts = table.texts(j, as_written=True)
-    try:
-        values = [meaning(name, text) for text in (*texts, "")]
-    except Unclear as why:
-        cure = f"If it is a feature, name it in {option('numeric')}."
-        raise DataError(f"A line {why} {cure}") from None
+    values = [meaning(name, text) for text in (*texts, "")]
     return None if None in values else np.array(values)[codes]
