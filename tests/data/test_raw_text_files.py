@@ -137,6 +137,6 @@ def test_a_summary_finds_no_fault_with_terms(write):
     assert summary["warnings"] == ["1 constant feature of no use to a learner: 'b'."]
 
 
-def test_prose_over_several_lines_is_not_taken_for_rows(read):
-    text = 'n,text,tags\n1.5,"Dear all, hello\nthanks, bye",a\n2.5,"all, one\nhello, two, bye\nx, y",b\n'
-    assert len(read("d.csv", text, text="text", tags="tags").y) == 2
+def test_prose_over_several_lines_is_not_taken_for_rows(write):
+    rows = '1.5,"Dear all, hello\nthanks, bye",a\n2.5,"all, one\nhello, two, bye\nx, y",b\n'
+    assert len(load(write("d.csv", f"n,text,tags\n{rows}"), text="text", tags="tags").y) == 2
