@@ -115,16 +115,16 @@ def predict(
     compile_cache.enable()
     # Nothing is put out before the last row is read, so that an error never leaves only some.
     with tempfile.SpooledTemporaryFile(_MOST_BYTES_HELD) as spool, mljax.memory_budget(memory):
-        for_each_batch(fitted, data, write, keep=keep or None, **reading)
-        if per_label and not measures.rows:
+        is_labelled = for_each_batch(fitted, data, write, keep=keep or None, **reading)
+        if per_label and not is_labelled:
             raise ValueError(
                 f"--per-label needs each row's true labels, but {data} does not have the model's: "
                 f"{listed(names)}. Say where they are with --labels or --tags, or drop --per-label."
             )
         _deliver(spool, target, out, force=force)
-    if measures.rows and not measures.are_telling:
+    if is_labelled and not measures.are_telling:
         tell(f"Warning: {data} is not measured. {NONE_FALSE} {AS_FALSE}")
-    elif measures.rows:
+    elif is_labelled:
         stream = sys.stderr if target is None else sys.stdout
         prediction_metrics.print_standard(measures, top, stream)
         if per_label:

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from mljax.data import missing, shaped
+from mljax.data import fields, missing, shaped
 from mljax.data.columns import embeddings, features, groups, labels, matching, merging, tags, text
 from mljax.data.columns.encoding import REVISION, Encoding, Text, feature_names, text_columns
 from mljax.data.columns.kinds import choose_features
@@ -42,13 +42,7 @@ def assemble(
         table, options, sparse=sparse, separate=separate
     )
     encoding = deepcopy(encoding)
-    if table.empty:  # A spreadsheet saves a blank line so, and pandas a row with no values.
-        inner = [line for line in table.empty if table.lines and line < table.lines[-1]]
-        if inner:
-            notice(
-                f"Left out {counted(len(inner), 'row')} of empty cells, first at {table.unit} "
-                f"{inner[0]}, so later rows move up. To keep such a row, write ? in it."
-            )
+    table.notice_empty_rows()
     used = np.full(len(table), options.encoding is None)
     origin, unfilled = shaped.Origin(used if table.train is None else used & table.train), x
     if gaps and missing_policy(options) == "impute":
@@ -72,12 +66,22 @@ def missing_policy(options: Options) -> str:
     return options.missing or ("impute" if options.remembered("impute") else "refuse")
 
 
-def read(lines: Table, options: Options, *, sparse: bool, separate: Separate | None) -> Columns:
+def read(
+    lines: Table,
+    options: Options,
+    *,
+    sparse: bool,
+    separate: Separate | None,
+    fills_empty: bool = False,
+) -> Columns:
+    """With `fills_empty`, a row that has no feature at all is never refused for its gaps."""
     if options.encoding is None:
         if options.text is None:
             options = replace(options, text=lines.documents)
         found, others = _new_labels(lines, options, separate)
     else:
+        if options.has_first_rules:
+            lines = replace(lines, missing_texts=fields.FIRST_MISSING_TEXT)
         found, columns = matching.matched(lines, options, options.encoding, separate)
     raw_text = roles.documents(options)
     if found.y is not None and separate is None:
@@ -100,7 +104,11 @@ def read(lines: Table, options: Options, *, sparse: bool, separate: Separate | N
         table, list(places.values()), categories, vectors, sparse=sparse or bool(documents)
     )
     may_be_missing = missing_policy(options) != "refuse"
-    gaps = features.check_values(x, origins, table, allow_missing=may_be_missing)
+    allowed = np.full(len(table), may_be_missing)
+    if fills_empty and not may_be_missing and missing.count(x):
+        is_blank = [not each.strip() for each in text.documents(table, documents, options)]
+        allowed = (missing.gaps(x).sum(1) == x.shape[1]) & np.array(is_blank or True)
+    gaps = features.check_values(x, origins, table, allowed)
     if options.encoding is None:
         encoding["fill"] = missing.training_means(x, table.train).tolist()
         encoding["reading"]["impute"] = may_be_missing
@@ -141,9 +149,8 @@ def _labels_of(table: Table, options: Options) -> tuple[tags.Labels, set[int]]:
         return found, own
     columns = _label_columns(table, options)
     _check_among(own, columns, table, "labels")
-    return matching.vectors(table, columns, options) or matching.in_columns(
-        table, columns, options
-    ), own
+    vectors = matching.vectors(table, columns, options)
+    return vectors or matching.in_columns(table, columns, options), own
 
 
 def _new_labels(

@@ -30,28 +30,36 @@ class Batch(NamedTuple):
     known: np.ndarray | None
 
 
-def for_each(source: Any, encoding: Encoding, use: Callable[[Batch], None], **reading: Any) -> None:
-    """Call `use` on all the rows in order, empty ones too. `reading` has options of `load`."""
+def for_each(source: Any, encoding: Encoding, use: Callable[[Batch], None], **reading: Any) -> bool:
+    """Call `use` on all the rows in order, empty ones too. `reading` has options of `load`.
+
+    Returns whether the batches' labels stand for the whole source, so that they can be measured.
+    """
     options = Options(encoding=encoding, **reading)
     terms = tfidf.Transform(encoding["text"]["vocabulary"]) if "text" in encoding else None
     found = loading.locate(source)
-    extremes, unlabelled, parts = [], 0, 0
+    extremes, unlabelled, parts = [], False, 0
     with about(found.title), limits.within_memory(), closing(_tables(found, options)) as tables:
         for table in tables:
             table, separate = loading.with_labels_file(table, options)
-            columns = assembly.read(table, options, sparse=True, separate=separate)
+            columns = assembly.read(
+                table, options, sparse=True, separate=separate, fills_empty=True
+            )
             for batch in _batches(columns, terms, options, keeps_empty=table.merged is None):
                 use(batch)
             if (y := columns.y) is None:
-                unlabelled += len(columns.table)
+                unlabelled = True
             else:
                 extremes += [y.min(0), y.max(0)][: len(y)]
             parts += 1
         if parts > 1:
             fold_notices()
-        if extremes and unlabelled:
-            notice(f"A stretch of {counted(unlabelled, 'row')} has no labels to measure by.")
-    loading.warn_if_constant(np.array(extremes) if extremes else None, found.title, options)
+        is_whole = not unlabelled or options.settled("missing_labels") == "mask"
+        if extremes and not is_whole:
+            notice("A long stretch of it has no labels that can be used, so none are.")
+    if is_labelled := bool(extremes) and is_whole:
+        loading.warn_if_constant(np.array(extremes), found.title, options)
+    return is_labelled
 
 
 def _tables(found: loading.Source, options: Options) -> Generator[Table, None, None]:
@@ -73,7 +81,12 @@ def _batches(
         x = missing.filled(x, means)
         notice(f"Filled {counted(gaps, 'missing value')} with the means of training rows.")
     # One more row, the last, stands for every empty one.
-    order = _with_empty_rows(table) if keeps_empty else np.arange(len(table))
+    order = table.with_empty_rows() if keeps_empty else np.arange(len(table))
+    if len(order) > len(table):
+        notice(
+            f"It has {counted(len(table.empty), 'row')} of empty cells, first at {table.unit} "
+            f"{table.empty[0]}. Each gets the prediction for a row of which nothing is known."
+        )
     x = vstack([x, csr_array(means[None])], format="csr")
     documents = [*text.documents(table, places, options), ""]
     kept = {name: [*texts, ""] for name, texts in (text.kept(table, options) or {}).items()}
@@ -93,15 +106,3 @@ def _batches(
             None if known is None else known[rows],
         )
     text.notice_blank(table, places, is_blank[:-1])
-
-
-def _with_empty_rows(table: Table) -> np.ndarray:
-    """The numbers of the table's rows, with -1 where the file has an empty one."""
-    rows = np.arange(len(table))
-    if not table.empty:
-        return rows
-    notice(
-        f"It has {counted(len(table.empty), 'row')} of empty cells, first at {table.unit} "
-        f"{table.empty[0]}. Each gets the prediction for a row of which nothing is known."
-    )
-    return np.insert(rows, np.searchsorted(np.asarray(table.lines), table.empty), -1)

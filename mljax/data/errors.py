@@ -68,9 +68,9 @@ def fold_notices() -> None:
     """After a source was read in parts: keep only the first of the notices that are alike."""
     alike: dict[str, list[str]] = {}
     for message in dict.fromkeys(messages := _notices.get()):
-        alike.setdefault(re.sub(r"[\d,]+|s\b", "", message.partition(":")[0])[:60], []).append(
-            message
-        )
+        # Counts and places differ, and so do the values after a colon. Quoted names do not.
+        kind = re.sub(r"('[^']*')|[\d,]+|s\b", r"\1", message.partition(": ")[0])
+        alike.setdefault(kind, []).append(message)
     later = " That is for one part of the file, and later parts have the like."
     messages[:] = [first + later * bool(others) for first, *others in alike.values()]
 

@@ -7,11 +7,12 @@ from collections import Counter
 from collections.abc import Iterable
 
 _SPREADSHEET_ERRORS = (
-    *("#n/a", "#div/0!", "#value!", "#ref!", "#name?", "#num!", "#null!", "#spill!", "#calc!"),
+    *("#div/0!", "#value!", "#ref!", "#name?", "#num!", "#null!", "#spill!", "#calc!"),
     *("#field!", "#blocked!", "#connect!", "#busy!", "#unknown!", "#getting_data", "#error!"),
 )
 # "NA", "None" and "-" are real categories too, so they are missing only among numbers.
-MISSING_TEXT = frozenset({"", "?", "n/a", "nan", "null", *_SPREADSHEET_ERRORS})
+FIRST_MISSING_TEXT = frozenset({"", "?", "n/a", "#n/a", "nan", "null"})  # By the first rules.
+MISSING_TEXT = FIRST_MISSING_TEXT.union(_SPREADSHEET_ERRORS)
 MISSING_NUMBER = MISSING_TEXT | {"na", "<na>", "none", "-", "--", "–", "—", "."}
 _TRUTH = {
     **dict.fromkeys(("true", "yes", "t", "y", "wahr", "ja", "vrai", "oui", "verdadero", "sí"), 1.0),
@@ -97,7 +98,8 @@ def are_amounts(texts: Iterable[str]) -> bool:
         elif not _SIGNED_BY_ACCOUNTANTS.fullmatch(text):
             return False
     del units[""]
-    return max(units.values(), default=0) >= 0.75 * units.total()
+    # A few values, such as 720p, 1080p and 4K, are categories.
+    return len(units) <= 1 or max(units.values()) >= max(0.75 * units.total(), 10)
 
 
 def are_dates(texts: Iterable[str]) -> bool:

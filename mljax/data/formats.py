@@ -15,7 +15,7 @@ class Format(NamedTuple):
     options: tuple[str, ...] = ()  # Those that not every format has a use for.
     has_short_lines: bool = True
     needs_path: bool = False  # Its reader then takes `path=` too, to find a file beside it.
-    # A reader that yields the file in parts. It takes some lines of text at a time, or the path.
+    # A reader that yields the file in parts. It takes `blocks.Texts`, or if binary the path.
     block_reader: str | None = None
 
     @property

@@ -22,7 +22,8 @@ NONE_FALSE = (
     "No label is known to be false, so a model that predicts every label would look perfect."
 )
 AS_FALSE = (
-    f"If a blank means that the label does not apply, set {option('missing_labels')} to false."
+    f"If a blank means that the label does not apply, set {option('missing_labels')} to false. "
+    "If another value means that, write 0 for it."
 )
 
 

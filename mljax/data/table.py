@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from mljax.data import fields
-from mljax.data.errors import DataError, option, shown
+from mljax.data.errors import DataError, counted, notice, option, shown
 
 LARGEST_EXACT = 2**53
 """From here on, a float64 cannot tell whole numbers apart."""
@@ -71,6 +71,7 @@ class Table:
     empty: Sequence[int] = ()
     """The `lines` of the file's rows that have no value at all. They are not among `values`."""
     merged: Merged | None = None
+    missing_texts: frozenset[str] = fields.MISSING_TEXT
 
     def __post_init__(self) -> None:
         if not len(self):
@@ -127,6 +128,21 @@ class Table:
             merged=None,
         )
 
+    def notice_empty_rows(self) -> None:
+        """A spreadsheet saves a blank line as one, and pandas a row with no values."""
+        if inner := [line for line in self.empty if self.lines and line < self.lines[-1]]:
+            notice(
+                f"Left out {counted(len(inner), 'row')} of empty cells, first at {self.unit} "
+                f"{inner[0]}, so later rows move up. To keep such a row, write ? in it."
+            )
+
+    def with_empty_rows(self) -> np.ndarray:
+        """The numbers of the rows, with -1 where the file has an empty one."""
+        places = (
+            np.searchsorted(np.asarray(self.lines), self.empty) if self.empty else np.zeros(0, int)
+        )
+        return np.insert(np.arange(len(self)), places, -1)
+
     def header_hint(self, row: int) -> str:
         """For an error in `row`, which may be no row of data at all."""
         if self.header_in_doubt and row == 0:
@@ -181,12 +197,10 @@ class Table:
         codes, texts = self.texts(j)
         return np.array([*(fields.value(text, self.decimal) for text in texts), None], float)[codes]
 
-    def texts(
-        self, j: int, *, as_written: bool = False, known: Collection[str] = ()
-    ) -> tuple[np.ndarray, tuple[str, ...]]:
+    def texts(self, j: int, *, as_written: bool = False) -> tuple[np.ndarray, tuple[str, ...]]:
         """Column `j` as categories: each row's index, which is -1 if missing, and their texts.
 
-        A text such as N/A is missing, unless it is `known` or the column is wanted `as_written`.
+        A text such as N/A is missing, unless the column is wanted `as_written`.
         """
         if j in self.vectors:
             return self._spelled_vectors(j)
@@ -198,8 +212,8 @@ class Table:
         codes[filled] = column[filled]
         texts = self.categories[j]
         if j in self.untyped and not as_written:
-            blank = [k for k, text in enumerate(texts) if text.lower() in fields.MISSING_TEXT]
-            codes[np.isin(codes, [k for k in blank if texts[k] not in known])] = -1
+            blank = [k for k, text in enumerate(texts) if text.lower() in self.missing_texts]
+            codes[np.isin(codes, blank)] = -1
         return codes, texts
 
     def _spelled_vectors(self, j: int) -> tuple[np.ndarray, tuple[str, ...]]:

@@ -101,8 +101,8 @@ def with_threshold(model: Model, threshold: float | str | None) -> Model:
 
 def for_each_batch(
     model: Model, source: Any, use: Callable[[Batch, np.ndarray, np.ndarray], None], **reading: Any
-) -> None:
-    """Call `use(batch, scores, predicted)` on a table's rows. `reading` has options of `load`."""
+) -> bool:
+    """As `batches.for_each`, calling `use(batch, scores, predicted)`."""
     learner, done = as_learner(model.learner), 0
     fitted = scoring.uploaded(pipeline.Fitted(model.params, model.scaling, model.cut))
 
@@ -113,7 +113,7 @@ def for_each_batch(
         if done > batches.MOST_ROWS // 2:  # A few rows are not worth the time that this takes.
             memory.release_freed()  # The compiler leaves hundreds of megabytes behind.
 
-    batches.for_each(source, model.encoding, score, **reading)
+    return batches.for_each(source, model.encoding, score, **reading)
 
 
 def evaluate(model: Model, source: Any) -> tuple[np.ndarray, np.ndarray]:
@@ -144,8 +144,9 @@ def _of_documents(encoding: Encoding, documents: list[Any]) -> Any:
         raise ValueError(f"The model needs {listed(others)} beside the text, so pass a DataFrame.")
     import pandas as pd
 
-    texts = pd.Series(documents, dtype=object).fillna("").map(cells.text)
-    texts = texts if Options(encoding=encoding).has_first_rules else texts.map(text.document)
+    texts = pd.Series(documents, dtype=object).fillna("")
+    has_first_rules = Options(encoding=encoding).has_first_rules
+    texts = texts.map(str) if has_first_rules else texts.map(cells.text).map(text.document)
     return tfidf.Transform(encoding["text"]["vocabulary"])(texts.tolist())
 
 

@@ -1,6 +1,7 @@
 """A file that is read in blocks gives what it gives when read whole."""
 
 import gzip
+import json
 import warnings
 
 import numpy as np
@@ -91,10 +92,12 @@ def test_so_do_files_without_names_or_text(write, no_whole_file, kind):
     ("name", "contents"),
     [
         ("d.csv", CSV.encode("utf-16")),
+        ("d.csv", f"```csv\n{CSV}```\n"),
+        ("d.csv", "\n" * 2000 + CSV),
         ("d.json", FRAME.to_json(orient="records", indent=1).replace("\n ", "\n")),
         ("d.json", FRAME.to_json(orient="table", indent=1).replace("\n  ", "\n")),
     ],
-    ids=range(3),
+    ids=range(5),
 )
 def test_what_cannot_be_cut_is_read_whole(write, encoding, name, contents):
     assert_same(collected(write(name, contents), encoding), load(FRAME, encoding=encoding))
@@ -140,3 +143,37 @@ def test_like_notices_are_given_once(write, encoding):
         collected(path, encoding)
     [message] = [str(each.message) for each in given if "unfamiliar" in str(each.message)]
     assert "first at line 2. That is for one part of the file" in message
+
+
+def test_every_block_of_records_has_the_same_columns(write, encoding):
+    start, end = {"text": "go", "size": 1, "m": {"a": "A"}}, {"size": 1, "m": {"b": "B", "a": "A"}}
+    path = write("d.jsonl", "\n".join(map(json.dumps, [start] * 200 + [end] * 200)))
+    found = collected(path, encoding, keep="m")
+    assert {tuple(batch.kept) for batch in found} == {("m.a", "m.b")}
+    assert [text for batch in found for text in batch.kept["m.b"]] == [""] * 200 + ["B"] * 200
+
+
+@pytest.mark.parametrize("empty", ['""\t""', '" "\t', "\xa0\t"])
+def test_an_empty_row_does_not_make_quotes_part_of_the_text(write, empty):
+    rows = '"rain"\t"a"\n"snow"\t"b"\n' * 200
+    path = write("d.tsv", f'"text"\t"tags"\n{rows}{empty}\n{rows}')
+    found = collected(path, load(path, text="text", tags="tags").encoding, keep="text")
+    texts = ["rain", "snow"] * 200
+    assert [text for batch in found for text in batch.kept["text"]] == [*texts, "", *texts]
+
+
+@pytest.mark.parametrize("missing_labels", [None, "mask"])
+def test_a_gap_in_one_blocks_labels_counts_for_all(write, missing_labels):
+    rows = "a,l\n" + "0.5,1\n1.5,0\n" * 300
+    encoding = load(write("d.csv", rows), labels="l").encoding
+    path = write("e.csv", rows + "2.5,\n")
+    is_labelled = batches.for_each(path, encoding, len, missing_labels=missing_labels)
+    assert is_labelled == (missing_labels == "mask")
+
+
+def test_a_row_without_any_feature_gets_the_means_in_every_format():
+    frame = pd.DataFrame({"u": [1, 3, None], "v": [2, 6, None], "l": [0, 1, 1]})
+    encoding = load(frame[:2], labels="l").encoding
+    assert collected(frame, encoding)[0].x.toarray()[2].tolist() == [2, 4]
+    with pytest.raises(DataError, match=r"1 missing value .* first at row 3"):
+        collected(frame.assign(v=5), encoding)

@@ -7,7 +7,7 @@ from numpy.testing import assert_array_equal
 
 from mljax.data import DataError, DataNotice, load
 
-USUAL_NOTICES = "Left out '|left as unknown"
+USUAL_NOTICES = "Left out '|left as unknown|is read as one tag|as saying whether|Merged its"
 RNG = np.random.default_rng(0)
 Y = RNG.random((40, 3)) < 0.5
 Y[~Y.any(1), 0] = True
@@ -64,23 +64,30 @@ def test_features_must_agree_but_bookkeeping_need_not():
         load(lines.assign(id=[7, None, 7]), tags="tag", merge_by="id")
 
 
-@pytest.mark.parametrize("columns", [["id", "a", "tag"], ["a", "tag"]])
+@pytest.mark.parametrize("columns", [["id", "a", "annotator", "tag"], ["a", "b", "tag"]])
 def test_without_the_option_it_is_refused(columns):
+    lines = LONG.assign(b=LONG.a**2, annotator=np.arange(len(LONG)) % 2)[columns]
     with pytest.raises(DataError, match=f"merge_by=.* to '{columns[0]}'"):
-        load(LONG[columns], tags="tag", tag_separator=";")
-    assert len(load(LONG[columns], tags="tag", tag_separator=";", merge_by="none").y) == len(LONG)
+        load(lines, tags="tag", tag_separator=";")
+    assert len(load(lines, tags="tag", tag_separator=";", merge_by="none").y) == len(LONG)
 
 
 def test_one_class_a_row_is_not_mistaken_for_it():
     rng = np.random.default_rng(1)
     tags, size = rng.choice([f"t{k}" for k in range(50)], 300), rng.integers(5, size=300)
     visits = {"patient_id": np.arange(300) // 3, "pulse": rng.random(300), "tag": tags}
+    visits |= {"age": rng.random(100).repeat(3), "height": rng.random(100).repeat(3)}
     copies = {
         "id": np.arange(300) // 2,
         "a": rng.random(150).repeat(2),
         "tag": tags[:150].repeat(2),
     }
-    for columns in ({"size": size, "tag": tags}, visits, copies):
+    for columns in (
+        {"size": size, "tag": tags},
+        {"cm": rng.integers(150, 200, 300), "tag": tags},
+        visits,
+        copies,
+    ):
         assert len(load(pd.DataFrame(columns), tags="tag").y) == 300
 
 
@@ -106,3 +113,48 @@ def test_a_labels_file_may_repeat_its_key_or_be_told_to_lack_one():
     assert masked.known.all(1).tolist() == [row != 1 for row in range(40)]
     with pytest.raises(DataError, match="The key '100' is twice"):
         load(FEATURES.iloc[[0, 0]], labels_file=lines, labels_key="id")
+
+
+@pytest.mark.parametrize(
+    "column", [{"correct": [1, 0, 1]}, {"review": ["accept", "reject", "skip"]}]
+)
+def test_a_yes_or_no_beside_a_lone_tag_is_asked_about(column):
+    frame, [name] = pd.DataFrame({"a": [0.5, 1.5, 2.5], "tag": [*"xyx"], **column}), column
+    with pytest.raises(DataError, match=f"'{name}' may say whether a line's tag applies"):
+        load(frame, tags="tag")
+    assert load(frame, tags="tag", drop=name).y.sum() == 3
+    assert (
+        name
+        in load(frame.assign(tag=["x;y", "y", "x"]), tags="tag", nominal=name).encoding["columns"]
+    )
+
+
+def test_a_verdict_that_is_not_understood_is_refused():
+    frame = pd.DataFrame({"a": [0.5, 1.5], "tag": [*"xy"], "answer": ["reject", "ask again"]})
+    with pytest.raises(DataError, match=r"'answer' seems to say .* but has 'ask again'"):
+        load(frame, tags="tag")
+
+
+class TestMelted:
+    def load(self, values, **options):
+        lines = {"id": [1, 1, 2, 2, 3, 3], "a": np.repeat([0.5, 0.7, 0.1], 2), "tag": [*"pq" * 3]}
+        data = load(pd.DataFrame(lines | values), tags="tag", merge_by="id", **options)
+        return data, np.where(True if data.known is None else data.known, data.y, -1).tolist()
+
+    @pytest.mark.parametrize(("yes", "no"), [(1, None), ("x", ""), (1, -1)])
+    def test_ticks_keep_their_rows_without_a_label(self, yes, no):
+        assert self.load({"value": [yes, no, no, yes, no, no]})[1] == [[1, 0], [0, 1], [0, 0]]
+
+    @pytest.mark.parametrize("code", [-1, 9])
+    def test_a_value_for_unknown(self, code):
+        found = self.load({"value": [1, code, 0, 1, 0, 0]}, unknown_label=code)[1]
+        assert found == [[1, -1], [0, 1], [0, 0]]
+
+    def test_an_answer_comes_before_a_score(self):
+        values = {"answer": ["accept", "reject"] * 3, "score": [0.2, 0.9] * 3}
+        assert self.load(values, drop="score")[1] == [[1, 0]] * 3
+
+    def test_a_model_remembers_the_column(self):
+        encoding = self.load({"value": [1, 0, 0, 1, 0, 0]})[0].encoding
+        lines = pd.DataFrame({"id": [5, 5], "a": 0.5, "tag": [*"pq"], "value": 0})
+        assert load(lines, encoding=encoding).y.tolist() == [[0, 0]]

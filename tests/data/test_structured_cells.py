@@ -12,7 +12,7 @@ import pytest
 from mljax.data import DataError, DataNotice, load
 from mljax.data.options import FLAGS
 
-USUAL_NOTICES = "left as unknown"
+USUAL_NOTICES = "left as unknown|is read as one tag"
 
 
 def tagged(*cells, **options):
@@ -57,6 +57,7 @@ def test_a_pattern_finds_another_files_slots(read):
         [{"label": "x", "answer": "accept"}, {"label": "y", "answer": "reject"}],
         [{"name": "x", "rejected": False}, {"name": "y", "rejected": True}],
         [{"name": "x", "default": False, "score": None}, {"name": "y", "isSelected": False}],
+        [{"name": "x", "deleted": None}, {"name": "y", "deleted": "2024-01-02"}],
         [{"tag": "x", "score": 0.9}, {"tag": "y", "score": 0}],
     ],
     ids=str,
@@ -65,9 +66,29 @@ def test_a_label_that_is_off_is_false(cell):
     assert tagged(cell, ["y"], missing_labels="false") == (("x", "y"), [[1, 0], [0, 1]])
 
 
-def test_a_low_score_is_no_yes():
-    with pytest.raises(DataError, match="'t' leaves 'y' undecided at row 1"):
-        tagged([{"name": "x", "score": 0.9}, {"name": "y", "score": 0.02}], ["y"])
+def test_a_listed_tag_with_a_low_score_is_true_with_a_notice():
+    with pytest.warns(DataNotice, match="scores as low as 0.02"):
+        found = tagged([{"name": "x", "score": 0.9}, {"name": "y", "score": 0.02}], ["y"])
+    assert found[1] == [[1, 1], [0, 1]]
+
+
+def test_a_value_that_numbers_the_tags_is_no_verdict():
+    x, y, z = ({"label": name, "value": k} for k, name in enumerate("xyz"))
+    assert tagged([x, y], [z, x])[1] == [[1, 1, 0], [1, 0, 1]]
+
+
+def test_minus_one_in_a_mapping_must_be_explained():
+    cells = {"x": 1, "y": -1}, {"x": 0, "y": 1}
+    with pytest.raises(DataError, match="leaves 'y' undecided at row 1"):
+        tagged(*cells)
+    assert tagged(*cells, unknown_label=-1)[1] == [[1, -1], [0, 1]]
+
+
+def test_slots_as_pandas_saves_and_renames_them(read):
+    text = "a,dx,dx.1\n0.5,250,401.0\n1.5,401,\n"
+    assert read("d.csv", text, tags="dx*").label_names == ("250", "401")
+    with pytest.raises(DataError, match=r"'dx.1' may hold more of the tags"):
+        read("d.csv", text, tags="dx")
 
 
 def test_numbered_keys_are_no_vector():

@@ -19,12 +19,10 @@ def sheet(first, second=("1", "0", "1"), name="boat"):
 @pytest.mark.parametrize(
     ("name", "cells"),
     [
-        *(("boat", (mark, "", mark)) for mark in ("1", "1.0", "TRUE", "yes", "✓", "Boat", "done")),
+        *(("boat", (mark, "", mark)) for mark in ("1", "1.0", "TRUE", "yes", "✓", "Boat", "✗")),
         ("boat", ("x", " ", "X")),
         ("boat", ("x", "-", "x")),
         ("q1_3", ("3", "", "3")),
-        ("q1_None", ("None", "", "None")),
-        ("Q1_5", ("Not applicable", "", "Not applicable")),
     ],
 )
 def test_one_mark_and_blanks(read, name, cells):
@@ -39,6 +37,7 @@ def test_one_mark_and_blanks(read, name, cells):
         ("Checked", "Unchecked"),
         ("Selected", "Not selected"),
         ("on", "off"),
+        ("✓", "✗"),
         ("x", "0"),
         ("boat", "0"),
     ],
@@ -54,8 +53,10 @@ def test_words_for_yes_and_no(read, cells):
         (("1", "", "1"), ("1", "0", ""), "A label is missing"),
         (("rejected", "", "rejected"), ("1", "", ""), "A label is missing"),
         (("", "", ""), ("1", "0", "1"), "A label is missing"),
-        (("✓", "x", ""), ("1", "", ""), "line 3: 'x' in 'boat' is not a label value"),
+        (("1", "x", ""), ("1", "", ""), "line 3: 'x' in 'boat' is not a label value"),
         (("x", "o", ""), ("1", "", ""), "is not a label value"),
+        (("later", "", ""), ("1", "0", "1"), "'later' in 'boat' is not a label value"),
+        (("not done", "", ""), ("", "not done", ""), "'not done' in 'boat' is not a label value"),
         (("2", "", "2"), ("1", "", ""), "has the value 2.* unknown_label="),
         (("unsure", "", ""), ("1", "", ""), "'unsure' .* unknown_label="),
     ],
@@ -104,3 +105,41 @@ def test_nothing_is_fitted_where_no_cell_is_known_to_be_false():
     ):
         with pytest.raises(ValueError, match="No label is known to be false"):
             fit()
+
+
+def test_a_value_for_unknown_in_a_column_of_tags(read):
+    data = read("d.csv", "a,t\n0.5,x;y\n1.5,TODO\n2.5,\n", tags="t", unknown_label="todo")
+    assert (data.label_names, data.known.all(1).tolist()) == (("x", "y"), [True, False, True])
+
+
+def test_a_labels_file_of_ticks_keeps_its_empty_rows(write):
+    features, labels = (
+        pd.DataFrame({"a": [0.5, 1.5, 2.5, 0.1]}),
+        write("y.csv", "p,q\nx,\n,\n,x\n,\n"),
+    )
+    with pytest.warns(DataNotice, match="leaves 2 rows with no label"):
+        assert load(features, labels_file=labels).y.tolist() == [[1, 0], [0, 0], [0, 1], [0, 0]]
+
+
+@pytest.mark.parametrize("marks", [("Car", "By bus", "None"), ("done",) * 3])
+@pytest.mark.parametrize("missing_labels", [None, "false"])
+def test_options_own_texts_are_named_and_remembered(read, marks, missing_labels):
+    text = "a,q1,q2,q3\n0.5,{},,\n1.5,,{},\n2.5,,,{}\n".format(*marks)
+    with pytest.warns(DataNotice, match="(?i)Read '(car|done)'.* as true"):
+        data = read("d.csv", text, labels="q*", missing_labels=missing_labels)
+    assert data.y.tolist() == np.eye(3).tolist()
+    later = {"encoding": data.encoding, "missing_labels": "false"}
+    assert read("e.csv", f"a,q1,q2,q3\n0.5,,,{marks[2]}\n", **later).y.tolist() == [[0, 0, 1]]
+    with pytest.raises(DataError, match="'soon' in 'q1' is not a label value"):
+        read("e.csv", "a,q1,q2,q3\n0.5,soon,,\n", **later)
+
+
+def test_a_marker_for_a_gap_is_no_tick_though_it_is_in_the_name(read):
+    data = read("d.csv", sheet("0?0", name="Smokes ?"), labels="last:2", missing_labels="mask")
+    assert not data.y[:, 0].any() and not data.known[1, 0]
+
+
+def test_a_second_header_line_is_no_row(read):
+    text = "why,Which?,,\nAnswer,news,sport,art\nso,news,,\nso so,,sport,art\n"
+    with pytest.raises(DataError, match=r"line 2 seems to name the options.* header="):
+        read("d.csv", text, labels="last:3", text="why")

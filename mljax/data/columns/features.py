@@ -102,7 +102,7 @@ def _numbers(table: Table, j: int) -> Entries:
 
 
 def _one_hot(table: Table, j: int, categories: list[str]) -> Entries:
-    codes, texts = table.texts(j, known=categories)
+    codes, texts = table.texts(j)
     # Missing rows have the code -1, and so take the last entry.
     position = np.array([*_positions(texts, categories, table.decimal), -1])[codes]
     unseen, absent = np.flatnonzero((position < 0) & (codes >= 0)), np.flatnonzero(codes < 0)
@@ -144,8 +144,8 @@ def _positions(texts: Sequence[str], categories: list[str], decimal: str | None)
     return [exact.get(text, alike.get(meaning(text, decimal), -1)) for text in texts]
 
 
-def check_values(x: Any, origins: np.ndarray, table: Table, *, allow_missing: bool) -> int:
-    """Refuses infinite and, unless allowed, missing features. Returns how many are missing."""
+def check_values(x: Any, origins: np.ndarray, table: Table, allowed: np.ndarray) -> int:
+    """Refuses infinite features, and gaps outside the `allowed` rows. Returns how many gaps."""
     dense = isinstance(x, np.ndarray)
     if np.isfinite(x if dense else x.data).all():
         return 0
@@ -166,7 +166,8 @@ def check_values(x: Any, origins: np.ndarray, table: Table, *, allow_missing: bo
             f"{table.place(rows[0])}: {name} is infinite. Correct it, or leave it empty."
         )
     rows, columns = where(np.isnan)
-    if not allow_missing:
+    if not allowed[rows].all():
+        rows, columns = rows[~allowed[rows]], columns[~allowed[rows]]
         names = [table.names[j] for j in dict.fromkeys(columns.tolist())]
         raise DataError(
             f"It has {counted(len(rows), 'missing value')} (empty, ? or NaN) in {listed(names)}, "

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from mljax.data import fields, limits
-from mljax.data.columns import marks
+from mljax.data.columns import marks, ticks
 from mljax.data.errors import DataError, counted, listed, notice, option, shown
 from mljax.data.options import Options
 from mljax.data.table import Table
@@ -32,30 +32,31 @@ def check_size(rows: int, count: int, *, size: int = 5) -> None:
 
 def from_columns(
     table: Table, columns: Sequence[int], options: Options, *, may_be_ticks: bool = True
-) -> np.ndarray | None:
-    """The labels, or None if there are none to use. Some may be `UNKNOWN`."""
+) -> tuple[np.ndarray | None, dict[str, str]]:
+    """The labels, or None if there are none to use, and the option's text that ticks each column.
+
+    Some labels may be `UNKNOWN`.
+    """
     check_size(len(table), len(columns))
     unknown = options.settled("unknown_label")
     if unknown is None and (plain := _from_sparse_ones(table, columns)) is not None:
-        return without_gaps(_merged(plain, table), "A row has no labels", options)
+        return without_gaps(_merged(plain, table), "A row has no labels", options), {}
+    words = {table.names[j]: _words(table, j, unknown) for j in columns}
+    texts = options.remembered("ticks") or {} if options.encoding else ticks.option_texts(words)
+    special = ticks.meanings(words, texts)
     y = np.zeros((len(columns), len(table)), np.int8)
     first: dict[str, str] = {}
-    ticks: dict[str, str] = {}
+    ticked: dict[str, str] = {}
     # ARFF and matrices have no blank. Their one way to leave a cell out means unknown.
     may_be_ticks = may_be_ticks and table.own_labels is None
     for k, j in enumerate(columns):
-        name, (values, is_unknown, has_only_blank_gaps, mark) = (
-            table.names[j],
-            _read(table, j, unknown, len(columns)),
-        )
-        values = np.ascontiguousarray(values)  # It is read several times.
+        name = table.names[j]
+        column = _read(table, j, unknown, special[name], len(columns))
+        values = np.ascontiguousarray(column.values)  # It is read several times.
         absent, is_true = np.isnan(values), values == 1
-        y[k] = (
-            np.where(absent, np.where(is_unknown, UNKNOWN, GAP), is_true)
-            if absent.any()
-            else is_true
-        )
-        kinds = {"0": values == 0, "-1": values == -1, "gap": absent & ~is_unknown}
+        y[k] = is_true
+        y[k, absent], y[k, column.is_unknown] = GAP, UNKNOWN
+        kinds = {"0": values == 0, "-1": values == -1, "gap": y[k] == GAP}
         if (other := ~(is_true | kinds["0"] | kinds["-1"] | absent)).any():
             row = int(other.argmax())
             raise DataError(
@@ -67,25 +68,36 @@ def from_columns(
             if kind not in first and rows.any():
                 first[kind] = f"{shown(name)} ({table.place(int(rows.argmax()))})"
         if kinds["gap"].any():
-            may_be_ticks = may_be_ticks and has_only_blank_gaps and not (y[k] == 0).any()
-            ticks |= {name: mark} if is_true.any() else {}
+            may_be_ticks = may_be_ticks and column.has_only_blank_gaps and not (y[k] == 0).any()
+            ticked |= {name: column.mark} if is_true.any() else {}
     if "0" in first and "-1" in first:
         raise DataError(
             f"The labels mix 0, as in {first['0']}, with -1, as in {first['-1']}, so one of them "
             f"may mean unknown. If so, give it as {option('unknown_label')}."
         )
     if (y == GAP).all():
-        return None
+        return None, {}
+    if texts and (y[:, 0] == 1).all() and any(name.startswith("Unnamed: ") for name in texts):
+        raise DataError(f"{table.place(0)} seems to name the options.{table.header_hint(0)}")
     found = _merged(np.ascontiguousarray(y.T, np.int32), table)
-    if ticks and may_be_ticks and options.settled("missing_labels") is None:
-        bare = counted(count, "row") if (count := int((found.max(1) < 1).sum())) else ""
+    if ticked and may_be_ticks and options.settled("missing_labels") is None:
+        _notice_ticks(ticked, bare_rows=int((found.max(1) < 1).sum()))
+        return np.where(found == GAP, 0, found), texts
+    if texts and not options.encoding:
         notice(
-            f"Read {listed(list(dict.fromkeys(ticks.values())))} as true and a blank as false in "
-            f"{listed(list(ticks))}."
-            + (bare and f" That leaves {bare} with no label. Remove any that nobody has labelled.")
+            f"Read {listed(list(dict.fromkeys(texts.values())))} as true in {listed(list(texts))}."
         )
-        return np.where(found == GAP, 0, found)
-    return without_gaps(found, f"A label is missing in {first.get('gap')}", options)
+    cause = f"A label is missing in {first.get('gap', 'an empty row')}"
+    return without_gaps(found, cause, options), texts
+
+
+def _notice_ticks(ticked: dict[str, str], bare_rows: int) -> None:
+    used, rows = list(dict.fromkeys(ticked.values())), counted(bare_rows, "row")
+    doubt = f" That leaves {rows} with no label. Remove any that nobody has labelled."
+    notice(
+        f"Read {listed(used)} as true and a blank as false in {listed(list(ticked))}."
+        + (doubt if bare_rows else "")
+    )
 
 
 def without_gaps(y: np.ndarray, cause: str, options: Options) -> np.ndarray | None:
@@ -116,72 +128,52 @@ def without_unknown(y: np.ndarray | None) -> tuple[np.ndarray | None, np.ndarray
     return np.maximum(y, 0), known
 
 
-def _read(table: Table, j: int, unknown: str | float | None, count: int) -> _Column:
-    """Column `j` of `count` label columns."""
-    name = table.names[j]
+def _words(table: Table, j: int, unknown: str | float | None) -> set[str]:
+    """What the cells of column `j` say. Of numbers, the least and the largest are enough."""
     if table.holds_numbers(j):
-        values = table.column(j)
-        amount = None if unknown is None else fields.number(str(unknown))
-        is_unknown = values == (np.nan if amount is None else amount)
-        values = np.where(is_unknown, np.nan, values) if is_unknown.any() else values
-        code = np.fmax.reduce(values)
-        if code > 1 and np.fmin.reduce(values) == code and marks.is_own_name(f"{code:g}", name):
-            return _Column(values / code, is_unknown, mark=f"{code:g}")
-        return _Column(values, is_unknown)
-    codes, texts = table.texts(j, as_written=True)
-    unknowns = [k for k, text in enumerate(texts) if _is_unknown(text, unknown)]
-    if j not in table.untyped and sum(not marks.is_blank(t) for t in texts) - len(unknowns) > 2:
+        ends = (end.reduce(table.column(j)) for end in (np.fmin, np.fmax))
+        texts: Sequence[str] = [fields.spelled(float(end)) for end in ends if np.isfinite(end)]
+    else:
+        codes, texts = table.texts(j, as_written=True)
+        texts = [texts[code] for code in np.unique(codes[codes >= 0])]
+    left_out = {texts[k] for k in marks.places_of(unknown, texts)}
+    return {fields.folded(text) for text in texts if not (text in left_out or marks.is_blank(text))}
+
+
+def _read(
+    table: Table, j: int, unknown: str | float | None, special: dict[str, float], count: int
+) -> _Column:
+    """Column `j` of `count` label columns. `special` has the meaning of its ticks."""
+    if table.holds_numbers(j) and not special and unknown is None:
+        return _Column(table.column(j), np.zeros(len(table), bool))
+    name, (codes, texts) = shown(table.names[j]), table.texts(j, as_written=True)
+    unknowns = marks.places_of(unknown, texts)
+    filled = [k for k, text in enumerate(texts) if not (k in unknowns or marks.is_blank(text))]
+    if j in table.categories and j not in table.untyped and len(filled) > 2:
         raise DataError(
-            f"The target {shown(name)} has {len(texts)} values ({listed(texts)}), so this data is "
-            f"not multi-label. {RULE}"
+            f"The target {name} has {len(texts)} values ({listed(texts)}), so this data is not "
+            f"multi-label. {RULE}"
         )
-    meanings = {
-        k: marks.meaning(texts[k], table.decimal)
-        for k in np.unique(codes[codes >= 0]).tolist()
-        if k not in unknowns
-    }
-    filled = [k for k in meanings if not marks.is_blank(texts[k])]
-    has_blanks = len(filled) < len(meanings) or bool((codes < 0).any())
-    ticks = _ticks({k: texts[k] for k in filled}, meanings, name, has_blanks=has_blanks)
-    meanings |= dict.fromkeys(ticks, 1.0)
-    # A word such as "maybe" is no empty cell, so the option for those must not make it false.
-    unsure = {k for k in filled if marks.is_unsure(texts[k])} - {*ticks}
-    if bad := [k for k, meaning in meanings.items() if meaning is None or k in unsure]:
+    filled = np.intersect1d(filled, codes).astype(int).tolist()
+    values, bad = np.full(len(texts) + 1, np.nan), []
+    for k in filled:
+        # A word such as "maybe" is no empty cell, so the option for those must not make it false.
+        usual = None if marks.is_unsure(texts[k]) else marks.meaning(texts[k], table.decimal)
+        if (meaning := special.get(fields.folded(texts[k]), usual)) is None:
+            bad.append(k)
+        values[k] = meaning
+    if bad:
         row = int(np.isin(codes, bad).argmax())
         if fields.is_number(text := texts[codes[row]]):
             table.numbers(j, "")  # It says what is wrong with the decimal mark.
         raise DataError(
-            f"{table.place(row)}: {shown(text)} in {shown(name)} is not a label value. {RULE}"
+            f"{table.place(row)}: {shown(text)} in {name} is not a label value. {RULE}"
             f"{_hints(count, is_text=True)}{table.header_hint(row)}"
         )
-    table_of_values = np.full(len(texts) + 1, np.nan)
-    table_of_values[list(meanings)] = list(meanings.values())
-    mark = next((texts[k] for k in filled if meanings[k] == 1), "1")
-    has_only_blank_gaps = not np.isnan(table_of_values[filled]).any()
-    return _Column(table_of_values[codes], np.isin(codes, unknowns), has_only_blank_gaps, mark)
-
-
-def _is_unknown(text: str, unknown: str | float | None) -> bool:
-    if unknown is None:
-        return False
-    amount = fields.number(text)
-    return fields.folded(text) == fields.folded(str(unknown)) or (
-        amount is not None and amount == fields.number(str(unknown))
+    mark = next((texts[k] for k in filled if values[k] == 1), "1")
+    return _Column(
+        values[codes], np.isin(codes, unknowns), not np.isnan(values[filled]).any(), mark
     )
-
-
-def _ticks(
-    texts: dict[int, str], meanings: dict[int, float | None], name: str, *, has_blanks: bool
-) -> list[int]:
-    """Those of a column's `texts` that are its one mark, however they are capitalised."""
-    own = [k for k, text in texts.items() if marks.is_own_name(text, name) and meanings[k] != 1]
-    found = own or [k for k in texts if meanings[k] is None and not fields.is_number(texts[k])]
-    words = {fields.folded(texts[k]) for k in found}
-    others = [meanings[k] for k in texts if k not in found]
-    # Beside a 1 or a check mark, an x may be a cross.
-    if len(words) != 1 or any(meaning not in (0, -1) and meaning == meaning for meaning in others):
-        return []
-    return found if own or words == {"x"} or (has_blanks and not others) else []
 
 
 def _merged(y: np.ndarray, table: Table) -> np.ndarray:

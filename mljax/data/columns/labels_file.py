@@ -37,7 +37,18 @@ def matched(
         other = _read(read, options)
     shared = dict(_namesakes(table, other))
     keys: set[int] = set()
-    if options.labels_key is None:
+    if (
+        options.labels_key is None
+        and not shared
+        and len(other) < len(table) == len(other) + len(other.empty)
+    ):
+        # With ticks or tags, a row without labels has no value at all.
+        other = replace(
+            other, merged=Merged(np.flatnonzero(other.with_empty_rows() >= 0), len(table))
+        )
+    elif options.labels_key is None:
+        with within(title):
+            other.notice_empty_rows()
         shared |= dict(_same_values(table, other))
         _check_same_order(table, other, shared, title)
     else:

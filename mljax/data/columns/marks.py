@@ -1,7 +1,7 @@
 """What a cell says about a label: that it applies, that it does not, or that nobody decided."""
 
 import math
-import re
+from collections.abc import Sequence
 
 from mljax.data import fields
 
@@ -10,14 +10,23 @@ DECISIONS = {
     **dict.fromkeys(("reject", "rejected"), 0.0),
     **dict.fromkeys(("ignore", "ignored", "skip", "skipped"), math.nan),
 }
-_WORDS = {
-    **DECISIONS,
-    **dict.fromkeys(("checked", "ticked", "selected", "on", "present", "positive", "correct"), 1.0),
-    **dict.fromkeys(("approved", "active", "enabled", "✓", "✔", "✔️", "☑", "✅"), 1.0),
-    **dict.fromkeys(("unchecked", "unticked", "unselected", "deselected", "off", "absent"), 0.0),
-    **dict.fromkeys(("negative", "incorrect", "wrong", "inactive", "disabled", "nope", "☐"), 0.0),
-    **dict.fromkeys(("unknown", "unsure", "uncertain", "maybe", "missing", "pending"), math.nan),
-}
+CHECKS = ("✓", "✔", "✔️", "☑", "✅", "√")
+_YES = (
+    *("checked", "ticked", "selected", "on", "present", "positive", "pos", "correct", "approved"),
+    *("agree", "active", "enabled", *CHECKS),
+)
+_NO = (
+    *("unchecked", "unticked", "unselected", "deselected", "off", "absent", "negative", "neg"),
+    *("incorrect", "wrong", "disagree", "inactive", "disabled", "declined", "denied", "refuted"),
+    *("removed", "deleted", "excluded", "☐"),
+)
+_UNSURE = ("unknown", "unsure", "uncertain", "maybe", "missing", "pending")
+_WORDS = (
+    DECISIONS
+    | dict.fromkeys(_YES, 1.0)
+    | dict.fromkeys(_NO, 0.0)
+    | dict.fromkeys(_UNSURE, math.nan)
+)
 _BLANKS = ("", "-", "--", "–", "—")
 
 
@@ -31,6 +40,18 @@ def meaning(text: str, decimal: str | None = ".") -> float | None:
     return _WORDS.get(word)
 
 
+def places_of(value: str | float | None, texts: Sequence[str]) -> list[int]:
+    """Those of `texts` that spell `value`, in any letter case or as an equal number."""
+    if value is None:
+        return []
+    word, amount = fields.folded(str(value)), fields.number(str(value))
+    return [
+        k
+        for k, text in enumerate(texts)
+        if fields.folded(text) == word or (amount is not None and fields.number(text) == amount)
+    ]
+
+
 def is_unsure(text: str) -> bool:
     return math.isnan(_WORDS.get(fields.folded(text), 0))
 
@@ -38,10 +59,3 @@ def is_unsure(text: str) -> bool:
 def is_blank(text: str) -> bool:
     """Whether nothing was ticked. Unlike ? or N/A, that need not mean unknown."""
     return text.strip() in _BLANKS
-
-
-def is_own_name(text: str, column: str) -> bool:
-    """As "boat" is in the column "q1_boat", or a survey's code 3 in "q1_3"."""
-    text, column = (fields.folded(name.replace("_", " ")) for name in (text, column))
-    is_word = re.search(rf"(?<!\w){re.escape(text)}(?!\w)", column)
-    return bool(is_word) and not is_blank(text) and fields.value(text) != 0

@@ -16,8 +16,8 @@ _NONE = Labels(None, [], {})
 
 
 def in_columns(table: Table, columns: Sequence[int], options: Options) -> Labels:
-    y = labels.from_columns(table, columns, options)
-    return Labels(y, [table.names[j] for j in columns], {}, columns)
+    y, ticks = labels.from_columns(table, columns, options)
+    return Labels(y, [table.names[j] for j in columns], {"ticks": ticks} if ticks else {}, columns)
 
 
 def vectors(table: Table, taken: Sequence[int], options: Options) -> Labels | None:

@@ -1,5 +1,6 @@
 """Tables with one tag a line, whose lines become a row for each key."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -7,12 +8,14 @@ import numpy as np
 
 from mljax.data.columns.bookkeeping import FEWEST_ROWS, NAMED_IDENTIFIER
 from mljax.data.columns.lookup import among, select
+from mljax.data.columns.tags import verdicts
 from mljax.data.columns.text import written
 from mljax.data.errors import DataError, counted, notice, option, shown
 from mljax.data.options import Options
 from mljax.data.table import Merged, Table
 
 _MOST_WITNESSES = 50  # Columns that are looked at to tell whether lines belong together.
+_ANNOTATION = re.compile(r"(?i)annotat|rater|label|tag|user|source|time|date|_at$|_by$")
 
 
 def keys(table: Table, options: Options) -> list[int]:
@@ -91,13 +94,12 @@ def seeming_key(
     is_told = table.merged or options.settled("merge_by") == "none" or options.has_first_rules
     if is_told or table.is_sparse or table.labels_fixed or (y > 0).sum() >= 1.5 * len(y):
         return None
-    ignored = {*labels, *table.vectors, *among(table.all_names, options.drop)}
-    others = [j for j in range(len(table.names)) if j not in ignored]
-    named = [
-        j
-        for j in range(len(table.names))
-        if j not in labels and NAMED_IDENTIFIER.fullmatch(table.names[j])
-    ]
+    ignored = {*labels, *table.vectors, *among(table.all_names, options.groups)}
+    names = {j: name for j, name in enumerate(table.names) if j not in ignored}
+    named = [j for j, name in names.items() if NAMED_IDENTIFIER.fullmatch(name)]
+    # What is said of each tag, and by whom and when, differs among the lines of a row.
+    ignored |= {*named, *among(table.all_names, options.drop), *table.dates}
+    others = [j for j, name in names.items() if not (j in ignored or _is_about_the_tag(name))]
     tags = table.row_hashes(labels)
     for j in dict.fromkeys([*named[:_MOST_WITNESSES], *documents, *others[:3]]):
         is_likely = j in named or j in documents
@@ -113,9 +115,8 @@ def seeming_key(
             continue
         trial = replace(table, merged=(merged := Merged(codes, len(distinct))))
         witnesses = documents or [k for k in others if k != j][:_MOST_WITNESSES]
-        if 2 * sum(trial.varies_in_a_row(k) is None for k in witnesses) < len(witnesses) + bool(
-            documents
-        ):
+        agreeing = sum(trial.varies_in_a_row(k) is None for k in witnesses)
+        if agreeing < max(0.8 * len(witnesses), not is_likely):
             continue
         starts = merged.first_lines()[codes]
         line = int((tags != tags[starts]).argmax())
@@ -126,6 +127,10 @@ def seeming_key(
             "own, set it to none."
         )
     return None
+
+
+def _is_about_the_tag(name: str) -> bool:
+    return verdicts.is_named(name) or bool(_ANNOTATION.search(name))
 
 
 def _codes(column: np.ndarray) -> np.ndarray:

@@ -4,7 +4,8 @@ import os
 import re
 from collections.abc import Generator, Sequence
 from dataclasses import replace
-from itertools import chain, islice
+from functools import partial
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -47,30 +48,31 @@ def read_file(path: Path, options: Options) -> Table:
 
 
 def read_blocks(path: Path, options: Options) -> Generator[Table, None, None]:
-    """A large file in parts. Nothing, if it is small or its format must be read whole."""
+    """A large file in parts. Nothing, if it is small or must be read whole."""
     if not (path.is_file() and os.access(path, os.R_OK)):  # A pipe can be read only once.
         return
-    suffix = source.unpacked_name(path).suffix.lower()
     with path.open("rb") as file:
         is_parquet = re.match(FORMATS["parquet"].first_bytes or b"", file.peek(5))
-        if is_parquet and options.file_format in (None, "parquet"):
-            _check_options((), options)
-            yield from FORMATS["parquet"].read_blocks(path, options)
-            return
-        raw = source.blocks(file, limits.BLOCK_BYTES)
-        head = list(islice(raw, 2))
-        # Binary formats have zero bytes. So has UTF-16, where a line does not end at its "\n" byte.
-        if len(head) < 2 or b"\0" in head[0] or not head[0].endswith(b"\n"):
-            return
-        if _binary_format(head[0], suffix):
-            return
-        texts = blocks.decoded(chain(head, raw), options.charset)
-        first = next(texts)
-        if (
-            found := FORMATS[_format_of_text(first, suffix, options)]
-        ).first_bytes is None and found.block_reader:
-            _check_options(found.options, options)
-            yield from found.read_blocks(chain([first], texts), options)
+        head = [] if is_parquet else list(islice(source.blocks(file, limits.BLOCK_BYTES), 2))
+    if is_parquet and options.file_format in (None, "parquet"):
+        _check_options((), options)
+        yield from FORMATS["parquet"].read_blocks(path, options)
+    elif len(head) == 2 and (found := _format_in_blocks(head.pop(0), path, options)):
+        head.clear()
+        _check_options(found.options, options)
+        yield from found.read_blocks(partial(blocks.decoded, path, options.charset), options)
+
+
+def _format_in_blocks(start: bytes, path: Path, options: Options) -> formats.Format | None:
+    suffix = source.unpacked_name(path).suffix.lower()
+    # Binary formats have zero bytes. So has UTF-16, where a line does not end at its "\n" byte.
+    if b"\0" in start or not start.endswith(b"\n") or _binary_format(start, suffix):
+        return None
+    text = source.decode(start, options.charset)
+    if text.isspace() or b"```" in start[:1000]:  # A code fence is closed only at the file's end.
+        return None
+    found = FORMATS[_format_of_text(text, suffix, options)]
+    return found if found.block_reader and found.first_bytes is None else None
 
 
 def read_frame(source: Any, options: Options) -> Table:

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterator
+from pathlib import Path
 from typing import NamedTuple
 
 from mljax.data import limits, source
@@ -15,11 +16,16 @@ class Block(NamedTuple):
     is_last: bool
 
 
-def decoded(raw: Iterator[bytes], charset: str | None) -> Iterator[str]:
+Texts = Callable[[], Iterator[str]]
+"""Gives a file's text from its start, some lines at a time."""
+
+
+def decoded(path: Path, charset: str | None) -> Iterator[str]:
     line = 1
-    for block in raw:
-        yield (text := source.decode(block, charset, first_line=line))
-        line += text.count("\n")
+    with path.open("rb") as file:
+        for block in source.blocks(file, limits.BLOCK_BYTES):
+            yield (text := source.decode(block, charset, first_line=line))
+            line += text.count("\n")
 
 
 def recut(

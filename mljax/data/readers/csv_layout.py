@@ -85,8 +85,7 @@ class Layout:
 
     def empty_rows(self) -> list[int]:
         """The lines below the header that have fields but no values, and that `rows` skips."""
-        mark = re.escape(self.delimiter)
-        empty = rf' *+(?:{mark}|"")(?:{mark}|""| )*+$'
+        empty = rf'(?:[^\S\n]|["{re.escape(self.delimiter)}])++$'
         # A pattern that starts with a fixed character is sought many times faster.
         if not re.search(rf"(?m)\n{empty}", self.text) and not re.match(f"(?m){empty}", self.text):
             return []
@@ -202,7 +201,8 @@ def _is_raw_text(text: str, start: int, options: Options) -> bool:
     """Whether each line is a row between tabs, which its quotes would break or join to others."""
     if not roles.documents(options) or '"' not in text:
         return False
-    tabs = Counter(line.count("\t") for line in text.split("\n")[start - 1 :] if line.strip())
+    lines = (line for line in text.split("\n")[start - 1 :] if line.replace('"', "").strip())
+    tabs = Counter(line.count("\t") for line in lines)
     if len(tabs) != 1 or 0 in tabs:
         return False
     with suppress(DataError):
@@ -283,11 +283,10 @@ def _records(
             f"a quoted field. If quotes are just part of the text, set {option('quotes')} to none."
         ) from None
     if joined:
-        others = f", and in {counted(len(joined) - 1, 'other place')}" if joined[1:] else ""
         notice(
-            f"Quotes make one row of lines {joined[0]}, though each looks like a whole row"
-            f"{others}. If they are stray, remove them or set {option('quotes')} to none. If not, "
-            "set it to double."
+            f"Quotes make one row of lines {joined[0]}, though each looks like a whole row "
+            f"({counted(len(joined), 'such place')}). If they are stray, remove them or set "
+            f"{option('quotes')} to none. If not, set it to double."
         )
 
 

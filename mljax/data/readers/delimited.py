@@ -20,6 +20,7 @@ from mljax.data import fields, limits
 from mljax.data.errors import DataError
 from mljax.data.options import Options
 from mljax.data.readers import cells, csv_layout, decimal_mark, plain_numbers, roles
+from mljax.data.readers.blocks import Texts
 from mljax.data.readers.csv_layout import Layout
 from mljax.data.table import LARGEST_EXACT, Table
 
@@ -70,9 +71,9 @@ def read(text: str, options: Options) -> Table:
         return _table(csv_layout.find(text, options), options)
 
 
-def read_blocks(texts: Iterator[str], options: Options) -> Iterator[Table]:
+def read_blocks(texts: Texts, options: Options) -> Iterator[Table]:
     with _long_fields():
-        for layout in csv_layout.find_in_blocks(texts, options):
+        for layout in csv_layout.find_in_blocks(texts(), options):
             yield (table := _table(layout, options))
             if "decimal" in table.reading:  # Rows that were read cannot be read again by another.
                 options = replace(options, decimal=table.decimal)

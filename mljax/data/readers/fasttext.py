@@ -34,9 +34,9 @@ def read_unlabelled(text: str, options: Options) -> Table:
 
 
 def read_blocks(
-    texts: Iterator[str], options: Options, *, has_labels: bool = True
+    texts: blocks.Texts, options: Options, *, has_labels: bool = True
 ) -> Iterator[Table]:
-    for block in blocks.recut(texts, len):
+    for block in blocks.recut(texts(), len):
         yield read(block.text, options, has_labels=has_labels, first_line=block.first_line)
 
 

@@ -12,7 +12,7 @@ import numpy as np
 
 from mljax.data import fields, limits, source
 from mljax.data.columns.encoding import text_columns
-from mljax.data.errors import DataError, counted, listed, notice, option, shown
+from mljax.data.errors import DataError, listed, notice, option, shown
 from mljax.data.options import Options
 from mljax.data.readers import blocks, cells, grid, json_shapes, roles
 from mljax.data.table import Table
@@ -56,16 +56,27 @@ def read(text: str, options: Options, *, by_line: bool = False) -> Table:
     return _from_records(enumerate(rows, 1), "record", options, saved_index=index)
 
 
-def read_blocks(texts: Iterator[str], options: Options) -> Iterator[Table]:
+def read_blocks(texts: blocks.Texts, options: Options) -> Iterator[Table]:
     """Nothing, unless the file starts with a record on a line of its own."""
-    head = next(texts)
+    first, _, rest = next(texts()).lstrip().partition("\n")
     try:
-        has_lines = isinstance(json.loads(head.lstrip().partition("\n")[0]), dict)
+        if not (isinstance(json.loads(first), dict) and rest.lstrip().startswith("{")):
+            return
     except (ValueError, RecursionError):
-        has_lines = False
-    if has_lines and "\n{" in head.lstrip():
-        for block in blocks.recut(chain([head], texts), lambda text: text.rfind("\n{") + 1):
-            yield _from_records(_values(block.text, block.first_line), "line", options)
+        return
+
+    def parts() -> Iterator[Iterator[tuple[int, Any]]]:
+        for block in blocks.recut(texts(), lambda text: text.rfind("\n{") + 1):
+            yield _values(block.text, block.first_line)
+
+    # Any record may bring a new key, and every block must have the same columns.
+    keys: dict[str, None] = {}
+    for records in parts():
+        found = list(_columns(records, "line", options)[0])
+        unused = roles.unused(list(map(cells.text, found)), options)
+        keys |= dict.fromkeys(key for j, key in enumerate(found) if j not in unused)
+    for records in parts():
+        yield _from_records(records, "line", options, keys)
 
 
 def _values(text: str, first_line: int = 1) -> Iterator[tuple[int, Any]]:
@@ -108,15 +119,15 @@ def _packed(value: Any) -> Any:
     return np.array(value) if is_long and set(map(type, value)) == {float} else value
 
 
-def _from_records(
-    records: Iterable[tuple[int, Any]], unit: str, options: Options, **known: Any
-) -> Table:
+def _columns(
+    records: Iterable[tuple[int, Any]], unit: str, options: Options
+) -> tuple[dict[str, dict[int, Any]], list[int]]:
+    """Each key's values by row, and each row's line."""
+
     @cache
     def is_whole(name: str) -> bool:
         return bool(roles.spelled([name], options))
 
-    if options.header is not None:
-        notice(f"Ignored {option('header')}, since JSON objects name their own fields.")
     columns: dict[str, dict[int, Any]] = {}
     objects: set[str] = set()
     lines: list[int] = []
@@ -142,6 +153,21 @@ def _from_records(
     for name in objects & columns.keys():
         if all(value is None for value in columns[name].values()):  # null, in place of an object
             del columns[name]
+    return columns, lines
+
+
+def _from_records(
+    records: Iterable[tuple[int, Any]],
+    unit: str,
+    options: Options,
+    keys: Iterable[str] = (),
+    **known: Any,
+) -> Table:
+    """`keys` get a column even if none of these records has them."""
+    if options.header is not None:
+        notice(f"Ignored {option('header')}, since JSON objects name their own fields.")
+    columns, lines = _columns(records, unit, options)
+    columns = {key: {} for key in keys} | columns
     if lines and not columns:
         raise DataError("Its records are empty.")
     names, found = [cells.text(name) for name in columns], list(columns.values())
@@ -150,11 +176,7 @@ def _from_records(
     _check_not_mostly_absent(needed, len(lines))
     if twins := fields.near_twins(needed):
         notice(f"Its records have both {listed(twins)}; they are separate columns.")
-    absent = (
-        _optional_keys(names, f"{counted(len(lines), 'record')} from {unit} {lines[0]} on", options)
-        if lines
-        else []
-    )
+    absent = _optional_keys(names, options)
     known["unread"] = [names[j] for j in sorted(unused)]
     names, found = names + absent, found + [{}] * len(absent)
 
@@ -182,7 +204,7 @@ def _check_not_mostly_absent(counts: dict[str, int], rows: int) -> None:
     )
 
 
-def _optional_keys(names: list[str], where: str, options: Options) -> list[str]:
+def _optional_keys(names: list[str], options: Options) -> list[str]:
     """Those of a model's keys that no record has, and that a record may do without."""
     if not (model := options.encoding):
         return []
@@ -196,6 +218,6 @@ def _optional_keys(names: list[str], where: str, options: Options) -> list[str]:
     fills = options.missing != "refuse" and (options.missing or options.remembered("impute"))
     keys = [name for name in lacking(model["columns"]) if fills or name in text_columns(model)]
     if keys:
-        notice(f"Took {listed(keys)} as missing, being absent in all {where}.")
+        notice(f"Took {listed(keys)} as missing in every record, since none has such a key.")
     has_label_keys = not (options.tag_columns or options.remembered("labels_file"))
     return keys + (lacking(model["labels"]) if has_label_keys else [])

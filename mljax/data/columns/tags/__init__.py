@@ -7,7 +7,7 @@ import numpy as np
 
 from mljax.data import fields
 from mljax.data.columns import marks
-from mljax.data.columns.lookup import parts
+from mljax.data.columns.lookup import among, parts
 from mljax.data.columns.tags import matrix, named, splitting, vectors, verdicts
 from mljax.data.columns.tags.column import Column, is_placeholder
 from mljax.data.errors import DataError, listed, notice, option, shown
@@ -28,32 +28,32 @@ class Labels(NamedTuple):
 
 def read(table: Table, columns: list[int], options: Options) -> Labels:
     """The labels in these columns. With an encoding, they are those of its file."""
+    _check_none_renamed(table, columns, options)
     known = options.encoding["labels"] if options.encoding else None
-    column = Column(table, columns, set(known or ()))
-    classes = (
-        None
-        if options.has_first_rules
-        else table.classes.get(column.name) or options.remembered("classes")
-    )
+    column = Column(table, columns, set(known or ()), options.settled("unknown_label"))
+    classes = table.classes.get(column.name) or options.remembered("classes")
+    classes = None if options.has_first_rules else classes
     if len(columns) > 1:
         _check_are_names(column)
-    elif not column.has_objects and (
-        found := _as_vectors(column, options, are_classes=bool(classes))
-    ):
+    elif found := _as_vectors(column, options, are_classes=bool(classes)):
         return found
     whole = {*(known or ()), *(tag for row in column.lists.values() for tag in row)}
     separator = options.tag_separator or splitting.find_separator(
         column, options.remembered("tag_separator"), whole
     )
-    tags = splitting.tags_of(column, separator, known and set(known))
+    tags = splitting.tags_of(column, separator, known, is_given=bool(options.tag_separator))
     if classes:
         tags = named.by_class(column, tags, classes)
-    verdict = verdicts.find(table, columns, options)
+    is_one_each = len(columns) == 1 and all(len(row) <= 1 for row in tags.values())
+    verdict = verdicts.find(table, columns, options, is_one_each=is_one_each)
     names, places = named.names_and_places(column, tags, known, masks=matrix.masks(options))
     y, skipped = matrix.build(column, tags, places, names, verdict, options)
     reading = {"tags": _for_another_file(column, options), "tag_separator": separator}
     reading |= {"classes": classes} if classes else {}
-    return Labels(y, names, reading, [*columns, *(verdict or ())[:1]], skipped)
+    reading |= {"verdict": fields.folded(table.names[verdict[0]])} if verdict else {}
+    return Labels(
+        y, names, reading, columns if verdict is None else [*columns, verdict[0]], skipped
+    )
 
 
 def read_vectors(table: Table, j: int, options: Options) -> Labels | None:
@@ -61,8 +61,7 @@ def read_vectors(table: Table, j: int, options: Options) -> Labels | None:
     texts = table.texts(j)[1] if j in table.vectors else table.categories.get(j, ())
     if all(is_placeholder(text) or fields.value(text, None) in (0, 1, -1) for text in texts):
         return None
-    column = Column(table, [j])
-    return None if column.has_objects else _as_vectors(column, options)
+    return _as_vectors(Column(table, [j]), options)
 
 
 def _for_another_file(column: Column, options: Options) -> str | list[str]:
@@ -70,6 +69,24 @@ def _for_another_file(column: Column, options: Options) -> str | list[str]:
     names = list(dict.fromkeys(column.table.names[j] for j in column.places))
     patterns = [part for part in parts(options.tags) if "*" in part and part not in names]
     return names[0] if len(names) == 1 and not patterns else names + patterns
+
+
+def _check_none_renamed(table: Table, columns: list[int], options: Options) -> None:
+    """pandas calls the second of two columns "Labels.1"."""
+    names, placed = table.all_names, {*columns}
+    for spec in (options.drop, options.nominal, options.numeric, options.text):
+        placed |= among(names, spec)
+    for name in (table.names[j] for j in columns):
+        if f"{name}.1" in names and names.index(f"{name}.1") not in placed:
+            message = (
+                f"{shown(f'{name}.1')} may hold more of the tags. If so, set {option('tags')} to "
+                f"{shown(f'{name}*')}."
+            )
+            if options.encoding is None:
+                raise DataError(
+                    f"{message} If not, name it in {option('nominal')} or {option('drop')}."
+                )
+            notice(message)
 
 
 def _check_are_names(column: Column) -> None:
@@ -90,6 +107,8 @@ def _check_are_names(column: Column) -> None:
 
 
 def _as_vectors(column: Column, options: Options, *, are_classes: bool = False) -> Labels | None:
+    if column.has_objects:  # Their keys may be numbers.
+        return None
     separator = options.tag_separator or options.remembered("tag_separator")
     rows = vectors.rows_of(column, separator)
     known = options.encoding["labels"] if options.encoding else None

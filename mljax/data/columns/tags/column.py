@@ -7,7 +7,8 @@ from collections.abc import Collection, Sequence
 import numpy as np
 
 from mljax.data import fields
-from mljax.data.columns.tags import syntax
+from mljax.data.columns import marks
+from mljax.data.columns.tags import syntax, verdicts
 from mljax.data.errors import DataError, shown
 from mljax.data.table import Table
 
@@ -33,24 +34,46 @@ class Column:
     Every code is a key of `lists` or of `plain`.
     """
 
-    def __init__(self, table: Table, places: Sequence[int], known: Collection[str] = ()) -> None:
-        """`known` are the tags of an earlier file."""
+    def __init__(
+        self,
+        table: Table,
+        places: Sequence[int],
+        known: Collection[str] = (),
+        unknown: str | float | None = None,
+    ) -> None:
+        """`known` are the tags of an earlier file. A field that is `unknown` counts as empty."""
         self.table, self.places = table, places
         self.name = ", ".join(table.names[j] for j in places)
         distinct: dict[str, int] = {}
         self.codes = np.empty((len(table), len(places)), int)
         for k, (codes, texts) in enumerate(table.texts(j, as_written=True) for j in places):
+            if len(places) > 1 and all(re.fullmatch(r"(\d+\.0)?", text) for text in texts):
+                texts = tuple(text[:-2] for text in texts)  # So pandas saves codes beside gaps.
             shared = [distinct.setdefault(text, len(distinct)) for text in texts]
             self.codes[:, k] = np.array([*shared, -1])[codes]
         self.texts = tuple(distinct)
+        unknowns = np.isin(self.codes, marks.places_of(unknown, self.texts))
+        self.codes[unknowns], self.is_unknown = -1, unknowns.sum(1) > 0
         self.lists: dict[int, list[str]] = {}
         self.plain: dict[int, str] = {}
         # The tags of which a field says that they do not apply, or that nobody has decided.
         self.denied: dict[int, list[str]] = {}
         self.undecided: dict[int, list[str]] = {}
-        self.has_objects = False
+        objects: dict[int, dict[str, float]] = {}
         for code in np.unique(self.codes[self.codes >= 0]).tolist():
-            self._parse(code, known)
+            text = self.texts[code].strip()
+            try:
+                found = None if is_placeholder(text) or text in known else syntax.items(text)
+            except syntax.NotUnderstood as why:
+                raise self.error(code, str(why)) from None
+            if found is None:
+                self.plain[code] = text
+            elif isinstance(found, list):
+                self.lists[code] = found
+            else:
+                objects[code] = found
+        self.has_objects = bool(objects)
+        self._sort_by_verdict(objects)
         self._settle_brackets(known)
 
     @property
@@ -59,20 +82,16 @@ class Column:
         has_lines = self.table.merged is not None and np.bincount(self.table.merged.rows).max() > 1
         return len(self.places) > 1 or self.has_objects or has_lines
 
-    def _parse(self, code: int, known: Collection[str]) -> None:
-        text = self.texts[code].strip()
-        try:
-            found = None if is_placeholder(text) or text in known else syntax.items(text)
-        except syntax.NotUnderstood as why:
-            raise self.error(code, str(why)) from None
-        if found is None:
-            self.plain[code] = text
-        elif isinstance(found, list):
-            self.lists[code] = found
-        else:
-            self.has_objects = True
-            self.lists[code] = [tag for tag, said in found.items() if said == 1]
-            self.denied[code] = [tag for tag, said in found.items() if said == 0]
+    def _sort_by_verdict(self, objects: dict[int, dict[str, float]]) -> None:
+        pairs = {pair for found in objects.values() for pair in found.items() if pair[1] >= 0}
+        # {"label": "cat", "value": 0} may number a tag, as the options of a menu do.
+        are_ids = any(said > 1 for _, said in pairs) and len(dict(pairs)) == len(pairs)
+        verdicts.notice_low((said for _, said in pairs), self.name)
+        for code, found in objects.items():
+            self.lists[code] = [
+                tag for tag, said in found.items() if said > 0 or (are_ids and said == 0)
+            ]
+            self.denied[code] = [tag for tag, said in found.items() if said == 0 and not are_ids]
             self.undecided[code] = [tag for tag, said in found.items() if math.isnan(said)]
 
     def _settle_brackets(self, known: Collection[str]) -> None:

@@ -8,7 +8,7 @@ from scipy.sparse import csr_array
 
 from mljax.data.columns import labels
 from mljax.data.columns.tags.column import Column, is_gap
-from mljax.data.errors import counted, notice, option, shown
+from mljax.data.errors import counted, notice, shown
 from mljax.data.options import Options
 
 
@@ -52,10 +52,12 @@ def build(
     false = [cells(denied, is_accepted), cells(named, is_rejected)]
     says_no = any(len(row) for row, _ in false)
     y = np.full((size, len(names)), labels.GAP if says_no else 0, np.int32)
-    y[cells(_by_line(column, column.undecided, places, len(names)), is_accepted)] = labels.GAP
-    y[cells(named, np.isnan(said) & is_one_each)] = labels.GAP
+    undecided = labels.GAP if options.settled("unknown_label") is None else labels.UNKNOWN
+    y[cells(_by_line(column, column.undecided, places, len(names)), is_accepted)] = undecided
+    y[cells(named, np.isnan(said) & is_one_each)] = undecided
     for found in false:
         y[found] = 0
+    y[rows[column.is_unknown]] = labels.UNKNOWN
     y[cells(named, is_accepted)] = 1
     if masks(options):
         gaps = [k for k, text in column.plain.items() if is_gap(text) and text not in places]
@@ -66,10 +68,7 @@ def build(
     judge = "" if verdict is None else shown(table.names[verdict[0]])
     if skipped.any() or is_rejected.any():
         passed = f" It passes over {counted(int(skipped.sum()), 'row')}." * bool(skipped.any())
-        notice(
-            f"Read {judge} as saying whether a line's tags apply.{passed} If it is a feature, name "
-            f"it in {option('nominal')}."
-        )
+        notice(f"Read {judge} as saying whether a line's tags apply.{passed} If not, rename it.")
     row, label = np.unravel_index(y.argmin(), y.shape)
     says = "says that some labels are rejected or off, but " if says_no else ""
     cause = (

@@ -23,7 +23,7 @@ def choices(record: dict[str, Any]) -> list[Any] | None:
 
 
 def applies(record: dict[str, Any]) -> float:
-    """For a tag with its details: 1, 0 if any of them says no, or NaN if one is undecided."""
+    """For a tag with its details: 0 if any of them says no, NaN if one is undecided, or a score."""
     found = [
         verdicts.meaning(key, "" if value is None else str(value))
         for key, value in record.items()
@@ -31,7 +31,7 @@ def applies(record: dict[str, Any]) -> float:
         if verdicts.is_named(key) and value not in (None, "")
     ]
     said = [value for value in found if value is not None]
-    return 0.0 if 0 in said else math.nan if any(map(math.isnan, said)) else 1.0
+    return 0.0 if 0 in said else math.nan if any(map(math.isnan, said)) else min(said, default=1.0)
 
 
 def mapping(record: dict[str, Any]) -> dict[str, float] | None:
@@ -39,7 +39,7 @@ def mapping(record: dict[str, Any]) -> dict[str, float] | None:
     found = {}
     for key, value in record.items():
         said = marks.meaning("" if value is None else str(value), None)
-        if said is None or not (said in (0, 1) or math.isnan(said)):
+        if said is None or not (said in (0, 1, -1) or math.isnan(said)):
             return None
-        found[key] = said
+        found[key] = math.nan if said == -1 else said  # It may mean no, or unknown.
     return found

@@ -9,7 +9,7 @@ import numpy as np
 
 from mljax.data.columns.tags import syntax
 from mljax.data.columns.tags.column import Column, is_placeholder
-from mljax.data.errors import DataError, notice, option, shown
+from mljax.data.errors import DataError, listed, notice, option, shown
 
 # The second kind is looked for only in a column that has none of the first.
 _SEPARATORS = (";|,", "\n\t，；、")
@@ -21,16 +21,10 @@ def find_separator(column: Column, usual: str | None, known: Collection[str]) ->
     texts = [text for text in set(column.plain.values()) - set(known) if not is_placeholder(text)]
 
     def separates(mark: str) -> bool:
-        rows = [syntax.split(text, mark) for text in texts if mark in text]
-        if (
-            mark == ","
-            and column.has_one_tag_each
-            and all(", " in text for text in texts if "," in text)
-        ):
-            # Then "Arts, Crafts" is one tag, unless one of the two occurs in another field too.
-            counts = Counter(tag for text in texts for tag in set(syntax.split(text, mark)))
-            rows = [row for row in rows if any(counts[tag] > 1 or tag in known for tag in row)]
-        return any(len(row) > 1 for row in rows)
+        rows = [row for text in texts if mark in text and len(row := syntax.split(text, mark)) > 1]
+        if rows and mark == "," and column.has_one_tag_each:
+            return _are_lists(column, rows, texts, known)
+        return bool(rows)
 
     found = [*filter(separates, _SEPARATORS[0])] or [*filter(separates, _SEPARATORS[1])]
     if usual and (not found or separates(usual)):
@@ -51,6 +45,20 @@ def find_separator(column: Column, usual: str | None, known: Collection[str]) ->
     raise DataError(f"The column {shown(column.name)} {doubt}. Set {option('tag_separator')}.")
 
 
+def _are_lists(
+    column: Column, rows: list[list[str]], texts: list[str], known: Collection[str]
+) -> bool:
+    """Where a field mostly has one tag, "Asthma, severe" is one, unless a field starts "severe"."""
+    starts = {*known, *(syntax.split(text, ",")[0] for text in texts)}
+    if any(re.search(r",\S", text) for text in texts) or any(starts & {*row[1:]} for row in rows):
+        return True
+    notice(
+        f"{shown(', '.join(min(rows)))} in {shown(column.name)} is read as one tag. If commas "
+        f"separate tags, set {option('tag_separator')}."
+    )
+    return False
+
+
 def _notice_joined(column: Column, texts: list[str]) -> None:
     """A tag may hold a / or a +. It is suspect only if its parts are tags too."""
     alone = {text.strip("#@") for text in texts}
@@ -65,14 +73,15 @@ def _notice_joined(column: Column, texts: list[str]) -> None:
 
 
 def tags_of(
-    column: Column, separator: str | None, known: Collection[str] | None
+    column: Column, separator: str | None, known: Collection[str] | None, *, is_given: bool
 ) -> dict[int, list[str]]:
-    """The tags in each of the column's distinct fields."""
+    """The tags in each of the column's distinct fields. A separator that `is_given` always cuts."""
     rows = {
         code: [text] if is_placeholder(text) else syntax.split(text, separator)
         for code, text in column.plain.items()
     }
-    if separator == ",":
+    if separator == "," and not is_given:
+        known = known and set(known)
         if known is None:
             glued = _inseparable(column, rows)
         else:
@@ -99,12 +108,16 @@ def _inseparable(column: Column, rows: dict[int, list[str]]) -> set[tuple[str, s
         is_bound = all(second and before[second] == {first} for second in seconds)
         if not (first and is_bound) or sum(together[first, s] for s in seconds) < _FEWEST_ROWS:
             continue
-        if has_capitals and all(second[0].islower() for second in seconds):
+        are_phrases = len(seconds) == 1 or all(" " in second for second in seconds)
+        if has_capitals and are_phrases and all(second[0].islower() for second in seconds):
             glued |= {(first, second) for second in seconds}
         elif len(seconds) == 1:
             suspects.append((first, *seconds))
     if glued:
-        notice(f"Read {shown(', '.join(min(glued)), 80)} in {shown(column.name)} as one tag.")
+        notice(
+            f"Read {listed(sorted(map(', '.join, glued)))} in {shown(column.name)} as one tag "
+            f"each. To cut at every comma, set {option('tag_separator')} to it."
+        )
     for first, second in suspects[:1]:
         notice(
             f"{shown(first)} and {shown(second)} in {shown(column.name)} always stand together, "

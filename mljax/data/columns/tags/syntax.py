@@ -54,7 +54,7 @@ _SHORTENED = "was shortened with ... when it was printed. Save the whole list."
 _MAPPING = "is a mapping, but not of quoted names to true and false, or to 0 and 1. Make it one."
 
 Items = list[str] | dict[str, float]
-"""A list's items. Or for objects each tag's 1, 0 if it does not apply, or NaN if undecided."""
+"""A list's items. Or for objects each tag's verdict: above 0, 0, or NaN if it is undecided."""
 
 
 class NotUnderstood(Exception):
@@ -223,7 +223,7 @@ def _flat(parsed: Any) -> Items:
     found: dict[str, float] = {}
     for item in parsed:
         said = _of_object(item, is_listed=True) if isinstance(item, dict) else {_item(item): 1.0}
-        found |= {tag: verdict for tag, verdict in said.items() if found.get(tag) != 1}
+        found |= {tag: verdict for tag, verdict in said.items() if not found.get(tag, 0) > 0}
     return found
 
 

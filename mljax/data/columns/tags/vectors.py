@@ -119,4 +119,4 @@ def to_labels(
         patterns[code] = [syntax.value(item) for item in row]
     lines, unit, merged = column.table.lines, column.table.unit, column.table.merged
     table = Table(names, patterns[column.codes[:, 0]], lines=lines, unit=unit, merged=merged)
-    return labels.from_columns(table, range(width), options, may_be_ticks=False), names
+    return labels.from_columns(table, range(width), options, may_be_ticks=False)[0], names
