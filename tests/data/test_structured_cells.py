@@ -72,8 +72,9 @@ def test_a_listed_tag_with_a_low_score_is_true_with_a_notice():
     assert found[1] == [[1, 1], [0, 1]]
 
 
-def test_a_value_that_numbers_the_tags_is_no_verdict():
-    x, y, z = ({"label": name, "value": k} for k, name in enumerate("xyz"))
+@pytest.mark.parametrize("values", [range(3), ["no", "en", "fr"]])
+def test_a_value_that_identifies_the_tags_is_no_verdict(values):
+    x, y, z = ({"label": name, "value": k} for k, name in zip(values, "xyz", strict=True))
     assert tagged([x, y], [z, x])[1] == [[1, 1, 0], [1, 0, 1]]
 
 
@@ -82,6 +83,11 @@ def test_minus_one_in_a_mapping_must_be_explained():
     with pytest.raises(DataError, match="leaves 'y' undecided at row 1"):
         tagged(*cells)
     assert tagged(*cells, unknown_label=-1)[1] == [[1, -1], [0, 1]]
+
+
+def test_a_zero_that_may_fill_slots_is_named(read):
+    with pytest.warns(DataNotice, match="Read '0' .* as a tag"):
+        read("d.csv", "a,t1,t2,t3\n0.5,250,0,0\n1.5,401,250,0\n", tags="t*")
 
 
 def test_slots_as_pandas_saves_and_renames_them(read):

@@ -2,26 +2,23 @@
 
 import csv
 import re
-import unicodedata
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from itertools import chain, islice
-from operator import itemgetter
 
 from mljax.data import fields
 from mljax.data.columns.lookup import parts
-from mljax.data.errors import DataError, counted, notice, option
+from mljax.data.errors import DataError, notice, option
 from mljax.data.options import Options
 from mljax.data.readers import blocks, header, roles
+from mljax.data.readers.csv_records import NO_DELIMITER, end_of_rows, is_filled, records
 from mljax.data.readers.header import Record
 from mljax.data.source import count_lines, filled_lines
 
 # In order of preference: a comma is the likeliest to occur inside a field.
 _DELIMITERS = "\t;|,"
-_NO_DELIMITER = "\0"  # Decoding removes it from every file.
-_LINE = re.compile(r"[^\n]*\n|[^\n]+")
 
 
 @dataclass
@@ -43,7 +40,7 @@ class Layout:
         width = len(self.names)
         # An empty last column, left by a separator at the end of the header, may be absent.
         needed = max((j + 1 for j, name in enumerate(self.names) if name), default=width)
-        for line, row in filter(_is_filled, self._records()):
+        for line, row in filter(is_filled, self._records()):
             if len(row) < needed or "".join(row[width:]).strip():
                 hint = "Is it cut short?" if len(row) < needed else "Is a field's quote missing?"
                 raise DataError(
@@ -58,10 +55,8 @@ class Layout:
         return self.named and not self.is_continued
 
     def _records(self) -> Iterator[Record]:
-        records = _records(
-            self.text, self.delimiter, self.first_line, self.quotes, self.lines_above
-        )
-        return islice(records, int(self.has_header), None)
+        found = records(self.text, self.delimiter, self.first_line, self.quotes, self.lines_above)
+        return islice(found, int(self.has_header), None)
 
     def _quotes_hint(self, row: list[str]) -> str:
         if self.quotes is None and any(self.delimiter in field or "\n" in field for field in row):
@@ -89,7 +84,7 @@ class Layout:
         # A pattern that starts with a fixed character is sought many times faster.
         if not re.search(rf"(?m)\n{empty}", self.text) and not re.match(f"(?m){empty}", self.text):
             return []
-        return [record[0] for record in self._records() if not _is_filled(record)]
+        return [record[0] for record in self._records() if not is_filled(record)]
 
 
 def find(text: str, options: Options, *, is_whole: bool = True) -> Layout:
@@ -97,7 +92,7 @@ def find(text: str, options: Options, *, is_whole: bool = True) -> Layout:
     if hint := re.match(r'"?sep=(.)"?[,;\t]*(?=\n)', text):  # Excel's own first line
         text, delimiter = text[hint.end() :], delimiter or hint[1]
     # The start of a file may end inside a quoted field.
-    top = text if is_whole else text[: _end_of_rows(text, _DELIMITERS) or len(text)]
+    top = text if is_whole else text[: end_of_rows(text, _DELIMITERS) or len(text)]
     if layout := _one_column(text, options):
         return layout
     delimiter = {"tab": "\t", "\\t": "\t", "space": " "}.get(delimiter or "", delimiter)
@@ -135,10 +130,10 @@ def find_in_blocks(texts: Iterator[str], options: Options) -> Iterator[Layout]:
             layout.quotes = "none"
         return layout.quotes
 
-    def end_of_rows(text: str) -> int:
-        return len(text) if quotes_in(text) == "none" else _end_of_rows(text, layout.delimiter)
+    def end(text: str) -> int:
+        return len(text) if quotes_in(text) == "none" else end_of_rows(text, layout.delimiter)
 
-    for block in blocks.recut(chain([body], texts), end_of_rows, first_line=top):
+    for block in blocks.recut(chain([body], texts), end, first_line=top):
         part = replace(
             layout,
             text=_trimmed(block.text, layout.delimiter),
@@ -150,16 +145,6 @@ def find_in_blocks(texts: Iterator[str], options: Options) -> Iterator[Layout]:
         yield _ended(part, options) if block.is_last else part
 
 
-def _end_of_rows(text: str, delimiters: str) -> int:
-    """Where the last line break is that no quotes enclose."""
-    if '"' not in text:
-        return len(text)
-    marks = re.escape(delimiters)
-    field = rf'(?: *+"(?:[^"]++|"")*+"|(?! *+"))[^\n{marks}]*+'
-    rows = re.match(rf"(?:{field}(?:[{marks}]{field})*+\n)*+", text)
-    return rows.end() if rows else 0
-
-
 def _trimmed(text: str, delimiter: str) -> str:
     return re.sub(r"(?<! ) +(?=\n|\Z)", "", text) if delimiter == " " else text
 
@@ -168,7 +153,7 @@ def _ended(layout: Layout, options: Options) -> Layout:
     """The layout of a file's last rows. A document may well say "Total"."""
     body = _without_totals(layout.text, layout.delimiter)
     is_document = roles.named_in(layout.names[:1], [roles.documents(options)])
-    if len(body) == len(layout.text) or is_document or layout.delimiter == _NO_DELIMITER:
+    if len(body) == len(layout.text) or is_document or layout.delimiter == NO_DELIMITER:
         return layout
     last = layout.lines_above + body.count("\n") + 1
     notice(f"Left out line {last}, a row of totals.")
@@ -182,7 +167,7 @@ def _one_column(text: str, options: Options) -> Layout | None:
     name = fields.composed(" ".join(first.strip('"').split()))
     expected = [*parts(roles.documents(options)), *parts(options.tag_columns)]
     if name and options.header != 0 and fields.folded(name) in map(fields.folded, expected):
-        return Layout(text, _NO_DELIMITER, [name], True, line, options.quotes)
+        return Layout(text, NO_DELIMITER, [name], True, line, options.quotes)
     if not roles.only_document(options) or options.header or options.delimiter:
         return None
     # Without a header, only the separator of the model's own file can start another column.
@@ -194,7 +179,7 @@ def _one_column(text: str, options: Options) -> Layout | None:
             f"Read every line as a document. If the first is a header, remove it; if there are "
             f"several columns, set {option('delimiter')}."
         )
-    return Layout(text, _NO_DELIMITER, ["column1"], False, 1, options.quotes)
+    return Layout(text, NO_DELIMITER, ["column1"], False, 1, options.quotes)
 
 
 def _is_raw_text(text: str, start: int, options: Options) -> bool:
@@ -206,7 +191,7 @@ def _is_raw_text(text: str, start: int, options: Options) -> bool:
     if len(tabs) != 1 or 0 in tabs:
         return False
     with suppress(DataError):
-        if sum(map(_is_filled, _records(text, "\t", start, "double"))) == tabs.total():
+        if sum(map(is_filled, records(text, "\t", start, "double"))) == tabs.total():
             return False
     notice(
         "Its quotes do not enclose fields, so they are read as part of the text. If they should, "
@@ -224,99 +209,8 @@ def _without_totals(text: str, delimiter: str) -> str:
     return text[:start] if is_total and text.count(f"\n{first}{delimiter}") == 1 else text
 
 
-def _lines(text: str, delimiter: str) -> Iterator[str]:
-    """Without spaces after closing quotes, which the strict parser would refuse."""
-    if delimiter == " " or text.find('" ', 0, text.rfind('"') + 2) < 0:
-        return (found[0] for found in _LINE.finditer(text))
-    mark, quoted = re.escape(delimiter), r' *+"(?:[^"]++|"")*+"'
-    spaced = re.compile(rf"(?m)(?:^|(?<={mark}))({quoted}) *")
-    # Some whole rows at a time, so that a look at the first rows does not tidy them all.
-    field = rf"(?:{quoted})?+[^\n{mark}]*+"
-    pieces = re.finditer(rf"(?:{field}(?:{mark}{field})*+\n?){{1,100}}+", text)
-    return chain.from_iterable(_LINE.findall(spaced.sub(itemgetter(1), p[0])) for p in pieces)
-
-
-def _records(
-    text: str, delimiter: str, start: int, quotes: str | None, above: int = 0
-) -> Iterator[Record]:
-    """The rows from line `start` on, numbered as if `above` lines came before the text.
-
-    A row whose fields are all empty is an empty list. A blank line is no row. But in a file of one
-    column, both are rows of one empty field.
-    """
-    is_composed = text.isascii() or unicodedata.is_normalized("NFC", text)
-    is_raw = quotes == "none"
-    lines = (found[0] for found in _LINE.finditer(text)) if is_raw else _lines(text, delimiter)
-    reader = csv.reader(
-        islice(lines, start - 1, None),
-        delimiter=delimiter,
-        quoting=csv.QUOTE_NONE if is_raw else csv.QUOTE_MINIMAL,
-        skipinitialspace=True,
-        strict=True,
-    )
-    line = start = start + above
-    is_spaced = not above and f"{delimiter} " in text[: text.find("\n")]
-    # The parser gives the same for a line of spaces as for "", which is how pandas saves a gap.
-    joined, has_empty_field = [], '\n""\n' in text or text.startswith('""\n')
-    try:
-        for row in reader:
-            last = start + reader.line_num - 1
-            if (
-                quotes is None
-                and last > line
-                and _seems_joined(row, delimiter, line, is_spaced=is_spaced)
-            ):
-                joined.append(f"{line} to {last}")
-            if not is_composed:
-                row = list(map(fields.composed, row))
-            if delimiter == _NO_DELIMITER:
-                yield line, row or [""]
-            elif row and (row[0].strip() or "".join(row).strip()):
-                yield line, row
-            elif len(row) > 1 or (row and has_empty_field):
-                yield line, []
-            line = last + 1
-    except csv.Error as error:
-        why = "" if delimiter == _NO_DELIMITER else f" ({error})".replace("\t", "\\t")
-        raise DataError(
-            f'line {line}: a quote is misplaced or not closed{why}. Write "" for a quote inside '
-            f"a quoted field. If quotes are just part of the text, set {option('quotes')} to none."
-        ) from None
-    if joined:
-        notice(
-            f"Quotes make one row of lines {joined[0]}, though each looks like a whole row "
-            f"({counted(len(joined), 'such place')}). If they are stray, remove them or set "
-            f"{option('quotes')} to none. If not, set it to double."
-        )
-
-
-def _is_filled(record: Record) -> bool:
-    return bool(record[1])
-
-
-def _seems_joined(row: list[str], delimiter: str, line: int, *, is_spaced: bool) -> bool:
-    """Two stray quotes in raw text make one field of all the rows between them.
-
-    `is_spaced` says that the file has a space after its delimiters.
-    """
-    lines = [part for part in delimiter.join(row).split("\n") if part.strip()]
-    counts = [part.count(delimiter) for part in lines]
-    if len(row) < 2 or len(lines) < 2 or min(counts) < len(row) - 1:
-        return False
-    if delimiter == "\t":
-        raise DataError(
-            f"line {line}: a quote joins it to the lines below, though each looks like a whole "
-            f"row. Set {option('quotes')} to none if quotes are just part of the text, or to "
-            "double if this is one row."
-        )
-    # Prose has commas too, but in no fixed number, and with a space or the line's end after them.
-    tight = re.escape(delimiter) + ("" if is_spaced else r"\S")
-    has_cells = any("\n" in field and re.search(tight, field) for field in row)
-    return has_cells and set(counts[1:-1]) <= {len(row) - 1}
-
-
 def _sample(text: str, delimiter: str, start: int | None, quotes: str | None) -> list[Record]:
-    rows = filter(_is_filled, _records(text, delimiter, start or 1, quotes))
+    rows = filter(is_filled, records(text, delimiter, start or 1, quotes))
     return list(islice(rows, header.SAMPLE_ROWS))
 
 
@@ -325,7 +219,7 @@ def _agreement(text: str, delimiter: str, start: int | None, quotes: str | None)
     widths: Counter[int] = Counter()
     head = text[: 2**24]
     with suppress(DataError):
-        rows = filter(_is_filled, _records(head, delimiter, start or 1, quotes or "double"))
+        rows = filter(is_filled, records(head, delimiter, start or 1, quotes or "double"))
         for _, row in islice(rows, header.SAMPLE_ROWS):
             if len(row) > 1:
                 widths[len(row)] += 1

@@ -100,6 +100,10 @@ def _check_are_names(column: Column) -> None:
             f"The columns {shown(column.name)} hold {listed(texts)}, and not the names of tags. If "
             f"each is a label, name them in {option('labels')}."
         )
+    ordered = np.sort(column.codes, 1)
+    twice = ordered[:, 1:][ordered[:, 1:] == ordered[:, :-1]]
+    if "0" in (column.plain.get(code) for code in np.unique(twice).tolist()):
+        notice(f"Read '0' in {shown(column.name)} as a tag. If it fills empty slots, remove it.")
     if not column.has_objects and vectors.are_certain(vectors.rows_of(column, None)):
         raise DataError(
             f"{option('tags')} takes only one column of vectors, not {shown(column.name)}."

@@ -30,7 +30,8 @@ def applies(record: dict[str, Any]) -> float:
         # Many tags have an empty "score" or "value" that is no verdict.
         if verdicts.is_named(key) and value not in (None, "")
     ]
-    said = [value for value in found if value is not None]
+    # One that is no verdict says as much as a large number: that the field may be an identifier.
+    said = [math.inf if value is None else value for value in found]
     return 0.0 if 0 in said else math.nan if any(map(math.isnan, said)) else min(said, default=1.0)
 
 

@@ -37,12 +37,16 @@ def find_separator(column: Column, usual: str | None, known: Collection[str]) ->
         spaced = [text for text in spaced if alone.issuperset(text.split())]
     if found:
         doubt = f"has {' and '.join(map(repr, found))}, and either could separate tags"
+        cure = ""
     elif spaced:
         doubt = f"has {shown(spaced[0])}, which could be one tag or several"
+        cure = " to a space, or to ; if it is one tag"
     else:
         _notice_joined(column, texts)
         return None
-    raise DataError(f"The column {shown(column.name)} {doubt}. Set {option('tag_separator')}.")
+    raise DataError(
+        f"The column {shown(column.name)} {doubt}. Set {option('tag_separator')}{cure}."
+    )
 
 
 def _are_lists(
