@@ -49,6 +49,8 @@ def test_a_column_may_say_that_a_tag_is_off(name):
 
 def test_such_a_column_of_another_name_is_asked_about():
     lines = MELTED.rename(columns={"value": "gold"})
+    with pytest.raises(DataError, match="one tag a line"):
+        load(lines, tags="tag", tag_separator=";")
     with pytest.raises(DataError, match=r"'gold' is .* call it verdict"):
         load(lines, tags="tag", merge_by="id")
     with pytest.raises(DataError, match="'gold' may say whether a line's tag applies"):

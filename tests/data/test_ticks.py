@@ -143,3 +143,6 @@ def test_a_second_header_line_is_no_row(read):
     text = "why,Which?,,\nAnswer,news,sport,art\nso,news,,\nso so,,sport,art\n"
     with pytest.raises(DataError, match=r"line 2 seems to name the options.* header="):
         read("d.csv", text, labels="last:3", text="why")
+    text = "start,a,t\nStart Date,Size,Which?\n2024-01-02,big,x\n2024-01-03,small,y\n"
+    with pytest.raises(DataError, match="line 2: 'Start Date' stands above the dates"):
+        read("d.csv", text, tags="t")

@@ -120,6 +120,14 @@ def _are_numbers(table: Table, j: int, seen: dict[str, int]) -> bool:
         raise _NotAFeature(IDENTIFIERS)
     if fields.are_dates(filled):
         raise _NotAFeature(DATES)
+    codes, texts = table.texts(j)
+    top = texts[codes[0]]
+    may_be_name = table.header_in_doubt and filled.get(top) == 1 and not re.search(r"\d", top)
+    if may_be_name and len(filled) > 2 and fields.are_dates(filled.keys() - {top}):
+        raise DataError(
+            f"{table.place(0)}: {shown(top)} stands above the dates in {shown(table.names[j])}. If "
+            f"that {table.unit} is a second header, remove it. If not, use {option('drop')}."
+        )
     numbers = sum(count for text, count in filled.items() if fields.is_number(text))
     return 2 * numbers >= sum(filled.values()) or fields.are_amounts(filled)
 

@@ -115,8 +115,11 @@ def seeming_key(
             continue
         trial = replace(table, merged=(merged := Merged(codes, len(distinct))))
         witnesses = documents or [k for k in others if k != j][:_MOST_WITNESSES]
-        agreeing = sum(trial.varies_in_a_row(k) is None for k in witnesses)
-        if agreeing < max(0.8 * len(witnesses), not is_likely):
+        differing = [k for k in witnesses if trial.varies_in_a_row(k)]
+        agreeing = len(witnesses) - len(differing)
+        # One column of yes and no may say whether each tag applies.
+        has_verdict = not documents and any(len(np.unique(table.column(k))) == 2 for k in differing)
+        if agreeing < max(0.8 * (len(witnesses) - has_verdict), not is_likely, has_verdict):
             continue
         starts = merged.first_lines()[codes]
         line = int((tags != tags[starts]).argmax())
