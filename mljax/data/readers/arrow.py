@@ -30,11 +30,11 @@ def read(frame: Any, options: Options, **known: Any) -> Table:
     pairs = zip(table.column_names, table.columns, strict=True)
     leaves = [leaf for pair in pairs for leaf in _flattened(*pair, options)]
     names = [cells.text(name) for name, _ in leaves]
-    spelled = roles.spelled(names, options)
+    spelled, tags = roles.spelled(names, options), roles.named_in(names, [options.tag_columns])
     known |= {"saved_index": _index(table), "classes": _classes(table)}
     return cells.to_table(
         names,
-        lambda j: _cells(*leaves[j], is_spelled=j in spelled),
+        lambda j: _cells(*leaves[j], is_spelled=j in spelled, is_tags=j in tags),
         table.num_rows,
         options,
         **known,
@@ -98,7 +98,7 @@ def _flattened(name: str, column: Any, options: Options) -> Iterator[tuple[str, 
         yield name, column
 
 
-def _cells(name: str, column: Any, *, is_spelled: bool) -> cells.Cells:
+def _cells(name: str, column: Any, *, is_spelled: bool, is_tags: bool) -> cells.Cells:
     import pyarrow as pa
 
     kind = column.type
@@ -115,7 +115,7 @@ def _cells(name: str, column: Any, *, is_spelled: bool) -> cells.Cells:
     elif not is_spelled and (vectors := _vectors(column)) is not None:
         return vectors
     try:
-        return column.to_pylist(maps_as_pydicts="strict")
+        return column.to_pylist(maps_as_pydicts="strict" if is_tags else None)
     except (ValueError, OverflowError, KeyError) as error:  # such as a date after the year 9999
         raise DataError(f"The column {shown(name)} cannot be read: {error}.") from None
 

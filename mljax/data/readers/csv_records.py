@@ -36,7 +36,8 @@ def records(
     line = start = start + above
     is_spaced = not above and f"{delimiter} " in text[: text.find("\n")]
     # The parser gives the same for a line of spaces as for "", which is how pandas saves a gap.
-    joined, has_empty_field = [], '\n""\n' in text or text.startswith('""\n')
+    has_empty_field = '"' in text and ('\n""\n' in text or text.startswith('""\n'))
+    joined = []
     try:
         for row in reader:
             last = start + reader.line_num - 1
