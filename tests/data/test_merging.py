@@ -38,6 +38,13 @@ def test_label_columns_merge_too():
         load(lines, labels="last:3")
 
 
+def test_whole_answers_that_disagree_get_a_notice():
+    answers = pd.DataFrame({"id": [100, 100, 101], "p": [1, 0, 0], "q": [1, 1, 0]})
+    with pytest.warns(DataNotice, match="disagree, first at row 2"):
+        data = load(FEATURES[:2], labels_file=answers, labels_key="id")
+    assert data.y.tolist() == [[1, 1], [0, 0]]
+
+
 @pytest.mark.parametrize("name", ["value", "Confidence", "is_present", "rejected"])
 def test_a_column_may_say_that_a_tag_is_off(name):
     lines = MELTED.assign(value=MELTED.value ^ (name == "rejected")).rename(columns={"value": name})

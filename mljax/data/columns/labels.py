@@ -182,6 +182,13 @@ def _merged(y: np.ndarray, table: Table) -> np.ndarray:
         return y
     found = np.full((table.merged.size, y.shape[1]), GAP, y.dtype)
     np.maximum.at(found, table.merged.rows, y)
+    # Lines with several labels each are whole answers, such as those of different annotators.
+    is_overruled = ((y == 0) & (found[table.merged.rows] == 1)).any(1)
+    if is_overruled.any() and (y == 1).sum(1).max() > 1:
+        notice(
+            f"Lines with one key disagree, first at {table.place(int(is_overruled.argmax()))}. "
+            "A label that any of them has is read as true."
+        )
     return found
 
 
