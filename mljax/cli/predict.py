@@ -147,9 +147,8 @@ def _deliver(contents: IO[bytes], target: Path | None, out: Path | None, *, forc
 
 def _in_order_named(kept: dict[str, list[str]], keep: list[str]) -> dict[str, list[str]]:
     """`kept`, which is in the file's order, in that of the names and patterns in `keep`."""
-    from mljax.data.columns.lookup import among, parts
+    from mljax.data.columns.lookup import among, parts_among
 
     names = list(kept)
-    wanted = [part for item in keep for part in ([item] if item in kept else parts(item))]
-    first = [names[j] for part in wanted for j in sorted(among(names, [part]))]
+    first = [names[j] for part in parts_among(names, keep) for j in sorted(among(names, [part]))]
     return {name: kept[name] for name in (*first, *kept)}

@@ -158,17 +158,17 @@ def _new_labels(
 ) -> tuple[tags.Labels, set[int]]:
     """The labels, and the columns beside theirs that are no features."""
     keys = set(merging.keys(table, options))
-    for spec in (options.text, options.nominal, options.numeric):
-        keys -= among(table.names, spec)
+    as_features = (options.text, options.nominal, options.numeric)
+    only_keys = keys.difference(*(among(table.names, spec) for spec in as_features))
     if separate is None:
         found, own = _labels_of(table, options)
-        if both := set(merging.keys(table, options)) & set(found.columns):
+        if both := keys & set(found.columns):
             raise DataError(f"{shown(table.names[min(both)])} cannot be both a label and the key.")
-        return found, own | keys
+        return found, own | only_keys
     with within(separate.title):
         found = _labels_of(separate.table, separate.options)[0]
     reading = found.reading | {"labels_file": True}
-    return found._replace(columns=(), reading=reading), separate.no_features | keys
+    return found._replace(columns=(), reading=reading), separate.no_features | only_keys
 
 
 def _new_encoding(

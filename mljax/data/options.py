@@ -11,7 +11,7 @@ from dataclasses import Field, dataclass, field, fields
 from numbers import Integral, Real
 from typing import Any, NamedTuple, TypeVar
 
-from mljax.data.columns.encoding import REVISION, Encoding
+from mljax.data.columns.encoding import Encoding, has_first_rules
 from mljax.data.columns.encoding import check as check_encoding
 from mljax.data.errors import DataError, option
 from mljax.data.formats import FORMATS
@@ -185,8 +185,7 @@ class Options:
 
     @property
     def has_first_rules(self) -> bool:
-        """Whether the encoding is from before `REVISION`, and so must read files as it did then."""
-        return self.encoding is not None and self.remembered("revision") != REVISION
+        return self.encoding is not None and has_first_rules(self.encoding)
 
     @property
     def is_for_prediction(self) -> bool:

@@ -14,10 +14,9 @@ from mljax import checks, data
 from mljax.data import batches, tfidf
 from mljax.data.batches import Batch
 from mljax.data.columns import text
-from mljax.data.columns.encoding import Encoding, feature_names, text_columns
+from mljax.data.columns.encoding import Encoding, feature_names, has_first_rules, text_columns
 from mljax.data.errors import listed, shown
 from mljax.data.fields import folded
-from mljax.data.options import Options
 from mljax.data.readers import cells
 from mljax.evaluation import pipeline
 from mljax.learners.adapter import as_learner
@@ -145,8 +144,9 @@ def _of_documents(encoding: Encoding, documents: list[Any]) -> Any:
     import pandas as pd
 
     texts = pd.Series(documents, dtype=object).fillna("")
-    has_first_rules = Options(encoding=encoding).has_first_rules
-    texts = texts.map(str) if has_first_rules else texts.map(cells.text).map(text.document)
+    texts = (
+        texts.map(str) if has_first_rules(encoding) else texts.map(cells.text).map(text.document)
+    )
     return tfidf.Transform(encoding["text"]["vocabulary"])(texts.tolist())
 
 

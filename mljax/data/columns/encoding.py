@@ -40,6 +40,11 @@ def text_columns(encoding: Encoding) -> list[str]:
     return encoding["text"]["columns"] if "text" in encoding else []
 
 
+def has_first_rules(encoding: Encoding) -> bool:
+    """Whether it is from before `REVISION`, and so must read files as it did then."""
+    return encoding["reading"].get("revision") != REVISION
+
+
 def indicators(categories: list[str]) -> list[str]:
     """The categories that get a column of `x`. Of two, the second is enough."""
     return categories[1:] if len(categories) == 2 else categories

@@ -119,7 +119,7 @@ def _check_no_other_verdict(other: Table, taken: set[int]) -> None:
 
 
 def _is_binary(table: Table, j: int) -> bool:
-    values = (1 if text.lower() == "x" else marks.meaning(text) for text in table.texts(j)[1])
+    values = (marks.meaning_with_x(text) for text in table.texts(j)[1])
     return all(value is not None and (value in (0, 1, -1) or np.isnan(value)) for value in values)
 
 

@@ -22,7 +22,7 @@ def select(table: Table, spec: Any, name: str) -> list[int]:
     if name == "labels" and (count := _count(table, spec)) is not None:
         return first_or_last(len(table.names), count, option(name))
     names, found = table.all_names, set()
-    for part in _parts_among(names, spec):
+    for part in parts_among(names, spec):
         is_one = part in table.index and part not in table.repeatable
         found.update(
             _found([table.index[part]] if is_one else _matching(names, part), table, part, name)
@@ -32,7 +32,7 @@ def select(table: Table, spec: Any, name: str) -> list[int]:
 
 def among(names: Sequence[str], spec: Any) -> set[int]:
     """Those of `names` that `select` would give. A part of `spec` may match none."""
-    return {j for part in _parts_among(names, spec) for j in _matching(names, part)}
+    return {j for part in parts_among(names, spec) for j in _matching(names, part)}
 
 
 def at_an_end(names: Sequence[str], spec: Any) -> list[int]:
@@ -72,7 +72,7 @@ def first_or_last(width: int, count: int, who: str) -> list[int]:
     return list(range(count) if count > 0 else range(width + count, width))
 
 
-def _parts_among(names: Sequence[str], spec: Any) -> list[Any]:
+def parts_among(names: Sequence[str], spec: Any) -> list[Any]:
     """As `parts`, but commas divide each item of a list too, unless it is one of `names`."""
     if isinstance(spec, re.Pattern):
         return [spec]

@@ -40,6 +40,11 @@ def meaning(text: str, decimal: str | None = ".") -> float | None:
     return _WORDS.get(word)
 
 
+def meaning_with_x(text: str, decimal: str | None = ".") -> float | None:
+    """As `meaning`, where an x can only be a tick."""
+    return 1.0 if text.lower() == "x" else meaning(text, decimal)
+
+
 def places_of(value: str | float | None, texts: Sequence[str]) -> list[int]:
     """Those of `texts` that spell `value`, in any letter case or as an equal number."""
     if value is None:

@@ -11,15 +11,12 @@ def of_file(numbers: dict[int, list[str]], layout: Layout, options: Options) -> 
     proofs: dict[str, str] = {}
     unproven: dict[str, str] = {}
     for j, texts in numbers.items():
-        telling = {
-            marks: text for text in texts[::-1] if len(marks := fields.decimal_marks(text)) == 1
-        }
-        for mark, text in (
-            telling or {"," if "," in text else ".": text for text in texts[::-1]}
-        ).items():
-            (proofs if telling else unproven).setdefault(
-                mark, f"{shown(text)} in {shown(layout.names[j])}"
-            )
+        telling = [(marks, text) for text in texts if len(marks := fields.decimal_marks(text)) == 1]
+        column = shown(layout.names[j])
+        for mark, text in telling:
+            proofs.setdefault(mark, f"{shown(text)} in {column}")
+        for text in () if telling else texts:
+            unproven.setdefault("," if "," in text else ".", f"{shown(text)} in {column}")
     not_a_number = f"use {option('nominal')} or {option('drop')}"
     if len(proofs) > 1:
         raise DataError(

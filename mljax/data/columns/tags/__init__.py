@@ -47,7 +47,9 @@ def read(table: Table, columns: list[int], options: Options) -> Labels:
     is_one_each = len(columns) == 1 and all(len(row) <= 1 for row in tags.values())
     verdict = verdicts.find(table, columns, options, is_one_each=is_one_each)
     names, places = named.names_and_places(column, tags, known, masks=matrix.masks(options))
-    y, skipped = matrix.build(column, tags, places, names, verdict, options)
+    y, skipped = matrix.build(
+        column, tags, places, names, verdict, options, is_one_each=is_one_each
+    )
     reading = {"tags": _for_another_file(column, options), "tag_separator": separator}
     reading |= {"classes": classes} if classes else {}
     reading |= {"verdict": fields.folded(table.names[verdict[0]])} if verdict else {}
@@ -92,9 +94,7 @@ def _check_none_renamed(table: Table, columns: list[int], options: Options) -> N
 def _check_are_names(column: Column) -> None:
     """Of several columns. As tags, a 0/1 or a tick in each would be the same two labels."""
     texts = [text for text in column.plain.values() if not is_placeholder(text)]
-    are_values = all(
-        marks.meaning(text, None) in (0, 1, -1) or text.lower() == "x" for text in texts
-    )
+    are_values = all(marks.meaning_with_x(text, None) in (0, 1, -1) for text in texts)
     if texts and are_values and not column.lists:
         raise DataError(
             f"The columns {shown(column.name)} hold {listed(texts)}, and not the names of tags. If "

@@ -25,6 +25,8 @@ def build(
     names: list[str],
     verdict: tuple[int, np.ndarray] | None,
     options: Options,
+    *,
+    is_one_each: bool,
 ) -> tuple[np.ndarray | None, np.ndarray | None]:
     """The labels, and a mask of the rows that were passed over. `places` is None if no tag occurs.
 
@@ -39,7 +41,6 @@ def build(
     named, denied = (_by_line(column, each, places, len(names)) for each in (tags, column.denied))
     said = np.ones(len(table)) if verdict is None else verdict[1]
     # To reject a choice of several tags does not say which of them is wrong.
-    is_one_each = all(len(row) <= 1 for row in tags.values()) and len(column.places) == 1
     is_accepted, is_rejected = said == 1, (said == 0) & is_one_each
 
     def cells(entries: Any, lines: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -25,7 +25,7 @@ def choices(record: dict[str, Any]) -> list[Any] | None:
 def applies(record: dict[str, Any]) -> float:
     """For a tag with its details: 0 if any of them says no, NaN if one is undecided, or a score."""
     found = [
-        verdicts.meaning(key, "" if value is None else str(value))
+        verdicts.meaning(key, str(value))
         for key, value in record.items()
         # Many tags have an empty "score" or "value" that is no verdict.
         if verdicts.is_named(key) and value not in (None, "")

@@ -32,7 +32,7 @@ def meaning(name: str, text: str) -> float | None:
 
     None if it is no verdict at all.
     """
-    amount = 1.0 if text.lower() == "x" else marks.meaning(text, None)
+    amount = marks.meaning_with_x(text, None)
     if _DENYING.fullmatch(fields.folded(name)):  # It may hold a date or a reason.
         return float(amount is not None and not amount > 0)
     return math.nan if amount is not None and amount < 0 else amount
