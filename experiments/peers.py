@@ -22,6 +22,7 @@ from threadpoolctl import threadpool_limits
 
 KS = range(3, 22, 2)
 PENALTIES = [2.0**exponent for exponent in range(-10, 0, 2)]
+WIDTHS, RIDGES = (0.5, 1.0, 2.0), [2.0**exponent for exponent in range(-7, 3)]
 
 Array = np.ndarray
 Timed = tuple[float, float]
@@ -73,26 +74,63 @@ def multilearn(x: Array, y: Array, splits: Array) -> Timed:
     return timed((np.mean(on_all_cores(one, ks)) for ks in [(11, 13)]), len(KS) * len(splits) / 2)
 
 
+def _mlknn_cells(own: Array, asked: Array, known: Array, truth: Array) -> Iterable[float]:
+    """Micro F1 for each K, from the labels of the training and the test rows' neighbours."""
+    own, asked = own.cumsum(1, dtype=np.int8), asked.cumsum(1, dtype=np.int8)
+    labels = np.arange(known.shape[1])
+    for k in KS:
+        bins = (known.astype(int) * len(labels) + labels) * (k + 1) + own[:, k - 1]
+        counts = np.bincount(bins.ravel(), minlength=2 * len(labels) * (k + 1))
+        counts = counts.reshape(2, len(labels), k + 1)
+        sizes = counts.sum(2, keepdims=True)
+        negative, positive = (1 + sizes) * (1 + counts) / (k + 1 + sizes)
+        yield micro_f1(truth, (positive >= negative)[labels, asked[:, k - 1]])
+
+
 def numpy_mlknn(x: Array, y: Array, splits: Array) -> Timed:
     """With no metric but micro F1."""
-    x, labels = best_form(x.astype(np.float32)), np.arange(y.shape[1])
+    x = best_form(x.astype(np.float32))
 
     def cells(train: Array) -> Iterable[float]:
         search = NearestNeighbors(n_neighbors=max(KS), algorithm="brute", n_jobs=-1).fit(x[train])
         known = y[train].astype(np.int8)
-        own, asked = (
-            known[search.kneighbors(rows, return_distance=False)].cumsum(1, dtype=np.int8)
-            for rows in (None, x[~train])
-        )
-        for k in KS:
-            bins = (known.astype(int) * len(labels) + labels) * (k + 1) + own[:, k - 1]
-            counts = np.bincount(bins.ravel(), minlength=2 * len(labels) * (k + 1))
-            counts = counts.reshape(2, len(labels), k + 1)
-            sizes = counts.sum(2, keepdims=True)
-            negative, positive = (1 + sizes) * (1 + counts) / (k + 1 + sizes)
-            yield micro_f1(y[~train], (positive >= negative)[labels, asked[:, k - 1]])
+        own, asked = (known[search.kneighbors(q, return_distance=False)] for q in (None, x[~train]))
+        return _mlknn_cells(own, asked, known, y[~train])
 
     return timed(value for train in splits for value in cells(train))
+
+
+def one_search_mlknn(x: Array, y: Array, splits: Array) -> Timed:
+    """With no metric but micro F1. The search is only wide enough for most of the rows to train."""
+    x, labels = best_form(x.astype(np.float32)), y.astype(np.int8)
+
+    def cells() -> Iterable[float]:
+        search = NearestNeighbors(n_neighbors=2 * max(KS), algorithm="brute", n_jobs=-1).fit(x)
+        near = search.kneighbors(return_distance=False)
+        for train in splits:
+            usable = train[near]
+            usable &= usable.cumsum(1, dtype=np.int8) <= max(KS)
+            votes = labels[near[usable].reshape(len(y), max(KS))]
+            yield from _mlknn_cells(votes[train], votes[~train], labels[train], y[~train])
+
+    return timed(cells())
+
+
+def eigh_kernel_ridge(x: Array, y: Array, splits: Array) -> Timed:
+    """With no leave-one-out scores, second stage or choice of a threshold, and only micro F1."""
+
+    def cells() -> Iterable[float]:
+        squares = metrics.pairwise.euclidean_distances(x.astype(np.float32), squared=True)
+        for train, width in itertools.product(splits, WIDTHS):
+            kernel = np.exp(-width / np.median(squares[train][::5, train]) * squares[:, train])
+            values, vectors = scipy.linalg.eigh(kernel[train], driver="evd")
+            means = y[train].mean(0, dtype=np.float32)
+            targets, asked = vectors.T @ (y[train] - means).astype(np.float32), kernel[~train]
+            for ridge in RIDGES:
+                scores = asked @ (vectors @ (targets / (values + ridge)[:, None])) + means
+                yield micro_f1(y[~train], scores > 0.5)
+
+    return timed(cells())
 
 
 def _br(machine: Callable, x: Array, y: Array, splits: Array, scale: float = 1) -> Timed:

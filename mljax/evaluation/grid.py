@@ -23,7 +23,9 @@ def expand(learner: Learner, grid: GridLike | None) -> Grid:
     """The settings as listed, or each combination of the values, in `itertools.product` order."""
     if grid is None:
         return Grid([{}], [{}])
-    if isinstance(grid, Mapping):
+    if isinstance(grid, Grid):
+        settings, named = _listed(learner, grid.settings), grid.named
+    elif isinstance(grid, Mapping):
         axes = [_axis(learner, name, values) for name, values in grid.items()]
         values, names = [axis[0] for axis in axes], [axis[1] for axis in axes]
         settings, named = _combinations(grid, values), _combinations(grid, names)
@@ -31,6 +33,11 @@ def expand(learner: Learner, grid: GridLike | None) -> Grid:
         settings = named = _listed(learner, grid)
     copies: dict[int, Any] = {}  # Settings that share an array share its copy, and so a program.
     return Grid(_with_own_arrays(settings, copies), _with_own_arrays(named, copies))
+
+
+def is_listed(grid: Any) -> bool:
+    """Whether the caller lists its settings, as a search does that sends batch after batch."""
+    return not isinstance(grid, Mapping | Grid | None)
 
 
 def _with_own_arrays(settings: list[Setting], copies: dict[int, Any]) -> list[Setting]:

@@ -3,6 +3,7 @@
 `fit`, `infer` and `measure` are pure, and work on concrete or traced arrays.
 """
 
+import inspect
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
@@ -24,6 +25,7 @@ from mljax.metrics.registry import Metric
 from mljax.metrics.threshold_rules import Cut
 from mljax.ops import scaling as scalings
 from mljax.ops.scaling import Scaling
+from mljax.ops.shared import Shared
 from mljax.runtime import budget
 from mljax.runtime.stages import stage
 
@@ -137,6 +139,7 @@ def fit(
     inner: Any = None,
     weighting: Weighting | None = None,
     groups: Any = None,
+    shared: Shared | None = None,
     label_names: Sequence[object] | None = None,
     warn: bool = True,
 ) -> Fitted:
@@ -154,6 +157,8 @@ def fit(
     keywords = keywords | weighting
     if learner.uses_groups and groups is not None:
         keywords["groups"] = groups
+    if shared is not None:
+        keywords["shared"] = shared
 
     def fit_learner(where: Any) -> tuple[Fitted, Any]:
         rows, scaling = x, None
@@ -180,7 +185,7 @@ def fit(
         scores = learner.loo_scores(fitted.params)
         return fitted._replace(**fit_cut(pipeline.threshold, scores, where))
     second, rows = fit_learner(inner)
-    scores = learner.scores(second.params, rows)
+    scores = _scores(learner, second.params, rows, shared)
     require_shape(scores, "scores", y.shape)
     rule = fit_cut(pipeline.threshold, scores, where & ~inner)
     fitted = fit_learner(where)[0]
@@ -194,11 +199,13 @@ def require_shape(output: Any, name: str, shape: tuple[int, ...]) -> None:
         )
 
 
-def infer(learner: Learner, fitted: Fitted, x: Any) -> tuple[Array, Array]:
+def infer(
+    learner: Learner, fitted: Fitted, x: Any, shared: Shared | None = None
+) -> tuple[Array, Array]:
     """The scores and the predictions for unscaled rows."""
     if fitted.scaling is not None:
         x = scalings.apply(fitted.scaling, x)
-    scores = _table(learner.scores(fitted.params, x), "scores")
+    scores = _table(_scores(learner, fitted.params, x, shared), "scores")
     if fitted.cut is not None:
         predicted = threshold_rules.apply(fitted.cut, scores)
     elif learner.predict_from_scores is not None:
@@ -206,6 +213,11 @@ def infer(learner: Learner, fitted: Fitted, x: Any) -> tuple[Array, Array]:
     else:
         predicted = learner.predict(fitted.params, x)
     return scores, _table(predicted, "predict")
+
+
+def _scores(learner: Learner, params: Any, x: Any, shared: Shared | None) -> Any:
+    takes_it = shared is not None and "shared" in inspect.signature(learner.scores).parameters
+    return learner.scores(params, x, **({"shared": shared} if takes_it else {}))
 
 
 def _table(output: Any, name: str) -> Array:

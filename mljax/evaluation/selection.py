@@ -10,7 +10,7 @@ from jax.typing import ArrayLike
 
 from mljax import checks
 from mljax.evaluation.choice import required_best
-from mljax.evaluation.engine import execution, trial
+from mljax.evaluation.engine import execution, sharing, trial
 from mljax.evaluation.engine import plan as plans
 from mljax.evaluation.engine.execution import Progress, counter
 from mljax.evaluation.engine.trial import Measurements
@@ -91,6 +91,7 @@ def select(
         advance = counter(progress, total * (repeats * settings + 1))
         inner = _inner_plan(outer, criterion, fraction, repeats)
         with outer.never_stale(criterion):
+            sharing.share(outer, inner)
             tried, _ = execution.run(inner, [(range(total * repeats), range(settings))], advance)
             validation = tried.metrics.reshape(total, repeats, settings)
             chosen = _chosen(validation, criterion)

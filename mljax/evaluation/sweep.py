@@ -6,7 +6,7 @@ from typing import Any
 from jax import Array
 from jax.typing import ArrayLike
 
-from mljax.evaluation.engine import execution
+from mljax.evaluation.engine import execution, sharing
 from mljax.evaluation.engine import plan as plans
 from mljax.evaluation.engine.execution import Progress, counter
 from mljax.evaluation.grid import GridLike
@@ -86,6 +86,7 @@ def sweep(
         rows, columns = range(len(plan.train)), range(len(plan.settings))
         advance = counter(progress, len(rows) * len(columns))
         with plan.never_stale():
+            sharing.share(plan)
             measured, memory = execution.run(plan, [(rows, columns)], advance)
     plan.explain(measured)
     return SweepResult(

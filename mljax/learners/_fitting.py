@@ -52,11 +52,12 @@ class Fitter:
         self.params = hints["return"] if annotations.fields(hints.get("return")) else None
         has_no_default = any(each.name == "key" and each.default is each.empty for each in named)
         self.key = arguments.Key if has_no_default else hints.get("key")
-        groups = ["groups"] if options.get("uses_groups") else []
+        data = ["groups"] if options.get("uses_groups") else []
+        data += ["shared"] if options.get("share") else []
         self.kinds = {
             each.name: arguments.kind_of(hints.get(each.name, each.empty), each.default)
             for each in named
-            if each.name not in ("key", "where", *row_weights.KEYWORDS, *groups)
+            if each.name not in ("key", "where", *row_weights.KEYWORDS, *data)
         }
         for each in named:
             if each.name in self.kinds.keys() - hints.keys() and each.annotation is not each.empty:
@@ -74,10 +75,13 @@ class Fitter:
     def features(self, x: Any) -> Any:
         return x if self.options.get("sparse") else checks.numeric(x, "x")
 
-    def fit(self, args: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
+    def prepared(self, *args: Any, **keywords: Any) -> dict[str, Any]:
+        """The formula's arguments. It raises all that `fit` would for a hyperparameter's value."""
         given = self._checked(args, keywords)
-        if self.prepare is not None:
-            given |= _call_by_name(self.prepare, given) or {}
+        return given | (_call_by_name(self.prepare, given) or {}) if self.prepare else given
+
+    def fit(self, args: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
+        given = self.prepared(*args, **keywords)
         if given.get("key") is not None:
             given["key"] = checks.random_key(given["key"], self.title)
         static = {name: given[name] for name, kind in self.kinds.items() if kind.static}
@@ -152,8 +156,9 @@ class Fitter:
             return formula
 
         @wraps(formula)
-        def passing(params: Any, x: Any) -> Any:
-            output, leaves = formula(params, x), filter(_holds_floats, jax.tree.leaves(params))
+        def passing(params: Any, x: Any, **shared: Any) -> Any:
+            output = formula(params, x, **shared)
+            leaves = filter(_holds_floats, jax.tree.leaves(params))
             if not (are_nan := [jnp.isnan(leaf).all() for leaf in leaves if jnp.size(leaf)]):
                 return output
             return jnp.where(jnp.all(jnp.array(are_nan)), _holds_floats(output) and jnp.nan, output)

@@ -4,6 +4,7 @@ from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array, lax
 from jaxtyping import Bool, Float
 
@@ -12,9 +13,20 @@ from mljax.learners.contract import Setting
 from mljax.ops import copies, sparse
 from mljax.ops.distances import centre
 from mljax.ops.products import matmul
-from mljax.ops.rows import density, label_frequencies, masked, unit_rows, weighted, with_weight
+from mljax.ops.rows import (
+    density,
+    label_frequencies,
+    masked,
+    taken,
+    unit_rows,
+    weighted,
+    with_weight,
+)
+from mljax.ops.shared import WORTHWHILE, Shared, has_common_origin
 from mljax.ops.sparse import Features
+from mljax.runtime import budget
 from mljax.runtime.padding import shared_rows
+from mljax.runtime.stages import stage
 from mljax.solvers.kernel import kernels, nystrom
 from mljax.solvers.kernel import ridge as regression
 
@@ -25,6 +37,8 @@ EXHAUSTIVE_ROWS = 1000
 EXACT_ROWS = 10_000
 LANDMARKS = 4000
 SEARCH_LANDMARKS = 1000
+# With fewer, it is as quick to work out a distance as to look it up.
+_FEWEST_SHARED_FEATURES = 256
 
 Settings = tuple[Array, Array, Array]  # Power, width and ridge.
 
@@ -82,6 +96,27 @@ def capacity(x: Any, y: Any, masks: Any, settings: list[Setting]) -> Setting:
     return {"landmarks": shared_rows(EXACT_ROWS)} if rows <= EXACT_ROWS else {}
 
 
+def share(x: Any, masks: Any, sample_weight: Any, settings: list[Setting]) -> Array | None:
+    """The log distances between all the training rows, if they save work and are as accurate."""
+    sizes = masks.sum(1)
+    saved = (float(np.square(sizes).sum()) - len(x) ** 2) * x.shape[1]
+    is_exact = sizes.max() <= EXACT_ROWS and not any(s.get("landmarks") for s in settings)
+    is_wide = not isinstance(x, sparse.Rows) and x.shape[1] >= _FEWEST_SHARED_FEATURES
+    if not (is_exact and is_wide and saved >= WORTHWHILE):
+        return None
+    logs, is_accurate = budget.call(_all_distances, x, masks, sample_weight)
+    return logs if is_accurate else None
+
+
+@stage
+def _all_distances(x: Array, masks: Array, weight: Array | None) -> tuple[Array, Array]:
+    masks = with_weight(masks, weight)
+    normalize = jax.vmap(lambda where: density(x, where, weight))(masks) < SPARSE_DENSITY
+    rows = centre(unit_rows(x, normalize[0]), masks.any(0))[1]
+    agree = (normalize == normalize[0]).all()
+    return kernels.log_distances(rows, rows), agree & has_common_origin(rows, masks)
+
+
 def root_weights(where: Array, weight: Array | None) -> Array | None:
     """With each row's equation scaled by these, a weighted regression is an ordinary one."""
     return None if weight is None else jnp.sqrt(jnp.where(where, weight, 1))
@@ -96,6 +131,7 @@ def regress(
     landmarks: int,
     known: Array | None = None,
     originals: Array | None = None,
+    shared: Shared | None = None,
 ) -> tuple[Regression, Array, Array]:
     """The model, its leave-one-out scores, and their residuals times `root_weights`.
 
@@ -120,7 +156,11 @@ def regress(
         problem = nystrom.problem(rows, targets, where, landmarks, roots)
         rows, (dual, residuals) = problem.landmarks, nystrom.solve(problem, power, width, ridge)
     else:
-        logs = kernels.log_distances(rows, rows)
+        if shared is None:
+            logs = kernels.log_distances(rows, rows)
+        else:
+            pairs = shared.rows[:, None] * len(shared.work) + shared.rows
+            logs = taken(shared.work.ravel(), pairs) - jnp.log(median)
         (power, width, ridge), (dual, residuals) = _exact(logs, targets, where, roots, candidates)
     loo = weighted(targets - residuals, None if roots is None else 1 / roots) + means
     if originals is not None:
@@ -164,24 +204,27 @@ def _exact(
     def settings(among: Settings, i: Any, j: Any) -> Settings:
         return among[0][i], among[1][i], among[2][j]
 
-    if shape == (1, 1):
-        only = settings(candidates, 0, 0)
-        return only, _solve(problem, only)
     # The choice is piecewise constant, so no gradient needs to pass through the search.
     frozen, among = lax.stop_gradient((problem, candidates))
-    i, j, found = regression.search(
-        lambda i, j: _solve(frozen, settings(among, i, j)),
-        shape,
-        where.sum() <= EXHAUSTIVE_ROWS,
-        targets,
-    )
+    if shape == (1, 1):
+        i = j = jnp.int32(0)
+        found = _solve(frozen, settings(among, i, j), regression.solve_sharing)
+    else:
+        i, j, found = regression.search(
+            lambda i, j: _solve(frozen, settings(among, i, j)),
+            shape,
+            where.sum() <= EXHAUSTIVE_ROWS,
+            targets,
+        )
     best = settings(candidates, i, j)
     return best, _solved_already(found, problem, best)
 
 
-def _solve(problem: tuple[Any, ...], settings: Settings) -> regression.Solution:
+def _solve(
+    problem: tuple[Any, ...], settings: Settings, solve: Any = regression.solve
+) -> regression.Solution:
     (logs, targets, where, roots), (power, width, ridge) = problem, settings
-    return regression.solve(kernels.kernel(logs, power, width), targets, where, ridge, roots)
+    return solve(kernels.kernel(logs, power, width), targets, where, ridge, roots)
 
 
 @jax.custom_jvp

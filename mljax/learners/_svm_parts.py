@@ -12,6 +12,8 @@ from mljax.solvers import svm
 
 TOL = 1e-4
 MAX_STEPS = 3000
+# Side by side, their values would all take as many steps as the slowest.
+SEQUENTIAL = ("c", "hinge_smoothing", "tol", "max_steps")
 CONVERGENCE_ADVICE = "Scale the features, raise max_steps, or lower c."
 
 

@@ -49,6 +49,7 @@ class Params(_Fields, svm.Diagnostics):
     title="BR",
     decide=_svm_parts.DECISION,
     nan_in="machines.bias",
+    sequential=_svm_parts.SEQUENTIAL,
     compiled="whole",
     convergence_advice=_svm_parts.CONVERGENCE_ADVICE,
     sparse=True,

@@ -71,6 +71,7 @@ def _prepare(y: Any, key: Any, order: Any) -> Setting:
     decide=above(0.0),
     prepare=_prepare,
     nan_in="machines.bias",
+    sequential=("order", *_svm_parts.SEQUENTIAL),
     compiled="whole",
     convergence_advice=_svm_parts.CONVERGENCE_ADVICE,
     sparse=True,

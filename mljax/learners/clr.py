@@ -60,6 +60,7 @@ class Params(NamedTuple):
     title="CLR",
     decide=above(0.0),
     nan_in="machines.bias",
+    sequential=_svm_parts.SEQUENTIAL,
     compiled="loops",
     convergence_advice=_svm_parts.CONVERGENCE_ADVICE,
     sparse=True,

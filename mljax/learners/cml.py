@@ -63,6 +63,7 @@ def _most_probable_set(params: Params, x: Features) -> Bool[Array, "m L"]:
     prepare=_powerset.prepare,
     capacity=_powerset.capacity,
     nan_in="bias",
+    sequential=("variance", "tol", "max_steps"),
     compiled="loops",
     convergence_advice="Scale the features, raise max_steps, or lower variance.",
     sparse=True,

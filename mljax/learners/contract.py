@@ -10,6 +10,8 @@ from mljax.messages.names import unknown
 
 Setting = dict[str, Any]
 
+_SHARE_ARGUMENTS = ("x", "y", "sample_weight", "masks", "settings")
+
 
 class TiedAxes:
     """In `Annotated[Machines, TiedAxes(inputs="d")]`, the field's axis `inputs` is its owner's `d`.
@@ -48,10 +50,15 @@ class Learner:
             or tuples of them, which arrive as arrays. Whole numbers arrive as integers, unless
             the default is a float. Settings that differ only in these share one compilation, and
             each value of any other costs its own.
-        sequential: Those of `traced` whose values share no matrix product. A CPU then runs the
-            settings one by one, and not under `vmap`.
+        sequential: Those of `traced` whose values share no matrix product, or need unequal numbers
+            of steps. A CPU then runs their values one by one, and not under `vmap`.
         capacity: `capacity(x, y, masks, settings)` gives static keywords of `fit` that are large
             enough for all the training masks and settings of a sweep, such as `{"max_k": 21}`.
+        share: Does, once for all of a sweep's splits, the work that depends on the rows alone. It
+            gets those that it names of `x`, `y`, `sample_weight`, the training `masks` and the
+            `settings`, and gives a pytree of arrays, or None to share nothing. `fit`, and `scores`
+            if it names it, then get a `Shared` as `shared=`. They must give the same results
+            without it, and use no row in it that is outside `where`.
         validates: Whether `fit` checks its own arguments. It cannot raise for a traced value, so a
             sweep first traces it with each value as given. It gets `y` as booleans, which need no
             check.
@@ -92,6 +99,7 @@ class Learner:
     traced: Sequence[str] = ()
     sequential: Sequence[str] = ()
     capacity: Callable[[Any, Any, Any, list[Setting]], Setting] | None = None
+    share: Callable[..., Any] | None = None
     validates: bool = False
     jit: bool = True
     float64: bool = False
@@ -114,7 +122,8 @@ class Learner:
         if type(self.version) is not int or self.version < 0:
             raise ValueError(f"A learner's version must be 0, 1, 2, …, but is {self.version!r}.")
         required = ("fit", "scores", "predict")
-        for field in (*required, "capacity", "threshold", "predict_from_scores", "loo_scores"):
+        optional = ("capacity", "share", "threshold", "predict_from_scores", "loo_scores")
+        for field in (*required, *optional):
             value = getattr(self, field)
             if not callable(value) and (value is not None or field in required):
                 raise ValueError(f"The learner's {field} must be a function, but is {value!r}.")
@@ -122,6 +131,9 @@ class Learner:
             raise ValueError("The learner's fit must take where=, the mask of its training rows.")
         if self.uses_groups and not self.accepts("groups"):
             raise ValueError("With uses_groups=True, the learner's fit must take groups=.")
+        for wanted in inspect.signature(self.share).parameters if self.share else ():
+            if wanted not in _SHARE_ARGUMENTS:
+                raise unknown("argument of share", wanted, _SHARE_ARGUMENTS)
 
         object.__setattr__(self, "title", self.title or self.name)
         for field in ("traced", "sequential"):
@@ -155,7 +167,23 @@ class Learner:
         """A user's plain `fit` may have its own hyperparameters by the names of the weighting."""
         is_built_in = str(getattr(self.fit, "__module__", "")).startswith("mljax.")
         weighting = ("sample_weight", "known") if is_built_in or is_declared(self.fit) else ()
-        return "key", "where", *weighting, *(("groups",) if self.uses_groups else ())
+        groups = ("groups",) if self.uses_groups else ()
+        return "key", "where", *weighting, *groups, *("shared",) * (is_built_in or bool(self.share))
+
+    @property
+    def _is_as_declared(self) -> bool:
+        """False for a wrapper that has copied a declared `fit`'s attributes and signature."""
+        return getattr(self.fit, "learner", self).fit is self.fit
+
+    @property
+    def shares(self) -> bool:
+        """Whether `fit` can use what `share` gives. A wrapper around it may change the rows."""
+        return self.share is not None and self.takes("shared") and self._is_as_declared
+
+    @property
+    def check(self) -> Callable[..., Any]:
+        """`fit`, or as much of it as checks its arguments."""
+        return getattr(self.fit, "_prepared", self.fit) if self._is_as_declared else self.fit
 
     def takes(self, keyword: str) -> bool:
         """Whether `fit` names it. One that only has `**options` might drop it unnoticed."""

@@ -23,13 +23,13 @@ Params = TypeVar("Params")
 
 _COMPILERS: dict[str, Callable] = {
     "parts": made_of_stages,
-    "whole": stage,
-    "loops": partial(stage, elementwise=True),
+    "whole": partial(stage, divisible=True),
+    "loops": partial(stage, divisible=True, elementwise=True),
 }
 # The parts of the record that do not follow from the formulas.
 _OPTIONS = (
-    *("title", "description", "sequential", "capacity", "float64", "sparse", "all_rows"),
-    *("uses_groups", "uses_distances", "needs_tuning", "threshold", "loo_scores"),
+    *("title", "description", "sequential", "capacity", "share", "float64", "sparse"),
+    *("all_rows", "uses_groups", "uses_distances", "needs_tuning", "threshold", "loo_scores"),
     *("convergence_advice", "holds", "version"),
 )
 _ARGUMENT = re.compile(r"\n {4}(\w+):.*(?:\n {5}.*)*")  # With its further lines.
@@ -38,6 +38,7 @@ _DATA = {
     "y": "Labels, (n, L), as 0/1, ±1 or booleans.",
     "where": "Boolean mask of the training rows. By default, all.",
     "known": "Boolean mask, (n, L), that is False where a label is unknown.",
+    "shared": "A sweep passes the work that its splits share here.",
     "hold_out_copies": (
         "Whether a row that the fit holds out, to score it as unseen, takes its copies along. By "
         "default it does, except in the catalog's benchmarks."
@@ -58,7 +59,7 @@ class Fit(Protocol[Arguments, Params]):
 
     def __call__(self, *args: Arguments.args, **keywords: Arguments.kwargs) -> Params: ...
 
-    def scores(self, formula: Callable[[Params, Any], Array]) -> OfRows: ...
+    def scores(self, formula: Callable[..., Array]) -> OfRows: ...
 
 
 def learner(
@@ -139,6 +140,7 @@ def learner(
             return record.scores
 
         vars(fit)["scores"], fit.__doc__ = with_scores, _with_data_described(formula, fitter)
+        vars(fit)["_prepared"] = fitter.prepared
         return fit
 
     return declare
@@ -151,15 +153,22 @@ def _of_rows(fitter: Fitter, compiler: Callable, formula: Callable) -> Callable:
         annotations.find_axis(fitter.params, "d"),
     )
 
-    def checked(params: Any, x: arguments.Data) -> Array:
+    def checked(params: Any, x: arguments.Data, **shared: Any) -> Array:
         if fitter.params is not None:
             checks.params_of(params, fitter.params)
         width = place and checks.model_width(params, fitter.params, *place)
         with budget.applied():
-            return compiled(params, checks.features(fitter.features(x), width=width))
+            return compiled(params, checks.features(fitter.features(x), width=width), **shared)
 
-    checked.__doc__ = formula.__doc__
-    return checked
+    def plain(params: Any, x: arguments.Data) -> Array:
+        return checked(params, x)
+
+    def sharing(params: Any, x: arguments.Data, *, shared: Any = None) -> Array:
+        return checked(params, x, shared=shared)
+
+    public = sharing if "shared" in inspect.signature(formula).parameters else plain
+    public.__doc__ = formula.__doc__
+    return public
 
 
 def _decided(decide: Any, scores: Callable) -> dict[str, Any]:

@@ -50,6 +50,7 @@ class Params(NamedTuple):
     title="ECC",
     decide=at_least(0.5),
     nan_in="bias",
+    sequential=("fraction", *_svm_parts.SEQUENTIAL),
     compiled="loops",
     convergence_advice=_svm_parts.CONVERGENCE_ADVICE,
     sparse=True,

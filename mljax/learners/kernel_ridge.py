@@ -23,6 +23,7 @@ from mljax.learners._kernel_regression import (
     prepare,
     regress,
     root_weights,
+    share,
 )
 from mljax.learners.arguments import Capacity, Copies, Data, Labels, Number, Positive, Unused
 from mljax.learners.declaration import learner
@@ -31,6 +32,7 @@ from mljax.metrics._ranks import is_highest
 from mljax.ops import copies, linalg, sparse
 from mljax.ops.products import matmul
 from mljax.ops.rows import masked, total_weight, weighted
+from mljax.ops.shared import Shared
 from mljax.ops.sparse import Features
 from mljax.runtime.cache import jit
 from mljax.runtime.row_blocks import map_rows
@@ -103,6 +105,8 @@ def _verify(params: Params, x: Any) -> None:
     loo_scores=loo_scores,
     prepare=prepare,
     capacity=capacity,
+    share=share,
+    sequential=("width", "power"),
     verify=_verify,
     nan_in=("dual", "loo"),
     compiled="whole",
@@ -123,6 +127,7 @@ def fit(
     second_stage: bool = True,
     landmarks: Capacity = None,
     hold_out_copies: Copies = None,
+    shared: Shared | None = None,
 ) -> Params:
     """Fit on the rows in `where`, choosing whichever of `ridge`, `width` and `power` is left out.
 
@@ -143,8 +148,9 @@ def fit(
     x, y, where = masked(x, where)[kept], masked(y, where)[kept], where[kept]
     weight = None if sample_weight is None else sample_weight[kept]
     originals = copies.originals(x, where) if hold_out_copies else None
-    given = power, width, ridge
-    model, loo, residuals = regress(x, y, where, weight, given, landmarks.size, None, originals)
+    shared = shared and shared._replace(rows=shared.rows[kept])
+    given = (power, width, ridge), landmarks.size, None, originals, shared
+    model, loo, residuals = regress(x, y, where, weight, *given)
     dual, intercept, means = model.dual, model.intercept, model.intercept
 
     if second_stage:

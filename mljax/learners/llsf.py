@@ -16,6 +16,7 @@ from jax import Array
 from jaxtyping import Bool, Float, Int
 
 from mljax import checks
+from mljax.learners import _gram
 from mljax.learners.arguments import (
     Data,
     Labels,
@@ -25,13 +26,15 @@ from mljax.learners.arguments import (
     SizeOrZero,
     Unused,
 )
+from mljax.learners.contract import Setting
 from mljax.learners.decisions import at_least
 from mljax.learners.declaration import learner
 from mljax.messages.reprs import shown_by_shape
-from mljax.ops import linalg, precise
+from mljax.ops import linalg, precise, shared_gram
 from mljax.ops.distances import column_cosines, safe_sqrt
 from mljax.ops.products import inner, matmul
 from mljax.ops.rows import masked, unit_rows, weighted
+from mljax.ops.shared import Shared
 from mljax.ops.sparse import Features
 from mljax.runtime.cache import jit
 from mljax.solvers import least_squares
@@ -51,10 +54,18 @@ class Params(NamedTuple):
     converged: Bool[Array, ""]
 
 
+def _share(x: Any, masks: Any, sample_weight: Any, settings: list[Setting]) -> Any:
+    normalize, *others = (setting.get("normalize", True) for setting in settings)
+    if any(other is not normalize for other in others) or not isinstance(normalize, bool):
+        return None
+    return _gram.share(x, masks, sample_weight, normalize=normalize, centred=False)
+
+
 @learner(
     "llsf",
     title="LLSF",
     decide=at_least(0.5),
+    share=_share,
     nan_in=("weights", "intercept", "objective"),
     compiled="whole",
     convergence_advice="Lower alpha or steps, or scale the features.",
@@ -74,6 +85,7 @@ def fit(
     normalize: bool = True,
     bias: bool = True,
     optimizer: Optimizer = None,
+    shared: Shared | None = None,
 ) -> Params:
     """Fit LLSF on the rows in `where`.
 
@@ -90,7 +102,7 @@ def fit(
     penalties = tuple(jnp.asarray(value, x.dtype) for value in (alpha, beta, gamma))
     solve = partial(_solve, steps=steps, normalize=normalize, bias=bias, optimizer=optimizer)
     # The derivative depends on which weights each step sets to 0, and rounding changes those.
-    return precise.along_float64_path(solve, x, y, where, sample_weight, penalties)
+    return precise.along_float64_path(solve, x, y, where, sample_weight, penalties, shared)
 
 
 def _solve(
@@ -99,6 +111,7 @@ def _solve(
     where: Array,
     sample_weight: Array | None,
     penalties: tuple[Array, Array, Array],
+    shared: Shared | None,
     *,
     steps: int,
     normalize: bool,
@@ -112,7 +125,9 @@ def _solve(
     ones = where.astype(x.dtype)[:, None]
     if sample_weight is not None:
         x, ones, y = (weighted(part, safe_sqrt(sample_weight)) for part in (x, ones, y))
-    design = least_squares.design(x, ones if bias else ones[:, :0])
+    design = least_squares.design(
+        x, ones if bias else ones[:, :0], shared_gram.own(shared, x, where)
+    )
 
     # w is Wᵀ, so that a batch of settings shares one matrix product with the Gram matrix.
     target = design.correlate(y.T)

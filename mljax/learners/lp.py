@@ -60,6 +60,7 @@ def _most_probable_set(params: Params, x: Features) -> Bool[Array, "m L"]:
     prepare=_powerset.prepare,
     capacity=_powerset.capacity,
     nan_in="bias",
+    sequential=("c", "tol", "max_steps"),
     compiled="loops",
     convergence_advice="Scale the features, raise max_steps, or lower c.",
     sparse=True,

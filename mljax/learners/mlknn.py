@@ -23,7 +23,9 @@ from mljax.metrics._formulas import Counted
 from mljax.ops import votes
 from mljax.ops.distances import centre
 from mljax.ops.neighbours import Queries, has_neighbours, label_counts, nearest
-from mljax.ops.rows import finite_rows, masked
+from mljax.ops.rows import finite_rows, masked, taken
+from mljax.ops.shared import Shared
+from mljax.ops.shared_neighbours import kept
 from mljax.ops.sparse import Features, Rows
 from mljax.runtime import budget
 
@@ -48,6 +50,7 @@ class Params(NamedTuple):
     decide=at_least(0.5),
     prepare=_neighbourhood.prepare,
     capacity=partial(_neighbourhood.capacity, K),
+    share=partial(_neighbourhood.share, K),
     nan_in="posterior",
     uses_distances=True,
     holds="the training rows",
@@ -64,6 +67,7 @@ def fit(
     k: Count = K,
     smoothing: Positive = 1.0,
     max_k: Capacity = None,
+    shared: Shared | None = None,
 ) -> Params:
     """Fit ML-KNN on the rows in `where`.
 
@@ -75,7 +79,7 @@ def fit(
         max_k: The largest `k` to allow. Needed when `k` is traced.
     """
     origin, rows = centre(x, where)
-    neighbours = nearest(rows, where, max_k)
+    neighbours = kept(shared, where, max_k, True) if shared else nearest(rows, where, max_k)
     # histogram[b, label, j]: the training rows of value b that have j positive neighbours.
     histogram = _neighbourhood.histogram(neighbours, y, Counted(where, sample_weight, known), k)
     histogram = histogram.astype(rows.dtype)
@@ -88,19 +92,26 @@ def fit(
     posterior = 1 / (1 + negative / positive)
     posterior = jnp.where(n_b.any(0), posterior, 0)  # A label that no row knows.
 
-    valid = has_neighbours(k, max_k, where) & finite_rows(rows).all()
+    valid = has_neighbours(k, max_k, where) & (True if shared else finite_rows(rows).all())
     posterior = jnp.where(valid, posterior, jnp.nan)
     return Params(origin, rows, masked(y, where), where, jnp.asarray(k, jnp.int32), posterior)
 
 
 @fit.scores
-def scores(params: Params, x: Features) -> Float[Array, "m L"]:
+def scores(params: Params, x: Features, shared: Shared | None = None) -> Float[Array, "m L"]:
     """Each label's posterior probability."""
     labels, bins = params.posterior.shape
-    neighbours = nearest(params.rows, params.where, bins - 1, Queries(x, params.origin))
+    if shared:
+        neighbours, is_finite = (
+            kept(shared, params.where, bins - 1),
+            shared.work.is_finite[shared.rows],
+        )
+    else:
+        neighbours = nearest(params.rows, params.where, bins - 1, Queries(x, params.origin))
+        is_finite = finite_rows(x)
     counts = label_counts(neighbours, params.y, params.k)
-    posterior = params.posterior[jnp.arange(labels), counts]
-    return jnp.where(finite_rows(x)[:, None], posterior, jnp.nan)
+    posterior = taken(params.posterior.ravel(), bins * jnp.arange(labels) + counts)
+    return jnp.where(is_finite[:, None], posterior, jnp.nan)
 
 
 @budget.applied()

@@ -15,14 +15,16 @@ from jax import Array
 from jaxtyping import Bool, Float
 
 from mljax import checks
+from mljax.learners import _gram
 from mljax.learners.arguments import Count, Data, Labels, NonNegative, Positive, Unused
 from mljax.learners.contract import Setting
 from mljax.learners.decisions import above
 from mljax.learners.declaration import learner
 from mljax.messages.reprs import shown_by_shape
-from mljax.ops import linalg
+from mljax.ops import linalg, shared_gram
 from mljax.ops.products import inner, matmul, shifted_product
 from mljax.ops.rows import column_means, masked, unit_rows
+from mljax.ops.shared import Shared
 from mljax.ops.sparse import Features, Rows
 from mljax.solvers import least_squares
 
@@ -42,11 +44,16 @@ def _prepare(y: Any, rank: Any) -> Setting:
     return {"rank": checks.number(rank, "rank", at_most=y.shape[1], whole=True)}
 
 
+def _share(x: Any, masks: Any) -> Any:
+    return _gram.share(x, masks, None, normalize=True, centred=True)
+
+
 @learner(
     "mlls",
     title="MLLS",
     decide=above(0.0),
     prepare=_prepare,
+    share=_share,
     nan_in="bias",
     compiled="whole",
     convergence_advice="Bring the columns to like sizes, or raise beta.",
@@ -61,6 +68,7 @@ def fit(
     alpha: NonNegative = 1e-3,
     beta: Positive = 1e-4,
     rank: Count | None = None,
+    shared: Shared | None = None,
 ) -> Params:
     """Fit on the rows in `where`.
 
@@ -73,7 +81,8 @@ def fit(
     x, signs = unit_rows(masked(x, where)), jnp.where(y, 1, -1).astype(x.dtype)
     mean, bias = column_means(x, where), column_means(signs, where)
     x = x if isinstance(x, Rows) else masked(x - mean, where)
-    design = least_squares.design(x, jnp.zeros((len(x), 0), x.dtype))
+    gram = shared_gram.own(shared, x, where)
+    design = least_squares.design(x, jnp.zeros((len(x), 0), x.dtype), gram)
     targets, ones = masked(signs - bias, where).T, where.astype(x.dtype)
 
     def ridge(penalty: Array) -> tuple[Array, Array]:
@@ -84,9 +93,9 @@ def fit(
 
     (r, b), solved = jax.lax.map(ridge, jnp.array([beta, alpha + beta], x.dtype))
     overlap = inner(b, r)
-    shared = linalg.top_projector((overlap + overlap.T) / 2, rank)
+    subspace = linalg.top_projector((overlap + overlap.T) / 2, rank)
     valid = rank <= y.shape[1]
-    weights = b + matmul(shared, r - b)
+    weights = b + matmul(subspace, r - b)
     return Params(mean, weights, jnp.where(valid, bias, jnp.nan), valid & solved.all())
 
 

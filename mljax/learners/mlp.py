@@ -63,6 +63,7 @@ def _prepare(key: Any, hidden: tuple[int, ...]) -> Setting:
     decide=above(0.0),
     prepare=_prepare,
     nan_in="origin",
+    sequential=("learning_rate", "weight_decay", "temperature"),
     compiled="loops",
     convergence_advice=(
         "Its loss has not settled. Scale the features, raise steps, or change learning_rate."

@@ -47,6 +47,7 @@ class Params(NamedTuple):
     title="RAkEL",
     decide=above(0.5),
     nan_in="bias",
+    sequential=("c", "tol", "max_steps"),
     compiled="loops",
     convergence_advice="Scale the features, raise max_steps, or lower c.",
     sparse=True,

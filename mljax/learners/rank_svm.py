@@ -116,6 +116,7 @@ def _is_rbf(kernel: str) -> bool:
     capacity=_capacity,
     verify=_verify,
     nan_in="bias",
+    sequential=("c", "degree", "width", "tol", "max_steps"),
     compiled="loops",
     convergence_advice=f"{_svm_parts.CONVERGENCE_ADVICE} {_ranking.ADVICE}",
     uses_distances=_is_rbf,
@@ -148,7 +149,8 @@ def fit(
             all, and a closer bound is faster.
     """
     numbers = c, degree, width, tol, max_steps
-    x, (c, degree, width, tol, max_steps) = _without_derivative((masked(x, where), numbers))
+    x = _without_derivative(masked(x, where))  # Apart, so that a sweep sees that x does not vary.
+    c, degree, width, tol, max_steps = map(_without_derivative, numbers)
     y, rows, constant = _ranking.rankable(y, where)
     c, tol = jnp.asarray(c, x.dtype), jnp.asarray(tol, x.dtype)
     origin, mapping = _kernel(x, where, kernel, degree, width)

@@ -1,8 +1,8 @@
 """Every matrix factorisation, and the solves that use one.
 
 On a CPU none becomes a batched LAPACK call under `vmap`, and nor do their derivatives, since such
-calls can hang. An accelerator batches small matrices alone. `eigh` and `qr` have no reverse-mode
-derivative.
+calls can hang. An accelerator batches small matrices alone. `eigh`, `qr` and `tridiagonal` have no
+reverse-mode derivative.
 """
 
 from collections.abc import Callable
@@ -17,6 +17,8 @@ from jax import Array
 from mljax.ops import loops
 from mljax.ops.products import matmul
 from mljax.runtime import device
+
+_SPARE_ROWS = 32
 
 
 def _suits_a_batch(matrix: Array) -> bool:
@@ -40,6 +42,24 @@ def eigh(symmetric: Array) -> tuple[Array, Array]:
 def qr(matrix: Array) -> tuple[Array, Array]:
     orthonormal, triangle = jnp.linalg.qr(matrix)
     return orthonormal, triangle
+
+
+@batched_if_small
+def tridiagonal(symmetric: Array) -> tuple[Array, Array, Array]:
+    """T's diagonal and the one below it, and Qᵀ, where `symmetric` = Q T Qᵀ.
+
+    Householder's reflections pile the largest eigenvalues onto the first rows, whose rounding then
+    spoils the small ones. So spare rows go first, and T and Qᵀ have as many more.
+    """
+    spare, n = _SPARE_ROWS + 1, len(symmetric)
+    padded, index = jnp.pad(symmetric, (spare, 0)), jnp.arange(spare + n)
+    padded += (index[:, None] == index) * (index < spare) * jnp.trace(symmetric) / n
+    # The first column only sets the first direction, here to one near the top eigenvector.
+    padded = padded.at[0, spare:].set(symmetric.sum(0))
+    # LAPACK goes by columns, so these transposes save copies.
+    reflectors, diagonal, below, scales = jax.lax.linalg.tridiagonal(padded.T)
+    orthogonal = jax.lax.linalg.householder_product(reflectors[1:, :-1], scales)
+    return diagonal[1:], below[1:], orthogonal.T[:, _SPARE_ROWS:]
 
 
 @jax.custom_jvp

@@ -10,7 +10,7 @@ from jax import Array
 
 from mljax.ops import sparse
 from mljax.ops.products import inner
-from mljax.ops.rows import row_squares
+from mljax.ops.rows import row_squares, taken
 from mljax.ops.sparse import Features, Rows
 from mljax.runtime import device
 from mljax.runtime.row_blocks import FEWEST_ROWS, map_rows
@@ -58,17 +58,20 @@ def nearest(
 
 def label_counts(neighbours: Array, y: Array, k: Any) -> Array:
     """For each query and label, how many of its first `k` `neighbours` have the label."""
+    labels, dtype = y.shape[1], jnp.uint8 if neighbours.shape[1] < 2**8 else jnp.uint32
+    # A word holds four small counts, which are then added at once.
+    words = jnp.pad(y.astype(dtype), ((0, 0), (0, -labels % 4))).view(jnp.uint32)
 
     def add(total: Array, neighbour: Array) -> tuple[Array, Array]:
-        total += y[neighbour].astype(total.dtype)
+        total += taken(words, neighbour)
         return total, total
 
     def count(block: Array) -> Array:
         # The running totals do not depend on k, so a batch of k shares them.
-        _, totals = jax.lax.scan(add, jnp.zeros((len(block), y.shape[1]), jnp.int32), block.T)
+        _, totals = jax.lax.scan(add, jnp.zeros((len(block), words.shape[1]), jnp.uint32), block.T)
         return totals[jnp.asarray(k, jnp.int32) - 1]
 
-    return map_rows(count, neighbours, neighbours.shape[1] * y.shape[1])
+    return map_rows(count, neighbours, neighbours.shape[1] * words.shape[1]).view(dtype)[:, :labels]
 
 
 def largest_first(values: Array, k: int) -> Array:

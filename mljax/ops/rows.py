@@ -15,6 +15,11 @@ def masked(x: Features, where: Array) -> Features:
     return jnp.where(where[:, None], x, jnp.zeros((), x.dtype))
 
 
+def taken(array: Array, numbers: Array) -> Array:
+    """`array[numbers]` for numbers that are not negative, which is quicker."""
+    return jnp.asarray(array).at[numbers].get(mode="clip", wrap_negative_indices=False)
+
+
 def row_squares(x: Features) -> Array:
     return x.row_sums(jnp.square(x.values)) if isinstance(x, Rows) else jnp.square(x).sum(-1)
 

@@ -20,6 +20,7 @@ _DEFAULT_SHARE = 0.9
 _UNREPORTED = 8 * 10**9  # The default budget on an accelerator that does not tell its memory.
 
 _chosen: ContextVar[int | None] = ContextVar("memory_budget", default=None)
+_estimates: ContextVar[list[int] | None] = ContextVar("estimates", default=None)
 
 
 class OverBudget(ValueError):
@@ -97,7 +98,20 @@ def baseline(argument_bytes: int, code_bytes: int = 0) -> int:
     return RUNTIME + copies * argument_bytes + _COMPILER_BYTES_PER_PROGRAM_BYTE * code_bytes
 
 
+@contextmanager
+def recorded() -> Iterator[list[int]]:
+    """A list that gets the estimate of all work within the block."""
+    estimates: list[int] = []
+    token = _estimates.set(estimates)
+    try:
+        yield estimates
+    finally:
+        _estimates.reset(token)
+
+
 def require(estimate: int, job: str) -> None:
+    if (estimates := _estimates.get()) is not None:
+        estimates.append(estimate)
     if estimate > total():
         own = f", of which JAX itself takes {memory.shown(_runtime())}" if _runtime() else ""
         raise OverBudget(

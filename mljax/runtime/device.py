@@ -66,5 +66,10 @@ def strategy() -> Strategy:
     return CPU if jax.default_backend() == "cpu" else ACCELERATOR
 
 
+def has_tridiagonal() -> bool:
+    """Whether JAX can reduce a symmetric matrix to a tridiagonal one."""
+    return jax.default_backend() != "tpu"
+
+
 def has_float64() -> bool:
     return jax.default_backend() != "tpu"

@@ -35,7 +35,6 @@ def row_numbers(masks: np.ndarray, length: int | None) -> tuple[np.ndarray, np.n
 
     They are padded to `length`, or else to the longest, with other rows from the end.
     """
-    number = np.arange(masks.shape[1])
-    rows = np.argsort(np.where(masks, number, 2 * len(number) - number), axis=1)
-    rows = rows[:, : length or masks.sum(1).max()]
-    return rows, np.take_along_axis(masks, rows, 1)
+    length = length or masks.sum(1).max()
+    rows = [np.append(np.flatnonzero(mask), np.flatnonzero(~mask)[::-1])[:length] for mask in masks]
+    return np.array(rows, np.int32), np.arange(len(rows[0])) < masks.sum(1, keepdims=True)

@@ -25,6 +25,9 @@ _AXIS = "devices"
 _COMPILERS = 2
 # In bytes. A run this large gets back the compiler's memory, at the cost of a fraction of a second.
 _LARGE_RUN = 2**28
+# Steps that take no more than this together are queued at once. Waiting for each would be slower.
+_SMALL_RUN = 2**25
+_SMALL_ARRAY = 2**16
 _programs: WeakKeyDictionary[ClosedJaxpr, dict[Any, "Program"]] = WeakKeyDictionary()
 _codes: WeakKeyDictionary[ClosedJaxpr, WeakValueDictionary[Any, "Code"]] = WeakKeyDictionary()
 
@@ -84,9 +87,12 @@ class Program:
         reused = {atom for piece in repeated for atom in piece.inputs if isinstance(atom, Var)}
         self.once = self._steps(once, codes, results | reused)
         self.repeated = self._steps(repeated, codes, results)
+        self.all_bytes = sum(step.code.working_bytes for step in self.once + self.repeated)
         self.codes = {step.code for step in self.once + self.repeated}
         self.code_bytes = sum(code.size for code in self.codes)
         self.computed = {variable for piece in once + repeated for variable in piece.outputs}
+        self.reread = {variable for variable in self.fixed if _bytes([variable]) > _SMALL_ARRAY}
+        self.reread |= set(self.constants)
         self.argument_bytes = _bytes([*jaxpr.constvars, *jaxpr.invars])
         if self.working_bytes >= _LARGE_RUN:
             memory.release_freed()
@@ -134,6 +140,8 @@ class Program:
     @cached_property
     def working_bytes(self) -> int:
         """The most that one run allocates on a device at a time."""
+        if self.all_bytes <= _SMALL_RUN:
+            return self.all_bytes
         peak = alive = 0
         for step in self.once + self.repeated:
             peak = max(peak, alive + step.code.working_bytes)
@@ -150,13 +158,19 @@ class Program:
         """Yield the results for `each` of the varying arguments."""
         given = dict(zip(self.fixed, jax.tree.leaves((common, per_device)), strict=True))
         given |= self.constants
-        values = dict(zip(given, jax.device_put([*given.values()]), strict=True))
-        _execute(self.once, values)
+        values, waits = dict(given), self.all_bytes > _SMALL_RUN
+        # What several steps read is copied to the device once.
+        on_host = [
+            v for v in self.reread.intersection(given) if not isinstance(given[v], jax.Array)
+        ]
+        values.update(zip(on_host, jax.device_put([given[v] for v in on_host]), strict=True))
+        _execute(self.once, values, waits)
         for varying in each:
             given.update(zip(self.varying, jax.tree.leaves(varying), strict=True))
             values.update((variable, given[variable]) for variable in self.varying)
-            _execute(self.repeated, values)
-            yield self.tree.unflatten(self._result(atom, values, given) for atom in self.results)
+            _execute(self.repeated, values, waits)
+            results = [self._result(atom, values, given) for atom in self.results]
+            yield self.tree.unflatten(jax.block_until_ready(results))
 
     def _result(self, atom: Var | Literal, values: dict[Var, Any], given: dict[Var, Any]) -> Any:
         if isinstance(atom, Var) and atom in self.computed:
@@ -179,11 +193,12 @@ def compiled(jitted: Any, arguments: Arguments, devices: Devices = (), **static:
     return known[key]
 
 
-def _execute(steps: list[Step], values: dict[Var, Any]) -> None:
+def _execute(steps: list[Step], values: dict[Var, Any], waits: bool) -> None:
     for step in steps:
         results = step.code.compiled(*(_value(atom, values) for atom in step.inputs))
-        # Waiting keeps the next step from taking its memory while this one still holds its own.
-        values.update(zip(step.outputs, jax.block_until_ready(results), strict=True))
+        if waits:  # Or the next step would take its memory while this one still holds its own.
+            jax.block_until_ready(results)
+        values.update(zip(step.outputs, results, strict=True))
         del results
         for variable in step.spent:
             del values[variable]

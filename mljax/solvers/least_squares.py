@@ -52,12 +52,13 @@ class Design(NamedTuple):
         )
 
 
-def design(x: Features, extra: Array) -> Design:
+def design(x: Features, extra: Array, of_x: Array | None = None) -> Design:
+    """`of_x` is xᵀx, if that is known."""
     matrix = Design(sparse.two_way(x), extra, None)
     if not has_small_gram(x):
         return matrix
     border = matrix.correlate(extra.T)
-    top = jnp.hstack([gram(matrix.x), border[:, : x.shape[1]].T])
+    top = jnp.hstack([gram(matrix.x) if of_x is None else of_x, border[:, : x.shape[1]].T])
     return matrix._replace(gram=jnp.vstack([top, border]))
 
 

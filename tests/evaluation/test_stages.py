@@ -107,7 +107,7 @@ def test_the_estimate_counts_what_is_alive_between_stages():
     def one_alive(row):
         return spread(spread(row)[0]).sum()
 
-    row, square = np.ones(1000, np.float32), 4e6
+    row, square = np.ones(3000, np.float32), 36e6  # Small steps would be queued at once.
     for function, alive in ((two_alive, 2), (one_alive, 1)):
         program = programs.compiled(jax.jit(function), programs.Arguments((row,)))
         assert alive <= program.working_bytes / square < alive + 1.1 * (alive > 1) + 0.1

@@ -1,12 +1,12 @@
 """Running splits × settings as compiled chunks that fit a memory budget.
 
-A chunk is a `vmap` over settings inside a `vmap` over splits. JAX does not batch what does not
-depend on the setting, so neighbours, Gram matrices and k-means are computed once per split.
+A chunk is a `vmap` over bundles of settings inside a `vmap` over splits. JAX does not batch what
+does not depend on the setting, so that is computed once per split.
 """
 
 from collections.abc import Iterator
 from functools import partial
-from operator import itemgetter
+from itertools import chain
 from typing import Any, NamedTuple
 
 import jax
@@ -14,35 +14,31 @@ import jax.numpy as jnp
 import numpy as np
 
 from mljax.evaluation.engine import threads, trial
+from mljax.evaluation.engine.bundles import Bundles
 from mljax.evaluation.engine.trial import Data, Measurements, Recipe, Split
 from mljax.learners.contract import Setting
-from mljax.runtime import budget, cache, device, programs
+from mljax.runtime import budget, cache, device, programs, stages
 
-Chunk = tuple[range, range]  # Of the splits, and of the settings.
+Chunk = tuple[range, range]  # Of the splits, and of the bundles.
+
+_FEWEST_LOOPED, _MOST_LOOPED = 4, 10
 
 
 class Batch(NamedTuple):
-    """Settings that differ only in traced values. `varying` has one value for each of them."""
+    """Settings that differ only in traced values, on some splits."""
 
     recipe: Recipe
     data: Data
     splits: Split
-    fixed: dict[str, np.ndarray]
-    varying: dict[str, np.ndarray]
-    settings: int
-
-    @property
-    def is_sequential(self) -> bool:
-        """Whether a chunk's settings run one by one, after the stages that they share."""
-        declared = self.recipe.pipeline.learner.sequential
-        return device.strategy().prefers_loops and not self.varying.keys().isdisjoint(declared)
+    bundles: Bundles
 
 
 class Schedule(NamedTuple):
     """A chunk's shape and program, and how many run at once."""
 
+    batch: Batch
     height: int  # Splits.
-    width: int  # Settings.
+    width: int  # Bundles.
     program: programs.Program
     devices: tuple[Any, ...]
     threads: int
@@ -51,19 +47,22 @@ class Schedule(NamedTuple):
 
 def schedule(batch: Batch, devices: tuple[Any, ...] | None = None) -> Schedule:
     """Compile the largest chunks that suit the devices and the budget, or refuse the batch."""
-    strategy, splits = device.strategy(), len(batch.splits.train)
-    settings = batch.settings if batch.varying else 1
-    devices = devices or tuple(jax.local_devices()[: splits * settings])
+    strategy, splits, bundles = (
+        device.strategy(),
+        len(batch.splits.train),
+        len(batch.bundles.numbers),
+    )
+    devices = devices or tuple(jax.local_devices()[: splits * bundles])
     copies = len(devices) if strategy.uses_host_memory else 1
 
     def attempt(height: int, width: int) -> Schedule:
-        program = _compiled(batch, (range(height), range(width)), devices)
+        jitted, arguments, static = _call(batch, (range(height), range(width)))
+        program = programs.compiled(jitted, arguments, devices, **static)
         estimate = _baseline(program) + copies * program.working_bytes
-        return Schedule(height, width, program, devices, 1, estimate)
+        return Schedule(batch, height, width, program, devices, 1, estimate)
 
-    # Where batching splits gains nothing, threads take them instead.
-    tallest = 1 if strategy.prefers_loops else splits
-    chosen = attempt(*_shares(splits, settings, len(devices), tallest))
+    tallest = _looped_splits(batch) if strategy.prefers_loops else splits
+    chosen = attempt(*_shares(splits, bundles, len(devices), tallest))
     if len(devices) > 1 and _may_hang(chosen.program):
         return schedule(batch, devices[:1])
     baseline = _baseline(chosen.program)
@@ -73,19 +72,38 @@ def schedule(batch: Batch, devices: tuple[Any, ...] | None = None) -> Schedule:
         if chosen.height > 1:
             smaller = attempt(_even(splits, chosen.height * wanted // needed), chosen.width)
         else:
-            smaller = attempt(1, _even(settings, chosen.width * wanted // needed))
+            smaller = attempt(1, _even(bundles, chosen.width * wanted // needed))
         if needed <= available and smaller.estimate - baseline > 0.7 * needed:
             break  # Most of it is shared work, which more chunks would only repeat.
         chosen = smaller
+    if chosen.estimate > budget.total() and batch.bundles.size > 1:
+        return schedule(batch._replace(bundles=batch.bundles.smaller()), devices)
     budget.require(chosen.estimate, "One split and setting of this sweep")
 
     if not strategy.prefers_loops or len(devices) > 1:
         return chosen
-    needed, chunks = max(chosen.estimate - baseline, 1), splits * -(-batch.settings // chosen.width)
+    needed = max(chosen.estimate - baseline, 1)
+    chunks = -(-splits // chosen.height) * -(-bundles // chosen.width)
     count = min(threads.for_chunks(chunks), wanted // needed)
     if count < 2 or _may_hang(chosen.program):
         return chosen
     return chosen._replace(threads=count, estimate=baseline + count * needed)
+
+
+def _looped_splits(batch: Batch) -> int:
+    """How many splits a chunk has where batching them gains nothing, and threads take them.
+
+    Trials that read only the shared work, and no features, take longer to start than to run. A
+    compiled loop then takes several, at the price of sharing no stage with other learners.
+    """
+    splits = len(batch.splits.train)
+    most = min(splits // (2 * threads.cores()), _MOST_LOOPED)
+    if batch.data.shared is None or batch.bundles.run_apart or most < _FEWEST_LOOPED:
+        return 1
+    jitted, arguments, static = _call(batch, (range(1), range(len(batch.bundles.numbers))))
+    jaxpr = jitted.trace(*chain(*arguments), **static).jaxpr.jaxpr
+    features = jaxpr.invars[: len(jax.tree.leaves(batch.data.x))]
+    return 1 if stages.needs_any(jaxpr, features) else _even(splits, most)
 
 
 def _baseline(program: programs.Program) -> int:
@@ -111,86 +129,98 @@ def _shares(splits: int, settings: int, devices: int, tallest: int) -> tuple[int
     return min(shapes, key=duration)
 
 
-def run(batch: Batch, chosen: Schedule) -> Iterator[tuple[slice, slice, Measurements]]:
-    """Yield each chunk's splits, settings and measurements."""
-    splits, devices = len(batch.splits.train), len(chosen.devices)
+def run(chosen: Schedule) -> Iterator[tuple[slice, np.ndarray, Measurements]]:
+    """Yield each chunk's splits, the numbers of its settings, and its measurements."""
+    batch, devices = chosen.batch, len(chosen.devices)
+    splits, numbers = len(batch.splits.train), batch.bundles.numbers
     chunks = [
         (range(row, row + chosen.height), range(column, column + chosen.width))
         for row in range(0, splits, chosen.height)
-        for column in range(0, batch.settings, chosen.width)
+        for column in range(0, len(numbers), chosen.width)
     ]
-    common = chosen.program.place((batch.data, batch.fixed))
+    common = chosen.program.place((batch.data, batch.bundles.fixed))
 
     def compute(some: list[Chunk]) -> Measurements:
         spare = some[-1:] * (devices - len(some))  # A device with no chunk repeats the last.
         each = [_arguments(batch, chunk) for chunk in some + spare]
         arguments = each[0] if devices == 1 else jax.tree.map(lambda *a: jnp.stack(a), *each)
         runs = [jax.device_get(measured) for measured in chosen.program.run(common, *arguments)]
-        return jax.tree.map(partial(_joined, chosen, batch.is_sequential), *runs)
+        return jax.tree.map(partial(_joined, chosen), *runs)
 
     rounds = [chunks[first : first + devices] for first in range(0, len(chunks), devices)]
     for some, measured in zip(rounds, threads.map_on(compute, rounds, chosen.threads), strict=True):
         for number, (rows, columns) in enumerate(some):
-            kept = np.s_[number, : splits - rows.start, : batch.settings - columns.start]
-            place = slice(rows.start, rows.stop), slice(columns.start, columns.stop)
-            yield *place, jax.tree.map(itemgetter(kept), measured)
+            settings = numbers[columns.start : columns.stop].ravel()
+            places = np.flatnonzero(settings >= 0)
+            kept = jax.tree.map(partial(_kept, number, splits - rows.start, places), measured)
+            yield slice(rows.start, rows.stop), settings[places], kept
+
+
+def _kept(device: int, splits: int, settings: np.ndarray, leaf: np.ndarray) -> np.ndarray:
+    return leaf[device, :splits][:, settings]
 
 
 def _arguments(batch: Batch, chunk: Chunk) -> tuple[tuple[Any, ...], list[tuple[Any, ...]]]:
     """A chunk's own arguments, and those that vary between the runs of its program."""
-    rows, columns = chunk
+    (rows, columns), varying = chunk, (batch.bundles.between, batch.bundles.within)
     splits = _take(batch.splits, rows)
-    if batch.is_sequential:
-        return (splits,), [(_take(batch.varying, [column]),) for column in columns]
-    return (splits, _take(batch.varying, columns)), [()]
+    if batch.bundles.run_apart:
+        return (splits,), [(_take(varying, [column]),) for column in columns]
+    return (splits, _take(varying, columns)), [()]
 
 
 def _take(tree: Any, numbers: Any) -> Any:
-    """Those splits or settings. A lone one has no axis."""
+    """Those splits or bundles. A lone one has no axis."""
     return trial.take(tree, numbers[0] if len(numbers) == 1 else np.asarray(numbers))
 
 
-def _joined(chosen: Schedule, is_sequential: bool, *runs: np.ndarray) -> np.ndarray:
+def _joined(chosen: Schedule, *runs: np.ndarray) -> np.ndarray:
     """One leaf of a chunk's results, as devices × splits × settings."""
-    sizes = (len(chosen.devices), chosen.height, 1 if is_sequential else chosen.width)
-    absent = tuple(axis for axis, size in enumerate(sizes) if size == 1)
-    return np.concatenate([np.expand_dims(leaf, absent) for leaf in runs], axis=2)
+    sizes = len(chosen.devices), chosen.height, chosen.width // len(runs), chosen.batch.bundles.size
+    own = runs[0].shape[sum(size > 1 for size in sizes) :]
+    return np.concatenate([a.reshape(*sizes[:2], sizes[2] * sizes[3], *own) for a in runs], axis=2)
 
 
-def _compiled(batch: Batch, chunk: Chunk, devices: tuple[Any, ...]) -> programs.Program:
+def _call(batch: Batch, chunk: Chunk) -> tuple[Any, programs.Arguments, dict[str, Any]]:
+    """The jitted function for a chunk, with its arguments and its static keywords."""
     rows, columns = chunk
     own, (varying, *_) = _arguments(batch, chunk)
-    arguments = programs.Arguments((batch.data, batch.fixed), own, varying)
+    arguments = programs.Arguments((batch.data, batch.bundles.fixed), own, varying)
     static: dict[str, Any] = {
         "recipe": batch.recipe,
         "many_splits": len(rows) > 1,
-        "many_settings": len(columns) > 1 and not batch.is_sequential,
+        "many_bundles": len(columns) > 1 and not batch.bundles.run_apart,
     }
     if trial.is_hashable(batch.recipe):
-        return programs.compiled(_kept_glue, arguments, devices, **static)
-    return programs.compiled(jax.jit(partial(glue, **static)), arguments, devices)
+        return _kept_glue, arguments, static
+    return jax.jit(partial(glue, **static)), arguments, {}
 
 
 def glue(
     data: Data,
     fixed: Setting,
     splits: Split,
-    varying: Setting,
+    varying: tuple[Setting, Setting],
     *,
     recipe: Recipe,
     many_splits: bool,
-    many_settings: bool,
+    many_bundles: bool,
 ) -> Measurements:
     """A chunk's trials. A lone split or setting gets no `vmap`, and so keeps its real branches."""
 
-    def one(split: Split, setting: Setting) -> Measurements:
-        return trial.run(recipe, data, split, fixed | setting)
+    def one(split: Split, between: Setting, within: Setting) -> Measurements:
+        return trial.run(recipe, data, split, fixed | between | within)
 
-    one_split = jax.vmap(one, (None, 0)) if many_settings else one
-    return (jax.vmap(one_split, (0, None)) if many_splits else one_split)(splits, varying)
+    bundle = jax.vmap(one, (None, None, 0)) if varying[1] else one
+    one_split = jax.vmap(bundle, (None, 0, 0)) if many_bundles else bundle
+    if not many_splits:
+        return one_split(splits, *varying)
+    if device.strategy().prefers_loops:
+        return jax.lax.map(lambda split: one_split(split, *varying), splits)
+    return jax.vmap(one_split, (0, None, None))(splits, *varying)
 
 
-_kept_glue = cache.jit(glue, static_argnames=("recipe", "many_splits", "many_settings"))
+_kept_glue = cache.jit(glue, static_argnames=("recipe", "many_splits", "many_bundles"))
 
 
 def _even(total: int, most: int) -> int:

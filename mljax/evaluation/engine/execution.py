@@ -5,7 +5,7 @@ import numbers
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
-from itertools import compress
+from itertools import compress, starmap
 from typing import Any
 
 import jax
@@ -13,10 +13,10 @@ import numpy as np
 
 from mljax.checks import equal_rows
 from mljax.checks.row_weights import Weighting
-from mljax.evaluation.engine import batching, host_metrics, sizes, trial
+from mljax.evaluation.engine import batching, bundles, host_metrics, sizes, trial
+from mljax.evaluation.engine.batching import Batch
 from mljax.evaluation.engine.plan import Plan
 from mljax.evaluation.engine.trial import Measurements, Split
-from mljax.evaluation.splitting import threshold_holdout
 from mljax.learners import adapter
 from mljax.learners.contract import Learner, Setting
 from mljax.runtime import budget, cache, padding, timing
@@ -24,7 +24,7 @@ from mljax.runtime import budget, cache, padding, timing
 Progress = Callable[[int, int], None]
 Part = tuple[Sequence[int], Sequence[int]]  # Numbers of splits, and of settings.
 # Some of a part's splits, the numbers of some settings, and what was measured there.
-Finished = tuple[slice, list[int], Measurements]
+Finished = tuple[slice, Sequence[int], Measurements]
 
 
 @budget.applied()
@@ -41,8 +41,8 @@ def run(
     # Params of any kind and shape can be kept only if their fits are not batched.
     if jax.config.values["jax_disable_jit"] or plan.keep_params:
         learner = replace(learner, jit=False)
-    result, peak, metrics = _unmeasured(plan, len(parts[0][1])), 0, plan.recipe.metrics
-    total = len(plan.y)
+    result, metrics, total = _unmeasured(plan, len(parts[0][1])), plan.recipe.metrics, len(plan.y)
+    peak = plan.shared.estimate
     if learner.jit and not learner.all_rows:
         plan = sizes.padded(plan)
     splits = _splits(plan)
@@ -141,18 +141,12 @@ def _without_host_metrics(plan: Plan) -> tuple[Plan, np.ndarray]:
 
 
 def _splits(plan: Plan) -> Split:
-    pipeline = plan.recipe.pipeline
-    if pipeline.learner.all_rows:
+    if plan.recipe.pipeline.learner.all_rows:
         rows, train = np.broadcast_to(np.arange(len(plan.y)), plan.train.shape), plan.train
     else:
         rows, train = padding.row_numbers(plan.train, plan.split_rows[0])
-    inner = None
-    if pipeline.needs_holdout:
-        units = zip(map(plan.units, plan.train), rows, strict=True)
-        groups = [None if numbers is None else numbers[own] for numbers, own in units]
-        inner = np.stack(
-            [threshold_holdout(*a) for a in zip(plan.keys, train, groups, strict=True)]
-        )
+    if (inner := plan.holdouts()) is not None:
+        inner = np.take_along_axis(inner, rows, 1)
     keys = plan.keys if plan.seeded else None
     return Split(rows, train, *padding.row_numbers(plan.test, plan.split_rows[1]), keys, inner)
 
@@ -166,13 +160,13 @@ def _validate(plan: Plan, splits: Split, capacity: Setting) -> None:
         keywords["key"] = trial.take(splits.key, 0)
 
     @cache.only_traced()
-    def show_settings(x: Any, y: Any, weighting: Weighting, _groups: Any) -> None:
+    def show_settings(x: Any, y: Any, weighting: Weighting, *_: Any) -> None:
         seen: set[tuple[str, str]] = set()
         for setting in plan.settings:
             values = {(name, repr(value)) for name, value in setting.items()}
             if not seen or not values <= seen:
                 seen |= values
-                learner.fit(x, y, **(capacity | setting | keywords | weighting))
+                learner.check(x, y, **(capacity | setting | keywords | weighting))
 
     rows = masks.shape[1]
     jax.eval_shape(show_settings, *jax.eval_shape(lambda data: data.of(np.arange(rows)), plan.data))
@@ -206,26 +200,29 @@ def _prepare(
         recipe = recipe._replace(static=tuple(capacity.items()))
         return _one_by_one(replace(plan, recipe=recipe), splits, columns), 0
 
-    batches = []
-    for static, members in _groups(learner, plan.settings, columns):
-        fixed, varying = {}, {}
+    def scheduled(static: Setting, members: list[int]) -> tuple[Any, ...]:
+        own = recipe._replace(static=tuple((capacity | static).items()))
+        traced = {}
         for name in plan.settings[members[0]].keys() - static.keys():
             values = np.array([plan.settings[member][name] for member in members])
-            if learner.takes_float(name):  # Typed as [1, 100000], it could overflow as an integer.
-                values = values.astype(float)
-            if (values == values[0]).all():
-                fixed[name] = np.asarray(values[0])
-            else:
-                varying[name] = values
-        own = recipe._replace(static=tuple((capacity | static).items()))
-        batch = batching.Batch(own, plan.data, splits, fixed, varying, len(members))
-        batches.append((members, batch, batching.schedule(batch)))
+            # Typed as [1, 100000], a float could overflow as an integer.
+            traced[name] = values.astype(float) if learner.takes_float(name) else values
+        settings = bundles.bundled(traced, len(members), learner.sequential, plan.is_listed)
+        return np.array(members), batching.schedule(Batch(own, plan.data, splits, settings))
+
+    try:
+        batches = list(starmap(scheduled, _groups(learner, plan.settings, columns)))
+    except budget.OverBudget:
+        if plan.shared.work is None:
+            raise
+        plan.shared.work = None  # Each split does its own, which may fit.
+        return _prepare(plan, splits, columns, capacity, learner)
     finished = (
-        (rows, members[part], measured)
-        for members, batch, schedule in batches
-        for rows, part, measured in batching.run(batch, schedule)
+        (rows, members[part].tolist(), measured)
+        for members, schedule in batches
+        for rows, part, measured in batching.run(schedule)
     )
-    return finished, max(schedule.estimate for *_, schedule in batches)
+    return finished, max(schedule.estimate for _, schedule in batches)
 
 
 def _one_by_one(plan: Plan, splits: Split, columns: Sequence[int]) -> Iterator[Finished]:

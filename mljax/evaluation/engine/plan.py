@@ -1,7 +1,7 @@
 """A sweep's arguments, checked."""
 
 from contextlib import AbstractContextManager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import jax
@@ -16,12 +16,23 @@ from mljax.evaluation import copies, grouping, pipeline
 from mljax.evaluation import grid as grids
 from mljax.evaluation.engine import trial
 from mljax.evaluation.engine.trial import Data, Measurements, Recipe
+from mljax.evaluation.splitting import threshold_holdout
 from mljax.learners.contract import Learner, Setting
 from mljax.messages import warning
 from mljax.metrics import registry, threshold_rules
+from mljax.ops.shared import Shared
 from mljax.runtime import fingerprint
 from mljax.runtime.cache import jit
 from mljax.runtime.padding import padded_size
+
+
+@dataclass
+class SharedWork:
+    """What the learner's `share` gave, for every plan that is made from one."""
+
+    work: Any = None
+    rows: int = 0  # How many `share` got, with its own padding.
+    estimate: int = 0  # Of its peak memory.
 
 
 @dataclass(frozen=True)
@@ -43,11 +54,23 @@ class Plan:
     keep_params: bool = False
     text: Any = None  # Features with their text. If so, each split makes its own `x` of it.
     split_rows: tuple[int | None, int | None] = (None, None)  # To pad training and test rows to.
+    is_listed: bool = False  # Whether the settings came as a list, such as a batch of a search.
+    shared: SharedWork = field(default_factory=SharedWork)
 
     @property
     def data(self) -> Data:
         groups = self.groups if self.recipe.pipeline.learner.uses_groups else None
-        return Data(self.x, self.y, self.weighting, groups)
+        if self.shared.work is None:
+            return Data(self.x, self.y, self.weighting, groups)
+        rows = np.minimum(np.arange(len(self.y), dtype=np.int32), self.shared.rows - 1)
+        return Data(self.x, self.y, self.weighting, groups, Shared(self.shared.work, rows, rows))
+
+    def holdouts(self) -> np.ndarray | None:
+        """The training masks of a threshold rule's second fits, if it needs them."""
+        if not self.recipe.pipeline.needs_holdout:
+            return None
+        pairs = zip(self.keys, self.train, strict=True)
+        return np.stack([threshold_holdout(key, rows, self.units(rows)) for key, rows in pairs])
 
     def units(self, train: np.ndarray) -> np.ndarray | None:
         """What a split of the rows in `train` keeps whole: the groups, and the copies of a row."""
@@ -135,7 +158,7 @@ def checked(
         metric.require(weighting)
     keys = _fold_in(key, np.arange(len(train)))
     plan = Plan(recipe, x, y, train, test, *settings, keys, seeded, groups, weighting)
-    return replace(plan, text=text, has_equal_rows=has_equal_rows)
+    return replace(plan, text=text, has_equal_rows=has_equal_rows, is_listed=grids.is_listed(grid))
 
 
 @jit

@@ -11,6 +11,7 @@ from mljax.checks.row_weights import Weighting
 from mljax.evaluation import pipeline
 from mljax.learners.contract import Setting
 from mljax.metrics.registry import Metric
+from mljax.ops.shared import Shared
 from mljax.ops.sparse import Features
 from mljax.runtime.stages import stage
 
@@ -22,11 +23,12 @@ class Data(NamedTuple):
     y: AnyArray
     weighting: Weighting
     groups: AnyArray | None = None  # Only if the learner uses them.
+    shared: Shared | None = None  # Of all the rows.
 
     def of(self, rows: AnyArray) -> "Data":
         weighting = {name: values[rows] for name, values in self.weighting.items()}
         groups = None if self.groups is None else self.groups[rows]
-        return Data(self.x[rows], self.y[rows], weighting, groups)
+        return Data(None if self.x is None else self.x[rows], self.y[rows], weighting, groups)
 
 
 class Split(NamedTuple):
@@ -75,7 +77,7 @@ def fit_and_measure(
     recipe: Recipe, data: Data, split: Split, traced: Setting
 ) -> tuple[pipeline.Fitted, Measurements]:
     learner, setting = recipe.pipeline.learner, dict(recipe.static) | traced
-    train, test = _divide(data, split.train_rows, split.test_rows)
+    train, test, of_all_rows = _divided(data, split)
     fitted = pipeline.fit(
         recipe.pipeline,
         train.x,
@@ -86,10 +88,11 @@ def fit_and_measure(
         inner=split.inner,
         weighting=train.weighting,
         groups=train.groups,
+        shared=train.shared,
         warn=False,  # The sweep does, once for all its trials.
     )
-    queries = data.x if recipe.keep_scores else test.x
-    scores, predicted = pipeline.infer(learner, fitted, queries)
+    queries, shared = (data.x, of_all_rows) if recipe.keep_scores else (test.x, test.shared)
+    scores, predicted = pipeline.infer(learner, fitted, queries, shared)
     for name, output in (("scores", scores), ("predict", predicted)):
         pipeline.require_shape(output, name, (len(queries), data.y.shape[1]))
 
@@ -119,6 +122,22 @@ def require_decisions(measured: Measurements, title: str) -> None:
             f"The predict of {title} must give booleans, or 0 and 1, but gives values such as "
             f"{found:.3g}. Compare probabilities or scores with a threshold, as in scores > 0.5."
         )
+
+
+def _divided(data: Data, split: Split) -> tuple[Data, Data, Shared | None]:
+    """The training rows, the test rows, and what is shared as scoring all the rows needs it."""
+    rows = split.train_rows, split.test_rows
+    if data.shared is None:
+        train, test = _divide(data, *rows)
+        return train, test, None
+    # The shared work may make the features needless, and they are then never copied.
+    train, test = _divide(data._replace(x=None, shared=None), *rows)
+    work, own, asked = data.shared.work, *(data.shared.rows[numbers] for numbers in rows)
+    return (
+        train._replace(x=data.x[rows[0]], shared=Shared(work, own, own)),
+        test._replace(x=data.x[rows[1]], shared=Shared(work, asked, own)),
+        data.shared._replace(training_rows=own),
+    )
 
 
 @stage

@@ -1,17 +1,22 @@
 """Kernel ridge regression with exact leave-one-out residuals, and a search over its settings."""
 
 from collections.abc import Callable
+from typing import Any
 
+import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
 from mljax.ops import linalg
-from mljax.ops.loops import keep_if
+from mljax.ops.loops import keep_if, loop_over_batch
+from mljax.ops.products import matmul
+from mljax.runtime import device
 
 Solution = tuple[Array, Array]
 
 # Above this size the inverse is taken in panels, which skips over half of the work.
 _PANEL_ROWS, _PANELS = 1000, 5
+_FEWEST_RIDGES = 5  # For which one tridiagonal form costs less than a Cholesky factor of each.
 
 
 def solve(
@@ -41,6 +46,62 @@ def solve(
         panel = linalg.solve_lower(factor[start:, start:], units.T)
         diagonal.append(jnp.square(panel.T).sum(1))
     return dual, dual / jnp.concatenate(diagonal)[:, None]
+
+
+@jax.custom_batching.custom_vmap
+def solve_sharing(
+    kernel: Array, targets: Array, where: Array, ridge: Array, roots: Array | None
+) -> Solution:
+    """`solve` without derivatives. Under `vmap`, the ridges of one kernel share a factorisation."""
+    return solve(kernel, targets, where, ridge, roots)
+
+
+@solve_sharing.def_vmap
+def _(size: int, batched: list[Any], *args: Any) -> tuple[Solution, tuple[bool, bool]]:
+    only_ridge = batched[3] and sum(jax.tree.leaves(batched)) == 1
+    if only_ridge and size >= _FEWEST_RIDGES and device.has_tridiagonal():
+        return _solve_each(*args), (True, True)
+    if device.strategy().prefers_loops:  # Only one n × n system is then held at a time.
+        return loop_over_batch(solve_sharing, size, batched, args), (True, True)
+    axes = jax.tree.map(lambda has: 0 if has else None, tuple(batched))
+    return jax.vmap(solve, axes)(*args), (True, True)
+
+
+def _solve_each(
+    kernel: Array, targets: Array, where: Array, ridges: Array, roots: Array | None
+) -> Solution:
+    """For each ridge. With K = QTQᵀ and T + λI = LDLᵀ, the inverse is (L⁻¹Qᵀ)ᵀ D⁻¹ (L⁻¹Qᵀ).
+
+    T is tridiagonal and L has two diagonals, so a ridge costs n². Going on to T's eigenvectors
+    would take longer, and lose a digit or two.
+    """
+    if roots is not None:
+        dual, residuals = _solve_each(roots[:, None] * kernel * roots, targets, where, ridges, None)
+        return roots[:, None] * dual, residuals
+    n, ridges = len(kernel), ridges[:, None]
+    system = jnp.where(where[:, None] & where, kernel, jnp.eye(n, dtype=kernel.dtype))
+    diagonal, below, turn = linalg.tridiagonal(system)
+
+    def eliminate(carry: tuple[Array, ...], row: tuple[Array, ...]) -> tuple[Any, Any]:
+        (pivot, turned, target, inverse), (own, left, of_turn, of_targets) = carry, row
+        factor = left / pivot
+        pivot = own + ridges - factor * left
+        pivot = jnp.where(pivot > 0, pivot, jnp.nan)  # As when there is no Cholesky factor.
+        turned, target = of_turn - factor * turned, of_targets - factor * target
+        return (pivot, turned, target, inverse + turned**2 / pivot), (factor, target / pivot)
+
+    def substitute(following: Array, row: tuple[Array, Array]) -> tuple[Array, Array]:
+        factor, target = row
+        return factor * (target - following), target - following
+
+    rows = diagonal, jnp.pad(below, (1, 0)), turn, matmul(turn, targets)
+    per_row, per_label = (jnp.zeros((len(ridges), size), kernel.dtype) for size in targets.shape)
+    start = jnp.ones_like(ridges), per_row, per_label, per_row
+    (*_, inverse), factored = lax.scan(eliminate, start, rows)
+    _, solved = lax.scan(substitute, per_label, factored, reverse=True)
+    dual = matmul(solved.reshape(len(turn), -1).T, turn).reshape(len(ridges), -1, n).mT
+    dual = jnp.where(where[:, None], dual, 0)
+    return dual, dual / inverse[..., None]
 
 
 def search(

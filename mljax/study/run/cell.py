@@ -50,7 +50,7 @@ class Job:
     def options(self) -> dict[str, Any]:
         """The keywords that `sweep` and `select` share."""
         return {
-            "grid": self.parts.grid.settings,
+            "grid": self.parts.grid,
             "key": jax.random.key(self.inputs["seed"]),
             "metrics": {name: self.metric(name) for name in self.inputs["metrics"]},
             "keep_scores": self.keep_scores,

@@ -1,0 +1,49 @@
+"""The work that a learner does once for all the splits of a sweep or a selection."""
+
+import inspect
+from collections.abc import Iterator
+from typing import Any
+
+import jax
+import numpy as np
+
+from mljax.evaluation.engine import sizes
+from mljax.evaluation.engine.plan import Plan
+from mljax.runtime import budget, timing
+
+
+@budget.applied()
+def share(plan: Plan, *others: Plan) -> None:
+    """Do that work for plans on the same rows, unless their features differ by split."""
+    steps = plan.recipe.pipeline
+    if not steps.learner.shares or steps.scale or steps.impute or plan.text is not None:
+        return
+    masks = np.concatenate([part for each in (plan, *others) for part in _fitted_on(each)])
+    if len(masks) < 2:
+        return
+    padded = sizes.padded(plan)
+    given = {
+        "x": padded.x,
+        "y": padded.y if steps.learner.validates else padded.y.astype(np.int32),
+        "sample_weight": padded.weighting.get("sample_weight"),
+        "masks": np.pad(masks, ((0, 0), (0, len(padded.y) - len(plan.y)))),
+        "settings": plan.settings,
+    }
+    function: Any = steps.learner.share
+    named = {name: given[name] for name in inspect.signature(function).parameters}
+
+    def work() -> Iterator[Any]:
+        yield jax.block_until_ready(function(**named))
+
+    try:
+        with budget.recorded() as estimates:
+            [plan.shared.work] = timing.running(work())
+    except budget.OverBudget:
+        return
+    plan.shared.rows, plan.shared.estimate = len(padded.y), max(estimates, default=0)
+
+
+def _fitted_on(plan: Plan) -> list[np.ndarray]:
+    """The training masks, and those of a threshold rule's second fits."""
+    inner = plan.holdouts()
+    return [plan.train] if inner is None else [plan.train, inner]
