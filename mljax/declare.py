@@ -20,5 +20,16 @@ its default.
 from mljax.learners.arguments import Count, NonNegative, Number, Positive, Size
 from mljax.learners.decisions import above, at_least
 from mljax.learners.declaration import learner
+from mljax.ops.shared import Shared
 
-__all__ = ["Count", "NonNegative", "Number", "Positive", "Size", "above", "at_least", "learner"]
+__all__ = [
+    "Count",
+    "NonNegative",
+    "Number",
+    "Positive",
+    "Shared",
+    "Size",
+    "above",
+    "at_least",
+    "learner",
+]

@@ -68,7 +68,7 @@ def kept(shared: Shared, where: Array, max_k: int, leave_one_out: bool = False) 
     is_kept = (candidates >= 0) & (candidates != own)
     count, slots = jax.lax.scan(next_slot, jnp.zeros_like(index), is_kept)
     found = jnp.zeros((max_k + 1) * len(index), jnp.int32)  # The last slot takes all the others.
-    found = found.at[(slots * len(index) + index).ravel()].set(
+    found = found.at[(slots * len(index) + index).ravel()].max(
         candidates.ravel(), wrap_negative_indices=False
     )
     found = found.reshape(max_k + 1, -1)[:max_k]

@@ -141,7 +141,8 @@ def call(jitted: Any, *args: Any, **static: Any) -> Any:
         program = programs.compiled(jitted, programs.Arguments(args), **static)
         before = baseline(program.argument_bytes, program.code_bytes)
         require(before + program.working_bytes, "This fit")
-        return next(program.run(args))
+        [result] = program.run(args)
+        return result
 
 
 def _is_transformed(jitted: Any, args: tuple[Any, ...], static: dict[str, Any]) -> bool:

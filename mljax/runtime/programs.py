@@ -7,6 +7,7 @@ kept for as long as its trace, and a stage's code serves every program that call
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import nullcontext
 from functools import cached_property
 from typing import Any, NamedTuple
 from weakref import WeakKeyDictionary, WeakValueDictionary
@@ -17,7 +18,7 @@ import numpy as np
 from jax.extend.core import ClosedJaxpr, Literal, Var, jaxpr_as_fun
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
-from mljax.runtime import cache, compiler_options, memory, stages
+from mljax.runtime import blas, cache, compiler_options, device, memory, stages
 
 Devices = tuple[Any, ...]
 
@@ -91,8 +92,10 @@ class Program:
         self.codes = {step.code for step in self.once + self.repeated}
         self.code_bytes = sum(code.size for code in self.codes)
         self.computed = {variable for piece in once + repeated for variable in piece.outputs}
-        self.reread = {variable for variable in self.fixed if _bytes([variable]) > _SMALL_ARRAY}
-        self.reread |= set(self.constants)
+        # These are copied to the device first, and not by each step that reads them.
+        self.large = [v for v in (*jaxpr.constvars, *self.fixed) if _bytes([v]) > _SMALL_ARRAY]
+        uses_blas = device.strategy().uses_host_memory
+        self.blas_threads = uses_blas and blas.useful_threads(cache.equations(jaxpr))
         self.argument_bytes = _bytes([*jaxpr.constvars, *jaxpr.invars])
         if self.working_bytes >= _LARGE_RUN:
             memory.release_freed()
@@ -158,19 +161,17 @@ class Program:
         """Yield the results for `each` of the varying arguments."""
         given = dict(zip(self.fixed, jax.tree.leaves((common, per_device)), strict=True))
         given |= self.constants
-        values, waits = dict(given), self.all_bytes > _SMALL_RUN
-        # What several steps read is copied to the device once.
-        on_host = [
-            v for v in self.reread.intersection(given) if not isinstance(given[v], jax.Array)
-        ]
-        values.update(zip(on_host, jax.device_put([given[v] for v in on_host]), strict=True))
-        _execute(self.once, values, waits)
-        for varying in each:
-            given.update(zip(self.varying, jax.tree.leaves(varying), strict=True))
-            values.update((variable, given[variable]) for variable in self.varying)
-            _execute(self.repeated, values, waits)
-            results = [self._result(atom, values, given) for atom in self.results]
-            yield self.tree.unflatten(jax.block_until_ready(results))
+        large = {v: given[v] for v in self.large if not isinstance(given[v], jax.Array)}
+        values = given | dict(zip(large, jax.device_put([*large.values()]), strict=True))
+        waits = self.all_bytes > _SMALL_RUN
+        with blas.at_most(self.blas_threads) if self.blas_threads else nullcontext():
+            _execute(self.once, values, waits)
+            for varying in each:
+                given.update(zip(self.varying, jax.tree.leaves(varying), strict=True))
+                values.update((variable, given[variable]) for variable in self.varying)
+                _execute(self.repeated, values, waits)
+                results = [self._result(atom, values, given) for atom in self.results]
+                yield self.tree.unflatten(jax.block_until_ready(results))
 
     def _result(self, atom: Var | Literal, values: dict[Var, Any], given: dict[Var, Any]) -> Any:
         if isinstance(atom, Var) and atom in self.computed:

@@ -16,6 +16,7 @@ import pytest
 from scipy import sparse
 
 import mljax
+from mljax.evaluation.engine import threads
 from mljax.study import runner, store
 from mljax.study.cluster import connection, dispatch
 from mljax.study.run import cell, jobs
@@ -365,3 +366,20 @@ def test_a_notebook_sends_its_own_code_to_a_cluster(workspace, servers):
     here, there = (asyncio.run(cell_of_a_notebook(scheduler=at)) for at in (None, servers.address))
     assert there.to_frame().equals(here.to_frame()) and len(servers.starts()) == 2
     assert (there.scores("two", "TREE") == here.scores("two", "TREE")).all()
+
+
+def test_a_nannys_only_worker_gives_a_cell_all_its_cores(cli, tmp_path_factory):
+    preload = """
+from mljax.runtime import blas
+from mljax.study.run import cell
+
+def counting(job, progress, compute=cell.compute):
+    print(blas.libraries().info()[0]["num_threads"], file=open("threads", "w"), flush=True)
+    return compute(job, progress)
+
+cell.compute = counting
+"""
+    with servers_in(tmp_path_factory) as servers:
+        servers.add_workers(preload, "--nthreads", "1")
+        cli("compare", "one.arff", *OPTIONS, "--scheduler", servers.address)
+        assert int((servers.folder / "threads").read_text()) == threads.cores()

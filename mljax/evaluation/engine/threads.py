@@ -2,13 +2,11 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from functools import lru_cache
 from typing import Any
 
 import jax
-from threadpoolctl import ThreadpoolController
 
-from mljax.runtime import cgroups
+from mljax.runtime import blas, cgroups
 
 
 def cores() -> int:
@@ -20,7 +18,7 @@ def cores() -> int:
 
 def for_chunks(chunks: int) -> int:
     """How many threads to use. With one for each core, a last chunk could run alone."""
-    _blas()  # Finding them takes a while, which is part of preparing and not of running.
+    blas.libraries()  # Finding them takes a while, which is part of preparing and not of running.
     rounds = max(chunks // cores(), 1)
     return -(-chunks // rounds)
 
@@ -38,15 +36,7 @@ def map_on(function: Callable, items: Sequence[Any], threads: int) -> Iterator[A
 
     pool = ThreadPoolExecutor(threads)
     try:
-        with _blas().limit(limits=max(cores() // threads, 1)):
+        with blas.at_most(max(cores() // threads, 1)):
             yield from pool.map(call, items)
     finally:
         pool.shutdown(wait=False, cancel_futures=True)
-
-
-@lru_cache(maxsize=1)
-def _blas() -> Any:
-    """The BLAS libraries, whose own threads would compete with the chunks for cores."""
-    import scipy.linalg  # noqa: F401  # jaxlib's LAPACK is SciPy's, and must be loaded to be found.
-
-    return ThreadpoolController().select(user_api="blas")

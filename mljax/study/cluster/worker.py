@@ -1,13 +1,16 @@
 """What a Dask worker does with a job. It reads and writes no file of the study."""
 
+import os
 import pickle
 import threading
 import time
 import warnings
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from typing import Any
 
+from mljax.evaluation.engine import threads
+from mljax.runtime import blas
 from mljax.study.run.attempt import attempt
 from mljax.study.run.cell import Job
 
@@ -65,7 +68,8 @@ def work(worker: Any, request: bytes, arrays: bytes) -> Reply:
         _call_scheduler(worker, "log_event", topic=topic, msg=start)
         _call_scheduler(worker, "set_metadata", keys=[key], value=True)
         job = Job(data, learner, inputs, pickle.loads(parts), keep_scores, *pickle.loads(arrays))
-        outcome = attempt(job, progress, memory)
+        with _blas_threads(worker):
+            outcome = attempt(job, progress, memory)
     return {
         "cell": outcome.cell,
         "error": outcome.error,
@@ -86,6 +90,15 @@ def _turn(worker: Any, key: str) -> Iterator[None]:
     with _ONE_AT_A_TIME:
         _require_wanted(worker, key)
         yield
+
+
+def _blas_threads(worker: Any) -> AbstractContextManager[Any]:
+    """Dask's nanny leaves BLAS one thread, since it expects a task on each core. A cell has all."""
+    if not worker.nanny or os.environ.get("OPENBLAS_NUM_THREADS") != "1":
+        return nullcontext()
+    workers = _call_scheduler(worker, "identity")["workers"]
+    on_this_host = sum(other["host"] == worker.ip for other in workers.values())
+    return blas.allowed(max(min(threads.cores(), (os.cpu_count() or 1) // max(on_this_host, 1)), 1))
 
 
 def _require_wanted(worker: Any, key: str) -> None:
