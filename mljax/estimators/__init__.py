@@ -89,6 +89,8 @@ class _SVM(_Hinge):
 class BR(WithWeightsAndGaps, _SVM):
     """Binary relevance with linear SVMs: see `mljax.br.fit`."""
 
+    solver: str = AS_IN_FIT
+
 
 @estimator()
 class _Clustering(_SVM):
@@ -185,6 +187,7 @@ class CC(_Hinge):
     """Classifier chain: see `mljax.cc.fit`."""
 
     order: Sequence[int] | str | None = AS_IN_FIT
+    solver: str = AS_IN_FIT
     random_state: Any = 0
 
 
@@ -194,6 +197,7 @@ class ECC(_Hinge):
 
     chains: int = AS_IN_FIT
     fraction: float = AS_IN_FIT
+    solver: str = AS_IN_FIT
     random_state: Any = 0
 
 
@@ -201,6 +205,7 @@ class ECC(_Hinge):
 class CLR(_Hinge):
     """Calibrated label ranking: see `mljax.clr.fit`."""
 
+    solver: str = AS_IN_FIT
     max_pairs: int = AS_IN_FIT
 
 

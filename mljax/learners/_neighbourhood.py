@@ -1,6 +1,5 @@
 """What lets a learner trace its number of neighbours `k`: a capacity, and counts up to it."""
 
-from functools import partial
 from typing import Any
 
 import jax.numpy as jnp
@@ -39,7 +38,7 @@ def share(default_k: int, x: Any, masks: Any, settings: list[Setting]) -> Search
     return search if is_accurate else None
 
 
-@partial(stage, elementwise=True)
+@stage
 def histogram(neighbours: Array, y: Array, counted: Counted, k: Any) -> Num[Array, "2 L counts"]:
     """The weight of each label's false and true rows, by how many of `k` neighbours have it."""
     labels, bins = y.shape[1], neighbours.shape[1] + 1

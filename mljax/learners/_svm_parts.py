@@ -1,7 +1,7 @@
 """What the learners that end in linear SVMs share: their arguments, and their decision."""
 
 from dataclasses import replace
-from typing import Any
+from typing import Any, Literal
 
 import jax.numpy as jnp
 from jax import Array
@@ -9,6 +9,8 @@ from jax import Array
 from mljax.learners.decisions import above
 from mljax.ops import copies
 from mljax.solvers import svm
+
+Solver = Literal["optax", "smo"]
 
 TOL = 1e-4
 MAX_STEPS = 3000
@@ -24,9 +26,12 @@ def options(
     tol: Any,
     max_steps: Any,
     optimizer: Any,
+    solver: str = "optax",
 ) -> svm.Options:
+    if solver == "smo" and optimizer is not None:
+        raise ValueError('solver="smo" takes no optimizer. Leave out one of the two.')
     is_balanced = class_weight == "balanced"
-    return svm.Options(c, smoothing, tol, max_steps, False, optimizer, is_balanced)
+    return svm.Options(c, smoothing, tol, max_steps, False, optimizer, is_balanced, solver)
 
 
 def calibrated(options: svm.Options, x: Any, where: Array, hold_out_copies: bool) -> svm.Options:

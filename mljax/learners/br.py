@@ -50,7 +50,6 @@ class Params(_Fields, svm.Diagnostics):
     decide=_svm_parts.DECISION,
     nan_in="machines.bias",
     sequential=_svm_parts.SEQUENTIAL,
-    compiled="whole",
     convergence_advice=_svm_parts.CONVERGENCE_ADVICE,
     sparse=True,
 )
@@ -69,6 +68,7 @@ def fit(
     tol: NonNegative = _svm_parts.TOL,
     max_steps: StepLimit = _svm_parts.MAX_STEPS,
     optimizer: Optimizer = None,
+    solver: _svm_parts.Solver = "optax",
     hold_out_copies: Copies = None,
 ) -> Params:
     """Fit an SVM per label on the rows in `where`.
@@ -84,15 +84,19 @@ def fit(
         tol: Stop when the estimated duality gap is below this share of the objective.
         max_steps: Stop here at the latest, and report `converged` as false.
         optimizer: Used in place of L-BFGS with an exact line search.
+        solver: "smo" solves the dual by sequential minimal optimisation, and not with optax. It
+            holds the inner products of all rows, of which there may be up to 10,000.
     """
-    options = _svm_parts.options(c, class_weight, hinge_smoothing, tol, max_steps, optimizer)
+    options = _svm_parts.options(
+        c, class_weight, hinge_smoothing, tol, max_steps, optimizer, solver
+    )
     if probability:
         options = _svm_parts.calibrated(options, x, where, hold_out_copies)
     if known is None:
         return Params(*svm.fit_each(svm.Solver.machine, y.T, x, where, options, sample_weight))
 
-    def on_known_rows(solver: svm.Solver, label: tuple[Array, Array]) -> svm.Machines:
-        return solver.among(label[1]).machine(label[0])
+    def on_known_rows(shared: svm.Solver, label: tuple[Array, Array]) -> svm.Machines:
+        return shared.among(label[1]).machine(label[0])
 
     mean, machines = svm.fit_each(on_known_rows, (y.T, known.T), x, where, options, sample_weight)
     # A label that is never known is never predicted.

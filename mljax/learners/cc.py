@@ -72,7 +72,6 @@ def _prepare(y: Any, key: Any, order: Any) -> Setting:
     prepare=_prepare,
     nan_in="machines.bias",
     sequential=("order", *_svm_parts.SEQUENTIAL),
-    compiled="whole",
     convergence_advice=_svm_parts.CONVERGENCE_ADVICE,
     sparse=True,
 )
@@ -89,6 +88,7 @@ def fit(
     tol: NonNegative = _svm_parts.TOL,
     max_steps: StepLimit = _svm_parts.MAX_STEPS,
     optimizer: Optimizer = None,
+    solver: _svm_parts.Solver = "optax",
 ) -> Params:
     """Fit the chain on the rows in `where`. The SVM's arguments are those of `br.fit`.
 
@@ -96,7 +96,9 @@ def fit(
         key: Needed only for a random order.
         order: The labels' column numbers from first to last, or "random". By default, 0, 1, 2, …
     """
-    options = _svm_parts.options(c, class_weight, hinge_smoothing, tol, max_steps, optimizer)
+    options = _svm_parts.options(
+        c, class_weight, hinge_smoothing, tol, max_steps, optimizer, solver
+    )
     valid = (jnp.sort(order) == jnp.arange(len(order))).all()
     order = order.astype(jnp.int32)
     mean, frequency, machines = _chains.fit(x, y, where, order[None], where[None], options)

@@ -7,12 +7,12 @@ The labels that win more votes than the virtual one are predicted.
 """
 
 from operator import itemgetter
-from typing import Annotated, NamedTuple
+from typing import Annotated, Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax import Array
+from jax import Array, lax
 from jaxtyping import Bool, Float, Int
 
 from mljax.learners import _svm_parts
@@ -31,13 +31,12 @@ from mljax.learners.contract import TiedAxes
 from mljax.learners.decisions import above
 from mljax.learners.declaration import learner
 from mljax.messages.reprs import shown_by_shape
-from mljax.ops.products import shifted_product
+from mljax.ops.products import gram, shifted_product
 from mljax.ops.rows import masked
 from mljax.ops.sparse import Features
 from mljax.runtime import budget, memory
 from mljax.runtime.row_blocks import map_rows
 from mljax.solvers import svm
-from mljax.solvers.svm import pairwise
 
 __all__ = ["fit", "predict", "scores", "threshold"]
 
@@ -61,7 +60,6 @@ class Params(NamedTuple):
     decide=above(0.0),
     nan_in="machines.bias",
     sequential=_svm_parts.SEQUENTIAL,
-    compiled="loops",
     convergence_advice=_svm_parts.CONVERGENCE_ADVICE,
     sparse=True,
 )
@@ -77,6 +75,7 @@ def fit(
     tol: NonNegative = _svm_parts.TOL,
     max_steps: StepLimit = _svm_parts.MAX_STEPS,
     optimizer: Optimizer = None,
+    solver: _svm_parts.Solver = "optax",
     max_pairs: SizeOrZero = 50_000,
 ) -> Params:
     """Fit the SVMs on the rows in `where`. Their arguments are those of `br.fit`.
@@ -85,16 +84,43 @@ def fit(
         max_pairs: Refuse a job with more pairs of labels than this. The default allows 316 labels.
     """
     _refuse_too_many_pairs(x, y.shape[1], max_pairs)
-    options = _svm_parts.options(c, class_weight, hinge_smoothing, tol, max_steps, optimizer)
-    labels, solver = y.shape[1], svm.solver(x, where, options)
+    options = _svm_parts.options(
+        c, class_weight, hinge_smoothing, tol, max_steps, optimizer, solver
+    )
+    labels = y.shape[1]
     first, second = np.triu_indices(labels, 1)
     # Column L + j is the negation of label j, so it differs from j on every row.
     columns, own = masked(jnp.hstack([y, ~y]), where), np.arange(labels)
-    every = pairwise.fit(solver, columns, np.r_[own, first], np.r_[labels + own, second])
+    jobs = np.r_[own, first], np.r_[labels + own, second]
+    counts = gram(columns.astype(x.dtype))
+    sizes = jnp.diag(counts)[jobs[0]] + jnp.diag(counts)[jobs[1]] - 2 * counts[jobs]
+
+    def of_pair(shared: svm.Solver, pair: tuple[Array, Array]) -> svm.Machines:
+        one, other = columns.T[pair[0]], columns.T[pair[1]]
+        return shared.among(one != other).machine(one)
+
+    # The pairs only vote, so the derivatives are BR's.
+    given = x, where, options
+    mean, every = svm.fit_each(of_pair, jobs, *lax.stop_gradient(given), sizes=sizes)
     machines, pairs = (jax.tree.map(itemgetter(s), every) for s in (np.s_[:labels], np.s_[labels:]))
+    machines = _as_br(machines, y, given)
     converged = machines.converged & _table(pairs.converged, labels, True).all(-1)
     steps, objective = every.steps.max(), every.objective.sum()
-    return Params(solver.mean, machines, pairs.weights, pairs.bias, steps, objective, converged)
+    return Params(mean, machines, pairs.weights, pairs.bias, steps, objective, converged)
+
+
+@jax.custom_jvp
+def _as_br(found: svm.Machines, y: Array, given: tuple[Any, ...]) -> svm.Machines:
+    """BR's SVMs, which are fitted again only for their derivatives."""
+    return found
+
+
+@_as_br.defjvp
+def _(primals: Any, tangents: Any) -> Any:
+    def fitted(given: tuple[Any, ...]) -> svm.Machines:
+        return svm.fit_each(svm.Solver.machine, primals[1].T, *given)[1]
+
+    return jax.jvp(fitted, primals[2:], tangents[2:])
 
 
 def _refuse_too_many_pairs(x: Features, labels: int, max_pairs: int) -> None:

@@ -51,7 +51,6 @@ class Params(NamedTuple):
     decide=at_least(0.5),
     nan_in="bias",
     sequential=("fraction", *_svm_parts.SEQUENTIAL),
-    compiled="loops",
     convergence_advice=_svm_parts.CONVERGENCE_ADVICE,
     sparse=True,
 )
@@ -69,6 +68,7 @@ def fit(
     tol: NonNegative = _svm_parts.TOL,
     max_steps: StepLimit = _svm_parts.MAX_STEPS,
     optimizer: Optimizer = None,
+    solver: _svm_parts.Solver = "optax",
 ) -> Params:
     """Fit the chains on the rows in `where`. The SVM's arguments are those of `br.fit`.
 
@@ -77,7 +77,9 @@ def fit(
         chains: Number of chains.
         fraction: The share of the training rows that each chain draws, without replacement.
     """
-    options = _svm_parts.options(c, class_weight, hinge_smoothing, tol, max_steps, optimizer)
+    options = _svm_parts.options(
+        c, class_weight, hinge_smoothing, tol, max_steps, optimizer, solver
+    )
     orders, samples = draw(key, where, y.shape[1], chains, fraction)
     mean, frequency, machines = _chains.fit(x, y, where, orders, samples, options)
     weights, bias, _, _, steps, objective, converged = jax.tree.map(

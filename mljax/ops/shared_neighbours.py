@@ -24,6 +24,8 @@ from mljax.ops.sparse import Features
 from mljax.runtime.stages import made_of_stages, stage
 
 _SEARCHED_AGAIN = 32  # Rows at a time.
+# Sharing costs a compilation, so it must save so many searches, or else distances.
+_FEWEST_SEARCHES, _FEWEST_PAIRS = 5, 2**27
 
 
 class Search(NamedTuple):
@@ -40,7 +42,9 @@ def width(masks: np.ndarray, max_k: int) -> int | None:
     # The candidates that are skipped before k are kept have a negative binomial distribution.
     likely = (max_k + 4 * math.sqrt(max_k * (1 - kept))) / kept + 4
     count = 8 * math.ceil(likely / 8)
-    return count if sizes.sum() >= 1.5 * used and 2 * count <= sizes.mean() else None
+    saved = sizes.sum() / used - 1  # In searches.
+    pays = saved >= _FEWEST_SEARCHES or (saved >= 0.5 and saved * used**2 >= _FEWEST_PAIRS)
+    return count if pays and 2 * count <= sizes.mean() else None
 
 
 @partial(made_of_stages, static_argnames="width")
@@ -53,7 +57,7 @@ def search(x: Features, masks: Array, width: int) -> tuple[Search, Array]:
     return found, has_common_origin(rows, masks)
 
 
-@partial(stage, static_argnames=("max_k", "leave_one_out"), elementwise=True)
+@partial(stage, static_argnames=("max_k", "leave_one_out"))
 def kept(shared: Shared, where: Array, max_k: int, leave_one_out: bool = False) -> Array:
     """As `nearest`, for the rows of `shared`, whose work is a `Search`."""
     (queries, rows, candidates, _), numbers = shared.work, shared.rows

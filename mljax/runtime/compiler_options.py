@@ -39,7 +39,8 @@ def options(piece: stages.Piece) -> dict[str, Any] | None:
     if not _are_within(_SMALL_ARRAY, (a for e in equations for a in (*e.invars, *e.outvars))):
         return None
     loops = [equation for equation in equations if equation.primitive.name in ("while", "scan")]
-    is_light = _are_within(_SMALL_STATE, (a for loop in loops for a in _state(loop)))
+    states = (atom for loop in loops for atom in _state(loop))
+    is_light = piece.is_fallback or _are_within(_SMALL_STATE, states)
     return QUICK if is_light and not (loops and piece.is_elementwise(equations)) else _PLAIN_SUMS
 
 

@@ -17,6 +17,7 @@ from mljax.runtime import cache
 
 _ELEMENTWISE: dict[str, bool | None] = {}  # By each stage's name.
 _DIVISIBLE: set[str] = set()
+_FALLBACKS: set[str] = set()
 # A stage's body in two, by which of its inputs vary. Kept so that equal calls share their code.
 _halves: WeakKeyDictionary[ClosedJaxpr, dict[tuple[bool, ...], Any]] = WeakKeyDictionary()
 # Newer releases of JAX take True to mean inlining after the trace.
@@ -51,6 +52,23 @@ def stage(
     return cache.jit(named, static_argnames=static_argnames)
 
 
+def apart(name: str, function: Callable, *args: Any, is_fallback: bool = False) -> Any:
+    """`function(*args)`, as a divisible stage of the one trace that calls it.
+
+    It suits a function that is made anew for each trace. Such stages compile side by side. A
+    fallback seldom has much to do, and is compiled quickly if it can be.
+    """
+
+    def named(*args: Any) -> Any:
+        return function(*args)
+
+    named.__name__, _ELEMENTWISE[name] = name, None
+    _DIVISIBLE.add(name)
+    if is_fallback:
+        _FALLBACKS.add(name)
+    return jax.jit(named)(*args)
+
+
 def made_of_stages(function: Callable, *, static_argnames: str | Sequence[str] = ()) -> Any:
     """`jax.jit(function)`, such that the stages in it can be cut out. A plain `jit` hides them."""
     return cache.jit(function, static_argnames=static_argnames, inline=_INLINE_WHILE_TRACING)
@@ -63,6 +81,10 @@ class Piece(NamedTuple):
     body: ClosedJaxpr
     inputs: Sequence[Var | Literal]
     outputs: Sequence[Var]
+
+    @property
+    def is_fallback(self) -> bool:
+        return self.name in _FALLBACKS
 
     def is_elementwise(self, equations: Sequence[JaxprEqn]) -> bool:
         """Given all of its `equations`. Glue is, since it can hold all of a user's learner."""

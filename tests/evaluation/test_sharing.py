@@ -45,6 +45,7 @@ def works(monkeypatch):
     for module in (shared_gram, _kernel_regression):
         monkeypatch.setattr(module, "WORTHWHILE", -np.inf)
     monkeypatch.setattr(_kernel_regression, "_FEWEST_SHARED_FEATURES", 0)
+    monkeypatch.setattr(shared_neighbours, "_FEWEST_PAIRS", 0)
     found, share = [], sharing.share
     monkeypatch.setattr(
         sharing, "share", lambda plan, *more: (share(plan, *more), found.append(plan.shared.work))

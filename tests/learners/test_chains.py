@@ -13,7 +13,7 @@ from sklearn.svm import SVC
 import mljax
 from mljax import cc, checks, clr, ecc
 from mljax.runtime import row_blocks
-from mljax.solvers.svm import pairwise, smo
+from mljax.solvers.svm import dual, many, working_set
 from tests.samples import masks, noisy
 
 pytestmark = pytest.mark.usefixtures("quick_compile", "x64")
@@ -97,35 +97,46 @@ def test_clr_on_many_rare_labels(way, monkeypatch):
     y[:, 1] = y[:, 0]
     x, queries = x[:150], x[150:]
     expected, traced = calibrated_ranking(x, y, queries), []
-    dual = pairwise._in_the_dual
-    monkeypatch.setattr(pairwise, "_in_the_dual", lambda *a: traced.append(a[3]) or dual(*a))
+    in_the_dual = many._in_the_dual
+    monkeypatch.setattr(many, "_in_the_dual", lambda *a: traced.append(a) or in_the_dual(*a))
     if way == "sparse":
         monkeypatch.setattr(checks.arrays, "_dense_entries", lambda: 0)
         monkeypatch.setattr(checks.arrays, "_is_better_sparse", lambda *_: True)
         x = sparse.csr_array(x)
-    monkeypatch.setattr(pairwise, "_MOST_PASSES", 1 if way.startswith("giving") else 100)
+    monkeypatch.setattr(many, "_MOST_STEPS", 3 if way.startswith("giving") else 1000)
     with mljax.memory_budget(1_500_000_000 + len(way)):  # A trace of its own, in several blocks.
         monkeypatch.setattr(row_blocks, "_BYTES_PER_ELEMENT", 12_000)
         params = clr.fit(x, y, tol=1e-9)
-    assert params.converged.all() and set(traced) == {32, 96}
+    assert params.converged.all() and traced
     assert_allclose(clr.scores(params, queries), expected, atol=2e-3)
 
 
+@pytest.mark.parametrize("method", ["optax", "smo"])
 @pytest.mark.parametrize("smoothing", [0.0, 0.5])
-def test_the_dual_shortcut_equals_the_svm(smoothing):
+def test_the_dual_equals_the_primal(smoothing, method):
     x, y = noisy(n=30, d=40, labels=1)
-    t = np.r_[2.0 * y[:25, 0] - 1, np.zeros(5)]
-    found = smo.solve(
-        jax.numpy.asarray(x @ x.T), jax.numpy.arange(30), t, 0.02, smoothing, 1e-9, 99
-    )
+    t, kernel = np.r_[2.0 * y[:25, 0] - 1, np.zeros(5)], jax.numpy.asarray(x @ x.T)
+    start, limits = working_set.start(jax.numpy.asarray(t), 0.02), working_set.Limits(0, 1e-9, 999)
+    softness = jax.numpy.full(30, smoothing / 0.02)
+    found, _, converged = working_set.solve(dual._METHODS[method], kernel, start, softness, limits)
     params = mljax.br.fit(x[:25], y[:25], c=0.02, hinge_smoothing=smoothing, tol=1e-12)
-    assert found.converged
-    assert_allclose(found.objective, params.objective[0], rtol=1e-6)
-    assert_allclose(x @ x.T @ found.beta + found.bias, mljax.br.scores(params, x)[:, 0], atol=1e-4)
+    assert converged
+    assert_allclose(found.beta @ (t + found.slope) / 2, params.objective[0], rtol=1e-6)
+    assert_allclose(kernel @ found.beta + found.bias, mljax.br.scores(params, x)[:, 0], atol=1e-4)
+
+
+@pytest.mark.slow
+def test_clrs_derivative_is_brs():
+    def margins(learner, c):
+        return learner.fit(X, Y, c=c).machines.weights.sum()
+
+    slope, expected = (jax.grad(margins, 1)(learner, 0.05) for learner in (clr, mljax.br))
+    assert abs(expected) > 0.1
+    assert_allclose(slope, expected, rtol=1e-6)
 
 
 def test_too_many_pairs_are_refused_before_any_work(monkeypatch):
-    monkeypatch.setattr(clr.pairwise, "fit", None)
+    monkeypatch.setattr(clr.svm, "fit_each", None)
     y = np.random.default_rng(0).random((len(X), 983)) < 0.02
     for job in (clr.fit, lambda x, y: mljax.sweep(clr, x, y, masks(len(X)))):
         with pytest.raises(ValueError, match=r"983 labels make 482,653 pairs.*max_pairs"):

@@ -1,4 +1,4 @@
-"""Linear SVMs. Learners call `linear`, and the other files are its solvers."""
+"""Linear SVMs. Learners call `linear` and `many`, and the other files are its solvers."""
 
 from mljax.solvers.svm.linear import (
     Diagnostics,
@@ -7,10 +7,9 @@ from mljax.solvers.svm.linear import (
     Solver,
     constants_outermost,
     fit,
-    fit_each,
     scores,
-    solver,
 )
+from mljax.solvers.svm.many import fit_each
 
 __all__ = [
     "Diagnostics",
@@ -21,5 +20,4 @@ __all__ = [
     "fit",
     "fit_each",
     "scores",
-    "solver",
 ]

@@ -1,11 +1,11 @@
 """The SVM of `hinge`, from the n × n side, for rows that have about as many features or more.
 
-Few such rows end near the margin, and a step in the dual visits only two. The duality gap of its
+Few such rows end near the margin, and a step in the dual visits only those. The duality gap of its
 solution is then measured on the features themselves, so no rounding in the kernel goes unseen.
 """
 
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -13,75 +13,88 @@ from jax import Array
 
 from mljax.ops.loops import vmap_as_loop
 from mljax.ops.products import inner, matmul
-from mljax.runtime import device
-from mljax.runtime.stages import stage
-from mljax.solvers.svm import hinge, multipliers, smo
+from mljax.ops.sparse import Rows
+from mljax.runtime.cache import jit
+from mljax.solvers.svm import hinge, multipliers, projected, smo, working_set
+from mljax.solvers.svm.optimality import Extended, Original
 
-_FEWEST_ENTRIES = 2**19  # That repay the compilation.
-_MOST_ROWS_PER_FEATURE = 2
-_MARGIN_TOL = 0.4  # Times `tol`. It leaves a gap of about half of `tol`.
-_MEASURED_TOL = 5  # Times `tol`, for the gap on the features, which rounding widens.
+_METHODS = {"optax": projected.solve, "smo": smo.solve}
+# Times `tol`. Together they leave a gap of about `tol`.
+_GAP_TOL, _MARGIN_TOL = 0.5, 0.2
+# The same for the gap on the features, which rounding widens: to stop at, and to accept.
+_GOOD_TOL, _MEASURED_TOL, _ATTEMPTS = 2, 5, 3
 _STRETCHES = (0, 0.1, 0.2, 0.3, 0.5, 1, 2)  # Of w, times `tol`, to take rows out of the margin.
 
 
 class Kernel(NamedTuple):
-    """The centred rows' inner products, and the most passes that one SVM may take."""
+    """The centred rows' inner products."""
 
     products: Array
-    passes: Array
 
     def beside(self, columns: Array) -> "Kernel":
-        return self._replace(products=self.products + products_of(columns))
+        columns = jax.lax.stop_gradient(columns)
+        return Kernel(self.products + inner(columns, columns))
 
 
-def products_of(rows: Array) -> Array:
-    rows = _padded(jax.lax.stop_gradient(rows))
-    return inner(rows, rows)
-
-
-def _padded(rows: Array) -> Array:
-    return jnp.pad(rows, [(0, -len(rows) % smo.VECTOR)] + [(0, 0)] * (rows.ndim - 1))
-
-
-def suits(z: Array) -> bool:
-    """Whether to try it first. An accelerator is quicker at the products of L-BFGS."""
-    n, d = z.shape
-    if not device.strategy().prefers_loops:
-        return False
-    return smo.kernel_fits(n) and n * d >= _FEWEST_ENTRIES and n <= _MOST_ROWS_PER_FEATURE * d
+def kernel_of(original: Original) -> Kernel:
+    products = inner(original.z, original.z)
+    if not isinstance(original.z, Rows):
+        return Kernel(products)
+    to_mean = matmul(original.z, original.mean)
+    return Kernel(products - to_mean - to_mean[:, None] + jnp.square(original.mean).sum())
 
 
 def solve(
+    method: str,
     kernel: Kernel,
-    z: Array,
+    original: Original | Extended,
     t: Array,
     weight: Array | None,
     c: Array,
     smoothing: Array,
     tol: Array,
     max_steps: Array,
+    margin_tol: float | None = None,
 ) -> hinge.Solution:
-    """As `hinge.solve`, for the centred `z`. Its steps are passes, each of n steps in the dual."""
-    t, n = _padded(t), len(t)
-    each = c * jnp.where(t != 0, 1 if weight is None else _padded(weight), 1)
-    problem = t, each, smoothing, _MARGIN_TOL * tol, jnp.minimum(kernel.passes, max_steps)
-    found = vmap_as_loop(_on_all_rows, problem, kernel.products)
-    t, each, beta = t[:n], each[:n], found.beta[:n]
+    """As `hinge.solve`, by the `method` "optax" or "smo"."""
+    each = c * jnp.where(t != 0, 1 if weight is None else weight, jnp.ones_like(t))
+    limits = working_set.Limits(_GAP_TOL * tol, _MARGIN_TOL * tol, max_steps)
+    if margin_tol is not None:
+        limits = limits._replace(gap=0 * tol, margin=jnp.asarray(margin_tol, t.dtype))
 
-    weights, duals = matmul(beta, z), beta * t
-    penalty, margins = jnp.square(weights).sum() / 2, t * (matmul(z, weights) + found.bias)
-    stretch = 1 + tol * jnp.array(_STRETCHES, z.dtype)
-    losses = multipliers.loss(stretch[:, None] * margins, each * jnp.abs(t), smoothing)
-    objectives = stretch**2 * penalty + losses
-    objective, best = objectives.min(), stretch[objectives.argmin()]
-    bound = (duals * (1 - smoothing / each * duals / 2)).sum() - penalty
-    is_close = jnp.abs(objective - bound) <= _MEASURED_TOL * tol * objective
-    converged = found.converged & is_close & (c > 0) & (smoothing >= 0)
-    return hinge.Solution(
-        best * weights, best * found.bias, duals, found.passes, objective, converged
-    )
+    def attempt(carry: tuple[Any, ...]) -> tuple[Any, ...]:
+        point, before, attempts, _ = carry
+        problem = point, smoothing / each, limits._replace(steps=max_steps - before.steps)
+        point, steps, converged = vmap_as_loop(on_kernel, problem, kernel.products)
+        weights, duals = original.combined(point.beta), point.beta * t
+        outputs = original.outputs(weights, 0 * c)
+        penalty, margins = jnp.square(weights).sum() / 2, t * (outputs + point.bias)
+
+        stretch = 1 + tol * jnp.array(_STRETCHES if margin_tol is None else [0], t.dtype)
+        losses = multipliers.loss(stretch[:, None] * margins, each * jnp.abs(t), smoothing)
+        objectives = stretch**2 * penalty + losses
+        objective, best = objectives.min(), stretch[objectives.argmin()]
+        bound = (duals * (1 - smoothing / each * duals / 2)).sum() - penalty
+        gap = jnp.abs(objective - bound) / (tol * jnp.where(objective > 0, objective, 1))
+
+        is_sound = converged & (gap <= _MEASURED_TOL) & (c > 0) & (smoothing >= 0)
+        scaled = best * weights, best * point.bias
+        found = hinge.Solution(*scaled, duals, before.steps + steps, objective, is_sound)
+        # The next attempt starts from the true slopes, and so mends the kernel's rounding.
+        point = point._replace(slope=t - outputs - smoothing / each * point.beta)
+        return (
+            point,
+            found,
+            attempts + 1,
+            converged & (gap > _GOOD_TOL) & (attempts + 1 < _ATTEMPTS),
+        )
+
+    on_kernel, first = partial(_on_kernel, method=method), working_set.start(t, each)
+    none = hinge.Solution(0 * original.mean, 0 * c, t, jnp.int32(0), 0 * c, jnp.array(False))
+    start: tuple[Any, ...] = first, none, jnp.int32(0), jnp.array(True)
+    return jax.lax.while_loop(lambda carry: carry[-1], attempt, start)[1]
 
 
-@partial(stage, elementwise=True)
-def _on_all_rows(problem: tuple[Array, ...], products: Array) -> smo.Solution:
-    return smo.solve(products, None, *problem)
+@partial(jit, static_argnames="method")
+def _on_kernel(problem: tuple, products: Array, method: str) -> tuple[Any, ...]:
+    return working_set.solve(_METHODS[method], products, *problem)

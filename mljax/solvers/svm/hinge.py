@@ -26,6 +26,7 @@ class Solution(NamedTuple):
 
 
 def solve(
+    optimizer: optax.GradientTransformation | None,
     basis: Basis,
     original: Original | Extended,
     t: Array,
@@ -34,7 +35,6 @@ def solve(
     smoothing: Array,
     tol: Array,
     max_steps: Array,
-    optimizer: optax.GradientTransformation | None,
     margin_tol: float | None = None,
 ) -> Solution:
     """Solve for the targets `t`: ±1, and 0 for a row to ignore. One class gives w = 0, b = ±1."""

@@ -1,5 +1,6 @@
 """One SVM's solution, with the derivative of the exact one."""
 
+from collections.abc import Callable
 from functools import partial
 from typing import Any
 
@@ -24,7 +25,7 @@ _FLAT, _FAINT = 1e-4, 1e-2
 
 @partial(jax.custom_jvp, nondiff_argnums=(0,))
 def solve(
-    optimizer: Any,
+    method: Any,
     z: Array,
     c: Array,
     smoothing: Array,
@@ -33,15 +34,25 @@ def solve(
     t: Array,
     limits: Any,
 ) -> hinge.Solution:
+    """`views` are a basis or a kernel, and the original features.
+
+    `method` is the optimiser or None on a basis, and the solver's name on a kernel.
+    """
+    return _solve(method, c, smoothing, weight, views, t, *limits)
+
+
+def _solve(
+    method: Any, c: Array, smoothing: Array, weight: Any, views: Any, t: Array, *limits: Any
+) -> hinge.Solution:
+    """The `limits` are `tol`, `max_steps`, and any `margin_tol`."""
+    view, original = views
     t = t if weight is None else jnp.where(weight > 0, t, 0)
-    if isinstance(views, dual.Kernel):
-        return dual.solve(views, z, t, weight, c, smoothing, *limits)
-    (basis, original), (tol, max_steps) = views, limits
-    return hinge.solve(basis, original, t, weight, c, smoothing, tol, max_steps, optimizer)
+    solve: Callable = dual.solve if isinstance(view, dual.Kernel) else hinge.solve
+    return solve(method, view, original, t, weight, c, smoothing, *limits)
 
 
 @solve.defjvp
-def _implicit_derivative(optimizer: Any, primals: Any, tangents: Any) -> tuple[Any, Any]:
+def _implicit_derivative(method: Any, primals: Any, tangents: Any) -> tuple[Any, Any]:
     """Differentiate the optimality conditions, in place of the solver's steps.
 
     Row i has its own c_i = c·weight_i. With β = α·t they are w = Σ β_i z_i and Σ β_i = 0, where a
@@ -52,8 +63,8 @@ def _implicit_derivative(optimizer: Any, primals: Any, tangents: Any) -> tuple[A
     dz, dc, dsmoothing, dweight, *_ = tangents
     if z is None:
         raise ValueError("Differentiating through an SVM's fit needs dense features.")
-    found = solve(optimizer, *primals)
-    best, is_near, is_exact = _exact(found, *primals)
+    found = solve(method, *primals)
+    best, is_near, is_exact = _exact(method, found, *primals)
     # What follows is differentiated at these values, so they must be exact too.
     found = found._replace(weights=best.weights, bias=best.bias, objective=best.objective)
     if weight is None:
@@ -107,16 +118,17 @@ def _nan_unless(valid: Array, like: Array) -> Array:
     return jnp.where(valid, 1, jnp.nan).astype(like.dtype)
 
 
-def _exact(found: hinge.Solution, *problem: Any) -> tuple[hinge.Solution, Array, Array]:
+def _exact(
+    method: Any, found: hinge.Solution, *problem: Any
+) -> tuple[hinge.Solution, Array, Array]:
     """A closer solution, whether it is near, and whether it shows which rows are on the margin."""
     z, c, smoothing, weight, views, t, (tol, max_steps) = problem
-    if isinstance(views, dual.Kernel):  # It stops on the margins, and not on the gap.
-        return found, jnp.array(True), jnp.array(True)
     steps = jnp.minimum(_STEPS_PER_STEP * found.steps, max_steps) + _FEWEST_STEPS
     margin_tol = max(_MARGIN_ROUNDING * float(jnp.finfo(z.dtype).eps), 1e-10)
     t = t if weight is None else jnp.where(weight > 0, t, 0)
-    (basis, original), tol = views, jnp.minimum(tol, _TOL)
-    best = hinge.solve(basis, original, t, weight, c, smoothing, tol, steps, None, margin_tol)
+    method = method if isinstance(views[0], dual.Kernel) else None
+    limits = jnp.minimum(tol, _TOL), steps, margin_tol
+    best = _solve(method, c, smoothing, weight, views, t, *limits)
 
     # Short of that, it will do if each row off the margin is further off than any row is misplaced.
     each = c * jnp.abs(t) * (1 if weight is None else weight)

@@ -29,6 +29,10 @@ class Original(NamedTuple):
             return shifted_product(self.z, self.mean, weights) + bias
         return tall_inner(weights, self.z) + bias
 
+    def combined(self, beta: Array) -> Array:
+        """Σ β_i z_i, for β that add up to 0."""
+        return matmul(self.z.T, beta) if isinstance(self.z, Rows) else matmul(beta, self.z)
+
     def variances(self, shares: Array) -> Array:
         """Each feature's, among rows that count by their `shares`."""
         return self._variances(shares, matmul(self.shifted.T, shares))
@@ -70,6 +74,9 @@ class Extended(NamedTuple):
     def outputs(self, weights: Array, bias: Array) -> Array:
         d = len(self.first.mean)
         return self.first.outputs(weights[:d], bias) + tall_inner(weights[d:], self.columns)
+
+    def combined(self, beta: Array) -> Array:
+        return jnp.append(self.first.combined(beta), matmul(beta, self.columns))
 
     def largest_gain(self, weights: Array, t: Array, duals: Array, stiffness: Array) -> Array:
         return self.first.largest_gain(weights[: len(self.first.mean)], t, duals, stiffness)
