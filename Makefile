@@ -48,6 +48,7 @@ accuracy: .venv/installed
 speed: .venv/installed
 	$(BIN)/pip install --quiet --editable ".[peers]"
 	$(BIN)/python experiments/speed.py
+	$(BIN)/python experiments/sweeps.py
 	$(BIN)/python experiments/first_run.py --data digits
 	$(BIN)/python experiments/scale.py imdb tmc2007 wide --learners mlknn br llsf lift
 	$(BIN)/python experiments/predicting.py --learner llsf

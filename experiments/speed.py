@@ -49,6 +49,7 @@ WORK: dict[str, tuple[dict, dict[str, Callable]]] = {
         {"scikit-multilearn-ng": peers.multilearn, "neighbours + NumPy": peers.numpy_mlknn},
     ),
     "br": ({}, {"SVC": peers.svc, "LinearSVC": peers.linear_svc}),
+    "br_smo": ({"solver": ["smo"]}, {"LinearSVC": peers.linear_svc}),
     "llsf": ({"alpha": peers.PENALTIES, "beta": peers.PENALTIES}, {"NumPy": peers.numpy_llsf}),
     "lift": ({}, {"KMeans + SVC": peers.lift}),
     "liftpnl": ({"k": peers.KS}, {"eigh + KMeans + SVC": peers.liftpnl}),
@@ -59,7 +60,7 @@ WORK: dict[str, tuple[dict, dict[str, Callable]]] = {
     "forest": ({}, {"ExtraTreesRegressor": rival_peers.forest}),
     "metrics": ({}, {"scikit-learn": peers.scikit_metrics}),
 }
-PUBLISHED = ("mlknn", "br", "llsf", "lift", "liftpnl", "forest", "metrics")
+PUBLISHED = ("mlknn", "br", "br_smo", "llsf", "lift", "liftpnl", "forest", "metrics")
 # How much of each peer's work the LIFTPNL study holds. LIFTACE counts as one more K.
 IN_THE_STUDY = {"SVC": 1, "NumPy": 1 / 25, "KMeans + SVC": 1, "eigh + KMeans + SVC": 1.1}
 
@@ -92,7 +93,8 @@ def time_mljax(work: str, name: str) -> dict[str, float]:
         if work == "metrics":
             values = jax.device_get(eleven(*matrices))
         else:
-            values = mljax.sweep(work, data.x, data.y, splits, grid=WORK[work][0], key=key).metrics
+            learner, grid = work.removesuffix("_smo"), WORK[work][0]
+            values = mljax.sweep(learner, data.x, data.y, splits, grid=grid, key=key).metrics
         return values["micro_f1"].mean(), time.perf_counter() - started
 
     (quality, cold), (_, warm) = run(), best(run)

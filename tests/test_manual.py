@@ -68,3 +68,8 @@ def test_the_example_with_weights_and_gaps():
 def test_the_manuals_own_encoder_improves_its_neighbours():
     names = example("gradients.md", "soft_votes")
     assert names["after"] > names["before"] + 0.05
+
+
+@pytest.mark.slow
+def test_the_learner_that_shares_its_distances_learns():
+    assert example("own-learners.md", "parzen")["parzen"].metrics["micro_f1"].mean() > 0.95
