@@ -83,7 +83,7 @@ def neighbourhood(k: Any, max_k: int | None, where: Any) -> int:
         raise ValueError(f"k must be below the number of training rows, {rows}, but is {k}.")
     if max_k is not None and k > max_k:
         raise ValueError(f"k must be at most max_k, {max_k}, but is {k}.")
-    return max_k or padding.shared_neighbours(k)
+    return max_k or padding.neighbour_capacity(k)
 
 
 def optimizer(value: Any, name: str = "optimizer") -> Any:

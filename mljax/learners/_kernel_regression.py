@@ -101,6 +101,7 @@ def share(x: Any, masks: Any, sample_weight: Any, settings: list[Setting]) -> Ar
     sizes = masks.sum(1)
     saved = (float(np.square(sizes).sum()) - len(x) ** 2) * x.shape[1]
     is_exact = sizes.max() <= EXACT_ROWS and not any(s.get("landmarks") for s in settings)
+    is_exact = is_exact and len(x) ** 2 < 2**31  # Pairs are numbered in 32 bits.
     is_wide = not isinstance(x, sparse.Rows) and x.shape[1] >= _FEWEST_SHARED_FEATURES
     if not (is_exact and is_wide and saved >= WORTHWHILE):
         return None

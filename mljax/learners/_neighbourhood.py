@@ -25,7 +25,7 @@ def prepare(where: Any, k: Any, max_k: int | None) -> Setting:
 def capacity(default_k: int, x: Any, y: Any, masks: Any, settings: list[Setting]) -> Setting:
     """The `max_k` that lets one compilation serve all `settings`."""
     largest = max(checks.size(setting.get("k", default_k), "k") for setting in settings)
-    return {"max_k": padding.shared_neighbours(largest)}
+    return {"max_k": padding.neighbour_capacity(largest)}
 
 
 def share(default_k: int, x: Any, masks: Any, settings: list[Setting]) -> Search | None:

@@ -10,7 +10,7 @@ from mljax.learners.decisions import above
 from mljax.ops import copies
 from mljax.solvers import svm
 
-Solver = Literal["optax", "smo"]
+SolverName = Literal["optax", "smo"]
 
 TOL = 1e-4
 MAX_STEPS = 3000

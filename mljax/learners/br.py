@@ -68,7 +68,7 @@ def fit(
     tol: NonNegative = _svm_parts.TOL,
     max_steps: StepLimit = _svm_parts.MAX_STEPS,
     optimizer: Optimizer = None,
-    solver: _svm_parts.Solver = "optax",
+    solver: _svm_parts.SolverName = "optax",
     hold_out_copies: Copies = None,
 ) -> Params:
     """Fit an SVM per label on the rows in `where`.
@@ -95,8 +95,8 @@ def fit(
     if known is None:
         return Params(*svm.fit_each(svm.Solver.machine, y.T, x, where, options, sample_weight))
 
-    def on_known_rows(shared: svm.Solver, label: tuple[Array, Array]) -> svm.Machines:
-        return shared.among(label[1]).machine(label[0])
+    def on_known_rows(svms: svm.Solver, label: tuple[Array, Array]) -> svm.Machines:
+        return svms.among(label[1]).machine(label[0])
 
     mean, machines = svm.fit_each(on_known_rows, (y.T, known.T), x, where, options, sample_weight)
     # A label that is never known is never predicted.

@@ -88,7 +88,7 @@ def fit(
     tol: NonNegative = _svm_parts.TOL,
     max_steps: StepLimit = _svm_parts.MAX_STEPS,
     optimizer: Optimizer = None,
-    solver: _svm_parts.Solver = "optax",
+    solver: _svm_parts.SolverName = "optax",
 ) -> Params:
     """Fit the chain on the rows in `where`. The SVM's arguments are those of `br.fit`.
 

@@ -7,12 +7,12 @@ The labels that win more votes than the virtual one are predicted.
 """
 
 from operator import itemgetter
-from typing import Annotated, Any, NamedTuple
+from typing import Annotated, NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax import Array, lax
+from jax import Array
 from jaxtyping import Bool, Float, Int
 
 from mljax.learners import _svm_parts
@@ -75,7 +75,7 @@ def fit(
     tol: NonNegative = _svm_parts.TOL,
     max_steps: StepLimit = _svm_parts.MAX_STEPS,
     optimizer: Optimizer = None,
-    solver: _svm_parts.Solver = "optax",
+    solver: _svm_parts.SolverName = "optax",
     max_pairs: SizeOrZero = 50_000,
 ) -> Params:
     """Fit the SVMs on the rows in `where`. Their arguments are those of `br.fit`.
@@ -95,32 +95,15 @@ def fit(
     counts = gram(columns.astype(x.dtype))
     sizes = jnp.diag(counts)[jobs[0]] + jnp.diag(counts)[jobs[1]] - 2 * counts[jobs]
 
-    def of_pair(shared: svm.Solver, pair: tuple[Array, Array]) -> svm.Machines:
+    def of_pair(svms: svm.Solver, pair: tuple[Array, Array]) -> svm.Machines:
         one, other = columns.T[pair[0]], columns.T[pair[1]]
-        return shared.among(one != other).machine(one)
+        return svms.among(one != other).machine(one)
 
-    # The pairs only vote, so the derivatives are BR's.
-    given = x, where, options
-    mean, every = svm.fit_each(of_pair, jobs, *lax.stop_gradient(given), sizes=sizes)
+    mean, every = svm.fit_each(of_pair, jobs, x, where, options, sizes=sizes)
     machines, pairs = (jax.tree.map(itemgetter(s), every) for s in (np.s_[:labels], np.s_[labels:]))
-    machines = _as_br(machines, y, given)
     converged = machines.converged & _table(pairs.converged, labels, True).all(-1)
     steps, objective = every.steps.max(), every.objective.sum()
     return Params(mean, machines, pairs.weights, pairs.bias, steps, objective, converged)
-
-
-@jax.custom_jvp
-def _as_br(found: svm.Machines, y: Array, given: tuple[Any, ...]) -> svm.Machines:
-    """BR's SVMs, which are fitted again only for their derivatives."""
-    return found
-
-
-@_as_br.defjvp
-def _(primals: Any, tangents: Any) -> Any:
-    def fitted(given: tuple[Any, ...]) -> svm.Machines:
-        return svm.fit_each(svm.Solver.machine, primals[1].T, *given)[1]
-
-    return jax.jvp(fitted, primals[2:], tangents[2:])
 
 
 def _refuse_too_many_pairs(x: Features, labels: int, max_pairs: int) -> None:

@@ -14,7 +14,7 @@ import numpy as np
 from jax import Array
 
 from mljax.ops import sparse
-from mljax.ops.distances import centre
+from mljax.ops.distances import centre, squared_distances
 from mljax.ops.loops import batch_max
 from mljax.ops.neighbours import Queries, nearest
 from mljax.ops.products import inner
@@ -24,6 +24,7 @@ from mljax.ops.sparse import Features
 from mljax.runtime.stages import made_of_stages, stage
 
 _SEARCHED_AGAIN = 32  # Rows at a time.
+_SAMPLE_ROWS, _MOST_ROUNDED_TIES = 128, 0.003
 # Sharing costs a compilation, so it must save so many searches, or else distances.
 _FEWEST_SEARCHES, _FEWEST_PAIRS = 5, 2**27
 
@@ -54,7 +55,22 @@ def search(x: Features, masks: Array, width: int) -> tuple[Search, Array]:
     origin, rows = centre(x, used)
     queries = Queries(x, origin)
     found = Search(queries, rows, nearest(rows, used, width, queries), finite_rows(x))
-    return found, has_common_origin(rows, masks)
+    return found, has_common_origin(rows, masks) & ~(origin.any() & _has_rounded_ties(found, used))
+
+
+def _has_rounded_ties(found: Search, used: Array) -> Array:
+    """Whether rounding orders many candidates, as it does if the features have one decimal place.
+
+    The order then follows the origin, which a split's test rows have helped to choose.
+    """
+    count = min(_SAMPLE_ROWS, len(used))
+    sample = jnp.arange(count) * (len(used) // count)
+    points, near = sparse.dense_rows(found.rows, sample), found.candidates[sample]
+    squares = jnp.take_along_axis(squared_distances(points, found.rows), near, 1)
+    lengths = row_squares(points)[:, None] + row_squares(found.rows)[near[:, 1:]]
+    steps = jnp.abs(jnp.diff(squares))
+    is_rounded = (steps > 0) & (steps < 4 * jnp.finfo(steps.dtype).eps * lengths)
+    return is_rounded.mean(where=used[sample, None]) > _MOST_ROUNDED_TIES
 
 
 @partial(stage, static_argnames=("max_k", "leave_one_out"))

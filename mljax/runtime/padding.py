@@ -16,7 +16,7 @@ def shared_rows(rows: int) -> int:
     return padded_size(rows, least_step=16, per_doubling=16)
 
 
-def shared_neighbours(k: int) -> int:
+def neighbour_capacity(k: int) -> int:
     """The capacity for `k` neighbours. Each costs a pass, so the usual 10 get no more."""
     return 10 if k <= 10 else padded_size(k, least_step=8)
 

@@ -52,7 +52,7 @@ def stage(
     return cache.jit(named, static_argnames=static_argnames)
 
 
-def apart(name: str, function: Callable, *args: Any, is_fallback: bool = False) -> Any:
+def local_stage(name: str, function: Callable, *args: Any, is_fallback: bool = False) -> Any:
     """`function(*args)`, as a divisible stage of the one trace that calls it.
 
     It suits a function that is made anew for each trace. Such stages compile side by side. A

@@ -9,7 +9,7 @@ from scipy.spatial.distance import cdist
 import mljax
 from mljax import kernel_ridge, sweep
 from mljax.declare import Positive, above, learner
-from mljax.evaluation.engine import bundles
+from mljax.evaluation.engine import batching, bundles
 from mljax.runtime import budget
 from mljax.runtime.cache import equations
 from mljax.solvers.kernel import ridge
@@ -57,6 +57,7 @@ def test_a_bundle_holds_the_ridges_of_one_width():
     ("name", "draw"),
     [
         ("llsf", lambda rng: {"alpha": rng.random(), "beta": rng.choice([0.1, 0.2]), "gamma": 1.0}),
+        ("mlls", lambda rng: {n: rng.choice([0.1, 1], p=[0.93, 0.07]) for n in ("alpha", "beta")}),
         ("br", lambda rng: {"c": rng.random()}),
         ("mlknn", lambda rng: {"k": rng.integers(1, 30), "max_k": 30}),
     ],
@@ -73,6 +74,15 @@ def test_lists_of_any_length_up_to_64_compile_at_most_three_times(name, draw):
             expected = module.scores(module.fit(x, Y, where=SPLITS[1], **grid[-1]), x)
             assert_allclose(result.scores[1, -1], expected, atol=1e-4)
     assert compiled <= 3
+
+
+def test_a_lists_length_changes_no_chunk_on_several_devices():
+    def shape(splits, count):
+        found = bundles.bundled({"a": np.arange(count)}, count, (), True)
+        return batching._first_shape(splits, found, 4, tallest=splits)[:2]
+
+    for splits in (1, 3, 10):
+        assert len({shape(splits, count) for count in range(1, 65)}) == 1
 
 
 def test_what_does_not_vary_in_a_whole_fit_runs_once_for_each_split():
@@ -122,7 +132,7 @@ def test_many_ridges_are_as_accurate_from_one_factorisation(weighted):
     each = jax.vmap(ridge.solve_sharing, (None, None, None, 0, None))
     arguments = *given, np.float32(RIDGES), np.float32(roots) if weighted else None
     names = {e.primitive.name for e in equations(jax.make_jaxpr(each)(*arguments).jaxpr)}
-    assert "tridiagonal" in names and "cholesky" not in names
+    assert "tridiagonal" in names
 
     for value, *found in zip(RIDGES, *jax.jit(each)(*arguments), strict=True):
         system = (roots[:, None] * kernel * roots)[where][:, where] + value * np.eye(where.sum())
@@ -133,6 +143,16 @@ def test_many_ridges_are_as_accurate_from_one_factorisation(weighted):
         for ours, cholesky, right in zip(found, alone, exact, strict=True):
             errors = [np.linalg.norm(part[where] - right) for part in (ours, cholesky)]
             assert errors[0] <= 4 * errors[1] and not ours[~where].any()
+
+
+def test_a_tiny_ridge_does_not_depend_on_the_others():
+    x, y = noisy(n=200)
+    kernel = np.exp(-cdist(x > 0, x > 0, "sqeuclidean") / 3).astype(np.float32)
+    given, ridges = (kernel, np.float32(y - 0.4), np.ones(200, bool)), np.float32([1e-5, *RIDGES])
+    found = jax.vmap(ridge.solve_sharing, (None, None, None, 0, None))(*given, ridges, None)
+    expected = jax.jit(ridge.solve)(*given, ridges[0])
+    assert np.isfinite(expected[1]).all()
+    assert_allclose(found[1][0], expected[1], atol=1e-5)
 
 
 @pytest.mark.parametrize("strategy", ["cpu", pytest.param("accelerator", marks=pytest.mark.slow)])

@@ -145,6 +145,13 @@ def test_nor_do_they_at_1e30_which_float64_holds(name, x64):
     assert_allclose(changed[:, train], usual[:, train], atol=1e-10)
 
 
+def test_test_rows_do_not_settle_ties_between_decimals(works):
+    x, train = np.round(X, 1), FOLDS[0]
+    moved = np.where(train[:, None], x, x + 2)
+    changed, usual = (scores_of("mlknn", rows, FOLDS).scores[0] for rows in (moved, x))
+    assert_array_equal(changed[:, train], usual[:, train])
+
+
 @each_learner
 def test_rows_that_no_split_uses_may_hold_anything(name, works):
     used, x = np.arange(len(X)) >= 20, X.copy()

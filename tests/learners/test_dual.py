@@ -102,14 +102,29 @@ def test_a_sweep_over_c_equals_single_fits(no_primal):
 
 
 @each_solver
-def test_the_gradient_agrees_with_finite_differences(solver, no_primal, x64):
+def test_the_gradient_agrees_with_finite_differences(solver, x64):
+    x = X[:, :42]  # Its trace has the real primal.
+
     @jax.jit
     def loss(c):
-        params = br.fit(X, Y, c=c, tol=1e-11, solver=solver)
-        return np.cos(Y + 1.0).ravel() @ br.scores(params, X + 1).ravel()
+        params = br.fit(x, Y, c=c, tol=1e-11, solver=solver)
+        return np.cos(Y + 1.0).ravel() @ br.scores(params, x + 1).ravel()
 
     slope = (loss(0.02 + 1e-7) - loss(0.02 - 1e-7)) / 2e-7
     assert_allclose(jax.jit(jax.grad(loss))(0.02), slope, rtol=1e-3)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("factor", [30, 1000])
+def test_a_dual_that_rounding_hinders_does_not_spoil_the_gradient(factor):
+    x = X[:, :40] * np.r_[factor, np.ones(39)]
+
+    def loss(c):
+        return jax.numpy.tanh(br.scores(br.fit(x, Y, c=c), 0.7 * x)).sum()
+
+    with jax.enable_x64():
+        expected = jax.grad(loss)(0.05)
+    assert_allclose(jax.grad(loss)(0.05), expected, rtol=0.01)
 
 
 def test_only_rows_that_are_mostly_zeros_are_tried_in_the_dual(no_primal, monkeypatch):

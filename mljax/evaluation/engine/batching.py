@@ -1,7 +1,7 @@
 """Running splits × settings as compiled chunks that fit a memory budget.
 
-A chunk is a `vmap` over bundles of settings inside a `vmap` over splits. JAX does not batch what
-does not depend on the setting, so that is computed once per split.
+A chunk is a `vmap` over settings inside a `vmap` over splits. JAX does not batch what does not
+depend on the setting, so that is computed once per split.
 """
 
 from collections.abc import Iterator
@@ -52,7 +52,10 @@ def schedule(batch: Batch, devices: tuple[Any, ...] | None = None) -> Schedule:
         len(batch.splits.train),
         len(batch.bundles.numbers),
     )
-    devices = devices or tuple(jax.local_devices()[: splits * bundles])
+    tallest = _looped_splits(batch) if strategy.prefers_loops else splits
+    devices = devices or tuple(jax.local_devices())
+    count, *shape = _first_shape(splits, batch.bundles, len(devices), tallest)
+    devices = devices[:count]
     copies = len(devices) if strategy.uses_host_memory else 1
 
     def attempt(height: int, width: int) -> Schedule:
@@ -61,8 +64,7 @@ def schedule(batch: Batch, devices: tuple[Any, ...] | None = None) -> Schedule:
         estimate = _baseline(program) + copies * program.working_bytes
         return Schedule(batch, height, width, program, devices, 1, estimate)
 
-    tallest = _looped_splits(batch) if strategy.prefers_loops else splits
-    chosen = attempt(*_shares(splits, bundles, len(devices), tallest))
+    chosen = attempt(*shape)
     if len(devices) > 1 and _may_hang(chosen.program):
         return schedule(batch, devices[:1])
     baseline = _baseline(chosen.program)
@@ -114,6 +116,17 @@ def _may_hang(program: programs.Program) -> bool:
     """Whether chunks that run side by side could wait for each other for ever."""
     hangs = device.strategy().batched_lapack_hangs
     return hangs and any(code.batches_lapack for code in program.codes)
+
+
+def _first_shape(splits: int, bundles: Bundles, devices: int, tallest: int) -> tuple[int, int, int]:
+    """How many devices to use, and a chunk's splits and bundles, if the budget allows."""
+    count = len(bundles.numbers)
+    if not bundles.is_search:
+        devices = min(devices, splits * count)
+        return devices, *_shares(splits, count, devices, tallest)
+    height = _shares(splits, 1, devices, tallest)[0]
+    for_each_split = max(devices // -(-splits // height), 1)
+    return devices, height, -(-count // for_each_split)
 
 
 def _shares(splits: int, settings: int, devices: int, tallest: int) -> tuple[int, int]:
@@ -211,8 +224,8 @@ def glue(
     def one(split: Split, between: Setting, within: Setting) -> Measurements:
         return trial.run(recipe, data, split, fixed | between | within)
 
-    bundle = jax.vmap(one, (None, None, 0)) if varying[1] else one
-    one_split = jax.vmap(bundle, (None, 0, 0)) if many_bundles else bundle
+    axes = (None, 0, None) if many_bundles else (None, None, 0)
+    one_split = jax.vmap(one, axes) if many_bundles or varying[1] else one
     if not many_splits:
         return one_split(splits, *varying)
     if device.strategy().prefers_loops:

@@ -14,7 +14,7 @@ from mljax.runtime import device
 
 Values = dict[str, np.ndarray]
 
-# A search sends lists of any length up to this. Their bundles have only three sizes, with 1.
+# A search sends lists of any length up to this. Their bundles have 1, 4 or 16 settings.
 _LONGEST_LIST = 64
 _SMALL, _LARGE = 4, 16
 
@@ -24,7 +24,8 @@ class Bundles(NamedTuple):
     fixed: Values
     between: Values  # (bundles,)
     within: Values  # (bundles, size), and empty if the size is 1.
-    run_apart: bool  # One by one, after the work that they share. Or else under a `vmap` too.
+    run_apart: bool  # One by one, after the work that they share. Or else under a `vmap`.
+    is_search: bool  # If so, nothing that is compiled may depend on how many there are.
 
     @property
     def size(self) -> int:
@@ -37,17 +38,14 @@ class Bundles(NamedTuple):
         between = {name: values[owners][order] for name, values in self.between.items()}
         within = {name: values[kept][order] for name, values in self.within.items()}
         groups = [row[row >= 0] for row in self.numbers]
-        return _of(groups, -(-self.size // 4), self.fixed, between, within, self.run_apart)
+        return _of(groups, -(-self.size // 4), self.fixed, between, within, *self[-2:])
 
 
 def bundled(traced: Values, count: int, sequential: Sequence[str], is_listed: bool) -> Bundles:
     """For `count` settings, whose values are stacked in `traced`."""
     is_search = is_listed and count <= _LONGEST_LIST and bool(traced)
-    is_short = count <= 2 * _SMALL
-    # In a short list, values may agree by chance, and that must not cost a compilation.
-    constant = [
-        name for name, v in traced.items() if (v == v[0]).all() and not is_search * is_short
-    ]
+    # In a search, values may agree by chance, and that must not cost a compilation.
+    constant = [name for name, v in traced.items() if (v == v[0]).all() and not is_search]
     fixed = {name: np.asarray(traced[name][0]) for name in constant}
     between = {name: traced[name] for name in traced.keys() - fixed.keys() if name in sequential}
     within = {name: traced[name] for name in traced.keys() - fixed.keys() - between.keys()}
@@ -64,14 +62,19 @@ def bundled(traced: Values, count: int, sequential: Sequence[str], is_listed: bo
     elif min(sizes) > 2 * _SMALL:
         size = _LARGE
     else:
-        size = 1 if between or count == 1 else _SMALL
+        size = _SMALL if min(sizes) > 1 else 1
     run_apart = is_search or (not (between or within) and count > 1)
     run_apart |= bool(between) and device.strategy().prefers_loops
-    return _of(groups, size, fixed, between, within, run_apart)
+    return _of(groups, size, fixed, between, within, run_apart, is_search)
 
 
 def _of(
-    groups: list[np.ndarray], size: int, fixed: Values, between: Values, within: Values, apart: bool
+    groups: list[np.ndarray],
+    size: int,
+    fixed: Values,
+    between: Values,
+    within: Values,
+    *flags: bool,
 ) -> Bundles:
     padded = [np.pad(group, (0, -len(group) % size), constant_values=-1) for group in groups]
     numbers = np.concatenate(padded).reshape(-1, size)
@@ -79,4 +82,4 @@ def _of(
         between, within = between | within, {}
     filled = np.where(numbers < 0, numbers[:, :1], numbers)
     between = {name: values[numbers[:, 0]] for name, values in between.items()}
-    return Bundles(numbers, fixed, between, {n: v[filled] for n, v in within.items()}, apart)
+    return Bundles(numbers, fixed, between, {n: v[filled] for n, v in within.items()}, *flags)

@@ -8,7 +8,7 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from mljax.ops import linalg
-from mljax.ops.loops import keep_if, loop_over_batch
+from mljax.ops.loops import batch_max, keep_if, loop_over_batch
 from mljax.ops.products import matmul
 from mljax.runtime import device
 
@@ -17,6 +17,7 @@ Solution = tuple[Array, Array]
 # Above this size the inverse is taken in panels, which skips over half of the work.
 _PANEL_ROWS, _PANELS = 1000, 5
 _FEWEST_RIDGES = 5  # For which one tridiagonal form costs less than a Cholesky factor of each.
+_TINY_RIDGE = 8
 
 
 def solve(
@@ -60,11 +61,29 @@ def solve_sharing(
 def _(size: int, batched: list[Any], *args: Any) -> tuple[Solution, tuple[bool, bool]]:
     only_ridge = batched[3] and sum(jax.tree.leaves(batched)) == 1
     if only_ridge and size >= _FEWEST_RIDGES and device.has_tridiagonal():
-        return _solve_each(*args), (True, True)
+        return _unless_tiny(_solve_each(*args), *args), (True, True)
     if device.strategy().prefers_loops:  # Only one n × n system is then held at a time.
         return loop_over_batch(solve_sharing, size, batched, args), (True, True)
     axes = jax.tree.map(lambda has: 0 if has else None, tuple(batched))
     return jax.vmap(solve, axes)(*args), (True, True)
+
+
+def _unless_tiny(
+    found: Solution, kernel: Array, targets: Array, where: Array, ridges: Array, roots: Array | None
+) -> Solution:
+    """A ridge that is near the rounding of the largest eigenvalue gets its own Cholesky factor."""
+    scales = where.astype(kernel.dtype) * (1 if roots is None else roots)
+    sums = scales * (kernel * scales).sum(1, where=where)
+    largest = sums.max(where=where, initial=0)
+
+    def one(each: tuple[Array, Solution]) -> Solution:
+        ridge, shared = each
+        is_tiny = batch_max(ridge < _TINY_RIDGE * jnp.finfo(kernel.dtype).eps * largest)
+        return lax.cond(
+            is_tiny, lambda: solve(kernel, targets, where, ridge, roots), lambda: shared
+        )
+
+    return lax.map(one, (ridges, found))
 
 
 def _solve_each(

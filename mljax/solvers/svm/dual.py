@@ -75,7 +75,7 @@ def solve(
         objectives = stretch**2 * penalty + losses
         objective, best = objectives.min(), stretch[objectives.argmin()]
         bound = (duals * (1 - smoothing / each * duals / 2)).sum() - penalty
-        gap = jnp.abs(objective - bound) / (tol * jnp.where(objective > 0, objective, 1))
+        gap = jnp.where(objective == bound, 0, jnp.abs(objective - bound) / (tol * objective))
 
         is_sound = converged & (gap <= _MEASURED_TOL) & (c > 0) & (smoothing >= 0)
         scaled = best * weights, best * point.bias

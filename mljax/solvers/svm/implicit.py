@@ -16,6 +16,7 @@ from mljax.solvers.svm import dual, hinge
 # The derivative needs the right rows on the margin, which a fit's duality gap does not ensure.
 _TOL = 1e-6
 _MARGIN_ROUNDING = 16  # In eps: how far a solution's margins may be from where its duals put them.
+_KERNEL_MARGINS = 0.4  # Times `tol`: the same for a solution in the dual.
 _STEPS_PER_STEP, _FEWEST_STEPS = 20, 500  # To get there, against the steps that the fit took.
 _WORST_MARGIN = 1e-3
 # A rare label's w can be 0, with most rows on the margin, and it then stays 0. One that is nearly 0
@@ -126,9 +127,11 @@ def _exact(
     steps = jnp.minimum(_STEPS_PER_STEP * found.steps, max_steps) + _FEWEST_STEPS
     margin_tol = max(_MARGIN_ROUNDING * float(jnp.finfo(z.dtype).eps), 1e-10)
     t = t if weight is None else jnp.where(weight > 0, t, 0)
-    method = method if isinstance(views[0], dual.Kernel) else None
-    limits = jnp.minimum(tol, _TOL), steps, margin_tol
-    best = _solve(method, c, smoothing, weight, views, t, *limits)
+    if isinstance(views[0], dual.Kernel):  # Its rounding allows no closer margins.
+        margin_tol = _KERNEL_MARGINS * tol
+    else:
+        method, tol = None, jnp.minimum(tol, _TOL)
+    best = _solve(method, c, smoothing, weight, views, t, tol, steps, margin_tol)
 
     # Short of that, it will do if each row off the margin is further off than any row is misplaced.
     each = c * jnp.abs(t) * (1 if weight is None else weight)

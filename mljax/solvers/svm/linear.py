@@ -123,7 +123,7 @@ class Solver(NamedTuple):
 
 
 def solver(z: Features, where: Array, options: Options, weight: Array | None = None) -> Solver:
-    """Still without a view."""
+    """The centred features. `in_the_primal` or `in_the_dual` then makes it ready to solve."""
     z = sparse.two_way(masked(z, where))
     mean = jax.lax.stop_gradient(column_means(z, where))
     centred = None if isinstance(z, Rows) else masked(z - mean, where)

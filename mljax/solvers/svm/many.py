@@ -12,6 +12,7 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 
 from mljax.ops.loops import batch_max
@@ -53,7 +54,7 @@ def fit_each(
     given, total = (z, where, options, weight), len(jax.tree.leaves(jobs)[0])
     if options.solver == "smo":
         _require_kernel(len(z))
-        return stages.apart("svm.smo", partial(_by_smo, machine), jobs, given)
+        return stages.local_stage("svm.smo", partial(_by_smo, machine), jobs, given)
     # An accelerator is quicker at the primal's products.
     may = device.strategy().prefers_loops and options.optimizer is None
     may = may and working_set.kernel_fits(len(z))
@@ -62,10 +63,10 @@ def fit_each(
     is_wide = is_wide and not isinstance(z, Rows)
     has_small = sizes is not None and total >= _FEWEST_SMALL and d >= _FEWEST_FEATURES
     if not (may and (is_wide or has_small)):
-        return stages.apart("svm.primal", primal, jobs, given, sizes, None)
+        return stages.local_stage("svm.primal", primal, jobs, given, sizes, None)
     attempt = partial(_in_the_dual, machine, is_wide)
-    found = stages.apart("svm.dual", attempt, jobs, given, sizes if has_small else None)
-    return stages.apart("svm.rest", primal, jobs, given, sizes, found, is_fallback=True)
+    found = stages.local_stage("svm.dual", attempt, jobs, given, sizes if has_small else None)
+    return stages.local_stage("svm.rest", primal, jobs, given, sizes, found, is_fallback=True)
 
 
 def _require_kernel(rows: int) -> None:
@@ -77,46 +78,60 @@ def _require_kernel(rows: int) -> None:
 
 
 def _by_smo(machine: Machine, jobs: Any, given: tuple[Any, ...]) -> tuple[Array, Machines]:
-    shared = linear.solver(*given).in_the_dual()
-    return shared.mean, jax.lax.map(partial(machine, shared), jobs)
+    solver = linear.solver(*given).in_the_dual()
+    return solver.mean, jax.lax.map(partial(machine, solver), jobs)
 
 
 def _in_the_dual(
     machine: Machine, is_wide: bool, jobs: Any, given: tuple[Any, ...], sizes: Array | None
 ) -> Machines:
-    """The SVMs that it suits and can finish soon. The others have not `converged`."""
-    shared, total = linear.solver(*given), len(jax.tree.leaves(jobs)[0])
-    suits = jnp.full(total, is_wide)
-    suits &= density(jax.lax.stop_gradient(shared.z), shared.where, None) < _DUAL_DENSITY
+    """The SVMs that it suits and can finish soon. The others have not `converged`.
+
+    They have no derivative, which needs the primal's closer solution. So a differentiated fit takes
+    only those here that lack some of the rows.
+    """
+    solver, total = linear.solver(*jax.lax.stop_gradient(given)), len(jax.tree.leaves(jobs)[0])
+    suits = jnp.full(total, is_wide) & ~_is_differentiated(given)
+    suits &= density(solver.z, solver.where, None) < _DUAL_DENSITY
     if sizes is not None:
-        suits |= sizes <= min(_FEW_ROWS, 1.1 * shared.z.shape[1])
+        suits |= (sizes <= min(_FEW_ROWS, 1.1 * solver.z.shape[1])) & (sizes < solver.where.sum())
     suits = batch_max(suits)
 
-    def attempt(shared: Solver) -> Machines:
-        shared = shared.in_the_dual()
+    def attempt(solver: Solver) -> Machines:
+        solver = solver.in_the_dual()
 
         def one(left: Array, job: tuple[Any, Array]) -> tuple[Array, Machines]:
-            steps = jnp.minimum(jnp.minimum(left, _MOST_STEPS), shared.options.max_steps)
-            options = replace(shared.options, max_steps=jnp.where(job[1], steps, 0))
-            found = machine(shared._replace(options=options), job[0])
+            steps = jnp.minimum(jnp.minimum(left, _MOST_STEPS), solver.options.max_steps)
+            options = replace(solver.options, max_steps=jnp.where(job[1], steps, 0))
+            found = machine(solver._replace(options=options), job[0])
             return jnp.maximum(left - found.steps, 0), found
 
         allowed = (_STEPS_PER_SVM * suits.sum()).clip(2 * _MOST_STEPS).astype(jnp.int32)
         return jax.lax.scan(one, allowed, (jobs, suits))[1]
 
     attempt = jax.jit(attempt)  # Traced once, for its shapes and as a branch.
-    unsolved = jax.tree.map(jnp.zeros_like, jax.eval_shape(attempt, shared))
-    return jax.lax.cond(suits.any(), attempt, lambda _: unsolved, shared)
+    unsolved = jax.tree.map(jnp.zeros_like, jax.eval_shape(attempt, solver))
+    return jax.lax.cond(suits.any(), attempt, lambda _: unsolved, solver)
+
+
+@jax.custom_jvp
+def _is_differentiated(given: Any) -> Array:
+    return jnp.array(False)
+
+
+@_is_differentiated.defjvp
+def _(primals: Any, tangents: Any) -> tuple[Any, Any]:
+    return jnp.array(True), np.zeros((), jax.dtypes.float0)
 
 
 def _in_the_primal(
     machine: Machine, jobs: Any, given: tuple[Any, ...], sizes: Array | None, found: Machines | None
 ) -> tuple[Array, Machines]:
     """The SVMs, or those that were not `found`. A block stops when its slowest has converged."""
-    shared = linear.solver(*given)
+    solver = linear.solver(*given)
     if found is None and sizes is None:
-        side_by_side = jax.vmap(partial(machine, shared.in_the_primal()))
-        return shared.mean, map_rows(side_by_side, jobs, max(shared.z.shape), _FEWEST_LABELS)
+        side_by_side = jax.vmap(partial(machine, solver.in_the_primal()))
+        return solver.mean, map_rows(side_by_side, jobs, max(solver.z.shape), _FEWEST_LABELS)
     total = len(jax.tree.leaves(jobs)[0])
     # Those that are left come first, and those of like size share a block.
     is_left = True if found is None else batch_max(~found.converged)
@@ -124,14 +139,14 @@ def _in_the_primal(
     order = jax.lax.top_k(rank.astype(jnp.float32), total)[1]
 
     def in_order() -> Machines:
-        side_by_side = jax.vmap(partial(machine, shared.in_the_primal()))
+        side_by_side = jax.vmap(partial(machine, solver.in_the_primal()))
 
         def block(numbers: Array) -> Machines:
             some, first = jax.tree.map(itemgetter(numbers), (jobs, found))
             return _unless_converged(first, lambda: side_by_side(some))
 
         # L-BFGS holds 25 numbers for each weight.
-        width = 5 * len(shared.z) + 25 * shared.z.shape[1]
+        width = 5 * len(solver.z) + 25 * solver.z.shape[1]
         machines = map_rows(block, order, width, _FEWEST_MENDED)
         places = (
             jnp.zeros_like(order)
@@ -140,7 +155,7 @@ def _in_the_primal(
         )
         return jax.tree.map(itemgetter(places), machines)
 
-    return shared.mean, _unless_converged(found, in_order)
+    return solver.mean, _unless_converged(found, in_order)
 
 
 def _unless_converged(found: Machines | None, otherwise: Callable[[], Machines]) -> Machines:
