@@ -63,7 +63,8 @@ def bundled(traced: Values, count: int, sequential: Sequence[str], is_listed: bo
         size = _LARGE
     else:
         size = _SMALL if min(sizes) > 1 else 1
-    run_apart = is_search or (not (between or within) and count > 1)
+    # A `vmap` over bundles of several would be a third one, on which XLA's simplifier can abort.
+    run_apart = is_search or size > 1 or (count > 1 and not between | within)
     run_apart |= bool(between) and device.strategy().prefers_loops
     return _of(groups, size, fixed, between, within, run_apart, is_search)
 

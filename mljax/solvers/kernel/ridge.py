@@ -73,8 +73,8 @@ def _unless_tiny(
 ) -> Solution:
     """A ridge that is near the rounding of the largest eigenvalue gets its own Cholesky factor."""
     scales = where.astype(kernel.dtype) * (1 if roots is None else roots)
-    sums = scales * (kernel * scales).sum(1, where=where)
-    largest = sums.max(where=where, initial=0)
+    sums = scales * jnp.sum(kernel * scales, 1, where=where)
+    largest = jnp.max(sums, where=where, initial=0)
 
     def one(each: tuple[Array, Solution]) -> Solution:
         ridge, shared = each
