@@ -207,9 +207,14 @@ def _exact(
 
     # The choice is piecewise constant, so no gradient needs to pass through the search.
     frozen, among = lax.stop_gradient((problem, candidates))
-    if shape == (1, 1):
-        i = j = jnp.int32(0)
-        found = _solve(frozen, settings(among, i, j), regression.solve_sharing)
+    if shape[1] == 1:  # Every kernel is tried, and in a sweep each serves all the ridges.
+        each = lax.map(
+            lambda i: _solve(frozen, settings(among, i, 0), regression.solve_sharing),
+            jnp.arange(shape[0]),
+        )
+        errors = jnp.square(each[1]).sum((1, 2))
+        i, j = jnp.where(jnp.isnan(errors), jnp.inf, errors).argmin(), jnp.int32(0)
+        found = each[0][i], each[1][i]
     else:
         i, j, found = regression.search(
             lambda i, j: _solve(frozen, settings(among, i, j)),

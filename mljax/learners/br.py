@@ -85,7 +85,8 @@ def fit(
         max_steps: Stop here at the latest, and report `converged` as false.
         optimizer: Used in place of L-BFGS with an exact line search.
         solver: "smo" solves the dual by sequential minimal optimisation, and not with optax. It
-            holds the inner products of all rows, of which there may be up to 10,000.
+            holds the inner products of all rows, of which there may be up to 10,000. A step is then
+            64 updates.
     """
     options = _svm_parts.options(
         c, class_weight, hinge_smoothing, tol, max_steps, optimizer, solver

@@ -156,8 +156,9 @@ def test_a_tiny_ridge_does_not_depend_on_the_others():
 
 
 @pytest.mark.parametrize("strategy", ["cpu", pytest.param("accelerator", marks=pytest.mark.slow)])
-def test_a_grid_of_kernels_and_ridges_equals_single_fits(strategy):
-    grid = {"ridge": RIDGES, "width": [0.5, 2.0], "power": [1.0]}
+@pytest.mark.parametrize("kernels", [{"width": [0.5, 2.0], "power": [1.0]}, {}])
+def test_a_grid_of_kernels_and_ridges_equals_single_fits(strategy, kernels):
+    grid = {"ridge": RIDGES} | kernels
     with arranged_for(RUNNABLE) if strategy == "accelerator" else np.errstate():
         result = sweep(kernel_ridge, X, Y, SPLITS, grid=grid, keep_scores=True, metrics="micro_f1")
     for setting, found in zip(result.settings, result.scores[1], strict=True):

@@ -47,11 +47,8 @@ class Schedule(NamedTuple):
 
 def schedule(batch: Batch, devices: tuple[Any, ...] | None = None) -> Schedule:
     """Compile the largest chunks that suit the devices and the budget, or refuse the batch."""
-    strategy, splits, bundles = (
-        device.strategy(),
-        len(batch.splits.train),
-        len(batch.bundles.numbers),
-    )
+    strategy = device.strategy()
+    splits, bundles = len(batch.splits.train), len(batch.bundles.numbers)
     tallest = _looped_splits(batch) if strategy.prefers_loops else splits
     devices = devices or tuple(jax.local_devices())
     count, *shape = _first_shape(splits, batch.bundles, len(devices), tallest)

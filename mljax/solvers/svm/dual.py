@@ -82,12 +82,8 @@ def solve(
         found = hinge.Solution(*scaled, duals, before.steps + steps, objective, is_sound)
         # The next attempt starts from the true slopes, and so mends the kernel's rounding.
         point = point._replace(slope=t - outputs - smoothing / each * point.beta)
-        return (
-            point,
-            found,
-            attempts + 1,
-            converged & (gap > _GOOD_TOL) & (attempts + 1 < _ATTEMPTS),
-        )
+        again = converged & (gap > _GOOD_TOL) & (attempts + 1 < _ATTEMPTS)
+        return point, found, attempts + 1, again
 
     on_kernel, first = partial(_on_kernel, method=method), working_set.start(t, each)
     none = hinge.Solution(0 * original.mean, 0 * c, t, jnp.int32(0), 0 * c, jnp.array(False))
