@@ -61,6 +61,7 @@ def test_hyperparameters_and_defaults_are_the_learners(name):
             "sample_weight",
             "known",
             "groups",
+            "shared",
             "weights",
             *CAPACITIES,
         )
