@@ -12,6 +12,7 @@ from mljax import checks
 from mljax.checks import equal_rows, group_numbers, row_weights
 from mljax.learners import annotations, arguments
 from mljax.learners._refusal import refuse_among
+from mljax.learners.contract import call_by_name
 from mljax.learners.convergence import converged_of
 from mljax.messages.names import unknown
 from mljax.runtime import budget
@@ -78,7 +79,9 @@ class Fitter:
     def prepared(self, *args: Any, **keywords: Any) -> dict[str, Any]:
         """The formula's arguments. It raises all that `fit` would for a hyperparameter's value."""
         given = self._checked(args, keywords)
-        return given | (_call_by_name(self.prepare, given) or {}) if self.prepare else given
+        if self.prepare is not None:
+            given |= call_by_name(self.prepare, given) or {}
+        return given
 
     def fit(self, args: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
         given = self.prepared(*args, **keywords)
@@ -89,7 +92,7 @@ class Fitter:
         x, y = traced.pop("x"), traced.pop("y")
         params = budget.call(self.compiled, x, y, traced, static=tuple(static.items()))
         if self.verify is not None and checks.is_concrete(params):
-            _call_by_name(self.verify, given | {"params": params})
+            call_by_name(self.verify, given | {"params": params})
         checks.explain(converged_of(params), x, given["where"], self.title)
         return params
 
@@ -108,7 +111,7 @@ class Fitter:
             self.features(x),
             y,
             *map(given.get, ("where", *row_weights.KEYWORDS)),
-            distances=_call_by_name(distances, given) if callable(distances) else distances,
+            distances=call_by_name(distances, given) if callable(distances) else distances,
         )
         if self.key == arguments.Unused:
             given["key"] = None
@@ -168,7 +171,3 @@ class Fitter:
 
 def _holds_floats(leaf: Any) -> bool:
     return isinstance(leaf, float) or jnp.issubdtype(getattr(leaf, "dtype", bool), jnp.floating)
-
-
-def _call_by_name(function: Callable, given: dict[str, Any]) -> Any:
-    return function(**{name: given[name] for name in inspect.signature(function).parameters})

@@ -29,6 +29,11 @@ def is_declared(fit: Any) -> bool:
     return inspect.isfunction(fit) and hasattr(fit, "scores")
 
 
+def call_by_name(function: Callable, given: dict[str, Any]) -> Any:
+    """Call a learner's hook with those of the `given` arguments that it names."""
+    return function(**{name: given[name] for name in inspect.signature(function).parameters})
+
+
 @dataclass(frozen=True, kw_only=True, repr=False)
 class Learner:
     """A multi-label method, as `sweep`, `select`, `save` and `load` take it.
@@ -168,7 +173,8 @@ class Learner:
         is_built_in = str(getattr(self.fit, "__module__", "")).startswith("mljax.")
         weighting = ("sample_weight", "known") if is_built_in or is_declared(self.fit) else ()
         groups = ("groups",) if self.uses_groups else ()
-        return "key", "where", *weighting, *groups, *("shared",) * (is_built_in or bool(self.share))
+        shared = ("shared",) if is_built_in or self.share else ()
+        return "key", "where", *weighting, *groups, *shared
 
     @property
     def _is_as_declared(self) -> bool:

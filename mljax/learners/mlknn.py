@@ -102,10 +102,8 @@ def scores(params: Params, x: Features, shared: Shared | None = None) -> Float[A
     """Each label's posterior probability."""
     labels, bins = params.posterior.shape
     if shared:
-        neighbours, is_finite = (
-            kept(shared, params.where, bins - 1),
-            shared.work.is_finite[shared.rows],
-        )
+        neighbours = kept(shared, params.where, bins - 1)
+        is_finite = shared.work.is_finite[shared.rows]
     else:
         neighbours = nearest(params.rows, params.where, bins - 1, Queries(x, params.origin))
         is_finite = finite_rows(x)

@@ -1,6 +1,5 @@
 """The work that a learner does once for all the splits of a sweep or a selection."""
 
-import inspect
 from collections.abc import Iterator
 from typing import Any
 
@@ -9,6 +8,7 @@ import numpy as np
 
 from mljax.evaluation.engine import sizes
 from mljax.evaluation.engine.plan import Plan
+from mljax.learners.contract import call_by_name
 from mljax.runtime import budget, timing
 
 
@@ -30,10 +30,9 @@ def share(plan: Plan, *others: Plan) -> None:
         "settings": plan.settings,
     }
     function: Any = steps.learner.share
-    named = {name: given[name] for name in inspect.signature(function).parameters}
 
     def work() -> Iterator[Any]:
-        yield jax.block_until_ready(function(**named))
+        yield jax.block_until_ready(call_by_name(function, given))
 
     try:
         with budget.recorded() as estimates:

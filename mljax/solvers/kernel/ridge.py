@@ -17,7 +17,7 @@ Solution = tuple[Array, Array]
 # Above this size the inverse is taken in panels, which skips over half of the work.
 _PANEL_ROWS, _PANELS = 1000, 5
 _FEWEST_RIDGES = 5  # For which one tridiagonal form costs less than a Cholesky factor of each.
-_TINY_RIDGE = 8
+_TINY_RIDGE = 8  # In eps times the largest eigenvalue.
 
 
 def solve(

@@ -148,12 +148,7 @@ def _in_the_primal(
         # L-BFGS holds 25 numbers for each weight.
         width = 5 * len(solver.z) + 25 * solver.z.shape[1]
         machines = map_rows(block, order, width, _FEWEST_MENDED)
-        places = (
-            jnp.zeros_like(order)
-            .at[order]
-            .set(jnp.arange(total, dtype=order.dtype), unique_indices=True)
-        )
-        return jax.tree.map(itemgetter(places), machines)
+        return jax.tree.map(itemgetter(jnp.argsort(order)), machines)
 
     return solver.mean, _unless_converged(found, in_order)
 
