@@ -3,9 +3,8 @@
     python experiments/accelerator.py [--learners mlknn lift] [--data yeast] [--only speed]
 
 It needs no network and no files: the checks use digits and generated sparse rows, and the timings
-generated dense rows, or the `--data` given. Kernels are deterministic, as in the `mljax` command.
-The exit status is 1 if a check fails. With no accelerator it refuses, unless given --allow-cpu to
-try the script itself.
+generated dense rows, or the `--data` given. The exit status is 1 if a check fails. With no
+accelerator it refuses, unless given --allow-cpu to try the script itself.
 """
 
 import argparse
@@ -17,6 +16,7 @@ import warnings
 from collections.abc import Callable, Iterator
 from concurrent.futures import ProcessPoolExecutor
 from contextlib import ExitStack
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -25,17 +25,17 @@ from joblib import cpu_count
 from scipy import sparse
 
 import mljax
-from mljax.cli import determinism
 
 METRICS = ("micro_f1", "hamming_loss", "ranking_loss", "average_precision")
 # Rounding can flip a k-means assignment, so the LIFT family agrees only in quality.
 TOLERANCES = dict.fromkeys(["mlknn", "br", "llsf", "kernel_ridge", "mlp"], 0.005)
-TOLERANCES |= dict.fromkeys(["lift", "liftace", "liftpnl"], 0.02)
+TOLERANCES |= dict.fromkeys(["lift", "liftace", "liftpnl", "forest", "auto"], 0.02)
 # The rivals are checked only when they are named, so that a whole run stays short.
 USUAL = list(TOLERANCES)
 TOLERANCES |= dict.fromkeys(["cc", "lp", "clr", "cml", "mlls", "rank_svm", "bpmll"], 0.005)
-TOLERANCES |= dict.fromkeys(["ecc", "rakel", "mldt", "forest"], 0.02)
+TOLERANCES |= dict.fromkeys(["ecc", "rakel", "mldt", "learned_mlknn"], 0.02)
 GRADIENT_TOLERANCE = 0.01  # Relative.
+SCORE_TOLERANCE = 1e-4  # Products of rounded factors would miss it.
 KS, PENALTIES = list(range(3, 22, 2)), [2.0**power for power in range(-10, 0, 2)]
 GRIDS = {"mlknn": {"k": KS}, "llsf": {"alpha": PENALTIES, "beta": PENALTIES}, "liftpnl": {"k": KS}}
 MOST_PROCESSES = 4  # For each of the three runs of the checks. Compiling is most of their work.
@@ -108,6 +108,8 @@ def hypergradient() -> tuple[np.ndarray, np.ndarray]:
     """Of LLSF's soft micro F1 on held-out digits, by log₂ α and log₂ β. It is its own summary."""
     import jax
 
+    from mljax.runtime import device
+
     data = mljax.data.load("digits")
     x, train = data.x / data.x.max(), reference_splits(len(data.x))[0]
 
@@ -116,32 +118,54 @@ def hypergradient() -> tuple[np.ndarray, np.ndarray]:
         scores = mljax.llsf.scores(params, x)
         return mljax.metrics.soft.micro_f1(data.y, scores, threshold=0.5, where=~train)
 
-    gradient = np.asarray(jax.jit(jax.grad(quality))(np.array([-3.0, -1.0])))
+    compiled = jax.jit(jax.grad(quality), compiler_options=device.repeatable_options())
+    gradient = np.asarray(compiled(np.array([-3.0, -1.0])))
     return gradient, gradient
+
+
+def own_learner() -> tuple[np.ndarray, np.ndarray]:
+    """The scores of ridge regression as a user would write it, in a single fit and in a sweep."""
+    import jax.numpy as jnp
+
+    from mljax import declare
+
+    @declare.learner("ridge", decide=declare.above(0.5))
+    def fit(x: Any, y: Any, *, where: Any = None) -> Any:
+        rows = x * where[:, None]
+        return jnp.linalg.solve(rows.T @ rows + jnp.eye(x.shape[1]), rows.T @ y)
+
+    @fit.scores
+    def scores(weights: Any, x: Any) -> Any:
+        return x @ weights
+
+    x, y = generated_dense()
+    splits = reference_splits(len(y))
+    in_a_sweep = mljax.sweep(fit, x, y, splits, keep_scores=True).scores[0, 0]
+    found = np.array([in_a_sweep, scores(fit(x, y, where=splits[0]), x)])
+    return found, found
 
 
 def checks(learners: list[str]) -> Iterator[bool]:
     """Each runs twice on the accelerator, in separate processes, and once on the CPU."""
     print("The largest difference from the CPU, in the mean of", ", ".join(METRICS))
-    cases: list[tuple[Callable, tuple[str, ...]]] = [
-        *((swept, (learner, name)) for name in ("digits", "sparse") for learner in learners),
-        (hypergradient, ()),
-    ]
+    cases: dict[str, tuple[Callable, float]] = {
+        f"{learner} on {name}": (partial(swept, learner, name), TOLERANCES[learner])
+        for name in ("digits", "sparse")
+        for learner in learners
+    }
+    cases["own learner, in scores"] = own_learner, SCORE_TOLERANCE
+    cases["hypergradient, relative"] = hypergradient, GRADIENT_TOLERANCE
     count = min(max(cpu_count() // 4, 1), MOST_PROCESSES)
     with ExitStack() as stack:
         pools = [stack.enter_context(processes(count, on_cpu=run == 2)) for run in range(3)]
-        futures = [[pool.submit(work, *args) for pool in pools] for work, args in cases]
-        for (work, args), runs in zip(cases, futures, strict=True):
-            title = " on ".join(args) or "hypergradient, relative"
+        futures = [[pool.submit(work) for pool in pools] for work, _ in cases.values()]
+        for (title, (work, tolerance)), runs in zip(cases.items(), futures, strict=True):
             if error := next(filter(None, (run.exception() for run in runs)), None):
                 print(f"{title:26}FAILED: {error!r}", flush=True)
                 yield False
                 continue
             (summary, numbers), (_, again), (expected, _) = (run.result() for run in runs)
-            if work is swept:
-                gap, tolerance = np.abs(summary - expected).max(), TOLERANCES[args[0]]
-            else:
-                gap, tolerance = np.abs(summary / expected - 1).max(), GRADIENT_TOLERANCE
+            gap = np.abs((summary - expected) / (expected if work is hypergradient else 1)).max()
             agrees, repeats = bool(gap <= tolerance), np.array_equal(numbers, again)  # NaN fails.
             repeat = "identical" if repeats else f"FAILED by {np.abs(numbers - again).max():.2g}"
             verdict = "ok" if agrees else "FAILED"
@@ -189,7 +213,6 @@ def main() -> int:
     parser.add_argument("--only", choices=["checks", "speed"])
     parser.add_argument("--allow-cpu", action="store_true")
     arguments = parser.parse_args()
-    determinism.request()
     os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")  # The checks share the device.
     with processes() as pool:
         backend, description = pool.submit(described).result()

@@ -13,6 +13,9 @@ from mljax.runtime import compiler_options
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=25)
 settings.load_profile("seeded")
 
+# The tests know how work is arranged on a CPU. experiments/accelerator.py checks other devices.
+jax.config.update("jax_platforms", os.environ.setdefault("JAX_PLATFORMS", "cpu"))
+
 # Most of the time goes to tracing and compiling. These cut it, and XLA reads its flags only once.
 gc.set_threshold(100_000, 20, 100)
 jax.config.update("jax_traceback_in_locations_limit", 0)

@@ -17,7 +17,6 @@ import mljax
 from mljax.cli import (
     compare,
     describe,
-    determinism,
     fit,
     learners,
     predict,
@@ -25,7 +24,7 @@ from mljax.cli import (
     studies,
     terminal,
 )
-from mljax.runtime import memory
+from mljax.runtime import determinism, memory
 
 app = typer.Typer(
     add_completion=False,

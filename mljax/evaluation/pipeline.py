@@ -26,7 +26,7 @@ from mljax.metrics.threshold_rules import Cut
 from mljax.ops import scaling as scalings
 from mljax.ops.scaling import Scaling
 from mljax.ops.shared import Shared
-from mljax.runtime import budget
+from mljax.runtime import budget, device
 from mljax.runtime.stages import stage
 
 
@@ -128,6 +128,7 @@ def training_set(
     return x, y
 
 
+@device.full_precision()
 def fit(
     pipeline: Pipeline,
     x: Any,
@@ -199,6 +200,7 @@ def require_shape(output: Any, name: str, shape: tuple[int, ...]) -> None:
         )
 
 
+@device.full_precision()
 def infer(
     learner: Learner, fitted: Fitted, x: Any, shared: Shared | None = None
 ) -> tuple[Array, Array]:

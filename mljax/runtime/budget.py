@@ -46,9 +46,12 @@ def memory_budget(size: str | float | None) -> Iterator[None]:
 
 @contextmanager
 def applied() -> Iterator[None]:
-    """Tell `ops` how much memory its arrays may take, and explain it if they run out even so."""
+    """Tell `ops` how much memory its arrays may take, and explain it if they run out even so.
+
+    Every fit and sweep is traced within this, so it also sets the precision.
+    """
     try:
-        with row_blocks.byte_limit(total() - _runtime()):
+        with row_blocks.byte_limit(total() - _runtime()), device.full_precision():
             yield
     except (jax.errors.JaxRuntimeError, ValueError) as error:  # JAX raises either.
         if not memory.ran_out(error):

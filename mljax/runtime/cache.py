@@ -19,7 +19,7 @@ from typing import Any, NamedTuple
 import jax
 from jax.extend.core import Jaxpr, JaxprEqn, jaxprs_in_params
 
-from mljax.runtime import buffers
+from mljax.runtime import buffers, device
 
 # How many operations to keep compiled, over all functions. Three take about one mapping and 40 kB.
 CAPACITY = 45_000
@@ -58,11 +58,12 @@ class jit:  # It stands in for a function.
     def __call__(self, *args: Any, **keywords: Any) -> Any:
         if jax.config.values["jax_disable_jit"]:  # It may then return an argument as it is.
             return self._on_own_arrays(self._function, args, keywords)
-        jitted = self._copy(args, keywords)
         if not _is_outermost.get():
-            return jitted(*args, **keywords)
+            return self._copy(args, keywords)(*args, **keywords)
         if buffers.is_traced():
-            return self._on_own_arrays(jitted, args, keywords)
+            return self._on_own_arrays(self._copy(args, keywords), args, keywords)
+        # JAX takes the compiler's options only from an outermost call.
+        jitted = self._copy(args, keywords, **device.repeatable_options())
         return jax.block_until_ready(jitted(*args, **keywords))
 
     def trace(self, *args: Any, **keywords: Any) -> Any:
@@ -76,14 +77,14 @@ class jit:  # It stands in for a function.
 
         return call(*starmap(own, enumerate(args)), **{k: own(k, v) for k, v in keywords.items()})
 
-    def _copy(self, args: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
-        key = self, *map(self._signature, (*enumerate(args), *keywords.items()))
+    def _copy(self, args: tuple[Any, ...], keywords: dict[str, Any], **compiler: bool) -> Any:
+        key = self, *compiler, *map(self._signature, (*enumerate(args), *keywords.items()))
         try:
             copy = _used(key)
         except TypeError:  # A static argument has no hash, which JAX explains best.
-            return self._fresh()
+            return self._fresh(compiler)
         if copy is None:
-            jitted = self._fresh()
+            jitted = self._fresh(compiler)
             traced = jitted.trace(*args, **keywords)
             size = _OVERHEAD + operations(traced.jaxpr.jaxpr)
             copy = _keep(key, _Copy(jitted, size, _is_outermost.get()))
@@ -98,7 +99,7 @@ class jit:  # It stands in for a function.
         leaves, tree = jax.tree.flatten(value)
         return place, tree, *[getattr(leaf, "shape", ()) for leaf in leaves]
 
-    def _fresh(self) -> Any:
+    def _fresh(self, compiler: dict[str, bool]) -> Any:
         function = self._function
 
         @wraps(function)
@@ -106,7 +107,7 @@ class jit:  # It stands in for a function.
             with only_traced():
                 return function(*args, **keywords)
 
-        return jax.jit(copy, **self._options)
+        return jax.jit(copy, compiler_options=compiler, **self._options)
 
 
 @contextmanager

@@ -32,7 +32,7 @@ IS_MEASURED = jax.__version_info__[:2] == (0, 10)
 def options(piece: stages.Piece) -> dict[str, Any] | None:
     """The compiler's options for `piece`."""
     if not (IS_MEASURED and device.strategy().compiles_quickly):
-        return None
+        return device.repeatable_options() or None
     if jax.config.values["jax_disable_most_optimizations"]:  # The user wants quicker still.
         return None
     equations = list(cache.equations(piece.body.jaxpr))

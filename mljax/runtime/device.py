@@ -1,8 +1,12 @@
 """Every choice between a CPU and an accelerator. No other file asks which it runs on."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import NamedTuple
 
 import jax
+
+from mljax.runtime import determinism
 
 
 class Strategy(NamedTuple):
@@ -73,3 +77,15 @@ def has_tridiagonal() -> bool:
 
 def has_float64() -> bool:
     return jax.default_backend() != "tpu"
+
+
+def repeatable_options() -> dict[str, bool]:
+    """The compiler's options with which two runs give the same numbers."""
+    return determinism.options() if jax.default_backend() == "gpu" else {}
+
+
+@contextmanager
+def full_precision() -> Iterator[None]:
+    """Keep an accelerator from rounding the factors of a user's products, unless they chose to."""
+    with jax.default_matmul_precision(jax.default_matmul_precision.value or "highest"):
+        yield

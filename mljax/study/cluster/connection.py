@@ -22,6 +22,7 @@ SILENCE_SECONDS = 120.0
 _REPLY_SECONDS = 5.0
 _RETRY_SECONDS = 0.25
 _LOOPBACK = "127.0.0.1"
+_PREALLOCATE = "XLA_PYTHON_CLIENT_PREALLOCATE"
 _CACHE_SETTINGS = (
     "jax_enable_compilation_cache",
     "jax_compilation_cache_dir",
@@ -162,6 +163,8 @@ def _start_local(workers: int, security: Any) -> Any:
     from distributed import LocalCluster
 
     settings = {name: jax.config.values[name] for name in _CACHE_SETTINGS}
+    # Or the first worker would take most of a GPU that they share.
+    settings[_PREALLOCATE] = os.environ.get(_PREALLOCATE, "false")
     try:
         with _children_ignore_ctrl_c():
             return LocalCluster(
