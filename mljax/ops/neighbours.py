@@ -12,7 +12,6 @@ from mljax.ops import sparse
 from mljax.ops.products import inner
 from mljax.ops.rows import row_squares, taken
 from mljax.ops.sparse import Features, Rows
-from mljax.runtime import device
 from mljax.runtime.row_blocks import FEWEST_ROWS, map_rows
 from mljax.runtime.stages import stage
 
@@ -77,11 +76,10 @@ def label_counts(neighbours: Array, y: Array, k: Any) -> Array:
 def largest_first(values: Array, k: int) -> Array:
     """(k, rows): the columns of each row's `k` largest values. A tie goes to the lower column.
 
-    Where `top_k` is slow, this keeps the maximum of each run of columns, and for
-    all rows at once takes the best run's best entry and rescans that run alone.
+    `top_k` takes one number at a time on a CPU, and sorts whole rows on a GPU. So this keeps the
+    maximum of each run of columns, and for all rows at once takes the best run's best entry and
+    rescans that run alone.
     """
-    if device.strategy().fast_top_k:
-        return jax.lax.top_k(values, k)[1].T
     rows, columns = values.shape
     length = 16 * math.ceil(math.sqrt(columns) / 24)
     runs = jnp.pad(values, ((0, 0), (0, -columns % length)), constant_values=-jnp.inf)

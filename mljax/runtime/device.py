@@ -28,8 +28,6 @@ class Strategy(NamedTuple):
     """Scattered sums beat a product with an indicator matrix, and add in a fixed order."""
     fast_sparse_product: bool
     """JAX has a kernel for CSR rows. Its fallback holds entries × columns at once."""
-    fast_top_k: bool
-    """A CPU's `top_k` takes one number at a time."""
     uses_host_memory: bool
     """Arrays share their memory with Python, the compiler and the other devices."""
     compiles_quickly: bool
@@ -46,7 +44,6 @@ CPU = Strategy(
     largest_batched_factor=0,
     fast_scatter=True,
     fast_sparse_product=True,
-    fast_top_k=False,
     uses_host_memory=True,
     compiles_quickly=True,
     useful_batch_bytes=2 * 2**30,
@@ -59,7 +56,6 @@ ACCELERATOR = Strategy(
     largest_batched_factor=512,
     fast_scatter=False,
     fast_sparse_product=False,
-    fast_top_k=True,
     uses_host_memory=False,
     compiles_quickly=False,
     useful_batch_bytes=float("inf"),
