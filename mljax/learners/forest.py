@@ -6,7 +6,8 @@ label shares, and the threshold is PCut on the out-of-bag scores.
 """
 
 import math
-from typing import Annotated, Any, NamedTuple
+from functools import partial
+from typing import Annotated, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -20,7 +21,7 @@ from mljax.learners.declaration import learner
 from mljax.messages.reprs import shown_by_shape
 from mljax.metrics import _cuts
 from mljax.metrics._formulas import Counted
-from mljax.ops import copies, draws
+from mljax.ops import copies, draws, loops
 from mljax.ops.rows import finite_rows, label_frequencies, masked, with_weight
 from mljax.ops.sparse import Features
 from mljax.solvers.trees import decision_tree, extra_trees
@@ -124,19 +125,15 @@ def fit(
     )
     samples = jnp.where(number < count, samples, -1)
 
-    table, frequency = (
-        decision_tree.for_lookup(x),
-        label_frequencies(y, where, weight, known, x.dtype),
-    )
+    table = decision_tree.for_lookup(x)
 
-    def add_tree(totals: Any, tree: tuple[Trees, Array]) -> tuple[Any, None]:
-        drawn = jnp.zeros(len(y), jnp.int32).at[originals[tree[1]]].add(tree[1] >= 0)
-        votes = (
-            masked(part, where & (drawn[originals] == 0)) for part in _votes(*tree, y, known, table)
-        )
-        return tuple(map(jnp.add, totals, votes)), None
+    def out_of_bag(tree: Trees, sample: Array) -> list[Array]:
+        drawn = jnp.zeros(len(y), jnp.int32).at[originals[sample]].add(sample >= 0)
+        votes = _votes(tree, sample, y, known, table)
+        return [masked(part, where & (drawn[originals] == 0)) for part in votes]
 
-    (sums, voters), _ = jax.lax.scan(add_tree, _no_votes(x, y, known), (grown, samples))
+    sums, voters = loops.sum_over(out_of_bag, (grown, samples), y.size)
+    frequency = label_frequencies(y, where, weight, known, x.dtype)
     # With few trees, some rows are in every sample.
     loo = masked(jnp.where(voters > 0, sums / voters, frequency), where)
     has_votes = voters.any(1) | ~voters.any()
@@ -184,15 +181,10 @@ def _any_copy(seed: Array, originals: Array, samples: Array) -> Array:
     return jnp.argsort(originals, stable=True).astype(jnp.int32)[places]
 
 
-def _no_votes(x: Features, y: Array, known: Array | None) -> tuple[Array, Array]:
-    widths = y.shape[1], 1 if known is None else y.shape[1]
-    return jnp.zeros((len(x), widths[0]), x.dtype), jnp.zeros((len(x), widths[1]), x.dtype)
-
-
 def _votes(
     tree: Trees, sample: Array, y: Array, known: Array | None, table: Features
 ) -> tuple[Array, Array]:
-    """The label shares of each row's leaf in one tree, and whether the leaf knows the labels."""
+    """The label shares of each row's leaf in one tree, and 1 where the leaf knows the labels."""
     place, labels = jnp.arange(len(sample)), y.shape[1]
     starts_leaf = decision_tree.is_split(tree)
     leaf = jnp.where(sample < 0, len(sample), jax.lax.cummax(jnp.where(starts_leaf, place, 0)))
@@ -200,19 +192,16 @@ def _votes(
     flags = flags[sample].astype(jnp.int32)
     counts = jax.ops.segment_sum(flags, leaf, len(sample), indices_are_sorted=True)
     counts = counts[decision_tree.leaves(tree, table)].astype(tree.cut.dtype)
-    return counts[:, :labels] / jnp.maximum(counts[:, labels:], 1), counts[:, labels:] > 0
+    return counts[:, :labels] / jnp.maximum(counts[:, labels:], 1), counts[:, labels:].clip(max=1)
 
 
 @fit.scores
 def scores(params: Params, x: Features) -> Float[Array, "m L"]:
     """The mean over the trees of each label's share in the row's leaf."""
     table, (known, frequency) = decision_tree.for_lookup(x), params.gaps or (None, 0)
-
-    def add_tree(totals: Any, tree: tuple[Trees, Array]) -> tuple[Any, None]:
-        return tuple(map(jnp.add, totals, _votes(*tree, params.y, known, table))), None
-
-    nothing = tuple(part.astype(params.loo.dtype) for part in _no_votes(x, params.y, known))
-    (sums, voters), _ = jax.lax.scan(add_tree, nothing, (params.trees, params.samples))
+    votes = partial(_votes, y=params.y, known=known, table=table)
+    width = params.y.size + len(x) * params.y.shape[1]
+    sums, voters = loops.sum_over(votes, (params.trees, params.samples), width)
     valid = finite_rows(x)[:, None] & ~jnp.isnan(params.threshold)
     return jnp.where(valid, jnp.where(voters > 0, sums / voters, frequency), jnp.nan)
 

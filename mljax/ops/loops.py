@@ -72,5 +72,28 @@ def loop_over_batch(function: Callable, size: int, batched: list[Any], args: Any
     return jax.lax.map(member, jnp.arange(size))
 
 
+def sum_over(function: Callable, stacked: tuple[Any, ...], width: int) -> Any:
+    """The sum of `function(*member)` over `stacked`. A member takes `width` elements.
+
+    An accelerator takes many members at once, since each step of a loop has it wait for the host.
+    """
+    total = len(jax.tree.leaves(stacked)[0])
+    most = 1 if device.strategy().prefers_loops else row_blocks.height(total, width, fewest=1)
+    step = max(size for size in range(1, most + 1) if total % size == 0)
+
+    @jax.jit  # Traced once, for its shapes and in the loop.
+    def of_block(some: Any) -> Any:
+        if step == 1:
+            return function(*jax.tree.map(lambda leaf: leaf[0], some))
+        return jax.tree.map(lambda leaf: leaf.sum(0), jax.vmap(function)(*some))
+
+    def add(sums: Any, some: Any) -> tuple[Any, None]:
+        return jax.tree.map(jnp.add, sums, of_block(some)), None
+
+    blocks = jax.tree.map(lambda leaf: leaf.reshape(-1, step, *leaf.shape[1:]), stacked)
+    shapes = of_block.eval_shape(jax.tree.map(lambda leaf: leaf[0], blocks))
+    return jax.lax.scan(add, jax.tree.map(jnp.zeros_like, shapes), blocks)[0]
+
+
 def keep_if(condition: Array, new: Any, old: Any) -> Any:
     return jax.tree.map(partial(jnp.where, condition), new, old)

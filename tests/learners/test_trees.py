@@ -1,5 +1,7 @@
 """ML-DT against scikit-learn's tree, and the forest against a plain walk of its own trees."""
 
+from functools import partial
+
 import jax
 import numpy as np
 import pytest
@@ -13,7 +15,7 @@ from mljax import forest, mldt
 from mljax.ops import draws
 from mljax.ops.sparse import from_scipy
 from mljax.runtime import row_blocks
-from mljax.solvers.trees import decision_tree
+from mljax.solvers.trees import decision_tree, extra_trees, large_nodes
 from tests.samples import noisy
 
 pytestmark = pytest.mark.usefixtures("quick_compile")
@@ -103,6 +105,31 @@ def test_wide_sparse_rows_are_parted_whatever_the_workspace(monkeypatch):
         jax.tree.map(
             assert_array_equal, forest.fit(x, Y[:80], key=KEY, trees=3, candidates=2), params
         )
+
+
+@pytest.mark.parametrize("case", ["plain", pytest.param("awkward", marks=pytest.mark.slow)])
+def test_large_sparse_nodes_get_the_splits_of_dense_ones(case, monkeypatch):
+    rng, (n, d) = np.random.default_rng(0), (400, 300)
+    x = (rng.integers(-3, 6, (n, d)) * (rng.random((n, d)) < 0.01)).astype("f")
+    x[:, :3], x[350:] = X[:, :3], x[:50]  # Full columns, and copies.
+    options = {"key": KEY, "trees": 4}
+    if case == "awkward":
+        weight, known = rng.integers(0, 4, n), rng.random(Y.shape) < 0.8
+        options |= {"where": rng.random(n) < 0.8, "sample_weight": weight, "known": known}
+        options |= {"min_leaf": 2, "candidates": 60}
+        monkeypatch.setattr(row_blocks, "height", lambda *_, **__: 1)  # Some nodes do not fit.
+    split, nodes = large_nodes.split, []
+
+    def counted(*args):
+        growth = split(*args)
+        jax.debug.callback(nodes.append, (growth.trees.children >= 0).sum())
+        return growth
+
+    monkeypatch.setattr(large_nodes, "split", counted)
+    monkeypatch.setattr(extra_trees, "_DENSE_ROWS_PER_ENTRY", 0)
+    found = forest.fit(from_scipy(sparse.csr_array(x)), Y, **options)
+    jax.tree.map(partial(assert_allclose, atol=1e-6), found, forest.fit(x, Y, **options))
+    assert len(nodes) == 1 and nodes[0] > 40
 
 
 def test_rare_features_do_not_stop_a_forest_with_large_leaves():
