@@ -204,4 +204,6 @@ def means(
         sums = sums.at[segments, points.columns].add(points.values, mode="drop")
     else:
         sums = jax.ops.segment_sum(points, groups, total)
-    return sums / jnp.maximum(sizes, 1)[:, None], sizes
+    centres = sums / jnp.maximum(sizes, 1)[:, None]
+    # Without the `where`, XLA fuses the product into the next, and repeats it for each tile there.
+    return jnp.where(sizes[:, None] > 0, centres, 0) if is_cheap else centres, sizes
