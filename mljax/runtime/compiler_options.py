@@ -36,7 +36,8 @@ def options(piece: stages.Piece) -> dict[str, Any] | None:
     if jax.config.values["jax_disable_most_optimizations"]:  # The user wants quicker still.
         return None
     equations = list(cache.equations(piece.body.jaxpr))
-    if not _are_within(_SMALL_ARRAY, (a for e in equations for a in (*e.invars, *e.outvars))):
+    read = (atom for equation in equations for atom in equation.invars)  # XLA drops the rest.
+    if not _are_within(_SMALL_ARRAY, (*read, *piece.outputs)):
         return None
     loops = [equation for equation in equations if equation.primitive.name in ("while", "scan")]
     states = (atom for loop in loops for atom in _state(loop))

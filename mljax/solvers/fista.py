@@ -53,13 +53,13 @@ def _step(
 
 def _proximal_step(step_size: Array, point: Array, gradient: Array, l1: Array) -> Array:
     """A gradient step, and then soft thresholding. It is NaN if an argument is out of range."""
+    width = jnp.where((step_size > 0) & (l1 >= 0), step_size * l1, jnp.nan)
     try:
-        l1 = jnp.broadcast_to(l1, point.shape)
+        width = jnp.broadcast_to(width, point.shape)
     except ValueError:
         raise ValueError(f"l1 has shape {l1.shape}, but its params have {point.shape}.") from None
     moved = point - step_size * gradient
-    shrunk = moved - jnp.clip(moved, -step_size * l1, step_size * l1)
-    return jnp.where((step_size > 0) & (l1 >= 0), shrunk, jnp.nan).astype(point.dtype)
+    return (moved - jnp.clip(moved, -width, width)).astype(point.dtype)
 
 
 def _for_each_leaf(l1: Any, params: Any) -> Any:

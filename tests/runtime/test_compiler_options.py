@@ -35,6 +35,10 @@ def doubling(x):
     return jax.lax.fori_loop(0, 3, lambda _, total: 2 * total, x)
 
 
+def with_unread_steps(x):
+    return jax.lax.scan(lambda total, _: (2 * total, total), x, length=3000)[0]
+
+
 def is_quick(function, *args):
     [piece], _ = stages.cut(jax.make_jaxpr(function)(*args).jaxpr, "glue", ())
     return options(piece) == compiler_options.QUICK
@@ -49,6 +53,8 @@ def test_only_small_work_outside_elementwise_loops_is_compiled_quickly(monkeypat
         stages.stage(looped_lightly, elementwise=False), sparse.from_scipy(csr_array(X))
     )
     assert not is_quick(lambda row: jnp.outer(row, row).sum(), np.ones(3000))
+    assert not is_quick(lambda row: jnp.outer(row, row), np.ones(3000))
+    assert is_quick(stages.stage(with_unread_steps), np.ones(3000))
     assert is_quick(jnp.sin, np.ones((1100, 1100)))
     assert not is_quick(stages.stage(doubling), np.ones((1100, 1100)))
     assert not is_quick(
