@@ -107,9 +107,10 @@ def _fitting(lengths: Array, is_open: Array, capacity: int) -> tuple[Array, Arra
 
     A node that is too much by itself is taken with no entries, and so finds no split.
     """
-    needed = lengths.astype(jnp.float32).sum(1)  # Integers could overflow.
-    fits = needed <= capacity
-    taken = is_open & (jnp.cumsum(jnp.where(fits, needed, 0)) <= capacity)
+    # Integers could overflow, so a little room is left for rounding.
+    needed, room = lengths.astype(jnp.float32).sum(1), 0.999 * capacity
+    fits = needed <= room
+    taken = is_open & (jnp.cumsum(jnp.where(fits, needed, 0)) <= room)
     return taken, jnp.where((taken & fits)[:, None], lengths, 0)
 
 
