@@ -108,7 +108,7 @@ def hypergradient() -> tuple[np.ndarray, np.ndarray]:
     """Of LLSF's soft micro F1 on held-out digits, by log₂ α and log₂ β. It is its own summary."""
     import jax
 
-    from mljax.runtime import device
+    from mljax.runtime import compiler_options
 
     data = mljax.data.load("digits")
     x, train = data.x / data.x.max(), reference_splits(len(data.x))[0]
@@ -118,7 +118,7 @@ def hypergradient() -> tuple[np.ndarray, np.ndarray]:
         scores = mljax.llsf.scores(params, x)
         return mljax.metrics.soft.micro_f1(data.y, scores, threshold=0.5, where=~train)
 
-    compiled = jax.jit(jax.grad(quality), compiler_options=device.repeatable_options())
+    compiled = jax.jit(jax.grad(quality), compiler_options=compiler_options.repeatable())
     gradient = np.asarray(compiled(np.array([-3.0, -1.0])))
     return gradient, gradient
 

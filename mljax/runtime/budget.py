@@ -10,7 +10,8 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 
-from mljax.runtime import device, memory, programs, row_blocks
+from mljax.runtime import compiler_options, device, memory, programs, row_blocks
+from mljax.runtime.cache import compiled_with
 
 # On a CPU, Python and JAX share the arrays' memory. So does the compiler, whose own needs grow
 # with the program, and are not given back on every system.
@@ -48,10 +49,14 @@ def memory_budget(size: str | float | None) -> Iterator[None]:
 def applied() -> Iterator[None]:
     """Tell `ops` how much memory its arrays may take, and explain it if they run out even so.
 
-    Every fit and sweep is traced within this, so it also sets the precision.
+    Every fit, prediction and sweep is within this, so it also sets how a GPU computes.
     """
     try:
-        with row_blocks.byte_limit(total() - _runtime()), device.full_precision():
+        with (
+            row_blocks.byte_limit(total() - _runtime()),
+            device.full_precision(),
+            compiled_with(compiler_options.repeatable()),
+        ):
             yield
     except (jax.errors.JaxRuntimeError, ValueError) as error:  # JAX raises either.
         if not memory.ran_out(error):

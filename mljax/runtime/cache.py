@@ -19,7 +19,7 @@ from typing import Any, NamedTuple
 import jax
 from jax.extend.core import Jaxpr, JaxprEqn, jaxprs_in_params
 
-from mljax.runtime import buffers, device
+from mljax.runtime import buffers
 
 # How many operations to keep compiled, over all functions. Three take about one mapping and 40 kB.
 CAPACITY = 45_000
@@ -40,6 +40,7 @@ class _Copy(NamedTuple):
 _copies: OrderedDict[Hashable, _Copy] = OrderedDict()  # The least recently used first.
 _lock = Lock()
 _is_outermost = ContextVar("is_outermost", default=True)
+_compiler_options: ContextVar[tuple[tuple[str, bool], ...]] = ContextVar("options", default=())
 
 
 class jit:  # It stands in for a function.
@@ -62,8 +63,7 @@ class jit:  # It stands in for a function.
             return self._copy(args, keywords)(*args, **keywords)
         if buffers.is_traced():
             return self._on_own_arrays(self._copy(args, keywords), args, keywords)
-        # JAX takes the compiler's options only from an outermost call.
-        jitted = self._copy(args, keywords, **device.repeatable_options())
+        jitted = self._copy(args, keywords, **dict(_compiler_options.get()))
         return jax.block_until_ready(jitted(*args, **keywords))
 
     def trace(self, *args: Any, **keywords: Any) -> Any:
@@ -78,7 +78,7 @@ class jit:  # It stands in for a function.
         return call(*starmap(own, enumerate(args)), **{k: own(k, v) for k, v in keywords.items()})
 
     def _copy(self, args: tuple[Any, ...], keywords: dict[str, Any], **compiler: bool) -> Any:
-        key = self, *compiler, *map(self._signature, (*enumerate(args), *keywords.items()))
+        key = self, *compiler.items(), *map(self._signature, (*enumerate(args), *keywords.items()))
         try:
             copy = _used(key)
         except TypeError:  # A static argument has no hash, which JAX explains best.
@@ -118,6 +118,16 @@ def only_traced() -> Iterator[None]:
         yield
     finally:
         _is_outermost.reset(token)
+
+
+@contextmanager
+def compiled_with(options: dict[str, bool]) -> Iterator[None]:
+    """Give the compiler these for the calls within. JAX takes none under a transformation."""
+    token = _compiler_options.set(tuple(options.items()))
+    try:
+        yield
+    finally:
+        _compiler_options.reset(token)
 
 
 def _used(key: Hashable) -> _Copy | None:

@@ -11,7 +11,7 @@ from typing import Any
 import jax
 from jax.extend.core import JaxprEqn
 
-from mljax.runtime import cache, device, stages
+from mljax.runtime import cache, determinism, device, stages
 
 # In elements: of any array, and of those that a loop rewrites at each step.
 _SMALL_ARRAY, _SMALL_STATE = 2**22, 2**20
@@ -32,7 +32,7 @@ IS_MEASURED = jax.__version_info__[:2] == (0, 10)
 def options(piece: stages.Piece) -> dict[str, Any] | None:
     """The compiler's options for `piece`."""
     if not (IS_MEASURED and device.strategy().compiles_quickly):
-        return device.repeatable_options() or None
+        return repeatable() or None
     if jax.config.values["jax_disable_most_optimizations"]:  # The user wants quicker still.
         return None
     equations = list(cache.equations(piece.body.jaxpr))
@@ -43,6 +43,11 @@ def options(piece: stages.Piece) -> dict[str, Any] | None:
     states = (atom for loop in loops for atom in _state(loop))
     is_light = piece.is_fallback or _are_within(_SMALL_STATE, states)
     return QUICK if is_light and not (loops and piece.is_elementwise(equations)) else _PLAIN_SUMS
+
+
+def repeatable() -> dict[str, bool]:
+    """The options with which two runs give the same numbers."""
+    return determinism.options() if device.is_gpu() else {}
 
 
 def _are_within(elements: int, atoms: Iterable[Any]) -> bool:

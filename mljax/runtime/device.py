@@ -6,8 +6,6 @@ from typing import NamedTuple
 
 import jax
 
-from mljax.runtime import determinism
-
 
 class Strategy(NamedTuple):
     """How work is arranged on one kind of device. The results differ only by rounding."""
@@ -75,9 +73,8 @@ def has_float64() -> bool:
     return jax.default_backend() != "tpu"
 
 
-def repeatable_options() -> dict[str, bool]:
-    """The compiler's options with which two runs give the same numbers."""
-    return determinism.options() if jax.default_backend() == "gpu" else {}
+def is_gpu() -> bool:
+    return jax.default_backend() == "gpu"
 
 
 @contextmanager

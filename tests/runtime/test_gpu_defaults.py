@@ -12,7 +12,7 @@ import mljax
 from mljax import declare, llsf
 from mljax.evaluation import pipeline
 from mljax.learners.adapter import as_learner
-from mljax.runtime import determinism, device
+from mljax.runtime import compiler_options, determinism
 from tests.learners.test_accelerator import RUNNABLE, arranged_for
 from tests.samples import masks, noisy
 
@@ -32,18 +32,17 @@ X, Y = noisy(n=37, d=3, labels=2)
 def test_a_gpu_gets_repeatable_kernels_unless_the_user_chose(backend, flags, expected, monkeypatch):
     monkeypatch.setenv("XLA_FLAGS", flags)
     monkeypatch.setattr(jax, "default_backend", lambda: backend)
-    assert device.repeatable_options() == expected
+    assert compiler_options.repeatable() == expected
 
 
-def test_the_options_reach_the_compiler_of_fits_scores_metrics_and_sweeps(monkeypatch):
+def test_the_options_reach_the_compiler_of_fits_scores_and_sweeps(monkeypatch):
     params = llsf.fit(X, Y)
     jobs = [
         lambda: llsf.fit(X, Y),
         lambda: llsf.scores(params, X),
-        lambda: mljax.metrics.coverage(Y, X[:, :2]),
         lambda: mljax.sweep(llsf, X, Y, masks(len(X))),
     ]
-    monkeypatch.setattr(device, "repeatable_options", lambda: {"no_such_option": True})
+    monkeypatch.setattr(compiler_options, "repeatable", lambda: {"no_such_option": True})
     for job in jobs:
         with arranged_for(RUNNABLE), pytest.raises(jax.errors.JaxRuntimeError, match="no_such"):
             job()
@@ -57,7 +56,7 @@ def test_the_options_do_not_stop_a_users_transformations(monkeypatch):
 
     expected = jax.value_and_grad(total)(X)
     monkeypatch.delenv("XLA_FLAGS", raising=False)
-    monkeypatch.setattr(device, "repeatable_options", determinism.options)
+    monkeypatch.setattr(compiler_options, "repeatable", determinism.options)
     assert_allclose([total(X), jax.jit(total)(X), *jax.vmap(total)(X[None])], expected[0], 1e-5)
     assert_allclose(jax.jit(jax.grad(total))(X), expected[1], 1e-5)
 
