@@ -132,7 +132,7 @@ def test_clrs_derivative_is_brs():
 
     slope, expected = (jax.grad(margins, 1)(learner, 0.05) for learner in (clr, mljax.br))
     assert abs(expected) > 0.1
-    assert_allclose(slope, expected, rtol=1e-4)
+    assert_allclose(slope, expected, rtol=1e-6)
     whole = jax.jit(lambda c: clr.fit(X, Y, c=c, tol=1e-10).objective)
     assert_allclose(jax.grad(whole)(0.05), (whole(0.0501) - whole(0.0499)) / 2e-4, rtol=1e-3)
 
