@@ -38,7 +38,8 @@ class Bundles(NamedTuple):
         between = {name: values[owners][order] for name, values in self.between.items()}
         within = {name: values[kept][order] for name, values in self.within.items()}
         groups = [row[row >= 0] for row in self.numbers]
-        return _of(groups, -(-self.size // 4), self.fixed, between, within, *self[-2:])
+        size = -(-self.size // 4)
+        return _of(groups, size, self.fixed, between, within, self.run_apart, self.is_search)
 
 
 def bundled(traced: Values, count: int, sequential: Sequence[str], is_listed: bool) -> Bundles:
@@ -75,7 +76,8 @@ def _of(
     fixed: Values,
     between: Values,
     within: Values,
-    *flags: bool,
+    run_apart: bool,
+    is_search: bool,
 ) -> Bundles:
     padded = [np.pad(group, (0, -len(group) % size), constant_values=-1) for group in groups]
     numbers = np.concatenate(padded).reshape(-1, size)
@@ -83,4 +85,5 @@ def _of(
         between, within = between | within, {}
     filled = np.where(numbers < 0, numbers[:, :1], numbers)
     between = {name: values[numbers[:, 0]] for name, values in between.items()}
-    return Bundles(numbers, fixed, between, {n: v[filled] for n, v in within.items()}, *flags)
+    within = {name: values[filled] for name, values in within.items()}
+    return Bundles(numbers, fixed, between, within, run_apart, is_search)

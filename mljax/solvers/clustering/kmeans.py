@@ -205,5 +205,5 @@ def means(
     else:
         sums = jax.ops.segment_sum(points, groups, total)
     centres = sums / jnp.maximum(sizes, 1)[:, None]
-    # Without the `where`, XLA fuses the product into the next, and repeats it for each tile there.
+    # Without the `where`, XLA fuses the product into the next, which is slower on a CPU.
     return jnp.where(sizes[:, None] > 0, centres, 0) if is_cheap else centres, sizes

@@ -59,13 +59,14 @@ def split(task: Task, x: Rows, roots: Growth, count: Array, fewest: int) -> Grow
         _, features, shares = splitting.draw(task, nodes, x.width)
         taken, lengths = _fitting(jnp.diff(columns.starts)[features], is_open, capacity)
         entries = _entries(columns, features, lengths, capacity, nodes.start // n * n)
-        is_own = take(state.names, entries.cell) == name[entries.candidate // task.candidates]
+        node = entries.candidate // task.candidates
+        is_own = take(state.names, entries.cell) == name[node]
         entries = entries._replace(
             weight=entries.weight * is_own * take(weights.ravel(), entries.cell)
         )
         splits, moves = _best_splits(task, flags, entries, taken, features, shares, whole)
 
-        middle, zeros_first = nodes.start + splits.first_counts[:, -1], splits.cut >= 0
+        middle, zeros_first = splitting.middles(nodes, splits), splits.cut >= 0
         names = jnp.stack(
             [jnp.where(zeros_first, name, middle), jnp.where(zeros_first, middle, name)]
         )
@@ -81,7 +82,7 @@ def split(task: Task, x: Rows, roots: Growth, count: Array, fewest: int) -> Grow
                 jnp.vstack([children, top[:, :_FIELDS]]),
                 jnp.concatenate([is_mixed & ~is_large, taken & ~splits.is_found]),
             ),
-            put(state.names, entries.cell, middle[entries.candidate // task.candidates], moves),
+            put(state.names, entries.cell, middle[node], moves),
             put(state.starts, names, jnp.stack([nodes.start, middle]), splits.is_found),
         )
 
@@ -148,10 +149,10 @@ def _best_splits(
     cuts = splitting.cuts_between(jnp.minimum(low, zero), jnp.maximum(high, -zero), shares)
 
     cut = take(cuts.ravel(), entries.candidate)
-    leaves = is_own & ((entries.value <= cut) != (cut >= 0))
-    counted = (leaves * entries.weight)[:, None] * take(flags, entries.row)
-    left = by_candidate(jax.ops.segment_sum, counted).mT
-    first = jnp.where(cuts[:, None] >= 0, whole[:, :, None] - left, left)
+    moves = is_own & ((entries.value <= cut) != (cut >= 0))
+    counted = (moves * entries.weight)[:, None] * take(flags, entries.row)
+    moved = by_candidate(jax.ops.segment_sum, counted).mT
+    first = jnp.where(cuts[:, None] >= 0, whole[:, :, None] - moved, moved)
     splits = splitting.best(task, taken, features, cuts, first, whole)
     is_best = splits.is_found[:, None] & (splits.candidate[:, None] == jnp.arange(task.candidates))
-    return splits, leaves & take(is_best.ravel(), entries.candidate)
+    return splits, moves & take(is_best.ravel(), entries.candidate)

@@ -96,9 +96,14 @@ def best(
     )
 
 
+def middles(nodes: Nodes, splits: Splits) -> Array:
+    """Where the second children start."""
+    return nodes.start + splits.first_counts[:, -1]
+
+
 def recorded(grown: Trees, nodes: Nodes, splits: Splits, n: int) -> Trees:
     """The trees with the new nodes, whose children are leaves until they split in turn."""
-    middle, record = nodes.start + splits.first_counts[:, -1], partial(put, where=splits.is_found)
+    middle, record = middles(nodes, splits), partial(put, where=splits.is_found)
     links = jnp.stack([nodes.link, 2 * middle, 2 * middle + 1])
     linked = jnp.stack([middle % n, -1 - nodes.start % n, -1 - middle % n])
     return Trees(
@@ -111,7 +116,7 @@ def recorded(grown: Trees, nodes: Nodes, splits: Splits, n: int) -> Trees:
 def children(task: Task, nodes: Nodes, splits: Splits) -> tuple[Array, Array]:
     """The entries of all first children and then all second ones, and which are still mixed."""
     size, fresh = splits.first_counts[:, -1], jnp.zeros_like(nodes.tries)
-    middle = nodes.start + size
+    middle = middles(nodes, splits)
     first = Nodes(nodes.start, size, 2 * middle, fresh)
     second = Nodes(middle, nodes.size - size, 2 * middle + 1, fresh)
     sides = splits.first_counts, splits.second_counts
