@@ -40,6 +40,22 @@ def number(
     return int(value) if whole else value
 
 
+def per_label(value: Any, name: str, labels: int, **bounds: Any) -> Any:
+    """As `number`, or else an array with one such number for each label."""
+    if isinstance(value, str | None) or (array := numeric(value, name)).shape == ():
+        return number(value, name, **bounds)
+    if array.shape != (labels,):
+        raise ValueError(
+            f"{name} must be one number, or one for each of the {labels} labels, but has shape "
+            f"{array.shape}. To try several, use mljax.sweep."
+        )
+    if not is_concrete(array):
+        return array
+    for label in (array.argmin(), array.argmax()):
+        number(array[label], f"{name}[{label}]", **bounds)
+    return array.astype(int if bounds.get("whole") else float)
+
+
 def require_static(value: Any, name: str) -> None:
     if not is_concrete(value):
         raise ValueError(

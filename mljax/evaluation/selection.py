@@ -1,6 +1,6 @@
 """Choosing hyperparameters on training rows alone."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -51,7 +51,7 @@ def select(
     are not listed here are those of `sweep`.
 
     Args:
-        by: The metric to choose by.
+        by: The metric to choose by, or its key in `metrics`.
         inner_splits: How many random holdouts of the training rows to average it over.
         validation_fraction: The share of the training rows that each one holds out.
         key: Also draws the inner splits. Without a key they are drawn from seed 0.
@@ -60,7 +60,8 @@ def select(
             and on text its vocabulary.
         groups: Each row's group, which the inner splits then keep whole.
     """
-    criterion = registry.for_test_rows(by)
+    is_key = isinstance(metrics, Mapping) and isinstance(by, str) and by in metrics
+    criterion = registry.for_test_rows(metrics[by], by) if is_key else registry.for_test_rows(by)  # type: ignore[index,arg-type]
     criterion.direction()
     keep_params = checks.switch(keep_params, "keep_params")
     repeats = checks.size(inner_splits, "inner_splits")

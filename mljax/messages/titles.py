@@ -2,10 +2,10 @@
 
 import re
 
-_WORDS = {"label": "macro", "f1": "F1", "auc": "AUC"}
+_WORDS = {"label": "macro", "auc": "AUC", "fbeta": "f2"}
 _BUILT_IN = re.compile(
-    r"(example|label|macro|micro)_(accuracy|f1|precision|recall|auc)|(precision|recall)@\d+"
-    r"|subset_accuracy|(hamming|ranking)_loss|coverage|average_precision"
+    r"(example|label|macro|micro)_(accuracy|f[\d.]+|fbeta|precision|recall|auc)"
+    r"|(precision|recall)@\d+|subset_accuracy|(hamming|ranking)_loss|coverage|average_precision"
 )
 
 
@@ -19,7 +19,7 @@ def metric_title(name: str) -> str:
         return "One-error"
     if re.fullmatch(r"ndcg@\d+", name):
         return name.replace("ndcg", "nDCG")
-    if not _BUILT_IN.fullmatch(name):
+    if not _BUILT_IN.fullmatch(name.removeprefix("soft_")):
         return name
-    title = " ".join(_WORDS.get(word, word) for word in name.split("_"))
+    title = " ".join(_WORDS.get(word, word) for word in name.split("_")).replace(" f", " F")
     return title[0].upper() + title[1:]

@@ -20,14 +20,17 @@ from mljax.metrics.ranking import (
 from mljax.metrics.sets import (
     example_accuracy,
     example_f1,
+    example_fbeta,
     example_precision,
     example_recall,
     hamming_loss,
     label_accuracy,
     label_f1,
+    label_fbeta,
     label_precision,
     label_recall,
     micro_f1,
+    micro_fbeta,
     micro_precision,
     micro_recall,
     subset_accuracy,
@@ -37,6 +40,7 @@ from mljax.metrics.totals import Totals
 
 macro_accuracy = label_accuracy
 macro_f1 = label_f1
+macro_fbeta = label_fbeta
 macro_precision = label_precision
 macro_recall = label_recall
 
@@ -46,22 +50,26 @@ __all__ = [
     "coverage",
     "example_accuracy",
     "example_f1",
+    "example_fbeta",
     "example_precision",
     "example_recall",
     "hamming_loss",
     "label_accuracy",
     "label_f1",
+    "label_fbeta",
     "label_precision",
     "label_recall",
     "losses",
     "macro_accuracy",
     "macro_auc",
     "macro_f1",
+    "macro_fbeta",
     "macro_precision",
     "macro_recall",
     "mean_average_precision",
     "micro_auc",
     "micro_f1",
+    "micro_fbeta",
     "micro_precision",
     "micro_recall",
     "ndcg_at_k",

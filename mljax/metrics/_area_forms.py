@@ -127,7 +127,7 @@ def _soft(
     soft = partial(_soft_value, metric.formula, pooled=pooled)
     hard = metric.hard if pooled else partial(metric.hard, average=average)
     options = temperature, counted, average, straight_through, metric.soft_labels
-    return _smooth.measure(soft, hard, y, scores, *options)
+    return _smooth.measure(soft, hard, y, scores, *options, compares_labels=pooled)
 
 
 @partial(jit, static_argnames=("area", "average", "pooled"))
@@ -141,5 +141,5 @@ def _soft_value(
     pooled: bool,
 ) -> Array:
     y, scores = _formulas.counted_floats(y, scores, counted)
-    area = partial(area, temperature=_smooth.positive(temperature, scores))
+    area = partial(area, temperature=_smooth.positive(temperature, scores)[..., None])
     return _over_rows(area, y, scores, counted, average, pooled)

@@ -13,7 +13,7 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from mljax.checks import row_weights
-from mljax.metrics import _formulas, _ranks
+from mljax.metrics import _formulas, _ranks, registry
 from mljax.metrics._formulas import Counted, Counts
 from mljax.runtime.cache import jit
 
@@ -25,39 +25,42 @@ _running = partial(jnp.cumulative_sum, axis=-1, include_initial=True)
 class Objective(NamedTuple):
     """A sum of ratios of counts, one per "example", per "label", or one in all ("micro")."""
 
-    fraction: Callable[[Counts], tuple]
+    fraction: Callable[..., tuple]
     per: str
+    options: tuple[float, ...] = ()  # The fraction's further arguments.
 
 
 def _fewest_errors(counts: Counts) -> tuple:
-    return 2 * counts.hits - counts.true - counts.predicted, 1
+    return -(counts.fp + counts.fn), 1
 
 
 def _no_errors(counts: Counts) -> tuple:
-    return (2 * counts.hits == counts.true + counts.predicted).astype(counts.hits.dtype), 1
+    return (counts.fp + counts.fn == 0).astype(counts.tp.dtype), 1
 
 
 def _same_size(counts: Counts) -> tuple:
-    return -jnp.abs(counts.predicted - counts.true), 1
+    return -jnp.abs(counts.fp - counts.fn), 1
 
 
 def _supported_f1(counts: Counts) -> tuple:
-    return 2 * counts.hits * counts.true, counts.true + counts.predicted
+    numerator, denominator = _formulas.f1(counts)
+    return (counts.tp + counts.fn) * numerator, denominator
 
 
 CARDINALITY = Objective(_same_size, "micro")
-OBJECTIVES = {
-    "example_accuracy": Objective(_formulas.jaccard, "example"),
-    "label_accuracy": Objective(_formulas.jaccard, "label"),
+_OBJECTIVES = {
     "subset_accuracy": Objective(_no_errors, "example"),
     "weighted_f1": Objective(_supported_f1, "label"),
     "hamming_loss": Objective(_fewest_errors, "micro"),
-    **{
-        f"{per}_{fraction.__name__}": Objective(fraction, per)
-        for per in ("example", "label", "micro")
-        for fraction in (_formulas.f1, _formulas.precision, _formulas.recall)
-    },
 }
+
+
+def objective_of(name: str) -> Objective:
+    """What has the same best threshold as the built-in set metric of that name."""
+    definition, options = registry.definition(name), registry.options(name)
+    return _OBJECTIVES.get(
+        name, Objective(definition.formula, definition.per, (*options.values(),))
+    )
 
 
 @partial(jit, static_argnames="objective")
@@ -183,7 +186,9 @@ def _curve(objective: Objective, y: Array, scores: Array, weights: Any) -> tuple
     else:
         ordered, y, weights = _ranks.descending(scores, y, weights)
         hits, predicted = _running(y * weights), _running(weights)
-    numerator, denominator = objective.fraction(Counts(hits, hits[..., -1:], predicted))
+    wrong = predicted - hits
+    counts = Counts(hits, wrong, hits[..., -1:] - hits, wrong[..., -1:] - wrong)
+    numerator, denominator = objective.fraction(counts, *objective.options)
     return ordered, _formulas.ratio(numerator, denominator, unit=jnp.finfo(scores.dtype).tiny)
 
 

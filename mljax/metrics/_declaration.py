@@ -51,7 +51,7 @@ class Family(Generic[Hard, Soft]):
                 twin = replace(definition, formula=own, hard=hard, soft_labels=soft_labels)
                 return _public(self.soft, twin, "mljax.metrics.soft", name, doc)
 
-            hard.definition, hard.soft, DECLARED[name] = definition, soft, hard
+            hard.soft, DECLARED[name] = soft, hard
             return hard
 
         return declare
@@ -70,5 +70,6 @@ def _public(measure: Callable, definition: Definition, module: str, name: str, d
             raise
 
     metric.__module__, metric.__name__, metric.__qualname__ = module, name, name
-    metric.__doc__, vars(metric)["__signature__"] = doc, signature
+    metric.__doc__ = doc
+    vars(metric).update(__signature__=signature, definition=definition)
     return metric

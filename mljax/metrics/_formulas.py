@@ -5,6 +5,7 @@ Labels and predictions are floats in [0, 1] here, and are 0 in the cells that do
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, NamedTuple
 
 import jax.numpy as jnp
@@ -81,27 +82,46 @@ def mean_where(values: Array, included: Array, average: bool, weight: Any = None
 
 
 class Counts(NamedTuple):
-    """The sizes of two sets and of their intersection."""
+    """The true positives, false positives, false negatives and true negatives."""
 
-    hits: Array
-    true: Array
-    predicted: Array
+    tp: Array
+    fp: Array
+    fn: Array
+    tn: Array
+
+
+# The axes that are summed over.
+AXES: dict[str, Any] = {"example": LABELS, "label": ROWS, "micro": (ROWS, LABELS)}
+
+
+def counts(y: Array, predicted: Array, counted: Counted, per: str) -> Counts:
+    false, rejected = 1 - y, 1 - predicted
+    cells = y * predicted, false * predicted, y * rejected, false * rejected
+    return Counts(*(counted.weighted(entries).sum(AXES[per]) for entries in cells))
 
 
 def jaccard(counts: Counts) -> tuple[Array, Array]:
-    return counts.hits, counts.true + counts.predicted - counts.hits
+    return counts.tp, counts.tp + counts.fp + counts.fn
 
 
 def f1(counts: Counts) -> tuple[Array, Array]:
-    return 2 * counts.hits, counts.true + counts.predicted
+    return 2 * counts.tp, 2 * counts.tp + counts.fp + counts.fn
+
+
+def fbeta(counts: Counts, beta: Any) -> tuple[Array, Array]:
+    # Scaled so that no error counts for less than 1, below which `ratio` would top it up.
+    square = jnp.where(beta > 0, beta**2, jnp.nan)
+    miss, alarm = jnp.maximum(square, 1), jnp.maximum(1 / square, 1)
+    hits = (miss + alarm) * counts.tp
+    return hits, hits + miss * counts.fn + alarm * counts.fp
 
 
 def precision(counts: Counts) -> tuple[Array, Array]:
-    return counts.hits, counts.predicted
+    return counts.tp, counts.tp + counts.fp
 
 
 def recall(counts: Counts) -> tuple[Array, Array]:
-    return counts.hits, counts.true
+    return counts.tp, counts.tp + counts.fn
 
 
 def ratio(numerator: Array, denominator: Array, zero_division: Any = 0.0, unit: Any = 1) -> Array:
@@ -114,43 +134,45 @@ def ratio(numerator: Array, denominator: Array, zero_division: Any = 0.0, unit: 
     return (numerator + zero_division * missing) / (denominator + missing)
 
 
-def label_counts(y: Array, predicted: Array, counted: Counted) -> Counts:
-    return Counts(*(counted.weighted(entry).sum(ROWS) for entry in (y * predicted, y, predicted)))
-
-
 @dataclass(frozen=True)
 class Overlap:
     """A set metric that is a ratio of counts.
 
-    It is taken per "example", per "label", per label and weighted by "support", or "micro".
+    It is taken per "example", per "label", per label and weighted by "support", or "micro". The
+    `options` are `zero_division`, and any that the `fraction` takes.
     """
 
-    fraction: Callable[[Counts], tuple[Array, Array]]
+    fraction: Callable[..., tuple[Array, Array]]
     per: str
 
     def __call__(
-        self, y: Array, predicted: Array, counted: Counted, average: bool, zero_division: Any
+        self, y: Array, predicted: Array, counted: Counted, average: bool, **options: Any
     ) -> Array:
         if self.per == "example":
-            counts = Counts(*(entry.sum(LABELS) for entry in (y * predicted, y, predicted)))
-            values = ratio(*self.fraction(counts), zero_division)
+            of_rows = counts(y, predicted, counted._replace(weight=None), "example")
+            values = self._ratio(of_rows, 1, **options)
             return mean_where(values, counted.rows, average, counted.weight)
-        counts, seen = label_counts(y, predicted, counted), counted.weighted_cells.any(ROWS)
-        return self.of_labels(counts, seen, average, zero_division, counted.unit)
+        of_labels, seen = counts(y, predicted, counted, "label"), counted.weighted_cells.any(ROWS)
+        return self.of_labels(of_labels, seen, average, counted.unit, **options)
 
     def of_labels(
-        self, counts: Counts, seen: Array, average: bool, zero_division: Any, unit: Any
+        self, counts: Counts, seen: Array, average: bool, unit: Any, **options: Any
     ) -> Array:
         """From each label's counts. A label that was not `seen` in any cell is left out."""
-        values = ratio(*self.fraction(counts), zero_division, unit)
+        values = self._ratio(counts, unit, **options)
         if self.per == "label" or not average:
             values, seen = jnp.broadcast_arrays(values, seen)
             return mean_where(values, seen, average)
-        total = Counts(*(count.sum(-1, keepdims=True) for count in counts))
-        fraction = self.fraction(total)
+        pooled = partial(jnp.sum, axis=-1, keepdims=True)
         if self.per == "support":
-            fraction = (counts.true * values).sum(-1, keepdims=True), total.true
-        return jnp.where(seen.any(-1), ratio(*fraction, zero_division, unit)[..., 0], jnp.nan)
+            support = counts.tp + counts.fn
+            value = ratio(pooled(support * values), pooled(support), options["zero_division"], unit)
+        else:
+            value = self._ratio(Counts(*map(pooled, counts)), unit, **options)
+        return jnp.where(seen.any(-1), value[..., 0], jnp.nan)
+
+    def _ratio(self, counts: Counts, unit: Any, zero_division: Any, **options: Any) -> Array:
+        return ratio(*self.fraction(counts, **options), zero_division, unit)
 
 
 class Ranks(NamedTuple):

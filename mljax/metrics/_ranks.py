@@ -43,6 +43,14 @@ def weight_at_least(values: Array, weights: Array) -> Array:
     return jnp.take_along_axis(jnp.cumsum(weights, -1), places, -1, mode="clip")
 
 
+def weight_of_ties(values: Array, weights: Array) -> Array:
+    """For each of the sorted `values`, the sum of the `weights` of its equals, and its own."""
+    starts = jnp.where(jnp.roll(ends_tie(values), 1, -1), jnp.arange(values.shape[-1]), 0)
+    before = jnp.cumulative_sum(weights, axis=-1, include_initial=True)
+    higher = jnp.take_along_axis(before, lax.cummax(starts, starts.ndim - 1), -1, mode="clip")
+    return weight_at_least(values, weights) - higher
+
+
 def ranks(true: Array, false: Array, scores: Array) -> Ranks:
     """The ranks of `scores` among the labels that are `true` or `false`."""
     true, false, scores = jnp.broadcast_arrays(true, false, scores)

@@ -14,6 +14,9 @@ from mljax.metrics._declaration import Definition, Family
 from mljax.metrics._formulas import Counted, Overlap
 from mljax.runtime.cache import jit
 
+BETA = 2.0
+_RANGES: dict[str, Any] = {"zero_division": {"at_least": 0, "at_most": 1}, "beta": {"above": 0}}
+
 
 def _hard_overlap(
     metric: Definition,
@@ -28,7 +31,24 @@ def _hard_overlap(
 ) -> Array:
     counted = Counted(where, sample_weight, known)
     formula = Overlap(metric.formula, metric.per)
-    return _hard(formula, y, predicted, counted, average, zero_division)
+    return _hard(formula, y, predicted, counted, average, zero_division=zero_division)
+
+
+def _hard_with_beta(
+    metric: Definition,
+    y: ArrayLike,
+    predicted: ArrayLike,
+    beta: ArrayLike = BETA,
+    *,
+    where: ArrayLike | None = None,
+    sample_weight: ArrayLike | None = None,
+    known: ArrayLike | None = None,
+    average: bool = True,
+    zero_division: float = 0.0,
+) -> Array:
+    counted = Counted(where, sample_weight, known)
+    formula = Overlap(metric.formula, metric.per)
+    return _hard(formula, y, predicted, counted, average, zero_division=zero_division, beta=beta)
 
 
 def _hard_agreement(
@@ -41,7 +61,7 @@ def _hard_agreement(
     known: ArrayLike | None = None,
     average: bool = True,
 ) -> Array:
-    return _hard(metric.formula, y, predicted, Counted(where, sample_weight, known), average, 0.0)
+    return _hard(metric.formula, y, predicted, Counted(where, sample_weight, known), average)
 
 
 def _soft_overlap(
@@ -59,8 +79,28 @@ def _soft_overlap(
     zero_division: float = 0.0,
 ) -> Array:
     counted = Counted(where, sample_weight, known)
-    options = temperature, threshold, counted, average, straight_through, zero_division
-    return _soft(Overlap(metric.formula, metric.per), y, scores, *options)
+    given = y, scores, temperature, threshold, counted, average, straight_through
+    return soft(Overlap(metric.formula, metric.per), *given, zero_division=zero_division)
+
+
+def _soft_with_beta(
+    metric: Definition,
+    y: ArrayLike,
+    scores: ArrayLike,
+    beta: ArrayLike = BETA,
+    *,
+    temperature: ArrayLike = 1.0,
+    threshold: ArrayLike = 0.0,
+    where: ArrayLike | None = None,
+    sample_weight: ArrayLike | None = None,
+    known: ArrayLike | None = None,
+    average: bool = True,
+    straight_through: bool = False,
+    zero_division: float = 0.0,
+) -> Array:
+    counted = Counted(where, sample_weight, known)
+    given = y, scores, temperature, threshold, counted, average, straight_through
+    return soft(Overlap(metric.formula, metric.per), *given, zero_division=zero_division, beta=beta)
 
 
 def _soft_agreement(
@@ -77,40 +117,39 @@ def _soft_agreement(
     straight_through: bool = False,
 ) -> Array:
     counted = Counted(where, sample_weight, known)
-    options = temperature, threshold, counted, average, straight_through
-    return _soft(metric.formula, y, scores, *options)
+    given = y, scores, temperature, threshold, counted, average, straight_through
+    return soft(metric.formula, *given)
 
 
-# Its formula gives the numerator and the denominator, from `Counts`.
+# Their formulas give the numerator and the denominator, from `Counts`.
 overlap = Family("overlap", _hard_overlap, _soft_overlap)
+with_beta = Family("overlap", _hard_with_beta, _soft_with_beta)
 # Its formula takes the labels and the predictions as floats, and gives the mean itself.
 agreement = Family("set", _hard_agreement, _soft_agreement)
 
 
+def _checked(options: dict[str, Any]) -> dict[str, Any]:
+    return {name: checks.number(value, name, **_RANGES[name]) for name, value in options.items()}
+
+
 def _hard(
-    formula: Callable, y: Any, predicted: Any, counted: Counted, average: Any, zero_division: Any
+    formula: Callable, y: Any, predicted: Any, counted: Counted, average: Any, **options: Any
 ) -> Array:
     y, predicted, counted, valid = _inputs.predictions(y, predicted, counted)
-    zero_division = checks.number(zero_division, "zero_division", at_least=0, at_most=1)
     average = checks.switch(average, "average")
-    values = _hard_value(formula, y, predicted, counted, average, zero_division)
+    values = _hard_value(formula, y, predicted, counted, average, _checked(options))
     return _inputs.nan_unless(valid, values, average)
 
 
 @partial(jit, static_argnames=("formula", "average"))
 def _hard_value(
-    formula: Callable,
-    y: Array,
-    predicted: Array,
-    counted: Counted,
-    average: bool,
-    zero_division: Any,
+    formula: Callable, y: Array, predicted: Array, counted: Counted, average: bool, options: dict
 ) -> Array:
     y, predicted = y & counted.cells, (predicted > 0) & counted.cells
-    return formula(y.astype(float), predicted.astype(float), counted, average, zero_division)
+    return formula(y.astype(float), predicted.astype(float), counted, average, **options)
 
 
-def _soft(
+def soft(
     formula: Callable,
     y: Any,
     scores: Any,
@@ -119,8 +158,8 @@ def _soft(
     counted: Counted,
     average: Any,
     straight_through: Any,
-    zero_division: Any = 0.0,
-) -> Array:
+    **options: Any,
+) -> Any:
     """`formula` of the predictions σ((scores − threshold) / temperature)."""
     y, scores, counted, valid = _inputs.arrays(y, scores, counted, "scores", soft=True)
     threshold = _inputs.threshold(threshold, y.shape[-1])
@@ -130,13 +169,13 @@ def _soft(
         y,
         _inputs.floats(scores),
         counted,
-        checks.number(temperature, "temperature", above=0),
+        checks.per_label(temperature, "temperature", y.shape[-1], above=0),
         threshold if is_by_row else threshold[..., None, :],
-        checks.number(zero_division, "zero_division", at_least=0, at_most=1),
+        _checked(options),
         checks.switch(average, "average"),
         checks.switch(straight_through, "straight_through"),
     )
-    return _inputs.nan_unless(valid, values, average)
+    return jax.tree.map(partial(_inputs.nan_unless, valid, average=average), values)
 
 
 @partial(jit, static_argnames=("formula", "average", "straight_through"))
@@ -147,16 +186,16 @@ def _soft_value(
     counted: Counted,
     temperature: Any,
     threshold: Array,
-    zero_division: Any,
+    options: dict,
     average: bool,
     straight_through: bool,
-) -> Array:
+) -> Any:
     y, scores = _formulas.counted_floats(y, scores, counted)
     temperature, threshold = _smooth.positive(temperature, scores), threshold.astype(y.dtype)
     predicted = jax.nn.sigmoid(_smooth.gap(scores, threshold, temperature)) * counted.cells
-    soft = formula(y, predicted, counted, average, zero_division)
+    soft = formula(y, predicted, counted, average, **options)
     if not straight_through:
         return soft
     predicted = ((scores > threshold) & counted.cells).astype(y.dtype)
-    hard = formula(y, predicted, counted, average, zero_division)
-    return _smooth.with_gradient_of(hard, soft)
+    hard = formula(y, predicted, counted, average, **options)
+    return jax.tree.map(_smooth.with_gradient_of, hard, soft)

@@ -26,24 +26,38 @@ def gap(a: Array, b: Array, temperature: Array) -> Array:
     return 2 * jnp.clip(half, -bound, bound) / temperature
 
 
-def ranks(true: Array, false: Array, scores: Array, temperature: Array) -> Ranks:
-    """Ranks in which label k counts as above label j by σ((s_k − s_j) / temperature)."""
-    true, false, scores = jnp.broadcast_arrays(true, false, scores)
-    labels = scores.shape[-1]
+def above(scores: Array, temperature: Array, *weights: Array) -> tuple[Array, ...]:
+    """For each of the `weights` and each label j, Σ_{k≠j} weight_k σ((s_k − s_j) / temperature)."""
+    arrays, labels = jnp.broadcast_arrays(scores, *weights), scores.shape[-1]
 
-    def of_row(row: tuple[Array, ...]) -> tuple[Array, Array]:
-        true, false, scores = row
-        above = jax.nn.sigmoid(gap(scores[:, None], scores, temperature))
-        above = jnp.where(jnp.eye(labels, dtype=bool), 0, above)
-        return (true[:, None] * above).sum(0), (false[:, None] * above).sum(0)
+    def of_row(row: tuple[Array, ...]) -> tuple[Array, ...]:
+        scores, *weights = row
+        pairs = jax.nn.sigmoid(gap(scores[:, None], scores, temperature))
+        pairs = jnp.where(jnp.eye(labels, dtype=bool), 0, pairs)
+        return tuple((weight[:, None] * pairs).sum(0) for weight in weights)
 
-    rows = tuple(array.reshape(-1, labels) for array in (true, false, scores))
+    rows = tuple(array.reshape(-1, labels) for array in arrays)
     block = max(BLOCK_PAIRS // labels**2, 1)
     if len(rows[0]) <= block:
-        trues, falses = jax.vmap(of_row)(rows)
+        sums = jax.vmap(of_row)(rows)
     else:  # Without the checkpoint, the backward pass would keep every block.
-        trues, falses = lax.map(jax.checkpoint(of_row), rows, batch_size=block)
-    return Ranks(true, false, trues.reshape(true.shape), falses.reshape(true.shape))
+        sums = lax.map(jax.checkpoint(of_row), rows, batch_size=block)
+    return tuple(total.reshape(arrays[0].shape) for total in sums)
+
+
+def ranks(true: Array, false: Array, scores: Array, temperature: Array) -> Ranks:
+    true, false, scores = jnp.broadcast_arrays(true, false, scores)
+    return Ranks(true, false, *above(scores, temperature, true, false))
+
+
+def common_temperature(temperature: Any, labels: int) -> Any:
+    """The one temperature of what compares labels with each other."""
+    if jnp.ndim(temperature := checks.per_label(temperature, "temperature", labels, above=0)):
+        raise ValueError(
+            "temperature has a number for each label, but this compares labels with each other, "
+            "and so takes one for all."
+        )
+    return temperature
 
 
 def measure(
@@ -56,13 +70,18 @@ def measure(
     average: Any,
     straight_through: Any,
     soft_labels: bool,
+    *,
+    compares_labels: bool = True,
 ) -> Array:
     """`soft` of the checked arguments, or with `straight_through` its gradient on `hard`."""
     straight_through = checks.switch(straight_through, "straight_through")
     soft_labels = soft_labels and not straight_through  # They have no hard rank.
     y, scores, counted, valid = _inputs.arrays(y, scores, counted, "scores", soft=soft_labels)
     average = checks.switch(average, "average")
-    temperature = checks.number(temperature, "temperature", above=0)
+    if compares_labels:
+        temperature = common_temperature(temperature, y.shape[-1])
+    else:
+        temperature = checks.per_label(temperature, "temperature", y.shape[-1], above=0)
     values = soft(y, _inputs.floats(scores), counted, temperature, average)
     values = _inputs.nan_unless(valid, values, average)
     if not straight_through:

@@ -67,6 +67,29 @@ def mean_average_precision(true: Array, false: Array, scores: Array) -> tuple[Ar
     return _formulas.share((true * precisions).sum(-1), support), support > 0
 
 
+@mean_average_precision.soft
+def soft_mean_average_precision(
+    true: Array, false: Array, scores: Array, temperature: Array
+) -> tuple[Array, Array]:
+    """mAP, in which each other row counts by the chance that it is above the true one.
+
+    A row with an equal score counts wholly, as in the hard metric.
+
+    >>> print(f"{mean_average_precision([[1], [0], [1]], [[2], [1], [-1]]):.3f}")
+    0.764
+    """
+    marks = jnp.stack([true, true + false])
+    before = _nearby(scores, marks, temperature) - marks
+    after = _nearby(-scores[..., ::-1], marks[..., ::-1], temperature)[..., ::-1] - marks
+    # So far, the other rows with an equal score count by half. With these, they count wholly.
+    tied = _ranks.weight_of_ties(jnp.broadcast_to(scores, marks.shape), marks) - marks
+    hits, rows = jnp.cumsum(marks, -1) + (after - before + tied) / 2
+    support = true.sum(-1)
+    # A row that does not count may have next to nothing above it.
+    precisions = _formulas.share(hits, jnp.where(true > 0, rows, 1))
+    return _formulas.share((true * precisions).sum(-1), support), support > 0
+
+
 def _at_least(scores: Array, marks: Array) -> Array:
     if marks.dtype == bool:
         return _ranks.count_at_least(scores, marks).astype(scores.dtype)
@@ -83,21 +106,23 @@ def _auc(true: Array, false: Array, scores: Array) -> tuple[Array, Array]:
 
 
 def _soft_auc(true: Array, false: Array, scores: Array, temperature: Array) -> tuple[Array, Array]:
-    """Over all pairs, but in n log n time.
-
-    A pair's step function becomes Laplace's distribution function. Unlike a sigmoid's, its tails
-    are exponentials, which factor: so one pass along the sorted scores sums them over all pairs.
-    """
-    higher = jnp.concatenate([scores[..., :1], scores[..., :-1]], -1)
-    decay = jnp.exp(_smooth.gap(scores, higher, temperature))
-
-    def then(first: tuple[Array, ...], second: tuple[Array, ...]) -> tuple[Array, ...]:
-        carried = (a * second[0] + b for a, b in zip(first[1:], second[1:], strict=True))
-        return first[0] * second[0], *carried
-
-    # At each entry, the sums of exp(−distance / temperature) to it and to the entries before it.
-    _, near_true, near_false = lax.associative_scan(then, (decay, true, false), axis=-1)
+    near_true, near_false = _nearby(scores, jnp.stack([true, false]), temperature)
     true_first = false * (jnp.cumsum(true, -1) - near_true / 2)
     false_first = true * (near_false - false) / 2
     pairs = true.sum(-1) * false.sum(-1)
     return _formulas.share((true_first + false_first).sum(-1), pairs), pairs > 0
+
+
+def _nearby(scores: Array, marks: Array, temperature: Array) -> Array:
+    """At each sorted score, Σ mark · exp(−distance / temperature) over it and those before it.
+
+    A pair's step function becomes Laplace's distribution function. Unlike a sigmoid's, its tails
+    are exponentials, which factor: so one pass along the scores sums them over all pairs.
+    """
+    higher = jnp.concatenate([scores[..., :1], scores[..., :-1]], -1)
+    decay = jnp.exp(_smooth.gap(scores, higher, temperature))
+
+    def then(first: tuple[Array, Array], second: tuple[Array, Array]) -> tuple[Array, Array]:
+        return first[0] * second[0], first[1] * second[0] + second[1]
+
+    return lax.associative_scan(then, (decay[None], marks), axis=-1)[1]

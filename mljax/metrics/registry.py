@@ -27,6 +27,11 @@ class Metric(NamedTuple):
         base = self.function.func if isinstance(self.function, partial) else self.function
         return inspect.isfunction(base) and base.__module__.startswith("mljax.")
 
+    @property
+    def is_named(self) -> bool:
+        """Whether it is just what its name stands for."""
+        return _function(self.name) is self.function
+
     def direction(self) -> bool:
         """`higher_is_better`, for a caller that is to choose by it."""
         if self.higher_is_better is None:
@@ -54,18 +59,17 @@ STANDARD = (
     "average_precision",
 )
 
-_AT_K = {name.removesuffix("_at_k"): DECLARED[name] for name in DECLARED if name.endswith("_at_k")}
-_SOFT_AT_K = {
-    name: getattr(soft, f"{name}_at_k") for name in _AT_K if hasattr(soft, f"{name}_at_k")
-}
-_FUNCTIONS = {name: DECLARED[name] for name in (*STANDARD, *DECLARED) if not name.endswith("_at_k")}
-
+_FUNCTIONS = {name: DECLARED[name] for name in (*STANDARD, *DECLARED)}
 # Most papers call the mean over labels "macro".
-SYNONYMS = {
-    name.replace("label_", "macro_"): name for name in _FUNCTIONS if name.startswith("label_")
+_FUNCTIONS |= {
+    name.replace("label_", "macro_"): function
+    for name, function in _FUNCTIONS.items()
+    if name.startswith("label_")
 }
 
-NAMES = (*_FUNCTIONS, *SYNONYMS, *(f"{name}@K" for name in _AT_K))
+HARD = tuple(name.replace("_at_k", "@K") for name in _FUNCTIONS)
+SOFT = tuple(f"soft_{name}" for name in HARD)
+LOSSES = (*losses.__all__, *SOFT)
 
 
 def resolve(metric: str | Callable | Metric) -> Metric:
@@ -81,13 +85,19 @@ def resolve(metric: str | Callable | Metric) -> Metric:
     if isinstance(metric, str):
         return _named(metric)
     if not callable(metric):
-        raise unknown("metric", metric, NAMES)
+        raise unknown("metric", metric, HARD)
     return _described(metric)
 
 
 def definition(name: str) -> Definition:
     function: Any = _named(name).function
     return getattr(function, "func", function).definition
+
+
+def options(name: str) -> dict[str, Any]:
+    """The further arguments of its formula."""
+    parameters = inspect.signature(_named(name).function).parameters
+    return {"beta": parameters["beta"].default} if "beta" in parameters else {}
 
 
 def set_metric(metric: str | Callable | Metric, argument: str) -> Metric:
@@ -140,15 +150,26 @@ def _direction(name: str, module: str) -> bool | None:
 
 
 @cache  # The same name gives the same object, so that a jitted caller does not retrace.
+def _function(name: str) -> Callable | None:
+    """What a name such as "micro_f1", "ndcg@3" or "soft_label_f0.5" stands for, if anything."""
+    plain, bound = name.removeprefix("soft_"), dict[str, Any]()
+    if match := re.fullmatch(r"(\w+)@([1-9]\d*)", plain):
+        plain, bound = f"{match[1]}_at_k", {"k": int(match[2])}
+    elif plain.endswith("_at_k"):
+        return None
+    elif plain not in _FUNCTIONS and (match := re.fullmatch(r"(\w+_f)(\d+(\.\d+)?)", plain)):
+        plain, bound = f"{match[1]}beta", {"beta": float(match[2])}
+    if plain not in _FUNCTIONS or 0 in bound.values():
+        return None
+    function = getattr(soft, plain) if name.startswith("soft_") else _FUNCTIONS[plain]
+    return partial(function, **bound) if bound else function
+
+
+@cache
 def _named(name: str) -> Metric:
-    if name in _FUNCTIONS:
-        return _described(_FUNCTIONS[name])
-    if name in SYNONYMS:  # Results go by the name that was asked for.
-        return _named(SYNONYMS[name])._replace(name=name)
-    match = re.fullmatch(r"(\w+)@([1-9]\d*)", name)
-    if match and match[1] in _AT_K:
-        return _described(partial(_AT_K[match[1]], k=int(match[2])))
-    raise unknown("metric", name, NAMES)
+    if (function := _function(name)) is None:
+        raise unknown("metric", name, SOFT if name.startswith("soft") else HARD)
+    return _described(function)._replace(name=name)  # Results go by the name that was asked for.
 
 
 def _described(function: Callable, role: str = "metric", needs_where: bool = True) -> Metric:
@@ -170,7 +191,7 @@ def _described(function: Callable, role: str = "metric", needs_where: bool = Tru
     higher = getattr(function, "higher_is_better", higher)
     if module == soft.__name__:
         name = f"soft_{name}"
-    if base in (*_AT_K.values(), *_SOFT_AT_K.values()):
+    if module.startswith("mljax.metrics.") and name.endswith("_at_k"):
         name = f"{name.removesuffix('_at_k')}@{bound.pop('k')}"
     if bound and not hasattr(function, "__name__"):
         name += f"({', '.join(f'{key}={value}' for key, value in bound.items())})"
@@ -182,22 +203,15 @@ def _described(function: Callable, role: str = "metric", needs_where: bool = Tru
     )
 
 
-LOSSES = (*losses.__all__, *(f"soft_{name.replace('_at_k', '@K')}" for name in soft.__all__))
-
-
-@cache  # As for `_named`.
 def _named_loss(name: str) -> Callable:
-    plain = name.removeprefix("soft_")
-    match = re.fullmatch(r"(\w+)@([1-9]\d*)", plain)
-    if match and match[1] in _SOFT_AT_K:
-        return partial(_SOFT_AT_K[match[1]], k=int(match[2]))
     if name in losses.__all__:
         return getattr(losses, name)
-    if f"soft_{plain}" not in LOSSES or "@" in plain:
-        if f"soft_{plain}" in LOSSES:
-            raise ValueError(f"The loss {name!r} needs a number for K, as in '{name[:-1]}3'.")
-        raise unknown("loss", name, LOSSES)
-    return getattr(soft, plain)
+    soft_name = f"soft_{name.removeprefix('soft_')}"
+    if (function := _function(soft_name)) is not None:
+        return function
+    if soft_name in SOFT:
+        raise ValueError(f"The loss {name!r} needs a number for K, as in '{name[:-1]}3'.")
+    raise unknown("loss", name, LOSSES)
 
 
 def resolve_loss(loss: str | Callable) -> Metric:

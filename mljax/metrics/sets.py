@@ -11,7 +11,7 @@ from jax import Array
 
 from mljax.metrics import _formulas
 from mljax.metrics._formulas import LABELS, Counted, Counts
-from mljax.metrics._set_forms import agreement, overlap
+from mljax.metrics._set_forms import agreement, overlap, with_beta
 
 
 @overlap(per="example")
@@ -52,6 +52,25 @@ soft_example_f1 = example_f1.soft(
 )
 
 
+@with_beta(per="example")
+def example_fbeta(counts: Counts, beta: Any) -> tuple[Array, Array]:
+    """Mean over rows of (1 + β²)|Y ∩ P| / (β²|Y| + |P|). Recall counts β times as much.
+
+    >>> print(f"{example_fbeta([[1, 1, 1], [0, 1, 0]], [[1, 0, 0], [1, 1, 0]]):.3f}")
+    0.609
+    """
+    return _formulas.fbeta(counts, beta)
+
+
+soft_example_fbeta = example_fbeta.soft(
+    """Mean over rows of (1 + β²)Σyp / Σ(β²y + p).
+
+    >>> print(f"{example_fbeta([[1, 0, 1], [0, 1, 0]], [[2, -1, 0], [1, 3, -2]]):.3f}")
+    0.768
+    """
+)
+
+
 @overlap(per="example")
 def example_precision(counts: Counts) -> tuple[Array, Array]:
     """Mean over rows of |Y ∩ P| / |P|.
@@ -62,6 +81,15 @@ def example_precision(counts: Counts) -> tuple[Array, Array]:
     return _formulas.precision(counts)
 
 
+soft_example_precision = example_precision.soft(
+    """Mean over rows of Σyp / Σp.
+
+    >>> print(f"{example_precision([[1, 0, 1], [0, 1, 0]], [[2, -1, 0], [1, 3, -2]]):.3f}")
+    0.683
+    """
+)
+
+
 @overlap(per="example")
 def example_recall(counts: Counts) -> tuple[Array, Array]:
     """Mean over rows of |Y ∩ P| / |Y|.
@@ -70,6 +98,15 @@ def example_recall(counts: Counts) -> tuple[Array, Array]:
     0.667
     """
     return _formulas.recall(counts)
+
+
+soft_example_recall = example_recall.soft(
+    """Mean over rows of Σyp / Σy.
+
+    >>> print(f"{example_recall([[1, 0, 1], [0, 1, 0]], [[2, -1, 0], [1, 3, -2]]):.3f}")
+    0.821
+    """
+)
 
 
 @overlap(per="label")
@@ -110,6 +147,25 @@ soft_label_f1 = label_f1.soft(
 )
 
 
+@with_beta(per="label")
+def label_fbeta(counts: Counts, beta: Any) -> tuple[Array, Array]:
+    """Mean over labels of (1 + β²)TP / ((1 + β²)TP + FP + β²FN): macro Fβ.
+
+    >>> print(f"{label_fbeta([[1, 1, 1], [0, 1, 0]], [[1, 0, 0], [1, 1, 0]]):.3f}")
+    0.463
+    """
+    return _formulas.fbeta(counts, beta)
+
+
+soft_label_fbeta = label_fbeta.soft(
+    """Mean over labels of (1 + β²)Σyp / Σ(β²y + p).
+
+    >>> print(f"{label_fbeta([[1, 0, 1], [0, 1, 0]], [[2, -1, 0], [1, 3, -2]]):.3f}")
+    0.746
+    """
+)
+
+
 @overlap(per="label")
 def label_precision(counts: Counts) -> tuple[Array, Array]:
     """Mean over labels of TP / (TP + FP): macro precision.
@@ -118,6 +174,15 @@ def label_precision(counts: Counts) -> tuple[Array, Array]:
     0.500
     """
     return _formulas.precision(counts)
+
+
+soft_label_precision = label_precision.soft(
+    """Mean over labels of Σyp / Σp.
+
+    >>> print(f"{label_precision([[1, 0, 1], [0, 1, 0]], [[2, -1, 0], [1, 3, -2]]):.3f}")
+    0.609
+    """
+)
 
 
 @overlap(per="label")
@@ -130,6 +195,15 @@ def label_recall(counts: Counts) -> tuple[Array, Array]:
     return _formulas.recall(counts)
 
 
+soft_label_recall = label_recall.soft(
+    """Mean over labels of Σyp / Σy.
+
+    >>> print(f"{label_recall([[1, 0, 1], [0, 1, 0]], [[2, -1, 0], [1, 3, -2]]):.3f}")
+    0.778
+    """
+)
+
+
 @overlap(per="support")
 def weighted_f1(counts: Counts) -> tuple[Array, Array]:
     """The labels' F1, each weighted by its support: the number of rows in which it is true.
@@ -138,6 +212,15 @@ def weighted_f1(counts: Counts) -> tuple[Array, Array]:
     0.500
     """
     return _formulas.f1(counts)
+
+
+soft_weighted_f1 = weighted_f1.soft(
+    """The labels' 2Σyp / Σ(y + p), each weighted by its Σy.
+
+    >>> print(f"{weighted_f1([[1, 0, 1], [0, 1, 0]], [[2, -1, 0], [1, 3, -2]]):.3f}")
+    0.717
+    """
+)
 
 
 @overlap(per="micro")
@@ -159,6 +242,25 @@ soft_micro_f1 = micro_f1.soft(
 )
 
 
+@with_beta(per="micro")
+def micro_fbeta(counts: Counts, beta: Any) -> tuple[Array, Array]:
+    """(1 + β²)TP / ((1 + β²)TP + FP + β²FN), pooled; per label with `average=False`.
+
+    >>> print(f"{micro_fbeta([[1, 1, 1], [0, 1, 0]], [[1, 0, 0], [1, 1, 0]]):.3f}")
+    0.526
+    """
+    return _formulas.fbeta(counts, beta)
+
+
+soft_micro_fbeta = micro_fbeta.soft(
+    """(1 + β²)Σyp / Σ(β²y + p) over all entries.
+
+    >>> print(f"{micro_fbeta([[1, 0, 1], [0, 1, 0]], [[2, -1, 0], [1, 3, -2]]):.3f}")
+    0.755
+    """
+)
+
+
 @overlap(per="micro")
 def micro_precision(counts: Counts) -> tuple[Array, Array]:
     """TP / (TP + FP) of all entries pooled; per label with `average=False`.
@@ -167,6 +269,15 @@ def micro_precision(counts: Counts) -> tuple[Array, Array]:
     0.667
     """
     return _formulas.precision(counts)
+
+
+soft_micro_precision = micro_precision.soft(
+    """Σyp / Σp over all entries.
+
+    >>> print(f"{micro_precision([[1, 0, 1], [0, 1, 0]], [[2, -1, 0], [1, 3, -2]]):.3f}")
+    0.676
+    """
+)
 
 
 @overlap(per="micro")
@@ -179,8 +290,17 @@ def micro_recall(counts: Counts) -> tuple[Array, Array]:
     return _formulas.recall(counts)
 
 
+soft_micro_recall = micro_recall.soft(
+    """Σyp / Σy over all entries.
+
+    >>> print(f"{micro_recall([[1, 0, 1], [0, 1, 0]], [[2, -1, 0], [1, 3, -2]]):.3f}")
+    0.778
+    """
+)
+
+
 @agreement(per="example")
-def subset_accuracy(y: Array, predicted: Array, counted: Counted, average: bool, _: Any) -> Array:
+def subset_accuracy(y: Array, predicted: Array, counted: Counted, average: bool) -> Array:
     """Share of rows with P = Y.
 
     >>> print(f"{subset_accuracy([[1, 1, 1], [0, 1, 0]], [[1, 0, 0], [0, 1, 0]]):.3f}")
@@ -200,7 +320,7 @@ soft_subset_accuracy = subset_accuracy.soft(
 
 
 @agreement(per="cell")
-def hamming_loss(y: Array, predicted: Array, counted: Counted, average: bool, _: Any) -> Array:
+def hamming_loss(y: Array, predicted: Array, counted: Counted, average: bool) -> Array:
     """Share of wrong entries, (FP + FN) / (rows × labels). Lower is better.
 
     >>> print(f"{hamming_loss([[1, 1, 1], [0, 1, 0]], [[1, 0, 0], [1, 1, 0]]):.3f}")

@@ -130,7 +130,7 @@ def scut(
     [3.  0.5]
     """
     counted = Counted(where, sample_weight, known)
-    return _fitted(partial(_cuts.per_label, _cuts.OBJECTIVES["label_f1"]), y, scores, counted)
+    return _fitted(partial(_cuts.per_label, _cuts.objective_of("label_f1")), y, scores, counted)
 
 
 def best(
@@ -151,9 +151,8 @@ def best(
     """
     counted = Counted(where, sample_weight, known)
     resolved = registry.set_metric(metric, "metric")
-    resolved = resolved._replace(name=registry.SYNONYMS.get(resolved.name, resolved.name))
-    if resolved.name in _cuts.OBJECTIVES and resolved == registry.resolve(resolved.name):
-        return _fitted(partial(_cuts.common, _cuts.OBJECTIVES[resolved.name]), y, scores, counted)
+    if resolved.is_named:
+        return _fitted(partial(_cuts.common, _cuts.objective_of(resolved.name)), y, scores, counted)
     row_weights.require(
         resolved.function, row_weights.given(sample_weight, known), f"metric {resolved.name}"
     )

@@ -11,7 +11,7 @@ from jax import Array
 from jax.typing import ArrayLike
 
 from mljax import checks
-from mljax.metrics import _formulas, _inputs, registry
+from mljax.metrics import _formulas, _inputs, registry, soft
 from mljax.metrics._formulas import Counted, Counts, Overlap
 from mljax.runtime.cache import jit
 
@@ -43,8 +43,8 @@ class Totals:
     ) -> Self:
         """The totals of no rows, for that many `labels`.
 
-        `metrics` names set and ranking metrics, such as "macro_f1" or "ndcg@5". By default they
-        are the standard eleven.
+        `metrics` names set and ranking metrics, such as "macro_f1", "ndcg@5" or "soft_micro_f1". By
+        default they are the standard eleven.
         """
         given = [metrics] if isinstance(metrics, str) else metrics
         names = registry.STANDARD if given is None else tuple(dict.fromkeys(given))
@@ -59,6 +59,8 @@ class Totals:
                     "the scores of all batches, and pass them to the metric together."
                 )
         shapes = {"labels": (4, checks.size(labels, "labels")), "rows": (len(names), 2)}
+        if any(map(_is_soft, names)):
+            shapes["soft"] = shapes["labels"]
         zero_division = checks.number(zero_division, "zero_division", at_least=0, at_most=1)
         zeros = ({name: jnp.zeros(shape) for name, shape in shapes.items()} for _ in range(2))
         return cls(next(zeros), next(zeros), names, zero_division)
@@ -75,8 +77,8 @@ class Totals:
     ) -> Self:
         """The totals with one more batch, whose `y` is (rows, labels).
 
-        Ranking metrics need `scores`, and set metrics `predicted`. `where` can leave out the rows
-        that pad a last batch.
+        Ranking and soft metrics need `scores`, and set metrics `predicted`. `where` can leave out
+        the rows that pad a last batch.
         """
         for metric in map(registry.resolve, self.metrics):
             if (scores if metric.takes_scores else predicted) is None:
@@ -85,15 +87,15 @@ class Totals:
         if sample_weight is not None and checks.is_concrete(sample_weight, where):
             where = _without_weightless(where, sample_weight)
         given, validities = Counted(where, sample_weight, known), []
-        truth, counted = y, given
+        truth, counted, forms = y, given, None
         if scores is not None:
             truth, scores, counted, valid = _inputs.arrays(y, scores, given, "scores")
-            scores, validities = _inputs.ordered(scores), [valid]
+            forms, validities = (_inputs.ordered(scores), _inputs.floats(scores)), [valid]
         if predicted is not None:
             truth, predicted, counted, valid = _inputs.predictions(y, predicted, given)
             validities.append(valid)
         self._require_one_batch(truth, counted, scores, predicted)
-        return _updated(self, truth, scores, predicted, counted, validities)
+        return _updated(self, truth, forms, predicted, counted, validities)
 
     def merge(self, other: "Totals") -> Self:
         """The totals of the batches of both."""
@@ -126,6 +128,10 @@ def _without_weightless(where: Any, sample_weight: Any) -> Any:
     return where & weighs if where.shape == weighs.shape else where
 
 
+def _is_soft(name: str) -> bool:
+    return registry.definition(name).hard is not None
+
+
 def _of_labels(name: str) -> Overlap | None:
     """The metric, if it follows from each label's counts. The others are means over rows."""
     metric = registry.definition(name)
@@ -137,6 +143,7 @@ def _of_labels(name: str) -> Overlap | None:
 def _updated(
     totals: Totals, y: Array, scores: Any, predicted: Any, counted: Counted, validities: list[Any]
 ) -> Totals:
+    """`scores` are a pair: in their exact order, for hard metrics, and as they are, for soft."""
     true, dtype = y & counted.cells, totals.sums["rows"].dtype
     cells = counted.weighted(jnp.ones(y.shape, dtype))
     weight = cells.max(-1)  # Each row's, and 0 if it does not count.
@@ -149,18 +156,20 @@ def _updated(
         if _of_labels(name):
             return jnp.zeros(2, dtype)
         function, mass = metric.function, cells.sum() if definition.per == "cell" else weight.sum()
-        if metric.takes_scores:
+        if definition.family == "ranking":
             mass = (ranked * weight).sum()
         elif definition.family == "overlap":
             function = partial(function, zero_division=totals.zero_division)
-        mean = function(y, scores if metric.takes_scores else predicted, **keywords)
+        mean = function(y, scores[_is_soft(name)] if metric.takes_scores else predicted, **keywords)
         return jnp.stack([jnp.where(mass > 0, mean, 0) * mass, mass]).astype(dtype)
 
-    counts = _formulas.label_counts(true.astype(dtype), predicted.astype(dtype), counted)
+    counts = _formulas.counts(true.astype(dtype), predicted.astype(dtype), counted, "label")
     batch = {
-        "labels": jnp.stack([*counts, cells.sum(0)]),
+        "labels": jnp.stack(counts),
         "rows": jnp.stack([sum_and_mass(name) for name in totals.metrics]),
     }
+    if "soft" in totals.sums:
+        batch["soft"] = jnp.stack(soft.counts(y, scores[1], **keywords)).astype(dtype)
     for valid in validities:
         batch = jax.tree.map(partial(_inputs.nan_unless, valid), batch)
     return _plus(totals, batch)
@@ -181,12 +190,12 @@ def _plus(totals: Totals, terms: dict[str, Array]) -> Totals:
 @jit
 def _values(totals: Totals) -> dict[str, Array]:
     sums = jax.tree.map(jnp.add, totals.sums, totals.remainders)
-    *counts, cells = jnp.moveaxis(sums["labels"], -2, 0)
-    values = {}
+    seen, values = sums["labels"].sum(-2) > 0, {}
     for number, name in enumerate(totals.metrics):
         if formula := _of_labels(name):
-            options = True, totals.zero_division, _LEAST_COUNT
-            values[name] = formula.of_labels(Counts(*counts), cells > 0, *options)
+            counts = Counts(*jnp.moveaxis(sums["soft" if _is_soft(name) else "labels"], -2, 0))
+            options = registry.options(name) | {"zero_division": totals.zero_division}
+            values[name] = formula.of_labels(counts, seen, True, _LEAST_COUNT, **options)
         else:
             values[name] = sums["rows"][..., number, 0] / sums["rows"][..., number, 1]
     return values

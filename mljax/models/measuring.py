@@ -16,8 +16,7 @@ class Measures:
         self.rows, self.has_unknown = 0, False
         self._totals: Totals | None = None
         self._is_float64 = False
-        # For each label: the cells that are true and predicted, true, predicted, and known.
-        self._counts = np.zeros((4, labels), int)
+        self._counts = np.zeros((4, labels), int)  # Each label's TP, FP, FN and TN.
 
     def add(self, batch: Batch, scores: np.ndarray, predicted: np.ndarray) -> None:
         if batch.y is None:
@@ -28,7 +27,8 @@ class Measures:
         if not (known := known & batch.is_measured[:, None]).any():
             return
         y, predicted = (batch.y > 0) & known, (predicted > 0) & known
-        self._counts += [cells.sum(0) for cells in (y & predicted, y, predicted, known)]
+        kinds = y & predicted, ~y & predicted, y & ~predicted, known & ~y & ~predicted
+        self._counts += [cells.sum(0) for cells in kinds]
         # Every batch has one shape, so that this compiles once.
         y, scores, predicted, known = (
             pad_rows(a, MOST_ROWS) for a in (y, scores, predicted, known)
@@ -42,7 +42,8 @@ class Measures:
     @property
     def are_telling(self) -> bool:
         """False if some cells are unknown and no other is false: all yeses would be perfect."""
-        return not self.has_unknown or bool((self._counts[1] < self._counts[3]).any())
+        counts = _formulas.Counts(*self._counts)
+        return not self.has_unknown or bool((counts.fp + counts.tn).any())
 
     def overall(self) -> dict[str, float]:
         assert self._totals is not None
@@ -51,10 +52,10 @@ class Measures:
 
     def by_label(self) -> dict[str, np.ndarray]:
         """Precision, recall, F1 and support. 0/0 is 0, or NaN if no cell is known."""
-        counts, values = _formulas.Counts(*self._counts[:3]), {}
+        counts, values = _formulas.Counts(*self._counts), {}
         for fraction in (_formulas.precision, _formulas.recall, _formulas.f1):
             part, whole = fraction(counts)
             values[fraction.__name__] = np.where(
-                self._counts[3], part / np.maximum(whole, 1), np.nan
+                self._counts.any(0), part / np.maximum(whole, 1), np.nan
             )
-        return values | {"support": np.asarray(counts.true)}
+        return values | {"support": np.asarray(counts.tp + counts.fn)}

@@ -13,7 +13,7 @@ def test_the_standard_names_are_in_order():
     assert list(registry.STANDARD) == SET + RANKING
 
 
-@pytest.mark.parametrize("name", [name.replace("@K", "@2") for name in registry.NAMES])
+@pytest.mark.parametrize("name", [name.replace("@K", "@2") for name in registry.HARD])
 def test_each_name_knows_what_it_takes_and_which_way_is_better(name):
     metric = registry.resolve(name)
     assert metric.name == name and {metric} == {registry.resolve(name)}

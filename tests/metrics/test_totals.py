@@ -17,7 +17,7 @@ WEIGHT, KNOWN = RNG.random(48) / 30, RNG.random(Y.shape) < 0.7
 WHERE[8:16], WEIGHT[16:24], KNOWN[24:32], KNOWN[:, 5] = False, 0, False, False
 NAMES = [
     name.replace("@K", "@2")
-    for name in registry.NAMES
+    for name in registry.HARD
     if not name.endswith(("auc", "mean_average_precision"))
 ]
 BATCH = {"y": Y, "scores": SCORES, "predicted": SCORES > 0.5, "where": WHERE}

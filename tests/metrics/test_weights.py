@@ -9,7 +9,7 @@ import pytest
 from sklearn import metrics as sk
 
 from mljax import metrics, thresholds
-from mljax.metrics import _cuts, losses, registry, soft, threshold_names
+from mljax.metrics import losses, registry, soft, threshold_names
 from tests.metrics.oracles import case
 
 pytestmark = pytest.mark.usefixtures("quick_compile")
@@ -27,7 +27,7 @@ def functions(module, prefix=""):
     return {
         prefix + name: partial(function, k=2) if name.endswith("at_k") else function
         for function, name in found.items()
-        if callable(function)
+        if callable(function) and name not in ("counts", "ranks")
     }
 
 
@@ -192,9 +192,12 @@ def test_rules_take_weights_as_repeated_rows_and_skip_unknown_cells(name):
         assert (found == expected).all() and 0 < found.mean() < 1
 
 
-@pytest.mark.parametrize("name", _cuts.OBJECTIVES)
+OF_SETS = [name for name in HARD if not registry.resolve(HARD[name]).takes_scores]
+
+
+@pytest.mark.parametrize("name", [*OF_SETS, "label_f0.5"])
 def test_the_best_threshold_is_best_among_all(name):
-    metric = partial(getattr(metrics, name), Y, sample_weight=WEIGHT, known=KNOWN)
+    metric = partial(registry.resolve(name).function, Y, sample_weight=WEIGHT, known=KNOWN)
     values = metric(np.sort(np.append(SCORES, -9))[:, None, None] < SCORES)
     cut = thresholds.best(Y, SCORES, metric=name, sample_weight=WEIGHT, known=KNOWN)
     best = values.min() if name == "hamming_loss" else values.max()

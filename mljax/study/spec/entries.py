@@ -73,7 +73,5 @@ def metric(given: Any, folder: Path) -> tuple[str, Any]:
         raise ValueError(f"A metric must be text in quotes, but is {given!r}.")
     source = own_code.refer(given, folder) if own_code.is_reference(given) else given
     found = registry.for_test_rows(own_code.loaded(source))
-    is_built_in = isinstance(source, str) or (
-        found.name in registry.NAMES and found == registry.resolve(found.name)
-    )
+    is_built_in = isinstance(source, str) or (found.is_named and found.name in registry.HARD)
     return one_line(found.name), None if is_built_in else source
