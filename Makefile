@@ -39,7 +39,8 @@ accuracy: .venv/installed
 	$(BIN)/python experiments/reference.py
 	$(BIN)/python experiments/svm_accuracy.py yeast scene enron
 	$(BIN)/python experiments/choosing.py
-	$(BIN)/python experiments/soft_metrics.py --metrics micro_f1 label_f1
+	$(BIN)/python experiments/soft_metrics.py
+	$(BIN)/python experiments/trained_centres.py
 	rm -rf build/liftpnl
 	$(BIN)/mljax run experiments/liftpnl_test.toml --out build/liftpnl/test
 	$(BIN)/mljax run experiments/liftpnl_validation.toml --out build/liftpnl/validation

@@ -1,137 +1,105 @@
-"""Does training on a soft metric beat cross-entropy on that metric?
+"""Do soft training, the expected-F1 rule and hypergradients beat the plain ways to raise F1?
 
-Each split holds out 20% of the rows for testing. Models are fitted on 80% of the rest,
-and the remainder chooses the weight decay and the thresholds.
+Every choice is made on a fifth of a split's training rows. The setting is then fitted on all of
+them, and measured on the test rows.
 
-    python experiments/soft_metrics.py --figure soft-metrics.png
+    python experiments/soft_metrics.py [DATA ...]
 """
 
 import argparse
 from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
+from typing import Any
 
 import jax
 import numpy as np
+import optax
 import pandas as pd
-from common import SIX
+from common import SIX, reference_splits, show
 
 import mljax
-from mljax import metrics, thresholds
+from mljax import mlp
 
-TARGETS = ["micro_f1", "label_f1", "example_f1", "subset_accuracy"]
-WEIGHT_DECAYS = [1e-5, 1e-4, 1e-3, 1e-2]
-BASELINE = "cross-entropy"
-
-
-def three_way_splits(rows: int, repeats: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Masks of the rows to fit, validate and test on."""
-    place = np.array([np.random.default_rng(s).permutation(rows).argsort() for s in range(repeats)])
-    fit, test = place < round(0.64 * rows), place >= round(0.8 * rows)
-    return fit, ~fit & ~test, test
+METRICS = ["micro_f1", "label_f1", "example_f1"]
+LINEAR = {"hidden": [()], "weight_decay": [1e-5, 1e-4, 1e-3, 1e-2]}
+CS = {"c": [4.0**power for power in range(-3, 4)]}
+KEY = jax.random.key(0)
 
 
-def all_scores(
-    x: np.ndarray, y: np.ndarray, fit: np.ndarray, loss: str, hidden: list
-) -> np.ndarray:
-    """Every row's scores, as (splits, weight decays, rows, labels)."""
-    grid = {"loss": [loss], "hidden": [hidden], "weight_decay": WEIGHT_DECAYS}
-    key = jax.random.key(0)
-    return mljax.sweep(
-        mljax.mlp, x, y, fit, grid=grid, key=key, metrics=["hamming_loss"], keep_scores=True
-    ).scores
+def annealed(metric: str) -> mljax.Learner:
+    """Cross-entropy, and from there the soft metric at a falling temperature."""
+
+    def fit(x: Any, y: Any, *, where: Any, hidden: tuple, weight_decay: float) -> Any:
+        train = partial(mlp.fit, x, y, where=where, hidden=hidden)
+        return train(
+            init=train(weight_decay=weight_decay),
+            loss=f"soft_{metric}",
+            weight_decay=weight_decay / 10,  # The ratio of the defaults.
+            temperature=optax.linear_schedule(1.0, 0.1, 300),
+        )
+
+    parts = {"scores": mlp.scores, "predict": mlp.predict}
+    return mljax.Learner(
+        name="annealed", fit=fit, traced="weight_decay", sequential="weight_decay", **parts
+    )
 
 
-def outputs(
-    target: str, y: np.ndarray, scores: np.ndarray, validation: np.ndarray
-) -> Iterator[tuple[str, np.ndarray]]:
-    """What the target metric is given under each way to threshold."""
-    if target == "average_precision":
-        yield "", scores
-        return
-    yield "", scores > 0
-    cut = thresholds.best(y, scores, metric=target, where=validation)
-    yield " + best threshold", thresholds.apply(cut, scores)
-    yield " + SCut", thresholds.apply(thresholds.scut(y, scores, where=validation), scores)
+def linear_models(x: np.ndarray, y: np.ndarray, splits: np.ndarray) -> Iterator[tuple]:
+    """Each method aims at the metric by which it is then measured."""
+    for metric in METRICS:
+        select = partial(mljax.select, x=x, y=y, splits=splits, by=metric, metrics=metric, key=KEY)
+        for method, rule in (
+            ("Cross-entropy, cut at 0.5", None),
+            ("Cross-entropy, tuned threshold", f"best:{metric}"),
+            ("Cross-entropy, `expected_f1`", "expected_f1"),
+        ):
+            yield method, select(mlp, grid=LINEAR | {"probability": [True]}, threshold=rule).metrics
+        yield "Then the soft metric, annealed", select(annealed(metric), grid=LINEAR).metrics
 
 
-def run(name: str, targets: list[str], repeats: int, hidden: list) -> Iterator[dict]:
-    data = mljax.data.load(name)
-    fit, validation, test = three_way_splits(len(data.x), repeats)
-    validation, test = validation[:, None], test[:, None]
-    baseline = all_scores(data.x, data.y, fit, "cross_entropy", hidden)
-    for target in targets:
-        metric = getattr(metrics, target)
-        trained = all_scores(data.x, data.y, fit, f"soft_{target}", hidden)
-        for loss, scores in ((BASELINE, baseline), ("soft", trained)):
-            for rule, output in outputs(target, data.y, scores, validation):
-                chosen = np.argmax(metric(data.y, output, where=validation), axis=1)
-                values = np.asarray(metric(data.y, output, where=test))
-                for split, column in enumerate(chosen):
-                    yield {
-                        "data": name,
-                        "metric": target,
-                        "method": loss + rule,
-                        "split": split,
-                        "weight_decay": WEIGHT_DECAYS[column],
-                        "value": values[split, column],
-                    }
-
-
-def plot(records: pd.DataFrame, path: Path) -> None:
-    """Each method's gain over plain cross-entropy, with the standard error over splits."""
-    from matplotlib.figure import Figure
-
-    table = records.pivot(index=["metric", "data", "split"], columns="method", values="value")
-    gains = table.sub(table[BASELINE], axis=0).groupby(["metric", "data"])
-    means, errors, names = gains.mean(), gains.sem(), list(records.data.unique())
-    targets = records.metric.unique()
-    figure = Figure(figsize=(10, 3.6), layout="constrained")
-    panels = figure.subplots(1, len(targets), sharey=True, squeeze=False)[0]
-    shown = [f"{BASELINE} + best threshold", f"{BASELINE} + SCut", "soft"]
-    for panel, target in zip(panels, targets, strict=True):
-        panel.axvline(0, color="grey", linewidth=0.8)
-        for offset, method, marker in zip((-0.2, 0, 0.2), shown, "s^o", strict=True):
-            mean, error = (
-                frame.loc[target].reindex(index=names, columns=shown)[method]
-                for frame in (means, errors)
-            )
-            rows = np.arange(len(names)) + offset
-            panel.errorbar(mean, rows, xerr=error, fmt=marker, markersize=4, label=method)
-        panel.set(title=target, yticks=range(len(names)), yticklabels=names)
-        panel.locator_params(axis="x", nbins=4)
-    panels[0].invert_yaxis()
-    figure.supxlabel("Test gain over cross-entropy cut at 0 (mean ± standard error)", size="medium")
-    figure.legend(*panels[0].get_legend_handles_labels(), loc="outside upper center", ncols=3)
-    path.parent.mkdir(parents=True, exist_ok=True)
-    figure.savefig(path, dpi=110)
+def svms(x: np.ndarray, y: np.ndarray, splits: np.ndarray) -> Iterator[tuple]:
+    """All aim at label F1, which is a mean over the labels."""
+    select = partial(
+        mljax.select, "br", x, y, splits, grid=CS, by="label_f1", metrics=METRICS, key=KEY
+    )
+    yield "BR, one `c` by grid", select().metrics
+    yield "BR, a `c` for each label by grid", select(per_label=True).metrics
+    for train in splits:
+        inner = mljax.splits.holdout(KEY, train.sum(), repeats=1)
+        options = {"by": "soft_label_f1", "steps": 10, "learning_rate": 0.8}
+        tuned = mljax.tune(
+            "br", x[train], y[train], inner, start={"c": np.ones(y.shape[1])}, **options
+        )
+        result = mljax.sweep("br", x, y, train, grid=[tuned.setting], metrics=METRICS)
+        yield "BR, a `c` for each label by `tune`", result.metrics
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("data", nargs="*", default=SIX, help="catalog names or files")
-    parser.add_argument(
-        "--metrics", nargs="+", default=TARGETS, choices=[*TARGETS, "average_precision"]
-    )
-    parser.add_argument("--repeats", type=int, default=3, help="number of splits")
-    parser.add_argument("--hidden", type=int, nargs="*", default=[], help="hidden layer sizes")
+    parser.add_argument("--repeats", type=int, default=3, help="number of splits, at most 5")
     parser.add_argument("--csv", type=Path, help="where to write each split's values")
-    parser.add_argument("--figure", type=Path, help="where to write the plot")
     arguments = parser.parse_args()
 
-    frames = []
+    records = []
     for name in arguments.data:
-        frames.append(
-            pd.DataFrame(run(name, arguments.metrics, arguments.repeats, arguments.hidden))
-        )
-        means = frames[-1].pivot_table("value", "method", "metric", sort=False)
-        print(f"{name}\n{means.to_string(float_format='%.3f', na_rep='')}\n", flush=True)
-    records = pd.concat(frames)
-    means = records.pivot_table("value", "method", "metric", sort=False)
-    print(f"Mean over data sets\n{means.to_string(float_format='%.3f', na_rep='')}")
+        data = mljax.data.load(name)
+        given = data.x, data.y, reference_splits(len(data.y))[: arguments.repeats]
+        records += [
+            {"data": name, "method": method, "metric": metric, "value": value}
+            for method, found in (*linear_models(*given), *svms(*given))
+            for metric, values in found.items()
+            for value in values.ravel()
+        ]
+        show(name, means(pd.DataFrame(records).query("data == @name")))
+    show("Mean over the data sets", means(pd.DataFrame(records)))
     if arguments.csv:
-        records.to_csv(arguments.csv, index=False)
-    if arguments.figure:
-        plot(records, arguments.figure)
+        pd.DataFrame(records).to_csv(arguments.csv, index=False)
+
+
+def means(records: pd.DataFrame) -> pd.DataFrame:
+    return records.pivot_table("value", "method", "metric", sort=False).map("{:.3f}".format)
 
 
 if __name__ == "__main__":

@@ -12,6 +12,7 @@ if TYPE_CHECKING:  # For editors, which cannot follow `__getattr__`.
     from mljax import blocks, data, declare, estimators, metrics, splits, stats, thresholds
     from mljax.evaluation.selection import select
     from mljax.evaluation.sweep import sweep
+    from mljax.evaluation.tuning import tune
     from mljax.learners import (
         bpmll,
         br,
@@ -54,6 +55,7 @@ _HOMES = {
     "save": "mljax.models.storage",
     "select": "mljax.evaluation.selection",
     "sweep": "mljax.evaluation.sweep",
+    "tune": "mljax.evaluation.tuning",
 }
 
 __all__ = sorted([*_MODULES, *_HOMES, *_LEARNERS])

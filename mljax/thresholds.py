@@ -2,13 +2,14 @@
 
 A rule is `rule(y, scores, *, where=None, ...) -> Cut`, and broadcasts over leading axes. Fit it on
 validation or leave-one-out scores, never on test rows, and use it with `apply(cut, scores)`.
-`sample_weight` and `known` are as in `mljax.metrics`.
+`expected_f1` gives a cut of its own kind. `sample_weight` and `known` are as in `mljax.metrics`.
 """
 
 from mljax.metrics.threshold_rules import (
     Cut,
     apply,
     best,
+    expected_f1,
     fixed,
     pcut,
     precision,
@@ -17,4 +18,15 @@ from mljax.metrics.threshold_rules import (
     scut,
 )
 
-__all__ = ["Cut", "apply", "best", "fixed", "pcut", "precision", "rcut", "recall", "scut"]
+__all__ = [
+    "Cut",
+    "apply",
+    "best",
+    "expected_f1",
+    "fixed",
+    "pcut",
+    "precision",
+    "rcut",
+    "recall",
+    "scut",
+]

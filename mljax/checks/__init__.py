@@ -16,7 +16,7 @@ from mljax.checks.arguments import (
     require_static,
     size,
     switch,
-    takes_two,
+    takes,
 )
 from mljax.checks.arrays import (
     counted_labels,
@@ -72,7 +72,7 @@ __all__ = [
     "soft_labels",
     "sparse_if_nearly_empty",
     "switch",
-    "takes_two",
+    "takes",
     "training_rows",
     "training_set",
     "validity",

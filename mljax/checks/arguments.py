@@ -117,10 +117,10 @@ def function(value: Any, name: str) -> Any:
     return value
 
 
-def takes_two(function: Any, **keywords: Any) -> bool:
-    """Whether it can be called with two arguments and these keywords."""
+def takes(function: Any, count: int, **keywords: Any) -> bool:
+    """Whether it can be called with so many arguments, and these keywords."""
     try:
-        inspect.signature(function).bind("first", "second", **keywords)
+        inspect.signature(function).bind(*range(count), **keywords)
     except TypeError:
         return False
     return True

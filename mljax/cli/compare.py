@@ -181,7 +181,7 @@ def _names(options: list[str]) -> list[str]:
 def _with_grids(names: list[str], grid: dict[str, list[Any]]) -> list[dict[str, Any]]:
     from mljax.study.spec import entries
 
-    keys = {name: entries.learner(name, Path()).record.hyperparameters for name in names}
+    keys = {n: [*entries.learner(n, Path()).record.hyperparameters, "threshold"] for n in names}
     valid = dict.fromkeys(key for name in names for key in keys[name])
     for key in grid:
         if key not in valid:

@@ -33,7 +33,11 @@ def fit(
     ] = "auto",
     optimize: Annotated[
         str | None,
-        typer.Option(metavar="METRIC", help="What auto's decisions aim at. By default, micro_f1."),
+        typer.Option(
+            metavar="METRIC",
+            help="What the decisions of auto aim at, by default micro_f1. For lp and cml, "
+            "example_f1 or subset_accuracy.",
+        ),
     ] = None,
     grid: Annotated[
         list[str] | None,
@@ -73,14 +77,15 @@ def fit(
 
     method, values = as_learner(parsing.learner(learner)), parsing.grid(grid or [])
     if optimize is not None:
-        if method.name != "auto" or threshold is not None or "optimize" in values:
+        if not method.takes("optimize") or threshold or values.keys() & {"optimize", "threshold"}:
             raise ValueError(
-                "--optimize is for auto's own decisions. With another --learner or a --threshold, "
-                f"use --threshold best:{one_line(optimize)}. Give it only once."
+                "--optimize is for the own decisions of auto, lp and cml. With another --learner "
+                f"or a --threshold, use --threshold best:{one_line(optimize)}. Give it only once."
             )
         values["optimize"] = [optimize]
     settings, criterion = grids.expand(method, values).settings, resolve(by).name
-    pipeline.checked(method, scale, False, threshold)
+    for setting in settings:
+        pipeline.checked(method, scale, False, grids.without_rule(method, setting, threshold)[1])
     target = destination.checked(out, [data, reading.get("xml"), reading.get("labels_file")])
     if target.exists() and target.stat().st_size and not storage.is_model_file(target):
         raise ValueError(f"--out {out} exists and is not a model. Remove it, or give another name.")
@@ -101,10 +106,10 @@ def fit(
     storage.save(target, model)
     (rows, features), labels = dataset.x.shape, len(model.label_names)
     title = method.title
-    if setting:
-        title += f" ({_text(setting)})"
-    if threshold is not None:
-        title += f" with the threshold rule {threshold}"
+    if model.setting:
+        title += f" ({_text(model.setting)})"
+    if model.threshold is not None:
+        title += f" with the threshold rule {model.threshold}"
     print(
         f"Saved {out}: {title}, fitted on {counted(rows, 'row')}, {counted(features, 'feature')} "
         f"and {counted(labels, 'label')}.",

@@ -11,6 +11,7 @@ array([[0.25]], dtype=float32)
 from collections.abc import Callable, Sequence
 from typing import Any
 
+from numpy.typing import ArrayLike
 from sklearn.utils import Tags
 
 from mljax import checks
@@ -59,17 +60,15 @@ class MLkNN(WithWeightsAndGaps):
     def _keywords(self) -> dict[str, Any]:
         return {"k": self.k, "smoothing": checks.number(self.s, "s", above=0)}
 
-    def _gives_probabilities(self) -> bool:
-        return True
-
 
 @estimator()
 class _Hinge(Classifier):
-    c: float = AS_IN_FIT
+    c: float | ArrayLike = AS_IN_FIT
     class_weight: str | None = AS_IN_FIT
     hinge_smoothing: float = AS_IN_FIT
     tol: float = AS_IN_FIT
     max_steps: int = AS_IN_FIT
+    history: bool = AS_IN_FIT
     optimizer: Any = AS_IN_FIT
 
 
@@ -128,12 +127,13 @@ class LLSF(WithWeights):
     """LLSF: see `mljax.llsf.fit`."""
 
     alpha: float = AS_IN_FIT
-    beta: float = AS_IN_FIT
+    beta: float | ArrayLike = AS_IN_FIT
     gamma: float = AS_IN_FIT
     steps: int = AS_IN_FIT
     normalize: bool = AS_IN_FIT
     bias: bool = AS_IN_FIT
     optimizer: Any = AS_IN_FIT
+    history: bool = AS_IN_FIT
 
 
 @estimator("kernel_ridge")
@@ -163,9 +163,6 @@ class Auto(WithWeightsAndGaps):
     hold_out_copies: bool = AS_IN_FIT
     random_state: Any = 0
 
-    def _gives_probabilities(self) -> bool:
-        return True
-
 
 @estimator("mlp")
 class MLP(WithWeightsAndGaps):
@@ -175,11 +172,21 @@ class MLP(WithWeightsAndGaps):
     class_weight: str | None = AS_IN_FIT
     hidden: int | Sequence[int] = AS_IN_FIT
     optimizer: Any = AS_IN_FIT
-    learning_rate: float | None = AS_IN_FIT
+    learning_rate: float | Callable | None = AS_IN_FIT
     weight_decay: float | None = AS_IN_FIT
-    temperature: float = AS_IN_FIT
+    temperature: float | ArrayLike | Callable = AS_IN_FIT
     steps: int = AS_IN_FIT
+    init: Any = AS_IN_FIT
+    validation: Any = AS_IN_FIT
+    patience: int = AS_IN_FIT
+    history: bool = AS_IN_FIT
+    probability: bool = AS_IN_FIT
     random_state: Any = 0
+
+    def _gives_probabilities(self) -> bool:
+        if hasattr(self, "params_"):
+            return self.params_.probability is not None
+        return bool(self.probability)
 
 
 @estimator("cc")
@@ -213,6 +220,7 @@ class CLR(_Hinge):
 class _Softmax(Classifier):
     tol: float = AS_IN_FIT
     max_steps: int = AS_IN_FIT
+    history: bool = AS_IN_FIT
 
 
 @estimator("lp")
@@ -220,9 +228,7 @@ class LP(WithWeights, _Softmax):
     """Label powerset: see `mljax.lp.fit`."""
 
     c: float = AS_IN_FIT
-
-    def _gives_probabilities(self) -> bool:
-        return True
+    optimize: str | Callable = AS_IN_FIT
 
 
 @estimator("rakel")
@@ -240,9 +246,7 @@ class CML(_Softmax):
     """Collective multi-label classifier: see `mljax.cml.fit`."""
 
     variance: float = AS_IN_FIT
-
-    def _gives_probabilities(self) -> bool:
-        return True
+    optimize: str | Callable = AS_IN_FIT
 
 
 @estimator("mlls")
@@ -264,6 +268,7 @@ class RankSVM(Classifier):
     width: float = AS_IN_FIT
     tol: float = AS_IN_FIT
     max_steps: int = AS_IN_FIT
+    history: bool = AS_IN_FIT
 
 
 @estimator("bpmll")
@@ -273,8 +278,12 @@ class BPMLL(Classifier):
     hidden: int | None = AS_IN_FIT
     decay: float = AS_IN_FIT
     optimizer: Any = AS_IN_FIT
-    learning_rate: float | None = AS_IN_FIT
+    learning_rate: float | Callable | None = AS_IN_FIT
     steps: int = AS_IN_FIT
+    init: Any = AS_IN_FIT
+    validation: Any = AS_IN_FIT
+    patience: int = AS_IN_FIT
+    history: bool = AS_IN_FIT
     random_state: Any = 0
 
 
@@ -283,9 +292,6 @@ class MLDT(Classifier):
     """Multi-label decision tree: see `mljax.mldt.fit`."""
 
     min_leaf: int = AS_IN_FIT
-
-    def _gives_probabilities(self) -> bool:
-        return True
 
 
 @estimator("forest")
@@ -299,9 +305,6 @@ class Forest(WithWeightsAndGaps):
     hold_out_copies: bool | None = AS_IN_FIT
     random_state: Any = 0
 
-    def _gives_probabilities(self) -> bool:
-        return True
-
 
 @estimator("learned_mlknn")
 class LearnedMLkNN(WithWeightsAndGaps):
@@ -312,16 +315,17 @@ class LearnedMLkNN(WithWeightsAndGaps):
     dimensions: int = AS_IN_FIT
     loss: str | Callable = AS_IN_FIT
     optimizer: Any = AS_IN_FIT
-    learning_rate: float | None = AS_IN_FIT
+    learning_rate: float | Callable | None = AS_IN_FIT
     weight_decay: float = AS_IN_FIT
     dropout: float = AS_IN_FIT
-    temperature: float = AS_IN_FIT
+    temperature: float | ArrayLike | Callable = AS_IN_FIT
     steps: int = AS_IN_FIT
     batch_size: int = AS_IN_FIT
+    init: Any = AS_IN_FIT
+    validation: Any = AS_IN_FIT
+    patience: int = AS_IN_FIT
+    history: bool = AS_IN_FIT
     random_state: Any = 0
-
-    def _gives_probabilities(self) -> bool:
-        return True
 
 
 @estimator("prior")

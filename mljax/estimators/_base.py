@@ -75,7 +75,10 @@ class Classifier(ClassifierMixin, BaseEstimator):
             sample_weight = np.full(len(where), sample_weight)
         _, weighting = pipeline.checked_weighting(steps, labels, where, sample_weight, known)
         # Masked rows let folds share a compilation. A user's own function might overlook the mask.
-        if self._pads_rows and not any(map(callable, setting.values())):
+        needs_own_rows = any(map(callable, setting.values())) or np.ndim(
+            setting.get("validation", 0)
+        )
+        if self._pads_rows and not needs_own_rows:
             rows = padded_size(len(where), least_step=_FEWEST_PADDED_ROWS)
             X, labels, where = (pad_rows(array, rows) for array in (X, labels, where))
             weighting = {name: pad_rows(array, rows) for name, array in weighting.items()}
@@ -112,7 +115,7 @@ class Classifier(ClassifierMixin, BaseEstimator):
         return np.where(predicted, np.maximum(margins, least), np.minimum(margins, 0))
 
     def _gives_probabilities(self) -> bool:
-        return False
+        return bool(as_learner(self._learner).probabilities)
 
     @available_if(lambda self: self._gives_probabilities())
     def predict_proba(self, X: Any) -> np.ndarray:

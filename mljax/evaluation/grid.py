@@ -11,6 +11,7 @@ from mljax.learners.contract import Learner, Setting
 
 GridLike = Mapping[str, Iterable[Any]] | Iterable[Mapping[str, Any]]
 
+RULE = "threshold"  # The key of a threshold rule, unless the learner has one of that name itself.
 _LONGEST_NAME = 60
 
 
@@ -33,6 +34,18 @@ def expand(learner: Learner, grid: GridLike | None) -> Grid:
         settings = named = _listed(learner, grid)
     copies: dict[int, Any] = {}  # Settings that share an array share its copy, and so a program.
     return Grid(_with_own_arrays(settings, copies), _with_own_arrays(named, copies))
+
+
+def _require_key(learner: Learner, name: str) -> None:
+    if name != RULE:
+        learner.require_hyperparameter(name, "grid key")
+
+
+def without_rule(learner: Learner, setting: Setting, default: Any) -> tuple[Setting, Any]:
+    """The keywords of `fit`, and the threshold rule that the setting names, or else `default`."""
+    if learner.accepts(RULE):
+        return setting, default
+    return {k: v for k, v in setting.items() if k != RULE}, setting.get(RULE, default)
 
 
 def is_listed(grid: Any) -> bool:
@@ -60,7 +73,7 @@ def _combinations(keys: Iterable[str], axes: list[list[Any]]) -> list[Setting]:
 
 def _axis(learner: Learner, name: str, given: Any) -> tuple[list[Any], list[Any]]:
     """The values of one hyperparameter, and what to call them."""
-    learner.require_hyperparameter(name, "grid key")
+    _require_key(learner, name)
     if hasattr(given, "rvs"):
         raise ValueError(
             f"grid[{name!r}] is a distribution. To draw from it, pass "
@@ -86,7 +99,7 @@ def _listed(learner: Learner, grid: Any) -> list[Setting]:
                 f"[{{'k': 5}}, {{'k': 10}}], but has {setting!r}."
             )
         for name, value in setting.items():
-            learner.require_hyperparameter(name, "grid key")
+            _require_key(learner, name)
             if isinstance(value, list | range) and learner.takes_number(name):
                 raise ValueError(
                     f"A listed setting has one value for each key, but {name} is {value}. For "

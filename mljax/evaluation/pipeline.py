@@ -22,7 +22,7 @@ from mljax.messages.names import unknown
 from mljax.metrics import threshold_names, threshold_rules
 from mljax.metrics._targets import Target
 from mljax.metrics.registry import Metric
-from mljax.metrics.threshold_rules import Cut
+from mljax.metrics.threshold_rules import AnyCut
 from mljax.ops import scaling as scalings
 from mljax.ops.scaling import Scaling
 from mljax.ops.shared import Shared
@@ -41,7 +41,8 @@ class Pipeline:
     learner: Learner
     scale: str | None = None
     impute: bool = False
-    threshold: Callable | None = None
+    # Threshold rules, which share the fit. None stands for the learner's own `predict`.
+    rules: tuple[Callable | None, ...] = (None,)
 
     @property
     def keeps_sparse(self) -> bool:
@@ -49,19 +50,19 @@ class Pipeline:
 
     @property
     def needs_holdout(self) -> bool:
-        """Whether the threshold rule takes its scores from a second fit, on fewer rows."""
-        return self.threshold is not None and self.learner.loo_scores is None
+        """Whether a threshold rule takes its scores from a second fit, on fewer rows."""
+        return any(map(threshold_rules.learns, self.rules)) and self.learner.loo_scores is None
 
     @property
-    def target(self) -> Target | None:
-        """The precision or recall that the threshold rule is to reach, if it is such a rule."""
-        return threshold_rules.target_of(self.threshold)
+    def targets(self) -> list[Target]:
+        """The precisions and recalls that the threshold rules are to reach."""
+        return [target for target in map(threshold_rules.target_of, self.rules) if target]
 
 
 class Fitted(NamedTuple):
     params: Any
     scaling: Scaling | None = None
-    cut: Cut | None = None
+    cut: AnyCut | None = None
     converged: Any = True  # One flag, or one for each label. It covers the second fit too.
     shortfall: Any = None  # How far the cut is from the rule's target, if it has one.
 
@@ -70,8 +71,23 @@ def checked(learner: Learner, scale: Any, impute: Any, threshold: Any) -> Pipeli
     """The pipeline that a user's arguments ask for."""
     if scale is not None and scale not in scalings.KINDS:
         raise unknown("scale", scale, scalings.KINDS)
-    rule = None if threshold is None else threshold_names.resolve(threshold)
-    return Pipeline(learner, scale, checks.switch(impute, "impute"), rule)
+    return Pipeline(learner, scale, checks.switch(impute, "impute"), (rule_of(threshold),))
+
+
+def rule_of(threshold: Any) -> Callable | None:
+    is_own = threshold is None or (isinstance(threshold, str) and threshold == "none")
+    return None if is_own else threshold_names.resolve(threshold)
+
+
+def require_suited(learner: Learner, setting: Setting, rule: Callable | None) -> None:
+    """Other scores may lie in [0, 1] by chance, and then cease to on new rows."""
+    is_refused = learner.probabilities is False and not setting.get("probability")
+    if is_refused and getattr(rule, "func", rule) is threshold_rules.expected_f1:
+        cure = "Fit it with probability=True, or use" if learner.takes("probability") else "Use"
+        raise ValueError(
+            f"expected_f1 needs scores that are probabilities, and those of {learner.title} are "
+            f"not. {cure} the rule best:example_f1."
+        )
 
 
 def keeping_whole(pipeline: Pipeline, groups: Any, copies: Any) -> Pipeline:
@@ -90,8 +106,8 @@ def checked_weighting(
     for keyword in given:
         if not pipeline.learner.takes(keyword):
             raise refusal(pipeline.learner.name, keyword)
-    if pipeline.threshold is not None:
-        row_weights.require(pipeline.threshold, given, "threshold rule")
+    for rule in filter(None, pipeline.rules):
+        row_weights.require(rule, given, "threshold rule")
     if y.ndim != 2:  # The checks of the training set say so.
         return y, {}
     weight, known = row_weights.of_one_set(y, where, sample_weight, known)
@@ -128,8 +144,14 @@ def training_set(
     return x, y
 
 
+def fit(pipeline: Pipeline, *data: Any, **options: Any) -> Fitted:
+    """As `fit_each`, for a pipeline with one rule."""
+    [fitted] = fit_each(pipeline, *data, **options)
+    return fitted
+
+
 @device.full_precision()
-def fit(
+def fit_each(
     pipeline: Pipeline,
     x: Any,
     y: Any,
@@ -143,8 +165,8 @@ def fit(
     shared: Shared | None = None,
     label_names: Sequence[object] | None = None,
     warn: bool = True,
-) -> Fitted:
-    """Fit every step on the rows in `where`. `y` is boolean.
+) -> list[Fitted]:
+    """Fit every step on the rows in `where`, with a result for each rule. `y` is boolean.
 
     If the pipeline needs a holdout, `inner` is the part of `where` for the second fit, and the
     threshold is fitted on the rest. If its target cannot be met, a fit that is not traced will
@@ -170,7 +192,7 @@ def fit(
         return Fitted(params, scaling, None, converged_of(params)), rows
 
     def fit_cut(rule: Callable, scores: Any, where: Any) -> dict[str, Any]:
-        if (target := pipeline.target) is None:
+        if (target := threshold_rules.target_of(rule)) is None:
             return {"cut": rule(y, scores, where=where, **weighting)}
         cut, shortfall = threshold_rules.reach(target, y, scores, where=where, **weighting)
         if warn:
@@ -179,18 +201,23 @@ def fit(
             )
         return {"cut": cut, "shortfall": shortfall}
 
-    if pipeline.threshold is None:
-        return fit_learner(where)[0]
-    if learner.loo_scores is not None:
-        fitted = fit_learner(where)[0]
-        scores = learner.loo_scores(fitted.params)
-        return fitted._replace(**fit_cut(pipeline.threshold, scores, where))
-    second, rows = fit_learner(inner)
-    scores = _scores(learner, second.params, rows, shared)
-    require_shape(scores, "scores", y.shape)
-    rule = fit_cut(pipeline.threshold, scores, where & ~inner)
+    if pipeline.needs_holdout:
+        second, rows = fit_learner(inner)
+        scores = _scores(learner, second.params, rows, shared)
+        require_shape(scores, "scores", y.shape)
     fitted = fit_learner(where)[0]
-    return fitted._replace(**rule, converged=jnp.logical_and(fitted.converged, second.converged))
+
+    def with_rule(rule: Callable | None) -> Fitted:
+        if rule is None:
+            return fitted
+        if not threshold_rules.learns(rule):
+            return fitted._replace(**fit_cut(rule, jnp.zeros(y.shape, x.dtype), where))
+        if learner.loo_scores is not None:
+            return fitted._replace(**fit_cut(rule, learner.loo_scores(fitted.params), where))
+        converged = jnp.logical_and(fitted.converged, second.converged)
+        return fitted._replace(**fit_cut(rule, scores, where & ~inner), converged=converged)
+
+    return list(map(with_rule, pipeline.rules))
 
 
 def require_shape(output: Any, name: str, shape: tuple[int, ...]) -> None:
@@ -202,12 +229,13 @@ def require_shape(output: Any, name: str, shape: tuple[int, ...]) -> None:
 
 @device.full_precision()
 def infer(
-    learner: Learner, fitted: Fitted, x: Any, shared: Shared | None = None
+    learner: Learner, fitted: Fitted, x: Any, shared: Shared | None = None, scores: Any = None
 ) -> tuple[Array, Array]:
-    """The scores and the predictions for unscaled rows."""
+    """The scores and the predictions for unscaled rows. Another rule may have left the `scores`."""
     if fitted.scaling is not None:
         x = scalings.apply(fitted.scaling, x)
-    scores = _table(_scores(learner, fitted.params, x, shared), "scores")
+    if scores is None:
+        scores = _table(_scores(learner, fitted.params, x, shared), "scores")
     if fitted.cut is not None:
         predicted = threshold_rules.apply(fitted.cut, scores)
     elif learner.predict_from_scores is not None:

@@ -1,16 +1,17 @@
-"""A metric against one or two hyperparameters, drawn on matplotlib axes. No JAX in here."""
+"""A sweep's curves and heat maps, drawn on matplotlib axes. No JAX in here."""
 
 import math
 from typing import Any, NamedTuple
 
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.ticker import LogLocator
+from matplotlib.ticker import LogLocator, MaxNLocator
 
 from mljax.evaluation.axes import (
     Setting,
     along,
     are_numbers,
+    setting_text,
     three_digits,
     value_text,
     values_by_key,
@@ -18,7 +19,7 @@ from mljax.evaluation.axes import (
 from mljax.evaluation.choice import best_setting
 
 INK, ACCENT = "#1c2128", "#0b5cad"
-_MOST_TICKS = 10
+_MOST_TICKS = _MOST_NAMED_CURVES = 10
 _MOST_WRITTEN_CELLS = 10  # Along one side of a heat map.
 
 
@@ -73,6 +74,34 @@ def curve(axes: Axes, landscape: Landscape, key: str) -> str:
     else:
         axes.errorbar(x, mean, spread, fmt="o", color=ACCENT, markersize=4, capsize=3)
     return label
+
+
+def convergence(
+    axes: Axes, settings: list[Setting], history: np.ndarray, validation: np.ndarray | None
+) -> Axes:
+    """Each setting's mean over the splits ± one std, up to the step at which the last stopped."""
+    lines = []
+    for column in range(len(settings)):
+        curves = history[:, column].astype(float)
+        end = 2 + np.flatnonzero(np.diff(curves).any(0)).max(initial=-1)
+        steps, mean = np.arange(1, end + 1), curves.mean(0)[:end]
+        spread = curves.std(0, ddof=1)[:end] if len(curves) > 1 else 0
+        [line] = axes.plot(steps, mean, linewidth=1.2)
+        colour = line.get_color()
+        axes.fill_between(steps, mean - spread, mean + spread, color=colour, alpha=0.15, lw=0)
+        if validation is not None:
+            axes.plot(steps, validation[:, column, :end].mean(0), "--", color=colour, linewidth=1.2)
+        lines.append(line)
+    if (history > 0).all() and history.max() > 20 * history.min():
+        axes.set_yscale("log")
+    axes.xaxis.set_major_locator(MaxNLocator("auto", steps=[1, 2, 5, 10], integer=True))
+    axes.set_xlabel("Step")
+    axes.set_ylabel("Objective" + ("" if validation is None else ", and validation loss (dashed)"))
+    if 1 < len(settings) <= _MOST_NAMED_CURVES:
+        names = [setting_text(setting, brief=True) or "the defaults" for setting in settings]
+        for text in axes.legend(lines, names, frameon=False, fontsize="small").get_texts():
+            text.set_parse_math(False)
+    return axes
 
 
 def surface(axes: Axes, landscape: Landscape, keys: list[str]) -> Any:

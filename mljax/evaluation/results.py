@@ -39,6 +39,13 @@ class SweepResult:
 
     It is (splits, settings), with an axis of labels if the target is per label.
     """
+    history: np.ndarray | None = field(default=None, kw_only=True)
+    """The objective after each step, (splits, settings, steps), summed over any labels' own.
+
+    Once a fit has stopped, its last value repeats.
+    """
+    validation_history: np.ndarray | None = field(default=None, kw_only=True)
+    """The same for the loss on a fit's `validation` rows."""
     named_settings: list[Setting] = field(kw_only=True)
     """The settings, with a name in place of each value that the grid gave one."""
     higher_is_better: dict[str, bool | None] = field(kw_only=True)
@@ -54,7 +61,7 @@ class SweepResult:
         )
 
     def best(self, metric: str | None = None) -> Setting:
-        """The setting with the best mean, as keywords of the learner's `fit`.
+        """The setting with the best mean, as keywords of the learner's `fit`, and any "threshold".
 
         `metric` is micro F1 by default, or the first if that was not measured. The choice is made
         on the test rows, so the figures of that setting are optimistic: `select` gives fair ones.
@@ -96,14 +103,23 @@ class SweepResult:
         best setting. Settings that form no grid are drawn as points, with a ring round the best.
 
         Args:
-            metric: As for `best`.
+            metric: As for `best`. Or "history", for each setting's mean objective by step, with
+                any validation loss dashed.
             keys: By default, those that vary.
             ax: The matplotlib axes to draw on. By default, those of a new pyplot figure.
         """
         from mljax.evaluation import plots
 
-        metric, settings = self._measured(metric), readable(self.named_settings)
+        settings = readable(self.named_settings)
         varied = setting_axes.varied_keys(settings)
+        if metric == "history" and metric not in self.metrics:
+            if self.history is None:
+                raise ValueError("This sweep kept no history. Run it with history=True.")
+            names = [{key: s[key] for key in varied if key in s} for s in settings]
+            return plots.convergence(
+                ax or _new_axes(), names, self.history, self.validation_history
+            )
+        metric = self._measured(metric)
         chosen = list(dict.fromkeys(keys)) or varied
         if not varied:
             raise ValueError("There is nothing to plot against: no hyperparameter varies.")
@@ -117,10 +133,7 @@ class SweepResult:
             )
         if len(chosen) < len(varied) and self.higher_is_better[metric] is None:
             raise no_direction(metric)
-        if ax is None:
-            from matplotlib import pyplot
-
-            ax = pyplot.figure(figsize=(5.5, 4), layout="constrained").add_subplot()
+        ax = ax or _new_axes()
         landscape = plots.Landscape(settings, self.metrics[metric], self.higher_is_better[metric])
         if len(chosen) == 1:
             ax.set_xlabel(plots.curve(ax, landscape, chosen[0]), parse_math=False)
@@ -148,7 +161,7 @@ class SweepResult:
         if best is not None:
             at = setting_axes.setting_text(settings[best], brief=True) or "the defaults"
             lines.append(f"best {metric}: {_mean_text(self.metrics[metric][:, best])} with {at}")
-        return _repr(self, lines, ["scores", "predicted"])
+        return _repr(self, lines, ["scores", "predicted", "history"])
 
 
 @dataclass(frozen=True, repr=False)
@@ -158,6 +171,9 @@ class Selection:
     `validation` is (splits, settings): the mean over the inner splits of the metric that chose.
     If they were kept, `scores` and `predicted` are (splits, rows, labels), and `params`,
     `scalings` and `cuts` are lists of each split's.
+
+    After a choice per label, `chosen` and `validation` have a last axis of labels, and each entry
+    of those lists is a list of each label's.
     """
 
     metrics: dict[str, np.ndarray]
@@ -180,22 +196,37 @@ class Selection:
     """How far each refit fell short of a threshold rule's target, as in a `SweepResult`."""
 
     def to_frame(self) -> "pd.DataFrame":
-        """One row per split and metric, with a column per chosen hyperparameter."""
+        """One row per split and metric, with a column per chosen hyperparameter.
+
+        After a choice per label, its cells are tuples of each label's value.
+        """
         return _tidy(
-            (split, self.named_settings[column], name, values[split], self.converged[split])
-            for split, column in enumerate(self.chosen)
+            (split, self._named(chosen), name, values[split], self.converged[split])
+            for split, chosen in enumerate(self.chosen)
             for name, values in self.metrics.items()
         )
 
+    def _named(self, chosen: np.ndarray) -> Setting:
+        if not chosen.ndim:
+            return self.named_settings[chosen]
+        each = [self.named_settings[column] for column in chosen]
+        return {key: (*setting_axes.along(each, key),) for key in setting_axes.values_by_key(each)}
+
     def __repr__(self) -> str:
         metric = headline(dict.fromkeys(self.metrics))
-        [(column, count)] = Counter(self.chosen).most_common(1)
+        [(column, count)] = Counter(self.chosen.flat).most_common(1)
         setting = setting_axes.setting_text(readable(self.named_settings)[column], brief=True)
         lines = [
             f"{metric}: {_mean_text(self.metrics[metric])}",
-            f"chosen most often: {setting or 'the defaults'} ({count} of {len(self.chosen)})",
+            f"chosen most often: {setting or 'the defaults'} ({count} of {self.chosen.size})",
         ]
         return _repr(self, lines, ["scores", "predicted", "params", "vocabularies"])
+
+
+def _new_axes() -> "Axes":
+    from matplotlib import pyplot
+
+    return pyplot.figure(figsize=(5.5, 4), layout="constrained").add_subplot()
 
 
 def _repr(result: SweepResult | Selection, lines: list[str], optional: list[str]) -> str:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import replace
+from operator import attrgetter
 from typing import Any
 
 import numpy as np
@@ -9,6 +10,7 @@ from jax import Array
 from jax.typing import ArrayLike
 
 from mljax import checks
+from mljax.evaluation import per_label as each_label
 from mljax.evaluation.choice import required_best
 from mljax.evaluation.engine import execution, sharing, trial
 from mljax.evaluation.engine import plan as plans
@@ -30,6 +32,7 @@ def select(
     *,
     grid: GridLike | None = None,
     by: str | Callable = "micro_f1",
+    per_label: bool = False,
     inner_splits: int = 1,
     validation_fraction: float = 0.2,
     key: Array | None = None,
@@ -52,6 +55,8 @@ def select(
 
     Args:
         by: The metric to choose by, or its key in `metrics`.
+        per_label: Choose a setting for each label, by that metric of the label alone. Of equals,
+            it takes the one that is best for all labels. The learner must fit its labels apart.
         inner_splits: How many random holdouts of the training rows to average it over.
         validation_fraction: The share of the training rows that each one holds out.
         key: Also draws the inner splits. Without a key they are drawn from seed 0.
@@ -60,15 +65,16 @@ def select(
             and on text its vocabulary.
         groups: Each row's group, which the inner splits then keep whole.
     """
-    is_key = isinstance(metrics, Mapping) and isinstance(by, str) and by in metrics
-    criterion = registry.for_test_rows(metrics[by], by) if is_key else registry.for_test_rows(by)  # type: ignore[index,arg-type]
+    criterion = _criterion(by, metrics)
     criterion.direction()
     keep_params = checks.switch(keep_params, "keep_params")
     repeats = checks.size(inner_splits, "inner_splits")
     fraction = checks.number(validation_fraction, "validation_fraction", above=0)
     if fraction >= 1:
         raise ValueError(f"validation_fraction must be below 1, but is {fraction:g}.")
-    learner = as_learner(learner)
+    learner, per_label = as_learner(learner), checks.switch(per_label, "per_label")
+    if per_label:
+        each_label.require_possible(learner, criterion)
     with plans.precision_of(learner):
         outer = plans.checked(
             learner,
@@ -90,39 +96,44 @@ def select(
         criterion.require(outer.weighting)
         total, settings = len(outer.train), len(outer.settings)
         advance = counter(progress, total * (repeats * settings + 1))
-        inner = _inner_plan(outer, criterion, fraction, repeats)
+        inner = replace(_inner_plan(outer, criterion, fraction, repeats), by_label=per_label)
         with outer.never_stale(criterion):
             sharing.share(outer, inner)
             tried, _ = execution.run(inner, [(range(total * repeats), range(settings))], advance)
-            validation = tried.metrics.reshape(total, repeats, settings)
-            chosen = _chosen(validation, criterion)
-            refitted = _refit(replace(outer, keep_params=keep_params), chosen, advance)
-    outer.explain(refitted)
+            validation = tried.metrics.reshape(total, repeats, settings, -1)
+            validation = validation if per_label else validation[..., 0]
+            choose = each_label.chosen if per_label else _chosen
+            chosen = np.array(
+                [choose(v, criterion, f" in split {i}") for i, v in enumerate(validation)]
+            )
+            outer = replace(outer, keep_params=keep_params)
+            refitted = (each_label.refit if per_label else _refit)(outer, chosen, advance)
+    outer.explain(refitted, chosen.reshape(total, -1)[:, 0])
     kept: dict[str, Any] = {"scores": refitted.scores, "predicted": refitted.predicted}
     if refitted.fitted is not None:
-        params, scalings, cuts, *_ = map(list, zip(*refitted.fitted, strict=True))
-        kept |= {"params": params, "scalings": scalings, "cuts": cuts}
+        for name, field in (("params", "params"), ("scalings", "scaling"), ("cuts", "cut")):
+            kept[name] = np.frompyfunc(attrgetter(field), 1, 1)(refitted.fitted).tolist()
         if outer.text is not None:
             kept["vocabularies"] = [outer.text.for_split(train)[0] for train in outer.train]
     return Selection(
         {metric.name: refitted.metrics[:, i] for i, metric in enumerate(outer.recipe.metrics)},
-        outer.settings,
+        outer.grid.settings,
         chosen,
         validation.mean(1),
         refitted.converged,
-        named_settings=outer.named_settings,
+        named_settings=outer.grid.named,
         shortfall=refitted.shortfall,
         **kept,
     )
 
 
-def _chosen(validation: np.ndarray, criterion: registry.Metric) -> np.ndarray:
-    return np.array(
-        [
-            required_best(values, criterion.name, criterion.direction(), f" in split {split}")
-            for split, values in enumerate(validation)
-        ]
-    )
+def _criterion(by: Any, metrics: Any) -> registry.Metric:
+    is_key = isinstance(metrics, Mapping) and isinstance(by, str) and by in metrics
+    return registry.for_test_rows(metrics[by], by) if is_key else registry.for_test_rows(by)
+
+
+def _chosen(validation: np.ndarray, criterion: registry.Metric, place: str) -> Any:
+    return required_best(validation, criterion.name, criterion.direction(), place)
 
 
 def _refit(outer: plans.Plan, chosen: np.ndarray, advance: Callable[[int], None]) -> Measurements:

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
+import numpy as np
 from jax import Array
 from jax.typing import ArrayLike
 
@@ -27,6 +28,7 @@ def sweep(
     test: ArrayLike | None = None,
     metrics: Metrics | None = None,
     keep_scores: bool = False,
+    history: bool = False,
     scale: str | None = None,
     impute: bool = False,
     threshold: str | Callable | None = None,
@@ -48,11 +50,13 @@ def sweep(
         splits: Boolean masks, (splits, n), in which True means train. They are used as they are,
             with a warning if they part copies of a row.
         grid: Lists of values by hyperparameter, which combine in `itertools.product` order, or any
-            iterable of settings. A dict in place of a list gives its values names.
+            iterable of settings. A dict in place of a list gives its values names. The key
+            "threshold" takes threshold rules, which then share each fit.
         key: Split i gets `fold_in(key, i)` for every setting, so settings do not differ by luck.
         test: Masks of the rows to measure on. By default, `~splits`.
         metrics: Names or functions, or a dict of them by name. By default, the standard eleven.
         keep_scores: Also return every row's scores and predictions in every trial.
+        history: Also return each trial's objective after each step, if the learner can keep it.
         scale: "standard", "minmax" or "maxabs", fitted on each split's training rows.
         impute: Replace NaN features by the means of each split's training rows.
         threshold: A rule from `mljax.thresholds`, or its name, in place of the learner's `predict`.
@@ -76,6 +80,7 @@ def sweep(
             test=test,
             metrics=metrics,
             keep_scores=keep_scores,
+            history=history,
             scale=scale,
             impute=impute,
             threshold=threshold,
@@ -88,15 +93,29 @@ def sweep(
         with plan.never_stale():
             sharing.share(plan)
             measured, memory = execution.run(plan, [(rows, columns)], advance)
-    plan.explain(measured)
+    plan.explain(measured, np.broadcast_to(columns, measured.converged.shape))
     return SweepResult(
         {metric.name: measured.metrics[..., i] for i, metric in enumerate(plan.recipe.metrics)},
-        plan.settings,
+        plan.grid.settings,
         measured.converged,
         measured.scores,
         memory,
         predicted=measured.predicted,
         shortfall=measured.shortfall,
-        named_settings=plan.named_settings,
+        named_settings=plan.grid.named,
+        history=_curves(measured.history, 0),
+        validation_history=_curves(measured.history, 1),
         higher_is_better={metric.name: metric.higher_is_better for metric in plan.recipe.metrics},
     )
+
+
+def _curves(histories: np.ndarray | None, number: int) -> np.ndarray | None:
+    """That curve of each trial, with its last value repeated up to the longest one's length."""
+    if histories is None or all(len(curves) <= number for curves in histories.flat):
+        return None
+    steps = max(curves.shape[1] for curves in histories.flat)
+    stacked = np.full((*histories.shape, steps), np.nan, histories[0, 0].dtype)
+    for index, curves in np.ndenumerate(histories):
+        if number < len(curves):
+            stacked[index] = np.pad(curves[number], (0, steps - curves.shape[1]), "edge")
+    return stacked

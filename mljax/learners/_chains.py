@@ -24,7 +24,8 @@ def fit(
     def link(solver: svm.Solver, job: Array) -> svm.Machines:
         chain, label = job % len(orders), job // len(orders)
         earlier = places[chain] < places[chain, label]
-        return solver.beside(inputs, earlier).among(samples[chain]).machine(y[:, label])
+        solver = solver.of_label(label).beside(inputs, earlier)
+        return solver.among(samples[chain]).machine(y[:, label])
 
     # A label is about as hard in every chain, so its SVMs share a block.
     jobs = jnp.arange(orders.size)

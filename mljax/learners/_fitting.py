@@ -10,7 +10,7 @@ import jax.numpy as jnp
 
 from mljax import checks
 from mljax.checks import equal_rows, group_numbers, row_weights
-from mljax.learners import annotations, arguments
+from mljax.learners import annotations, arguments, training_arguments
 from mljax.learners._refusal import refuse_among
 from mljax.learners.contract import call_by_name
 from mljax.learners.convergence import converged_of
@@ -100,10 +100,13 @@ class Fitter:
         refuse_among(keywords, self.signature, self.name)
         bound = checks.bound(f"{self.name}.fit", self.signature, args, keywords)
         (_, x), (_, y), *named = bound.items()
-        given = dict(named)
+        given, y = dict(named), checks.label_matrix(y)
         for name, kind in self.kinds.items():
             if given[name] is not None or self.signature.parameters[name].default is not None:
-                given[name] = kind.check(given[name], name)
+                others = () if isinstance(kind, arguments.Checked) else (given | {"y": y},)
+                given[name] = kind.check(given[name], name, *others)
+        if self.kinds.get("validation") == training_arguments.VALIDATION:
+            given["where"] = training_arguments.with_validation_rows(given)
 
         checks.require_unseen_test_rows(x, given["where"])
         distances = self.options.get("uses_distances", False)

@@ -1,22 +1,17 @@
-"""What the learners that are trained by gradient share: layers, the loss and the training loop."""
+"""What the learners that train layers share: the layers, the loss and a warm start."""
 
-from collections.abc import Callable
 from typing import Annotated, Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
-import optax
-from jax import Array, lax
+from jax import Array
 from jaxtyping import Float
 
-from mljax import checks
 from mljax.checks import row_weights
 from mljax.learners.arguments import Checked
 from mljax.metrics._formulas import Counted
 from mljax.metrics.registry import Metric, resolve_loss
-
-# A fit has settled when the second half of its steps made under this share of its progress.
-SETTLED = 0.05
+from mljax.ops.products import matmul
 
 
 class Layer(NamedTuple):
@@ -24,30 +19,7 @@ class Layer(NamedTuple):
     bias: Float[Array, " outputs"]
 
 
-class Trained(NamedTuple):
-    layers: tuple[Layer, ...]
-    history: Array  # The objective before each step.
-    objective: Array
-    settled: Array
-
-
-def _optimizer(value: Any, name: str) -> Any:
-    return value if callable(value) else checks.optimizer(value, name)
-
-
-# The optimizer may also be a function, such as `optax.sgd`, that makes one from the learning rate.
-Optimizer = Annotated[Any, Checked(_optimizer)]
-Loss = Annotated[Any, Checked(lambda loss, _: resolve_loss(loss))]
-
-
-def learning_rate(rate: Any, optimizer: Any, default: float) -> Any:
-    """`rate`, if the optimiser can use one, or else the default."""
-    if rate is not None and optimizer is not None and not callable(optimizer):
-        raise ValueError(
-            "learning_rate has no effect on a ready-made optimizer. Leave it out, or pass a "
-            "function of it, as in optimizer=optax.sgd."
-        )
-    return default if rate is None else rate
+Loss = Annotated[Any, Checked(resolve_loss)]
 
 
 def loss_of(loss: Metric, y: Array, logits: Array, counted: Counted) -> Array:
@@ -70,39 +42,29 @@ def random_layer(key: Any, number: int, shape: tuple[int, int], dtype: Any) -> L
     return Layer(weights, jnp.zeros(shape[1], dtype))
 
 
-def descend(
-    objective_at: Callable, start: Any, optimizer: Any, rate: Array, steps: int
-) -> tuple[Any, Array]:
-    """Step down each `objective_at(step)`, by default by Adam with a cosine decay.
-
-    It also gives the objective before each step.
-    """
-    if optimizer is None:
-        # Without eps_root, a weight that never moves would make every hypergradient NaN.
-        optimizer = optax.adam(optax.cosine_decay_schedule(rate, steps), eps_root=1e-24)
-    elif callable(optimizer):
-        optimizer = checks.optimizer(optimizer(rate))
-    optimizer = optax.with_extra_args_support(optimizer)
-
-    def step(carry: tuple[Any, Any], number: Array) -> tuple[tuple[Any, Any], Array]:
-        (weights, state), objective = carry, objective_at(number)
-        value, grad = jax.value_and_grad(objective)(weights)
-        # Line searches, as in L-BFGS, need the extra arguments.
-        updates, state = optimizer.update(
-            grad, state, weights, value=value, grad=grad, value_fn=objective
+def require_start(init: Any, kind: type) -> None:
+    if not isinstance(init, kind):
+        raise ValueError(
+            f"init must be the params that this learner's fit gave, but is a "
+            f"{type(init).__module__}.{type(init).__name__}."
         )
-        return (optax.apply_updates(weights, updates), state), value
-
-    (weights, _), history = lax.scan(step, (start, optimizer.init(start)), jnp.arange(steps))
-    return weights, history
 
 
-def train(
-    objective: Callable, layers: tuple[Layer, ...], optimizer: Any, rate: Array, steps: int
-) -> Trained:
-    """Take full-batch steps."""
-    layers, history = descend(lambda _: objective, layers, optimizer, rate, steps)
-    final = objective(layers)
-    slack = SETTLED * (history[0] - final) + 1e-4 * jnp.abs(history[0])
-    settled = jnp.isfinite(final) & (jnp.abs(history[steps // 2] - final) <= slack)
-    return Trained(layers, history, final, settled)
+def require_sizes(found: tuple[int, ...], needed: tuple[int, ...], what: str) -> None:
+    if found != needed:
+        raise ValueError(
+            f"init has the sizes {found}, of its {what}, but this fit has {needed}. Give it data "
+            "and sizes like those that init was fitted with."
+        )
+
+
+def warm_layers(
+    layers: tuple[Layer, ...], sizes: tuple[int, ...], shift: tuple[Array, Array]
+) -> tuple[Layer, ...]:
+    """The same network, for inputs that are centred on the second of `shift`, and not the first."""
+    found = *layers[0].weights.shape[:-1], *(layer.bias.shape[-1] for layer in layers)
+    require_sizes(found, sizes, "features, hidden layers and labels")
+    old, new = shift
+    first, *others = jax.tree.map(lambda leaf: leaf.astype(new.dtype), layers)
+    bias = first.bias + matmul(new - old.astype(new.dtype), first.weights)
+    return first._replace(bias=bias), *others

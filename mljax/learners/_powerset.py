@@ -1,6 +1,6 @@
 """What the learners that choose among label sets share: their arguments, and their decision."""
 
-from typing import Any
+from typing import Annotated, Any
 
 import jax
 import jax.numpy as jnp
@@ -8,7 +8,9 @@ import numpy as np
 from jax import Array
 
 from mljax import checks
+from mljax.learners.arguments import Checked
 from mljax.learners.contract import Setting
+from mljax.metrics import expected_f1, registry, subset_accuracy
 from mljax.ops.products import matmul
 from mljax.ops.sparse import Features
 from mljax.runtime.padding import padded_size
@@ -17,6 +19,26 @@ from mljax.solvers import softmax
 
 TOL = 1e-4
 MAX_STEPS = 2000
+
+
+def _aim(metric: Any, name: str) -> float | None:
+    """The `zero_division` of example F1, or None for subset accuracy."""
+    found = registry.resolve(metric)
+    if found.function is subset_accuracy:
+        return None
+    if (zero_division := expected_f1.zero_division_of(found)) is None:
+        raise ValueError(
+            f"{name} must be 'subset_accuracy' or 'example_f1', but is {found.name}. For another "
+            "metric, use a threshold rule, as in threshold='best:micro_f1'."
+        )
+    return zero_division
+
+
+Aim = Annotated[Any, Checked(_aim)]
+
+
+def empty_f1(aim: float | None, dtype: Any) -> Array | None:
+    return None if aim is None else jnp.asarray(aim, dtype)
 
 
 def prepare(y: Any, where: Any, max_sets: int | None) -> Setting:
@@ -60,16 +82,19 @@ def _rounded(sets: int, y: Any) -> int:
 
 
 def decide(
-    model: softmax.Model, mean: Array, sets: Array, seen: Array, x: Features
+    model: softmax.Model, mean: Array, sets: Array, seen: Array, x: Features, empty_f1: Any
 ) -> tuple[Array, Array]:
-    """Each label's marginal probability, and the most probable set."""
+    """Each label's marginal probability, and the most probable set or the best for F1."""
 
     def block(x: Features) -> tuple[Array, Array]:
         logits = softmax.logits(model, mean, sets, seen, x)
         p = jax.nn.softmax(logits, 0).T
         # As a ratio, the marginal of a label that is in every set is exactly 1.
         true, false = (matmul(p, side.astype(p.dtype)) for side in (sets, ~sets))
-        return true / (true + false), sets[logits.argmax(0)] & ~jnp.isnan(true)
+        best = (
+            sets[logits.argmax(0)] if empty_f1 is None else expected_f1.of_sets(p, sets, empty_f1)
+        )
+        return true / (true + false), best & ~jnp.isnan(true)
 
     return map_rows(block, x, len(sets))
 

@@ -26,12 +26,16 @@ def options(
     tol: Any,
     max_steps: Any,
     optimizer: Any,
+    history: int,
     solver: str = "optax",
 ) -> svm.Options:
-    if solver == "smo" and optimizer is not None:
-        raise ValueError('solver="smo" takes no optimizer. Leave out one of the two.')
+    if solver == "smo" and (optimizer is not None or history):
+        other = "history" if history else "optimizer"
+        raise ValueError(f'solver="smo" takes no {other}. Leave out one of the two.')
     is_balanced = class_weight == "balanced"
-    return svm.Options(c, smoothing, tol, max_steps, False, optimizer, is_balanced, solver)
+    return svm.Options(
+        c, smoothing, tol, max_steps, False, optimizer, is_balanced, solver, history=history
+    )
 
 
 def calibrated(options: svm.Options, x: Any, where: Array, hold_out_copies: bool) -> svm.Options:

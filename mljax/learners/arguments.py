@@ -9,6 +9,7 @@ from types import NoneType, UnionType
 from typing import TYPE_CHECKING, Annotated, Any, Literal, Union, get_args, get_origin
 
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 from jax.typing import ArrayLike
 
@@ -28,6 +29,7 @@ class Number:
         at_most: The upper bound.
         whole: Whether it must be a whole number.
         static: True if it sets a shape. It then cannot be traced, and each value is compiled.
+        per_label: Whether it may also be an array, with one such number for each label.
     """
 
     above: float | None = None
@@ -35,11 +37,19 @@ class Number:
     at_most: float | None = None
     whole: bool = False
     static: bool = False
+    per_label: bool = False
 
-    def check(self, value: Any, name: str) -> Any:
+    def __post_init__(self) -> None:
+        if self.static and self.per_label:
+            raise ValueError("A number for each label is an array, and so cannot be static.")
+
+    def check(self, value: Any, name: str, given: dict[str, Any]) -> Any:
         if self.static:
             checks.require_static(value, name)
         bounds = {"above": self.above, "at_least": self.at_least, "at_most": self.at_most}
+        if self.per_label:
+            labels = np.shape(given["y"])[-1]
+            return checks.per_label(value, name, labels, whole=self.whole, **bounds)
         return checks.number(value, name, whole=self.whole, **bounds)
 
     def holds(self, value: Array) -> Array:
@@ -47,7 +57,7 @@ class Number:
         valid = jnp.isfinite(value) & (not self.whole or value == jnp.round(value))
         valid &= self.above is None or value > self.above
         valid &= self.at_least is None or value >= self.at_least
-        return valid & (self.at_most is None or value <= self.at_most)
+        return jnp.all(valid & (self.at_most is None or value <= self.at_most))
 
 
 @dataclass(frozen=True)
@@ -58,7 +68,15 @@ class Checked:
     static: bool = True
 
 
-Kind = Number | Checked
+@dataclass(frozen=True)
+class Dependent:
+    """As `Checked`, but its `check` gets all of the fit's arguments too, some not checked yet."""
+
+    check: Callable[[Any, str, dict[str, Any]], Any]
+    static: bool = True
+
+
+Kind = Number | Checked | Dependent
 
 Data = Any  # An array, a list, a data frame or a sparse matrix. The formulas get a JAX array.
 Labels = Annotated[Any, "boolean"]  # The formula gets booleans, and not the integers 0 and 1.
@@ -72,6 +90,8 @@ else:  # `jax.Array` has no pickle, and a learner's annotations travel with it t
 
 Positive = Annotated[Scalar, Number(above=0)]
 NonNegative = Annotated[Scalar, Number(at_least=0)]
+PositiveByLabel = Annotated[Scalar, Number(above=0, per_label=True)]
+NonNegativeByLabel = Annotated[Scalar, Number(at_least=0, per_label=True)]
 Share = Annotated[Scalar, Number(above=0, at_most=1)]
 Count = Annotated[Scalar, Number(at_least=1, whole=True)]
 StepLimit = Annotated[Scalar, Number(at_least=0, at_most=2**31 - 1, whole=True)]

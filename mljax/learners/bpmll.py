@@ -8,19 +8,21 @@ labels above its false ones:
 
 import math
 from functools import partial
-from typing import Annotated, NamedTuple
+from itertools import pairwise
+from typing import Annotated, Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 from jax import Array
 from jaxtyping import Bool, Float, Int
 
-from mljax.learners import _network, _ranking
+from mljax.learners import _network, _ranking, _training
 from mljax.learners._network import Layer
-from mljax.learners.arguments import Data, Key, Labels, NonNegative, Positive, Size
+from mljax.learners.arguments import Count, Data, Key, Labels, NonNegative, Size
 from mljax.learners.contract import TiedAxes
 from mljax.learners.decisions import above
 from mljax.learners.declaration import learner
+from mljax.learners.training_arguments import Rate, Start, Validation
 from mljax.messages.reprs import shown_by_shape
 from mljax.ops import sparse
 from mljax.ops.products import matmul, shifted_product
@@ -44,6 +46,8 @@ class Params(NamedTuple):
     steps: Int[Array, ""]
     objective: Float[Array, ""]
     converged: Bool[Array, ""]
+    history: Float[Array, " steps"] | None = None
+    validation_history: Float[Array, " steps"] | None = None
 
 
 @learner(
@@ -53,6 +57,7 @@ class Params(NamedTuple):
     nan_in="cut",
     compiled="loops",
     convergence_advice=f"Raise steps, or change learning_rate. {_ranking.ADVICE}",
+    probabilities=False,
     sparse=True,
 )
 def fit(
@@ -63,44 +68,61 @@ def fit(
     where: Data = None,
     hidden: Size | None = None,
     decay: NonNegative = 2.0,
-    optimizer: _network.Optimizer = None,
-    learning_rate: Positive | None = None,
+    optimizer: _training.Optimizer = None,
+    learning_rate: Rate = None,
     steps: Size = 200,
+    init: Start = None,
+    validation: Validation = None,
+    patience: Count = _training.PATIENCE,
+    history: bool = False,
 ) -> Params:
-    """Train on the rows in `where`. `optimizer` is as in `mlp.fit`.
+    """Train on the rows in `where`. The arguments that are not listed are those of `mlp.fit`.
 
     Args:
         x: Features, (n, d). They are centred, and scaled to a range of 1.6.
         key: Draws the first weights. Required.
         hidden: Number of hidden units. By default, ⌈0.2 d⌉.
         decay: Weight of the squared norm of the weights and biases.
-        learning_rate: By default, 0.03. A ready-made optimizer has its own.
+        learning_rate: As in `mlp.fit`, but by default 0.03.
         steps: Number of full-batch steps.
     """
     hidden = hidden or math.ceil(x.shape[1] / 5)
-    rate = _network.learning_rate(learning_rate, optimizer, LEARNING_RATE)
+    rate = _training.learning_rate(learning_rate, optimizer, LEARNING_RATE)
+    decay, rate = jnp.asarray(decay, x.dtype), jnp.asarray(rate, x.dtype)
+    x, labels = sparse.two_way(masked(x, where)), _ranking.rankable(y, where)[0]
+    where, held_out = _training.rows_apart(x, where, validation, key)
     mean, ranges = column_means(x, where), column_ranges(x, where)
     scale = jnp.where(ranges > 0, RANGE / jnp.where(ranges > 0, ranges, 1), 0)
-    x, (y, rows, constant) = sparse.two_way(masked(x, where)), _ranking.rankable(y, where)
-    true, false = (side.astype(x.dtype) for side in (y, ~y))
+    y, rows, constant = _ranking.rankable(y, where)
+    true, false = (side.astype(x.dtype) for side in (labels, ~labels))
     pairs = jnp.maximum(true.sum(1) * false.sum(1), 1)
-    decay, rate = jnp.array([decay, rate], x.dtype)
 
-    def scaled(layers: tuple[Layer, ...]) -> tuple[Layer, ...]:
+    def scaled(layers: tuple[Layer, ...], scale: Array) -> tuple[Layer, ...]:
         return layers[0]._replace(weights=scale[:, None] * layers[0].weights), layers[1]
 
-    def objective(layers: tuple[Layer, ...]) -> Array:
-        o = _outputs(scaled(layers), mean, x)
+    def objective(layers: tuple[Layer, ...]) -> tuple[Array, Any]:
+        o = _outputs(scaled(layers, scale), mean, x)
         errors = (true * jnp.exp(-o)).sum(1) * (false * jnp.exp(o)).sum(1) / pairs
-        return errors.sum() + decay * sum(jnp.square(a).sum() for a in jax.tree.leaves(layers))
+        penalty = sum(jnp.square(a).sum() for a in jax.tree.leaves(layers))
+        value = errors.sum(where=where) + decay * penalty
+        return value, None if held_out is None else errors.mean(where=held_out)
 
-    shapes = (x.shape[1], hidden), (hidden, y.shape[1])
-    start = tuple(_network.random_layer(key, *layer, x.dtype) for layer in enumerate(shapes))
-    trained = _network.train(objective, start, optimizer, rate, steps)
-    layers = scaled(trained.layers)
+    sizes = x.shape[1], hidden, y.shape[1]
+    if init is None:
+        shapes = enumerate(pairwise(sizes))
+        start = tuple(_network.random_layer(key, *layer, x.dtype) for layer in shapes)
+    else:
+        _network.require_start(init, Params)
+        start = scaled(_network.warm_layers(init.layers, sizes, (init.mean, mean)), ranges / RANGE)
+    solver = _training.solver(optimizer, rate, steps)
+    trained = _training.descend(lambda _: objective, start, solver, steps, patience)
+    layers = scaled(trained.weights, scale)
     cut = _ranking.learn_threshold(_outputs(layers, mean, x), y, rows)
-    converged = trained.settled & _ranking.can_learn(rows, constant)
-    return Params(mean, layers, cut, constant, jnp.array(steps), trained.objective, converged)
+    # With no weights, each row that has a ranking adds 1 to the objective.
+    converged = trained.has_settled(trained.first if init is None else rows.sum(dtype=x.dtype))
+    converged &= _ranking.can_learn(rows, constant)
+    diagnostics = trained.steps, trained.objective, converged, *trained.histories(history)
+    return Params(mean, layers, cut, constant, *diagnostics)
 
 
 def _outputs(layers: tuple[Layer, ...], mean: Array, x: Features) -> Array:

@@ -18,12 +18,13 @@ from mljax.learners.arguments import (
     Labels,
     NonNegative,
     Optimizer,
-    Positive,
+    PositiveByLabel,
     StepLimit,
     Unused,
 )
 from mljax.learners.contract import TiedAxes
 from mljax.learners.declaration import learner
+from mljax.learners.training_arguments import History
 from mljax.messages.reprs import shown_by_shape
 from mljax.ops.products import shifted_product
 from mljax.ops.rows import with_weight
@@ -51,6 +52,8 @@ class Params(_Fields, svm.Diagnostics):
     nan_in="machines.bias",
     sequential=_svm_parts.SEQUENTIAL,
     convergence_advice=_svm_parts.CONVERGENCE_ADVICE,
+    labels_apart=True,
+    probabilities=False,
     sparse=True,
 )
 def fit(
@@ -61,13 +64,14 @@ def fit(
     where: Data = None,
     sample_weight: Data = None,
     known: Data = None,
-    c: Positive = 1.0,
+    c: PositiveByLabel = 1.0,
     class_weight: ClassWeight = None,
     probability: bool = False,
     hinge_smoothing: NonNegative = 0.0,
     tol: NonNegative = _svm_parts.TOL,
     max_steps: StepLimit = _svm_parts.MAX_STEPS,
     optimizer: Optimizer = None,
+    history: History = False,
     solver: _svm_parts.SolverName = "optax",
     hold_out_copies: Copies = None,
 ) -> Params:
@@ -77,29 +81,32 @@ def fit(
 
     Args:
         sample_weight: Multiplies each row's hinge loss.
-        c: Weight of the hinge loss against ½‖w‖².
+        c: Weight of the hinge loss against ½‖w‖². One number, or one for each label.
         class_weight: "balanced" gives a label's true and false rows the same total weight.
         probability: Give Platt's probabilities as scores, in place of margins.
         hinge_smoothing: Width over which to round the hinge's corner. 0 is LIBSVM's problem.
         tol: Stop when the estimated duality gap is below this share of the objective.
         max_steps: Stop here at the latest, and report `converged` as false.
         optimizer: Used in place of L-BFGS with an exact line search.
+        history: Keep each label's objective after each step, as the params' `history`,
+            (L, max_steps). Once a label's solver has stopped, the last value repeats.
         solver: "smo" solves the dual by sequential minimal optimisation, and not with optax. It
             holds the inner products of all rows, of which there may be up to 10,000. A step is then
             64 updates.
     """
     options = _svm_parts.options(
-        c, class_weight, hinge_smoothing, tol, max_steps, optimizer, solver
+        c, class_weight, hinge_smoothing, tol, max_steps, optimizer, history, solver
     )
     if probability:
         options = _svm_parts.calibrated(options, x, where, hold_out_copies)
+
+    def machine(svms: svm.Solver, label: Array) -> svm.Machines:
+        svms = svms if known is None else svms.among(known.T[label])
+        return svms.of_label(label).machine(y.T[label])
+
+    mean, machines = svm.fit_each(machine, jnp.arange(y.shape[1]), x, where, options, sample_weight)
     if known is None:
-        return Params(*svm.fit_each(svm.Solver.machine, y.T, x, where, options, sample_weight))
-
-    def on_known_rows(svms: svm.Solver, label: tuple[Array, Array]) -> svm.Machines:
-        return svms.among(label[1]).machine(label[0])
-
-    mean, machines = svm.fit_each(on_known_rows, (y.T, known.T), x, where, options, sample_weight)
+        return Params(mean, machines)
     # A label that is never known is never predicted.
     seen = (known.T & with_weight(where, sample_weight)).any(1)
     return Params(mean, machines._replace(constant=jnp.where(seen, machines.constant, -1)))

@@ -20,12 +20,13 @@ from mljax.learners.arguments import (
     Labels,
     NonNegative,
     Optimizer,
-    Positive,
+    PositiveByLabel,
     StepLimit,
 )
 from mljax.learners.contract import Setting, TiedAxes
 from mljax.learners.decisions import above
 from mljax.learners.declaration import learner
+from mljax.learners.training_arguments import History
 from mljax.messages.reprs import shown_by_shape
 from mljax.ops import draws
 from mljax.ops.sparse import Features
@@ -73,6 +74,7 @@ def _prepare(y: Any, key: Any, order: Any) -> Setting:
     nan_in="machines.bias",
     sequential=("order", *_svm_parts.SEQUENTIAL),
     convergence_advice=_svm_parts.CONVERGENCE_ADVICE,
+    probabilities=False,
     sparse=True,
 )
 def fit(
@@ -82,12 +84,13 @@ def fit(
     key: Array | None = None,
     where: Data = None,
     order: Annotated[Any, Checked(lambda order, _: order, static=False)] = None,
-    c: Positive = 1.0,
+    c: PositiveByLabel = 1.0,
     class_weight: ClassWeight = None,
     hinge_smoothing: NonNegative = 0.0,
     tol: NonNegative = _svm_parts.TOL,
     max_steps: StepLimit = _svm_parts.MAX_STEPS,
     optimizer: Optimizer = None,
+    history: History = False,
     solver: _svm_parts.SolverName = "optax",
 ) -> Params:
     """Fit the chain on the rows in `where`. The SVM's arguments are those of `br.fit`.
@@ -97,7 +100,7 @@ def fit(
         order: The labels' column numbers from first to last, or "random". By default, 0, 1, 2, …
     """
     options = _svm_parts.options(
-        c, class_weight, hinge_smoothing, tol, max_steps, optimizer, solver
+        c, class_weight, hinge_smoothing, tol, max_steps, optimizer, history, solver
     )
     valid = (jnp.sort(order) == jnp.arange(len(order))).all()
     order = order.astype(jnp.int32)

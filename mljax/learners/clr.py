@@ -30,6 +30,7 @@ from mljax.learners.arguments import (
 from mljax.learners.contract import TiedAxes
 from mljax.learners.decisions import above
 from mljax.learners.declaration import learner
+from mljax.learners.training_arguments import History
 from mljax.messages.reprs import shown_by_shape
 from mljax.ops.products import gram, shifted_product
 from mljax.ops.rows import masked
@@ -52,6 +53,7 @@ class Params(NamedTuple):
     steps: Int[Array, ""]  # Of the slowest SVM.
     objective: Float[Array, ""]  # Of all together.
     converged: Bool[Array, " L"]  # In all of a label's SVMs.
+    history: Float[Array, " steps"] | None = None  # Of all together.
 
 
 @learner(
@@ -61,6 +63,7 @@ class Params(NamedTuple):
     nan_in="machines.bias",
     sequential=_svm_parts.SEQUENTIAL,
     convergence_advice=_svm_parts.CONVERGENCE_ADVICE,
+    probabilities=False,
     sparse=True,
 )
 def fit(
@@ -75,6 +78,7 @@ def fit(
     tol: NonNegative = _svm_parts.TOL,
     max_steps: StepLimit = _svm_parts.MAX_STEPS,
     optimizer: Optimizer = None,
+    history: History = False,
     solver: _svm_parts.SolverName = "optax",
     max_pairs: SizeOrZero = 50_000,
 ) -> Params:
@@ -85,7 +89,7 @@ def fit(
     """
     _refuse_too_many_pairs(x, y.shape[1], max_pairs)
     options = _svm_parts.options(
-        c, class_weight, hinge_smoothing, tol, max_steps, optimizer, solver
+        c, class_weight, hinge_smoothing, tol, max_steps, optimizer, history, solver
     )
     labels = y.shape[1]
     first, second = np.triu_indices(labels, 1)
@@ -103,7 +107,8 @@ def fit(
     machines, pairs = (jax.tree.map(itemgetter(s), every) for s in (np.s_[:labels], np.s_[labels:]))
     converged = machines.converged & _table(pairs.converged, labels, True).all(-1)
     steps, objective = every.steps.max(), every.objective.sum()
-    return Params(mean, machines, pairs.weights, pairs.bias, steps, objective, converged)
+    recorded = None if every.history is None else every.history.sum(0)
+    return Params(mean, machines, pairs.weights, pairs.bias, steps, objective, converged, recorded)
 
 
 def _refuse_too_many_pairs(x: Features, labels: int, max_pairs: int) -> None:

@@ -10,6 +10,7 @@ Only the label sets of the training rows have any probability.
 
 from typing import Any, NamedTuple
 
+import jax
 from jax import Array
 from jaxtyping import Bool, Float, Int
 
@@ -24,8 +25,9 @@ from mljax.learners.arguments import (
     Unused,
 )
 from mljax.learners.declaration import learner
+from mljax.learners.training_arguments import History
 from mljax.messages.reprs import shown_by_shape
-from mljax.ops import label_sets
+from mljax.ops import histories, label_sets
 from mljax.ops.sparse import Features
 from mljax.solvers import softmax
 
@@ -43,22 +45,24 @@ class Params(NamedTuple):
     steps: Int[Array, ""]
     objective: Float[Array, ""]
     converged: Bool[Array, ""]
+    history: Float[Array, " steps"] | None = None
+    empty_f1: Float[Array, ""] | None = None  # `zero_division`, if it aims at example F1.
 
 
-def _decide(params: Params, x: Features) -> tuple[Array, Array]:
+def _decide(params: Params, x: Features, empty_f1: Any = None) -> tuple[Array, Array]:
     model = softmax.Model(params.weights, params.bias, params.pairs)
-    return _powerset.decide(model, params.mean, params.sets, params.seen, x)
+    return _powerset.decide(model, params.mean, params.sets, params.seen, x, empty_f1)
 
 
-def _most_probable_set(params: Params, x: Features) -> Bool[Array, "m L"]:
-    """The most probable of the training rows' label sets."""
-    return _decide(params, x)[1]
+def _best_set(params: Params, x: Features) -> Bool[Array, "m L"]:
+    """The most probable of the training rows' label sets, or any with the best expected F1."""
+    return _decide(params, x, params.empty_f1)[1]
 
 
 @learner(
     "cml",
     title="CML",
-    predict=_most_probable_set,
+    predict=_best_set,
     threshold=_powerset.threshold,
     prepare=_powerset.prepare,
     capacity=_powerset.capacity,
@@ -66,6 +70,7 @@ def _most_probable_set(params: Params, x: Features) -> Bool[Array, "m L"]:
     sequential=("variance", "tol", "max_steps"),
     compiled="loops",
     convergence_advice="Scale the features, raise max_steps, or lower variance.",
+    probabilities=True,
     sparse=True,
 )
 def fit(
@@ -77,20 +82,28 @@ def fit(
     variance: Positive = 1.0,
     tol: NonNegative = _powerset.TOL,
     max_steps: StepLimit = _powerset.MAX_STEPS,
+    history: History = False,
+    optimize: _powerset.Aim = "subset_accuracy",
     max_sets: Capacity = None,
 ) -> Params:
-    """Fit on the rows in `where`. `tol`, `max_steps` and `max_sets` are as in `lp.fit`.
+    """Fit on the rows in `where`. The arguments that are not listed are those of `lp.fit`.
 
     Args:
         variance: That of the Gaussian prior on w, b and θ. A larger one regularises less.
     """
     data, classes = softmax.design(x, where, variance), label_sets.distinct(y, where, max_sets)
-    model, steps, objective, converged = softmax.fit(
-        data, classes, softmax.Limits(tol, max_steps), True
+    limits = softmax.Limits(tol, max_steps, histories.empty(history, x.dtype))
+    model, steps, objective, converged, recorded = softmax.fit(data, classes, limits, True)
+    objective, recorded = jax.tree.map(lambda value: value / data.c, (objective, recorded))
+    fields: Any = (
+        *model,
+        steps,
+        objective,
+        converged,
+        recorded,
+        _powerset.empty_f1(optimize, x.dtype),
     )
-    seen = classes.counts > 0
-    fields: Any = *model, steps, objective / data.c, converged
-    return Params(data.mean, classes.sets, seen, *fields)
+    return Params(data.mean, classes.sets, classes.counts > 0, *fields)
 
 
 @fit.scores

@@ -79,6 +79,10 @@ class Learner:
             gives groups. Its `loo_scores` must then leave out the row's whole group.
         uses_distances: Whether it takes Euclidean distances between rows. A sweep then warns of
             features for which float32 would get them wrong.
+        probabilities: Whether the scores are probabilities, or None if that is not known. If not,
+            the rule `expected_f1` is refused, except with a hyperparameter `probability=True`.
+        labels_apart: Whether a label's scores and predictions depend on no other label. `select`
+            can then choose a setting for each.
         needs_tuning: True says that its defaults are only a start. `mljax learners` tells so.
         threshold: `threshold(params)` gives the score that an estimator's `decision_function`
             subtracts. It changes no prediction.
@@ -112,6 +116,8 @@ class Learner:
     all_rows: bool = False
     uses_groups: bool = False
     uses_distances: bool = False
+    probabilities: bool | None = None
+    labels_apart: bool = False
     needs_tuning: bool = False
     threshold: Callable[[Any], Any] | None = None
     predict_from_scores: Callable[[Any, Any], Any] | None = None
@@ -190,6 +196,14 @@ class Learner:
     def check(self) -> Callable[..., Any]:
         """`fit`, or as much of it as checks its arguments."""
         return getattr(self.fit, "_prepared", self.fit) if self._is_as_declared else self.fit
+
+    @property
+    def kinds(self) -> dict[str, Any]:
+        """What the annotations of a declared `fit` say of each hyperparameter."""
+        return getattr(self.fit, "_kinds", {}) if self._is_as_declared else {}
+
+    def default(self, keyword: str) -> Any:
+        return next(p.default for p in self._signature if p.name == keyword)
 
     def takes(self, keyword: str) -> bool:
         """Whether `fit` names it. One that only has `**options` might drop it unnoticed."""

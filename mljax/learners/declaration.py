@@ -30,7 +30,7 @@ _COMPILERS: dict[str, Callable] = {
 _OPTIONS = (
     *("title", "description", "sequential", "capacity", "share", "float64", "sparse"),
     *("all_rows", "uses_groups", "uses_distances", "needs_tuning", "threshold", "loo_scores"),
-    *("convergence_advice", "holds", "version"),
+    *("probabilities", "labels_apart", "convergence_advice", "holds", "version"),
 )
 _ARGUMENT = re.compile(r"\n {4}(\w+):.*(?:\n {5}.*)*")  # With its further lines.
 _DATA = {
@@ -106,7 +106,7 @@ def learner(
         raise ValueError(f'A learner needs a name, as in @learner("mine", ...), but got {name!r}.')
     if (decide is None) == (predict is None):
         raise ValueError("A learner needs one of decide and predict, as in decide=above(0.5).")
-    if predict is None and not checks.takes_two(decide):
+    if predict is None and not checks.takes(decide, 2):
         raise ValueError(
             "decide must be a function of the params and the scores, such as above(0.5), "
             f"but is {decide!r}."
@@ -140,7 +140,7 @@ def learner(
             return record.scores
 
         vars(fit)["scores"], fit.__doc__ = with_scores, _with_data_described(formula, fitter)
-        vars(fit)["_prepared"] = fitter.prepared
+        vars(fit).update(_prepared=fitter.prepared, _kinds=fitter.kinds)
         return fit
 
     return declare

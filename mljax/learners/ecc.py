@@ -19,13 +19,14 @@ from mljax.learners.arguments import (
     Labels,
     NonNegative,
     Optimizer,
-    Positive,
+    PositiveByLabel,
     Share,
     Size,
     StepLimit,
 )
 from mljax.learners.decisions import at_least, share
 from mljax.learners.declaration import learner
+from mljax.learners.training_arguments import History
 from mljax.messages.reprs import shown_by_shape
 from mljax.ops import draws
 from mljax.ops.sparse import Features
@@ -43,6 +44,7 @@ class Params(NamedTuple):
     steps: Int[Array, "chains L"]
     objective: Float[Array, "chains L"]
     converged: Bool[Array, " L"]  # In every chain.
+    history: Float[Array, "chains L steps"] | None = None
 
 
 @learner(
@@ -62,12 +64,13 @@ def fit(
     where: Data = None,
     chains: Size = 10,
     fraction: Share = 0.67,
-    c: Positive = 1.0,
+    c: PositiveByLabel = 1.0,
     class_weight: ClassWeight = None,
     hinge_smoothing: NonNegative = 0.0,
     tol: NonNegative = _svm_parts.TOL,
     max_steps: StepLimit = _svm_parts.MAX_STEPS,
     optimizer: Optimizer = None,
+    history: History = False,
     solver: _svm_parts.SolverName = "optax",
 ) -> Params:
     """Fit the chains on the rows in `where`. The SVM's arguments are those of `br.fit`.
@@ -78,14 +81,16 @@ def fit(
         fraction: The share of the training rows that each chain draws, without replacement.
     """
     options = _svm_parts.options(
-        c, class_weight, hinge_smoothing, tol, max_steps, optimizer, solver
+        c, class_weight, hinge_smoothing, tol, max_steps, optimizer, history, solver
     )
     orders, samples = draw(key, where, y.shape[1], chains, fraction)
     mean, frequency, machines = _chains.fit(x, y, where, orders, samples, options)
-    weights, bias, _, _, steps, objective, converged = jax.tree.map(
+    weights, bias, _, _, steps, objective, converged, recorded = jax.tree.map(
         lambda leaf: leaf.reshape(*orders.shape, *leaf.shape[1:]), machines
     )
-    return Params(mean, frequency, orders, weights, bias, steps, objective, converged.all(0))
+    return Params(
+        mean, frequency, orders, weights, bias, steps, objective, converged.all(0), recorded
+    )
 
 
 def draw(

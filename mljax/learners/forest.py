@@ -69,6 +69,7 @@ def _threshold(params: Params) -> Array:
     compiled="loops",
     sequential="min_leaf",
     holds="each training row's labels",
+    probabilities=True,
     sparse=True,
 )
 def fit(

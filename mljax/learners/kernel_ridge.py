@@ -112,6 +112,7 @@ def _verify(params: Params, x: Any) -> None:
     compiled="whole",
     uses_distances=True,
     holds="training rows",
+    probabilities=False,
     sparse=True,
 )
 def fit(

@@ -16,7 +16,7 @@ from jax.typing import ArrayLike
 from jaxtyping import Bool, Float, Int
 
 from mljax import checks
-from mljax.learners import _neighbourhood, _network, mlknn
+from mljax.learners import _neighbourhood, _network, _training, mlknn
 from mljax.learners.arguments import (
     Capacity,
     Count,
@@ -31,6 +31,7 @@ from mljax.learners.arguments import (
 from mljax.learners.contract import TiedAxes
 from mljax.learners.decisions import at_least
 from mljax.learners.declaration import learner
+from mljax.learners.training_arguments import Rate, Start, Temperature, Validation
 from mljax.messages.reprs import shown_by_shape
 from mljax.metrics._formulas import Counted
 from mljax.metrics.registry import Metric
@@ -72,6 +73,8 @@ class Params(NamedTuple):
     steps: Int[Array, ""]
     objective: Float[Array, ""]
     converged: Bool[Array, ""]
+    history: Float[Array, " steps"] | None = None
+    validation_history: Float[Array, " steps"] | None = None
 
 
 class _Training(NamedTuple):
@@ -79,6 +82,7 @@ class _Training(NamedTuple):
     weight_decay: Any
     dropout: Any
     temperature: Any
+    patience: Any
 
 
 class _Plan(NamedTuple):
@@ -89,6 +93,7 @@ class _Plan(NamedTuple):
     batch_size: int
     optimizer: Any
     steps: int
+    history: bool
 
 
 @learner(
@@ -98,9 +103,10 @@ class _Plan(NamedTuple):
     prepare=_neighbourhood.prepare,
     capacity=partial(_neighbourhood.capacity, mlknn.K),
     nan_in="neighbours.posterior",
-    sequential=_Training._fields,
+    sequential=(*_Training._fields, "validation"),
     convergence_advice="Its loss has risen. Lower learning_rate.",
     holds="the embedded training rows",
+    probabilities=True,
     sparse=True,
 )
 def fit(
@@ -115,13 +121,17 @@ def fit(
     smoothing: Positive = 1.0,
     dimensions: Size = 32,
     loss: _network.Loss = "cross_entropy",
-    optimizer: _network.Optimizer = None,
-    learning_rate: Positive | None = None,
+    optimizer: _training.Optimizer = None,
+    learning_rate: Rate = None,
     weight_decay: NonNegative = 0.0003,
     dropout: Annotated[ArrayLike, Number(at_least=0, at_most=0.95)] = 0.35,
-    temperature: Positive = 1.0,
+    temperature: Temperature = 1.0,
     steps: Size = 100,
     batch_size: Annotated[int, Number(at_least=2, whole=True, static=True)] = 512,
+    init: Start = None,
+    validation: Validation = None,
+    patience: Count = _training.PATIENCE,
+    history: bool = False,
     max_k: Capacity = None,
 ) -> Params:
     """Learn the map, and fit ML-KNN. `k`, `smoothing` and `max_k` are those of `mlknn.fit`.
@@ -132,19 +142,30 @@ def fit(
         dimensions: Of the embedding. There are never more than features.
         loss: A loss or soft metric, as in `mlp.fit`. It gets the logits of the votes.
         optimizer: As in `mlp.fit`. By default, Adam with a cosine decay.
-        learning_rate: By default, 0.03. A ready-made transformation has its own.
+        learning_rate: As in `mlp.fit`, but by default 0.03.
         weight_decay: Weight of the map's squared norm.
         dropout: The share of the inputs that each step sets to 0, or to their mean if dense.
         temperature: Divides the logits before the loss, which is a soft metric's temperature.
+            It may be one for each label, or a schedule.
         steps: Number of optimiser steps.
         batch_size: Each step draws this many training rows, which vote on each other.
+        init: Params whose map to start from, with the same features and `dimensions`.
+        validation: As in `mlp.fit`, with `patience`. A batch of these rows is voted on by a batch
+            of training rows. They are not among ML-KNN's neighbours either.
+        history: As in `mlp.fit`. Each objective is that of another batch.
     """
-    rate = _network.learning_rate(learning_rate, optimizer, LEARNING_RATE)
-    training = _Training(rate, weight_decay, dropout, temperature)
-    plan = _Plan(loss, min(dimensions, x.shape[1]), min(batch_size, len(y)), optimizer, steps)
+    rate = _training.learning_rate(learning_rate, optimizer, LEARNING_RATE)
+    training = _Training(rate, weight_decay, dropout, temperature, patience)
+    sizes = min(dimensions, x.shape[1]), min(batch_size, len(y))
+    plan, start = _Plan(loss, *sizes, optimizer, steps, history), None
+    if init is not None:
+        _network.require_start(init, Params)
+        start = init.embedding.weights
+        _network.require_sizes(start.shape, (x.shape[1], sizes[0]), "features and dimensions")
+    where, held_out = _training.rows_apart(x, where, validation, key)
     # The map does not depend on k, so a sweep over k learns it once.
     counted = Counted(where, sample_weight, known)
-    embedding, z, *diagnostics = _learn(x, y, counted, key, training, plan)
+    embedding, z, *diagnostics = _learn(x, y, counted, held_out, key, start, training, plan)
     rows = {"where": where, "sample_weight": sample_weight, "known": known}
     neighbours = mlknn.fit(z, y, k=k, smoothing=smoothing, max_k=max_k, **rows)
     return Params(embedding, neighbours, *diagnostics)
@@ -152,11 +173,19 @@ def fit(
 
 @partial(stage, static_argnames="plan", elementwise=True)
 def _learn(
-    x: Features, y: Array, counted: Counted, key: Array, training: _Training, plan: _Plan
+    x: Features,
+    y: Array,
+    counted: Counted,
+    held_out: Array | None,
+    key: Array,
+    start: Array | None,
+    training: _Training,
+    plan: _Plan,
 ) -> tuple[Any, ...]:
-    """The map, the rows under it, and its steps, objective and convergence."""
-    x, y, seed = masked(x, counted.where), masked(y, counted.where), draws.seed_of(key)
-    rate, decay, dropout, temperature = jnp.array(training, x.dtype)
+    """The map, the rows under it, and the diagnostics of its params."""
+    used = counted.where if held_out is None else counted.where | held_out
+    x, y, seed = masked(x, used), masked(y, used), draws.seed_of(key)
+    rate, decay, dropout, temperature, patience = (jnp.asarray(v, x.dtype) for v in training)
     where, weight, known = with_weight(counted.where, counted.weight), counted.weight, counted.known
     # Random draws go by a row's rank among the training rows, so that masked rows change none.
     ranks = jnp.cumsum(where)
@@ -167,38 +196,56 @@ def _learn(
     # Either way, a row then has a length of about 1.
     scales = lax.rsqrt(jnp.where(normalize | (variances == 0), 1, variances * len(variances)))
     inputs = _standardised(rows, jnp.where(normalize, 0, mean), scales)
-    centre = column_means(inputs, where, weight)
-    start = _start(inputs, centre, where, weight, seed, plan.dimensions)
+    if start is None:
+        centre = column_means(inputs, where, weight)
+        start = _start(inputs, centre, where, weight, seed, plan.dimensions)
+    else:
+        start = start.astype(x.dtype) / scales[:, None]
 
     frequency = label_frequencies(y, where, weight, known, x.dtype)
     prior = PRIOR_SHARE * jnp.clip(frequency, 1e-3, 1 - 1e-3)
 
-    def objective_at(step: Any) -> Callable[[Array], Array]:
-        picked = _batch(where, ranks, draws.bits(seed, 1, step), plan.batch_size)
-        batch = jax.tree.map(lambda array: array[picked], Counted(where, weight, known))
-        lots = draws.bits(seed, 2, step, ranks[picked])
+    def batch_of(rows: Array, step: Any) -> tuple[Array, Counted]:
+        picked = _batch(rows, jnp.cumsum(rows), draws.bits(seed, 1, step), plan.batch_size)
+        return picked, jax.tree.map(lambda array: array[picked], Counted(rows, weight, known))
+
+    def loss_of(shares: Array, picked: Array, batch: Counted, step: Any) -> Array:
+        logits = jax.scipy.special.logit((1 - PRIOR_SHARE) * shares + prior)
+        logits /= _training.at_step(temperature, step)
+        return _network.loss_of(plan.loss, y[picked].astype(x.dtype), logits, batch)
+
+    def validation_loss(weights: Array, held_out: Array) -> Array:
+        """On the same rows and at the same temperature each time, so that steps can be compared."""
+        (voters, batch), (asked, validation) = batch_of(where, 0), batch_of(held_out, 0)
+        z, queries = (matmul(inputs[picked], weights) for picked in (voters, asked))
+        shares = votes.soft_votes(z, y[voters], *batch, 1.0, queries)
+        return loss_of(shares, asked, validation, plan.steps)
+
+    def objective_at(step: Any) -> Callable[[Array], tuple[Array, Any]]:
+        # Batches differ by more than late steps gain, so the first one judges both ends.
+        picked, batch = batch_of(where, step % plan.steps)
+        lots = draws.bits(seed, 2, step % plan.steps, ranks[picked])
         kept = sparse.two_way(_dropped(inputs[picked], lots, dropout))
 
-        def objective(weights: Array) -> Array:
+        def objective(weights: Array) -> tuple[Array, Any]:
             shares = votes.soft_votes(matmul(kept, weights), y[picked], *batch, 1.0)
-            logits = jax.scipy.special.logit((1 - PRIOR_SHARE) * shares + prior)
-            value = _network.loss_of(
-                plan.loss, y[picked].astype(x.dtype), logits / temperature, batch
-            )
-            return value + decay / 2 * jnp.square(weights).sum()
+            value = loss_of(shares, picked, batch, step) + decay / 2 * jnp.square(weights).sum()
+            return value, None if held_out is None else validation_loss(weights, held_out)
 
         return objective
 
-    weights, history = _network.descend(objective_at, start, plan.optimizer, rate, plan.steps)
+    solver = _training.solver(plan.optimizer, rate, plan.steps)
+    trained = _training.descend(objective_at, start, solver, plan.steps, patience)
     # The map is marked here, since through `nan_in` it would depend on k.
-    valid = (rate > 0) & (decay >= 0) & (dropout >= 0) & (dropout < 1) & (temperature > 0)
-    embedding = Embedding(normalize, mean, jnp.where(valid, scales[:, None] * weights, jnp.nan))
-    # Batches differ by more than late steps gain, so the first one judges both ends.
-    final = objective_at(0)(weights)
-    converged = (
-        valid & jnp.isfinite(weights).all() & ~(final > history[0] + jnp.abs(history[0]) / 2)
-    )
-    return embedding, _embedded(embedding, x), jnp.array(plan.steps), final, converged
+    valid = (rate >= 0).all() & rate.any() & (temperature > 0).all()
+    valid &= (decay >= 0) & (dropout >= 0) & (dropout < 1)
+    weights = jnp.where(valid, scales[:, None] * trained.weights, jnp.nan)
+    embedding, rise = Embedding(normalize, mean, weights), trained.objective - trained.first
+    # The two ends are not alike if they have other temperatures, or if it stops at another batch.
+    has_risen = (temperature.ndim < 2 and held_out is None) & (rise > jnp.abs(trained.first) / 2)
+    converged = jnp.isfinite(weights).all() & ~has_risen
+    diagnostics = trained.steps, trained.objective, converged, *trained.histories(plan.history)
+    return embedding, _embedded(embedding, x), *diagnostics
 
 
 def _standardised(x: Features, shift: Array, scales: Array) -> Features:

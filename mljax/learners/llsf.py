@@ -21,6 +21,7 @@ from mljax.learners.arguments import (
     Data,
     Labels,
     NonNegative,
+    NonNegativeByLabel,
     Optimizer,
     Positive,
     SizeOrZero,
@@ -52,6 +53,7 @@ class Params(NamedTuple):
     objective: Float[Array, ""]
     # False when rounding spoilt the start, or the fit ran away: ‖XW − Y‖² ends above ‖Y‖².
     converged: Bool[Array, ""]
+    history: Float[Array, " steps"] | None = None
 
 
 def _share(x: Any, masks: Any, sample_weight: Any, settings: list[Setting]) -> Any:
@@ -69,6 +71,7 @@ def _share(x: Any, masks: Any, sample_weight: Any, settings: list[Setting]) -> A
     nan_in=("weights", "intercept", "objective"),
     compiled="whole",
     convergence_advice="Lower alpha or steps, or scale the features.",
+    probabilities=False,
     sparse=True,
 )
 def fit(
@@ -79,12 +82,13 @@ def fit(
     where: Data = None,
     sample_weight: Data = None,
     alpha: NonNegative = 0.1,
-    beta: NonNegative = 0.1,
+    beta: NonNegativeByLabel = 0.1,
     gamma: Positive = 0.01,
     steps: SizeOrZero = 100,
     normalize: bool = True,
     bias: bool = True,
     optimizer: Optimizer = None,
+    history: bool = False,
     shared: Shared | None = None,
 ) -> Params:
     """Fit LLSF on the rows in `where`.
@@ -92,15 +96,18 @@ def fit(
     Args:
         sample_weight: Multiplies each row's squared error, and its part in the labels' cosines.
         alpha: Weight of the term that keeps unrelated labels from sharing features.
-        beta: Weight of the L1 penalty.
+        beta: Weight of the L1 penalty. One number, or one for each label.
         gamma: Ridge of the least-squares start.
         steps: Number of optimiser steps.
         normalize: Scale each row to unit length.
         bias: Append a column of ones, which is then treated like any other feature.
         optimizer: Used in place of FISTA. It gets subgradients, so it leaves no exact zeros.
+        history: Keep the objective after each step, as the params' `history`.
     """
     penalties = tuple(jnp.asarray(value, x.dtype) for value in (alpha, beta, gamma))
-    solve = partial(_solve, steps=steps, normalize=normalize, bias=bias, optimizer=optimizer)
+    solve = partial(
+        _solve, steps=steps, normalize=normalize, bias=bias, optimizer=optimizer, history=history
+    )
     # The derivative depends on which weights each step sets to 0, and rounding changes those.
     return precise.along_float64_path(solve, x, y, where, sample_weight, penalties, shared)
 
@@ -117,9 +124,11 @@ def _solve(
     normalize: bool,
     bias: bool,
     optimizer: Any,
+    history: bool,
     path: Any,
 ) -> tuple[Params, Any]:
     (alpha, beta, gamma), features = penalties, x.shape[1]
+    beta = beta[:, None] if beta.ndim else beta
     x, y = masked(x, where), masked(y, where).astype(x.dtype)
     x = unit_rows(x) if normalize else x
     ones = where.astype(x.dtype)[:, None]
@@ -137,7 +146,7 @@ def _solve(
         return jnp.square(design.predict(w) - y.T).sum()
 
     def objective(w: Array) -> Array:
-        penalty = alpha / 2 * (matmul(r, w) * w).sum() + beta * jnp.abs(w).sum()
+        penalty = alpha / 2 * (matmul(r, w) * w).sum() + (beta * jnp.abs(w)).sum()
         return squared_error(w) / 2 + penalty
 
     norms = least_squares.gram_norm(design), alpha * linalg.spectral_norm(r)
@@ -153,12 +162,15 @@ def _solve(
         updates, state = solver.update(
             gradient, state, w, value=objective(w), grad=gradient, value_fn=objective
         )
-        return (optax.apply_updates(w, updates), state), carry
+        moved = optax.apply_updates(w, updates), state
+        return moved, (carry, objective(solution(*moved)) if history and steps else None)
+
+    def solution(w: Array, state: Any) -> Array:
+        return state.iterate if optimizer is None else w
 
     start, started = least_squares.ridge(design, y.T, gamma)
-    (w, state), path = jax.lax.scan(step, (start, solver.init(start)), path, steps)
-    w = state.iterate if optimizer is None else w
-    w = jnp.where(where.any(), w, jnp.nan)
+    last, (path, objectives) = jax.lax.scan(step, (start, solver.init(start)), path, steps)
+    w = jnp.where(where.any(), solution(*last), jnp.nan)
     params = Params(
         weights=w[:, :features],
         intercept=w[:, features:].sum(1),
@@ -166,6 +178,7 @@ def _solve(
         steps=jnp.asarray(steps, jnp.int32),
         objective=objective(w),
         converged=started & (squared_error(w) <= jnp.square(y).sum()),
+        history=objectives,
     )
     return params, path
 

@@ -38,6 +38,7 @@ class Params(NamedTuple):
     nan_in="shares",
     compiled="whole",
     sequential="min_leaf",
+    probabilities=True,
     sparse=True,
 )
 def fit(

@@ -54,6 +54,8 @@ class Params(NamedTuple):
     nan_in="posterior",
     uses_distances=True,
     holds="the training rows",
+    labels_apart=True,
+    probabilities=True,
     sparse=True,
 )
 def fit(

@@ -57,6 +57,7 @@ def _share(x: Any, masks: Any) -> Any:
     nan_in="bias",
     compiled="whole",
     convergence_advice="Bring the columns to like sizes, or raise beta.",
+    probabilities=False,
     sparse=True,
 )
 def fit(

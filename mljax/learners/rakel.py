@@ -5,7 +5,7 @@ Label powerset on each of many small random subsets of the labels. The members v
 
 import math
 from itertools import combinations
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -17,8 +17,9 @@ from mljax.learners import _powerset
 from mljax.learners.arguments import Data, Key, Labels, NonNegative, Positive, Size, StepLimit
 from mljax.learners.decisions import above, share
 from mljax.learners.declaration import learner
+from mljax.learners.training_arguments import History
 from mljax.messages.reprs import shown_by_shape
-from mljax.ops import draws, label_sets
+from mljax.ops import draws, histories, label_sets
 from mljax.ops.sparse import Features
 from mljax.runtime.row_blocks import map_rows
 from mljax.solvers import softmax
@@ -40,6 +41,7 @@ class Params(NamedTuple):
     steps: Int[Array, " members"]
     objective: Float[Array, " members"]
     converged: Bool[Array, ""]
+    history: Float[Array, "subsets steps"] | None = None
 
 
 @learner(
@@ -63,8 +65,9 @@ def fit(
     c: Positive = 1.0,
     tol: NonNegative = _powerset.TOL,
     max_steps: StepLimit = _powerset.MAX_STEPS,
+    history: History = False,
 ) -> Params:
-    """Fit on the rows in `where`. `c`, `tol` and `max_steps` are as in `lp.fit`.
+    """Fit on the rows in `where`. `c`, `tol`, `max_steps` and `history` are as in `lp.fit`.
 
     Args:
         key: Draws the subsets. Required.
@@ -79,10 +82,11 @@ def fit(
             f"all {labels} labels. Raise subsets or size."
         )
     drawn = draw_subsets(key, labels, min(count, math.comb(labels, size)), size)
-    data, limits = softmax.design(x, where, c), softmax.Limits(tol, max_steps)
+    data = softmax.design(x, where, c)
+    limits = softmax.Limits(tol, max_steps, histories.empty(history, x.dtype))
     capacity = min(2**size, len(y))
 
-    def member(subset: Array) -> tuple[Array, ...]:
+    def member(subset: Array) -> tuple[Any, ...]:
         classes = label_sets.distinct(y[:, subset], where, capacity)
         model, *diagnostics = softmax.fit(data, classes, limits, False)
         return classes.sets, classes.counts > 0, model.weights, model.bias, *diagnostics

@@ -29,9 +29,10 @@ from mljax.learners.arguments import (
 from mljax.learners.contract import Setting, TiedAxes
 from mljax.learners.decisions import above
 from mljax.learners.declaration import learner
+from mljax.learners.training_arguments import History
 from mljax.messages import warning
 from mljax.messages.reprs import shown_by_shape
-from mljax.ops import sparse
+from mljax.ops import histories, sparse
 from mljax.ops.distances import centre
 from mljax.ops.products import inner, matmul, shifted_product
 from mljax.ops.rows import column_means, masked
@@ -64,6 +65,7 @@ class Params(NamedTuple):
     steps: Int[Array, ""]
     objective: Float[Array, ""]
     converged: Bool[Array, ""]
+    history: Float[Array, " steps"] | None = None
 
 
 def _prepare(y: Any, where: Any, kernel: str, degree: Any, width: Any, max_true: Any) -> Setting:
@@ -121,6 +123,7 @@ def _is_rbf(kernel: str) -> bool:
     convergence_advice=f"{_svm_parts.CONVERGENCE_ADVICE} {_ranking.ADVICE}",
     uses_distances=_is_rbf,
     holds=lambda params: "" if params.kernel is None else "the training rows",
+    probabilities=False,
     sparse=True,
 )
 def fit(
@@ -135,9 +138,10 @@ def fit(
     width: Positive = WIDTH,
     tol: NonNegative = _svm_parts.TOL,
     max_steps: StepLimit = _svm_parts.MAX_STEPS,
+    history: History = False,
     max_true: Capacity = None,
 ) -> Params:
-    """Fit on the rows in `where`. `tol` and `max_steps` are as in `br.fit`.
+    """Fit on the rows in `where`. `tol`, `max_steps` and `history` are as in `br.fit`.
 
     Args:
         c: Weight of the ranking loss against the weights' norm.
@@ -164,14 +168,14 @@ def fit(
     def outputs_of(weights: Array) -> Array:
         return shifted_product(inputs, mean, weights.T)
 
-    limits = tol, jnp.asarray(max_steps, jnp.int32)
+    limits = tol, jnp.asarray(max_steps, jnp.int32), histories.empty(history, x.dtype)
     best = ranking_hinge.solve(axes, outputs_of, masked(y, rows), max_true, c, *limits)
     # A row's outputs add up to 0. The threshold must not learn from what rounding leaves of that.
     outputs = outputs_of(best.weights) + best.bias
     cut = _ranking.learn_threshold(outputs - outputs.mean(1, keepdims=True), y, rows)
     bias = best.bias if mapping is None else best.bias - matmul(best.weights, mean)
     diagnostics = best.steps, best.objective, best.converged & _ranking.can_learn(rows, constant)
-    return Params(origin, mapping, best.weights, bias, cut, constant, *diagnostics)
+    return Params(origin, mapping, best.weights, bias, cut, constant, *diagnostics, best.history)
 
 
 @jax.custom_jvp

@@ -16,6 +16,8 @@ from joblib import parallel_config
 from scipy.sparse import issparse
 from sklearn.base import clone, is_regressor
 from sklearn.exceptions import ConvergenceWarning
+from sklearn.multiclass import OneVsRestClassifier
+from sklearn.multioutput import MultiOutputClassifier
 from sklearn.pipeline import Pipeline
 from sklearn.utils import get_tags
 from sklearn.utils.validation import has_fit_parameter
@@ -24,6 +26,7 @@ from mljax.learners.contract import Learner
 from mljax.ops import sparse
 from mljax.runtime import origins
 
+_ONE_FOR_EACH = OneVsRestClassifier, MultiOutputClassifier
 _PER_LABEL = (
     "It got one label at a time. An estimator that takes them all must say so: inherit from "
     "sklearn.base.MultiOutputMixin."
@@ -85,6 +88,7 @@ def wrap(estimator: Any) -> Learner:
         scores=scores,
         predict=predict,
         jit=False,
+        labels_apart=not _takes(estimator)[1] or isinstance(estimator, _ONE_FOR_EACH),
         float64=True,
         sparse=get_tags(estimator).input_tags.sparse,
         # Version 0 left the rank of a constant label to an estimator that takes all labels.

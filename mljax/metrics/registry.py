@@ -117,7 +117,7 @@ def for_test_rows(metric: str | Callable | Metric, name: str | None = None) -> M
 
     A function of unknown direction is to be minimised if its `name` ends in `loss` or `error`.
     """
-    if callable(metric) and not checks.takes_two(metric, where=None) and checks.takes_two(metric):
+    if callable(metric) and not checks.takes(metric, 2, where=None) and checks.takes(metric, 2):
         found = _described(metric, needs_where=False)._replace(function=_WithoutWhere(metric))
     else:
         found = resolve(metric)
@@ -214,7 +214,7 @@ def _named_loss(name: str) -> Callable:
     raise unknown("loss", name, LOSSES)
 
 
-def resolve_loss(loss: str | Callable) -> Metric:
+def resolve_loss(loss: str | Callable, argument: str = "loss") -> Metric:
     """A training objective `f(y, scores, *, where)`, from a name in `LOSSES` or a function.
 
     A metric's plain name also means its soft version. A function is to be minimised, unless it is
@@ -228,7 +228,7 @@ def resolve_loss(loss: str | Callable) -> Metric:
     base = getattr(loss, "func", loss)
     if base in DECLARED.values():
         raise ValueError(
-            f"loss is the hard metric {described.name}, which has no gradient. "
+            f"{argument} is the hard metric {described.name}, which has no gradient. "
             "Pass one from mljax.metrics.soft or mljax.metrics.losses."
         )
     return described._replace(takes_scores=True, higher_is_better=bool(described.higher_is_better))

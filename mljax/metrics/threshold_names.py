@@ -3,12 +3,14 @@
 import math
 from collections.abc import Callable
 from functools import cache, partial
+from numbers import Real
 
 from mljax import checks
 from mljax.messages.names import unknown
 from mljax.metrics import _targets, registry
 from mljax.metrics.threshold_rules import (
     best,
+    expected_f1,
     fixed,
     pcut,
     precision,
@@ -19,16 +21,21 @@ from mljax.metrics.threshold_rules import (
 )
 
 NAMES = (
-    *("pcut", "rcut", "rcut:K", "scut", "best", "best:METRIC", "fixed:VALUE"),
+    *("pcut", "rcut", "rcut:K", "scut", "best", "best:METRIC", "fixed:VALUE", "expected_f1"),
     *("precision:TARGET", "precision:TARGET:per_label", "recall:TARGET", "recall:TARGET:per_label"),
 )
 
 
-def resolve(rule: str | Callable) -> Callable:
-    """A rule's name, such as "pcut" or "best:label_f1", as a function `(y, scores, *, where)`."""
+def resolve(rule: str | float | Callable) -> Callable:
+    """A rule's name, such as "pcut" or "best:label_f1", as a function `(y, scores, *, where)`.
+
+    A number is a fixed threshold.
+    """
     if callable(rule):
         target_of(rule)  # A bad target is refused before any fit.
         return rule
+    if isinstance(rule, Real) and not isinstance(rule, bool):
+        return _named(f"fixed:{rule}")
     if not isinstance(rule, str):
         raise unknown("threshold rule", rule, NAMES)
     return _named(rule)
@@ -36,7 +43,8 @@ def resolve(rule: str | Callable) -> Callable:
 
 @cache  # The same name gives the same object, so that a jitted caller does not retrace.
 def _named(name: str) -> Callable:
-    plain: dict[str, Callable] = {"pcut": pcut, "rcut": rcut, "scut": scut, "best": best}
+    rules: list[Callable] = [pcut, rcut, scut, best, expected_f1]
+    plain = {rule.__name__: rule for rule in rules}
     if name in plain:
         return plain[name]
     kind, _, argument = name.partition(":")

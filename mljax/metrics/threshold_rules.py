@@ -14,6 +14,7 @@ from mljax import checks
 from mljax.checks import row_weights
 from mljax.messages import warning
 from mljax.metrics import _cuts, _inputs, _ranks, _targets, registry
+from mljax.metrics import expected_f1 as expected
 from mljax.metrics._formulas import Counted
 from mljax.metrics._targets import Target
 from mljax.runtime.cache import jit
@@ -29,19 +30,31 @@ class Cut(NamedTuple):
     top: Int[Array, "..."] | None = None
 
 
-def apply(cut: Cut, scores: ArrayLike) -> Array:
+class ExpectedF1(NamedTuple):
+    """The cut of `expected_f1`, with the F1 of rightly predicting no label."""
+
+    empty_f1: Float[Array, "..."]
+
+
+AnyCut = Cut | ExpectedF1
+
+
+def apply(cut: AnyCut, scores: ArrayLike) -> Array:
     """The boolean predictions of `cut`. Labels that tie for the last top place all get it.
 
     >>> print(apply(Cut(threshold=jnp.array([0.5, 0.2])), [[0.4, 0.4]]))
     [[False  True]]
     """
-    if not isinstance(cut, Cut):
+    if not isinstance(cut, AnyCut):
         raise ValueError(
             f"cut must be a thresholds.Cut, as the rules return, but is a {type(cut).__name__}."
         )
     values = checks.numeric(scores, "scores")
     if values.ndim < 2:
         raise ValueError(f"scores must have shape (..., rows, labels), but has {values.shape}.")
+    if isinstance(cut, ExpectedF1):
+        expected.require_probabilities(values)
+        return expected.of_labels(_inputs.floats(values), cut.empty_f1)
     if cut.threshold is not None:
         cut = cut._replace(threshold=checks.numeric(cut.threshold, "threshold"))
         fitted = np.shape(cut.threshold)[-1:]  # type: ignore[arg-type]
@@ -160,6 +173,32 @@ def best(
     return _fitted(search, y, scores, counted)
 
 
+def expected_f1(
+    y: ArrayLike,
+    scores: ArrayLike,
+    *,
+    zero_division: float = 0.0,
+    where: ArrayLike | None = None,
+    sample_weight: ArrayLike | None = None,
+    known: ArrayLike | None = None,
+) -> ExpectedF1:
+    """Each row's set with the best expected F1, if its scores are independent probabilities.
+
+    It learns nothing, and takes the probabilities as they are. Scores outside [0, 1] are an error,
+    or predict nothing if they are traced. `zero_division` is that of `example_f1`.
+
+    >>> probabilities = [[0.4, 0.4, 0.1], [0.9, 0.4, 0.1]]
+    >>> print(apply(expected_f1([[1, 0, 0], [1, 0, 0]], probabilities), probabilities) * 1)
+    [[1 1 0]
+     [1 0 0]]
+    """
+    y, values, counted, _ = _validation_set(y, scores, Counted(where, sample_weight, known))
+    if checks.is_concrete(values, counted):
+        expected.require_probabilities(np.where(counted.weighted_cells, values, 0))
+    empty_f1 = checks.number(zero_division, "zero_division", at_least=0, at_most=1)
+    return ExpectedF1(jnp.full(_inputs.batch_shape(y, values, counted), empty_f1, values.dtype))
+
+
 def precision(
     y: ArrayLike,
     scores: ArrayLike,
@@ -226,6 +265,11 @@ def warn_if_short(target: Target, shortfall: Any, **naming: Any) -> None:
     """Say that a target was not met, unless `shortfall` is traced."""
     if checks.is_concrete(shortfall) and (text := _targets.complaint(target, shortfall, **naming)):
         warning.warn(text)
+
+
+def learns(rule: Callable | None) -> bool:
+    """Whether its cut depends on the rows that it gets, which must then be unseen."""
+    return getattr(rule, "func", rule) not in (None, fixed, expected_f1)
 
 
 def target_of(rule: Callable | None) -> Target | None:

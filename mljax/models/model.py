@@ -21,7 +21,7 @@ from mljax.data.readers import cells
 from mljax.evaluation import pipeline
 from mljax.learners.adapter import as_learner
 from mljax.metrics import threshold_names
-from mljax.metrics.threshold_rules import Cut
+from mljax.metrics.threshold_rules import AnyCut
 from mljax.models import scoring
 from mljax.ops.scaling import Scaling
 from mljax.runtime import memory
@@ -51,7 +51,7 @@ class Model:
     scaling: Scaling | None
     setting: dict[str, Any]
     threshold: str | None = None
-    cut: Cut | None = None
+    cut: AnyCut | None = None
 
     @property
     def feature_names(self) -> tuple[str, ...]:
@@ -70,7 +70,8 @@ class Model:
     def predict(self, source: Any, *, threshold: float | str | None = None) -> np.ndarray:
         """The predicted labels, rows × labels, as booleans.
 
-        `threshold` replaces the model's own cut: a score to exceed, or "rcut:K" for the K best.
+        `threshold` replaces the model's own cut: a score to exceed, "rcut:K" for the K best, or
+        "expected_f1".
         """
         return evaluate(with_threshold(self, threshold), source)[1]
 
@@ -86,15 +87,16 @@ def with_threshold(model: Model, threshold: float | str | None) -> Model:
     rule = str(threshold).strip()
     with suppress(ValueError):
         rule = f"fixed:{float(rule)}"
-    if not rule.startswith(("fixed:", "rcut:")):
+    if not rule.startswith(("fixed:", "rcut:")) and rule != "expected_f1":
         raise ValueError(
-            f"The threshold must be a score such as 0.3, or rcut:K for each row's K best labels, "
-            f"but is {threshold!r}. A rule such as pcut or precision:0.9 learns from labelled "
-            "rows, so give it to `mljax fit`."
+            "The threshold must be a score such as 0.3, or rcut:K for each row's K best labels, or "
+            f"expected_f1, but is {threshold!r}. A rule such as pcut or precision:0.9 learns from "
+            "labelled rows, so give it to `mljax fit`."
         )
-    nothing = np.zeros((1, len(model.label_names)))
+    function, nothing = threshold_names.resolve(rule), np.zeros((1, len(model.label_names)))
+    pipeline.require_suited(as_learner(model.learner), model.setting, function)
     with jax.enable_x64(scoring.precision(model.params) == np.float64):
-        cut = jax.device_get(threshold_names.resolve(rule)(nothing, nothing))
+        cut = jax.device_get(function(nothing, nothing))
     return replace(model, threshold=rule, cut=cut)
 
 

@@ -151,7 +151,9 @@ class Reader:
         for kind in kinds:
             if kind is sparse.Rows:
                 return {"sparse": None}
-            if (fields := annotations.fields(kind)) is not None:
+            if (fields := annotations.fields(kind)) is not None and kind is _record_for(
+                kinds, below
+            ):
                 return {"record": kind.__name__, "fields": dict.fromkeys(fields)}
             if get_origin(kind) is tuple:
                 return {"tuple": [None] * max(len(below), 1)}
@@ -232,6 +234,12 @@ class Reader:
                 own = annotations.alternatives(item)
                 values.append(self._read(below, own, outline, Scope(below, {})))
         return values
+
+
+def _record_for(kinds: list[Any], names: set[str]) -> Any:
+    """Of the records among `kinds`, the first with the most of these fields."""
+    records = [kind for kind in kinds if annotations.fields(kind) is not None]
+    return max(records, key=lambda kind: len(names.intersection(annotations.fields(kind) or ())))
 
 
 def _below(path: str, name: Any) -> str:

@@ -26,7 +26,7 @@ from mljax.data.errors import shown
 from mljax.data.files import write_atomically
 from mljax.learners import adapter, annotations
 from mljax.learners.contract import Learner
-from mljax.metrics.threshold_rules import Cut
+from mljax.metrics.threshold_rules import AnyCut
 from mljax.models.model import Model
 from mljax.models.named_arrays import Arrays, Place, Reader, Writer
 from mljax.ops.scaling import Scaling
@@ -271,7 +271,7 @@ def _model(header: Header, reader: Reader, learner: Learner) -> Model:
     if not isinstance(setting, dict):
         raise ValueError("its hyperparameters are missing")
     reader.expect(features=len(encoding["fill"]), labels=len(encoding["labels"]))
-    scaling, cut = reader.read(_SCALING, Scaling | None), reader.read(_CUT, Cut | None)
+    scaling, cut = reader.read(_SCALING, Scaling | None), reader.read(_CUT, AnyCut | None)
     if rule is not None and cut is None:
         raise ValueError(f"it lacks the cut of its threshold rule, {shown(rule)}")
     params = reader.read("", learner.params)

@@ -9,6 +9,7 @@ import numpy as np
 from mljax.checks import float32, group_numbers
 from mljax.data import Dataset, missing, shaped
 from mljax.evaluation import copies, pipeline, splitting
+from mljax.evaluation import grid as grids
 from mljax.evaluation.choice import required_best
 from mljax.evaluation.engine.execution import Progress
 from mljax.evaluation.sweep import sweep
@@ -73,7 +74,9 @@ def fit(
     seed: int,
 ) -> Model:
     """Fit the pipeline on every row, and warn if it has not converged."""
+    setting, threshold = grids.without_rule(learner, setting, threshold)
     steps = pipeline.checked(learner, scale, missing.count(dataset.x) > 0, threshold)
+    pipeline.require_suited(learner, setting, *steps.rules)
     key, where, inner = jax.random.key(seed), np.ones(len(dataset.y), bool), None
     groups = group_numbers.numbered(dataset.groups, len(dataset.y))
     same = copies.numbered(dataset.x, dataset.y)
@@ -111,4 +114,5 @@ def fit(
         means = missing.training_means(shaped.columns(dataset.x)).tolist()
         encoding["fill"] = means + encoding["fill"][len(means) :]
     scaling = fitted.scaling if scale else None
-    return Model(learner.name, fitted.params, encoding, scaling, setting, threshold, fitted.cut)
+    rule = None if fitted.cut is None else str(threshold)
+    return Model(learner.name, fitted.params, encoding, scaling, setting, rule, fitted.cut)

@@ -4,6 +4,7 @@ A factorisation errs by a share of the largest entry, and so loses the small col
 timestamp. Ordinary data takes one factorisation, and only such data takes the further steps.
 """
 
+from functools import partial
 from typing import NamedTuple
 
 import jax
@@ -11,13 +12,14 @@ import jax.numpy as jnp
 from jax import Array
 
 from mljax.ops import linalg
-from mljax.ops.loops import batch_max
+from mljax.ops.loops import batch_max, vmap_as_loop
 from mljax.ops.products import gram, matmul
 
 # One pass settles the axes whose variance is within this many eps of the largest.
 _SETTLED = 1e3
 # Each shrinks what the settled axes have leaked into the others by at least that factor.
 _CORRECTIONS = 4
+_FEW_ROWS = 256, 640
 _KERNEL_ROUNDING = 8  # The error of an eigenvalue, in eps times the largest.
 
 
@@ -35,6 +37,35 @@ def axes(z: Array, negligible: Array) -> Axes:
     span, square = jax.lax.cond(graded, _graded_span, _span, z)
     found = tall_axes(square, negligible)
     return found._replace(axes=matmul(span, found.axes))
+
+
+def of_some_rows(z: Array, rows: Array, negligible: Array) -> Axes:
+    """As `axes`, for a `z` that is 0 outside the mask `rows`. Spare axes are 0.
+
+    If those are far fewer than the columns, only they are factored.
+    """
+    rank = min(z.shape)
+    sizes = [size for size in _FEW_ROWS if 3 * size <= 2 * rank]
+    if not sizes:
+        return axes(z, negligible)
+
+    def of_few(size: int, z: Array, rows: Array, negligible: Array) -> Axes:
+        numbers = jax.lax.top_k(rows.astype(z.dtype), size)[1]
+        few = axes(z[numbers], negligible)
+        coordinates = jnp.zeros((len(z), size), z.dtype)
+        coordinates = coordinates.at[numbers].set(few.coordinates, unique_indices=True)
+        spare = (0, 0), (0, rank - size)
+        padded = jnp.pad(few.axes, spare), jnp.pad(coordinates, spare)
+        return Axes(*padded, jnp.pad(few.variances, spare[1]))
+
+    @jax.jit
+    def of_enough(given: tuple[Array, Array, Array], _: None) -> Axes:
+        branches: list = [partial(of_few, size) for size in sizes]
+        branches.append(lambda z, _, negligible: axes(z, negligible))
+        bucket = batch_max((given[1].sum() > jnp.array(sizes)).sum())
+        return jax.lax.switch(bucket, branches, *given)
+
+    return vmap_as_loop(of_enough, (z, rows, negligible), None)
 
 
 def of_kernel(kernel: Array, where: Array) -> Axes:

@@ -17,7 +17,7 @@ import optax.tree_utils as trees
 from jax import Array
 from jax.scipy.sparse.linalg import cg
 
-from mljax.ops import sparse
+from mljax.ops import histories, sparse
 from mljax.ops.label_sets import LabelSets
 from mljax.ops.loops import batch_max, keep_if
 from mljax.ops.products import matmul, shifted_product
@@ -40,6 +40,7 @@ _FLAT = 0.5  # The share of the slope that a line search may leave.
 class Limits(NamedTuple):
     tol: Any
     max_steps: Any
+    history: Array | None = None  # To fill in.
 
 
 class Model(NamedTuple):
@@ -55,6 +56,7 @@ class Solution(NamedTuple):
     steps: Array
     objective: Array
     converged: Array
+    history: Array | None
 
 
 class Design(NamedTuple):
@@ -109,14 +111,15 @@ def _objective(data: Design, classes: LabelSets, model: Model) -> Array:
 
 @partial(jax.custom_jvp, nondiff_argnums=(3,))
 def fit(data: Design, classes: LabelSets, limits: Limits, composed: bool) -> Solution:
-    found, steps, reached, converged = _minimise(data, classes, limits, composed)
+    found, steps, reached, converged, history = _minimise(data, classes, limits, composed)
     model = found._replace(weights=jax.vmap(data.basis.weights)(found.weights))
     objective, gain = _second_opinion(data, classes, model)
     allowed = multipliers.lenient(limits.tol) * objective
     sound = (jnp.abs(objective - reached) <= allowed) & (gain <= allowed)
     valid = (data.c > 0) & classes.fits & jnp.isfinite(objective)
     model = model._replace(bias=jnp.where(valid, model.bias, jnp.nan))
-    return Solution(model, steps, objective, converged & sound & valid)
+    history = histories.with_step(history, steps, objective)
+    return Solution(model, steps, objective, converged & sound & valid, history)
 
 
 @fit.defjvp
@@ -153,12 +156,13 @@ class _Progress(NamedTuple):
     log_p: Array
     steps: Array
     converged: Array
+    history: Array | None
 
 
 def _minimise(
     data: Design, classes: LabelSets, limits: Limits, composed: bool
-) -> tuple[Model, Array, Array, Array]:
-    """The model with its weights along the axes, its steps and objective, and if it converged."""
+) -> tuple[Model, Array, Array, Array, Array | None]:
+    """The model with its weights along the axes, and then the rest of a `Solution`."""
     basis, c, dtype = data.basis, data.c, data.c.dtype
     count, sets = data.where.sum(dtype=dtype), classes.sets.astype(dtype)
     is_true = jnp.arange(len(sets))[:, None] == classes.of_rows
@@ -204,7 +208,7 @@ def _minimise(
         solver, last = optax.scale_by_lbfgs(_MEMORY), jnp.minimum(last, max_steps)
 
         def step(inner: tuple[_Progress, Model, Any]) -> tuple[_Progress, Model, Any]:
-            (model, log_p, steps, converged), gradient, state = inner
+            (model, log_p, steps, converged, history), gradient, state = inner
             scaled = trees.tree_mul(scale, gradient)
             direction, state = solver.update(scaled, state, trees.tree_div(model, scale))
             descent = trees.tree_vdot(direction, scaled)
@@ -217,7 +221,9 @@ def _minimise(
             )
             model = trees.tree_add_scale(model, length, direction)
             gradient, is_solved = measured(model, log_p)
-            return _Progress(model, log_p, steps + ~done, converged | is_solved), gradient, state
+            steps += ~done
+            history = histories.with_step(history, steps, objective(model, log_p))
+            return _Progress(model, log_p, steps, converged | is_solved, history), gradient, state
 
         inner = progress, gradient, solver.init(gradient)
         progress, gradient, _ = jax.lax.while_loop(
@@ -232,13 +238,13 @@ def _minimise(
     start = jnp.where(seen, jnp.zeros((), dtype) if composed else bias, -jnp.inf)
     log_p = jnp.broadcast_to(jax.nn.log_softmax(start)[:, None], is_true.shape)
     gradient, converged = measured(model, log_p)
-    progress = _Progress(model, log_p, jnp.zeros((), jnp.int32), converged)
-    (model, log_p, steps, converged), *_ = jax.lax.while_loop(
+    progress = _Progress(model, log_p, jnp.zeros((), jnp.int32), converged, limits.history)
+    (model, log_p, steps, converged, history), *_ = jax.lax.while_loop(
         lambda carry: is_unfinished(carry[0], max_steps),
         one_round,
         (progress, gradient, jnp.int32(_FIRST_ROUND)),
     )
-    return model, steps, objective(model, log_p), converged
+    return model, steps, objective(model, log_p), converged, history
 
 
 def _spreads(p: Array, sets: Array, composed: bool) -> Array:

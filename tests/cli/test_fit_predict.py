@@ -179,6 +179,31 @@ def test_a_threshold_rule_takes_part_in_choosing(cli, table):
     assert mljax.load("m").predict("train.csv").all()
 
 
+def test_a_grid_of_threshold_rules_saves_the_best_and_a_study_takes_one(cli, table):
+    grid = "--grid", "threshold=9,pcut", "--grid", "beta=0.2"
+    assert "(beta=0.2) with the threshold rule pcut," in cli(*FIT, "--learner", "llsf", *grid).out
+    assert (mljax.load("m").threshold, mljax.load("m").setting) == ("pcut", {"beta": 0.2})
+    options = "--labels", "last:3", "--learners", "llsf", "--metrics", "micro_f2,soft_label_f1"
+    done = cli("compare", "train.csv", *options, *grid, "--select", "validation", "--out", "o")
+    assert done.status == 0 and "micro_f2↑" in done.out
+    (path,) = Path("o/cells").iterdir()
+    assert json.loads(path.read_text())["chosen"] == [1] * 5
+
+
+def test_expected_f1_is_for_probabilities(cli, table):
+    done = cli(*FIT, "--learner", "llsf", "--threshold", "expected_f1")
+    assert done.status and "needs scores that are probabilities" in done.err
+    assert not Path("m").exists()
+    assert (
+        cli(*FIT, "--learner", "lp", "--scale", "standard", "--optimize", "example_f1").status == 0
+    )
+    model = mljax.load("m")
+    assert model.predict(table).any(1).all()
+    scores, rule = model.scores(table), mljax.thresholds.expected_f1
+    expected = mljax.thresholds.apply(rule(Y, scores), scores)
+    assert_array_equal(model.predict(table, threshold="expected_f1"), expected)
+
+
 def test_an_unconverged_fit_warns_and_a_diverged_one_is_not_saved(cli, table):
     done = cli(*FIT, "--learner", "llsf", "--grid", "alpha=1e30")
     assert done.status == 1 and "diverged" in done.err and not Path("m").exists()

@@ -9,6 +9,7 @@ import pytest
 
 import mljax
 from mljax import br, learned_mlknn, learners, lift, llsf, metrics, mlknn
+from mljax.ops import principal
 from mljax.solvers.svm import implicit
 from tests.samples import noisy
 
@@ -221,3 +222,18 @@ def test_an_svm_that_cannot_be_solved_has_no_gradient(monkeypatch):
     monkeypatch.setattr(implicit, "_STEPS_PER_STEP", 0)
     x, y = noisy(n=77)
     assert np.isnan(jax.grad(lambda c: br.scores(br.fit(x, y, c=c), x).sum())(1.0))
+
+
+@pytest.mark.slow
+def test_factoring_only_the_rows_on_the_margin_gives_the_same_gradient(monkeypatch):
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=(60, 40)) + np.arange(60)[:, None] % 2
+    y = np.c_[np.arange(60) % 2, np.arange(60) == 7, rng.random(60) < 0.5]
+
+    def slopes():
+        jax.clear_caches()
+        return jax.grad(lambda c: br.scores(br.fit(x, y, c=c), x + 1).sum())(np.full(3, 0.03))
+
+    expected = slopes()
+    monkeypatch.setattr(principal, "_FEW_ROWS", (12, 26))
+    np.testing.assert_allclose(slopes(), expected, rtol=1e-6, atol=1e-9)

@@ -138,7 +138,7 @@ def test_a_counted_nan_score_gives_a_nan_threshold():
     "call, message",
     [
         (lambda y, s: threshold_names.resolve("pcat"), "Did you mean 'pcut'"),
-        (lambda y, s: threshold_names.resolve(0.3), "fixed:VALUE"),
+        (lambda y, s: threshold_names.resolve(True), "fixed:VALUE"),
         (lambda y, s: threshold_names.resolve("fixed"), "needs a number"),
         (lambda y, s: threshold_names.resolve("rcut:0"), "at least 1"),
         (lambda y, s: threshold_names.resolve("best:f1"), "Unknown metric"),

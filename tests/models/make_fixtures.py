@@ -49,6 +49,14 @@ PARAMS = {
     "learned_mlknn": ("learned_mlknn", {"k": 3, "dimensions": 2}),
     "auto": ("auto", {"trees": 5}),
     "auto_sparse": ("auto", {"trees": 5, "landmarks": 16, "optimize": "label_f1"}),
+    "mlp_stopped": (
+        "mlp",
+        {"hidden": 3, "steps": 30, "validation": 0.2, "history": True, "probability": True},
+    ),
+    "br_history": ("br", {"c": (0.1, 1, 10), "max_steps": 20, "history": True}),
+    "lp_f1": ("lp", {"optimize": "example_f1", "max_steps": 20, "history": True}),
+    "cml_f1": ("cml", {"optimize": "example_f1"}),
+    "auto_f1": ("auto", {"trees": 5, "landmarks": 16, "optimize": "example_f1"}),
     "lift_members": ("lift", {"max_clusters": 32}),
     "lift_sparse": ("lift", {}),
     "mlknn_sparse": ("mlknn", {"k": 3}),
@@ -100,6 +108,7 @@ def main():
     model = mljax.load(out)
     expected["fit"] = _answers(model.scores(queries), model.predict(queries))
     expected["text"] = write_text_model(folder)
+    expected["expected_f1"] = write_expected_f1_model(folder, x, y)
     write_building_blocks(folder)
     (folder / "expected.json").write_text(json.dumps(expected) + "\n")
 
@@ -113,6 +122,15 @@ def write_text_model(folder):
     train.unlink()
     model, documents = mljax.load(out), [text.upper() + " new" for text, _ in TEXTS]
     return {"documents": documents, **_answers(model.scores(documents), model.predict(documents))}
+
+
+def write_expected_f1_model(folder, x, y):
+    train, out = folder / "train.npz", folder / "expected_f1.model"
+    np.savez(train, x=x[:40], y=y[:40])
+    options = ["--learner", "mlknn", "--threshold", "expected_f1", "--out", out]
+    subprocess.run([sys.executable, "-m", "mljax", "fit", train, *options], check=True)
+    train.unlink()
+    return _answers(mljax.load(out).scores(x[40:]), mljax.load(out).predict(x[40:]))
 
 
 def write_building_blocks(folder):

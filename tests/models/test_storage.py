@@ -22,7 +22,7 @@ from tests.models.support import FORMAT_1, QUERIES, X, Y, rewritten
 HERE = Path(__file__).parent
 FOLDERS = [HERE / f"format_{version}" for version in range(1, storage.FORMAT + 1)]
 CURRENT = FOLDERS[-1]
-LATER_LEARNERS = [FORMAT_1 / "rivals", FORMAT_1 / "weights", FORMAT_1 / "auto"]
+LATER_LEARNERS = [FORMAT_1 / name for name in ("rivals", "weights", "auto", "training")]
 FIXTURES = [
     path for folder in FOLDERS + LATER_LEARNERS for path in sorted(folder.glob("*.safetensors"))
 ]
@@ -68,6 +68,15 @@ def test_a_text_model_of_any_release_cuts_text_as_it_did():
     model, answers = mljax.load(FORMAT_1 / "auto/text.model"), expected(FORMAT_1 / "auto")["text"]
     assert_allclose(model.scores(answers["documents"]), answers["scores"], rtol=1e-5, atol=1e-5)
     assert np.ptp(answers["scores"]) > 0.1
+
+
+def test_a_model_of_any_release_decides_for_expected_f1_as_it_did():
+    model, record = (
+        mljax.load(FORMAT_1 / "training/expected_f1.model"),
+        expected(FORMAT_1 / "training"),
+    )
+    assert model.predict(record["x"]).tolist() == record["expected_f1"]["predicted"]
+    assert (model.predict(record["x"]) != model.predict(record["x"], threshold=0.5)).any()
 
 
 def test_a_model_refuses_features_that_are_not_its_own():

@@ -139,8 +139,8 @@ def _shares(splits: int, settings: int, devices: int, tallest: int) -> tuple[int
     return min(shapes, key=duration)
 
 
-def run(chosen: Schedule) -> Iterator[tuple[slice, np.ndarray, Measurements]]:
-    """Yield each chunk's splits, the numbers of its settings, and its measurements."""
+def run(chosen: Schedule) -> Iterator[tuple[slice, np.ndarray, list[Measurements]]]:
+    """Yield each chunk's splits, the numbers of its settings, and each rule's measurements."""
     batch, devices = chosen.batch, len(chosen.devices)
     splits, numbers = len(batch.splits.train), batch.bundles.numbers
     chunks = [
@@ -150,7 +150,7 @@ def run(chosen: Schedule) -> Iterator[tuple[slice, np.ndarray, Measurements]]:
     ]
     common = chosen.program.place((batch.data, batch.bundles.fixed))
 
-    def compute(some: list[Chunk]) -> Measurements:
+    def compute(some: list[Chunk]) -> list[Measurements]:
         spare = some[-1:] * (devices - len(some))  # A device with no chunk repeats the last.
         each = [_arguments(batch, chunk) for chunk in some + spare]
         arguments = each[0] if devices == 1 else jax.tree.map(lambda *a: jnp.stack(a), *each)
@@ -215,10 +215,10 @@ def glue(
     recipe: Recipe,
     many_splits: bool,
     many_bundles: bool,
-) -> Measurements:
+) -> list[Measurements]:
     """A chunk's trials. A lone split or setting gets no `vmap`, and so keeps its real branches."""
 
-    def one(split: Split, between: Setting, within: Setting) -> Measurements:
+    def one(split: Split, between: Setting, within: Setting) -> list[Measurements]:
         return trial.run(recipe, data, split, fixed | between | within)
 
     axes = (None, 0, None) if many_bundles else (None, None, 0)

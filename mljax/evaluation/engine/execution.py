@@ -23,8 +23,8 @@ from mljax.runtime import budget, cache, padding, timing
 
 Progress = Callable[[int, int], None]
 Part = tuple[Sequence[int], Sequence[int]]  # Numbers of splits, and of settings.
-# Some of a part's splits, the numbers of some settings, and what was measured there.
-Finished = tuple[slice, Sequence[int], Measurements]
+# Some of a part's splits, the numbers of some settings, and what was measured with each rule.
+Finished = tuple[slice, Sequence[int], list[Measurements]]
 
 
 @budget.applied()
@@ -37,7 +37,7 @@ def run(
     """
     if plan.text is not None:
         return _run_on_text(plan, parts, advance)
-    capacity, learner = _capacity(plan), plan.recipe.pipeline.learner
+    capacity, learner = capacity_of(plan), plan.recipe.pipeline.learner
     # Params of any kind and shape can be kept only if their fits are not batched.
     if jax.config.values["jax_disable_jit"] or plan.keep_params:
         learner = replace(learner, jit=False)
@@ -45,32 +45,49 @@ def run(
     peak = plan.shared.estimate
     if learner.jit and not learner.all_rows:
         plan = sizes.padded(plan)
-    splits = _splits(plan)
+    splits = splits_of(plan)
     if learner.validates and learner.jit:
-        _validate(plan, splits, capacity)
+        validate(plan, splits, capacity)
 
     plan, on_host = _without_host_metrics(plan)
+
+    def record(measured: Measurements, done: np.ndarray, places: list[int]) -> None:
+        trial.require_decisions(measured, learner.title)
+        if on_host.any():
+            given = plan.data, plan.test[done], plan.by_label
+            values = host_metrics.completed(measured, metrics, on_host, *given)
+            measured = measured._replace(metrics=values)
+        if plan.recipe.keep_scores:
+            measured = measured.of_first_rows(total)
+        _write(result, np.ix_(done, np.array(places)), measured)
+        advance(measured.converged.size)
+
     for rows, columns in parts:
         some = trial.take(splits, np.asarray(rows))
-        prepare = partial(_prepare, plan, some, columns, capacity)
-        finished, estimate = adapter.with_tracing(learner, plan.settings[columns[0]], prepare)
-        peak = max(peak, estimate)
-        for done_rows, done_columns, measured in timing.running(finished):
-            done = np.asarray(rows)[done_rows]
-            trial.require_decisions(measured, learner.title)
-            if on_host.any():
-                values = host_metrics.completed(
-                    measured, metrics, on_host, plan.data, plan.test[done]
-                )
-                measured = measured._replace(metrics=values)
-            if plan.recipe.keep_scores:
-                measured = measured.of_first_rows(total)
-            place = np.ix_(done, np.array([columns.index(column) for column in done_columns]))
-            for whole, part in zip(result, measured, strict=True):
-                if whole is not None:
-                    whole[place] = part
-            advance(measured.converged.size)
+        for rules, fits in plan.sharing_fits(columns).items():
+            prepare = partial(_prepare, plan, some, list(fits), capacity, rules)
+            finished, estimate = adapter.with_tracing(learner, plan.settings[columns[0]], prepare)
+            peak = max(peak, estimate)
+            for done_rows, fitted, by_rule in timing.running(finished):
+                for number, measured in enumerate(by_rule):
+                    places = [columns.index(fits[column][number]) for column in fitted]
+                    record(measured, np.asarray(rows)[done_rows], places)
     return result, peak
+
+
+def _write(result: Measurements, place: Any, measured: Measurements) -> None:
+    if measured.history is not None:  # Those of other settings may have other lengths.
+        histories = np.empty(measured.converged.shape, object)
+        for index in np.ndindex(histories.shape):
+            histories[index] = measured.history[index]
+        measured = measured._replace(history=histories)
+    if measured.shortfall is not None and result.shortfall is not None:
+        # Another rule's target may be per label.
+        shape = *measured.converged.shape, *[-1] * (result.shortfall.ndim - 2)
+        measured = measured._replace(shortfall=measured.shortfall.reshape(shape))
+    for whole, part in zip(result, measured, strict=True):
+        if whole is not None and part is not None:
+            whole[place] = part
 
 
 def _run_on_text(
@@ -95,7 +112,7 @@ def check_shapes(plan: Plan) -> None:
     plan, on_host = _without_host_metrics(plan)
     for metric in compress(metrics, on_host):
         host_metrics.on_rows(metric, plan.data, plan.test[0], y.astype(float), y)
-    split, setting = trial.take(_splits(plan), 0), _capacity(plan) | plan.settings[0]
+    split, setting = trial.take(splits_of(plan), 0), capacity_of(plan) | plan.settings[0]
 
     def attempt(learner: Learner) -> None:
         [(static, _)] = _groups(learner, [setting], [0]) if learner.jit else [(setting, [0])]
@@ -104,7 +121,8 @@ def check_shapes(plan: Plan) -> None:
         if learner.jit:
             jax.eval_shape(first, plan.data, split, traced)
         else:
-            trial.require_decisions(first(jax.device_put(plan.data), split, traced), learner.title)
+            for measured in first(jax.device_put(plan.data), split, traced):
+                trial.require_decisions(measured, learner.title)
 
     adapter.with_tracing(plan.recipe.pipeline.learner, {}, attempt)
 
@@ -122,7 +140,7 @@ def counter(progress: Progress | None, total: int) -> Callable[[int], None]:
     return advance
 
 
-def _capacity(plan: Plan) -> Setting:
+def capacity_of(plan: Plan) -> Setting:
     learner = plan.recipe.pipeline.learner
     is_open = learner.leaves_open(equal_rows.KEYWORD)
     copies = {equal_rows.KEYWORD: plan.has_equal_rows} if is_open else {}
@@ -134,13 +152,15 @@ def _capacity(plan: Plan) -> Setting:
 def _without_host_metrics(plan: Plan) -> tuple[Plan, np.ndarray]:
     """The plan for compiled code, and a mask of the metrics that are left out of it."""
     metrics = plan.recipe.metrics
-    on_host = np.array([not host_metrics.can_trace(metric, plan.data) for metric in metrics])
+    on_host = np.array(
+        [plan.by_label or not host_metrics.can_trace(m, plan.data) for m in metrics], bool
+    )
     traced = tuple(compress(metrics, ~on_host))
     recipe = plan.recipe._replace(metrics=traced, keep_tested=bool(on_host.any()))
     return replace(plan, recipe=recipe), on_host
 
 
-def _splits(plan: Plan) -> Split:
+def splits_of(plan: Plan) -> Split:
     if plan.recipe.pipeline.learner.all_rows:
         rows, train = np.broadcast_to(np.arange(len(plan.y)), plan.train.shape), plan.train
     else:
@@ -151,7 +171,7 @@ def _splits(plan: Plan) -> Split:
     return Split(rows, train, *padding.row_numbers(plan.test, plan.split_rows[1]), keys, inner)
 
 
-def _validate(plan: Plan, splits: Split, capacity: Setting) -> None:
+def validate(plan: Plan, splits: Split, capacity: Setting) -> None:
     """A fit cannot check a traced value, so show it each value once, on the fewest rows."""
     learner = plan.recipe.pipeline.learner
     masks = splits.train if splits.inner is None else splits.inner
@@ -180,22 +200,33 @@ def _unmeasured(plan: Plan, settings: int) -> Measurements:
         scores = np.full(shape + plan.y.shape, np.nan, plan.x.dtype)
         predicted = np.zeros(shape + plan.y.shape, bool)
     dtype = jax.dtypes.canonicalize_dtype(float)
-    metrics = np.full((*shape, len(plan.recipe.metrics)), np.nan, dtype)
-    fitted = np.empty(shape, object) if plan.keep_params else None
-    shortfall, converged = None, np.zeros(shape, bool)
-    if (target := plan.recipe.pipeline.target) is not None:
-        shortfall = np.full(shape + (plan.y.shape[1:] if target.per_label else ()), np.nan, dtype)
-    return Measurements(metrics, converged, scores, predicted, fitted=fitted, shortfall=shortfall)
+    width = plan.y.shape[1] if plan.by_label else len(plan.recipe.metrics)
+    metrics, converged = np.full((*shape, width), np.nan, dtype), np.zeros(shape, bool)
+    more = {}
+    if targets := plan.recipe.pipeline.targets:
+        labels = plan.y.shape[1:] if any(target.per_label for target in targets) else ()
+        more["shortfall"] = np.zeros(shape + labels, dtype)
+    for name, is_kept in (("fitted", plan.keep_params), ("history", plan.recipe.keep_history)):
+        if is_kept:
+            more[name] = np.empty(shape, object)
+    return Measurements(metrics, converged, scores, predicted, **more)
 
 
 def _prepare(
-    plan: Plan, splits: Split, columns: Sequence[int], capacity: Setting, learner: Learner
+    plan: Plan,
+    splits: Split,
+    columns: Sequence[int],
+    capacity: Setting,
+    rules: tuple,
+    learner: Learner,
 ) -> tuple[Iterator[Finished], int]:
     """The trials, ready to run, and the memory that they need.
 
     All are compiled first, so that one that is over the budget stops the sweep at its start.
     """
-    recipe = plan.recipe._replace(pipeline=replace(plan.recipe.pipeline, learner=learner))
+    recipe = plan.recipe._replace(
+        pipeline=replace(plan.recipe.pipeline, learner=learner, rules=rules)
+    )
     if not learner.jit:
         recipe = recipe._replace(static=tuple(capacity.items()))
         return _one_by_one(replace(plan, recipe=recipe), splits, columns), 0
@@ -216,7 +247,7 @@ def _prepare(
         if plan.shared.work is None:
             raise
         plan.shared.work = None  # Each split does its own, which may fit.
-        return _prepare(plan, splits, columns, capacity, learner)
+        return _prepare(plan, splits, columns, capacity, rules, learner)
     finished = (
         (rows, members[part].tolist(), measured)
         for members, schedule in batches
@@ -230,12 +261,14 @@ def _one_by_one(plan: Plan, splits: Split, columns: Sequence[int]) -> Iterator[F
     for row in range(len(splits.train)):
         split = trial.take(splits, row)
         for column in columns:
-            fitted = np.empty((1, 1), object)
-            fitted[0, 0], measured = trial.fit_and_measure(
-                plan.recipe, data, split, plan.settings[column]
-            )
-            measured = jax.tree.map(lambda a: a[None, None], jax.device_get(measured))
-            yield slice(row, row + 1), [column], measured._replace(fitted=fitted)
+            results = trial.fit_and_measure(plan.recipe, data, split, plan.settings[column])
+            yield slice(row, row + 1), [column], list(starmap(_as_one_trial, results))
+
+
+def _as_one_trial(fitted: Any, measured: Measurements) -> Measurements:
+    kept = np.empty((1, 1), object)
+    kept[0, 0] = fitted
+    return jax.tree.map(lambda a: a[None, None], jax.device_get(measured))._replace(fitted=kept)
 
 
 def _groups(

@@ -1,11 +1,14 @@
 """Users' metrics that cannot be traced with a mask. They get a trial's test rows afterwards."""
 
+from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 import jax
 import numpy as np
 
 from mljax.evaluation import pipeline
+from mljax.evaluation.engine import trial
 from mljax.evaluation.engine.trial import Data, Measurements
 from mljax.metrics.registry import Metric
 
@@ -31,25 +34,50 @@ def on_rows(metric: Metric, data: Data, rows: np.ndarray, scores: Any, predicted
     return pipeline.one_number(metric, y, scores, predicted, np.ones(len(y), bool), **weighting)
 
 
+def of_trial(metrics: Sequence[Metric], data: Data, rows: Any, scores: Any, predicted: Any) -> Any:
+    """As in a traced metric, a NaN score makes each result NaN."""
+    if np.isnan(scores).any():
+        return [np.nan] * len(metrics)
+    return [on_rows(metric, data, rows, scores, predicted) for metric in metrics]
+
+
+def _of_each_label(metric: Metric, data: Data, rows: Any, scores: Any, predicted: Any) -> Any:
+    y, weighting = data.y[rows], {name: values[rows] for name, values in data.weighting.items()}
+    cells = {"y": y, "second": scores if metric.takes_scores else predicted}
+    cells |= {"known": weighting.pop("known")} if "known" in weighting else {}
+
+    def measure(y: Any, second: Any, **known: Any) -> Any:
+        return metric.function(y, second, where=np.ones(len(rows), bool), **known, **weighting)
+
+    # Each label becomes a data set with one label, along a first axis.
+    stacked = {name: array.T[..., None] for name, array in cells.items()}
+    if metric.is_built_in:
+        values = measure(**stacked)
+    else:
+        values = [measure(**trial.take(stacked, label)) for label in range(y.shape[1])]
+    return np.where(np.isnan(scores).any(0), np.nan, values)
+
+
 def completed(
     measured: Measurements,
     metrics: tuple[Metric, ...],
     on_host: np.ndarray,
     data: Data,
     test: np.ndarray,
+    by_label: bool,
 ) -> Any:
-    """Splits × settings × `metrics`: those that were `measured`, and the ones marked `on_host`."""
+    """Splits × settings × `metrics`: those that were `measured`, and the ones marked `on_host`.
+
+    If it is `by_label`, the last axis is the labels, and there is one metric.
+    """
     assert measured.tested is not None
     own = [metric for metric, mark in zip(metrics, on_host, strict=True) if mark]
-    values = np.empty((*measured.converged.shape, len(metrics)))
+    measure = partial(_of_each_label, own[0]) if by_label else partial(of_trial, own)
+    on_host = np.ones(data.y.shape[1], bool) if by_label else on_host
+    values = np.empty((*measured.converged.shape, len(on_host)))
     values[..., ~on_host] = measured.metrics
     for split, setting in np.ndindex(measured.converged.shape):
         rows = np.flatnonzero(test[split])
-        scores, predicted = (array[split, setting, : len(rows)] for array in measured.tested)
-        # As in a traced metric, a NaN score makes the result NaN.
-        values[split, setting, on_host] = (
-            np.nan
-            if np.isnan(scores).any()
-            else [on_rows(metric, data, rows, scores, predicted) for metric in own]
-        )
+        outputs = (array[split, setting, : len(rows)] for array in measured.tested)
+        values[split, setting, on_host] = measure(data, rows, *outputs)
     return values

@@ -1,5 +1,6 @@
 """A sweep's arguments, checked."""
 
+from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -17,6 +18,7 @@ from mljax.evaluation import grid as grids
 from mljax.evaluation.engine import trial
 from mljax.evaluation.engine.trial import Data, Measurements, Recipe
 from mljax.evaluation.splitting import threshold_holdout
+from mljax.learners import training_arguments
 from mljax.learners.contract import Learner, Setting
 from mljax.messages import warning
 from mljax.metrics import registry, threshold_rules
@@ -44,14 +46,16 @@ class Plan:
     y: np.ndarray
     train: np.ndarray
     test: np.ndarray
-    settings: list[Setting]
-    named_settings: list[Setting]
+    grid: grids.Grid  # As the caller gave it.
+    settings: list[Setting]  # As `fit` gets them.
+    rules: list[Callable | None]  # Each setting's threshold rule.
     keys: Array  # One for each split.
     seeded: bool  # If not, the keys draw inner splits, and the learner gets none.
     groups: np.ndarray | None  # Each row's, as the caller gave them.
     weighting: Weighting
     has_equal_rows: bool = False
     keep_params: bool = False
+    by_label: bool = False  # Whether to take its one metric of each label alone.
     text: Any = None  # Features with their text. If so, each split makes its own `x` of it.
     split_rows: tuple[int | None, int | None] = (None, None)  # To pad training and test rows to.
     is_listed: bool = False  # Whether the settings came as a list, such as a batch of a search.
@@ -97,15 +101,34 @@ class Plan:
         ]
         return fingerprint.never_stale([self.recipe, values, metrics])
 
-    def explain(self, measured: Measurements) -> None:
-        """Warn as a traced fit cannot: of a column that hinders convergence, or a missed target."""
+    def sharing_fits(self, columns: Sequence[int]) -> dict[tuple, dict[int, list[int]]]:
+        """By their tuple of rules, the settings to fit, each with the one for every rule."""
+        alike: dict[Any, list[int]] = {}
+        for column in columns:
+            own = {
+                k: v for k, v in self.grid.settings[column].items() if k in self.settings[column]
+            }
+            same = sorted((k, repr(v) if grids.is_literal(v) else id(v)) for k, v in own.items())
+            has_rules = len(self.recipe.pipeline.rules) > 1
+            alike.setdefault(repr(same) if has_rules else column, []).append(column)
+        found: dict[tuple, dict[int, list[int]]] = {}
+        for members in alike.values():
+            found.setdefault(tuple(self.rules[each] for each in members), {})[members[0]] = members
+        return found
+
+    def explain(self, measured: Measurements, columns: np.ndarray) -> None:
+        """Warn as a traced fit cannot: of a column that hinders convergence, or a missed target.
+
+        `columns` has the number of each trial's setting.
+        """
         steps = self.recipe.pipeline
         if steps.scale is None:
             checks.explain(measured.converged, self.x, self.train.any(0), steps.learner.title)
-        if steps.target is not None:
-            threshold_rules.warn_if_short(
-                steps.target, measured.shortfall, whose=steps.learner.title
-            )
+        for rule in steps.rules:
+            if (target := threshold_rules.target_of(rule)) and measured.shortfall is not None:
+                own = measured.shortfall[np.array([rule is each for each in self.rules])[columns]]
+                own = own if target.per_label or own.ndim == 1 else own[:, 0]
+                threshold_rules.warn_if_short(target, own, whose=steps.learner.title)
 
 
 def precision_of(learner: Learner) -> AbstractContextManager[Any]:
@@ -123,22 +146,26 @@ def checked(
     key: Any,
     test: Any,
     metrics: Any,
-    keep_scores: Any,
     scale: Any,
     impute: Any,
-    threshold: Any,
     groups: Any,
     sample_weight: Any,
     known: Any,
+    keep_scores: Any = False,
+    threshold: Any = None,
+    history: Any = False,
 ) -> Plan:
     """The plan for the arguments of `sweep`."""
     if not checks.is_concrete(x, y, splits, test, key, sample_weight, known):
         raise ValueError("A sweep compiles and batches itself: call it outside jit and vmap.")
+    expanded = grids.expand(learner, grid)
+    settings, rules = _settings(learner, expanded, threshold, checks.switch(history, "history"))
+    learner = training_arguments.for_histories(learner, settings)
     steps = pipeline.checked(learner, scale, impute, threshold)
+    steps = replace(steps, rules=tuple({id(rule): rule for rule in rules}.values()))
     text = x if shaped.has_text(x) else None
     if shaped.was_filled(x) and text is None:  # Each split fills the gaps from its own rows.
         x, steps = shaped.columns(x), replace(steps, impute=True)
-    settings = grids.expand(learner, grid)
     y = checks.numeric_labels(y)
     train, test = checked_masks(splits, test, len(np.atleast_1d(y)))
     groups = _groups(groups, train, test)
@@ -154,11 +181,32 @@ def checked(
     seeded = key is not None
     key = checks.random_key(key, "The sweep") if seeded else jax.random.key(0)
     recipe = Recipe(steps, _metrics(metrics), checks.switch(keep_scores, "keep_scores"))
+    if history or (
+        "history" in learner.kinds and all(setting.get("history") is True for setting in settings)
+    ):
+        recipe = recipe._replace(keep_history=True)
     for metric in recipe.metrics:
         metric.require(weighting)
     keys = _fold_in(key, np.arange(len(train)))
-    plan = Plan(recipe, x, y, train, test, *settings, keys, seeded, groups, weighting)
+    plan = Plan(
+        recipe, x, y, train, test, expanded, settings, rules, keys, seeded, groups, weighting
+    )
     return replace(plan, text=text, has_equal_rows=has_equal_rows, is_listed=grids.is_listed(grid))
+
+
+def _settings(
+    learner: Learner, grid: grids.Grid, threshold: Any, history: bool
+) -> tuple[list[Setting], list[Callable | None]]:
+    """Each setting's keywords of `fit`, and its threshold rule."""
+    if history and not learner.takes("history"):
+        raise ValueError(f"{learner.title} keeps no history: its fit has no argument history=.")
+    pairs = [grids.without_rule(learner, setting, threshold) for setting in grid.settings]
+    more = {"history": True} if history else {}
+    settings = [training_arguments.for_trials(learner, setting | more) for setting, _ in pairs]
+    rules = [pipeline.rule_of(rule) for _, rule in pairs]
+    for setting, rule in zip(settings, rules, strict=True):
+        pipeline.require_suited(learner, setting, rule)
+    return settings, rules
 
 
 @jit

@@ -48,10 +48,9 @@ def padded(plan: Plan) -> Plan:
 
 def _could_tell(plan: Plan, added: range) -> bool:
     """Whether a user's function might overlook the mask, or `landmarks` cease to cover the rows."""
-    rule = plan.recipe.pipeline.threshold
-    module = getattr(getattr(rule, "func", rule), "__module__", None)
-    if rule is not None and module != threshold_rules.__name__:
-        return True
+    for rule in filter(None, plan.recipe.pipeline.rules):
+        if getattr(getattr(rule, "func", rule), "__module__", None) != threshold_rules.__name__:
+            return True
     has_function = any(callable(value) for setting in plan.settings for value in setting.values())
     landmarks = (setting.get("landmarks") for setting in plan.settings)
     return has_function or any(isinstance(count, int) and count in added for count in landmarks)

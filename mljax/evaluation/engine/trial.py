@@ -1,5 +1,6 @@
 """One trial of a sweep: fit a setting on a split's training rows, and measure on its test rows."""
 
+from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import jax
@@ -10,7 +11,9 @@ from jax import Array
 from mljax.checks.row_weights import Weighting
 from mljax.evaluation import pipeline
 from mljax.learners.contract import Setting
+from mljax.metrics import expected_f1
 from mljax.metrics.registry import Metric
+from mljax.metrics.threshold_rules import ExpectedF1
 from mljax.ops.shared import Shared
 from mljax.ops.sparse import Features
 from mljax.runtime.stages import stage
@@ -51,6 +54,8 @@ class Measurements(NamedTuple):
     fitted: AnyArray | None = None  # An array of objects.
     shortfall: AnyArray | None = None  # From the threshold rule's target, if it has one.
     undecided: AnyArray | None = None  # A prediction that is neither yes nor no, or else 0.
+    improbable: AnyArray | None = None  # A score that expected_f1 cannot take, or else 0.
+    history: AnyArray | None = None  # The objective, and any validation loss, as 1 or 2 rows.
 
     def of_first_rows(self, rows: int) -> "Measurements":
         """Without the kept scores of padding."""
@@ -65,20 +70,21 @@ class Recipe(NamedTuple):
     metrics: tuple[Metric, ...]
     keep_scores: bool
     keep_tested: bool = False
+    keep_history: bool = False
     static: tuple[tuple[str, Any], ...] = ()
 
 
-def run(recipe: Recipe, data: Data, split: Split, traced: Setting) -> Measurements:
-    """Fit with the hyperparameters `traced` and `recipe.static`, and compute the metrics."""
-    return fit_and_measure(recipe, data, split, traced)[1]
+def run(recipe: Recipe, data: Data, split: Split, traced: Setting) -> list[Measurements]:
+    """Fit with the hyperparameters `traced` and `recipe.static`, and measure with each rule."""
+    return [measured for _, measured in fit_and_measure(recipe, data, split, traced)]
 
 
 def fit_and_measure(
     recipe: Recipe, data: Data, split: Split, traced: Setting
-) -> tuple[pipeline.Fitted, Measurements]:
+) -> list[tuple[pipeline.Fitted, Measurements]]:
     learner, setting = recipe.pipeline.learner, dict(recipe.static) | traced
     train, test, of_all_rows = _divided(data, split)
-    fitted = pipeline.fit(
+    each = pipeline.fit_each(
         recipe.pipeline,
         train.x,
         train.y,
@@ -92,10 +98,18 @@ def fit_and_measure(
         warn=False,  # The sweep does, once for all its trials.
     )
     queries, shared = (data.x, of_all_rows) if recipe.keep_scores else (test.x, test.shared)
-    scores, predicted = pipeline.infer(learner, fitted, queries, shared)
-    for name, output in (("scores", scores), ("predict", predicted)):
-        pipeline.require_shape(output, name, (len(queries), data.y.shape[1]))
+    results, scores = [], None
+    for fitted in each:
+        scores, predicted = pipeline.infer(learner, fitted, queries, shared, scores)
+        for name, output in (("scores", scores), ("predict", predicted)):
+            pipeline.require_shape(output, name, (len(queries), data.y.shape[1]))
+        results.append((fitted, _measured(recipe, test, split, fitted, scores, predicted)))
+    return results
 
+
+def _measured(
+    recipe: Recipe, test: Data, split: Split, fitted: pipeline.Fitted, scores: Any, predicted: Any
+) -> Measurements:
     kept: tuple[Any, Any] = None, None
     if recipe.keep_scores:
         kept = scores, predicted > 0
@@ -109,14 +123,30 @@ def fit_and_measure(
     )
     tested = (scores, predicted) if recipe.keep_tested else None
     measured = Measurements(values, converged, *kept, tested, shortfall=fitted.shortfall)
+    if recipe.keep_history:
+        measured = measured._replace(history=_history(fitted.params))
+    if isinstance(fitted.cut, ExpectedF1):
+        outside = jnp.where(split.test[:, None] & expected_f1.is_improbable(scores), scores, 0)
+        measured = measured._replace(improbable=outside.ravel()[jnp.abs(outside).argmax()])
     if predicted.dtype == bool:
-        return fitted, measured
+        return measured
     is_other = split.test[:, None] & (jnp.abs(predicted) != 1) & ~jnp.isnan(predicted)
-    return fitted, measured._replace(undecided=jnp.where(is_other, jnp.abs(predicted), 0).max())
+    return measured._replace(undecided=jnp.where(is_other, jnp.abs(predicted), 0).max())
+
+
+def _history(params: Any) -> Array:
+    """Problems that were solved apart, such as each label's, are added up."""
+    get = params.get if isinstance(params, Mapping) else lambda name: getattr(params, name, None)
+    if get("history") is None:
+        raise ValueError("With history=True, the learner's params must have a `history`.")
+    curves = [jnp.asarray(c) for c in (get("history"), get("validation_history")) if c is not None]
+    return jnp.stack([curve.reshape(-1, curve.shape[-1]).sum(0) for curve in curves])
 
 
 def require_decisions(measured: Measurements, title: str) -> None:
-    """A traced trial cannot refuse its learner's predictions, so it reports them."""
+    """A traced trial cannot refuse its learner's scores or predictions, so it reports them."""
+    if measured.improbable is not None:
+        expected_f1.require_probabilities(np.asarray(measured.improbable))
     if measured.undecided is not None and (found := np.max(measured.undecided)):
         raise pipeline.WrongShape(
             f"The predict of {title} must give booleans, or 0 and 1, but gives values such as "

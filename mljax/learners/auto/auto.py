@@ -67,6 +67,7 @@ class Params(NamedTuple):
     steps: Int[Array, ""]  # These three are the calibration's.
     objective: Float[Array, ""]
     converged: Bool[Array, ""]
+    expectation: Annotated[_decision_rule.Expectation, TiedAxes(L="L")] | None = None
 
 
 def loo_scores(params: Params) -> Float[Array, "n L"]:
@@ -83,8 +84,11 @@ _decide = jit(_decision_rule.decide)
 
 
 def _predicted(params: Params, scores: Array) -> Array:
-    """The labels above their thresholds, and a row's top label if that suits the metric."""
-    return _decide(scores, params.threshold, params.forces_top)
+    """The labels above their thresholds, and a row's top label if that suits the metric.
+
+    For example F1, they may be cut down to the set with the best expected F1.
+    """
+    return _decide(scores, params.threshold, params.forces_top, params.expectation)
 
 
 def _prepare(where: Any, sample_weight: Any, groups: Any, landmarks: int | None) -> Setting:
@@ -109,6 +113,7 @@ def _prepare(where: Any, sample_weight: Any, groups: Any, landmarks: int | None)
     uses_distances=True,
     uses_groups=True,
     holds="training rows",
+    probabilities=True,
     sparse=True,
 )
 def fit(
@@ -135,7 +140,7 @@ def fit(
         groups: Each row's group, such as its author, if new rows will be of other groups. The
             members are then fitted three more times, to score groups that they have not seen.
         optimize: The set metric that `predict` aims at, as a name or a function. It does not change
-            the scores.
+            the scores. For "example_f1", the set with the best expected F1 is tried too.
         trees: Number of trees in the forest. By default 100, or 32 with over 500 features.
         landmarks: As in `kernel_ridge.fit`. Neighbours are sought among these rows too.
         penalty: How strongly the calibration is drawn to the blend's own scores.
@@ -164,9 +169,11 @@ def fit(
             pairs = zip(_scores_of_members(*others, x, other_x), unseen, strict=True)
             unseen = [jnp.where(folds[:, None] == fold, new, old) for new, old in pairs]
     stack, loo, solver = _fit_stack(unseen, y, counted, penalty)
-    cut, forces_top = _aim(y, loo, counted, stack, optimize)
+    cut, forces_top, expectation = _aim(y, loo, counted, stack, optimize)
     loo = loo_of_all_rows.at[kept].set(masked(loo[same], where), unique_indices=True)
-    return Params(view, *fitted, stack, cut, forces_top, loo, *solver)
+    return Params(view, *fitted, stack, cut, forces_top, loo, *solver)._replace(
+        expectation=expectation
+    )
 
 
 @partial(stage, static_argnames="hold_out_copies")

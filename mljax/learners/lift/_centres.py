@@ -106,15 +106,15 @@ def _classify_by_label(groups: Array, common: tuple[Task, svm.Options]) -> tuple
     task, options = common
     squares = row_squares(task.rows)
 
-    def one_label(bucket: int, side: Array, groups: Array, count: Array) -> tuple[Any, ...]:
+    def one_label(bucket: int, label: Array, side: Array, groups: Array, count: Array) -> Any:
         centres, used = _means(task.rows, bucket, groups, count)
         z = _distances(task.rows, centres, used, squares)
-        mean, machine = svm.fit(z, side > 0, side >= 0, options)
+        mean, machine = svm.fit(z, side > 0, side >= 0, options.of_label(label))
         noisy = _fits_rounding(machine.weights, z, mean, side >= 0)
         machine = machine._replace(converged=machine.converged & ~noisy)
         return mean, used, None if _as_members(task) else centres, machine
 
-    return task.each_label(one_label, task.sides, groups, task.counts)
+    return task.each_label(one_label, jnp.arange(len(groups)), task.sides, groups, task.counts)
 
 
 def _distances(rows: Features, centres: Array, used: Array, squares: Array | None = None) -> Array:

@@ -21,13 +21,14 @@ from mljax.learners.arguments import (
     Labels,
     NonNegative,
     Optimizer,
-    Positive,
+    PositiveByLabel,
     Share,
     StepLimit,
 )
 from mljax.learners.declaration import learner
 from mljax.learners.lift import _centres, _clustering
 from mljax.learners.lift._centres import Clusters, Params, centres, transform
+from mljax.learners.training_arguments import History
 from mljax.runtime import budget
 from mljax.runtime.stages import made_of_stages
 
@@ -45,6 +46,8 @@ __all__ = ["centres", "cluster", "fit", "predict", "scores", "threshold", "trans
     convergence_advice=_svm_parts.CONVERGENCE_ADVICE,
     uses_distances=True,
     holds=_centres.HELD,
+    labels_apart=True,
+    probabilities=False,
     sparse=True,
 )
 def fit(
@@ -54,13 +57,14 @@ def fit(
     key: Key = None,
     where: Data = None,
     ratio: Share = _clustering.RATIO,
-    c: Positive = 1.0,
+    c: PositiveByLabel = 1.0,
     class_weight: ClassWeight = None,
     probability: bool = False,
     hinge_smoothing: NonNegative = 0.0,
     tol: NonNegative = _svm_parts.TOL,
     max_steps: StepLimit = _svm_parts.MAX_STEPS,
     optimizer: Optimizer = None,
+    history: History = False,
     hold_out_copies: Copies = None,
     max_clusters: Capacity = None,
 ) -> Params:
@@ -71,7 +75,9 @@ def fit(
         ratio: A label with P positive and N negative rows gets ⌈ratio·min(P, N)⌉ clusters a side.
         max_clusters: The most clusters to allow a side. Needed when `ratio` is traced.
     """
-    options = _svm_parts.options(c, class_weight, hinge_smoothing, tol, max_steps, optimizer)
+    options = _svm_parts.options(
+        c, class_weight, hinge_smoothing, tol, max_steps, optimizer, history
+    )
     if probability:
         options = _svm_parts.calibrated(options, x, where, hold_out_copies)
     task = _clustering.task_of(x, y, where, key, ratio, max_clusters)

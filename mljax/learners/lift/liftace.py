@@ -23,13 +23,14 @@ from mljax.learners.arguments import (
     Labels,
     NonNegative,
     Optimizer,
-    Positive,
+    PositiveByLabel,
     Share,
     StepLimit,
 )
 from mljax.learners.declaration import learner
 from mljax.learners.lift import _centres, _clustering, _ensemble
 from mljax.learners.lift._centres import Params, centres, transform
+from mljax.learners.training_arguments import History
 from mljax.ops.distances import column_cosines
 from mljax.ops.rows import masked
 
@@ -64,6 +65,7 @@ def _weights(value: Any, name: str) -> Any:
     convergence_advice=_svm_parts.CONVERGENCE_ADVICE,
     uses_distances=True,
     holds=_centres.HELD,
+    probabilities=False,
     sparse=True,
 )
 def fit(
@@ -77,13 +79,14 @@ def fit(
     weights: Annotated[str | Callable, Checked(_weights)] = "softmax",
     connection: _ensemble.Connection = (1.0, 0.0, 0.0),
     embedding: _ensemble.Embedding = "svd",
-    c: Positive = 1.0,
+    c: PositiveByLabel = 1.0,
     class_weight: ClassWeight = None,
     probability: bool = False,
     hinge_smoothing: NonNegative = 0.0,
     tol: NonNegative = _svm_parts.TOL,
     max_steps: StepLimit = _svm_parts.MAX_STEPS,
     optimizer: Optimizer = None,
+    history: History = False,
     hold_out_copies: Copies = None,
     max_clusters: Capacity = None,
 ) -> Params:
@@ -99,7 +102,9 @@ def fit(
         embedding: "svd" for the singular vectors of the links with unit columns, or "laplacian"
             for the eigenvectors of the links scaled by their degrees.
     """
-    options = _svm_parts.options(c, class_weight, hinge_smoothing, tol, max_steps, optimizer)
+    options = _svm_parts.options(
+        c, class_weight, hinge_smoothing, tol, max_steps, optimizer, history
+    )
     if probability:
         options = _svm_parts.calibrated(options, x, where, hold_out_copies)
     ensemble = _ensemble.Options(connection, embedding == "svd")

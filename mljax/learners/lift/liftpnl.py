@@ -28,7 +28,7 @@ from mljax.learners.arguments import (
     Labels,
     NonNegative,
     Optimizer,
-    Positive,
+    PositiveByLabel,
     Share,
     StepLimit,
 )
@@ -36,6 +36,7 @@ from mljax.learners.contract import Setting
 from mljax.learners.declaration import learner
 from mljax.learners.lift import _centres, _clustering, _ensemble
 from mljax.learners.lift._centres import Params, centres, transform
+from mljax.learners.training_arguments import History
 from mljax.ops.distances import column_correlations
 from mljax.ops.neighbours import has_neighbours, label_counts, nearest
 from mljax.ops.rows import masked
@@ -76,6 +77,7 @@ def _capacity(*sweep: Any) -> Setting:
     convergence_advice=_svm_parts.CONVERGENCE_ADVICE,
     uses_distances=True,
     holds=_centres.HELD,
+    probabilities=False,
     sparse=True,
 )
 def fit(
@@ -89,13 +91,14 @@ def fit(
     weights: Annotated[Callable, Checked(checks.function)] = damped_correlations,
     connection: _ensemble.Connection = (1.0, 0.0, -1.0),
     embedding: _ensemble.Embedding = "laplacian",
-    c: Positive = 1.0,
+    c: PositiveByLabel = 1.0,
     class_weight: ClassWeight = None,
     probability: bool = False,
     hinge_smoothing: NonNegative = 0.0,
     tol: NonNegative = _svm_parts.TOL,
     max_steps: StepLimit = _svm_parts.MAX_STEPS,
     optimizer: Optimizer = None,
+    history: History = False,
     hold_out_copies: Copies = None,
     max_clusters: Capacity = None,
     max_k: Capacity = None,
@@ -108,7 +111,9 @@ def fit(
             neighbours that have each label. It and `y` are 0 outside `where`.
         max_k: The largest `k` to allow. Needed when `k` is traced.
     """
-    options = _svm_parts.options(c, class_weight, hinge_smoothing, tol, max_steps, optimizer)
+    options = _svm_parts.options(
+        c, class_weight, hinge_smoothing, tol, max_steps, optimizer, history
+    )
     if probability:
         options = _svm_parts.calibrated(options, x, where, hold_out_copies)
     ensemble = _ensemble.Options(connection, embedding == "svd")

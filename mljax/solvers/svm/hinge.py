@@ -23,6 +23,7 @@ class Solution(NamedTuple):
     steps: Array
     objective: Array
     converged: Array
+    history: Array | None = None
 
 
 def solve(
@@ -36,6 +37,7 @@ def solve(
     tol: Array,
     max_steps: Array,
     margin_tol: float | None = None,
+    history: Array | None = None,
 ) -> Solution:
     """Solve for the targets `t`: ±1, and 0 for a row to ignore. One class gives w = 0, b = ±1."""
     count = jnp.maximum(jnp.abs(t).sum(), 1)
@@ -61,8 +63,16 @@ def solve(
     one_class = ~((t > 0).any() & (t < 0).any())
     bias = jnp.where(one_class, jnp.sign(t.sum()), 0)
     first = multipliers.start(problem, (1 - problem.penalised) * bias, t * bias, one_class)
-    best, weights = multipliers.minimise(
-        problem, first, tol, max_steps, optimizer, second_opinion, original.mean, margin_tol
+    best, weights, history = multipliers.minimise(
+        problem,
+        first,
+        tol,
+        max_steps,
+        optimizer,
+        second_opinion,
+        original.mean,
+        margin_tol,
+        history,
     )
 
     # More steps cannot mend rounding: in the model's own margins, or along an axis that it hides.
@@ -80,6 +90,7 @@ def solve(
         best.steps,
         objective=jnp.where(faithful, best.objective, penalty + problem.loss(margins)),
         converged=best.converged & faithful & (hidden <= allowed),
+        history=history,
     )
 
 

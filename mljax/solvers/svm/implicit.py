@@ -37,15 +37,18 @@ def solve(
 ) -> hinge.Solution:
     """`views` are a basis or a kernel, and the original features.
 
-    `method` is the optimiser or None on a basis, and the solver's name on a kernel.
+    `method` is the optimiser or None on a basis, and the solver's name on a kernel. The `limits`
+    are `tol`, `max_steps`, and on a basis any history to fill in.
     """
-    return _solve(method, c, smoothing, weight, views, t, *limits)
+    *limits, history = limits
+    recorded = () if history is None else (None, history)
+    return _solve(method, c, smoothing, weight, views, t, *limits, *recorded)
 
 
 def _solve(
     method: Any, c: Array, smoothing: Array, weight: Any, views: Any, t: Array, *limits: Any
 ) -> hinge.Solution:
-    """The `limits` are `tol`, `max_steps`, and any `margin_tol`."""
+    """The `limits` are `tol`, `max_steps`, and any `margin_tol` and history."""
     view, original = views
     t = t if weight is None else jnp.where(weight > 0, t, 0)
     solve: Callable = dual.solve if isinstance(view, dual.Kernel) else hinge.solve
@@ -93,7 +96,7 @@ def _implicit_derivative(method: Any, primals: Any, tangents: Any) -> tuple[Any,
     sizes, eps = jnp.linalg.norm(weighted(z, roots), axis=0), jnp.finfo(z.dtype).eps
     negligible = eps * jnp.min(sizes, where=sizes > 0, initial=jnp.inf) ** 2
     rows = weighted(z - centre, roots)
-    axes, coordinates, variances = principal.axes(rows, negligible)
+    axes, coordinates, variances = principal.of_some_rows(rows, free, negligible)
     spanned = variances > (30 * eps * matmul(sizes, jnp.abs(axes))) ** 2  # More than rounding.
     spanned &= (variances[:, None] < variances).sum(1) < free.sum() - 1  # The rank of `rows`.
     along, give = matmul(drift, axes), smoothing / c
@@ -123,7 +126,7 @@ def _exact(
     method: Any, found: hinge.Solution, *problem: Any
 ) -> tuple[hinge.Solution, Array, Array]:
     """A closer solution, whether it is near, and whether it shows which rows are on the margin."""
-    z, c, smoothing, weight, views, t, (tol, max_steps) = problem
+    z, c, smoothing, weight, views, t, (tol, max_steps, _) = problem
     steps = jnp.minimum(_STEPS_PER_STEP * found.steps, max_steps) + _FEWEST_STEPS
     margin_tol = max(_MARGIN_ROUNDING * float(jnp.finfo(z.dtype).eps), 1e-10)
     t = t if weight is None else jnp.where(weight > 0, t, 0)

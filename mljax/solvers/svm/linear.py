@@ -10,7 +10,7 @@ import optax
 from jax import Array
 from jaxtyping import Bool, Float, Int
 
-from mljax.ops import sparse
+from mljax.ops import histories, sparse
 from mljax.ops.products import shifted_product
 from mljax.ops.rows import balanced, column_means, masked, with_weight
 from mljax.ops.sparse import Features, Rows
@@ -21,7 +21,7 @@ from mljax.solvers.svm.basis import basis_for, extended
 @jax.tree_util.register_dataclass
 @dataclass(frozen=True)
 class Options:
-    c: Any
+    c: Any  # One number, or one for each label until `of_label` picks it.
     hinge_smoothing: Any
     tol: Any
     max_steps: Any
@@ -30,6 +30,10 @@ class Options:
     balanced: bool = field(default=False, metadata={"static": True})
     solver: str = field(default="optax", metadata={"static": True})
     originals: Array | None = None  # Of each row. Its copies share its fold for Platt's sigmoid.
+    history: int = field(default=0, metadata={"static": True})  # The steps to record.
+
+    def of_label(self, label: Array) -> "Options":
+        return replace(self, c=self.c[label]) if jnp.ndim(self.c) else self
 
 
 class Machines(NamedTuple):
@@ -42,16 +46,18 @@ class Machines(NamedTuple):
     steps: Int[Array, " L"]
     objective: Float[Array, " L"]
     converged: Bool[Array, " L"]
+    history: Float[Array, "L steps"] | None = None
 
 
 class Diagnostics:
-    """Shows each label's steps, objective and convergence on params that have `machines`."""
+    """Shows each label's steps, objective, convergence and history on params with `machines`."""
 
     __slots__ = ()
 
     steps = property(attrgetter("machines.steps"))
     objective = property(attrgetter("machines.objective"))
     converged = property(attrgetter("machines.converged"))
+    history = property(attrgetter("machines.history"))
 
 
 class Solver(NamedTuple):
@@ -67,8 +73,11 @@ class Solver(NamedTuple):
     view: Any = None  # A basis, to solve in the primal, or a `dual.Kernel`.
 
     def in_the_primal(self) -> "Solver":
-        c = self.options.c * (1 if self.weight is None else self.weight.max())
+        c = self.options.c.max() * (1 if self.weight is None else self.weight.max())
         return self._replace(view=basis_for(self.z, self.mean, self.where, c))
+
+    def of_label(self, label: Array) -> "Solver":
+        return self._replace(options=self.options.of_label(label))
 
     def in_the_dual(self) -> "Solver":
         return self._replace(view=dual.kernel_of(self.original))
@@ -107,13 +116,12 @@ class Solver(NamedTuple):
             sigmoid = platt.fit(jnp.where(held_out, margins, 0).sum(0), t, self.weight)
             best = jax.tree.map(lambda leaf: leaf[-1], fits)
             best = best._replace(converged=fits.converged.all())
-        return Machines(
-            best.weights, best.bias, constant, sigmoid, best.steps, best.objective, best.converged
-        )
+        diagnostics = best.steps, best.objective, best.converged, best.history
+        return Machines(best.weights, best.bias, constant, sigmoid, *diagnostics)
 
     def _solve(self, t: Array) -> hinge.Solution:
         given, views = self.options, (self.view, self.original)
-        limits = given.tol, given.max_steps
+        limits = given.tol, given.max_steps, histories.empty(given.history, t.dtype)
         weight = self.weight
         if given.balanced:
             weight = balanced(t > 0, t < 0, jnp.ones_like(t) if weight is None else weight)

@@ -55,8 +55,8 @@ def fit_each(
     if options.solver == "smo":
         _require_kernel(len(z))
         return stages.local_stage("svm.smo", partial(_by_smo, machine), jobs, given)
-    # An accelerator is quicker at the primal's products.
-    may = device.strategy().prefers_loops and options.optimizer is None
+    # An accelerator is quicker at the primal's products, and only its steps have an objective.
+    may = device.strategy().prefers_loops and options.optimizer is None and not options.history
     may = may and working_set.kernel_fits(len(z))
     (n, d), primal = z.shape, partial(_in_the_primal, machine)
     is_wide = n * d >= _FEWEST_ENTRIES and n <= _MOST_ROWS_PER_FEATURE * d

@@ -14,6 +14,7 @@ import jax.numpy as jnp
 import optax
 from jax import Array
 
+from mljax.ops import histories
 from mljax.ops.loops import batch_max, keep_if
 from mljax.ops.products import matmul
 
@@ -89,8 +90,9 @@ def minimise(
     second_opinion: Callable[[Point], tuple[Array, Array]],
     weights_like: Array,
     margin_tol: float | None = None,
-) -> tuple[Point, Array]:
-    """The best point, and its weights.
+    history: Array | None = None,
+) -> tuple[Point, Array, Array | None]:
+    """The best point, its weights, and any `history` filled in.
 
     `second_opinion(point)` gives those weights, and how far the objective could still fall. With
     `margin_tol`, each margin must also be that near to where its dual variable puts it.
@@ -121,8 +123,8 @@ def minimise(
             duals = jnp.clip(raw, 0, ceiling)
             return (ridge * u**2).sum() / 2 + (duals * (raw - duals / 2) / stiffness).sum()
 
-        def step(_: Array, inner: tuple[Any, ...]) -> tuple[Any, ...]:
-            u, state, margins, gradient = inner
+        def step(number: Array, inner: tuple[Any, ...]) -> tuple[Any, ...]:
+            u, state, margins, gradient, history = inner
             update, state = solver.update(
                 gradient, state, u, value=smoothed(u), grad=gradient, value_fn=smoothed
             )
@@ -137,7 +139,10 @@ def minimise(
                 length = _line_search(slope, curvature, raw, change, stiffness, ceiling)
                 update, change = length * update, length * change
             u, margins = u + update, margins + change
-            return u, state, margins, gradient_of(u, duals_at(margins))
+            if history is not None:
+                reached = (ridge * u**2).sum() / 2 + hinge(margins)
+                history = histories.with_step(history, carry.steps + number + 1, reached)
+            return u, state, margins, gradient_of(u, duals_at(margins)), history
 
         def shifted(state: Any, shift: Array) -> Any:
             return state._replace(updates=state.updates + shift) if optimizer is None else state
@@ -146,8 +151,8 @@ def minimise(
         margins = margins_of(carry.u)
         gradient = gradient_of(carry.u, duals_at(margins))
         count = jnp.minimum(_ROUND_STEPS, max_steps - carry.steps)
-        inner = (carry.u, shifted(carry.state, gradient), margins, gradient)
-        u, state, margins, gradient = jax.lax.fori_loop(0, count, step, inner)
+        inner = (carry.u, shifted(carry.state, gradient), margins, gradient, carry.history)
+        u, state, margins, gradient, history = jax.lax.fori_loop(0, count, step, inner)
         duals, steps = duals_at(margins), carry.steps + count
 
         # On a separable label a row just inside the margin is costly, and stretching w is not.
@@ -184,7 +189,7 @@ def minimise(
         found = keep_if(better, found, carry.best._replace(steps=steps))
         found = keep_if(carry.best.converged, carry.best, found)
         state = shifted(state, -gradient)
-        return _Round(u, state, duals, sharpness, stiffness, steps, carry.earliest, found)
+        return _Round(u, state, duals, sharpness, stiffness, steps, carry.earliest, found, history)
 
     def unfinished(carry: _Round) -> Array:
         return batch_max(~carry.best.converged & usable) & (carry.steps < max_steps)
@@ -201,10 +206,12 @@ def minimise(
         return carry, weights, unfinished(carry)
 
     u, sharpness, steps = jnp.zeros_like(scale), jnp.asarray(2, dtype), first.steps
-    carry = _Round(u, solver.init(u), first.duals, sharpness, first.stiffness, steps, steps, first)
+    state = solver.init(u)
+    carry = _Round(u, state, first.duals, sharpness, first.stiffness, steps, steps, first, history)
     outer = carry, jnp.zeros_like(weights_like), jnp.array(True)
     carry, weights, _ = jax.lax.while_loop(lambda outer: outer[2], attempt, outer)
-    return carry.best, weights
+    best = carry.best
+    return best, weights, histories.with_step(carry.history, best.steps, best.objective)
 
 
 class _Round(NamedTuple):
@@ -216,6 +223,7 @@ class _Round(NamedTuple):
     steps: Array
     earliest: Array  # The first step at which a closed gap counts.
     best: Point
+    history: Array | None
 
 
 def _line_search(

@@ -21,6 +21,7 @@ class Solution(NamedTuple):
     steps: Array
     objective: Array
     converged: Array
+    history: Array | None
 
 
 def solve(
@@ -31,6 +32,7 @@ def solve(
     c: Array,
     tol: Array,
     max_steps: Array,
+    history: Array | None,
 ) -> Solution:
     """`y` is False on the rows to ignore. `outputs_of(weights)` is as the model will compute it.
 
@@ -78,7 +80,9 @@ def solve(
 
     nothing = jnp.zeros_like(problem.moments)
     first = multipliers.start(problem, nothing, 0 * problem.ceiling, (pairs == 0).all())
-    best, _ = multipliers.minimise(problem, first, tol, max_steps, None, lambda _: (c, 0 * c), c)
+    best, _, history = multipliers.minimise(
+        problem, first, tol, max_steps, None, lambda _: (c, 0 * c), c, history=history
+    )
     # No pair feels what all labels have in common, and the penalty would have it 0.
     unknowns = best.unknowns.reshape(labels, -1)
     unknowns -= unknowns.mean(0)
@@ -91,4 +95,5 @@ def solve(
     faithful = penalty + loss <= best.objective * (1 + lenient_tol)
     fits = problem.usable & (y.sum(1) <= most_true).all()
     converged = best.converged & faithful & fits
-    return Solution(weights, jnp.where(fits, bias, jnp.nan), best.steps, best.objective, converged)
+    bias = jnp.where(fits, bias, jnp.nan)
+    return Solution(weights, bias, best.steps, best.objective, converged, history)

@@ -9,9 +9,10 @@ from typing import Annotated, Any, TypeVar
 from pydantic import AfterValidator, BaseModel, BeforeValidator, Field
 
 from mljax.evaluation.grid import Grid
+from mljax.evaluation.pipeline import rule_of
 from mljax.messages.escaping import one_line
 from mljax.messages.names import unknown
-from mljax.metrics import registry, threshold_names
+from mljax.metrics import registry
 from mljax.ops import scaling
 
 # Each kind of split, with the keys that it takes.
@@ -39,10 +40,9 @@ def _scale(name: str) -> str | None:
 
 
 def _threshold(rule: Any) -> Any:
-    if rule is None or rule == "none":
+    if rule_of(rule) is None:
         return None
-    threshold_names.resolve(rule)
-    return rule
+    return rule if callable(rule) else str(rule)
 
 
 Item = TypeVar("Item")

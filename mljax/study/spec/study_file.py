@@ -14,6 +14,8 @@ from mljax import data
 from mljax.data.errors import about
 from mljax.data.options import FLAGS
 from mljax.data.source import to_text
+from mljax.evaluation.grid import without_rule
+from mljax.evaluation.pipeline import rule_of
 from mljax.learners import DEFAULT, adapter, with_all
 from mljax.messages.escaping import one_line
 from mljax.messages.names import unknown
@@ -178,8 +180,9 @@ def _learner(entry: Any, study: StudyTable, folder: Path, in_python: bool) -> Le
         checked = _checked(LearnerTable, shared | table)
         grid = grids.checked(checked.grid, checked.samples, study.seed, names=in_python)
         settings = grids.expanded(found.record, grid)
-        for setting in settings.settings if isinstance(found.source, str) else ():
-            if "loss" in setting:
+        for setting in settings.settings:
+            rule_of(without_rule(found.record, setting, None)[1])
+            if isinstance(found.source, str) and "loss" in setting:
                 registry.resolve_loss(setting["loss"])
     name = checked.name or found.name
     label = found.title if name == found.name else name

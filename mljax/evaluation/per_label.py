@@ -1,0 +1,94 @@
+"""Choosing a setting for each label, where no label's fit depends on another's."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from mljax.evaluation.choice import best_setting, required_best
+from mljax.evaluation.engine import execution, host_metrics
+from mljax.evaluation.engine.plan import Plan
+from mljax.evaluation.engine.trial import Measurements
+from mljax.learners import adapter
+from mljax.learners.contract import Learner
+from mljax.metrics.registry import Metric
+
+
+def require_possible(learner: Learner, criterion: Metric) -> None:
+    if not learner.labels_apart:
+        able = ", ".join(other.name for other in adapter.built_in() if other.labels_apart)
+        raise ValueError(
+            f"per_label=True needs a learner that fits its labels apart, and {learner.name} does "
+            f"not. These do: {able}, and one of your own that declares labels_apart=True."
+        )
+    function = getattr(criterion.function, "func", criterion.function)
+    if getattr(getattr(function, "definition", None), "per", None) == "example":
+        raise ValueError(
+            f"per_label=True cannot choose by {criterion.name}, which judges a row's labels "
+            "together. Choose by one such as label_f1, hamming_loss or macro_auc."
+        )
+
+
+def chosen(validation: np.ndarray, criterion: Metric, place: str) -> np.ndarray:
+    """Each label's setting, from inner splits × settings × labels.
+
+    Of equals, as for a label that is too rare to tell, it is the one that is best for all labels.
+    """
+    higher = criterion.direction()
+    is_defined = ~np.isnan(validation).all(1, keepdims=True)  # A rare label may have no AUC.
+    values = np.where(is_defined, validation, 0)
+    overall = values.mean(2) if is_defined.any() else validation[..., 0]
+    required_best(overall, criterion.name, higher, place)
+    order = np.argsort(overall.mean(0) * (-1 if higher else 1), kind="stable")
+    return order[[best_setting(own, higher) or 0 for own in np.moveaxis(values[:, order], 2, 0)]]
+
+
+def refit(outer: Plan, chosen: np.ndarray, advance: Callable[[int], None]) -> Measurements:
+    """Fit each setting that a label chose, and give that label its part of the results."""
+    shape, constant = (len(chosen), *outer.y.shape), _constants(outer)
+    scores, predicted = np.full(shape, np.nan, outer.x.dtype), np.zeros(shape, bool)
+    converged, fitted = np.ones(len(chosen), bool), np.empty(chosen.shape, object)
+    shortfall = np.zeros(chosen.shape, scores.dtype)
+    for split, labels, own in _fits(outer, chosen):
+        # A constant label ranks beyond the others, from whichever fit they come.
+        is_further = ~(constant[split] * (scores[split] - own.scores) >= 0)
+        np.copyto(scores[split], own.scores, where=np.where(constant[split], is_further, labels))
+        np.copyto(predicted[split], own.predicted, where=labels)
+        np.copyto(shortfall[split], 0 if own.shortfall is None else own.shortfall, where=labels)
+        converged[split] &= own.converged
+        for label in np.flatnonzero(labels):
+            fitted[split, label] = own.fitted
+    advance(len(chosen))
+
+    measure = partial(host_metrics.of_trial, outer.recipe.metrics, outer.data)
+    values = [
+        measure(test, scores[i, test], predicted[i, test]) for i, test in enumerate(outer.test)
+    ]
+    return Measurements(
+        np.array(values, scores.dtype),
+        converged,
+        scores if outer.recipe.keep_scores else None,
+        predicted if outer.recipe.keep_scores else None,
+        fitted=fitted if outer.keep_params else None,
+        shortfall=shortfall if outer.recipe.pipeline.targets else None,
+    )
+
+
+def _fits(outer: Plan, chosen: np.ndarray) -> Iterator[tuple[int, np.ndarray, Any]]:
+    """A split, the labels that chose one setting there, and that trial's measurements."""
+    plan = replace(outer, recipe=outer.recipe._replace(metrics=(), keep_scores=True))
+    for column in np.unique(chosen):
+        splits = np.flatnonzero((chosen == column).any(1)).tolist()
+        measured, _ = execution.run(plan, [(splits, [column])], lambda _: None)
+        for split in splits:
+            own = Measurements._make(part if part is None else part[split, 0] for part in measured)
+            yield split, chosen[split] == column, own
+
+
+def _constants(plan: Plan) -> np.ndarray:
+    """For each split and label, ±1 if it is always or never true in training, and otherwise 0."""
+    known = plan.weighting.get("known", True)
+    true, false = (plan.train @ (side & known) for side in (plan.y, ~plan.y))
+    return np.where(true, ~false, -1)
