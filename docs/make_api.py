@@ -22,9 +22,9 @@ OPENING = """\
 # API
 
 These names are public, and keep working in later releases. Everything else is private, including
-`mljax.ops` and the fields of params other than `steps`, `objective` and `converged`. The
-[commands](#commands) and their flags are public too. Saved models and study folders open in
-every later release.
+`mljax.ops` and the fields of params other than `steps`, `objective`, `converged`, `history` and
+`validation_history`. The [commands](#commands) and their flags are public too. Saved models and
+study folders open in every later release.
 
 `make api` writes this page from the docstrings."""
 WIDTH = 96

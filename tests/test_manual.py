@@ -4,8 +4,10 @@ import re
 from pathlib import Path
 
 import jax
+import numpy as np
 import pytest
 from numpy.testing import assert_allclose
+from sklearn.metrics import matthews_corrcoef
 
 from mljax import metrics
 
@@ -46,6 +48,24 @@ def test_the_text_example_has_the_columns_that_it_names():
 def test_the_manuals_own_model_learns_soft_f1():
     names = example("gradients.md", "soft.label_f1")
     assert names["f1"] > 0.9  # Predicting every label gives 0.83.
+
+
+@pytest.mark.slow
+def test_the_manuals_own_soft_metric_is_trained_on_and_tends_to_scikit_learns():
+    names = example("gradients.md", "def mcc")
+    mcc, y, (plain, trained) = names["mcc"], names["data"].y, names["result"].metrics["label_f1"].T
+    assert trained.min() > 0.97 and (trained != plain).any()
+    predicted = y ^ (names["data"].x[:, 20:27] > 0.9)
+    expected = np.mean(list(map(matthews_corrcoef, y.T, predicted.T)))
+    assert_allclose(mcc(y, 99.0 * (2.0 * predicted - 1), where=None), expected, atol=1e-5)
+
+
+@pytest.mark.slow
+def test_the_examples_of_training_and_tuning_gain(monkeypatch):
+    monkeypatch.setenv("MPLBACKEND", "agg")
+    history = example("gradients.md", "init=first")["params"].validation_history
+    assert history.min() < history[0]
+    assert example("gradients.md", "mljax.tune")["tuned"].best > 0
 
 
 @pytest.mark.slow

@@ -25,7 +25,7 @@ class Metric(NamedTuple):
     @property
     def is_built_in(self) -> bool:
         base = self.function.func if isinstance(self.function, partial) else self.function
-        return inspect.isfunction(base) and base.__module__.startswith("mljax.")
+        return inspect.isfunction(base) and str(base.__module__).startswith("mljax.")
 
     @property
     def is_named(self) -> bool:

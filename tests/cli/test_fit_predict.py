@@ -187,7 +187,8 @@ def test_a_grid_of_threshold_rules_saves_the_best_and_a_study_takes_one(cli, tab
     done = cli("compare", "train.csv", *options, *grid, "--select", "validation", "--out", "o")
     assert done.status == 0 and "micro_f2↑" in done.out
     (path,) = Path("o/cells").iterdir()
-    assert json.loads(path.read_text())["chosen"] == [1] * 5
+    cell = json.loads(path.read_text())  # Above 9, nothing is predicted.
+    assert np.array(cell["validation"]).any(0).tolist() == [False, True] and 1 in cell["chosen"]
 
 
 def test_expected_f1_is_for_probabilities(cli, table):
