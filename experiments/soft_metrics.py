@@ -66,11 +66,10 @@ def svms(x: np.ndarray, y: np.ndarray, splits: np.ndarray) -> Iterator[tuple]:
     yield "BR, one `c` by grid", select().metrics
     yield "BR, a `c` for each label by grid", select(per_label=True).metrics
     for train in splits:
-        inner = mljax.splits.holdout(KEY, train.sum(), repeats=1)
-        options = {"by": "soft_label_f1", "steps": 10, "learning_rate": 0.8}
-        tuned = mljax.tune(
-            "br", x[train], y[train], inner, start={"c": np.ones(y.shape[1])}, **options
-        )
+        inner = train.copy()
+        inner[train] = mljax.splits.holdout(KEY, train.sum(), repeats=1)[0]
+        options = {"by": "soft_label_f1", "steps": 10, "learning_rate": 0.8, "test": train & ~inner}
+        tuned = mljax.tune("br", x, y, inner, start={"c": np.ones(y.shape[1])}, **options)
         result = mljax.sweep("br", x, y, train, grid=[tuned.setting], metrics=METRICS)
         yield "BR, a `c` for each label by `tune`", result.metrics
 

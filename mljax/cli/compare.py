@@ -118,7 +118,7 @@ def compare(
     document = {
         "seed": seed,
         "data": _data_entries(data or ["digits"], reading),
-        "learners": _with_grids(list(dict.fromkeys(names)), parsing.grid(grid or [])),
+        "learners": _with_grids(list(dict.fromkeys(names)), parsing.grid(grid or [], threshold)),
         "metrics": _names(metrics) if metrics else None,
         "selection": {"on": select.value},
         "scale": scale,

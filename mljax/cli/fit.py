@@ -75,7 +75,7 @@ def fit(
     from mljax.metrics.registry import resolve
     from mljax.models import storage, training
 
-    method, values = as_learner(parsing.learner(learner)), parsing.grid(grid or [])
+    method, values = as_learner(parsing.learner(learner)), parsing.grid(grid or [], threshold)
     if optimize is not None:
         if not method.takes("optimize") or threshold or values.keys() & {"optimize", "threshold"}:
             raise ValueError(

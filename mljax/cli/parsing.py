@@ -17,7 +17,7 @@ def learner(name: str) -> str:
     return by_title.get(name.lower(), name)
 
 
-def grid(options: list[str]) -> dict[str, list[Any]]:
+def grid(options: list[str], threshold: str | None = None) -> dict[str, list[Any]]:
     """The values of each key, from options such as k=3,5,7."""
     parsed: dict[str, list[Any]] = {}
     for option in options:
@@ -30,6 +30,8 @@ def grid(options: list[str]) -> dict[str, list[Any]]:
                 "Repeat --grid for another key."
             )
         parsed.setdefault(key, []).extend(map(_value, texts))
+    if threshold and "threshold" in parsed:
+        raise ValueError("--threshold is given beside --grid threshold=. Leave out one.")
     return parsed
 
 

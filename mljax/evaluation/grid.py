@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from mljax.learners.contract import Learner, Setting
+from mljax.metrics import threshold_names
 
 GridLike = Mapping[str, Iterable[Any]] | Iterable[Mapping[str, Any]]
 
@@ -43,9 +44,17 @@ def _require_key(learner: Learner, name: str) -> None:
 
 def without_rule(learner: Learner, setting: Setting, default: Any) -> tuple[Setting, Any]:
     """The keywords of `fit`, and the threshold rule that the setting names, or else `default`."""
-    if learner.accepts(RULE):
+    if not has_rules(learner, [setting]):
         return setting, default
-    return {k: v for k, v in setting.items() if k != RULE}, setting.get(RULE, default)
+    return {k: v for k, v in setting.items() if k != RULE}, setting[RULE]
+
+
+def has_rules(learner: Learner, settings: list[Setting]) -> bool:
+    """Whether each names a threshold rule. A fit with `**options` gets any other value itself."""
+    if learner.takes(RULE) or not all(RULE in setting for setting in settings):
+        return False
+    values = (setting[RULE] for setting in settings)
+    return not learner.accepts(RULE) or all(map(threshold_names.is_built_in, values))
 
 
 def is_listed(grid: Any) -> bool:
@@ -103,7 +112,8 @@ def _listed(learner: Learner, grid: Any) -> list[Setting]:
             if isinstance(value, list | range) and learner.takes_number(name):
                 raise ValueError(
                     f"A listed setting has one value for each key, but {name} is {value}. For "
-                    "several grids, pass sklearn.model_selection.ParameterGrid of them."
+                    "several grids, pass sklearn.model_selection.ParameterGrid of them. For a "
+                    "value for each label, pass an array."
                 )
     return [{name: _plain(value) for name, value in setting.items()} for setting in settings]
 

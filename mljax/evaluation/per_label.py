@@ -12,22 +12,33 @@ from mljax.evaluation.engine import execution, host_metrics
 from mljax.evaluation.engine.plan import Plan
 from mljax.evaluation.engine.trial import Measurements
 from mljax.learners import adapter
-from mljax.learners.contract import Learner
 from mljax.metrics.registry import Metric
+from mljax.metrics.threshold_rules import expected_f1, rcut
 
 
-def require_possible(learner: Learner, criterion: Metric) -> None:
+def require_possible(plan: Plan, criterion: Metric) -> None:
+    learner = plan.recipe.pipeline.learner
     if not learner.labels_apart:
         able = ", ".join(other.name for other in adapter.built_in() if other.labels_apart)
         raise ValueError(
             f"per_label=True needs a learner that fits its labels apart, and {learner.name} does "
             f"not. These do: {able}, and one of your own that declares labels_apart=True."
         )
-    function = getattr(criterion.function, "func", criterion.function)
-    if getattr(getattr(function, "definition", None), "per", None) == "example":
+    if getattr(criterion.definition, "per", None) == "example":
         raise ValueError(
             f"per_label=True cannot choose by {criterion.name}, which judges a row's labels "
             "together. Choose by one such as label_f1, hamming_loss or macro_auc."
+        )
+    for rule in (getattr(rule, "func", rule) for rule in plan.rules):
+        if rule in (rcut, expected_f1):
+            raise ValueError(
+                f"per_label=True cannot be used with the rule {rule.__name__}, which decides a "
+                "row's labels together."
+            )
+    if len({bool(setting.get("probability")) for setting in plan.settings}) > 1:
+        raise ValueError(
+            "per_label=True cannot choose among values of probability, since a row would then mix "
+            "margins with probabilities."
         )
 
 
@@ -50,13 +61,14 @@ def refit(outer: Plan, chosen: np.ndarray, advance: Callable[[int], None]) -> Me
     shape, constant = (len(chosen), *outer.y.shape), _constants(outer)
     scores, predicted = np.full(shape, np.nan, outer.x.dtype), np.zeros(shape, bool)
     converged, fitted = np.ones(len(chosen), bool), np.empty(chosen.shape, object)
-    shortfall = np.zeros(chosen.shape, scores.dtype)
+    shortfall, boundary = np.zeros(chosen.shape), np.ones((len(chosen), 2, shape[2]))
     for split, labels, own in _fits(outer, chosen):
         # A constant label ranks beyond the others, from whichever fit they come.
         is_further = ~(constant[split] * (scores[split] - own.scores) >= 0)
         np.copyto(scores[split], own.scores, where=np.where(constant[split], is_further, labels))
         np.copyto(predicted[split], own.predicted, where=labels)
         np.copyto(shortfall[split], 0 if own.shortfall is None else own.shortfall, where=labels)
+        np.copyto(boundary[split], 1 if own.boundary is None else own.boundary, where=labels)
         converged[split] &= own.converged
         for label in np.flatnonzero(labels):
             fitted[split, label] = own.fitted
@@ -64,7 +76,8 @@ def refit(outer: Plan, chosen: np.ndarray, advance: Callable[[int], None]) -> Me
 
     measure = partial(host_metrics.of_trial, outer.recipe.metrics, outer.data)
     values = [
-        measure(test, scores[i, test], predicted[i, test]) for i, test in enumerate(outer.test)
+        measure(test, (scores[i, test], predicted[i, test], boundary[i]))
+        for i, test in enumerate(outer.test)
     ]
     return Measurements(
         np.array(values, scores.dtype),

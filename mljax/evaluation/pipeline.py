@@ -15,6 +15,7 @@ from jax import Array, lax
 from mljax import checks
 from mljax.checks import equal_rows, row_weights
 from mljax.checks.row_weights import Weighting
+from mljax.evaluation import margins
 from mljax.learners._refusal import refusal
 from mljax.learners.contract import Learner, Setting
 from mljax.learners.convergence import converged_of
@@ -264,6 +265,7 @@ def measure(
     where: Any,
     converged: Any = True,
     weighting: Weighting | None = None,
+    boundary: Any = None,
 ) -> tuple[Array, Array]:
     """Each metric over the rows in `where`, and whether the fit is sound.
 
@@ -272,19 +274,15 @@ def measure(
     """
     # Fused into each metric, the last steps of scoring would be repeated, and run far slower.
     scores, predicted = lax.optimization_barrier((scores, predicted))
-    values = [
-        one_number(metric, y, scores, predicted, where, **(weighting or {})) for metric in metrics
-    ]
+    outputs = scores, predicted, boundary
+    values = [one_number(metric, y, outputs, where, **(weighting or {})) for metric in metrics]
     failed = (jnp.isnan(scores) & where[:, None]).any()
     return jnp.where(failed, jnp.nan, jnp.asarray(values, float)), ~failed & converged
 
 
-def one_number(
-    metric: Metric, y: Any, scores: Any, predicted: Any, where: Any, **weighting: Any
-) -> Any:
-    value = metric.function(
-        y, scores if metric.takes_scores else predicted, where=where, **weighting
-    )
+def one_number(metric: Metric, y: Any, outputs: tuple, where: Any, **weighting: Any) -> Any:
+    """The `outputs` are the scores, the predictions, and any `margins.boundary`."""
+    value = metric.function(y, margins.given_to(metric, *outputs), where=where, **weighting)
     if value is None or np.shape(value) != ():
         found = None if value is None else np.shape(value)
         raise WrongShape(f"The metric {metric.name} must give one number, but gives {found}.")

@@ -73,8 +73,6 @@ def select(
     if fraction >= 1:
         raise ValueError(f"validation_fraction must be below 1, but is {fraction:g}.")
     learner, per_label = as_learner(learner), checks.switch(per_label, "per_label")
-    if per_label:
-        each_label.require_possible(learner, criterion)
     with plans.precision_of(learner):
         outer = plans.checked(
             learner,
@@ -94,6 +92,8 @@ def select(
             known=known,
         )
         criterion.require(outer.weighting)
+        if per_label:
+            each_label.require_possible(outer, criterion)
         total, settings = len(outer.train), len(outer.settings)
         advance = counter(progress, total * (repeats * settings + 1))
         inner = replace(_inner_plan(outer, criterion, fraction, repeats), by_label=per_label)
@@ -157,7 +157,9 @@ def _inner_plan(
     parent = np.repeat(np.arange(len(outer.train)), repeats)
     return replace(
         outer,
-        recipe=outer.recipe._replace(metrics=(criterion,), keep_scores=False),
+        recipe=outer.recipe._replace(
+            metrics=(criterion,), keep_scores=False, keep_boundary=criterion.takes_margins
+        ),
         train=train,
         test=outer.train[parent] & ~train,
         keys=trial.take(outer.keys, parent),

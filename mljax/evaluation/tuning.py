@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
-from functools import partial
 from typing import Any, NamedTuple
 
 import jax
@@ -56,16 +55,19 @@ class Tuning:
 class _Axis(NamedTuple):
     """How the optimiser sees a hyperparameter."""
 
-    is_logarithmic: bool
+    is_logarithmic: Any  # For each entry.
     low: float
     high: float
 
     def place(self, value: Any) -> np.ndarray:
-        with np.errstate(divide="ignore"):
-            return np.log(np.maximum(value, 0)) if self.is_logarithmic else np.asarray(value)
+        return np.log(value, out=np.array(value), where=self.is_logarithmic)
 
     def value(self, place: Any) -> np.ndarray:
-        return np.clip(np.exp(place) if self.is_logarithmic else place, self.low, self.high)
+        value = np.exp(place, out=np.array(place), where=self.is_logarithmic)
+        return np.clip(value, self.low, self.high)
+
+    def slope(self, slope: Any, value: Any) -> np.ndarray:
+        return np.nan_to_num(slope) * np.where(self.is_logarithmic, value, 1)
 
 
 def tune(
@@ -80,7 +82,7 @@ def tune(
     fixed: Mapping[str, Any] | None = None,
     temperature: float | None = None,
     optimizer: Any = None,
-    learning_rate: float | None = None,
+    learning_rate: float | Callable | None = None,
     key: Array | None = None,
     test: ArrayLike | None = None,
     scale: str | None = None,
@@ -99,22 +101,20 @@ def tune(
         start: The hyperparameters to tune, and their first values: numbers or arrays. One that is
             positive is moved by its logarithm. One with no gradient is refused.
         by: A soft metric or a loss. A function gets the scores as they are. One that is given by
-            name gets (scores − the learner's threshold) / `temperature`.
+            name gets margins, as in a sweep: (scores − the learner's threshold) / `temperature`.
         steps: Number of points to try, each with a fit and a gradient on every split.
         fixed: Other hyperparameters, which keep their values.
         temperature: By default, 1 for margins and logits, whose threshold is 0, and otherwise 0.1.
         optimizer: An optax transformation, or a function that makes one from the learning rate. By
             default, Adam with a cosine decay.
-        learning_rate: By default, 0.3: about the most that a step changes a logarithm.
+        learning_rate: By default, 0.3: about the most that a step changes a logarithm. It
+            may be a schedule.
         progress: Called with the number of finished steps and their total.
     """
     learner, steps, fixed = as_learner(learner), checks.size(steps, "steps"), dict(fixed or {})
     point, objective = _start(learner, start, fixed), _objective(by, temperature)
     axes = {name: _axis(learner, name, value) for name, value in point.items()}
-    rate = _training.learning_rate(learning_rate, optimizer, LEARNING_RATE)
-    rate = np.float32(checks.number(rate, "learning_rate", above=0))
-    optimizer = _training.checked_optimizer(optimizer or partial(_adam, steps), "optimizer")
-    solver = _training.solver(optimizer, rate, steps)
+    solver = _solver(optimizer, learning_rate, steps)
     if not hasattr(x, "tocsr"):  # A sweep might make it sparse, and an SVM then has no derivative.
         learner = replace(learner, sparse=False)
     with plans.precision_of(learner):
@@ -123,7 +123,7 @@ def tune(
             x,
             y,
             splits,
-            grid=[fixed | point],
+            grid={name: [value] for name, value in (fixed | point).items()},
             key=key,
             test=test,
             scale=scale,
@@ -151,9 +151,15 @@ def tune(
     return Tuning(fixed | found, history, path, best)
 
 
-def _adam(steps: int, rate: Any) -> optax.GradientTransformation:
-    # With its usual long memory, it would still be swinging about the optimum after so few steps.
-    return optax.adam(optax.cosine_decay_schedule(rate, steps), b1=0.5, b2=0.9)
+def _solver(optimizer: Any, learning_rate: Any, steps: int) -> optax.GradientTransformation:
+    rate = _training.learning_rate(learning_rate, optimizer, LEARNING_RATE)
+    rate = rate if callable(rate) else checks.number(rate, "learning_rate", above=0)
+    if optimizer is not None:
+        return checks.optimizer(optimizer(rate) if callable(optimizer) else optimizer)
+    # With its usual long memory, Adam would still be swinging about the optimum after so few steps.
+    return optax.adam(
+        rate if callable(rate) else optax.cosine_decay_schedule(rate, steps), 0.5, 0.9
+    )
 
 
 def _descend(
@@ -176,10 +182,7 @@ def _descend(
             hypergradients.require_slopes(found)
         if np.isfinite(found.value):
             slopes = {
-                name: sign
-                * np.nan_to_num(slope)
-                * (point[name] if axes[name].is_logarithmic else 1)
-                for name, slope in found.slopes.items()
+                name: sign * axes[name].slope(found.slopes[name], point[name]) for name in axes
             }
             changes, state = jax.device_get(update(slopes, state, places))
             sound, places = places, jax.tree.map(np.add, places, changes)
@@ -218,13 +221,13 @@ def _start(learner: Learner, start: Any, fixed: Setting) -> dict[str, np.ndarray
 
 def _axis(learner: Learner, name: str, value: np.ndarray) -> _Axis:
     """A positive start is taken to stay so, unless its annotation allows a negative value."""
-    kind, is_positive = learner.kinds.get(name), bool((value > 0).all())
+    kind = learner.kinds.get(name)
     if not isinstance(kind, Number):
-        return _Axis(is_positive, -np.inf, np.inf)
+        return _Axis((value > 0) & (value >= 0).all(), -np.inf, np.inf)
     low = max(-np.inf if bound is None else bound for bound in (kind.above, kind.at_least))
     if low == kind.above:  # It is not allowed itself, in float32 either.
         low += max(abs(low) * 1e-6, 1e-30)
-    return _Axis(is_positive and low >= 0, low, np.inf if kind.at_most is None else kind.at_most)
+    return _Axis((value > 0) & (low >= 0), low, np.inf if kind.at_most is None else kind.at_most)
 
 
 def _objective(by: Any, temperature: Any) -> hypergradients.Objective:
@@ -232,8 +235,8 @@ def _objective(by: Any, temperature: Any) -> hypergradients.Objective:
     if temperature is not None:
         temperature = checks.number(temperature, "temperature", above=0)
     if isinstance(by, str):
-        return hypergradients.Objective(metric, True, temperature)
+        return hypergradients.Objective(metric._replace(takes_margins=True), temperature)
     if temperature is not None:
         raise ValueError("temperature is for a metric by name. Give a function its own.")
     metric = metric._replace(higher_is_better=registry.resolve(by).direction())
-    return hypergradients.Objective(metric, False, None)
+    return hypergradients.Objective(metric, None)

@@ -10,8 +10,10 @@ from jax import Array, lax
 
 from mljax import checks
 from mljax.learners.arguments import Checked
+from mljax.metrics._formulas import Counted
 from mljax.ops import copies, draws
 from mljax.ops.loops import batch_max, keep_if
+from mljax.ops.rows import with_weight
 from mljax.ops.sparse import Features
 
 PATIENCE = 20
@@ -36,8 +38,9 @@ class Trained(NamedTuple):
         """`untrained` is the objective of a model that has learnt nothing."""
         slack = SETTLED * (untrained - self.objective) + 1e-4 * jnp.abs(untrained)
         middle = jnp.append(self.first, self.history)[len(self.history) // 2]
-        is_level = self.has_stopped | (jnp.abs(middle - self.history[-1]) <= slack)
-        return jnp.isfinite(self.objective) & is_level
+        is_level = jnp.abs(middle - self.history[-1]) <= slack
+        has_learnt = (self.steps > 0) | (self.objective < untrained)
+        return jnp.isfinite(self.objective) & jnp.where(self.has_stopped, has_learnt, is_level)
 
     def histories(self, are_wanted: bool) -> tuple[Array | None, Array | None]:
         return (self.history, self.validation_history) if are_wanted else (None, None)
@@ -49,12 +52,12 @@ class _Best(NamedTuple):
     loss: Array
 
 
-def checked_optimizer(value: Any, name: str) -> Any:
+def _optimizer(value: Any, name: str) -> Any:
     return value if callable(value) else checks.optimizer(value, name)
 
 
 # The optimizer may also be a function, such as `optax.sgd`, that makes one from the learning rate.
-Optimizer = Annotated[Any, Checked(checked_optimizer)]
+Optimizer = Annotated[Any, Checked(_optimizer)]
 
 
 def at_step(value: Any, step: Any) -> Array:
@@ -85,18 +88,25 @@ def solver(optimizer: Any, rate: Any, steps: int) -> optax.GradientTransformatio
     return optax.adam(schedule, eps_root=1e-24)
 
 
-def rows_apart(x: Features, where: Array, validation: Any, key: Any) -> tuple[Array, Array | None]:
+def rows_apart(
+    x: Features, counted: Counted, groups: Any, validation: Any, key: Any
+) -> tuple[Array, Array | None]:
     """The rows to train on, and those to validate on: a mask, or a share that is drawn."""
     if validation is None:
-        return where, None
+        return counted.where, None
     if not jnp.ndim(validation):
-        # A row's lot goes by its rank among the training rows, and its copies share it.
-        ranks = jnp.cumsum(where)[copies.originals(x, where)]
-        lots = jnp.where(where, draws.uniform(draws.seed_of(key), 3, ranks), 1)
-        count = jnp.clip(jnp.round(jnp.float32(validation) * where.sum()), 1, where.sum() - 1)
-        is_share = (validation > 0) & (validation < 1)
-        validation = where & (lots <= jnp.sort(lots)[count.astype(int) - 1]) & is_share
-    return where & ~validation, validation
+        # A row's lot goes by its rank among those that count, and its group and copies share it.
+        rows = with_weight(counted.rows, counted.weight)
+        ranks = jnp.cumsum(rows)
+        ranks = ranks if groups is None else ranks[copies.first_equal(groups, rows)]
+        lots = draws.uniform(draws.seed_of(key), 3, ranks[copies.originals(x, rows)])
+        lots = jnp.where(rows, lots, 1)
+        count = jnp.maximum(jnp.round(jnp.float32(validation) * rows.sum()), 1)
+        last = jnp.sort(lots)[count.astype(int) - 1]
+        # The rows with the highest lot are left to train on.
+        is_drawn = (lots <= last) & (lots < lots.max(where=rows, initial=0))
+        validation = is_drawn & (validation > 0) & (validation < 1)
+    return counted.where & ~validation, validation
 
 
 def descend(

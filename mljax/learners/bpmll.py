@@ -24,6 +24,7 @@ from mljax.learners.decisions import above
 from mljax.learners.declaration import learner
 from mljax.learners.training_arguments import Rate, Start, Validation
 from mljax.messages.reprs import shown_by_shape
+from mljax.metrics._formulas import Counted
 from mljax.ops import sparse
 from mljax.ops.products import matmul, shifted_product
 from mljax.ops.rows import column_means, column_ranges, masked
@@ -58,6 +59,7 @@ class Params(NamedTuple):
     compiled="loops",
     convergence_advice=f"Raise steps, or change learning_rate. {_ranking.ADVICE}",
     probabilities=False,
+    uses_groups=True,
     sparse=True,
 )
 def fit(
@@ -66,6 +68,7 @@ def fit(
     *,
     key: Key = None,
     where: Data = None,
+    groups: Data = None,
     hidden: Size | None = None,
     decay: NonNegative = 2.0,
     optimizer: _training.Optimizer = None,
@@ -90,7 +93,7 @@ def fit(
     rate = _training.learning_rate(learning_rate, optimizer, LEARNING_RATE)
     decay, rate = jnp.asarray(decay, x.dtype), jnp.asarray(rate, x.dtype)
     x, labels = sparse.two_way(masked(x, where)), _ranking.rankable(y, where)[0]
-    where, held_out = _training.rows_apart(x, where, validation, key)
+    where, held_out = _training.rows_apart(x, Counted(where), groups, validation, key)
     mean, ranges = column_means(x, where), column_ranges(x, where)
     scale = jnp.where(ranges > 0, RANGE / jnp.where(ranges > 0, ranges, 1), 0)
     y, rows, constant = _ranking.rankable(y, where)

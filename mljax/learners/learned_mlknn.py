@@ -107,6 +107,7 @@ class _Plan(NamedTuple):
     convergence_advice="Its loss has risen. Lower learning_rate.",
     holds="the embedded training rows",
     probabilities=True,
+    uses_groups=True,
     sparse=True,
 )
 def fit(
@@ -117,6 +118,7 @@ def fit(
     where: Data = None,
     sample_weight: Data = None,
     known: Data = None,
+    groups: Data = None,
     k: Count = mlknn.K,
     smoothing: Positive = 1.0,
     dimensions: Size = 32,
@@ -150,8 +152,8 @@ def fit(
         steps: Number of optimiser steps.
         batch_size: Each step draws this many training rows, which vote on each other.
         init: Params whose map to start from, with the same features and `dimensions`.
-        validation: As in `mlp.fit`, with `patience`. A batch of these rows is voted on by a batch
-            of training rows. They are not among ML-KNN's neighbours either.
+        validation: As in `mlp.fit`, with `patience` and `groups`. A batch of these rows is voted
+            on by training rows. They are not among ML-KNN's neighbours either.
         history: As in `mlp.fit`. Each objective is that of another batch.
     """
     rate = _training.learning_rate(learning_rate, optimizer, LEARNING_RATE)
@@ -162,7 +164,9 @@ def fit(
         _network.require_start(init, Params)
         start = init.embedding.weights
         _network.require_sizes(start.shape, (x.shape[1], sizes[0]), "features and dimensions")
-    where, held_out = _training.rows_apart(x, where, validation, key)
+    where, held_out = _training.rows_apart(
+        x, Counted(where, sample_weight, known), groups, validation, key
+    )
     # The map does not depend on k, so a sweep over k learns it once.
     counted = Counted(where, sample_weight, known)
     embedding, z, *diagnostics = _learn(x, y, counted, held_out, key, start, training, plan)

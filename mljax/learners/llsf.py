@@ -178,7 +178,7 @@ def _solve(
         steps=jnp.asarray(steps, jnp.int32),
         objective=objective(w),
         converged=started & (squared_error(w) <= jnp.square(y).sum()),
-        history=objectives,
+        history=objective(w)[None] if history and not steps else objectives,
     )
     return params, path
 

@@ -87,6 +87,7 @@ def _threshold(params: Params) -> float:
     ),
     needs_tuning=True,
     probabilities=False,
+    uses_groups=True,
     sparse=True,
 )
 def fit(
@@ -97,6 +98,7 @@ def fit(
     where: Data = None,
     sample_weight: Data = None,
     known: Data = None,
+    groups: Data = None,
     loss: _network.Loss = "cross_entropy",
     class_weight: ClassWeight = None,
     hidden: Annotated[Any, Checked(_sizes)] = (128,),
@@ -117,6 +119,7 @@ def fit(
         x: Features, (n, d). They are centred, but not scaled.
         key: Draws the first weights. A linear model starts from zero and needs none.
         sample_weight: Multiplies each row's terms. The loss gets it, and `known`, if given.
+        groups: Each row's group, which a share that is drawn as `validation` keeps whole.
         loss: A function `loss(y, logits, *, where)` that gives one number to minimise, or a name
             such as "zlpr" or "soft_micro_f1". A metric in which higher is better counts as
             1 − metric. Your own function says so by the attribute `higher_is_better = True`.
@@ -159,7 +162,9 @@ def fit(
     temperature_at = partial(_training.at_step, temperature)
 
     x, y = sparse.two_way(masked(x, where)), masked(y, where).astype(x.dtype)
-    where, held_out = _training.rows_apart(x, where, validation, key)
+    where, held_out = _training.rows_apart(
+        x, Counted(where, sample_weight, known), groups, validation, key
+    )
     counted, origin = Counted(where, sample_weight, known), column_means(x, where, sample_weight)
     measure = partial(_balanced_loss if is_balanced else _network.loss_of, loss, y)
 
@@ -206,8 +211,9 @@ def fit(
 
     untrained = measure(jnp.broadcast_to(log_odds, y.shape), counted)
     converged = trained.has_settled(trained.first if init is None else untrained)
-    if temperature.ndim == 2:  # The objective changes at each step, and so need not level off.
-        converged |= trained.objective < untrained
+    if temperature.ndim == 2:  # An objective that changes from step to step need not level off.
+        is_moving = (temperature[steps // 2 :] != temperature[-1]).any()
+        converged |= is_moving & (trained.steps > 0) & (trained.objective < untrained)
     if hidden and optimizer is not None:
         # Large features throw its first steps so far that rounding decides where they end.
         sizes = x.values if isinstance(x, sparse.Rows) else masked(x - origin, where)

@@ -9,6 +9,7 @@ import numpy as np
 from jax import Array
 
 from mljax import checks
+from mljax.checks import row_weights
 from mljax.learners.arguments import Checked, Dependent, Number
 from mljax.learners.contract import Learner, Setting
 
@@ -54,13 +55,24 @@ def _table(schedule: Any, name: str, steps: int) -> Any:
             f"optax.linear_schedule(1.0, 0.1, {steps}), but is {schedule!r}."
         )
     with jax.ensure_compile_time_eval():  # So that its values can be checked under `jit` too.
-        values = jax.vmap(lambda step: jnp.asarray(schedule(step), float))(jnp.arange(steps))
+        try:
+            values = jax.vmap(lambda step: jnp.asarray(schedule(step), float))(jnp.arange(steps))
+        except jax.errors.ConcretizationTypeError as error:
+            raise ValueError(
+                f"The schedule of {name} gets a traced step, so write it with jax.numpy, as in "
+                "jnp.where(step < 30, 0.1, 0.01)."
+            ) from error
         return checks.numeric(values.reshape(steps, -1), name)
 
 
 def _validation(value: Any, name: str, given: Setting) -> Any:
     """A share of the training rows, or a mask."""
     rows = np.shape(given["y"])[0]
+    if isinstance(value, tuple) and len(value) == 2:
+        raise ValueError(
+            f"{name} must be a mask of rows of x, or a share of them, and not other data. Stack "
+            "that under x and y."
+        )
     if not np.ndim(value):
         share = checks.number(value, name, above=0)
         if checks.is_concrete(share) and share >= 1:
@@ -74,6 +86,13 @@ def _validation(value: Any, name: str, given: Setting) -> Any:
         raise ValueError(f"There are no validation rows: the mask `{name}` is all False.")
     if checks.is_concrete(held, where) and not (where & ~held).any():
         raise ValueError(f"There are no training rows: all that are in `where` are in `{name}`.")
+    weight, known = given.get("sample_weight"), given.get("known")
+    if checks.is_concrete(held, where, weight, known):
+        weight, known = row_weights.of_one_set(given["y"], where | held, weight, known)
+        counts = (True if weight is None else weight > 0) & (known is None or known.any(1))
+        for role, mask in (("validation", held), ("training", where & ~held)):
+            if not (mask & counts).any():
+                raise ValueError(f"No {role} row counts: each has the weight 0, or no known label.")
     return held
 
 
@@ -86,17 +105,18 @@ def with_validation_rows(given: Setting) -> Any:
 def _history_length(value: Any, name: str, given: Setting) -> int:
     if not checks.switch(value, name):
         return 0
-    return checks.size(given["max_steps"], "With history=True, max_steps", at_least=0)
+    return checks.size(given["max_steps"], "With history=True, max_steps", at_least=0) or 1
 
 
 VALIDATION, HISTORY = Dependent(_validation, static=False), Dependent(_history_length)
+START = Checked(lambda params, _: params, static=False)
 
 Rate = Annotated[Any, Scheduled(above=0, may_be_zero=True)]
 Temperature = Annotated[Any, Scheduled(above=0, per_label=True)]
 Validation = Annotated[Any, VALIDATION]
 # Of a solver with `max_steps`. The formula gets that as the history's length, or 0 for none.
 History = Annotated[bool, HISTORY]
-Start = Annotated[Any, Checked(lambda params, _: params, static=False)]
+Start = Annotated[Any, START]
 
 
 def for_trials(learner: Learner, setting: Setting) -> Setting:

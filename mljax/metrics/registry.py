@@ -21,6 +21,13 @@ class Metric(NamedTuple):
     function: Callable
     takes_scores: bool
     higher_is_better: bool | None  # None if nothing says which way is better.
+    takes_margins: bool = False  # In a trial: the scores less the threshold, over a temperature.
+
+    @property
+    def definition(self) -> Any:
+        """That of a built-in hard or soft metric, or else None."""
+        base = getattr(self.function, "func", self.function)
+        return getattr(base, "definition", None) if self.is_built_in else None
 
     @property
     def is_built_in(self) -> bool:
@@ -90,8 +97,7 @@ def resolve(metric: str | Callable | Metric) -> Metric:
 
 
 def definition(name: str) -> Definition:
-    function: Any = _named(name).function
-    return getattr(function, "func", function).definition
+    return _named(name).definition
 
 
 def options(name: str) -> dict[str, Any]:
@@ -169,7 +175,8 @@ def _function(name: str) -> Callable | None:
 def _named(name: str) -> Metric:
     if (function := _function(name)) is None:
         raise unknown("metric", name, SOFT if name.startswith("soft") else HARD)
-    return _described(function)._replace(name=name)  # Results go by the name that was asked for.
+    # Results go by the name that was asked for.
+    return _described(function)._replace(name=name, takes_margins=name.startswith("soft_"))
 
 
 def _described(function: Callable, role: str = "metric", needs_where: bool = True) -> Metric:

@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable
 from functools import cache, partial
 from numbers import Real
+from typing import Any
 
 from mljax import checks
 from mljax.messages.names import unknown
@@ -39,6 +40,13 @@ def resolve(rule: str | float | Callable) -> Callable:
     if not isinstance(rule, str):
         raise unknown("threshold rule", rule, NAMES)
     return _named(rule)
+
+
+def is_built_in(rule: Any) -> bool:
+    """Whether it is one of mljax's rules, or starts with the name of one."""
+    if isinstance(rule, str):
+        return rule.partition(":")[0] in (name.partition(":")[0] for name in NAMES)
+    return getattr(getattr(rule, "func", rule), "__module__", None) == best.__module__
 
 
 @cache  # The same name gives the same object, so that a jitted caller does not retrace.

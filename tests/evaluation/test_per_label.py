@@ -116,15 +116,25 @@ def test_a_metric_of_ones_own_is_taken_of_each_label():
     close(select(by=error).validation, select(by="hamming_loss").validation, atol=1e-6)
 
 
+def test_a_soft_metric_follows_the_learners_threshold_here_too():
+    own = partial(metrics.soft.label_f1, threshold=0.5, temperature=0.1)
+    options = {"grid": {"k": [1, 5, 15]}, "metrics": {"a": "soft_label_f1", "b": own}}
+    a, b = (mljax.select("mlknn", X, Y, MASKS, by=by, per_label=True, **options) for by in "ab")
+    close(a.validation, b.validation, atol=1e-5)
+    close(a.metrics["a"], a.metrics["b"], atol=1e-5)
+
+
 @pytest.mark.parametrize(
-    ("learner", "by", "message"),
+    ("learner", "options", "message"),
     [
-        ("llsf", "label_f1", "llsf does not. These do: mlknn, br, lift"),
-        ("liftace", "label_f1", "liftace does not"),
-        ("br", "example_f1", "cannot choose by example_f1"),
-        ("br", "soft_ndcg@2", "cannot choose by soft_ndcg@2"),
+        ("llsf", {}, "llsf does not. These do: mlknn, br, lift"),
+        ("liftace", {}, "liftace does not"),
+        ("br", {"by": "example_f1"}, "cannot choose by example_f1"),
+        ("br", {"by": "soft_ndcg@2"}, "cannot choose by soft_ndcg@2"),
+        ("br", {"threshold": "rcut:1"}, "with the rule rcut"),
+        ("br", {"grid": {"probability": [False, True]}}, "mix margins with probabilities"),
     ],
 )
-def test_labels_that_depend_on_each_other_are_refused(learner, by, message):
+def test_labels_that_depend_on_each_other_are_refused(learner, options, message):
     with pytest.raises(ValueError, match=message):
-        mljax.select(learner, X, Y, MASKS, by=by, per_label=True)
+        mljax.select(learner, X, Y, MASKS, per_label=True, **options)

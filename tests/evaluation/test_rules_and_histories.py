@@ -1,5 +1,6 @@
 """Threshold rules and schedules in a grid, and the histories of a sweep."""
 
+from dataclasses import replace
 from functools import partial
 
 import jax
@@ -56,6 +57,12 @@ def test_a_learners_own_threshold_stays_its_own():
     )
     result = mljax.sweep(own, X, Y, WHERE, grid={"threshold": [1.0]}, keep_scores=True)
     assert (result.predicted == (X[:, :4] < 1)).all()
+
+
+def test_a_fit_with_open_options_does_not_swallow_a_rule():
+    own = replace(llsf.LEARNER, fit=lambda x, y, *, where, **_: llsf.fit(x, y, where=where))
+    result = mljax.sweep(own, X, Y, WHERE, grid={"threshold": ["fixed:9", 9]}, keep_scores=True)
+    assert result.predicted.any((0, 2, 3)).tolist() == [False, True]
 
 
 def test_select_chooses_a_rule_and_each_missed_target_is_told():
@@ -115,3 +122,11 @@ def test_what_a_sweep_cannot_follow_is_refused():
         mljax.sweep("prior", X, Y, MASKS).plot("history")
     with pytest.raises(ValueError, match="would not follow the splits"):
         mljax.sweep("mlp", X, Y, MASKS, grid={"validation": [~WHERE]}, key=KEY)
+    with pytest.raises(ValueError, match="beside a grid that has that key"):
+        mljax.sweep("prior", X, Y, MASKS, grid={"threshold": ["pcut"]}, threshold="scut")
+
+
+def test_one_start_for_all_splits_is_warned_of():
+    setting = {"hidden": (), "steps": 2}
+    with pytest.warns(UserWarning, match="has seen test rows"):
+        mljax.sweep("mlp", X, Y, WHERE, grid=[setting | {"init": mlp.fit(X, Y, **setting)}])

@@ -109,8 +109,12 @@ def test_a_c_for_each_label_compiles_once(caplog):
 
 
 def test_a_named_metric_is_taken_about_the_learners_threshold():
-    start = {"alpha": 0.1, "beta": np.full(LABELS, 0.5)}
-    found = mljax.tune("llsf", X, Y, MASKS[0], start=start, steps=5)
+    start = {"alpha": 0.1, "beta": np.array([0.5, 0.01, 0.5, 0])}
+    rate = optax.constant_schedule(0.1)
+    found = mljax.tune("llsf", X, Y, MASKS[0], start=start, steps=5, learning_rate=rate)
+    np.testing.assert_allclose(
+        np.abs(np.log(found.path["beta"][1, :3] / start["beta"][:3])), 0.1, 0.01
+    )
     first = llsf.scores(llsf.fit(X, Y, where=MASKS[0], **start), X)
     expected = soft.micro_f1(Y, first, threshold=0.5, temperature=0.1, where=~MASKS[0])
     assert found.history[0] == pytest.approx(float(expected), abs=1e-4) and found.best > 0
@@ -121,7 +125,7 @@ def test_a_named_metric_is_taken_about_the_learners_threshold():
     [
         ("mlknn", {"start": {"k": 5, "smoothing": 1.0}}, "k has no gradient, since it is a whole"),
         ("llsf", {"start": {"normalize": True}}, "normalize has no gradient"),
-        (ridge, {"start": {"penalty": 1.0, "limit": 9.0}}, "limit has no gradient, since the met"),
+        (ridge, {"start": {"penalty": 1.0, "limit": 9.0}}, "limit has no gradient at its start"),
         (Plain(), {"start": {"penalty": 1.0, "columns": 4}}, "columns has no gradient, since trac"),
         ("rank_svm", {"start": {"c": 1.0}}, "c has no gradient.*no derivative"),
         (LogisticRegression(), {"start": {"C": 1.0}}, "C has no gradient.*cannot be traced"),

@@ -12,7 +12,9 @@ from scipy.special import expit
 
 import mljax
 from mljax import br, llsf, metrics, mlp
+from mljax.learners import _training
 from mljax.metrics import losses, soft
+from mljax.metrics._formulas import Counted
 from tests.learners.standard import KEY, LABELS, MASKS, QUERIES, ROWS, WHERE, X, Y, fitted
 
 pytestmark = pytest.mark.usefixtures("quick_compile")
@@ -118,13 +120,24 @@ def test_early_stopping_keeps_the_best_step_and_never_trains_on_the_validation_r
         close(curve.min(), losses.cross_entropy(Y, mlp.scores(params, x), where=HELD))
 
 
-def test_a_share_is_drawn_from_the_training_rows_with_their_copies():
-    from mljax.learners import _training
-
+def test_a_share_is_drawn_from_the_rows_that_count_with_their_copies_and_groups():
     x, where = np.random.default_rng(0).normal(size=(50, 3)).repeat(2, 0), np.arange(100) >= 20
-    train, held = map(np.asarray, _training.rows_apart(jnp.asarray(x), where, 0.25, KEY))
+
+    def draw(counted, groups=None, x=x):
+        return np.array(_training.rows_apart(jnp.asarray(x), counted, groups, 0.25, KEY))
+
+    train, held = draw(Counted(where))
     assert held.sum() == 20 and ((train ^ held) == where).all() and (held[::2] == held[1::2]).all()
-    assert (held[20:] == _training.rows_apart(jnp.asarray(x[20:]), where[20:], 0.25, KEY)[1]).all()
+    assert (held[20:] == draw(Counted(where[20:]), x=x[20:])[1]).all()
+    assert (held == draw(Counted(np.ones(100, bool), 1.0 * where))[1]).all()
+    by_group = draw(Counted(where), jnp.arange(100) // 10)[1].reshape(10, 10)
+    assert sorted(by_group.sum(1)) == [0] * 8 + [10] * 2
+
+
+def test_a_fit_that_stops_at_its_start_or_too_soon_has_not_converged():
+    stopped = fit("mlp", learning_rate=1e4, validation=HELD, patience=3)
+    assert stopped.steps == 0 and not stopped.converged
+    assert not linear(learning_rate=lambda _: 1e-4, temperature=lambda _: 1.0).converged
 
 
 def test_vmap_stops_each_fit_at_its_own_step_and_a_bad_traced_value_gives_nan():
@@ -170,6 +183,9 @@ def test_the_gradient_in_a_schedule_passes_early_stopping(x64):
         ({"validation": HELD[:9]}, r"shape \(64,\)"),
         ({"validation": HELD & False}, "no validation rows"),
         ({"validation": HELD, "where": HELD}, "no training rows"),
+        ({"validation": HELD, "sample_weight": 1.0 * ~HELD}, "No validation row counts"),
+        ({"validation": (X, Y)}, "not other data"),
+        ({"learning_rate": lambda step: 0.1 if step < 9 else 0.01}, "write it with jax.numpy"),
         ({"patience": 0}, "patience must be at least 1"),
     ],
 )

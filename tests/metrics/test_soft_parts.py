@@ -1,5 +1,6 @@
 """Soft counts and ranks, the metrics that are made from them, and their names."""
 
+from dataclasses import replace
 from functools import partial
 
 import jax
@@ -146,13 +147,30 @@ def test_totals_know_soft_metrics_and_fbeta():
         close(value, registry.resolve(name).function(Y, SCORES if "soft" in name else SCORES > 0))
 
 
-def test_sweeps_take_soft_names_and_select_takes_a_key_of_its_metrics():
-    train, grid = np.arange(30) < 20, {"beta": [0.01, 3.0]}
-    x = SCORES + Y
-    swept = mljax.sweep("llsf", x, Y, train, metrics=["soft_micro_f2"], keep_scores=True)
-    expected = soft.micro_fbeta(Y, swept.scores, where=~train)
-    close(swept.metrics["soft_micro_f2"], expected)
+@pytest.mark.parametrize(
+    ("learner", "rule", "options"),
+    [
+        ("br", None, {}),
+        ("llsf", None, {"threshold": 0.5, "temperature": 0.1}),
+        ("llsf", 0.3, {"threshold": 0.3, "temperature": 0.1}),
+        (replace(mljax.llsf.LEARNER, threshold=None), None, {"threshold": 0.5, "temperature": 0.1}),
+        (replace(mljax.br.LEARNER, threshold=None), None, {}),
+    ],
+)
+def test_a_soft_name_follows_the_learners_threshold_and_a_function_does_not(learner, rule, options):
+    train, named = np.arange(30) < 20, ["soft_micro_f2", "soft_coverage", soft.label_f1]
+    result = mljax.sweep(
+        learner, SCORES + Y, Y, train, metrics=named, threshold=rule, keep_scores=True
+    )
+    given, found = (Y, result.scores), result.metrics
+    close(found["soft_micro_f2"], soft.micro_fbeta(*given, where=~train, **options))
+    temperature = options.get("temperature", 1)
+    close(found["soft_coverage"], soft.coverage(*given, where=~train, temperature=temperature))
+    close(found["soft_label_f1"], soft.label_f1(*given, where=~train))
 
+
+def test_select_takes_a_key_of_its_metrics():
+    x, train, grid = SCORES + Y, np.arange(30) < 20, {"beta": [0.01, 3.0]}
     own = {"size_loss": lambda y, predicted, *, where: predicted.mean(where=where[:, None])}
     assert mljax.select("llsf", x, Y, train, grid=grid, metrics=own, by="size_loss").chosen == [1]
     assert mljax.select("llsf", x, Y, train, grid=grid, metrics=own).chosen == [0]

@@ -111,7 +111,7 @@ def check_shapes(plan: Plan) -> None:
     metrics, y = plan.recipe.metrics, plan.y[plan.test[0]]
     plan, on_host = _without_host_metrics(plan)
     for metric in compress(metrics, on_host):
-        host_metrics.on_rows(metric, plan.data, plan.test[0], y.astype(float), y)
+        host_metrics.on_rows(metric, plan.data, plan.test[0], (y.astype(float), y, None))
     split, setting = trial.take(splits_of(plan), 0), capacity_of(plan) | plan.settings[0]
 
     def attempt(learner: Learner) -> None:
@@ -206,6 +206,8 @@ def _unmeasured(plan: Plan, settings: int) -> Measurements:
     if targets := plan.recipe.pipeline.targets:
         labels = plan.y.shape[1:] if any(target.per_label for target in targets) else ()
         more["shortfall"] = np.zeros(shape + labels, dtype)
+    if plan.recipe.keep_boundary:
+        more["boundary"] = np.full((*shape, 2, plan.y.shape[1]), np.nan, dtype)
     for name, is_kept in (("fitted", plan.keep_params), ("history", plan.recipe.keep_history)):
         if is_kept:
             more[name] = np.empty(shape, object)

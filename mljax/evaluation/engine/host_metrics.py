@@ -7,7 +7,7 @@ from typing import Any
 import jax
 import numpy as np
 
-from mljax.evaluation import pipeline
+from mljax.evaluation import margins, pipeline
 from mljax.evaluation.engine import trial
 from mljax.evaluation.engine.trial import Data, Measurements
 from mljax.metrics.registry import Metric
@@ -28,22 +28,22 @@ def can_trace(metric: Metric, data: Data) -> bool:
     return any(atom is where for equation in traced.jaxpr.eqns for atom in equation.invars)
 
 
-def on_rows(metric: Metric, data: Data, rows: np.ndarray, scores: Any, predicted: Any) -> Any:
-    """The metric of those `rows`, whose scores and predictions these are."""
+def on_rows(metric: Metric, data: Data, rows: np.ndarray, outputs: tuple) -> Any:
+    """The metric of those `rows`, whose `outputs` these are, as for `pipeline.one_number`."""
     y, weighting = data.y[rows], {name: values[rows] for name, values in data.weighting.items()}
-    return pipeline.one_number(metric, y, scores, predicted, np.ones(len(y), bool), **weighting)
+    return pipeline.one_number(metric, y, outputs, np.ones(len(y), bool), **weighting)
 
 
-def of_trial(metrics: Sequence[Metric], data: Data, rows: Any, scores: Any, predicted: Any) -> Any:
+def of_trial(metrics: Sequence[Metric], data: Data, rows: Any, outputs: tuple) -> Any:
     """As in a traced metric, a NaN score makes each result NaN."""
-    if np.isnan(scores).any():
+    if np.isnan(outputs[0]).any():
         return [np.nan] * len(metrics)
-    return [on_rows(metric, data, rows, scores, predicted) for metric in metrics]
+    return [on_rows(metric, data, rows, outputs) for metric in metrics]
 
 
-def _of_each_label(metric: Metric, data: Data, rows: Any, scores: Any, predicted: Any) -> Any:
+def _of_each_label(metric: Metric, data: Data, rows: Any, outputs: tuple) -> Any:
     y, weighting = data.y[rows], {name: values[rows] for name, values in data.weighting.items()}
-    cells = {"y": y, "second": scores if metric.takes_scores else predicted}
+    cells = {"y": y, "second": margins.given_to(metric, *outputs)}
     cells |= {"known": weighting.pop("known")} if "known" in weighting else {}
 
     def measure(y: Any, second: Any, **known: Any) -> Any:
@@ -55,7 +55,7 @@ def _of_each_label(metric: Metric, data: Data, rows: Any, scores: Any, predicted
         values = measure(**stacked)
     else:
         values = [measure(**trial.take(stacked, label)) for label in range(y.shape[1])]
-    return np.where(np.isnan(scores).any(0), np.nan, values)
+    return np.where(np.isnan(outputs[0]).any(0), np.nan, values)
 
 
 def completed(
@@ -79,5 +79,6 @@ def completed(
     for split, setting in np.ndindex(measured.converged.shape):
         rows = np.flatnonzero(test[split])
         outputs = (array[split, setting, : len(rows)] for array in measured.tested)
-        values[split, setting, on_host] = measure(data, rows, *outputs)
+        boundary = None if measured.boundary is None else measured.boundary[split, setting]
+        values[split, setting, on_host] = measure(data, rows, (*outputs, boundary))
     return values

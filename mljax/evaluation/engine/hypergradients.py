@@ -17,13 +17,10 @@ from mljax.learners.contract import Setting
 from mljax.metrics.registry import Metric
 from mljax.runtime import budget, cache
 
-_NARROW = 0.1  # The temperature for scores such as probabilities, which lie around 0 to 1.
-
 
 class Objective(NamedTuple):
     metric: Metric
-    takes_margins: bool  # (scores − the learner's threshold) / temperature, in place of the scores.
-    temperature: float | None
+    temperature: float | None  # Of the margins, if not the usual one.
 
 
 class Measured(NamedTuple):
@@ -44,7 +41,10 @@ def require_slopes(first: Measured) -> None:
         raise ValueError("The metric is NaN at the start: a fit gave NaN scores, or no row counts.")
     for name, slope in first.slopes.items():
         if not np.nan_to_num(slope).any():
-            raise no_gradient(name, "the metric's slope in it is 0 or NaN at the start")
+            raise ValueError(
+                f"{name} has no gradient at its start, where the metric's slope in it is 0 or NaN. "
+                "Try another start, put it in fixed=, or choose it with mljax.select."
+            )
 
 
 @budget.applied()
@@ -65,7 +65,12 @@ def of(plan: Plan, objective: Objective, names: list[str]) -> Callable[[Setting]
 
     def differentiating(names: list[str]) -> tuple[Any, dict[str, Any]]:
         held = {name: value for name, value in (capacity | setting).items() if name not in names}
-        recipe = plan.recipe._replace(metrics=(), keep_tested=True, static=tuple(held.items()))
+        recipe = plan.recipe._replace(
+            metrics=(),
+            keep_tested=True,
+            keep_boundary=objective.metric.takes_margins,
+            static=tuple(held.items()),
+        )
         static: dict[str, Any] = {"recipe": recipe, "objective": objective}
         return (
             (_kept, static)
@@ -122,13 +127,10 @@ _kept = cache.jit(_mean, static_argnames=("recipe", "objective"))
 def _of_split(
     recipe: Recipe, objective: Objective, data: Data, split: Split, point: Setting
 ) -> tuple[Array, Array]:
-    [(fitted, measured)] = trial.fit_and_measure(recipe, data, split, point)
-    scores, test = measured.tested[0], data._replace(x=None).of(split.test_rows)
-    if objective.takes_margins:
-        threshold = recipe.pipeline.learner.threshold
-        cut = jnp.asarray(0 if threshold is None else threshold(fitted.params))
-        scores = (scores - cut) / (objective.temperature or jnp.where(cut.any(), _NARROW, 1))
-    value = pipeline.one_number(
-        objective.metric, test.y, scores, None, split.test, **test.weighting
-    )
+    [measured] = trial.run(recipe, data, split, point)
+    test, boundary = data._replace(x=None).of(split.test_rows), measured.boundary
+    if objective.temperature is not None:
+        boundary = jnp.asarray(boundary).at[1].set(objective.temperature)
+    outputs = *measured.tested, boundary
+    value = pipeline.one_number(objective.metric, test.y, outputs, split.test, **test.weighting)
     return value, measured.converged

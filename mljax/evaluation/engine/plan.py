@@ -185,6 +185,7 @@ def checked(
         "history" in learner.kinds and all(setting.get("history") is True for setting in settings)
     ):
         recipe = recipe._replace(keep_history=True)
+    recipe = recipe._replace(keep_boundary=any(m.takes_margins for m in recipe.metrics))
     for metric in recipe.metrics:
         metric.require(weighting)
     keys = _fold_in(key, np.arange(len(train)))
@@ -200,6 +201,15 @@ def _settings(
     """Each setting's keywords of `fit`, and its threshold rule."""
     if history and not learner.takes("history"):
         raise ValueError(f"{learner.title} keeps no history: its fit has no argument history=.")
+    if threshold is not None and grids.has_rules(learner, grid.settings):
+        raise ValueError("threshold is given beside a grid that has that key. Leave out one.")
+    has_start = learner.kinds.get("init") == training_arguments.START
+    if has_start and any(setting.get("init") is not None for setting in grid.settings):
+        warning.warn(
+            "Every split starts from the same init. If that was fitted on any of these rows, it "
+            "has seen test rows, and the results mean nothing. Fit both stages in a learner of "
+            "your own."
+        )
     pairs = [grids.without_rule(learner, setting, threshold) for setting in grid.settings]
     more = {"history": True} if history else {}
     settings = [training_arguments.for_trials(learner, setting | more) for setting, _ in pairs]

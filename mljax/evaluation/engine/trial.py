@@ -9,7 +9,7 @@ import numpy as np
 from jax import Array
 
 from mljax.checks.row_weights import Weighting
-from mljax.evaluation import pipeline
+from mljax.evaluation import margins, pipeline
 from mljax.learners.contract import Setting
 from mljax.metrics import expected_f1
 from mljax.metrics.registry import Metric
@@ -51,6 +51,7 @@ class Measurements(NamedTuple):
     scores: AnyArray | None  # Of every row.
     predicted: AnyArray | None
     tested: Any = None  # Both again, of the padded test rows.
+    boundary: AnyArray | None = None  # For the metrics that take margins.
     fitted: AnyArray | None = None  # An array of objects.
     shortfall: AnyArray | None = None  # From the threshold rule's target, if it has one.
     undecided: AnyArray | None = None  # A prediction that is neither yes nor no, or else 0.
@@ -71,6 +72,7 @@ class Recipe(NamedTuple):
     keep_scores: bool
     keep_tested: bool = False
     keep_history: bool = False
+    keep_boundary: bool = False
     static: tuple[tuple[str, Any], ...] = ()
 
 
@@ -118,11 +120,14 @@ def _measured(
     is_shared = all(metric.is_built_in for metric in recipe.metrics)
     measure = pipeline.compiled_measure if is_shared else pipeline.measure
     converged = jnp.all(jnp.asarray(fitted.converged))
+    boundary = None
+    if recipe.keep_boundary:
+        boundary = margins.boundary(recipe.pipeline.learner, fitted, scores, predicted, split.test)
     values, converged = measure(
-        recipe.metrics, test.y, scores, predicted, split.test, converged, test.weighting
+        recipe.metrics, test.y, scores, predicted, split.test, converged, test.weighting, boundary
     )
     tested = (scores, predicted) if recipe.keep_tested else None
-    measured = Measurements(values, converged, *kept, tested, shortfall=fitted.shortfall)
+    measured = Measurements(values, converged, *kept, tested, boundary, shortfall=fitted.shortfall)
     if recipe.keep_history:
         measured = measured._replace(history=_history(fitted.params))
     if isinstance(fitted.cut, ExpectedF1):

@@ -14,7 +14,7 @@ from mljax import data
 from mljax.data.errors import about
 from mljax.data.options import FLAGS
 from mljax.data.source import to_text
-from mljax.evaluation.grid import without_rule
+from mljax.evaluation.grid import has_rules, without_rule
 from mljax.evaluation.pipeline import rule_of
 from mljax.learners import DEFAULT, adapter, with_all
 from mljax.messages.escaping import one_line
@@ -180,6 +180,10 @@ def _learner(entry: Any, study: StudyTable, folder: Path, in_python: bool) -> Le
         checked = _checked(LearnerTable, shared | table)
         grid = grids.checked(checked.grid, checked.samples, study.seed, names=in_python)
         settings = grids.expanded(found.record, grid)
+        if has_rules(found.record, settings.settings):
+            if table.get("threshold") is not None:
+                raise ValueError("threshold is given beside a grid with that key. Leave out one.")
+            checked.threshold = None  # The grid's rules replace the study's.
         for setting in settings.settings:
             rule_of(without_rule(found.record, setting, None)[1])
             if isinstance(found.source, str) and "loss" in setting:
