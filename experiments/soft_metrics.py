@@ -65,13 +65,19 @@ def svms(x: np.ndarray, y: np.ndarray, splits: np.ndarray) -> Iterator[tuple]:
     )
     yield "BR, one `c` by grid", select().metrics
     yield "BR, a `c` for each label by grid", select(per_label=True).metrics
+    yield from tuned_svms("BR, a `c` for each label by `tune`", x, y, splits, 1.0)
+    yield from tuned_svms("The same, at the temperature 0.25", x, y, splits, 0.25)
+
+
+def tuned_svms(
+    method: str, x: np.ndarray, y: np.ndarray, splits: np.ndarray, temperature: float
+) -> Iterator[tuple]:
+    options = {"by": "soft_label_f1", "temperature": temperature, "steps": 10, "learning_rate": 0.8}
     for train in splits:
-        inner = train.copy()
+        inner, start = train.copy(), {"c": np.ones(y.shape[1])}
         inner[train] = mljax.splits.holdout(KEY, train.sum(), repeats=1)[0]
-        options = {"by": "soft_label_f1", "steps": 10, "learning_rate": 0.8, "test": train & ~inner}
-        tuned = mljax.tune("br", x, y, inner, start={"c": np.ones(y.shape[1])}, **options)
-        result = mljax.sweep("br", x, y, train, grid=[tuned.setting], metrics=METRICS)
-        yield "BR, a `c` for each label by `tune`", result.metrics
+        tuned = mljax.tune("br", x, y, inner, test=train & ~inner, start=start, **options)
+        yield method, mljax.sweep("br", x, y, train, grid=[tuned.setting], metrics=METRICS).metrics
 
 
 def main() -> None:
