@@ -33,7 +33,7 @@ lint: .venv/installed
 api: .venv/installed
 	$(BIN)/python docs/make_api.py
 
-# Each prints the figures of its page in docs/, within an hour on two cores.
+# Each prints the figures of its page in docs/, in about an hour on two cores.
 accuracy: .venv/installed
 	$(BIN)/python experiments/published.py
 	$(BIN)/python experiments/reference.py
