@@ -11,7 +11,7 @@ array([[0.25]], dtype=float32)
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from numpy.typing import ArrayLike
+import numpy as np
 from sklearn.utils import Tags
 
 from mljax import checks
@@ -49,6 +49,8 @@ __all__ = [
     "RankSVM",
 ]
 
+PerLabel = float | Sequence[float] | np.ndarray
+
 
 @estimator("mlknn", kw_only=False)
 class MLkNN(WithWeightsAndGaps):
@@ -63,7 +65,7 @@ class MLkNN(WithWeightsAndGaps):
 
 @estimator()
 class _Hinge(Classifier):
-    c: float | ArrayLike = AS_IN_FIT
+    c: PerLabel = AS_IN_FIT
     class_weight: str | None = AS_IN_FIT
     hinge_smoothing: float = AS_IN_FIT
     tol: float = AS_IN_FIT
@@ -127,7 +129,7 @@ class LLSF(WithWeights):
     """LLSF: see `mljax.llsf.fit`."""
 
     alpha: float = AS_IN_FIT
-    beta: float | ArrayLike = AS_IN_FIT
+    beta: PerLabel = AS_IN_FIT
     gamma: float = AS_IN_FIT
     steps: int = AS_IN_FIT
     normalize: bool = AS_IN_FIT
@@ -174,7 +176,7 @@ class MLP(WithWeightsAndGaps):
     optimizer: Any = AS_IN_FIT
     learning_rate: float | Callable | None = AS_IN_FIT
     weight_decay: float | None = AS_IN_FIT
-    temperature: float | ArrayLike | Callable = AS_IN_FIT
+    temperature: PerLabel | Callable = AS_IN_FIT
     steps: int = AS_IN_FIT
     init: Any = AS_IN_FIT
     validation: Any = AS_IN_FIT
@@ -318,7 +320,7 @@ class LearnedMLkNN(WithWeightsAndGaps):
     learning_rate: float | Callable | None = AS_IN_FIT
     weight_decay: float = AS_IN_FIT
     dropout: float = AS_IN_FIT
-    temperature: float | ArrayLike | Callable = AS_IN_FIT
+    temperature: PerLabel | Callable = AS_IN_FIT
     steps: int = AS_IN_FIT
     batch_size: int = AS_IN_FIT
     init: Any = AS_IN_FIT

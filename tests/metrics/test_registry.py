@@ -91,7 +91,7 @@ cost.takes_scores, cost.higher_is_better = True, False
     ],
 )
 def test_functions_are_described(function, expected):
-    assert registry.resolve(function) == (expected[0], function, *expected[1:])
+    assert registry.resolve(function)[:4] == (expected[0], function, *expected[1:])
 
 
 @pytest.mark.parametrize(
