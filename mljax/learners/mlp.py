@@ -182,9 +182,9 @@ def fit(
         logits = (products + (layers[-1].bias - mean)) / temperature_at(step)
         penalty = sum(jnp.square(layer.weights).sum() for layer in layers)
         value = measure(logits, counted) + weight_decay / 2 * penalty
-        return value, None if held_out is None else measure(
-            logits, counted._replace(where=held_out)
-        )
+        if held_out is None:
+            return value, None
+        return value, measure(logits, counted._replace(where=held_out))
 
     cells = _cell_weights(y, counted, is_balanced)
     log_odds = jnp.log(((cells * y).sum(0) + 1) / ((cells * (1 - y)).sum(0) + 1))
@@ -202,7 +202,9 @@ def fit(
     solver = _training.solver(optimizer, rate, steps)
     if optimizer is None:
         solver = optax.chain(solver, optax.stateless(lambda step, _: _by_feature(scales, step)))
-    trained = _training.descend(partial(partial, objective), start, solver, steps, patience)
+    trained = _training.descend(
+        lambda step: partial(objective, step), start, solver, steps, patience
+    )
     *lower, top = trained.weights
     top = top._replace(bias=top.bias - forward(trained.weights)[1])
     weights, bias = (part / temperature_at(trained.steps) for part in top)

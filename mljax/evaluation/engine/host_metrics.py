@@ -30,7 +30,7 @@ def can_trace(metric: Metric, data: Data) -> bool:
 
 def on_rows(metric: Metric, data: Data, rows: np.ndarray, outputs: tuple) -> Any:
     """The metric of those `rows`, whose `outputs` these are, as for `pipeline.one_number`."""
-    y, weighting = data.y[rows], {name: values[rows] for name, values in data.weighting.items()}
+    y, weighting = data.labels_of(rows)
     return pipeline.one_number(metric, y, outputs, np.ones(len(y), bool), **weighting)
 
 
@@ -42,7 +42,7 @@ def of_trial(metrics: Sequence[Metric], data: Data, rows: Any, outputs: tuple) -
 
 
 def _of_each_label(metric: Metric, data: Data, rows: Any, outputs: tuple) -> Any:
-    y, weighting = data.y[rows], {name: values[rows] for name, values in data.weighting.items()}
+    y, weighting = data.labels_of(rows)
     cells = {"y": y, "second": margins.given_to(metric, *outputs)}
     cells |= {"known": weighting.pop("known")} if "known" in weighting else {}
 

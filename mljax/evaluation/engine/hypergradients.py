@@ -128,9 +128,9 @@ def _of_split(
     recipe: Recipe, objective: Objective, data: Data, split: Split, point: Setting
 ) -> tuple[Array, Array]:
     [measured] = trial.run(recipe, data, split, point)
-    test, boundary = data._replace(x=None).of(split.test_rows), measured.boundary
+    (y, weighting), boundary = data.labels_of(split.test_rows), measured.boundary
     if objective.temperature is not None:
         boundary = jnp.asarray(boundary).at[1].set(objective.temperature)
     outputs = *measured.tested, boundary
-    value = pipeline.one_number(objective.metric, test.y, outputs, split.test, **test.weighting)
+    value = pipeline.one_number(objective.metric, y, outputs, split.test, **weighting)
     return value, measured.converged

@@ -103,14 +103,17 @@ class Plan:
 
     def sharing_fits(self, columns: Sequence[int]) -> dict[tuple, dict[int, list[int]]]:
         """By their tuple of rules, the settings to fit, each with the one for every rule."""
-        alike: dict[Any, list[int]] = {}
+        if len(self.recipe.pipeline.rules) == 1:
+            return {self.recipe.pipeline.rules: {column: [column] for column in columns}}
+        alike: dict[str, list[int]] = {}
         for column in columns:
-            own = {
-                k: v for k, v in self.grid.settings[column].items() if k in self.settings[column]
+            given = {
+                key: v
+                for key, v in self.grid.settings[column].items()
+                if key in self.settings[column]
             }
-            same = sorted((k, repr(v) if grids.is_literal(v) else id(v)) for k, v in own.items())
-            has_rules = len(self.recipe.pipeline.rules) > 1
-            alike.setdefault(repr(same) if has_rules else column, []).append(column)
+            same = sorted((k, repr(v) if grids.is_literal(v) else id(v)) for k, v in given.items())
+            alike.setdefault(repr(same), []).append(column)
         found: dict[tuple, dict[int, list[int]]] = {}
         for members in alike.values():
             found.setdefault(tuple(self.rules[each] for each in members), {})[members[0]] = members

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from mljax.evaluation.engine.plan import Plan
-from mljax.metrics import threshold_rules
+from mljax.metrics import threshold_names
 from mljax.ops import sparse
 from mljax.runtime import padding
 
@@ -48,9 +48,8 @@ def padded(plan: Plan) -> Plan:
 
 def _could_tell(plan: Plan, added: range) -> bool:
     """Whether a user's function might overlook the mask, or `landmarks` cease to cover the rows."""
-    for rule in filter(None, plan.recipe.pipeline.rules):
-        if getattr(getattr(rule, "func", rule), "__module__", None) != threshold_rules.__name__:
-            return True
+    if not all(map(threshold_names.is_built_in, filter(None, plan.recipe.pipeline.rules))):
+        return True
     has_function = any(callable(value) for setting in plan.settings for value in setting.values())
     landmarks = (setting.get("landmarks") for setting in plan.settings)
     return has_function or any(isinstance(count, int) and count in added for count in landmarks)

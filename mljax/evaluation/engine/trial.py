@@ -28,10 +28,12 @@ class Data(NamedTuple):
     groups: AnyArray | None = None  # Only if the learner uses them.
     shared: Shared | None = None  # Of all the rows.
 
+    def labels_of(self, rows: AnyArray) -> tuple[AnyArray, Weighting]:
+        return self.y[rows], {name: values[rows] for name, values in self.weighting.items()}
+
     def of(self, rows: AnyArray) -> "Data":
-        weighting = {name: values[rows] for name, values in self.weighting.items()}
         groups = None if self.groups is None else self.groups[rows]
-        return Data(None if self.x is None else self.x[rows], self.y[rows], weighting, groups)
+        return Data(None if self.x is None else self.x[rows], *self.labels_of(rows), groups)
 
 
 class Split(NamedTuple):
