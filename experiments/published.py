@@ -41,6 +41,9 @@ ACCURACY = {
     "enron": (0.386, 0.395, 0.446),
     "slashdot": (0.434, 0.467, 0.510),
 }
+# Feng, An and He 2019: CAMEL's micro F1 and average precision, and the grid that they search.
+CAMEL = {"yeast": (0.655, 0.775), "scene": (0.780, 0.897), "image": (0.659, 0.843)}
+CAMEL_GRID = {"alpha": np.arange(11) / 10, "ridge": [0.001, 0.002, 0.01, 0.02, 0.1, 0.2, 1]}
 # Ten votes allow only coarse cuts, and scikit-learn's chains miss this one by as much.
 KNOWN_MISSES = {("ecc", "scene")}
 
@@ -104,12 +107,26 @@ def reads_accuracy(learner: str, name: str) -> float:
     return np.mean(values)
 
 
+def feng() -> Iterator[Figure]:
+    """Over ten folds, each of which chooses by micro F1 on five inner splits."""
+    names = ["micro_f1", "average_precision"]
+    for name, figures in CAMEL.items():
+        data = mljax.data.load(name)
+        splits, options = mljax.splits.kfold(KEY, len(data.x)), {"key": KEY, "metrics": names}
+        result = mljax.select(
+            "camel", data.x, data.y, splits, grid=CAMEL_GRID, inner_splits=5, **options
+        )
+        for metric, wanted in zip(names, figures, strict=True):
+            yield Figure(metric, name, result.metrics[metric].mean(), wanted, 0.02, np.inf)
+
+
 def main() -> None:
     failed = []
     for title, figures, digits in (
         ("On yeast's own files:", on_yeast, 4),
         ("Tsoumakas et al. 2011, micro F1:", tsoumakas, 3),
         ("Read et al. 2009, example accuracy:", read, 3),
+        ("Feng et al. 2019, CAMEL:", feng, 3),
     ):
         rows: dict[str, dict[str, str]] = {}
         for figure in figures():

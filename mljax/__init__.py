@@ -16,11 +16,13 @@ if TYPE_CHECKING:  # For editors, which cannot follow `__getattr__`.
     from mljax.learners import (
         bpmll,
         br,
+        camel,
         cc,
         clr,
         cml,
         ecc,
         forest,
+        iblr,
         kernel_ridge,
         learned_mlknn,
         llsf,

@@ -27,10 +27,12 @@ from mljax.estimators._base import (
 __all__ = [
     "BPMLL",
     "BR",
+    "CAMEL",
     "CC",
     "CLR",
     "CML",
     "ECC",
+    "IBLR",
     "LIFT",
     "LIFTACE",
     "LIFTPNL",
@@ -294,6 +296,27 @@ class MLDT(Classifier):
     """Multi-label decision tree: see `mljax.mldt.fit`."""
 
     min_leaf: int = AS_IN_FIT
+
+
+@estimator("camel")
+class CAMEL(Classifier):
+    """CAMEL: see `mljax.camel.fit`."""
+
+    alpha: float = AS_IN_FIT
+    ridge: float = AS_IN_FIT
+    fit_weight: float = AS_IN_FIT
+    rounds: int = AS_IN_FIT
+    diagonalize: bool = AS_IN_FIT
+
+
+@estimator("iblr")
+class IBLR(Classifier):
+    """IBLR-ML: see `mljax.iblr.fit`."""
+
+    k: int = AS_IN_FIT
+    c: float = AS_IN_FIT
+    tol: float = AS_IN_FIT
+    max_steps: int = AS_IN_FIT
 
 
 @estimator("forest")

@@ -27,6 +27,8 @@ NAMES = {
     "rank_svm": "mljax.learners.rank_svm",
     "bpmll": "mljax.learners.bpmll",
     "mldt": "mljax.learners.mldt",
+    "camel": "mljax.learners.camel",
+    "iblr": "mljax.learners.iblr",
     "forest": "mljax.learners.forest",
     "learned_mlknn": "mljax.learners.learned_mlknn",
     "auto": "mljax.learners.auto.auto",

@@ -43,7 +43,7 @@ RANDOMISED = [
     "auto",
 ]
 # Their scores are counts of neighbours, votes or rows.
-STEPWISE = ["mlknn", "ecc", "rakel", "mldt", "forest", "learned_mlknn", "auto"]
+STEPWISE = ["mlknn", "iblr", "ecc", "rakel", "mldt", "forest", "learned_mlknn", "auto"]
 
 
 @pytest.fixture(params=learners.NAMES)
