@@ -17,6 +17,7 @@ from jax.typing import ArrayLike
 from jaxtyping import Float, Int
 
 from mljax import checks
+from mljax.checks import row_weights
 from mljax.messages.names import unknown
 from mljax.messages.reprs import shown_by_shape
 from mljax.ops.distances import centre, column_correlations, column_cosines
@@ -130,7 +131,11 @@ def _kmeans(x: Features, where: Array, key: Array, clusters: int) -> Clustering:
 
 
 def label_correlations(
-    y: ArrayLike, *, kind: str = "cosine", where: ArrayLike | None = None
+    y: ArrayLike,
+    *,
+    kind: str = "cosine",
+    where: ArrayLike | None = None,
+    known: ArrayLike | None = None,
 ) -> Float[Array, "L L"]:
     """How alike each pair of labels is. Where that is undefined it is 0, on the diagonal too.
 
@@ -142,21 +147,24 @@ def label_correlations(
         kind: "cosine" for that of the 0/1 columns, as in LLSF, which is undefined for a label with
             no positive row. Or "pearson", as in LIFTPNL, which is undefined for a constant label.
         where: Boolean mask of the rows that count. By default, all.
+        known: Boolean mask, (n, L). A pair is then compared on the rows in which both are known.
     """
     if not isinstance(kind, str) or kind not in _KINDS:
         raise unknown("kind", kind, _KINDS)
     y = checks.label_matrix(y)
+    known = row_weights.known_cells(known, y.shape)
+    y = row_weights.filled(y, known)
     where, valid_mask = checks.row_mask(where, len(y))
     validities = valid_mask, checks.validity(y, where, soft=True)
-    return _label_correlations(checks.soft_labels(y, where), where, validities, kind)
+    return _label_correlations(checks.soft_labels(y, where), where, known, validities, kind)
 
 
 @partial(jit, static_argnames="kind")
-def _label_correlations(y: Array, where: Array, validities: Any, kind: str) -> Array:
+def _label_correlations(y: Array, where: Array, known: Any, validities: Any, kind: str) -> Array:
     y = masked(jnp.where(y < 0, 0, y), where).astype(
         jnp.float32 if y.dtype == jnp.float32 else float
     )
-    alike = column_cosines(y) if kind == "cosine" else column_correlations(y, where)
+    alike = column_cosines(y, known) if kind == "cosine" else column_correlations(y, where, known)
     valid = jnp.array([where.any(), *jax.tree.leaves(validities)]).all()
     return jnp.where(valid, alike, jnp.nan)
 

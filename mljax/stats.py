@@ -1,5 +1,6 @@
 """Tests for comparing learners, over several data sets or on one."""
 
+from mljax.evaluation.bayesian import bayesian_signed_rank, bayesian_t_test
 from mljax.evaluation.significance import (
     bonferroni_dunn,
     corrected_t_test,
@@ -10,6 +11,8 @@ from mljax.evaluation.significance import (
 )
 
 __all__ = [
+    "bayesian_signed_rank",
+    "bayesian_t_test",
     "bonferroni_dunn",
     "corrected_t_test",
     "friedman",

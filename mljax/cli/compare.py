@@ -101,6 +101,17 @@ def compare(
         bool,
         typer.Option("--keep-scores", help="Keep each split's scores and predictions in --out."),
     ] = False,
+    condition: Annotated[
+        list[str] | None,
+        typer.Option(
+            "--condition",
+            "--conditions",
+            metavar="NAME=VALUE,...",
+            help="Train under each value of hidden_labels, dropped_labels, flipped_labels, "
+            "train_fraction or seed, as in hidden_labels=0,0.3. Repeatable.",
+        ),
+    ] = None,
+    run_times: resources.RunTimes = False,
     reading: dict[str, Any],
 ) -> None:
     """Compare learners over five random 80/20 splits."""
@@ -126,6 +137,8 @@ def compare(
         "control": control,
         "zero_division": zero_division,
         "keep_scores": keep_scores,
+        "conditions": parsing.conditions(condition or []),
+        "run_times": run_times,
     }
     study = study_file.parse({key: value for key, value in document.items() if value is not None})
     results = running.run(study, out, lambda r: _show(r, output_format), cluster, memory)

@@ -1,4 +1,4 @@
-"""Learner names and grids, as typed on the command line."""
+"""Learner names, grids and conditions, as typed on the command line."""
 
 import json
 import re
@@ -19,6 +19,18 @@ def learner(name: str) -> str:
 
 def grid(options: list[str], threshold: str | None = None) -> dict[str, list[Any]]:
     """The values of each key, from options such as k=3,5,7."""
+    parsed = _values_by_key(options, "--grid", "k=3,5,7")
+    if threshold and "threshold" in parsed:
+        raise ValueError("--threshold is given beside --grid threshold=. Leave out one.")
+    return parsed
+
+
+def conditions(options: list[str]) -> dict[str, list[Any]]:
+    parsed = _values_by_key(options, "--condition", "hidden_labels=0,0.3")
+    return {name.replace("-", "_"): values for name, values in parsed.items()}
+
+
+def _values_by_key(options: list[str], flag: str, example: str) -> dict[str, list[Any]]:
     parsed: dict[str, list[Any]] = {}
     for option in options:
         key, _, values = (part.strip() for part in option.partition("="))
@@ -26,12 +38,10 @@ def grid(options: list[str], threshold: str | None = None) -> dict[str, list[Any
         texts = re.findall(r"\[[^\]]*\]|[^\s,]+", values)
         if not key or not texts or "=" in values:
             raise ValueError(
-                f"--grid takes one key and its values, as in --grid k=3,5,7, but got {option!r}. "
-                "Repeat --grid for another key."
+                f"{flag} takes one key and its values, as in {flag} {example}, but got {option!r}. "
+                f"Repeat {flag} for another key."
             )
         parsed.setdefault(key, []).extend(map(_value, texts))
-    if threshold and "threshold" in parsed:
-        raise ValueError("--threshold is given beside --grid threshold=. Leave out one.")
     return parsed
 
 

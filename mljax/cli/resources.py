@@ -17,6 +17,10 @@ def _size(text: str) -> int:
         raise typer.BadParameter(str(error)) from None
 
 
+RunTimes = Annotated[
+    bool,
+    typer.Option("--run-times", help="Afterwards, time each learner's fit and prediction alone."),
+]
 Memory = Annotated[
     int | None,
     typer.Option(

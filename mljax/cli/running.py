@@ -17,6 +17,7 @@ from mljax.study import runner, store
 from mljax.study.analysis import result_warnings
 from mljax.study.analysis.study_results import Results
 from mljax.study.cluster.connection import Cluster, ClusterError
+from mljax.study.run import run_times
 from mljax.study.run.attempt import Outcome
 from mljax.study.run.cell import Job
 from mljax.study.run.jobs import Workload, prepare
@@ -41,9 +42,18 @@ def run(
     )
     outcomes: list[Outcome] = []
 
+    def finished() -> Results:
+        return Results(workload.manifest, [o.cell for o in list(outcomes) if o.cell is not None])
+
+    def work() -> None:
+        _follow(start, workload, folder, bar, outcomes)
+        if workload.run_times:
+            results = finished()
+            starting = partial(_announce_timing, bar, results.labels)
+            run_times.add(results, workload.jobs, folder, memory, starting, saving)
+
     def conclude() -> Results:
-        cells = {o.job: o.cell for o in list(outcomes) if o.cell is not None}
-        results = Results(workload.manifest, [cells[job] for job in workload.jobs if job in cells])
+        results = finished()
         if results.cells:
             show(results)
             sys.stdout.flush()
@@ -59,7 +69,7 @@ def run(
         # This thread holds the folder, so that Ctrl-C also removes a lock that is a marker file.
         with store.locked(folder) if folder else nullcontext(), progress_bar() as bar:
             try:
-                interrupts.in_background(lambda: _follow(start, workload, folder, bar, outcomes))
+                interrupts.in_background(work)
             except KeyboardInterrupt:
                 saving.acquire()  # The work goes on until the exit, but may save no more.
                 raise
@@ -85,6 +95,11 @@ def require_complete(results: Results) -> None:
         if total > 1:  # A lone cell's error has said it all.
             tell(f"{len(cells)} of {total} cells failed: {', '.join(cells)}.")
         sys.exit(1)
+
+
+def _announce_timing(bar: Progress, labels: dict[str, str], job: Job) -> None:
+    bar.stop()  # Its redrawing would be timed too.
+    tell(f"Timing {labels[job.learner]} on {job.data}")
 
 
 def _follow(

@@ -1,5 +1,6 @@
 """`mljax run`, `mljax report` and `mljax rank`."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -17,6 +18,9 @@ Control = Annotated[
     str | None,
     typer.Option(metavar="LEARNER", help="Also test each learner against this one."),
 ]
+Rope = Annotated[
+    float, typer.Option(help="The largest difference that the Bayesian tests take for none.")
+]
 
 
 def run(
@@ -27,6 +31,8 @@ def run(
     scheduler: resources.Scheduler = None,
     workers: resources.Workers = None,
     memory: resources.Memory = None,
+    *,
+    run_times: resources.RunTimes = False,
 ) -> None:
     """Run or resume a study, and write its report."""
     cluster = resources.cluster(scheduler, workers)
@@ -34,7 +40,9 @@ def run(
     from mljax.cli import running, tables
     from mljax.study.spec import study_file
 
-    results = running.run(study_file.read(study), out, tables.print_results, cluster, memory)
+    asked = study_file.read(study)
+    asked = replace(asked, run_times=True) if run_times else asked
+    results = running.run(asked, out, tables.print_results, cluster, memory)
     if results.cells:
         terminal.tell(f"Report: {_write_report(results, out / 'report')}")
     running.require_complete(results)
@@ -48,23 +56,23 @@ def report(
     ] = None,
     alpha: Alpha = 0.05,
     control: Control = None,
+    *,
+    rope: Rope = 0.01,
 ) -> None:
     """Write a study's tables, tests and figures."""
     from mljax.study.analysis.study_results import Results
 
     results = Results.read(folder)
-    print(_write_report(results, out or folder / "report", alpha, control))
+    print(_write_report(results, out or folder / "report", alpha, control, rope))
     if results.missing:
         total = len(results.missing) + len(results.cells)
         terminal.tell(f"Warning: the report lacks {len(results.missing)} of {total} cells.")
 
 
-def _write_report(
-    results: "Results", folder: Path, alpha: float = 0.05, control: str | None = None
-) -> Path:
+def _write_report(results: "Results", folder: Path, *options: Any) -> Path:
     from mljax.study.report import content, write
 
-    return write(content.of_study(results, alpha, control), folder)
+    return write(content.of_study(results, *options), folder)
 
 
 @with_csv_options
@@ -84,18 +92,21 @@ def rank(
         Path | None, typer.Option(metavar="FOLDER", help="Also write a report with the diagram.")
     ] = None,
     *,
+    rope: Rope = 0.01,
     reading: dict[str, Any],
 ) -> None:
     """Rank and test results that were made elsewhere."""
     from mljax.cli import tables
     from mljax.data.errors import counted
-    from mljax.study.analysis import rank_tests, score_table
+    from mljax.study.analysis import bayesian_tests, rank_tests, score_table
 
     scores = score_table.read(table, not lower_is_better, **reading)
     if control is not None and control not in scores.learners:
         raise unknown("control", control, scores.learners)
     ranking = rank_tests.by_rank(scores.values, scores.data, scores.learners, not lower_is_better)
     ranking = rank_tests.tested(ranking, alpha, control)
+    if control is not None:
+        ranking.findings += bayesian_tests.findings(ranking, control, rope)
     if labels := ranking.best_first():
         sets = counted(ranking.data_sets, "data set")
         title = f"Ranks over {sets}, where {'lower' if lower_is_better else 'higher'} is better"

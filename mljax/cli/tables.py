@@ -1,6 +1,7 @@
 """Results as terminal tables, with learners down the page and metrics in groups that fit."""
 
 import math
+from itertools import product
 
 import numpy as np
 from rich.cells import cell_len
@@ -9,11 +10,12 @@ from rich.table import Table
 from rich.text import Text
 
 from mljax.cli import terminal
-from mljax.study.analysis import against_control, rank_tests
+from mljax.study.analysis import against_control, rank_tests, robustness, timed
 from mljax.study.analysis.study_results import ARROWS, TEST_ROWS_NOTE, Entry, Results
 
 BEST, GAP = "*", 2
 ALPHA = 0.05
+_MOST_METRICS = 3  # To show under each condition. Of more, only the leading one is.
 
 
 def print_results(results: Results) -> None:
@@ -39,7 +41,10 @@ def print_results(results: Results) -> None:
         _print_ranks(results, labels)
     if control is not None:
         _print_tallies(results, control, tests)
-    legend = f"{results.protocol()} ↑ higher is better, ↓ lower is better"
+    _print_curves(results, [data["name"] for data in finished])
+    _print_run_times(results)
+    legend = f"{results.protocol()} {results.condition_note}".strip()
+    legend = f"{legend} ↑ higher is better, ↓ lower is better"
     terminal.paragraph(legend + (f", {BEST} best mean." if len(labels) > 1 else "."))
     if control is not None:
         terminal.paragraph(against_control.legend(results, control, ALPHA))
@@ -50,6 +55,30 @@ def print_results(results: Results) -> None:
             "Every setting is scored on the test rows, so the best of them is optimistic. "
             "Selection on validation rows gives a fair figure."
         )
+
+
+def _print_curves(results: Results, finished: list[str]) -> None:
+    labels = [entry.label for entry in results.entries]
+    metrics = results.metrics if len(results.metrics) <= _MOST_METRICS else [results.headline]
+    for curve, name, metric in product(robustness.curves(results), finished, metrics):
+        columns = {}
+        for rate, view in zip(curve.rates, curve.views, strict=True):
+            scores = [view.score(name, entry, metric) for entry in results.entries]
+            texts = [score.text(3) if score else "–" for score in scores]
+            columns[f"{rate:g}"] = _marked(texts, view.best(metric)[results.data.index(name)])
+        print_table(
+            f"{name}: {_heading(results, metric)} by {curve.name}{curve.held}", labels, columns
+        )
+
+
+def _print_run_times(results: Results) -> None:
+    if hardware := timed.hardware(results):
+        columns = {
+            f"{name} {step}": timed.seconds(results, name, step)
+            for name, step in product(results.data, timed.STEPS)
+        }
+        labels = [entry.label for entry in results.entries]
+        print_table(f"Seconds, without compiling, on {hardware}", labels, columns)
 
 
 def _print_tallies(results: Results, control: Entry, tests: dict[str, list[list]]) -> None:

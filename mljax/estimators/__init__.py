@@ -18,6 +18,7 @@ from mljax import checks
 from mljax.estimators._base import (
     AS_IN_FIT,
     Classifier,
+    WithGaps,
     WithWeights,
     WithWeightsAndGaps,
     default_of,
@@ -96,7 +97,7 @@ class BR(WithWeightsAndGaps, _SVM):
 
 
 @estimator()
-class _Clustering(_SVM):
+class _Clustering(WithGaps, _SVM):
     ratio: float = AS_IN_FIT
     random_state: Any = 0
 
@@ -127,7 +128,7 @@ class LIFTPNL(_Clustering):
 
 
 @estimator("llsf")
-class LLSF(WithWeights):
+class LLSF(WithWeightsAndGaps):
     """LLSF: see `mljax.llsf.fit`."""
 
     alpha: float = AS_IN_FIT

@@ -186,15 +186,16 @@ class WithWeights(Classifier):
         return self._fit(X, y, sample_weight, None)
 
 
-class WithWeightsAndGaps(Classifier):
-    """For a learner that takes row weights and unknown labels."""
+class WithGaps(Classifier):
+    """For a learner that takes unknown labels."""
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None, *, known: Any = None) -> Self:
-        """Fit to a label matrix or a vector of classes, with any weights for the rows.
+    @_refusing
+    def fit(self, X: Any, y: Any, *, known: Any = None) -> Self:
+        """Fit to a label matrix or a vector of classes.
 
         `known` is a boolean mask that is False where a label of the matrix is unknown.
         """
-        return self._fit(X, y, sample_weight, known)
+        return self._fit(X, y, None, known)
 
     def score(self, X: Any, y: Any, sample_weight: Any = None, *, known: Any = None) -> float:
         """Subset accuracy, on the `known` cells if those are given."""
@@ -204,6 +205,17 @@ class WithWeightsAndGaps(Classifier):
         return float(
             metrics.subset_accuracy(y, predicted, sample_weight=sample_weight, known=known)
         )
+
+
+class WithWeightsAndGaps(WithGaps):
+    """For a learner that takes row weights and unknown labels."""
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, *, known: Any = None) -> Self:
+        """Fit to a label matrix or a vector of classes, with any weights for the rows.
+
+        `known` is a boolean mask that is False where a label of the matrix is unknown.
+        """
+        return self._fit(X, y, sample_weight, known)
 
 
 def _targets(y: Any) -> tuple[np.ndarray, np.ndarray]:

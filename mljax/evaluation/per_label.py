@@ -102,6 +102,9 @@ def _fits(outer: Plan, chosen: np.ndarray) -> Iterator[tuple[int, np.ndarray, An
 
 def _constants(plan: Plan) -> np.ndarray:
     """For each split and label, ±1 if it is always or never true in training, and otherwise 0."""
-    known = plan.weighting.get("known", True)
-    true, false = (plan.train @ (side & known) for side in (plan.y, ~plan.y))
-    return np.where(true, ~false, -1)
+    constants = []
+    for split, train in enumerate(plan.train):
+        y, weighting = plan.trained_on(split).labels_of(train)
+        true, false = ((side & weighting.get("known", True)).any(0) for side in (y, ~y))
+        constants.append(np.where(true, ~false, -1))
+    return np.array(constants)

@@ -17,9 +17,11 @@ from mljax.evaluation.axes import (
     values_by_key,
 )
 from mljax.evaluation.choice import best_setting
+from mljax.evaluation.conditions import RATES
 
 INK, ACCENT = "#1c2128", "#0b5cad"
-_MOST_TICKS = _MOST_NAMED_CURVES = 10
+_MOST_TICKS = MOST_NAMED_CURVES = 10
+_MARKERS = "os^Dv<>"  # With the ten colours, they tell 70 curves apart.
 _MOST_WRITTEN_CELLS = 10  # Along one side of a heat map.
 
 
@@ -52,6 +54,12 @@ class Landscape(NamedTuple):
         columns = list(kept.values())
         settings = [self.settings[column] for column in columns]
         return Landscape(settings, self.values[:, columns], self.higher_is_better)
+
+
+def new_axes(size: tuple[float, float] = (5.5, 4)) -> Axes:
+    from matplotlib import pyplot
+
+    return pyplot.figure(figsize=size, layout="constrained").add_subplot()
 
 
 def curve(axes: Axes, landscape: Landscape, key: str) -> str:
@@ -97,11 +105,33 @@ def convergence(
     axes.xaxis.set_major_locator(MaxNLocator("auto", steps=[1, 2, 5, 10], integer=True))
     axes.set_xlabel("Step")
     axes.set_ylabel("Objective" + ("" if validation is None else ", and validation loss (dashed)"))
-    if 1 < len(settings) <= _MOST_NAMED_CURVES:
+    if 1 < len(settings) <= MOST_NAMED_CURVES:
         names = [setting_text(setting, brief=True) or "the defaults" for setting in settings]
-        for text in axes.legend(lines, names, frameon=False, fontsize="small").get_texts():
-            text.set_parse_math(False)
+        legend(axes, lines, names)
     return axes
+
+
+def under_conditions(
+    axes: Axes, name: str, rates: list[float], curves: dict[str, np.ndarray]
+) -> dict[str, Any]:
+    """Each of the `curves`, which are rates × runs, as its mean ± one std. Gives their lines."""
+    lines = {}
+    for label, values in curves.items():
+        number, mean = len(axes.lines), values.mean(1)
+        spread = values.std(1, ddof=1) if values.shape[1] > 1 else 0
+        colour, marker = f"C{number}", _MARKERS[number % len(_MARKERS)]
+        [lines[label]] = axes.plot(rates, mean, color=colour, marker=marker, ms=4, linewidth=1.2)
+        axes.fill_between(rates, mean - spread, mean + spread, color=colour, alpha=0.13, lw=0)
+    scale = _placed(axes, "x", rates, "")[1] if _suits_logarithms(np.array(rates)) else ""
+    axes.set_xlabel(RATES[name].title + scale)
+    return lines
+
+
+def legend(owner: Any, lines: list[Any], names: list[str], **options: Any) -> None:
+    """On axes or a figure. matplotlib would read formulas, and skip a name that starts with _."""
+    made = owner.legend(lines, [" "] * len(names), frameon=False, fontsize="small", **options)
+    for text, name in zip(made.get_texts(), names, strict=True):
+        text.set(text=name, parse_math=False)
 
 
 def surface(axes: Axes, landscape: Landscape, keys: list[str]) -> Any:

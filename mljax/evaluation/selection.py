@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import replace
+from functools import partial
 from operator import attrgetter
 from typing import Any
 
@@ -12,6 +13,7 @@ from jax.typing import ArrayLike
 from mljax import checks
 from mljax.evaluation import per_label as each_label
 from mljax.evaluation.choice import required_best
+from mljax.evaluation.conditions import ConditionsLike
 from mljax.evaluation.engine import execution, sharing, trial
 from mljax.evaluation.engine import plan as plans
 from mljax.evaluation.engine.execution import Progress, counter
@@ -31,6 +33,7 @@ def select(
     splits: ArrayLike,
     *,
     grid: GridLike | None = None,
+    conditions: ConditionsLike | None = None,
     by: str | Callable = "micro_f1",
     per_label: bool = False,
     inner_splits: int = 1,
@@ -54,6 +57,7 @@ def select(
     are not listed here are those of `sweep`.
 
     Args:
+        conditions: Each split chooses anew under each, and its validation rows are damaged too.
         by: The metric to choose by, or its key in `metrics`.
         per_label: Choose a setting for each label, by that metric of the label alone. Of equals,
             it takes the one that is best for all labels. The learner must fit its labels apart.
@@ -80,6 +84,7 @@ def select(
             y,
             splits,
             grid=grid,
+            conditions=conditions,
             key=key,
             test=test,
             metrics=metrics,
@@ -91,12 +96,14 @@ def select(
             sample_weight=sample_weight,
             known=known,
         )
-        criterion.require(outer.weighting)
+        criterion.require(outer.trained_on(0).weighting)
         if per_label:
             each_label.require_possible(outer, criterion)
         total, settings = len(outer.train), len(outer.settings)
         advance = counter(progress, total * (repeats * settings + 1))
-        inner = replace(_inner_plan(outer, criterion, fraction, repeats), by_label=per_label)
+        inner_of = partial(inner_plan, criterion, fraction, repeats)
+        execution.require_enough_rows(outer, inner_of)
+        inner = replace(inner_of(outer), by_label=per_label)
         with outer.never_stale(criterion):
             sharing.share(outer, inner)
             tried, _ = execution.run(inner, [(range(total * repeats), range(settings))], advance)
@@ -122,6 +129,7 @@ def select(
         validation.mean(1),
         refitted.converged,
         named_settings=outer.grid.named,
+        conditions=outer.conditions,
         shortfall=refitted.shortfall,
         **kept,
     )
@@ -143,8 +151,8 @@ def _refit(outer: plans.Plan, chosen: np.ndarray, advance: Callable[[int], None]
     return Measurements._make(None if part is None else part[:, 0] for part in measured)
 
 
-def _inner_plan(
-    outer: plans.Plan, criterion: registry.Metric, fraction: float, repeats: int
+def inner_plan(
+    criterion: registry.Metric, fraction: float, repeats: int, outer: plans.Plan
 ) -> plans.Plan:
     """The same settings on `repeats` holdouts of each split's training rows."""
     pairs = zip(outer.keys, outer.train, strict=True)
@@ -163,4 +171,6 @@ def _inner_plan(
         train=train,
         test=outer.train[parent] & ~train,
         keys=trial.take(outer.keys, parent),
+        damage=trial.take(outer.damage, parent),
+        tests_on_damage=True,
     )

@@ -5,7 +5,7 @@ A `table` is a data sets × learners array of one metric. Rank 1 is the best.
 
 import math
 from itertools import combinations, product
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import scipy  # It loads `scipy.stats`, which takes a second, on first use.
@@ -68,21 +68,31 @@ def corrected_t_test(first: ArrayLike, second: ArrayLike, *, test_to_train: floa
         second: The other's, on the same splits.
         test_to_train: n_test / n_train: 0.25 for 80/20 splits, and 1/9 for ten folds.
     """
+    mean, error, freedom = corrected_mean(
+        paired_gaps(first, second, "first and second"), test_to_train
+    )
+    with np.errstate(divide="ignore"):
+        t = float(mean / error) if mean else 0.0
+    return TTest(float(mean), t, float(2 * scipy.stats.t.sf(abs(t), freedom)), freedom)
+
+
+def paired_gaps(first: ArrayLike, second: ArrayLike, names: str, each: str = "split") -> np.ndarray:
     first, second = np.asarray(first, float), np.asarray(second, float)
     if first.ndim != 1 or first.shape != second.shape or len(first) < 2:
         raise ValueError(
-            "first and second must each hold one result for each of the same splits, and at least "
-            f"2, but have shapes {first.shape} and {second.shape}."
+            f"{names} must each hold one result for each of the same {each}s, and at least 2, but "
+            f"have shapes {first.shape} and {second.shape}."
         )
     if not np.isfinite([first, second]).all():
-        raise ValueError("first and second must be finite: each split needs both results.")
+        raise ValueError(f"{names} must be finite: each {each} needs both results.")
+    return first - second
+
+
+def corrected_mean(gaps: np.ndarray, test_to_train: float) -> tuple[Any, Any, int]:
+    """Their mean, its standard error and the degrees of freedom."""
     if not 0 < test_to_train < np.inf:
         raise ValueError(f"test_to_train must be positive, such as 0.25, but is {test_to_train}.")
-    gaps, count = first - second, len(first)
-    mean, error = gaps.mean(), np.sqrt(gaps.var(ddof=1) * (1 / count + test_to_train))
-    with np.errstate(divide="ignore"):
-        t = float(mean / error) if mean else 0.0
-    return TTest(float(mean), t, float(2 * scipy.stats.t.sf(abs(t), count - 1)), count - 1)
+    return gaps.mean(), np.sqrt(gaps.var(ddof=1) * (1 / len(gaps) + test_to_train)), len(gaps) - 1
 
 
 def mean_ranks(table: ArrayLike, *, higher_is_better: bool = True) -> np.ndarray:

@@ -7,6 +7,7 @@ import numpy as np
 from jax import Array
 from jax.typing import ArrayLike
 
+from mljax.evaluation.conditions import ConditionsLike
 from mljax.evaluation.engine import execution, sharing
 from mljax.evaluation.engine import plan as plans
 from mljax.evaluation.engine.execution import Progress, counter
@@ -24,6 +25,7 @@ def sweep(
     splits: ArrayLike,
     *,
     grid: GridLike | None = None,
+    conditions: ConditionsLike | None = None,
     key: Array | None = None,
     test: ArrayLike | None = None,
     metrics: Metrics | None = None,
@@ -52,6 +54,9 @@ def sweep(
         grid: Lists of values by hyperparameter, which combine in `itertools.product` order, or any
             iterable of settings. A dict in place of a list gives its values names. The key
             "threshold" takes threshold rules, which then share each fit.
+        conditions: Lists of values of `hidden_labels`, `dropped_labels`, `flipped_labels`,
+            `train_fraction` and `seed`. Each split runs under each combination, which changes what
+            it is trained on, and never a test row. Those of a list of such dicts are joined.
         key: Split i gets `fold_in(key, i)` for every setting, so settings do not differ by luck.
         test: Masks of the rows to measure on. By default, `~splits`.
         metrics: Names or functions, or a dict of them by name. By default, the standard eleven.
@@ -76,6 +81,7 @@ def sweep(
             y,
             splits,
             grid=grid,
+            conditions=conditions,
             key=key,
             test=test,
             metrics=metrics,
@@ -88,6 +94,7 @@ def sweep(
             sample_weight=sample_weight,
             known=known,
         )
+        execution.require_enough_rows(plan)
         rows, columns = range(len(plan.train)), range(len(plan.settings))
         advance = counter(progress, len(rows) * len(columns))
         with plan.never_stale():
@@ -103,6 +110,7 @@ def sweep(
         predicted=measured.predicted,
         shortfall=measured.shortfall,
         named_settings=plan.grid.named,
+        conditions=plan.conditions,
         history=_curves(measured.history, 0),
         validation_history=_curves(measured.history, 1),
         higher_is_better={metric.name: metric.higher_is_better for metric in plan.recipe.metrics},

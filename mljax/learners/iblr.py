@@ -123,7 +123,8 @@ def _regressions(shares: Array, y: Array, where: Array, c: Any, limits: softmax.
 @fit.scores
 def scores(params: Params, x: Features) -> Float[Array, "m L"]:
     """Each label's probability."""
-    nearest = blocks.neighbours(params.rows, len(params.votes), queries=x, where=params.where)
+    rows: Any = params.rows
+    nearest = blocks.neighbours(rows, len(params.votes), queries=x, where=params.where)
     shares = _shares(nearest, params.y, params.votes, params.bias.dtype)
     return jax.nn.sigmoid(inner(shares, params.weights) + params.bias)
 

@@ -81,6 +81,7 @@ def fit(
     key: Unused = None,
     where: Data = None,
     sample_weight: Data = None,
+    known: Data = None,
     alpha: NonNegative = 0.1,
     beta: NonNegativeByLabel = 0.1,
     gamma: Positive = 0.01,
@@ -95,6 +96,8 @@ def fit(
 
     Args:
         sample_weight: Multiplies each row's squared error, and its part in the labels' cosines.
+        known: Boolean mask, (n, L). A cell where it is False has no squared error, and two labels'
+            cosine is over the rows in which both are known.
         alpha: Weight of the term that keeps unrelated labels from sharing features.
         beta: Weight of the L1 penalty. One number, or one for each label.
         gamma: Ridge of the least-squares start.
@@ -108,8 +111,10 @@ def fit(
     solve = partial(
         _solve, steps=steps, normalize=normalize, bias=bias, optimizer=optimizer, history=history
     )
+    if known is not None:  # The shared Gram matrix would still have the rows with no known label.
+        where, shared = where & known.any(1), None
     # The derivative depends on which weights each step sets to 0, and rounding changes those.
-    return precise.along_float64_path(solve, x, y, where, sample_weight, penalties, shared)
+    return precise.along_float64_path(solve, x, y, where, sample_weight, known, penalties, shared)
 
 
 def _solve(
@@ -117,6 +122,7 @@ def _solve(
     y: Array,
     where: Array,
     sample_weight: Array | None,
+    known: Array | None,
     penalties: tuple[Array, Array, Array],
     shared: Shared | None,
     *,
@@ -138,9 +144,12 @@ def _solve(
         x, ones if bias else ones[:, :0], shared_gram.own(shared, x, where)
     )
 
+    gram_norm = least_squares.gram_norm(design)  # It bounds that of any label's known rows.
+    design = design if known is None else design._replace(known=known.T)
+
     # w is Wᵀ, so that a batch of settings shares one matrix product with the Gram matrix.
     target = design.correlate(y.T)
-    r = (1 - column_cosines(y)) * (1 - jnp.eye(y.shape[1], dtype=x.dtype))
+    r = (1 - column_cosines(y, known)) * (1 - jnp.eye(y.shape[1], dtype=x.dtype))
 
     def squared_error(w: Array) -> Array:
         return jnp.square(design.predict(w) - y.T).sum()
@@ -149,8 +158,7 @@ def _solve(
         penalty = alpha / 2 * (matmul(r, w) * w).sum() + (beta * jnp.abs(w)).sum()
         return squared_error(w) / 2 + penalty
 
-    norms = least_squares.gram_norm(design), alpha * linalg.spectral_norm(r)
-    lipschitz = jnp.sqrt(2.0) * jnp.hypot(*norms)
+    lipschitz = jnp.sqrt(2.0) * jnp.hypot(gram_norm, alpha * linalg.spectral_norm(r))
     step_size = 1 / jnp.where(lipschitz > 0, lipschitz, 1)
     solver = optax.with_extra_args_support(optimizer or fista(step_size, beta))
 

@@ -4,7 +4,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from mljax.ops.products import inner
+from mljax.ops.products import gram, inner, matmul
 from mljax.ops.rows import column_means, masked, row_squares, unit_rows
 from mljax.ops.sparse import Features, Rows, dense_rows
 from mljax.runtime.stages import stage
@@ -57,14 +57,37 @@ def safe_sqrt(squares: Array) -> Array:
     return jnp.where(zero, 0, jnp.sqrt(jnp.where(zero, 1, squares)))
 
 
-def column_cosines(columns: Array) -> Array:
-    """The cosine of each pair of columns. A zero column has cosine 0 with all."""
-    unit = unit_rows(columns.T)
-    return inner(unit, unit)
+def column_cosines(columns: Array, known: Array | None = None) -> Array:
+    """The cosine of each pair of columns, over any rows in which both are `known`.
+
+    A zero column has cosine 0 with all.
+    """
+    if known is None:
+        unit = unit_rows(columns.T)
+        return inner(unit, unit)
+    columns = jnp.where(known, columns, 0)
+    return _normalised(gram(columns), matmul(jnp.square(columns).T, known.astype(columns.dtype)))
 
 
-def column_correlations(columns: Array, where: Array) -> Array:
-    """Pearson's, over the rows in `where`. A constant column has correlation 0 with all."""
+def column_correlations(columns: Array, where: Array, known: Array | None = None) -> Array:
+    """Pearson's, over the rows in `where`, as for cosines. A constant column gets 0 with all."""
     # Less one of its own values, a constant column is exactly 0, and so is its mean.
-    columns = masked(columns - columns[jnp.argmax(where)], where)
-    return column_cosines(masked(columns - columns.sum(0) / where.sum(dtype=columns.dtype), where))
+    if known is None:
+        columns = masked(columns - columns[jnp.argmax(where)], where)
+        means = columns.sum(0) / where.sum(dtype=columns.dtype)
+        return column_cosines(masked(columns - means, where))
+    known = masked(known, where)
+    columns = jnp.where(known, columns - jnp.take_along_axis(columns, known.argmax(0)[None], 0), 0)
+    cells = known.astype(columns.dtype)
+    columns -= cells * columns.sum(0) / jnp.maximum(cells.sum(0), 1)
+    sums, squares = matmul(columns.T, cells), matmul(jnp.square(columns).T, cells)
+    means = sums / jnp.maximum(gram(cells), 1)
+    spreads = squares - sums * means
+    varies = spreads > 64 * jnp.finfo(spreads.dtype).eps * squares
+    return _normalised(gram(columns) - sums * means.T, jnp.where(varies, spreads, 0))
+
+
+def _normalised(products: Array, squares: Array) -> Array:
+    """`squares[a, b]` is that of column a, over the rows that it has in common with column b."""
+    lengths = safe_sqrt(squares) * safe_sqrt(squares.T)
+    return jnp.where(lengths > 0, products / jnp.where(lengths > 0, lengths, 1), 0)

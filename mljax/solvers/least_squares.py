@@ -21,16 +21,21 @@ _TOL = 1e-4
 
 
 class Design(NamedTuple):
-    """X is `x` and then `extra`. With many features XᵀX is never formed, and `gram` is None."""
+    """X is `x` and then `extra`. With many features XᵀX is never formed, and `gram` is None.
+
+    With `known`, which is labels × rows, each label's X has only those rows.
+    """
 
     x: Features
     extra: Array
     gram: Array | None
+    known: Array | None = None
 
     def predict(self, w: Array) -> Array:
         """(XWᵀ)ᵀ"""
         d = self.x.shape[1]
-        return (matmul(self.x, w[:, :d].T) + matmul(self.extra, w[:, d:].T)).T
+        values = (matmul(self.x, w[:, :d].T) + matmul(self.extra, w[:, d:].T)).T
+        return values if self.known is None else jnp.where(self.known, values, 0)
 
     def correlate(self, values: Array) -> Array:
         """`values` @ X"""
@@ -40,7 +45,7 @@ class Design(NamedTuple):
         return jnp.append(row_squares(self.x.T), row_squares(self.extra.T))
 
     def times_gram(self, w: Array) -> Array:
-        if self.gram is None:
+        if self.gram is None or self.known is not None:
             return self.correlate(self.predict(w))
         if gram_pays(self.x):
             return matmul(w, self.gram)
@@ -118,7 +123,12 @@ def _by_factoring(problem: _Ridge, gram: Array) -> tuple[Array, Array]:
     def refine(w: Array, _: None) -> tuple[Array, None]:
         return w + solve(problem.residual(w)), None
 
-    w = jax.lax.scan(refine, jnp.zeros((len(problem.targets), len(gram)), gram.dtype), length=3)[0]
+    if problem.matrix.known is None:
+        zeros = jnp.zeros((len(problem.targets), len(gram)), gram.dtype)
+        w = jax.lax.scan(refine, zeros, length=3)[0]
+    else:  # Each label has a system of its own, to which that of all the rows is only near.
+        right = problem.matrix.correlate(problem.targets)
+        w, _ = cg(problem.times, right, tol=eps, M=solve, maxiter=_MOST_CG_STEPS)
 
     # Where the stiffness outweighs γ and the data, refining crawls, and conjugate gradients do not.
     def accelerated() -> tuple[Array, Array]:

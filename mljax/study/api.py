@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from mljax import checks
+from mljax.evaluation.conditions import ConditionsLike
 from mljax.evaluation.engine.execution import Progress
 from mljax.evaluation.sweep import Metrics
 from mljax.learners import with_all
@@ -23,6 +24,7 @@ from mljax.study.cluster.connection import Cluster
 from mljax.study.comparison import Comparison
 from mljax.study.run import jobs
 from mljax.study.run.attempt import Outcome
+from mljax.study.run.run_times import add as add_run_times
 from mljax.study.spec import study_file
 
 
@@ -34,12 +36,14 @@ def compare(
     splits: Any = None,
     groups: Any = None,
     selection: Mapping[str, Any] | None = None,
+    conditions: ConditionsLike | None = None,
     seed: int = 0,
     scale: str | None = None,
     threshold: str | Callable | None = None,
     zero_division: float | None = None,
     control: Any = None,
     keep_scores: bool = False,
+    run_times: bool = False,
     title: str = "Comparison",
     notes: str = "",
     out: str | os.PathLike[str] | None = None,
@@ -66,6 +70,8 @@ def compare(
         groups: The column that names each row's group, or the groups themselves, for each data
             set that does not say.
         selection: A dict like a study file's `[selection]`, whose `by` may be a function.
+        conditions: As in `sweep`. The main tables and tests are of the mildest.
+        run_times: Afterwards, time one fit and one prediction of each learner, in this process.
         out: A folder in which to keep each result as it finishes, and from which to resume.
         workers: Compute in this many processes on this machine.
         scheduler: Compute on the Dask cluster at this address.
@@ -82,12 +88,14 @@ def compare(
         "metrics": metrics,
         "splits": splits,
         "selection": selection,
+        "conditions": conditions,
         "seed": seed,
         "scale": scale,
         "threshold": threshold,
         "zero_division": zero_division,
         "control": _control_name(control, tables or []),
         "keep_scores": keep_scores,
+        "run_times": run_times,
         "title": title,
         "notes": notes,
     }
@@ -148,6 +156,9 @@ def _run(
                 outcomes.append(outcome)
                 if progress is not None:
                     progress(len(outcomes), len(workload.jobs))
+            if workload.run_times:
+                cells = [outcome.cell for outcome in outcomes if outcome.cell is not None]
+                add_run_times(Results(workload.manifest, cells), workload.jobs, folder, memory)
     finally:
         for job in {job.learner: job for job in workload.jobs if "code" in job.inputs}.values():
             fingerprint.settle(job.parts.own(), job.inputs["code"])

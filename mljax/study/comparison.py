@@ -2,20 +2,24 @@
 
 import io
 import os
+from itertools import compress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from mljax.evaluation.axes import setting_text
+from mljax.evaluation.conditions import RATES
+from mljax.messages.escaping import joined
 from mljax.messages.names import unknown
 from mljax.messages.titles import metric_title
 from mljax.study import store
-from mljax.study.analysis import result_warnings
+from mljax.study.analysis import result_warnings, robustness, timed
 from mljax.study.analysis.study_results import Results
 
 if TYPE_CHECKING:
     import pandas as pd
+    from matplotlib.axes import Axes
 
 Pair = tuple[str, str]  # A data set and a learner.
 
@@ -47,34 +51,90 @@ class Comparison:
     def to_frame(self) -> "pd.DataFrame":
         """A row for each data set, learner, split and metric, with its `value`.
 
-        If the study reports every setting of a grid, a `setting` column tells them apart.
+        If the study reports every setting of a grid, a `setting` column tells them apart. Each
+        condition has a column too.
         """
         import pandas as pd
 
         results = self._results
+        names = list(results.conditions[0])
         frame = pd.DataFrame(
             [
-                (data, entry.learner, split, metric, value, setting_text(score.setting))
+                (
+                    data,
+                    entry.learner,
+                    split,
+                    *run.values(),
+                    metric,
+                    value,
+                    setting_text(score.setting),
+                )
+                for view in results.views()
                 for data in results.data
                 for entry in results.entries
                 for metric in results.metrics
-                if (score := results.score(data, entry, metric))
-                for split, value in enumerate(score.values)
+                if (score := view.score(data, entry, metric))
+                for run, values in zip(
+                    compress(results.conditions, view.is_in_view),
+                    score.values.reshape(view.seeds, -1),
+                    strict=True,
+                )
+                for split, value in enumerate(values)
             ],
-            columns=["data", "learner", "split", "metric", "value", "setting"],
+            columns=["data", "learner", "split", *names, "metric", "value", "setting"],
         )
         return frame if any(e.index for e in results.entries) else frame.drop(columns="setting")
 
     def summary(self) -> "pd.DataFrame":
-        """The means over the splits: a row for each data set and learner, a column per metric."""
+        """The means over splits and seeds: a row for each data set, learner and condition."""
         frame = self.to_frame()
-        rows = [key for key in ("data", "learner", "setting") if key in frame]
+        rows = [key for key in ("data", "learner", "setting", *RATES) if key in frame]
         groups = frame.groupby([*rows, "metric"], sort=False)["value"]
         means = groups.agg(lambda values: values.mean(skipna=False))
         return means.unstack(sort=False)[list(frame["metric"].unique())].rename_axis(columns=None)
 
+    def plot(
+        self,
+        metric: str | None = None,
+        condition: str | None = None,
+        *,
+        data: str | None = None,
+        ax: "Axes | None" = None,
+    ) -> "Axes":
+        """Draw each learner's mean ± one std of `metric` against a condition, on one data set.
+
+        `condition` and `data` are needed only if there are several.
+        """
+        from mljax.evaluation import plots
+
+        results, curve = self._results, robustness.curve(self._results, condition)
+        metric = results.headline if metric is None else metric
+        if metric not in results.metrics:
+            raise unknown("metric of this study", metric, results.metrics)
+        if data is None and len(results.data) > 1:
+            raise ValueError(f"A plot shows one of {joined(results.data, 'or')}. Name it as data=.")
+        if (data := data or results.data[0]) not in results.data:
+            raise unknown("data set", data, results.data)
+        ax = ax or plots.new_axes()
+        lines = plots.under_conditions(ax, curve.name, curve.rates, curve.values(data, metric))
+        plots.legend(ax, list(lines.values()), list(lines))
+        ax.set_ylabel(metric_title(metric), parse_math=False)
+        ax.set_title(data + curve.held, parse_math=False)
+        return ax
+
+    def run_times(self) -> "pd.DataFrame":
+        """A row for each data set and learner, with its `fit_seconds` and `predict_seconds`."""
+        import pandas as pd
+
+        if not (records := timed.records(self._results)):
+            raise ValueError("Nothing has been timed. Run the study with run_times.")
+        return pd.DataFrame(records)
+
     def chosen(self, data: str, learner: str) -> list[dict[str, Any]]:
-        """The setting that each split chose on validation rows."""
+        """The setting that each split chose on validation rows.
+
+        With conditions, this and `scores` list all splits under each in turn, as a sweep does.
+        """
         cell = self._cell(data, learner)
         if "chosen" not in cell:
             raise ValueError(f"{learner} had no setting to choose on validation rows.")
@@ -103,6 +163,7 @@ class Comparison:
         *,
         alpha: float = 0.05,
         control: str | None = None,
+        rope: float = 0.01,
     ) -> Path:
         """Write the report as HTML, Markdown and LaTeX, and return the path of report.html.
 
@@ -110,6 +171,7 @@ class Comparison:
             folder: By default, `report` in the study's own folder.
             alpha: The significance level of the tests.
             control: The learner to test the others against, in place of the study's.
+            rope: The largest difference that the Bayesian tests take for none.
         """
         from mljax.study.report import content, write
 
@@ -119,7 +181,9 @@ class Comparison:
                     "This study has no folder, so give the report one: report('paper')."
                 )
             folder = self._folder / "report"
-        return write(content.of_study(self._results, alpha, control), Path(folder).expanduser())
+        return write(
+            content.of_study(self._results, alpha, control, rope), Path(folder).expanduser()
+        )
 
     def _cell(self, data: str, learner: str) -> store.Document:
         if data not in self._results.data:
@@ -127,7 +191,7 @@ class Comparison:
         learner = self._results.named(learner)
         if (data, learner) not in self._results.cells:
             raise ValueError(f"{learner} on {data} has not finished.")
-        return self._results.cells[data, learner]
+        return self._results.whole_cells[data, learner]
 
     def _kept(self, data: str, learner: str, name: str) -> np.ndarray:
         cell = self._cell(data, learner)

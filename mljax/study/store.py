@@ -16,7 +16,7 @@ import filelock
 
 from mljax.data.files import write_atomically
 
-FORMAT = 1
+FORMAT = 2
 MANIFEST = "study.json"
 
 Document = dict[str, Any]
@@ -38,7 +38,9 @@ def slug(name: str) -> str:
 
 
 def write(path: Path, contents: Document) -> None:
-    document = {"format": FORMAT, **contents}
+    # Format 2 only adds conditions, which a reader of format 1 would take for more splits.
+    has_conditions = "conditions" in contents.get("inputs", contents)
+    document = {"format": FORMAT if has_conditions else 1, **contents}
     document["checksum"] = _checksum(document)
     lines = [f" {json.dumps(key)}: {json.dumps(value)}" for key, value in document.items()]
     write_atomically(path, ("{\n" + ",\n".join(lines) + "\n}\n").encode())

@@ -29,7 +29,7 @@ TRAIN = np.arange(len(X)) % 7 > 0
 
 @pytest.fixture
 def task(x64, quick_compile):
-    return jax.jit(_clustering.task_of, static_argnums=5)(X, Y > 0, TRAIN, KEY, 0.1, 8)
+    return jax.jit(_clustering.task_of, static_argnums=6)(X, Y > 0, TRAIN, None, KEY, 0.1, 8)
 
 
 def plain_weights(x, y, k):

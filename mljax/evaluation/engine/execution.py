@@ -4,7 +4,7 @@ import math
 import numbers
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
-from functools import partial
+from functools import partial, reduce
 from itertools import compress, starmap
 from typing import Any
 
@@ -13,6 +13,7 @@ import numpy as np
 
 from mljax.checks import equal_rows
 from mljax.checks.row_weights import Weighting
+from mljax.evaluation.damage import TooFewRows
 from mljax.evaluation.engine import batching, bundles, host_metrics, sizes, trial
 from mljax.evaluation.engine.batching import Batch
 from mljax.evaluation.engine.plan import Plan
@@ -35,8 +36,8 @@ def run(
 
     Each split is in one of the `parts`, and has a column for each of that part's settings.
     """
-    if plan.text is not None:
-        return _run_on_text(plan, parts, advance)
+    if plan.apart():
+        return _run_apart(plan, parts, advance)
     capacity, learner = capacity_of(plan), plan.recipe.pipeline.learner
     # Params of any kind and shape can be kept only if their fits are not batched.
     if jax.config.values["jax_disable_jit"] or plan.keep_params:
@@ -54,7 +55,7 @@ def run(
     def record(measured: Measurements, done: np.ndarray, places: list[int]) -> None:
         trial.require_decisions(measured, learner.title)
         if on_host.any():
-            given = plan.data, plan.test[done], plan.by_label
+            given = map(plan.tested_on, done), plan.test[done], plan.by_label
             values = host_metrics.completed(measured, metrics, on_host, *given)
             measured = measured._replace(metrics=values)
         if plan.recipe.keep_scores:
@@ -90,19 +91,43 @@ def _write(result: Measurements, place: Any, measured: Measurements) -> None:
             whole[place] = part
 
 
-def _run_on_text(
+def _run_apart(
     plan: Plan, parts: Sequence[Part], advance: Callable[[int], None]
 ) -> tuple[Measurements, int]:
-    """A split at a time, since no two have the same features."""
     result, peak = _unmeasured(plan, len(parts[0][1])), 0
-    for rows, columns in parts:
-        for row in rows:
-            measured, estimate = run(plan.of_text_split(row), [([0], columns)], advance)
+    for splits in plan.apart():
+        own = [(np.flatnonzero(np.isin(splits, rows)).tolist(), columns) for rows, columns in parts]
+        if own := [part for part in own if part[0]]:
+            measured, estimate = run(plan.of_splits(splits), own, advance)
             peak = max(peak, estimate)
             for whole, part in zip(result, measured, strict=True):
                 if whole is not None and part is not None:
-                    whole[row] = part[0]
+                    whole[splits] = part
     return result, peak
+
+
+@budget.applied()
+def require_enough_rows(plan: Plan, prepare: Callable[[Plan], Plan] = lambda plan: plan) -> None:
+    """Refuse a `train_fraction` that leaves too little to fit the plan that `prepare` makes."""
+    fraction = min(condition.get("train_fraction", 1) for condition in plan.conditions)
+    if fraction == 1:
+        return
+
+    def attempt(train: np.ndarray) -> None:
+        inner = prepare(replace(plan, train=train, damage=None))
+        fewest = inner.of_splits([inner.train.sum(1).argmin()])
+        splits, learner = splits_of(fewest), plan.recipe.pipeline.learner
+        if learner.validates and learner.jit:
+            validate(fewest, splits, capacity_of(fewest))
+
+    try:
+        attempt(plan.train)
+    except ValueError as error:
+        attempt(plan.train | ~plan.test)  # A fault that more rows do not cure is raised as it is.
+        raise TooFewRows(
+            f"train_fraction={fraction:g} leaves a split {plan.train.sum(1).min()} training rows, "
+            f"which is too few: {error}"
+        ) from None
 
 
 @budget.applied()
@@ -146,14 +171,24 @@ def capacity_of(plan: Plan) -> Setting:
     copies = {equal_rows.KEYWORD: plan.has_equal_rows} if is_open else {}
     if learner.capacity is None:
         return copies
-    return copies | learner.capacity(plan.x, plan.y, plan.train, plan.settings)
+    if plan.damage is None:
+        return copies | learner.capacity(plan.x, plan.y, plan.train, plan.settings)
+    each = [
+        learner.capacity(plan.x, plan.trained_on(split).y, mask[None], plan.settings)
+        for split, mask in enumerate(plan.train)
+    ]
+    return copies | {name: reduce(_larger, (sizes[name] for sizes in each)) for name in each[0]}
+
+
+def _larger(first: Any, second: Any) -> Any:
+    return first if first == second else max(first, second)
 
 
 def _without_host_metrics(plan: Plan) -> tuple[Plan, np.ndarray]:
     """The plan for compiled code, and a mask of the metrics that are left out of it."""
     metrics = plan.recipe.metrics
     on_host = np.array(
-        [plan.by_label or not host_metrics.can_trace(m, plan.data) for m in metrics], bool
+        [plan.by_label or not host_metrics.can_trace(m, plan.tested_on(0)) for m in metrics], bool
     )
     traced = tuple(compress(metrics, ~on_host))
     recipe = plan.recipe._replace(metrics=traced, keep_tested=bool(on_host.any()))
@@ -168,7 +203,12 @@ def splits_of(plan: Plan) -> Split:
     if (inner := plan.holdouts()) is not None:
         inner = np.take_along_axis(inner, rows, 1)
     keys = plan.keys if plan.seeded else None
-    return Split(rows, train, *padding.row_numbers(plan.test, plan.split_rows[1]), keys, inner)
+    tested = padding.row_numbers(plan.test, plan.split_rows[1])
+    splits = Split(rows, train, *tested, keys, inner)
+    if plan.damage is None:
+        return splits
+    test_damage = plan.damage.of_rows(splits.test_rows) if plan.tests_on_damage else None
+    return splits._replace(damage=plan.damage.of_rows(rows), test_damage=test_damage)
 
 
 def validate(plan: Plan, splits: Split, capacity: Setting) -> None:

@@ -1,6 +1,6 @@
 """Users' metrics that cannot be traced with a mask. They get a trial's test rows afterwards."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import partial
 from typing import Any
 
@@ -62,23 +62,25 @@ def completed(
     measured: Measurements,
     metrics: tuple[Metric, ...],
     on_host: np.ndarray,
-    data: Data,
+    data: Iterable[Data],
     test: np.ndarray,
     by_label: bool,
 ) -> Any:
     """Splits × settings × `metrics`: those that were `measured`, and the ones marked `on_host`.
 
-    If it is `by_label`, the last axis is the labels, and there is one metric.
+    `data` and `test` have each split's. If it is `by_label`, the last axis is the labels, and there
+    is one metric.
     """
     assert measured.tested is not None
     own = [metric for metric, mark in zip(metrics, on_host, strict=True) if mark]
     measure = partial(_of_each_label, own[0]) if by_label else partial(of_trial, own)
-    on_host = np.ones(data.y.shape[1], bool) if by_label else on_host
+    on_host = np.ones(measured.tested[0].shape[-1], bool) if by_label else on_host
     values = np.empty((*measured.converged.shape, len(on_host)))
     values[..., ~on_host] = measured.metrics
-    for split, setting in np.ndindex(measured.converged.shape):
+    for split, labelled in enumerate(data):
         rows = np.flatnonzero(test[split])
-        outputs = (array[split, setting, : len(rows)] for array in measured.tested)
-        boundary = None if measured.boundary is None else measured.boundary[split, setting]
-        values[split, setting, on_host] = measure(data, rows, (*outputs, boundary))
+        for setting in range(values.shape[1]):
+            outputs = (array[split, setting, : len(rows)] for array in measured.tested)
+            boundary = None if measured.boundary is None else measured.boundary[split, setting]
+            values[split, setting, on_host] = measure(labelled, rows, (*outputs, boundary))
     return values

@@ -50,8 +50,7 @@ def require_slopes(first: Measured) -> None:
 @budget.applied()
 def of(plan: Plan, objective: Objective, names: list[str]) -> Callable[[Setting], Measured]:
     """A function of those hyperparameters of the plan's one setting. It is compiled once."""
-    # With text, no two splits have the same features.
-    parts = [plan] if plan.text is None else [*map(plan.of_text_split, range(len(plan.train)))]
+    parts = [*map(plan.of_splits, plan.apart())] or [plan]
     [setting], capacity = plan.settings, execution.capacity_of(plan)
     work = [(part.data, execution.splits_of(part)) for part in parts]
     if plan.recipe.pipeline.learner.validates:

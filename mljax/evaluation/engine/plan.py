@@ -10,11 +10,14 @@ import numpy as np
 from jax import Array
 
 from mljax import checks
-from mljax.checks import equal_rows, group_numbers
+from mljax.checks import equal_rows, group_numbers, row_weights
 from mljax.checks.row_weights import Weighting
 from mljax.data import shaped
 from mljax.evaluation import copies, grouping, pipeline
 from mljax.evaluation import grid as grids
+from mljax.evaluation.conditions import SEED, Condition
+from mljax.evaluation.conditions import expand as expand_conditions
+from mljax.evaluation.damage import Damage, draw
 from mljax.evaluation.engine import trial
 from mljax.evaluation.engine.trial import Data, Measurements, Recipe
 from mljax.evaluation.splitting import threshold_holdout
@@ -60,6 +63,10 @@ class Plan:
     split_rows: tuple[int | None, int | None] = (None, None)  # To pad training and test rows to.
     is_listed: bool = False  # Whether the settings came as a list, such as a batch of a search.
     shared: SharedWork = field(default_factory=SharedWork)
+    # The masks, keys and damage have all the splits under the first of these, and so on.
+    conditions: list[Condition] = field(default_factory=lambda: [{}])
+    damage: Damage | None = None  # To each split's labels.
+    tests_on_damage: bool = False  # Whether its test rows are training rows of another plan.
 
     @property
     def data(self) -> Data:
@@ -68,6 +75,44 @@ class Plan:
             return Data(self.x, self.y, self.weighting, groups)
         rows = np.minimum(np.arange(len(self.y), dtype=np.int32), self.shared.rows - 1)
         return Data(self.x, self.y, self.weighting, groups, Shared(self.shared.work, rows, rows))
+
+    def trained_on(self, split: int) -> Data:
+        """The data, with the labels that this split's fit sees."""
+        return self.data.damaged(trial.take(self.damage, split))
+
+    def tested_on(self, split: int) -> Data:
+        return self.trained_on(split) if self.tests_on_damage else self.data
+
+    def apart(self) -> list[np.ndarray]:
+        """The numbers of the splits in each set that must run as a plan of its own, if any must.
+
+        With text, no two splits have the same features. A split with no hidden label gets no
+        `known`, since a learner may then take another path.
+        """
+        numbers = np.arange(len(self.train))
+        if self.text is not None:
+            return list(numbers[:, None])
+        if self.damage is None or self.damage.hidden is None:
+            return []
+        hides = self.damage.hidden.any((1, 2))
+        return [] if hides.all() else [numbers[hides], numbers[~hides]]
+
+    def of_splits(self, numbers: Any) -> "Plan":
+        """The plan of those splits. With text there must be one, and it gives the features."""
+        numbers = np.asarray(numbers)
+        train, test, keys = trial.take((self.train, self.test, self.keys), numbers)
+        damage = self.damage and self.damage.of_splits(numbers)
+        plan = replace(self, train=train, test=test, keys=keys, damage=damage)
+        if self.text is None:
+            return plan
+        x = self.text.for_split(*train)[1]
+        if not x.shape[1]:
+            split = numbers[0] % (len(self.train) // len(self.conditions))
+            raise ValueError(f"No word is in two training rows of split {split}. Add more text.")
+        if not self.keep_params:  # With some empty columns, most splits share a compilation.
+            x.resize(len(self.y), padded_size(x.shape[1], least_step=256))
+        x, _ = pipeline.training_set(self.recipe.pipeline, x, self.y, (train | test)[0])
+        return replace(plan, x=x, text=None)
 
     def holdouts(self) -> np.ndarray | None:
         """The training masks of a threshold rule's second fits, if it needs them."""
@@ -80,19 +125,6 @@ class Plan:
         """What a split of the rows in `train` keeps whole: the groups, and the copies of a row."""
         same = copies.among(self.x, train) if self.has_equal_rows else None
         return copies.joined(self.groups, same)
-
-    def of_text_split(self, split: int) -> "Plan":
-        """The plan of one split, with the vocabulary and IDF of its training rows."""
-        assert self.text is not None
-        steps, only = self.recipe.pipeline, np.array([split])
-        x = self.text.for_split(self.train[split])[1]
-        if not x.shape[1]:
-            raise ValueError(f"No word is in two training rows of split {split}. Add more text.")
-        if not self.keep_params:  # With some empty columns, most splits share a compilation.
-            x.resize(len(self.y), padded_size(x.shape[1], least_step=256))
-        x, _ = pipeline.training_set(steps, x, self.y, self.train[split] | self.test[split])
-        masks = {"train": self.train[only], "test": self.test[only]}
-        return replace(self, x=x, keys=trial.take(self.keys, only), text=None, **masks)
 
     def never_stale(self, *metrics: registry.Metric) -> AbstractContextManager[None]:
         """The context in which to run it, so that an edit to a user's code takes effect."""
@@ -157,11 +189,12 @@ def checked(
     keep_scores: Any = False,
     threshold: Any = None,
     history: Any = False,
+    conditions: Any = None,
 ) -> Plan:
     """The plan for the arguments of `sweep`."""
     if not checks.is_concrete(x, y, splits, test, key, sample_weight, known):
         raise ValueError("A sweep compiles and batches itself: call it outside jit and vmap.")
-    expanded = grids.expand(learner, grid)
+    expanded, conditions = grids.expand(learner, grid), expand_conditions(conditions)
     settings, rules = _settings(learner, expanded, threshold, checks.switch(history, "history"))
     learner = training_arguments.for_histories(learner, settings)
     steps = pipeline.checked(learner, scale, impute, threshold)
@@ -195,7 +228,35 @@ def checked(
     plan = Plan(
         recipe, x, y, train, test, expanded, settings, rules, keys, seeded, groups, weighting
     )
-    return replace(plan, text=text, has_equal_rows=has_equal_rows, is_listed=grids.is_listed(grid))
+    plan = replace(plan, text=text, has_equal_rows=has_equal_rows, is_listed=grids.is_listed(grid))
+    return _under(plan, conditions) if conditions[0] else plan
+
+
+def _under(plan: Plan, conditions: list[Condition]) -> Plan:
+    """The plan with each of its splits under each condition."""
+    steps, has_seeds = plan.recipe.pipeline, SEED in conditions[0]
+    splits = np.tile(np.arange(len(plan.train)), len(conditions))
+    each = [condition for condition in conditions for _ in plan.train]
+    keys = trial.take(plan.keys, splits)
+    if has_seeds:
+        keys = _with_seeds(keys, np.array([condition[SEED] for condition in each], np.uint32))
+    masks, drawn, masks_hidden = [], [], steps.learner.takes("known")
+    for split, condition, words in zip(
+        splits, each, jax.random.key_data(keys).tolist(), strict=True
+    ):
+        train, known = plan.train[split], plan.weighting.get("known")
+        where, changed, hidden = draw(words, plan.y, train, known, condition)
+        if not masks_hidden:
+            changed, hidden = np.where(hidden, plan.y, changed), np.zeros_like(hidden)
+        masks.append(where)
+        drawn.append(np.packbits([changed, hidden], axis=2))
+    damage = Damage(*np.stack(drawn, 1)).of_splits(slice(None))
+    train, test, seeded = np.array(masks), plan.test[splits], plan.seeded or has_seeds
+    _require_something_counted(plan.weighting, train, test)
+    plan = replace(plan, train=train, test=test, keys=keys, seeded=seeded, damage=damage)
+    for rule in filter(None, steps.rules):
+        row_weights.require(rule, plan.trained_on(0).weighting, "threshold rule")
+    return replace(plan, conditions=conditions)
 
 
 def _settings(
@@ -225,6 +286,11 @@ def _settings(
 @jit
 def _fold_in(key: Array, numbers: Array) -> Array:
     return jax.vmap(jax.random.fold_in, (None, 0))(key, numbers)
+
+
+@jit
+def _with_seeds(keys: Array, seeds: Array) -> Array:
+    return jax.vmap(jax.random.fold_in)(keys, seeds)
 
 
 def checked_masks(splits: Any, test: Any, n: int) -> tuple[np.ndarray, np.ndarray]:

@@ -1,5 +1,6 @@
 """The work that a learner does once for all the splits of a sweep or a selection."""
 
+import inspect
 from collections.abc import Iterator
 from typing import Any
 
@@ -18,6 +19,9 @@ def share(plan: Plan, *others: Plan) -> None:
     steps = plan.recipe.pipeline
     if not steps.learner.shares or steps.scale or steps.impute or plan.text is not None:
         return
+    function: Any = steps.learner.share
+    if plan.damage is not None and "y" in inspect.signature(function).parameters:
+        return  # It would hand the whole labels to the fits.
     masks = np.concatenate([part for each in (plan, *others) for part in _fitted_on(each)])
     if len(masks) < 2:
         return
@@ -29,7 +33,6 @@ def share(plan: Plan, *others: Plan) -> None:
         "masks": np.pad(masks, ((0, 0), (0, len(padded.y) - len(plan.y)))),
         "settings": plan.settings,
     }
-    function: Any = steps.learner.share
 
     def work() -> Iterator[Any]:
         yield jax.block_until_ready(call_by_name(function, given))

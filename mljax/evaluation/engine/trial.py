@@ -10,6 +10,7 @@ from jax import Array
 
 from mljax.checks.row_weights import Weighting
 from mljax.evaluation import margins, pipeline
+from mljax.evaluation.damage import Damage
 from mljax.learners.contract import Setting
 from mljax.metrics import expected_f1
 from mljax.metrics.registry import Metric
@@ -31,6 +32,12 @@ class Data(NamedTuple):
     def labels_of(self, rows: AnyArray) -> tuple[AnyArray, Weighting]:
         return self.y[rows], {name: values[rows] for name, values in self.weighting.items()}
 
+    def damaged(self, damage: Damage | None) -> "Data":
+        if damage is None:
+            return self
+        y, weighting = damage.applied(self.y, self.weighting)
+        return self._replace(y=y, weighting=weighting)
+
     def of(self, rows: AnyArray) -> "Data":
         groups = None if self.groups is None else self.groups[rows]
         return Data(None if self.x is None else self.x[rows], *self.labels_of(rows), groups)
@@ -45,6 +52,8 @@ class Split(NamedTuple):
     test: AnyArray
     key: Array | None
     inner: AnyArray | None  # The part of `train` to fit on; a threshold is fitted on the rest.
+    damage: Damage | None = None  # To the labels of `train_rows`.
+    test_damage: Damage | None = None  # Only if those are validation rows.
 
 
 class Measurements(NamedTuple):
@@ -87,9 +96,23 @@ def fit_and_measure(
     recipe: Recipe, data: Data, split: Split, traced: Setting
 ) -> list[tuple[pipeline.Fitted, Measurements]]:
     learner, setting = recipe.pipeline.learner, dict(recipe.static) | traced
-    train, test, of_all_rows = _divided(data, split)
-    each = pipeline.fit_each(
-        recipe.pipeline,
+    train, test, of_all_rows = divided(data, split)
+    each = fit(recipe.pipeline, train, split, setting)
+    queries, shared = (data.x, of_all_rows) if recipe.keep_scores else (test.x, test.shared)
+    results, scores = [], None
+    for fitted in each:
+        scores, predicted = pipeline.infer(learner, fitted, queries, shared, scores)
+        for name, output in (("scores", scores), ("predict", predicted)):
+            pipeline.require_shape(output, name, (len(queries), data.y.shape[1]))
+        results.append((fitted, _measured(recipe, test, split, fitted, scores, predicted)))
+    return results
+
+
+def fit(
+    steps: pipeline.Pipeline, train: Data, split: Split, setting: Setting
+) -> list[pipeline.Fitted]:
+    return pipeline.fit_each(
+        steps,
         train.x,
         train.y,
         setting,
@@ -101,14 +124,6 @@ def fit_and_measure(
         shared=train.shared,
         warn=False,  # The sweep does, once for all its trials.
     )
-    queries, shared = (data.x, of_all_rows) if recipe.keep_scores else (test.x, test.shared)
-    results, scores = [], None
-    for fitted in each:
-        scores, predicted = pipeline.infer(learner, fitted, queries, shared, scores)
-        for name, output in (("scores", scores), ("predict", predicted)):
-            pipeline.require_shape(output, name, (len(queries), data.y.shape[1]))
-        results.append((fitted, _measured(recipe, test, split, fitted, scores, predicted)))
-    return results
 
 
 def _measured(
@@ -161,14 +176,15 @@ def require_decisions(measured: Measurements, title: str) -> None:
         )
 
 
-def _divided(data: Data, split: Split) -> tuple[Data, Data, Shared | None]:
+def divided(data: Data, split: Split) -> tuple[Data, Data, Shared | None]:
     """The training rows, the test rows, and what is shared as scoring all the rows needs it."""
     rows = split.train_rows, split.test_rows
     if data.shared is None:
         train, test = _divide(data, *rows)
-        return train, test, None
+        return train.damaged(split.damage), test.damaged(split.test_damage), None
     # The shared work may make the features needless, and they are then never copied.
     train, test = _divide(data._replace(x=None, shared=None), *rows)
+    train, test = train.damaged(split.damage), test.damaged(split.test_damage)
     work, own, asked = data.shared.work, *(data.shared.rows[numbers] for numbers in rows)
     return (
         train._replace(x=data.x[rows[0]], shared=Shared(work, own, own)),

@@ -62,6 +62,7 @@ class _Fields(NamedTuple):
     used: Bool[Array, "L columns"]
     mean: Float[Array, "L columns"]  # Of the training rows' distances.
     machines: Annotated[svm.Machines, TiedAxes(L="L", inputs="columns")]
+    label_weights: Float[Array, "L L"] | None = None  # v, in LIFTACE and LIFTPNL.
 
 
 @shown_by_shape

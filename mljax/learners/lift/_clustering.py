@@ -32,7 +32,7 @@ class Task(NamedTuple):
 
     origin: Float[Array, " d"]
     rows: Features  # Less the origin.
-    sides: Int[Array, "L n"]  # 0 or 1, and −1 outside the training rows.
+    sides: Int[Array, "L n"]  # 0 or 1, and −1 outside the training rows or if it is unknown.
     counts: Int[Array, " L"]  # Clusters per side; 0 for a constant label.
     uniforms: Float[Array, "L 2 capacity 2 candidates"]  # For the first and the second k-means.
     valid: Any  # False if a traced argument is out of range.
@@ -43,7 +43,7 @@ class Task(NamedTuple):
 
     @property
     def where(self) -> Bool[Array, " n"]:
-        return self.sides[0] >= 0
+        return (self.sides >= 0).any(0)
 
     @property
     def y(self) -> Float[Array, "n L"]:
@@ -61,10 +61,12 @@ class Task(NamedTuple):
         )
 
 
-def checked_capacity(y: Any, where: Any, ratio: Any, max_clusters: int | None) -> Setting:
+def checked_capacity(
+    y: Any, where: Any, known: Any, ratio: Any, max_clusters: int | None
+) -> Setting:
     """The most clusters to allow a side in one fit."""
-    if checks.is_concrete(y, where, ratio):
-        needed = _needed(y, where[None], ratio)
+    if checks.is_concrete(y, where, known, ratio):
+        needed = _needed(y, where[None], ratio, known)
         if needed > (max_clusters or needed):
             raise ValueError(
                 f"max_clusters is {max_clusters}, but ratio={ratio:g} gives a label {needed} "
@@ -95,9 +97,10 @@ def _likely(y: np.ndarray, masks: np.ndarray, ratio: float) -> int:
     return math.ceil(ratio * (share * shared_rows(rows) + 2 * spread))
 
 
-def _needed(y: np.ndarray, masks: np.ndarray, ratio: float) -> int:
+def _needed(y: np.ndarray, masks: np.ndarray, ratio: float, known: Any = None) -> int:
     positives = np.stack([y[mask].sum(0) for mask in masks])
-    return _clusters(ratio, np.minimum(positives, masks.sum(1)[:, None] - positives).max())
+    rows = np.vstack([mask.sum() if known is None else known[mask].sum(0) for mask in masks])
+    return _clusters(ratio, np.minimum(positives, rows - positives).max())
 
 
 def _clusters(ratio: float, rows: int) -> int:
@@ -115,16 +118,19 @@ def cluster_counts(ratio: ArrayLike, rows: Array) -> Array:
     return jnp.ceil(product * (1 - 2 * jnp.finfo(product.dtype).eps)).astype(jnp.int32)
 
 
-def task_of(x: Features, y: Array, where: Array, key: Array, ratio: Any, capacity: int) -> Task:
+def task_of(
+    x: Features, y: Array, where: Array, known: Array | None, key: Array, ratio: Any, capacity: int
+) -> Task:
+    where = where if known is None else where & known.any(1)
     origin, rows = centre(x, where)
-    return Task(origin, rows, *_arrange(rows, y, where, key, ratio, capacity))
+    return Task(origin, rows, *_arrange(rows, y, where, known, key, ratio, capacity))
 
 
 @partial(stage, static_argnames="capacity")
 def _arrange(
-    rows: Features, y: Array, where: Array, key: Array, ratio: Array, capacity: int
+    rows: Features, y: Array, where: Array, known: Any, key: Array, ratio: Array, capacity: int
 ) -> tuple[Array, Array, Array, Array]:
-    sides = jnp.where(where, y.T, -1).astype(jnp.int32)
+    sides = jnp.where(where if known is None else where & known.T, y.T, -1).astype(jnp.int32)
     counts = cluster_counts(ratio, jnp.minimum((sides == 0).sum(1), (sides == 1).sum(1)))
 
     def draws(stream: Array) -> Array:

@@ -1,5 +1,6 @@
 """What LIFTACE and LIFTPNL add to LIFT: a label's rows are regrouped by all labels' clusters."""
 
+from collections.abc import Callable
 from functools import partial
 from typing import Annotated, Any, Literal, NamedTuple
 
@@ -10,6 +11,7 @@ from jax import Array
 from jaxtyping import Int
 
 from mljax import checks
+from mljax.checks import row_weights
 from mljax.learners.arguments import Checked
 from mljax.learners.lift._clustering import Task
 from mljax.ops.buckets import map_labels
@@ -37,6 +39,13 @@ def _connection(connection: Any, name: str) -> Any:
 
 Connection = Annotated[Any, Checked(_connection, static=False)]
 Embedding = Literal["svd", "laplacian"]
+
+
+def weights_by(function: Callable, *arguments: Array, known: Array | None) -> Array:
+    """v from a user's function, unless that would take unknown labels for false ones."""
+    given = row_weights.given(None, known)
+    row_weights.require(function, given, "function in weights")
+    return function(*arguments, **given)
 
 
 @partial(stage, elementwise=True)

@@ -11,6 +11,7 @@ from jax import Array
 from jax.typing import ArrayLike
 
 from mljax import checks
+from mljax.checks import row_weights
 from mljax.learners import _svm_parts
 from mljax.learners.arguments import (
     Capacity,
@@ -56,6 +57,7 @@ def fit(
     *,
     key: Key = None,
     where: Data = None,
+    known: Data = None,
     ratio: Share = _clustering.RATIO,
     c: PositiveByLabel = 1.0,
     class_weight: ClassWeight = None,
@@ -72,6 +74,7 @@ def fit(
 
     Args:
         key: Seeds k-means. Required.
+        known: Boolean mask, (n, L). Where it is False, the row is on neither side of the label.
         ratio: A label with P positive and N negative rows gets ⌈ratio·min(P, N)⌉ clusters a side.
         max_clusters: The most clusters to allow a side. Needed when `ratio` is traced.
     """
@@ -80,7 +83,7 @@ def fit(
     )
     if probability:
         options = _svm_parts.calibrated(options, x, where, hold_out_copies)
-    task = _clustering.task_of(x, y, where, key, ratio, max_clusters)
+    task = _clustering.task_of(x, y, where, known, key, ratio, max_clusters)
     return _centres.classify(task, _clustering.cluster(task), options)
 
 
@@ -90,6 +93,7 @@ def cluster(
     *,
     key: Array,
     where: ArrayLike | None = None,
+    known: ArrayLike | None = None,
     ratio: ArrayLike = _clustering.RATIO,
     max_clusters: int | None = None,
 ) -> Clusters:
@@ -98,16 +102,19 @@ def cluster(
     The arguments are those of `fit`, which finds the same centres from them. A gradient by `x`
     moves the centres, and keeps each row in its cluster.
     """
-    x, y, where = checks.training_set(x, y, where, distances=True)
+    x, y, where, _, known = row_weights.training_set(x, y, where, None, known, distances=True)
     ratio = checks.number(ratio, "ratio", above=0, at_most=1)
     max_clusters = None if max_clusters is None else checks.size(max_clusters, "max_clusters")
-    capacity = _clustering.checked_capacity(y, where, ratio, max_clusters)
-    return budget.call(_cluster, x, y, where, checks.random_key(key, "LIFT"), ratio, **capacity)
+    capacity = _clustering.checked_capacity(y, where, known, ratio, max_clusters)
+    key = checks.random_key(key, "LIFT")
+    return budget.call(_cluster, x, y, where, known, key, ratio, **capacity)
 
 
 @partial(made_of_stages, static_argnames="max_clusters")
-def _cluster(x: Any, y: Array, where: Array, key: Array, ratio: Any, max_clusters: int) -> Clusters:
-    task = _clustering.task_of(x, y, where, key, ratio, max_clusters)
+def _cluster(
+    x: Any, y: Array, where: Array, known: Any, key: Array, ratio: Any, max_clusters: int
+) -> Clusters:
+    task = _clustering.task_of(x, y, where, known, key, ratio, max_clusters)
     return _centres.find_centres(task, _clustering.cluster(task))
 
 

@@ -37,14 +37,14 @@ from mljax.ops.rows import masked
 __all__ = ["centres", "fit", "predict", "scores", "threshold", "transform"]
 
 
-def softmax_of_agreement(y: Array, where: Array, sharpness: ArrayLike) -> Array:
+def softmax_of_agreement(y: Array, where: Array, sharpness: ArrayLike, known: Any = None) -> Array:
     """v[c, c′]: the softmax over c′ of `sharpness` · the cosine of the two ±1 label columns."""
-    return jax.nn.softmax(sharpness * column_cosines(masked(2 * y - 1, where)), axis=1)
+    return jax.nn.softmax(sharpness * column_cosines(masked(2 * y - 1, where), known), axis=1)
 
 
-def label_cosines(y: Array, where: Array) -> Array:
+def label_cosines(y: Array, where: Array, known: Any = None) -> Array:
     """v[c, c′]: the cosine of the two 0/1 label columns."""
-    return column_cosines(y)
+    return column_cosines(y, known)
 
 
 def _weights(value: Any, name: str) -> Any:
@@ -74,6 +74,7 @@ def fit(
     *,
     key: Key = None,
     where: Data = None,
+    known: Data = None,
     ratio: Share = _clustering.RATIO,
     sharpness: NonNegative = 10.0,
     weights: Annotated[str | Callable, Checked(_weights)] = "softmax",
@@ -96,7 +97,8 @@ def fit(
         sharpness: How strongly the softmax favours the labels that are most alike.
         weights: v, (L, L), where v[c, c′] is how much label c listens to the clusters of c′. It is
             "softmax", "cosine" for that of the 0/1 label columns, or `weights(y, where)`, where `y`
-            holds 0.0 and 1.0, and is 0 outside `where`.
+            holds 0.0 and 1.0, and is 0 outside `where`. Two labels are compared on the rows in
+            which both are known, so a function also gets any `known=`.
         connection: The link between two rows that share a cluster of c′, that share only its
             side, and that are on its opposite sides.
         embedding: "svd" for the singular vectors of the links with unit columns, or "laplacian"
@@ -108,13 +110,15 @@ def fit(
     if probability:
         options = _svm_parts.calibrated(options, x, where, hold_out_copies)
     ensemble = _ensemble.Options(connection, embedding == "svd")
-    task = _clustering.task_of(x, y, where, key, ratio, max_clusters)
+    task = _clustering.task_of(x, y, where, known, key, ratio, max_clusters)
     if weights == "softmax":
-        v = softmax_of_agreement(task.y, task.where, sharpness)
+        v = softmax_of_agreement(task.y, task.where, sharpness, known)
     else:
-        v = (weights if callable(weights) else label_cosines)(task.y, task.where)
+        function = weights if callable(weights) else label_cosines
+        v = _ensemble.weights_by(function, task.y, task.where, known=known)
     groups = _ensemble.recluster(task, _clustering.cluster(task), v, ensemble)
-    return _centres.classify(task, groups, options)
+    params = _centres.classify(task, groups, options)
+    return params._replace(label_weights=_ensemble.varying_weights(task, v))
 
 
 scores = fit.scores(_centres.scores)

@@ -39,26 +39,30 @@ from mljax.learners.lift._centres import Params, centres, transform
 from mljax.learners.training_arguments import History
 from mljax.ops.distances import column_correlations
 from mljax.ops.neighbours import has_neighbours, label_counts, nearest
-from mljax.ops.rows import masked
+from mljax.ops.rows import label_frequencies, masked
 
 __all__ = ["centres", "fit", "predict", "scores", "threshold", "transform"]
 
 K = 11
 
 
-def damped_correlations(y: Array, nearby: Array, where: Array) -> Array:
+def damped_correlations(y: Array, nearby: Array, where: Array, known: Any = None) -> Array:
     """v[c, c′] = θ[c′] · Pearson(η[c], η[c′]), and 0 where an η is constant.
 
     η = (t + mean of t over the row's neighbours) / 2 with t = 2y − 1, and θ is the share of the
-    rows that lack the label.
+    rows that lack the label. Unknown cells count in none of these.
     """
     eta = y + nearby - 1
-    theta = 1 - y.sum(0) / where.sum(dtype=y.dtype)
-    return theta * column_correlations(eta, where)
+    theta = 1 - label_frequencies(y > 0, where, None, known, y.dtype)
+    return theta * column_correlations(eta, where, known)
 
 
-def _prepare(y: Any, where: Any, ratio: Any, k: Any, max_clusters: Any, max_k: Any) -> Setting:
-    clusters = _clustering.checked_capacity(y, where, ratio, max_clusters)
+def _prepare(
+    y: Any, where: Any, known: Any, ratio: Any, k: Any, max_clusters: Any, max_k: Any
+) -> Setting:
+    clusters = _clustering.checked_capacity(y, where, known, ratio, max_clusters)
+    if known is not None and checks.is_concrete(known):
+        where = where & known.any(1)
     return clusters | _neighbourhood.prepare(where, k, max_k)
 
 
@@ -86,6 +90,7 @@ def fit(
     *,
     key: Key = None,
     where: Data = None,
+    known: Data = None,
     ratio: Share = _clustering.RATIO,
     k: Count = K,
     weights: Annotated[Callable, Checked(checks.function)] = damped_correlations,
@@ -108,7 +113,8 @@ def fit(
     Args:
         k: Number of neighbours that give a row's local labels.
         weights: `weights(y, nearby, where)` gives v, (L, L). `nearby` is the share of each row's
-            neighbours that have each label. It and `y` are 0 outside `where`.
+            neighbours that have each label. It and `y` are 0 outside `where`. With unknown labels
+            it also gets `known=`, and the share is of the neighbours whose label is known.
         max_k: The largest `k` to allow. Needed when `k` is traced.
     """
     options = _svm_parts.options(
@@ -117,17 +123,25 @@ def fit(
     if probability:
         options = _svm_parts.calibrated(options, x, where, hold_out_copies)
     ensemble = _ensemble.Options(connection, embedding == "svd")
-    task = _clustering.task_of(x, y, where, key, ratio, max_clusters)
+    task = _clustering.task_of(x, y, where, known, key, ratio, max_clusters)
     task = task._replace(valid=task.valid & has_neighbours(k, max_k, task.where))
-    v = weights(task.y, nearby_labels(task, k, max_k), task.where)
+    nearby = nearby_labels(task, k, max_k, known)
+    v = _ensemble.weights_by(weights, task.y, nearby, task.where, known=known)
     groups = _ensemble.recluster(task, _clustering.cluster(task), v, ensemble)
-    return _centres.classify(task, groups, options)
+    params = _centres.classify(task, groups, options)
+    return params._replace(label_weights=_ensemble.varying_weights(task, v))
 
 
-def nearby_labels(task: _clustering.Task, k: Any, max_k: int) -> Array:
-    """The share of each training row's `k` neighbours that have each label."""
-    counts = label_counts(nearest(task.rows, task.where, max_k), task.y, k)
-    return masked(counts / jnp.asarray(k, task.rows.dtype), task.where)
+def nearby_labels(task: _clustering.Task, k: Any, max_k: int, known: Any = None) -> Array:
+    """The share of each training row's `k` neighbours that have each label.
+
+    If none of them is known, it is the row's own value.
+    """
+    neighbours = nearest(task.rows, task.where, max_k)
+    voters = k if known is None else label_counts(neighbours, known, k)
+    voters = jnp.asarray(voters, task.rows.dtype)
+    shares = label_counts(neighbours, task.y, k) / jnp.maximum(voters, 1)
+    return masked(jnp.where(voters > 0, shares, task.y), task.where)
 
 
 scores = fit.scores(_centres.scores)

@@ -2,8 +2,8 @@
 
 On each side of label c, W = Σ v[c′] S^{c′} and D_ii = Σ |v[c′]| Σ_j |S^{c′}_ij|, where S^{c′}_ij is
 one of three connection values: for rows that share a cluster of c′, that share only a side of c′,
-or that lie on its opposite sides. The two sides of c have no rows in common, so one n × m array
-holds the eigenvectors of both.
+or that lie on its opposite sides. It is 0 if either row is on neither side of c′. The two sides of
+c have no rows in common, so one n × m array holds the eigenvectors of both.
 
 The Laplacian embedding takes those of D^−½ W D^−½. The singular one takes the left singular vectors
 of W with unit columns, which are the eigenvectors of W diag(1/ν) W, where ν_i = Σ_j W_ij².
@@ -56,14 +56,16 @@ def _links(connection: Array, clusters: Array, weight: Array) -> Array:
 
 def _by_scattering(graph: Graph, vectors: Array) -> Array:
     """In L·n·m operations, a label at a time."""
-    rows = jnp.maximum(2 * graph.groups + graph.side, 0)
+    spare = 4 * graph.capacity  # The segment of the rows that are in no group.
+    rows = jnp.where((graph.groups < 0) | (graph.side < 0), spare, 2 * graph.groups + graph.side)
     shape = (graph.capacity, 2, 2, vectors.shape[1])  # Cluster, side of c′, side of c, column.
 
     def sums(segments: Array) -> Array:
-        return jax.ops.segment_sum(vectors, segments, 4 * graph.capacity, mode="clip")
+        return jax.ops.segment_sum(vectors, segments, spare + 1, mode="clip")[:spare]
 
     def mixed(clusters: Array, weight: Array) -> Array:
-        return _links(graph.connection, clusters.reshape(shape), weight).reshape(-1, shape[-1])
+        links = _links(graph.connection, clusters.reshape(shape), weight)
+        return jnp.pad(links.reshape(spare, -1), ((0, 1), (0, 0)))
 
     # Small sums are mixed for all labels at once, since each operation has a fixed cost.
     at_once = len(rows) * math.prod(shape) <= _SMALL_SUMS
@@ -124,6 +126,7 @@ def squared_lengths(groups: Array, sides: Array, weights: Array, connection: Arr
         group, side = (part.T[:, :, None] for part in own)
         apart = jnp.where(group % 2 == groups[:, None] % 2, same_side, opposite)
         links = jnp.where(group == groups[:, None], same_cluster, apart)
+        links = jnp.where((group < 0) | (groups[:, None] < 0), 0, links)
         w = matmul(weights, links.reshape(len(groups), -1)).reshape(links.shape)
         return jnp.where((side == sides[:, None]) & (side >= 0), jnp.square(w), 0).sum(2).T
 

@@ -17,18 +17,28 @@ class PairedTest(NamedTuple):
     outcome: int  # 1 if the first is significantly better, −1 if worse, and otherwise 0.
 
 
-def paired_test(
-    results: Results, data: str, first: Entry, second: Entry, metric: str, alpha: float
-) -> PairedTest | None:
-    """None if there is a single split, either lacks a result, or the metric has no direction."""
+def paired_values(
+    results: Results, data: str, first: Entry, second: Entry, metric: str
+) -> list[np.ndarray] | None:
+    """Each one's result on each distinct split. Seeds are averaged, since they share their rows.
+
+    None if there is a single split, either lacks a result, or the metric has no direction.
+    """
     if metric not in results.higher_is_better:
         return None
     scores = [results.score(data, entry, metric) for entry in (first, second)]
     repeated = results.manifest["data"][results.data.index(data)].get("repeated_splits", [])
-    values = [
-        comparable(np.delete(score.values, repeated)) for score in scores if score is not None
-    ]
+    by_split = [score.values.reshape(results.seeds, -1).mean(0) for score in scores if score]
+    values = [comparable(np.delete(means, repeated)) for means in by_split]
     if first == second or len(values) < 2 or len(values[0]) < 2 or not np.isfinite(values).all():
+        return None
+    return values
+
+
+def paired_test(
+    results: Results, data: str, first: Entry, second: Entry, metric: str, alpha: float
+) -> PairedTest | None:
+    if (values := paired_values(results, data, first, second, metric)) is None:
         return None
     test = significance.corrected_t_test(*values, test_to_train=results.test_to_train(data))
     is_better = (test.difference > 0) == results.higher_is_better[metric]
@@ -61,7 +71,7 @@ def tally(some: Iterable[PairedTest | None]) -> str:
 
 
 def legend(results: Results, control: Entry, alpha: float) -> str:
-    if all(len(cell["converged"]) < 2 for cell in results.cells.values()):
+    if all(len(cell["converged"]) == results.seeds for cell in results.cells.values()):
         return f"With a single split, nothing can be tested against {control.label}."
     return (
         f"A result has {MARKS[1]} if {control.label} is significantly better than it, and "

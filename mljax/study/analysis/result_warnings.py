@@ -44,7 +44,7 @@ def _former_definitions(results: Results) -> Iterator[str]:
 
 
 def _unsound_fits(results: Results) -> Iterator[str]:
-    for (data, learner), cell in results.cells.items():
+    for (data, learner), cell in results.whole_cells.items():
         which, converged = f"{results.labels[learner]} on {data}", np.array(cell["converged"])
         if not converged.all():
             yield f"{which}: {(~converged).sum()} of {converged.size} fits did not converge."
@@ -55,7 +55,7 @@ def _unsound_fits(results: Results) -> Iterator[str]:
 
 
 def _missed_targets(results: Results) -> Iterator[str]:
-    for (data, learner), cell in results.cells.items():
+    for (data, learner), cell in results.whole_cells.items():
         missed = np.array(cell.get("shortfall", 0), float) > 0
         if missed.any():
             yield (

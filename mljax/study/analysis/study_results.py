@@ -4,14 +4,17 @@ import math
 import warnings
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import compress
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from mljax.data.errors import counted
+from mljax.evaluation import conditions
 from mljax.evaluation.axes import Setting, setting_text, varied_keys
 from mljax.evaluation.choice import best_setting, headline
+from mljax.evaluation.conditions import Condition
 from mljax.messages.escaping import csv_text, joined
 from mljax.messages.names import unknown
 from mljax.messages.titles import metric_title
@@ -19,6 +22,7 @@ from mljax.study import store
 from mljax.study.store import Document
 
 ARROWS = {True: "↑", False: "↓", None: ""}  # By a metric's direction.
+_FOR_EACH_RUN = ("metrics", "converged", "chosen", "validation", "shortfall", "baseline")
 TEST_ROWS_MARK = "†"
 TEST_ROWS_NOTE = (
     f"{TEST_ROWS_MARK} The setting was chosen on the test rows (for each data set and metric, the "
@@ -64,10 +68,18 @@ class Score:
 
 
 class Results:
-    """The cells that have finished, in the order of the study's `manifest`."""
+    """The cells that have finished, in the order of the study's `manifest`.
 
-    def __init__(self, manifest: Document, cells: list[Document]) -> None:
-        self.manifest = manifest
+    `cells` has the runs under one `condition`, by default the mildest: each seed's splits in turn.
+    """
+
+    def __init__(
+        self, manifest: Document, cells: list[Document], condition: Condition | None = None
+    ) -> None:
+        self.manifest, self.conditions = manifest, manifest.get("conditions", [{}])
+        self.condition = conditions.mildest(self.conditions) if condition is None else condition
+        self.is_in_view = conditions.matching(self.conditions, self.condition)
+        self.seeds = int(self.is_in_view.sum())
         self.data = [entry["name"] for entry in manifest["data"]]
         self.labels = {entry["name"]: entry["label"] for entry in manifest["learners"]}
         # Each metric's direction, and those of the metrics that have one, and so can be ranked.
@@ -75,8 +87,28 @@ class Results:
         self.higher_is_better = {m: up for m, up in self.metrics.items() if up is not None}
         found = {(cell["data"], cell["learner"]): cell for cell in cells}
         wanted = [(data, learner) for data in self.data for learner in self.labels]
-        self.cells = {pair: found[pair] for pair in wanted if pair in found}
+        self.whole_cells = {pair: found[pair] for pair in wanted if pair in found}
+        self.cells = {pair: self._in_view(cell) for pair, cell in self.whole_cells.items()}
         self.missing = [pair for pair in wanted if pair not in found]
+
+    def _in_view(self, cell: Document) -> Document:
+        if self.is_in_view.all():
+            return cell
+        mask = np.repeat(self.is_in_view, len(cell["converged"]) // len(self.conditions))
+
+        def some(runs: Any) -> Any:
+            if isinstance(runs, dict):
+                return {metric: some(values) for metric, values in runs.items()}
+            return list(compress(runs, mask))
+
+        return cell | {key: some(cell[key]) for key in _FOR_EACH_RUN if key in cell}
+
+    def under(self, condition: Condition) -> "Results":
+        return Results(self.manifest, list(self.whole_cells.values()), condition)
+
+    def views(self) -> list["Results"]:
+        """The results under each condition."""
+        return list(map(self.under, conditions.distinct(self.conditions)))
 
     @classmethod
     def read(cls, folder: Path) -> "Results":
@@ -206,24 +238,27 @@ class Results:
         return (means == top) & (len(self.entries) > 1)
 
     def records(self) -> list[dict[str, Any]]:
-        """One per data set, entry and metric. There are no timings, so reruns compare equal."""
+        """One per condition, data set, entry and metric. With no timings, reruns compare equal."""
         return [
             {
                 "data": data,
                 "learner": entry.learner,
+                **view.condition,
                 "setting": score.setting,
                 "metric": metric,
                 "mean": None if math.isnan(score.mean) else score.mean,
                 "std": None if math.isnan(score.std) else score.std,
-                "splits": len(score.values),
+                "splits": len(score.values) // self.seeds,
+                **({"seeds": self.seeds} if conditions.SEED in self.conditions[0] else {}),
                 "converged": score.converged,
                 "selection": entry.selection,
                 "chosen": score.chosen,
             }
+            for view in self.views()
             for data in self.data
             for entry in self.entries
             for metric in self.metrics
-            if (score := self.score(data, entry, metric))
+            if (score := view.score(data, entry, metric))
         ]
 
     def to_csv(self) -> str:
@@ -236,6 +271,13 @@ class Results:
             for record in self.records()
         ]
         return csv_text([*records[:1], *(record.values() for record in records)])
+
+    @property
+    def condition_note(self) -> str:
+        in_force = conditions.in_force(self.condition)
+        return f"Unless stated, learners are trained with {setting_text(in_force)}." * bool(
+            in_force
+        )
 
     def protocol(self) -> str:
         """The splits and the selection, in a sentence or two."""
@@ -253,6 +295,11 @@ class Results:
         else:
             text = "Results on each data set's own train/test cut"
         text += f", seed {self.manifest['seed']}."
+        if self.seeds > 1:
+            text += (
+                f" Each split is run with {self.seeds} seeds, and the mean ± std is over all those "
+                "runs. Tests take each split's mean over its seeds."
+            )
         if grouped := [data["name"] for data in self.manifest["data"] if data.get("groups")]:
             where = "" if len(grouped) == len(self.data) else f" in {joined(grouped)}"
             text += f" Each group of rows stays on one side{where}."
@@ -287,6 +334,7 @@ def _follows(cell: Document, manifest: Document) -> bool:
         (inputs["seed"], inputs["splits"]) == (manifest["seed"], manifest["splits"])
         and set(inputs["metrics"]) == {metric["name"] for metric in manifest["metrics"]}
         and inputs.get("zero_division", 0) == (manifest.get("zero_division") or 0)
+        and inputs.get("conditions") == manifest.get("conditions")
         and bool(inputs["validation"]) == validated
         and (inputs["validation"] or {}).items() <= selection.items()
     )

@@ -8,23 +8,27 @@ from dataclasses import replace
 import numpy as np
 
 from mljax.evaluation import axes
+from mljax.evaluation.bayesian import ROPE, check_rope
 from mljax.messages.escaping import csv_text, one_line
 from mljax.messages.titles import metric_title
-from mljax.study.analysis import against_control, rank_tests, result_warnings
+from mljax.study.analysis import against_control, bayesian_tests, rank_tests, result_warnings, timed
 from mljax.study.analysis.rank_tests import Ranking
 from mljax.study.analysis.score_table import ScoreTable
 from mljax.study.analysis.study_results import TEST_ROWS_NOTE, Entry, Results
-from mljax.study.report import figures, sweeps, tables, verdict
+from mljax.study.report import figures, robustness, sweeps, tables, verdict
 from mljax.study.report.elements import Bullets, Element, Figure, Heading, Paragraph, Report, Table
 from mljax.study.store import Document, slug
 
 _MOST_LISTED_VALUES = 12
 
 
-def of_study(results: Results, alpha: float = 0.05, control: str | None = None) -> Report:
+def of_study(
+    results: Results, alpha: float = 0.05, control: str | None = None, rope: float = ROPE
+) -> Report:
     """The report of a study's results. `control` takes the place of the study's own."""
     if not results.cells:
         raise ValueError("No cell has finished yet, so there is nothing to report.")
+    check_rope(rope)
     versus = results.control(control)
     ranked, note = _ranked(results, alpha, versus), _note(results)
     legend, common = _legend(results, alpha, versus), _common_findings(ranked)
@@ -40,15 +44,29 @@ def of_study(results: Results, alpha: float = 0.05, control: str | None = None) 
         *([Bullets(common)] if common else []),
         *_overview(results, ranked, versus, alpha),
     ]
+    chances = {
+        metric: bayesian_tests.of_metric(results, metric, ranking, versus, rope)
+        for metric, ranking in ranked.items()
+        if versus is not None
+    }
     for metric, higher in results.metrics.items():
         title, ranking = metric_title(metric), ranked.get(metric) or Ranking([], [], np.empty(0))
         scores = tables.scores(results, metric, ranking, versus)
         caption = f"{title} ({_direction(higher)})."
         elements += [Heading(title), scores.table(slug(metric), caption, legend)]
         elements += _tests(metric, title, ranking, note, said=common)
+        if versus is not None and chances.get(metric):
+            caption = (
+                f"{title}. {bayesian_tests.meaning(versus.label, rope)}, by the Bayesian t test on "
+                "one data set, and by Bayesian signed ranks across them."
+            )
+            matrix = tables.chances(results, chances[metric], versus)
+            elements.append(matrix.table(f"bayesian-{slug(metric)}", caption, legend=note))
+    elements += robustness.elements(results, versus, alpha, legend)
     if swept := list(sweeps.elements(results)):
         elements += [Heading("Hyperparameters"), *swept]
-    elements += [Heading("Timings"), *tables.timings(results), Heading("Setup"), *_setup(results)]
+    elements += [Heading("Timings"), *tables.run_times(results), *tables.timings(results)]
+    elements += [Heading("Setup"), *_setup(results)]
     fields = ["seconds", "device", "run_seconds", "compile_seconds"]
     timings = [[*pair, *map(cell.get, fields)] for pair, cell in results.cells.items()]
     csv = {
@@ -58,6 +76,9 @@ def of_study(results: Results, alpha: float = 0.05, control: str | None = None) 
     }
     if versus is not None:
         csv["t_tests.csv"] = _t_tests(results, versus, alpha, note)
+        csv["bayesian_tests.csv"] = _bayesian_tests(chances, versus, rope, note)
+    if records := timed.records(results):
+        csv["run_times.csv"] = csv_text([records[0], *(record.values() for record in records)])
     return Report(results.manifest["title"], _with_distinct_names(elements), csv)
 
 
@@ -105,12 +126,12 @@ def _note(results: Results) -> str:
 
 def _legend(results: Results, alpha: float, control: Entry | None) -> str:
     """How to read every table of scores."""
-    sentences = [results.protocol()]
+    sentences = [results.protocol(), results.condition_note]
     if len(results.entries) > 1:
         sentences.append("The best mean is in bold.")
         if control is not None:
             sentences.append(against_control.legend(results, control, alpha))
-    return " ".join([*sentences, _note(results)]).strip()
+    return " ".join(filter(None, [*sentences, _note(results)]))
 
 
 def _common_findings(ranked: dict[str, Ranking]) -> list[str]:
@@ -183,6 +204,19 @@ def _t_tests(results: Results, control: Entry, alpha: float, note: str) -> str:
         for data in results.data
         for entry in results.entries
         if (found := against_control.paired_test(results, data, control, entry, metric, alpha))
+    ]
+    return csv_text([header.split(), *rows])
+
+
+def _bayesian_tests(
+    chances: dict[str, bayesian_tests.Tests], control: Entry, rope: float, note: str
+) -> str:
+    header = "metric test data control versus better equivalent worse rope note"
+    rows = [
+        [metric, "t" if data else "signed_rank", data, control.label, rival, *found, rope, note]
+        for metric, tests in chances.items()
+        for data, by_rival in tests.items()
+        for rival, found in by_rival.items()
     ]
     return csv_text([header.split(), *rows])
 

@@ -1,4 +1,4 @@
-"""A report's heat map, critical-difference diagrams and hyperparameter curves."""
+"""A report's heat map, critical-difference diagrams and curves."""
 
 import io
 import math
@@ -19,6 +19,7 @@ from scipy import stats
 from mljax.evaluation import plots
 from mljax.evaluation.plots import ACCENT, INK
 from mljax.study.analysis.rank_tests import Ranking
+from mljax.study.analysis.robustness import Curve
 from mljax.study.report.elements import Figure
 
 _NEAR_TO_FAR = LinearSegmentedColormap.from_list("gap", [ACCENT, "#f3f7fc"])
@@ -140,20 +141,47 @@ def heat_map(
 
 def curves(name: str, title: str, caption: str, parameter: str, panels: list[Panel]) -> Figure:
     """In each panel, the mean over splits against a hyperparameter."""
-    rows = math.ceil(len(panels) / (3 if len(panels) <= 9 else 4))
-    columns = math.ceil(len(panels) / rows)
     with _style():
-        size = max(2.5 * columns, 4), 2 * rows + 0.7
-        layout = ConstrainedLayoutEngine(h_pad=0.08, w_pad=0.08)
-        figure = matplotlib.figure.Figure(figsize=size, layout=layout)
-        figure.suptitle(title, weight="bold", fontsize=9)
-        for i, panel in enumerate(panels):
-            axes = figure.add_subplot(rows, columns, i + 1)
+        figure, each = _panels(title, [panel.title for panel in panels])
+        for axes, panel in zip(each, panels, strict=True):
             figure.supxlabel(plots.curve(axes, panel.landscape, parameter), fontsize=9)
-            axes.set_title(panel.title, fontsize=9)
-            axes.tick_params(labelsize=8)
-            axes.locator_params(axis="y", nbins=4)
         return _rendered(figure, name, caption)
+
+
+def under_conditions(
+    name: str, title: str, caption: str, curve: Curve, panels: dict[str, dict[str, np.ndarray]]
+) -> Figure:
+    """In each data set's panel, each learner's mean and spread against a condition."""
+    labels = list(dict.fromkeys(label for values in panels.values() for label in values))
+    with _style():
+        figure, each = _panels(title, list(panels), (3, 2.4))
+        for axes, values in zip(each, panels.values(), strict=True):
+            # A learner keeps its colour in a panel that lacks another.
+            missing = np.full((len(curve.rates), 1), np.nan)
+            curves = {label: values.get(label, missing) for label in labels}
+            lines = plots.under_conditions(axes, curve.name, curve.rates, curves)
+            figure.supxlabel(axes.get_xlabel(), fontsize=9)
+            axes.set_xlabel("")
+        place = {"loc": "center left", "bbox_to_anchor": (1, 0.5), "ncols": -(-len(labels) // 14)}
+        plots.legend(figure, list(lines.values()), labels, **place)
+        return _rendered(figure, name, caption)
+
+
+def _panels(
+    title: str, titles: list[str], inches: tuple[float, float] = (2.5, 2)
+) -> tuple[matplotlib.figure.Figure, list[Axes]]:
+    rows = math.ceil(len(titles) / (3 if len(titles) <= 9 else 4))
+    columns = math.ceil(len(titles) / rows)
+    size = max(inches[0] * columns, 4), inches[1] * rows + 0.7
+    layout = ConstrainedLayoutEngine(h_pad=0.08, w_pad=0.08)
+    figure = matplotlib.figure.Figure(figsize=size, layout=layout)
+    figure.suptitle(title, weight="bold", fontsize=9)
+    for i, text in enumerate(titles):
+        axes = figure.add_subplot(rows, columns, i + 1)
+        axes.set_title(text, fontsize=9)
+        axes.tick_params(labelsize=8)
+        axes.locator_params(axis="y", nbins=4)
+    return figure, figure.axes
 
 
 def _line(axes: Axes, x: list[Any], y: list[Any], **style: Any) -> None:

@@ -43,7 +43,8 @@ def _choices(name: str, results: Results, entry: Entry) -> Table:
     if entry.selection == "test":
         header = ["Data set", *map(metric_title, results.higher_is_better)]
         return Table(name, f"{caption}.", header, rows, legend=TEST_ROWS_NOTE)
-    return Table(name, f"{caption} on validation rows.", ["Data set", "Setting", "Splits"], rows)
+    header = ["Data set", "Setting", "Splits" if results.seeds == 1 else "Splits × seeds"]
+    return Table(name, f"{caption} on validation rows.", header, rows)
 
 
 def _curves(name: str, results: Results, learner: str, parameter: str) -> Iterator[Element]:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from mljax.messages.titles import metric_title
-from mljax.study.analysis import against_control
+from mljax.study.analysis import against_control, bayesian_tests, timed
 from mljax.study.analysis.rank_tests import Ranking
 from mljax.study.analysis.study_results import ARROWS, Entry, Results
 from mljax.study.report.elements import Best, Table
@@ -100,6 +100,31 @@ def of_data_set(results: Results, data: str, control: Entry | None, alpha: float
     return Matrix(
         titles, labels, texts, np.array([results.best(m)[row] for m in metrics]), (), "Metric"
     )
+
+
+def chances(results: Results, tests: bayesian_tests.Tests, control: Entry) -> Matrix:
+    rivals = [entry.label for entry in results.entries if entry != control]
+    texts = {d: [bayesian_tests.text(row.get(r)) for r in rivals] for d, row in tests.items()}
+    footers = ((bayesian_tests.ACROSS, texts.pop(None)),) if None in texts else ()
+    plain = np.zeros((len(texts), len(rivals)), bool)
+    return Matrix(list(map(str, texts)), rivals, list(texts.values()), plain, footers)
+
+
+def run_times(results: Results) -> Iterator[Table]:
+    if hardware := timed.hardware(results):
+        rows = {
+            f"{data}, {step}": timed.seconds(results, data, step)
+            for step in timed.STEPS
+            for data in results.data
+        }
+        labels, texts = [entry.label for entry in results.entries], list(rows.values())
+        caption = (
+            f"Seconds to fit the first split's training rows and to predict its test rows, on "
+            f"{hardware}. Each is the median of repeated runs, without compiling, of the setting "
+            "that was chosen most often, with nothing else of the study running."
+        )
+        plain = np.zeros(np.shape(texts), bool)
+        yield Matrix(list(rows), labels, texts, plain).table("run-times", caption)
 
 
 def timings(results: Results) -> Iterator[Table]:

@@ -33,7 +33,7 @@ def text(results: Results, ranked: dict[str, Ranking], control: Entry | None) ->
         sentences.append(f"The control, {results.labels[name]}, has no result.")
     if results.chosen_on_test_rows:
         sentences.append("All this favours a learner marked †, whose setting saw the test rows.")
-    return " ".join(sentences)
+    return " ".join(filter(None, [*sentences, results.condition_note]))
 
 
 def _on_one(results: Results, ranking: Ranking) -> Iterator[str]:

@@ -51,6 +51,7 @@ class Job:
         """The keywords that `sweep` and `select` share."""
         return {
             "grid": self.parts.grid,
+            "conditions": self.inputs.get("conditions"),
             "key": jax.random.key(self.inputs["seed"]),
             "metrics": {name: self.metric(name) for name in self.inputs["metrics"]},
             "keep_scores": self.keep_scores,
@@ -113,12 +114,11 @@ def _measure(job: Job, progress: Callable[[int, int], None] | None) -> Any:
 
 def _baseline(job: Job) -> dict[str, Any]:
     """The prior's values on each split. They need no features."""
-    x, metrics = np.zeros((len(job.y), 1)), job.options()["metrics"]
+    x, options = np.zeros((len(job.y), 1)), job.options()
+    options = {name: options[name] for name in ("metrics", "known", "conditions", "key")}
     try:
         with job.context(), warnings.catch_warnings(action="ignore"):
-            result = mljax.sweep(
-                learners.BASELINE, x, job.y, job.splits, metrics=metrics, known=job.known
-            )
+            result = mljax.sweep(learners.BASELINE, x, job.y, job.splits, **options)
     except Exception:  # A user's metric may refuse its predictions. That need not cost the cell.
         if not job.parts.own_metrics:
             raise
@@ -130,8 +130,8 @@ def _kept(job: Job, result: Any) -> dict[str, Any]:
     scores, predicted = result.scores, result.predicted
     if scores.ndim == 4 and scores.shape[1] == 1:
         scores, predicted = scores[:, 0], predicted[:, 0]
-    file = io.BytesIO()
-    np.savez_compressed(file, scores=scores, predicted=predicted, splits=job.splits)
+    file, splits = io.BytesIO(), np.tile(job.splits, (len(result.conditions), 1))
+    np.savez_compressed(file, scores=scores, predicted=predicted, splits=splits)
     contents = file.getvalue()
     return {"scores_checksum": hashlib.sha256(contents).hexdigest(), "scores_file": contents}
 

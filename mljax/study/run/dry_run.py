@@ -1,16 +1,21 @@
 """Trying a user's learners and metrics before any cell, so that a common slip is reported once."""
 
 import warnings
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 
+from mljax.evaluation import conditions
+from mljax.evaluation.damage import TooFewRows
 from mljax.evaluation.engine import execution
 from mljax.evaluation.engine import plan as plans
 from mljax.evaluation.grid import Grid
 from mljax.evaluation.pipeline import WrongShape
+from mljax.evaluation.selection import inner_plan
 from mljax.evaluation.sweep import sweep
 from mljax.learners import BASELINE
 from mljax.learners.adapter import as_learner, is_estimator
@@ -21,8 +26,9 @@ _TRAINING_ROWS, _TEST_ROWS = 97, 31  # Unlikely to equal a number of labels or f
 
 
 def check(jobs: list[Job]) -> None:
-    """Refuse a wrong shape, and warn of a leak. Any other fault costs only its own cells."""
+    """Refuse a wrong shape or too few rows, and warn of a leak. Other faults cost their cells."""
     for job in jobs:
+        _require_enough_rows(job)
         learner = own_code.loaded(job.parts.learner)
         is_own = not isinstance(learner, str) and not is_estimator(learner)
         if not is_own and job.parts.own_metrics:
@@ -37,12 +43,31 @@ def check(jobs: list[Job]) -> None:
             _warn_if_leaky(_few_rows(job))
 
 
+def _require_enough_rows(job: Job) -> None:
+    given = conditions.distinct(job.inputs.get("conditions", []))
+    rates = {name: [condition[name] for condition in given] for name in (given or [{}])[0]}
+    extremes = (("train_fraction", min), ("hidden_labels", max))
+    if not (harshest := [{name: pick(rates[name])} for name, pick in extremes if name in rates]):
+        return
+    try:
+        with _plan(job, job.splits, harshest) as plan:
+            if (inner := job.inputs["validation"]) is None:
+                execution.require_enough_rows(plan)
+            else:
+                choice = job.metric(inner["by"]), inner["validation_fraction"], 1
+                execution.require_enough_rows(plan, partial(inner_plan, *choice))
+    except TooFewRows as error:
+        raise ValueError(f"{job.learner} on {job.data}: {error}") from None
+    except (Exception, SystemExit):
+        pass
+
+
 def _warn_if_leaky(job: Job) -> None:
     """A learner that gets every row could learn its test rows' labels, by overlooking `where`."""
     learner, train = own_code.loaded(job.parts.learner), job.splits[0]
     options: dict[str, Any] = job.options()
     options |= {"grid": job.parts.grid.settings[:1], "keep_scores": True}
-    options |= {"metrics": "hamming_loss", "threshold": None}
+    options |= {"metrics": "hamming_loss", "threshold": None, "conditions": None}
 
     def scores(y: np.ndarray) -> Any:
         return sweep(learner, job.x, y, train, **options).scores
@@ -68,14 +93,22 @@ def _few_rows(job: Job) -> Job:
     return replace(job, x=job.x[rows], y=job.y[rows], splits=train[None], groups=None, known=known)
 
 
-def _fault(job: Job) -> str | None:
+@contextmanager
+def _plan(job: Job, splits: np.ndarray, under: Any = None) -> Iterator[plans.Plan]:
     learner = as_learner(own_code.loaded(job.parts.learner))
+    with job.context(), plans.precision_of(learner), warnings.catch_warnings(action="ignore"):
+        options = job.options() | {"keep_scores": False, "conditions": under}
+        plan = plans.checked(
+            learner, job.x, job.y, splits, test=None, sample_weight=None, **options
+        )
+        with plan.never_stale():
+            yield plan
+
+
+def _fault(job: Job) -> str | None:
     try:
-        with job.context(), plans.precision_of(learner), warnings.catch_warnings(action="ignore"):
-            options = job.options() | {"test": None, "keep_scores": False, "sample_weight": None}
-            plan = plans.checked(learner, job.x, job.y, job.splits[:1], **options)
-            with plan.never_stale():
-                execution.check_shapes(plan)
+        with _plan(job, job.splits[:1]) as plan:
+            execution.check_shapes(plan)
     except WrongShape as error:
         return str(error)
     except (Exception, SystemExit):

@@ -31,6 +31,7 @@ class Workload:
 
     manifest: dict[str, Any]
     jobs: list[Job]
+    run_times: bool = False
 
 
 def prepare(study: Study) -> Workload:
@@ -64,6 +65,8 @@ def prepare(study: Study) -> Workload:
         if dataset.known is not None:
             _require_learners_for_gaps(name, study)
             shared["known_checksum"] = _checksum(dataset.known)
+        if study.conditions[0]:
+            shared["conditions"] = study.conditions
         if study.zero_division:
             shared["zero_division"] = study.zero_division
         if safeguards := _safeguards(x, same):
@@ -74,7 +77,7 @@ def prepare(study: Study) -> Workload:
             for entry, own, objects in zip(study.learners, inputs, parts, strict=True)
         ]
         described.append(_described(name, dataset, masks, groups, same))
-    return Workload(_manifest(study, described, inputs), jobs)
+    return Workload(_manifest(study, described, inputs), jobs, study.run_times)
 
 
 def _require_learners_for_gaps(name: str, study: Study) -> None:
@@ -165,6 +168,7 @@ def _manifest(
         "metrics": [{"name": name, **direction(name)} for name in study.metrics],
         "zero_division": study.zero_division,
         "control": study.control,
+        **({"conditions": study.conditions} if study.conditions[0] else {}),
         "data": described,
         "learners": [
             {

@@ -73,6 +73,8 @@ class StudyTable(StrictTable):
     threshold: Threshold = None
     splits: dict = {}
     selection: dict = {}
+    conditions: Any = None
+    run_times: bool = False
 
 
 class SplitsTable(StrictTable):
@@ -143,4 +145,6 @@ class Study:
     selection: dict[str, Any]
     control: str | None
     keep_scores: bool
+    conditions: list[dict[str, Any]]
+    run_times: bool
     masks: Any = None  # The splits of the kind "given".

@@ -14,6 +14,7 @@ from mljax import data
 from mljax.data.errors import about
 from mljax.data.options import FLAGS
 from mljax.data.source import to_text
+from mljax.evaluation import conditions
 from mljax.evaluation.grid import has_rules, without_rule
 from mljax.evaluation.pipeline import rule_of
 from mljax.learners import DEFAULT, adapter, with_all
@@ -86,7 +87,17 @@ def parse(document: dict[str, Any], folder: Path = Path(), *, in_python: bool = 
         selection=selection,
         control=_control(study.control, learners, selection["on"]),
         keep_scores=study.keep_scores,
+        conditions=_conditions(study.conditions),
+        run_times=study.run_times,
     )
+
+
+def _conditions(given: Any) -> list[conditions.Condition]:
+    for table in given if isinstance(given, list) else [given]:
+        if isinstance(table, dict):
+            with _within("conditions"):
+                _only(table, [*conditions.RATES, conditions.SEED])
+    return conditions.expand(given)
 
 
 def _criterion(by: Any, sources: dict[str, Any], folder: Path) -> str:

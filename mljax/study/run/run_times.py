@@ -1,0 +1,125 @@
+"""The pass that times one fit and one prediction of each learner, after all cells have run."""
+
+import statistics
+import warnings
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, nullcontext, suppress
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import jax
+
+from mljax.data.errors import counted
+from mljax.evaluation import pipeline
+from mljax.evaluation.engine import execution, threads, trial
+from mljax.evaluation.engine import plan as plans
+from mljax.evaluation.grid import Grid
+from mljax.learners.adapter import as_learner
+from mljax.runtime import budget, programs, timing
+from mljax.runtime.origins import explain
+from mljax.runtime.stages import made_of_stages
+from mljax.study import store
+from mljax.study.analysis import timed
+from mljax.study.analysis.study_results import Results
+from mljax.study.run.cell import Job
+from mljax.study.spec import own_code
+
+_FEWEST_RUNS, _MOST_RUNS = 5, 100
+_FEWEST_SECONDS, _MOST_SECONDS = 0.3, 10
+
+
+def add(
+    results: Results,
+    jobs: list[Job],
+    folder: Path | None,
+    memory: int | None,
+    starting: Callable[[Job], None] = lambda _: None,
+    saving: AbstractContextManager[object] | None = None,
+) -> None:
+    """Give `run_times` to each finished cell that lacks them for this hardware, and store it."""
+    here = hardware()
+    for job in jobs:
+        if (cell := results.whole_cells.get((job.data, job.learner))) is None:
+            continue
+        entries = [entry for entry in results.entries if entry.learner == job.learner]
+        have = cell.get("run_times", {}).get("hardware") == here
+        if have and all(timed.of_entry(results, job.data, entry) for entry in entries):
+            continue
+        starting(job)
+        wanted = (timed.usual_setting(results, job.data, entry) for entry in entries)
+        try:
+            with budget.memory_budget(memory), job.context():
+                times = [_of_setting(job, results, number) for number in wanted]
+        except (Exception, SystemExit) as error:  # As in a cell, it costs no other its result.
+            warnings.warn(
+                f"{job.learner} on {job.data} could not be timed: {explain(error)}", stacklevel=2
+            )
+            continue
+        with saving or nullcontext():
+            cell["run_times"] = {"hardware": here, "settings": times}
+            if folder is not None:
+                store.write(store.cell_path(folder, job.data, job.learner), cell)
+
+
+def hardware() -> str:
+    from cpuinfo import get_cpu_info  # It takes a second.
+
+    about, kind = get_cpu_info(), jax.devices()[0].device_kind
+    cpu = f"{about.get('brand_raw', about['arch'])} ({counted(threads.cores(), 'core')})"
+    return cpu if kind == "cpu" else f"{kind}, with {cpu}"
+
+
+def _of_setting(job: Job, results: Results, number: int) -> dict[str, Any]:
+    """On the first split under the mildest condition, with no padding, batching or shared work."""
+    learner = as_learner(own_code.loaded(job.parts.learner))
+    options = job.options() | {
+        "grid": Grid(*([part[number]] for part in job.parts.grid)),
+        "conditions": results.conditions[results.is_in_view.argmax()],
+        "keep_scores": False,
+    }
+    with plans.precision_of(learner), warnings.catch_warnings(action="ignore"):
+        plan = plans.checked(
+            learner, job.x, job.y, job.splits[:1], test=None, sample_weight=None, **options
+        )
+        plan = replace(plan, keep_params=True).of_splits([0])
+        steps, split = plan.recipe.pipeline, trial.take(execution.splits_of(plan), 0)
+        setting = execution.capacity_of(plan) | plan.settings[0]
+
+        def fit(train: trial.Data, split: trial.Split) -> pipeline.Fitted:
+            return trial.fit(steps, train, split, setting)[0]
+
+        def predict(fitted: pipeline.Fitted, x: Any) -> Any:
+            return pipeline.infer(steps.learner, fitted, x)
+
+        with plan.never_stale(), budget.applied():
+            train, test, _ = trial.divided(jax.device_put(plan.data), split)
+            fitted, fit_seconds = _timed(fit, jax.device_put((train, split)), learner.jit)
+            _, predict_seconds = _timed(predict, (fitted, test.x), learner.jit)
+    return {
+        "setting": number,
+        "training_rows": int(split.train.sum()),
+        "test_rows": int(split.test.sum()),
+        "fit_seconds": fit_seconds,
+        "predict_seconds": predict_seconds,
+    }
+
+
+def _timed(function: Callable, arguments: tuple, compiled: bool) -> tuple[Any, float]:
+    """The result of a first call, and the median seconds of later ones."""
+    program = None
+    if compiled:  # A plain object may not be traceable, and any params may hold more than arrays.
+        with suppress(TypeError, jax.errors.JAXIndexError):
+            program = programs.compiled(made_of_stages(function), programs.Arguments(arguments))
+
+    def call() -> Iterator[Any]:
+        [result] = [function(*arguments)] if program is None else program.run(arguments)
+        yield jax.block_until_ready(result)
+
+    [result] = call()
+    with timing.recorded() as runs:
+        while len(runs) < _FEWEST_RUNS or (sum(runs) < _FEWEST_SECONDS and len(runs) < _MOST_RUNS):
+            list(timing.running(call()))
+            if sum(runs) > _MOST_SECONDS:
+                break
+    return result, statistics.median(runs)
