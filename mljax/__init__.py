@@ -38,6 +38,8 @@ if TYPE_CHECKING:  # For editors, which cannot follow `__getattr__`.
     from mljax.learners.auto import auto
     from mljax.learners.contract import Learner
     from mljax.learners.lift import lift, liftace, liftpnl
+    from mljax.models.explaining import explain
+    from mljax.models.explanation import Explanation
     from mljax.models.model import Model
     from mljax.models.storage import load, save
     from mljax.runtime.budget import memory_budget
@@ -49,9 +51,11 @@ __version__ = "0.1.0"
 _MODULES = ("blocks", "data", "declare", "estimators", "metrics", "splits", "stats", "thresholds")
 _HOMES = {
     "Comparison": "mljax.study.comparison",
+    "Explanation": "mljax.models.explanation",
     "Learner": "mljax.learners.contract",
     "Model": "mljax.models.model",
     "compare": "mljax.study.api",
+    "explain": "mljax.models.explaining",
     "load": "mljax.models.storage",
     "memory_budget": "mljax.runtime.budget",
     "save": "mljax.models.storage",

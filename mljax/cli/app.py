@@ -17,6 +17,7 @@ import mljax
 from mljax.cli import (
     compare,
     describe,
+    explain,
     fit,
     learners,
     predict,
@@ -36,6 +37,7 @@ app = typer.Typer(
 for command in (
     compare.compare,
     describe.describe,
+    explain.explain,
     fit.fit,
     learners.learners,
     predict.predict,

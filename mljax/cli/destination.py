@@ -10,19 +10,19 @@ from typing import IO, Any
 from mljax.data.files import write_atomically
 
 
-def checked(out: Path, inputs: Iterable[str | Path | None]) -> Path:
+def checked(out: Path, inputs: Iterable[str | Path | None], flag: str = "--out") -> Path:
     """`out`, if it can be written and is none of `inputs`. A link gives the file it points to."""
     target = Path(os.path.realpath(out.expanduser()))
     if target.exists() and not target.is_file():
         kind = "a folder" if target.is_dir() else "not a plain file"
-        raise ValueError(f"--out {out} is {kind}. Give the name of a file.")
+        raise ValueError(f"{flag} {out} is {kind}. Give the name of a file.")
     if not target.parent.is_dir():
-        raise ValueError(f"--out {out}: there is no folder {target.parent}.")
+        raise ValueError(f"{flag} {out}: there is no folder {target.parent}.")
     if not os.access(target.parent, os.W_OK):
-        raise ValueError(f"--out {out}: the folder {target.parent} cannot be written to.")
+        raise ValueError(f"{flag} {out}: the folder {target.parent} cannot be written to.")
     for source in (Path(source).expanduser() for source in inputs if source is not None):
         if target.exists() and source.exists() and target.samefile(source):
-            raise ValueError(f"--out {out} would overwrite the input {source}. Give another name.")
+            raise ValueError(f"{flag} {out} would overwrite the input {source}. Give another name.")
     return target
 
 

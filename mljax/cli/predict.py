@@ -75,18 +75,13 @@ def predict(
     from mljax.data.loading import AS_FALSE, NONE_FALSE
     from mljax.models import storage
     from mljax.models.measuring import Measures
-    from mljax.models.model import Model, for_each_batch, with_threshold
+    from mljax.models.model import for_each_batch, with_threshold
 
     inputs = [model, data, reading.get("xml"), reading.get("labels_file")]
     target = None if out is None else destination.checked(out, inputs)
     if target is not None and target.exists() and storage.is_model_file(target):
         raise ValueError(f"--out {out} would overwrite a model. Give another name.")
-    fitted = storage.read(model)
-    if not isinstance(fitted, Model):
-        raise ValueError(
-            f"{model} holds params from mljax.save, which have no column or label names. "
-            "Open it in Python with mljax.load, or make a model with `mljax fit`."
-        )
+    fitted = storage.read_model(model)
     names, fitted = fitted.label_names, with_threshold(fitted, threshold)
     if top is not None and top > len(names):
         tell(f"--top {top}: the model has {counted(len(names), 'label')}, so all are listed.")

@@ -13,11 +13,10 @@ from rich.progress import Progress
 from mljax.cli import compile_cache, interrupts
 from mljax.cli.progress import progress_bar
 from mljax.cli.terminal import tell
-from mljax.study import runner, store
+from mljax.study import run_times, runner, store
 from mljax.study.analysis import result_warnings
 from mljax.study.analysis.study_results import Results
 from mljax.study.cluster.connection import Cluster, ClusterError
-from mljax.study.run import run_times
 from mljax.study.run.attempt import Outcome
 from mljax.study.run.cell import Job
 from mljax.study.run.jobs import Workload, prepare

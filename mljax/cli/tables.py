@@ -64,21 +64,18 @@ def _print_curves(results: Results, finished: list[str]) -> None:
         columns = {}
         for rate, view in zip(curve.rates, curve.views, strict=True):
             scores = [view.score(name, entry, metric) for entry in results.entries]
-            texts = [score.text(3) if score else "–" for score in scores]
+            texts = [f"{score.mean:.3f}" if score else "–" for score in scores]
             columns[f"{rate:g}"] = _marked(texts, view.best(metric)[results.data.index(name)])
         print_table(
-            f"{name}: {_heading(results, metric)} by {curve.name}{curve.held}", labels, columns
+            f"{name}: mean {_heading(results, metric)} by {curve.name}{curve.held}", labels, columns
         )
 
 
 def _print_run_times(results: Results) -> None:
-    if hardware := timed.hardware(results):
-        columns = {
-            f"{name} {step}": timed.seconds(results, name, step)
-            for name, step in product(results.data, timed.STEPS)
-        }
-        labels = [entry.label for entry in results.entries]
-        print_table(f"Seconds, without compiling, on {hardware}", labels, columns)
+    labels, hardware = [entry.label for entry in results.entries], timed.hardware(results)
+    for step in timed.STEPS if hardware else ():
+        columns = {name: timed.seconds(results, name, step) for name in results.data}
+        print_table(f"Seconds to {step}, without compiling, on {hardware}", labels, columns)
 
 
 def _print_tallies(results: Results, control: Entry, tests: dict[str, list[list]]) -> None:

@@ -2,6 +2,7 @@
 
 import io
 import warnings
+from collections.abc import Callable
 from pathlib import Path
 
 import matplotlib.style
@@ -14,11 +15,10 @@ from mljax.data.dataset import Dataset
 from mljax.data.errors import DataError, DataNotice
 from mljax.data.files import write_atomically
 from mljax.data.summary import label_correlation, label_shares
-from mljax.messages.escaping import one_line
+from mljax.messages.escaping import shortened
 
 FORMATS = ("png", "svg", "pdf")
 MAX_NAMED, MAX_DRAWN = 80, 1000
-_NAME_LENGTH = 28
 # A "$" in a label's name is a dollar sign, and SVG text is left to the viewer's fonts.
 _STYLE = {"text.parse_math": False, "svg.fonttype": "none", "font.size": 9}
 
@@ -30,17 +30,21 @@ def file_format(path: Path) -> str:
 
 
 def save(data: Dataset, path: Path) -> None:
+    write(path, lambda: _draw(data))
+
+
+def write(path: Path, draw: Callable[[], Figure]) -> None:
     image = io.BytesIO()
     with (
         matplotlib.style.context(["default", _STYLE]),
         warnings.catch_warnings(record=True) as seen,
     ):
         warnings.simplefilter("always")
-        _draw(data).savefig(image, format=file_format(path), dpi=150, bbox_inches="tight")
+        draw().savefig(image, format=file_format(path), dpi=150, bbox_inches="tight")
     write_atomically(path, image.getvalue())
     # One notice, where matplotlib gives one for each character.
     if file_format(path) != "svg" and any("missing from font" in str(w.message) for w in seen):
-        message = "The font lacks some characters of the label names. An .svg plot keeps them."
+        message = "The font lacks some characters of the names. An .svg plot keeps them."
         warnings.warn(message, DataNotice, stacklevel=2)
 
 
@@ -64,7 +68,7 @@ def _draw(data: Dataset) -> Figure:
     bars.locator_params(axis="x", nbins=4)
     bars.spines[["top", "right"]].set_visible(False)
     among = f", the {count:,} commonest" if count < len(share) else ""
-    bars.set_title(f"Label frequencies in {_short(data.name)}{among}", loc="left")
+    bars.set_title(f"Label frequencies in {shortened(data.name)}{among}", loc="left")
 
     known = None if data.known is None else data.known[:, order]
     correlation = label_correlation(data.y[:, order], known)
@@ -76,7 +80,7 @@ def _draw(data: Dataset) -> Figure:
     matrix.set_yticks([])
     matrix.set_title("Correlation (grey: itself, or constant)", loc="left")
     figure.colorbar(image, scale, ticks=np.linspace(-reach, reach, 5))
-    _name_labels(bars, matrix, [_short(data.label_names[k]) for k in order])
+    _name_labels(bars, matrix, [shortened(data.label_names[k]) for k in order])
     return figure
 
 
@@ -88,8 +92,3 @@ def _name_labels(bars: Axes, matrix: Axes, names: list[str]) -> None:
     size = 9 if len(names) <= 25 else 7
     bars.set_yticks(range(len(names)), names, fontsize=size)
     matrix.set_xticks(range(len(names)), names, fontsize=size, rotation=90)
-
-
-def _short(name: str) -> str:
-    name = one_line(name)
-    return name if len(name) <= _NAME_LENGTH else f"{name[: _NAME_LENGTH - 1]}…"

@@ -54,6 +54,7 @@ class Params(_Fields, svm.Diagnostics):
     convergence_advice=_svm_parts.CONVERGENCE_ADVICE,
     labels_apart=True,
     probabilities=False,
+    feature_weights=lambda params: weights(params),
     sparse=True,
 )
 def fit(

@@ -18,9 +18,19 @@ from jax import Array
 from jaxtyping import Bool, Float, Int
 
 from mljax import blocks
-from mljax.declare import NonNegative, Number, Positive, Size, above, learner
-from mljax.learners.arguments import Data, Labels, Scalar, Unused
+from mljax.learners.arguments import (
+    Data,
+    Labels,
+    NonNegative,
+    Number,
+    Positive,
+    Scalar,
+    Size,
+    Unused,
+)
 from mljax.learners.contract import Setting
+from mljax.learners.decisions import above
+from mljax.learners.declaration import learner
 from mljax.messages.reprs import shown_by_shape
 from mljax.ops import linalg
 from mljax.ops.distances import centre, safe_sqrt

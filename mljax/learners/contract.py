@@ -90,6 +90,8 @@ class Learner:
             where that is possible, and saves scoring twice.
         loo_scores: `loo_scores(params)` gives each training row's scores from a model that has
             not seen it. A threshold rule then needs no second fit.
+        feature_weights: `feature_weights(params)` gives a linear model's (d, L) weights, for
+            `explain`, or None if these params are not linear.
         convergence_advice: What to do when the fit has not converged, as a sentence or two.
         holds: What the params hold of single training rows, such as "the training rows", or a
             function of the params that gives such words. `mljax fit` prints them.
@@ -122,6 +124,7 @@ class Learner:
     threshold: Callable[[Any], Any] | None = None
     predict_from_scores: Callable[[Any, Any], Any] | None = None
     loo_scores: Callable[[Any], Any] | None = None
+    feature_weights: Callable[[Any], Any] | None = None
     convergence_advice: str = ""
     holds: str | Callable[[Any], str] = ""
     params: type | None = None
@@ -134,7 +137,7 @@ class Learner:
             raise ValueError(f"A learner's version must be 0, 1, 2, …, but is {self.version!r}.")
         required = ("fit", "scores", "predict")
         optional = ("capacity", "share", "threshold", "predict_from_scores", "loo_scores")
-        for field in (*required, *optional):
+        for field in (*required, *optional, "feature_weights"):
             value = getattr(self, field)
             if not callable(value) and (value is not None or field in required):
                 raise ValueError(f"The learner's {field} must be a function, but is {value!r}.")

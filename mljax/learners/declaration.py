@@ -30,7 +30,7 @@ _COMPILERS: dict[str, Callable] = {
 _OPTIONS = (
     *("title", "description", "sequential", "capacity", "share", "float64", "sparse"),
     *("all_rows", "uses_groups", "uses_distances", "needs_tuning", "threshold", "loo_scores"),
-    *("probabilities", "labels_apart", "convergence_advice", "holds", "version"),
+    *("probabilities", "labels_apart", "feature_weights", "convergence_advice", "holds", "version"),
 )
 _ARGUMENT = re.compile(r"\n {4}(\w+):.*(?:\n {5}.*)*")  # With its further lines.
 _DATA = {

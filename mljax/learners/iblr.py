@@ -16,9 +16,19 @@ from jax import Array
 from jaxtyping import Bool, Float, Int
 
 from mljax import blocks, checks
-from mljax.declare import Count, NonNegative, Positive, at_least, learner
-from mljax.learners.arguments import Capacity, Data, Labels, StepLimit, Unused
+from mljax.learners.arguments import (
+    Capacity,
+    Count,
+    Data,
+    Labels,
+    NonNegative,
+    Positive,
+    StepLimit,
+    Unused,
+)
 from mljax.learners.contract import Setting
+from mljax.learners.decisions import at_least
+from mljax.learners.declaration import learner
 from mljax.messages.reprs import shown_by_shape
 from mljax.ops import label_sets
 from mljax.ops.neighbours import label_counts

@@ -72,6 +72,7 @@ def _share(x: Any, masks: Any, sample_weight: Any, settings: list[Setting]) -> A
     compiled="whole",
     convergence_advice="Lower alpha or steps, or scale the features.",
     probabilities=False,
+    feature_weights=lambda params: weights(params),
     sparse=True,
 )
 def fit(

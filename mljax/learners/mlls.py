@@ -58,6 +58,7 @@ def _share(x: Any, masks: Any) -> Any:
     compiled="whole",
     convergence_advice="Bring the columns to like sizes, or raise beta.",
     probabilities=False,
+    feature_weights=lambda params: params.weights.T,
     sparse=True,
 )
 def fit(

@@ -88,6 +88,7 @@ def _threshold(params: Params) -> float:
     needs_tuning=True,
     probabilities=False,
     uses_groups=True,
+    feature_weights=lambda params: params.layers[0].weights if len(params.layers) == 1 else None,
     sparse=True,
 )
 def fit(

@@ -124,6 +124,7 @@ def _is_rbf(kernel: str) -> bool:
     uses_distances=_is_rbf,
     holds=lambda params: "" if params.kernel is None else "the training rows",
     probabilities=False,
+    feature_weights=lambda params: params.weights.T if params.kernel is None else None,
     sparse=True,
 )
 def fit(

@@ -12,6 +12,12 @@ def one_line(text: str) -> str:
     return re.sub(r"[\s\x00-\x1f\x7f-\x9f\ud800-\udfff]+", " ", text).strip()
 
 
+def shortened(name: str, longest: int = 28) -> str:
+    """`name` on one line, for a figure's axis. Long names often differ only at their ends."""
+    name, end = one_line(name), longest // 3
+    return name if len(name) <= longest else f"{name[: longest - end - 1]}…{name[-end:]}"
+
+
 def joined(names: list[str], word: str = "and") -> str:
     """As in "a, b and c"."""
     return names[0] if len(names) == 1 else f"{', '.join(names[:-1])} {word} {names[-1]}"

@@ -122,7 +122,7 @@ def evaluate(model: Model, source: Any) -> tuple[np.ndarray, np.ndarray]:
     source = _as_table(model, source)
     if not (isinstance(source, str | os.PathLike) or hasattr(source, "columns")):
         fitted = pipeline.Fitted(model.params, model.scaling, model.cut)
-        return scoring.evaluate(as_learner(model.learner), fitted, _matrix(model, source))
+        return scoring.evaluate(as_learner(model.learner), fitted, matrix(model, source))
     parts = []
     for_each_batch(model, source, lambda _, *results: parts.append(results))
     scores, predicted = map(np.concatenate, zip(*parts, strict=True))
@@ -166,7 +166,7 @@ def _as_table(model: Model, source: Any) -> Any:
     return source
 
 
-def _matrix(model: Model, source: Any) -> Any:
+def matrix(model: Model, source: Any) -> Any:
     if text_columns(model.encoding) and _are_documents(source):
         return _of_documents(model.encoding, list(source))
     if isinstance(source, data.Dataset):

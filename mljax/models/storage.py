@@ -63,7 +63,7 @@ def save(path: str | os.PathLike[str], params: Any, *, learner: Any = None) -> N
     path = _path(path, "save(path, params)")
     if not checks.is_concrete(params):
         raise ValueError("params are being traced. Call save outside jit, vmap and grad.")
-    owner = _owner(params, learner)
+    owner = owner_of(params, learner)
     header: Header = {"format": FORMAT, "written_by": mljax.__version__, "learner": owner.name}
     try:
         arrays = _take_apart(params, owner, header)
@@ -77,6 +77,16 @@ def save(path: str | os.PathLike[str], params: Any, *, learner: Any = None) -> N
     write_atomically(path, safetensors.numpy.save(arrays, {_KEY: text}), private=private)
 
 
+def read_model(path: str | os.PathLike[str]) -> Model:
+    """For a command, which needs the names of the columns."""
+    if not isinstance(model := read(path), Model):
+        raise ValueError(
+            f"{path} holds params from mljax.save, which have no column or label names. "
+            "Open it in Python with mljax.load, or make a model with `mljax fit`."
+        )
+    return model
+
+
 def held(saved: Any, owner: Learner) -> list[str]:
     """What a model or params give away of the training data, in words."""
     is_model, holds = isinstance(saved, Model), owner.holds
@@ -85,7 +95,7 @@ def held(saved: Any, owner: Learner) -> list[str]:
     return [part for part in (rows, terms) if part]
 
 
-def _owner(params: Any, learner: Any) -> Learner:
+def owner_of(params: Any, learner: Any) -> Learner:
     """The learner whose `scores` takes `params`. "lift" stands for its whole family."""
     if isinstance(params, Model):
         return adapter.as_learner(params.learner)

@@ -24,7 +24,7 @@ from mljax.study.cluster.connection import Cluster
 from mljax.study.comparison import Comparison
 from mljax.study.run import jobs
 from mljax.study.run.attempt import Outcome
-from mljax.study.run.run_times import add as add_run_times
+from mljax.study.run_times import add as add_run_times
 from mljax.study.spec import study_file
 
 

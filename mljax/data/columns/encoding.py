@@ -66,6 +66,13 @@ def feature_names(encoding: Encoding) -> tuple[str, ...]:
     return tuple(names)
 
 
+def column_widths(encoding: Encoding) -> list[tuple[str, int]]:
+    """Each column that is no text, with the number of features that it gives."""
+    widths = {name: len(indicators(texts)) for name, texts in encoding["categories"].items()}
+    widths |= encoding.get("vectors", {})
+    return [(c, widths.get(c, 1)) for c in encoding["columns"] if c not in text_columns(encoding)]
+
+
 def check(given: Any) -> None:
     """Refuses anything but a whole encoding: `given` may have come from a model's file."""
     if isinstance(given, str):

@@ -274,10 +274,14 @@ class Results:
 
     @property
     def condition_note(self) -> str:
-        in_force = conditions.in_force(self.condition)
-        return f"Unless stated, learners are trained with {setting_text(in_force)}." * bool(
-            in_force
-        )
+        """What a reader must know of how the learners were trained."""
+        sentences = []
+        if in_force := conditions.in_force(self.condition):
+            sentences.append(f"Unless stated, learners are trained with {setting_text(in_force)}.")
+        blind = [one["label"] for one in self.manifest["learners"] if not one.get("takes_known")]
+        if blind and any(condition.get("hidden_labels") for condition in self.conditions):
+            sentences.append(f"A hidden label counts as false for {joined(blind)}.")
+        return " ".join(sentences)
 
     def protocol(self) -> str:
         """The splits and the selection, in a sentence or two."""

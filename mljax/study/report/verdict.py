@@ -6,6 +6,8 @@ from collections.abc import Iterator
 import numpy as np
 
 from mljax.data.errors import counted
+from mljax.evaluation import conditions
+from mljax.evaluation.axes import setting_text
 from mljax.messages.escaping import joined
 from mljax.messages.titles import metric_title
 from mljax.study.analysis import against_control
@@ -33,7 +35,9 @@ def text(results: Results, ranked: dict[str, Ranking], control: Entry | None) ->
         sentences.append(f"The control, {results.labels[name]}, has no result.")
     if results.chosen_on_test_rows:
         sentences.append("All this favours a learner marked †, whose setting saw the test rows.")
-    return " ".join(filter(None, [*sentences, results.condition_note]))
+    if in_force := conditions.in_force(results.condition):
+        sentences.append(f"All are trained with {setting_text(in_force)}.")
+    return " ".join(sentences)
 
 
 def _on_one(results: Results, ranking: Ranking) -> Iterator[str]:

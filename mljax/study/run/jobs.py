@@ -177,6 +177,7 @@ def _manifest(
                 "code": own.get("code"),
                 "version": store.version(own),
                 "description": entry.description,
+                "takes_known": as_learner(own_code.loaded(entry.source)).takes("known"),
             }
             for entry, own in zip(study.learners, inputs, strict=True)
         ],
