@@ -41,7 +41,8 @@ accuracy: .venv/installed
 	$(BIN)/python experiments/choosing.py
 	$(BIN)/python experiments/soft_metrics.py
 	$(BIN)/python experiments/trained_centres.py
-	rm -rf build/liftpnl
+	rm -rf build/liftpnl build/robustness
+	$(BIN)/mljax run experiments/robustness.toml --out build/robustness
 	$(BIN)/mljax run experiments/liftpnl_test.toml --out build/liftpnl/test
 	$(BIN)/mljax run experiments/liftpnl_validation.toml --out build/liftpnl/validation
 	$(BIN)/python experiments/liftpnl_claims.py build/liftpnl/test build/liftpnl/validation

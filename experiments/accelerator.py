@@ -33,6 +33,7 @@ TOLERANCES |= dict.fromkeys(["lift", "liftace", "liftpnl", "forest", "auto"], 0.
 # The rivals are checked only when they are named, so that a whole run stays short.
 USUAL = list(TOLERANCES)
 TOLERANCES |= dict.fromkeys(["cc", "lp", "clr", "cml", "mlls", "rank_svm", "bpmll"], 0.005)
+TOLERANCES |= dict.fromkeys(["camel", "iblr"], 0.005)
 TOLERANCES |= dict.fromkeys(["ecc", "rakel", "mldt", "learned_mlknn"], 0.02)
 GRADIENT_TOLERANCE = 0.01  # Relative.
 SCORE_TOLERANCE = 1e-4  # Products of rounded factors would miss it.
