@@ -26,7 +26,9 @@ def example(page, word):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("page", ["learners", "metrics", "sweeps", "studies", "robustness", "large-jobs"])
+@pytest.mark.parametrize(
+    "page", ["learners", "metrics", "sweeps", "studies", "robustness", "large-jobs"]
+)
 def test_a_pages_examples_run_in_order(page, tmp_path, monkeypatch, quick_compile):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("MPLBACKEND", "agg")

@@ -28,8 +28,9 @@ KNOWN = RNG.random(Y.shape) < 0.7
 REPEATED = np.repeat(np.arange(len(X)), COPIES)
 
 TIGHT = {"tol": 1e-12, "max_steps": 20000}
-BOTH = ["mlknn", "br", "mlp", "forest", "learned_mlknn", "auto", "prior"]
-WEIGHTS = [*BOTH, "llsf", "kernel_ridge", "lp"]
+BOTH = ["mlknn", "br", "mlp", "forest", "learned_mlknn", "auto", "prior", "llsf"]
+WEIGHTS = [*BOTH, "kernel_ridge", "lp"]
+GAPS = [*BOTH, "lift", "liftace", "liftpnl"]
 FIXED_KERNEL = {"ridge": 0.3, "width": 1.0, "power": 2.0, "second_stage": False}
 SETTINGS = {
     "br": TIGHT,
@@ -83,7 +84,7 @@ def test_equal_weights_change_nothing_and_bad_ones_are_refused(name):
 
 
 @pytest.mark.matrix
-@pytest.mark.parametrize("name", BOTH)
+@pytest.mark.parametrize("name", GAPS)
 def test_an_unknown_cell_may_hold_anything(name):
     fit = partial(learners.get(name).fit, key=KEY, known=KNOWN, **SETTINGS.get(name, {}))
     expected = fit(X, Y)
@@ -97,7 +98,7 @@ def test_an_unknown_cell_may_hold_anything(name):
 
 
 @pytest.mark.matrix
-@pytest.mark.parametrize("name", BOTH)
+@pytest.mark.parametrize("name", GAPS)
 def test_a_label_that_is_never_known_is_never_predicted(name):
     learner, known = learners.get(name), KNOWN & (np.arange(3) > 0)
     params = learner.fit(X, Y, key=KEY, known=known, **SETTINGS.get(name, {}))
@@ -107,7 +108,7 @@ def test_a_label_that_is_never_known_is_never_predicted(name):
 
 @pytest.mark.parametrize("name", learners.NAMES)
 def test_the_others_refuse_by_name(name):
-    for keyword, value, able in (("sample_weight", WEIGHT, WEIGHTS), ("known", KNOWN, BOTH)):
+    for keyword, value, able in (("sample_weight", WEIGHT, WEIGHTS), ("known", KNOWN, GAPS)):
         if name not in able:
             listed = ", ".join(other for other in learners.NAMES if other in able)
             with pytest.raises(ValueError, match=f"^{name} cannot take .*can: {listed}.$"):

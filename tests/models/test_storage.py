@@ -22,7 +22,9 @@ from tests.models.support import FORMAT_1, QUERIES, X, Y, rewritten
 HERE = Path(__file__).parent
 FOLDERS = [HERE / f"format_{version}" for version in range(1, storage.FORMAT + 1)]
 CURRENT = FOLDERS[-1]
-LATER_LEARNERS = [FORMAT_1 / name for name in ("rivals", "weights", "auto", "training")]
+LATER_LEARNERS = [
+    FORMAT_1 / name for name in ("rivals", "weights", "auto", "training", "correlations")
+]
 FIXTURES = [
     path for folder in FOLDERS + LATER_LEARNERS for path in sorted(folder.glob("*.safetensors"))
 ]
