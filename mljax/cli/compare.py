@@ -118,6 +118,8 @@ def compare(
     cluster = resources.cluster(scheduler, workers)
     if keep_scores and out is None:
         raise typer.BadParameter("--keep-scores needs a folder to keep them in. Add --out FOLDER.")
+    if run_times and out is None and output_format is not Format.table:
+        raise typer.BadParameter("Records hold no --run-times. Add --out FOLDER to keep them.")
 
     from mljax.cli import running
     from mljax.study.spec import study_file

@@ -1,5 +1,6 @@
 """`mljax explain`: which features each of a saved model's labels depends on."""
 
+import sys
 from enum import StrEnum
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -9,6 +10,7 @@ import typer
 import mljax
 from mljax.cli import compile_cache, resources, terminal
 from mljax.cli.reading import with_reader_options
+from mljax.messages.escaping import csv_text, one_line
 
 if TYPE_CHECKING:
     from mljax.models.explanation import Explanation
@@ -50,48 +52,50 @@ def explain(
     from mljax.cli import destination
     from mljax.cli.progress import progress_bar
     from mljax.data import plot as plotting
-    from mljax.messages.escaping import csv_text
-    from mljax.messages.names import unknown
     from mljax.models import storage
 
     if plot is not None:
         plotting.file_format(plot)
         destination.checked(plot, [model, data], "--plot")
     fitted = storage.read_model(model)
-    for label in set(only or ()) - set(fitted.label_names):
-        raise unknown("label", label, fitted.label_names)
     compile_cache.enable()
     with progress_bar() as bar, mljax.memory_budget(memory):
         task = bar.add_task("Shuffling features", visible=data is not None)
         found = mljax.explain(
             fitted,
             data,
+            only=only,
             repeats=repeats,
             seed=seed,
             progress=lambda done, total: bar.update(task, completed=done, total=total),
             **reading,
         )
-    found = found.of(*dict.fromkeys(only)) if only else found
-    if output_format is Format.csv:
-        table = found.strongest(top)
-        print(csv_text([table.columns, *table.itertuples(index=False)]), end="")
-    else:
-        _print(found, top)
-    if plot is not None:
+    if plot is not None:  # First, since a pipe may close before the table ends.
         plotting.write(plot, lambda: _figure(found, top))
         terminal.tell(f"Wrote {plot}.")
+    (_print_csv if output_format is Format.csv else _print)(found, top)
+
+
+def _print_csv(found: "Explanation", top: int) -> None:
+    table = found.strongest(top)
+    if sys.stdout.isatty():
+        table[["label", "feature"]] = table[["label", "feature"]].map(one_line)
+    print(csv_text([table.columns, *table.itertuples(index=False)]), end="")
 
 
 def _print(found: "Explanation", top: int) -> None:
-    from mljax.messages.escaping import one_line
+    import numpy as np
+
+    from mljax.models.explanation import marked
 
     by_label = dict(list(found.strongest(top).groupby("label", sort=False)))
-    for label in found.label_names:
+    for label, values in zip(found.label_names, found.values.T, strict=True):
         print(one_line(label))
-        if label not in by_label:
-            print("  (none)")
-        for *_, feature, value in by_label[label].to_numpy() if label in by_label else ():
-            print(f"  {value:+10.3g}  {one_line(feature)}")
+        if label in by_label:
+            for *_, feature, value in by_label[label].to_numpy():
+                print(f"  {value:+10.3g}  {one_line(marked(feature))}")
+        else:
+            print("  (not measured)" if np.isnan(values).all() else "  (none)")
     print()
     terminal.paragraph(found.description)
 
@@ -99,6 +103,8 @@ def _print(found: "Explanation", top: int) -> None:
 def _figure(found: "Explanation", top: int) -> Any:
     from matplotlib.figure import Figure
 
-    figure = Figure(figsize=found.inches(top), layout="constrained")
+    from mljax.models.explanation import inches
+
+    figure = Figure(figsize=inches(found, top), layout="constrained")
     found.plot(top, ax=figure.add_subplot())
     return figure

@@ -69,10 +69,16 @@ def report(
         terminal.tell(f"Warning: the report lacks {len(results.missing)} of {total} cells.")
 
 
-def _write_report(results: "Results", folder: Path, *options: Any) -> Path:
+def _write_report(
+    results: "Results",
+    folder: Path,
+    alpha: float = 0.05,
+    control: str | None = None,
+    rope: float = 0.01,
+) -> Path:
     from mljax.study.report import content, write
 
-    return write(content.of_study(results, *options), folder)
+    return write(content.of_study(results, alpha, control, rope), folder)
 
 
 @with_csv_options

@@ -43,6 +43,8 @@ def print_results(results: Results) -> None:
         _print_tallies(results, control, tests)
     _print_curves(results, [data["name"] for data in finished])
     _print_run_times(results)
+    if unshown := robustness.unshown(results):
+        terminal.paragraph(unshown)
     legend = f"{results.protocol()} {results.condition_note}".strip()
     legend = f"{legend} ↑ higher is better, ↓ lower is better"
     terminal.paragraph(legend + (f", {BEST} best mean." if len(labels) > 1 else "."))

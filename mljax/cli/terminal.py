@@ -6,7 +6,7 @@ import sys
 import textwrap
 
 _ASCII = {"±": "+-", "↑": "^", "↓": "v", "†": "!", "×": "x", "–": "-", "─": "-"}
-_ASCII |= {"α": "alpha", "χ": "chi", "²": "2", "∞": "inf", "•": "+", "◦": "o"}
+_ASCII |= {"α": "alpha", "χ": "chi", "²": "2", "∞": "inf", "•": "+", "◦": "o", "␣": "_"}
 
 
 def survive_any_encoding() -> None:

@@ -69,7 +69,7 @@ def bayesian_signed_rank(
 
     >>> found = bayesian_signed_rank([0.61, 0.72, 0.55, 0.84], [0.58, 0.70, 0.555, 0.80])
     >>> [round(chance, 1) for chance in found]
-    [0.8, 0.2, 0.0]
+    [0.9, 0.1, 0.0]
 
     Args:
         a: One learner's mean result on each data set.

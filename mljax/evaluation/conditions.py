@@ -3,6 +3,7 @@
 import itertools
 import numbers
 from collections.abc import Iterable, Mapping
+from operator import itemgetter
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -42,11 +43,12 @@ def expand(given: ConditionsLike | None) -> list[Condition]:
             f"tables, but is {given!r}."
         )
     tables = [{name: _values(name, values) for name, values in table.items()} for table in tables]
-    seeds = dict.fromkeys(seed for table in tables for seed in table.pop(SEED, ()))
-    neutral = {name: RATES[name].neutral for table in tables for name in table}
+    seeds = dict.fromkeys(seed for table in tables for seed in table.get(SEED, ()))
+    tables = [table for table in tables if table.keys() != {SEED}] or [{}]
+    neutral = {name: RATES[name].neutral for table in tables for name in table if name != SEED}
     found = distinct(
         neutral | dict(zip(table, values, strict=True))
-        for table in list(filter(None, tables)) or [{}]
+        for table in tables
         for values in itertools.product(*table.values())
     )
     return [condition | {SEED: seed} for condition in found for seed in seeds] or found
@@ -77,7 +79,7 @@ def checked(name: str, value: Any) -> Any:
         raise ValueError(
             f"{name} must be a share from 0 to 1{limit}, such as 0.3, but is {value!r}."
         )
-    return float(value)
+    return float(f"{value:.12g}")  # 3 × 0.1 is 0.3.
 
 
 def distinct(conditions: Iterable[Condition]) -> list[Condition]:
@@ -100,30 +102,37 @@ def in_force(condition: Condition) -> Condition:
     return {k: v for k, v in condition.items() if k != SEED and v != RATES[k].neutral}
 
 
-def curves(conditions: list[Condition]) -> dict[str, list[Condition]]:
-    """By each rate that varies, conditions that differ in it alone, in rising order.
+def curves(conditions: list[Condition]) -> list[tuple[str, list[Condition]]]:
+    """Rates, each with conditions that differ in it alone, in rising order.
 
-    Of such sets it is the largest, and then the mildest.
+    Each rate that varies has its longest and mildest such line. More follow, to show all the rest.
     """
-    found, rates = {}, sorted(distinct(conditions), key=_severity)
-    for name in conditions[0].keys() & RATES.keys():
-        lines = [[c for c in rates if c | {name: None} == one | {name: None}] for one in rates]
-        longest = max(lines, key=len)
-        found[name] = sorted(longest, key=lambda condition: condition[name])
-    return {name: found[name] for name in conditions[0] if len(found.get(name, ())) > 1}
+    rates, names = sorted(distinct(conditions), key=_severity), [*distinct(conditions)[0]]
+    lines = [
+        (name, [other for other in rates if other | {name: None} == one | {name: None}])
+        for name in names
+        for one in rates
+    ]
+    found: list[tuple[str, list[Condition]]] = []
+    for name, line in sorted(lines, key=lambda pair: -len(pair[1])):
+        shown = [condition for _, earlier in found for condition in earlier]
+        is_new = name not in dict(found) or any(condition not in shown for condition in line)
+        if len(line) > 1 and is_new:
+            found.append((name, sorted(line, key=itemgetter(name))))
+    return sorted(found, key=lambda pair: names.index(pair[0]))
 
 
 def curve(conditions: list[Condition], name: str | None) -> tuple[str, list[Condition]]:
-    """That of `name`, or of the only rate that varies, with its name."""
+    """The first of those of `name`, or of the only rate that varies."""
     found = curves(conditions)
+    names = list(dict(found))
     if not found:
         raise ValueError("There is nothing to plot against: no condition varies by itself.")
-    if name is None and len(found) > 1:
-        raise ValueError(f"A plot shows one of {', '.join(found)}. Name it after the metric.")
-    if name is not None and name not in found:
-        raise unknown("condition that varies", name, found)
-    name = name or next(iter(found))
-    return name, found[name]
+    if name is None and len(names) > 1:
+        raise ValueError(f"A plot shows one of {', '.join(names)}. Name it after the metric.")
+    if name is not None and name not in names:
+        raise unknown("condition that varies", name, names)
+    return next(pair for pair in found if name in (pair[0], None))
 
 
 def held(curve: list[Condition], name: str) -> Condition:
@@ -133,8 +142,8 @@ def held(curve: list[Condition], name: str) -> Condition:
 
 def matching(conditions: list[Condition], wanted: Condition) -> np.ndarray:
     """A mask of the conditions that have these values."""
-    for name in wanted.keys() - conditions[0].keys():
-        raise unknown("condition of these results", name, conditions[0])
+    if others := wanted.keys() - conditions[0].keys():
+        raise unknown("condition of these results", min(others), conditions[0])
     wanted = {name: checked(name, value) for name, value in wanted.items()}
     mask = np.array([wanted.items() <= condition.items() for condition in conditions])
     if not mask.any():

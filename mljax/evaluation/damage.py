@@ -18,8 +18,8 @@ _FEWEST_ROWS = 2
 _STREAMS = {name: 2**31 + number for number, name in enumerate(conditions.RATES)}
 
 
-class TooFewRows(ValueError):
-    """A condition leaves a split less than the learner needs."""
+class Impossible(ValueError):
+    """A condition leaves a split less than its learner, threshold rule or criterion needs."""
 
 
 class Damaged(NamedTuple):
@@ -88,13 +88,13 @@ def draw(
     hidden = some("hidden_labels", cells)
     where = some("train_fraction", train) if "train_fraction" in rates else train
     if "train_fraction" in rates and where.sum() < _FEWEST_ROWS:
-        raise TooFewRows(
+        raise Impossible(
             f"train_fraction={rates['train_fraction']:g} leaves {where.sum()} of a split's "
             f"{train.sum()} training rows, and it needs at least {_FEWEST_ROWS}. Raise it."
         )
     if rates and not (cells & ~hidden)[where].any():
-        raise TooFewRows(f"The condition {rates} leaves a split no known label to train on.")
-    return where, changed, hidden
+        raise Impossible(f"The condition {rates} leaves a split no known label to train on.")
+    return where, np.where(hidden, y, changed), hidden  # What is hidden becomes false.
 
 
 class Damage(NamedTuple):

@@ -36,6 +36,8 @@ class _Runs:
     def under(self, **condition: float) -> Self:
         """The results under the conditions with these values, as in `under(hidden_labels=0.3)`."""
         mask = conditions.matching(self.conditions, condition)
+        if mask.all():
+            return self
         rows = np.flatnonzero(np.repeat(mask, self._splits))
 
         def some(value: Any) -> Any:
@@ -193,7 +195,11 @@ class SweepResult(_Runs):
         is_history = metric == "history" and metric not in self.metrics
         if len(conditions.distinct(self.conditions)) > 1:
             if is_history or (keys and set(keys) <= set(varied)):
-                return self.under(**conditions.mildest(self.conditions)).plot(metric, *keys, ax=ax)
+                mildest = conditions.mildest(self.conditions)
+                ax = self.under(**mildest).plot(metric, *keys, ax=ax)
+                title = f"{ax.get_title()} {setting_axes.setting_text(mildest)}"
+                ax.set_title(title.strip(), parse_math=False)
+                return ax
             metric = self._measured(metric)
             columns = {setting_axes.setting_text(s, brief=True): i for i, s in enumerate(names)}
             if len(names) > plots.MOST_NAMED_CURVES:
@@ -238,10 +244,11 @@ class SweepResult(_Runs):
     def __repr__(self) -> str:
         metric, settings = headline(self.higher_is_better), readable(self.named_settings)
         lines = []
-        best = best_setting(self.metrics[metric], self.higher_is_better[metric])
+        values = self.under(**conditions.mildest(self.conditions)).metrics[metric]
+        best = best_setting(values, self.higher_is_better[metric])
         if best is not None:
             at = setting_axes.setting_text(settings[best], brief=True) or "the defaults"
-            lines.append(f"best {metric}: {_mean_text(self.metrics[metric][:, best])} with {at}")
+            lines.append(f"best {metric}: {_mean_text(values[:, best])} with {at}")
         return _repr(self, lines, ["scores", "predicted", "history"])
 
 
@@ -303,10 +310,11 @@ class Selection(_Runs):
 
     def __repr__(self) -> str:
         metric = headline(dict.fromkeys(self.metrics))
+        values = self.under(**conditions.mildest(self.conditions)).metrics[metric]
         [(column, count)] = Counter(self.chosen.flat).most_common(1)
         setting = setting_axes.setting_text(readable(self.named_settings)[column], brief=True)
         lines = [
-            f"{metric}: {_mean_text(self.metrics[metric])}",
+            f"{metric}: {_mean_text(values)}",
             f"chosen most often: {setting or 'the defaults'} ({count} of {self.chosen.size})",
         ]
         return _repr(self, lines, ["scores", "predicted", "params", "vocabularies"])
@@ -316,7 +324,8 @@ def _repr(result: SweepResult | Selection, lines: list[str], optional: list[str]
     sizes = f"splits={result._splits}, settings={len(result.settings)}"
     if result.conditions[0]:
         sizes += f", conditions={len(result.conditions)}"
-        lines = [f"{lines[0]}, over all conditions", *lines[1:]] if lines else []
+    if lines and (mildest := conditions.mildest(result.conditions)):
+        lines = [f"{lines[0]}, under {setting_axes.setting_text(mildest)}", *lines[1:]]
     lines = [*lines, f"metrics: {', '.join(result.metrics)}"]
     if not result.converged.all():
         lines.append(f"not converged: {(~result.converged).sum()} of {result.converged.size} fits")

@@ -96,7 +96,7 @@ def select(
             sample_weight=sample_weight,
             known=known,
         )
-        criterion.require(outer.trained_on(0).weighting)
+        criterion.require(outer.weighting)
         if per_label:
             each_label.require_possible(outer, criterion)
         total, settings = len(outer.train), len(outer.settings)
@@ -111,7 +111,7 @@ def select(
             validation = validation if per_label else validation[..., 0]
             choose = each_label.chosen if per_label else _chosen
             chosen = np.array(
-                [choose(v, criterion, f" in split {i}") for i, v in enumerate(validation)]
+                [choose(v, criterion, f" in {outer.run_name(i)}") for i, v in enumerate(validation)]
             )
             outer = replace(outer, keep_params=keep_params)
             refitted = (each_label.refit if per_label else _refit)(outer, chosen, advance)
@@ -155,6 +155,7 @@ def inner_plan(
     criterion: registry.Metric, fraction: float, repeats: int, outer: plans.Plan
 ) -> plans.Plan:
     """The same settings on `repeats` holdouts of each split's training rows."""
+    outer.require_known_in(criterion.as_given, f"metric {criterion.name}, which chooses,")
     pairs = zip(outer.keys, outer.train, strict=True)
     train = np.concatenate(
         [

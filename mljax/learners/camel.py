@@ -8,7 +8,6 @@ kernel regression f and its targets Z then take turns to minimise
 and the scores are f(x)G.
 """
 
-from collections.abc import Callable
 from typing import Annotated, Any, NamedTuple
 
 import jax
@@ -38,11 +37,12 @@ from mljax.ops.products import gram, inner, matmul
 from mljax.ops.rows import column_means, masked
 from mljax.ops.sparse import Features, Rows, dense
 from mljax.runtime.row_blocks import map_rows
-from mljax.solvers.kernel import kernels
+from mljax.solvers.kernel import bases, kernels
 
 __all__ = ["fit", "predict", "scores", "threshold"]
 
 _LASSO_TOL, _MOST_LASSO_STEPS = 1e-3, 20_000
+_MOST_ROUNDING = 0.03  # In the fitted values, which are about ±1.
 _FEWEST_SETTINGS = 5  # For which one eigendecomposition costs less than their Cholesky solves.
 
 
@@ -112,24 +112,27 @@ def fit(
     kernel = _kernel(squares, width)
     means = column_means(kernel, where)
     kernel = jnp.where(pairs, kernel - means - means[:, None] + means.sum() / count, 0)
-    into, solve, back = (_diagonalized if diagonalize else _factored)(kernel, ridge)
-    y, ones = into(y), into(where.astype(x.dtype)[:, None])
 
-    pull = fit_weight * inner(y, g)
+    basis = (bases.of_eigenvectors if diagonalize else bases.standard)(kernel, ridge)
+    labels, ones = basis.into(y), basis.into(where.astype(x.dtype)[:, None])
+    pull = fit_weight * inner(labels, g)
     mixing = gram(linalg.inverse_root(identity + fit_weight * inner(g, g)).T)
 
     def one_round(_: int, state: tuple[Array, ...]) -> tuple[Array, ...]:
         z = state[0]
         b = (ones * z).sum(0) / count
-        a = solve(z - ones * b)
+        a = basis.solve(z - ones * b)
         return matmul(z - a + pull, mixing), a, b, z - a
 
-    z, a, b, fitted = jax.lax.fori_loop(0, rounds, one_round, (y, y, y[0], y))
-    errors = jnp.square(fitted - z).sum() + fit_weight * jnp.square(matmul(z, g) - y).sum()
+    z, a, b, fitted = jax.lax.fori_loop(0, rounds, one_round, (labels, labels, y[0], labels))
+    errors = jnp.square(fitted - z).sum() + fit_weight * jnp.square(matmul(z, g) - labels).sum()
     objective = errors + (a * (fitted - ones * b)).sum()
-    a = back(a)
+
+    # A small ridge magnifies the factorisation's rounding. This measures that, and takes it out.
+    missed = fitted - ones * b - basis.into(matmul(kernel, basis.back(a))) / ridge
+    converged &= jnp.square(missed).sum(0).max() <= count * _MOST_ROUNDING**2
+    a = basis.back(a + basis.solve(missed))
     dual = matmul(masked(a - column_means(a, where), where), g) / ridge
-    converged &= jnp.isfinite(objective)
     return Params(origin, rows, width, means, dual, matmul(b, g), s, steps, objective, converged)
 
 
@@ -162,26 +165,6 @@ def _collaboration(y: Array) -> tuple[Array, Array, Array]:
         lambda carry: carry[3] & (carry[2] < _MOST_LASSO_STEPS), step, start
     )
     return state.iterate, steps, ~is_moving
-
-
-def _factored(kernel: Array, ridge: Any) -> tuple[Callable, Callable, Callable]:
-    """The way into a basis, the product with H⁻¹ = (K/ridge + I)⁻¹ in it, and the way back."""
-    factor = linalg.cholesky(kernel / ridge + jnp.eye(len(kernel), dtype=kernel.dtype))
-    return lambda z: z, lambda z: linalg.solve_cholesky(factor, z), lambda z: z
-
-
-def _diagonalized(kernel: Array, ridge: Any) -> tuple[Callable, Callable, Callable]:
-    """The same with K's eigenvectors as the basis, in which a round costs n and not n²."""
-    values, vectors = linalg.eigh(jax.lax.stop_gradient(kernel))
-    scales = 1 + jnp.maximum(values, 0)[:, None] / ridge
-
-    def times(z: Array) -> Array:  # Only derivatives call it, so none passes through `eigh`.
-        return z + matmul(vectors.T, matmul(kernel, matmul(vectors, z))) / ridge
-
-    def solve(z: Array) -> Array:
-        return jax.lax.custom_linear_solve(times, z, lambda _, z: z / scales, symmetric=True)
-
-    return lambda z: matmul(vectors.T, z), solve, lambda z: matmul(vectors, z)
 
 
 @fit.scores

@@ -49,6 +49,7 @@ _FEWEST_LABELS = 8  # That keep a matrix product at full speed.
 @shown_by_shape
 class Params(NamedTuple):
     rows: Float[Array, "n d"] | Rows
+    features: Bool[Array, " d"]  # Only its length is read, to check the queries' width.
     y: Bool[Array, "n L"]
     where: Bool[Array, " n"]
     votes: Bool[Array, " max_k"]  # True for the first k neighbours.
@@ -106,7 +107,8 @@ def fit(
     x, y, votes = masked(x, where), masked(y, where), jnp.arange(max_k) < k
     shares = _shares(blocks.neighbours(x, max_k, where=where), y, votes, x.dtype)
     weights, bias, *report = _regressions(shares, y, where, c, softmax.Limits(tol, max_steps))
-    return Params(x, y, where, votes, weights, jnp.where(k <= max_k, bias, jnp.nan), *report)
+    bias = jnp.where(k <= max_k, bias, jnp.nan)
+    return Params(x, jnp.ones(x.shape[1], bool), y, where, votes, weights, bias, *report)
 
 
 def _shares(neighbours: Array, y: Array, votes: Array, dtype: Any) -> Array:

@@ -9,7 +9,7 @@ from collections.abc import Iterable
 
 def one_line(text: str) -> str:
     """`text` with a space for each run of line breaks, terminal escapes and other controls."""
-    return re.sub(r"[\s\x00-\x1f\x7f-\x9f\ud800-\udfff]+", " ", text).strip()
+    return re.sub(r"[\s\x00-\x1f\x7f-\x9f\ud800-\udfff\ufffe\uffff]+", " ", text).strip()
 
 
 def shortened(name: str, longest: int = 28) -> str:

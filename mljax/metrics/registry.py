@@ -47,9 +47,13 @@ class Metric(NamedTuple):
 
     def require(self, weighting: row_weights.Weighting, role: str = "metric") -> None:
         """Refuse row weights or unknown labels, if it would overlook them."""
+        row_weights.require(self.as_given, weighting, f"{role} {self.name}")
+
+    @property
+    def as_given(self) -> Callable:
+        """The function whose signature says what it takes."""
         inner = inspect.unwrap(self.function)
-        own = inner.function if isinstance(inner, _WithoutWhere) else self.function
-        row_weights.require(own, weighting, f"{role} {self.name}")
+        return inner.function if isinstance(inner, _WithoutWhere) else self.function
 
 
 STANDARD = (

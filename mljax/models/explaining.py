@@ -1,7 +1,8 @@
 """`mljax.explain`: which features each of a model's labels depends on."""
 
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import Any
 
 import jax
@@ -11,9 +12,10 @@ from scipy import sparse
 from mljax import checks
 from mljax.checks import row_weights
 from mljax.data import Dataset, batches
-from mljax.data.columns.encoding import column_widths
+from mljax.data.columns.encoding import Encoding, column_widths
 from mljax.evaluation import pipeline
 from mljax.learners.contract import Learner
+from mljax.messages.names import unknown
 from mljax.models import importance, scoring, storage
 from mljax.models.explanation import Explanation
 from mljax.models.model import Model, matrix
@@ -25,6 +27,7 @@ def explain(
     model: Any,
     data: Any = None,
     *,
+    only: str | Sequence[str] | None = None,
     names: Any = None,
     learner: Any = None,
     repeats: int = 5,
@@ -42,6 +45,7 @@ def explain(
         model: A `Model`, or the params that a `fit` gave.
         data: Labelled rows, best ones that the model has not seen: a `Dataset`, a pair `(x, y)`,
             or for a `Model` also a path or a DataFrame, with any options of `data.load`.
+        only: The names of the labels to explain. By default, all.
         names: For params: a `Dataset`, or a pair of lists, with the names of the features and of
             the labels. By default those of `data`, or else numbers.
         learner: Needed for the params of your own learner.
@@ -50,49 +54,94 @@ def explain(
         progress: Called with the number of finished features and their total.
     """
     repeats, seed = checks.size(repeats, "repeats"), checks.size(seed, "seed", at_least=0)
-    owner, is_model = storage.owner_of(model, learner), isinstance(model, Model)
+    owner, is_model = _owner(model, learner), isinstance(model, Model)
     is_file = is_model and (isinstance(data, str | os.PathLike) or hasattr(data, "columns"))
     if reading and not is_file:
-        raise ValueError(f"{min(reading)} is no option of explain, or is one for reading a file.")
+        raise ValueError(f"{min(reading)} is an option for reading a file, but none is given.")
     if names is None:
         names = model if is_model else data if isinstance(data, Dataset) else None
     fitted = pipeline.Fitted(model.params, model.scaling) if is_model else pipeline.Fitted(model)
     if data is None:
         with jax.enable_x64(scoring.precision(fitted.params) == np.float64):
-            return _own_weights(owner, fitted, names, is_lift=is_model and owner.name == "lift")
+            found = _feature_weights(owner, model, names) or _label_weights(owner, model, names)
+        wanted = _numbers(only, found.label_names)
+        labels = tuple(found.label_names[label] for label in wanted)
+        return replace(found, values=found.values[:, wanted], label_names=labels)
 
     rows = _read(model, data, reading) if is_file else _in_memory(model, data)
     features, labels = _names(names, rows.x.shape[1], rows.y.shape[1])
-    runs = column_widths(model.encoding) if is_model else []
-    taken = sum(width for _, width in runs)
-    runs += [(name, 1) for name in features[taken:]]
-    starts = np.cumsum([0, *(width for _, width in runs)])
-    features = tuple(n if w > 1 else features[i] for (n, w), i in zip(runs, starts, strict=False))
-    scores = _scorer(owner, fitted, len(labels))
-    values, how = importance.of(scores, rows, np.diff(starts), repeats, seed, progress)
+    features, widths = _shuffled_together(features, model.encoding if is_model else None)
+    scores, wanted = _scorer(owner, fitted, len(labels)), _numbers(only, labels)
+    values, how = importance.of(scores, rows, widths, wanted, repeats, seed, progress)
     text = f"How far each label's AUC falls when a feature is shuffled. {how}"
-    return Explanation("importance", values, features, labels, text)
+    return Explanation("importance", values, features, tuple(labels[i] for i in wanted), text)
 
 
-def _own_weights(owner: Learner, fitted: pipeline.Fitted, names: Any, is_lift: bool) -> Explanation:
-    if (weights := owner.feature_weights and owner.feature_weights(fitted.params)) is not None:
-        values, units = np.asarray(weights), "each scaled feature."
-        if fitted.scaling is None:
-            units = "each feature in its own units, so compare only those of like scale."
-        text = f"{owner.title}'s weight of {units}"
-        return Explanation("weight", values, *_names(names, *values.shape), text)
-    v = getattr(fitted.params, "label_weights", None)
+def _owner(model: Any, learner: Any) -> Learner:
+    try:
+        return storage.owner_of(model, learner)
+    except ValueError:
+        if learner is not None:
+            raise
+        raise ValueError(
+            f"explain takes a Model or a fit's params, but got a {type(model).__name__}. Open a "
+            "file with mljax.load, take an estimator's .params_, or for your own learner pass "
+            "learner=."
+        ) from None
+
+
+def _feature_weights(owner: Learner, model: Any, names: Any) -> Explanation | None:
+    params = model.params if isinstance(model, Model) else model
+    if (weights := owner.feature_weights and owner.feature_weights(params)) is None:
+        return None
+    text = f"The weights of {owner.title}, for the features as it takes them."
+    if not isinstance(model, Model) or (model.scaling is None and "text" not in model.encoding):
+        text += " Compare only those of features that are of like scale."
+    values = _matrix_of_one_model(weights)
+    return Explanation("weight", values, *_names(names, *values.shape), text)
+
+
+def _label_weights(owner: Learner, model: Any, names: Any) -> Explanation:
+    v = getattr(model.params if isinstance(model, Model) else model, "label_weights", None)
     text = "The label weights v: how much each label's clustering listens to that of each other."
-    if is_lift:
-        v = np.eye(len(fitted.params.used))
+    if isinstance(model, Model) and owner.name == "lift":
+        v = np.eye(len(model.label_names))
         text += " In plain LIFT it listens to none. Give labelled rows, for importances."
     if v is None:
+        why = f"This model of {owner.title} has no weights to show"
+        if owner.name.startswith("lift"):  # Its params do not tell which of the three it is.
+            why = "This model has no label weights: it is plain LIFT, or was saved without them"
+        raise ValueError(f"{why}. Give it labelled rows too, for permutation importance.")
+    values = _matrix_of_one_model(v).T
+    labels = _names(names, None, len(values))[1]
+    return Explanation("label_weight", values, labels, labels, text)
+
+
+def _matrix_of_one_model(weights: Any) -> np.ndarray:
+    if np.ndim(weights) != 2:
         raise ValueError(
-            f"This model of {owner.title} has no weights to show. Give it labelled rows too, for "
-            "each feature's permutation importance."
+            f"The weights have shape {np.shape(weights)}. Of a batch of models, explain one."
         )
-    labels = _names(names, None, len(v))[1]
-    return Explanation("label_weight", np.asarray(v).T, labels, labels, text)
+    return np.asarray(weights)
+
+
+def _shuffled_together(
+    features: tuple[str, ...], encoding: Encoding | None
+) -> tuple[tuple[str, ...], list[int]]:
+    """A name and a width for each run of features: those of one column, or else one alone."""
+    names, widths, start = [], [], 0
+    for column, width in column_widths(encoding) if encoding else ():
+        names.append(column if width > 1 else features[start])
+        widths.append(width)
+        start += width
+    return (*names, *features[start:]), widths + [1] * len(features[start:])
+
+
+def _numbers(only: str | Sequence[str] | None, labels: tuple[str, ...]) -> list[int]:
+    wanted = [only] if isinstance(only, str) else list(dict.fromkeys(only or ()))
+    if others := set(wanted) - set(labels):
+        raise unknown("label", min(others), labels)
+    return list(map(labels.index, wanted)) or list(range(len(labels)))
 
 
 def _names(given: Any, features: int | None, labels: int) -> Names:

@@ -1,19 +1,19 @@
 """What `explain` returns: a value for each feature and label, as tables and as a heat map."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 
 from mljax import checks
 from mljax.messages.escaping import shortened
-from mljax.messages.names import unknown
 
 if TYPE_CHECKING:
     import pandas as pd
     from matplotlib.axes import Axes
 
 _MOST_DRAWN = 60  # Along one side of a heat map.
+_MOST_WRITTEN = 14
 _CELL_INCHES = 0.3, 0.17
 _TITLES = {"weight": "Weight", "label_weight": "Label weight v", "importance": "Fall in AUC"}
 
@@ -41,13 +41,6 @@ class Explanation:
         import pandas as pd
 
         return pd.DataFrame(self.values, list(self.feature_names), list(self.label_names))
-
-    def of(self, *labels: str) -> "Explanation":
-        """That of these labels alone."""
-        for label in set(labels) - set(self.label_names):
-            raise unknown("label", label, self.label_names)
-        columns = list(map(self.label_names.index, labels))
-        return replace(self, values=self.values[:, columns], label_names=labels)
 
     def strongest(self, top: int = 10) -> "pd.DataFrame":
         """Each label's `top` features, as rows of `label`, `rank`, `feature` and the value.
@@ -82,30 +75,26 @@ class Explanation:
         from mljax.evaluation import plots
 
         rows, columns = self._drawn(top)
-        values, is_square = self.values[np.ix_(rows, columns)], self.kind == "label_weight"
-        names = (
-            np.array(self.feature_names, object)[rows],
-            np.array(self.label_names, object)[columns],
-        )
-        # A label's weight for itself would outshine the rest.
-        others = values[names[0][:, None] != names[1]] if is_square else values
-        reach = np.abs(np.nan_to_num(others)).max(initial=0) or 1
-        ax = ax or plots.new_axes(self.inches(top))
+        values = self.values[np.ix_(rows, columns)]
+        reach = np.abs(np.nan_to_num(values)).max() or 1
+        ax = ax or plots.new_axes(inches(self, top))
         colours = colormaps["RdBu_r"].with_extremes(bad="0.8")
         image = ax.imshow(values, colours, vmin=-reach, vmax=reach, aspect="auto")
-        extend = "max" if (values > reach).any() else "neither"
-        ax.figure.colorbar(image, ax=ax, label=_TITLES[self.kind], extend=extend, aspect=30)
+        title = _TITLES[self.kind] + (" (grey: not measured)" if np.isnan(values).any() else "")
+        ax.figure.colorbar(image, ax=ax, label=title, aspect=30)
         text: dict[str, Any] = {"parse_math": False, "fontsize": 8}
-        ax.set_yticks(range(len(rows)), [shortened(name, 40) for name in names[0]], **text)
-        ax.set_xticks(range(len(columns)), list(map(shortened, names[1])), rotation=90, **text)
+        names = [shortened(marked(self.feature_names[row]), 40) for row in rows]
+        ax.set_yticks(range(len(rows)), names, **text)
+        names = [shortened(self.label_names[column]) for column in columns]
+        ax.set_xticks(range(len(columns)), names, rotation=90, **text)
+        is_square = self.kind == "label_weight"
+        if is_square and len(rows) <= _MOST_WRITTEN:
+            texts = [[f"{value:.2f}" for value in row] for row in values]
+            plots.write_cells(ax, image, texts, np.zeros(values.shape, bool))
         side = "Label whose clusters are weighted" if is_square else "Feature"
         ax.set_ylabel(_counted(side, len(rows), len(self.feature_names)))
         ax.set_xlabel(_counted("Label", len(columns), len(self.label_names)))
         return ax
-
-    def inches(self, top: int = 10) -> tuple[float, float]:
-        rows, columns = self._drawn(top)
-        return 5 + _CELL_INCHES[0] * len(columns), 2.8 + _CELL_INCHES[1] * len(rows)
 
     def _drawn(self, top: int) -> tuple[np.ndarray, np.ndarray]:
         strengths = self._strengths(self.values)
@@ -121,6 +110,18 @@ class Explanation:
     def __repr__(self) -> str:
         sizes = f"features={len(self.feature_names)}, labels={len(self.label_names)}"
         return f"Explanation({self.kind!r}, {sizes})"
+
+
+def inches(explanation: Explanation, top: int) -> tuple[float, float]:
+    """The size of a figure that holds its heat map."""
+    rows, columns = explanation._drawn(top)
+    width = _CELL_INCHES[0] * (1.5 if len(columns) <= _MOST_WRITTEN else 1)
+    return 4.5 + width * len(columns), 2.8 + _CELL_INCHES[1] * len(rows)
+
+
+def marked(name: str) -> str:
+    """A run of characters that ends a word differs from one that does not by a space."""
+    return name[:-1] + "␣" if name.endswith(" ") else name
 
 
 def _counted(title: str, shown: int, total: int) -> str:

@@ -21,19 +21,20 @@ class Rows(NamedTuple):
 def of(
     scores: Callable[[Any], np.ndarray],
     rows: Rows,
-    widths: np.ndarray,
+    widths: list[int],
+    labels: list[int],
     repeats: int,
     seed: int,
     progress: Callable[[int, int], None] | None,
 ) -> tuple[np.ndarray, str]:
-    """Features × labels: the mean fall in AUC as a feature is shuffled. And how it was measured.
+    """Features × `labels`: the mean fall in AUC as a feature is shuffled. And how it was measured.
 
     Each feature is a run of so many columns, by `widths`. One that is not tried gets NaN.
     """
     rng, total = np.random.default_rng(seed), len(rows.y)
     sample = np.sort(rng.permutation(total)[:MOST_ROWS])
-    x, y, known = rows.x[sample], rows.y[sample], rows.known[sample]
-    orders, plain = [rng.permutation(len(y)) for _ in range(repeats)], scores(x)
+    x, y, known = rows.x[sample], rows.y[sample][:, labels], rows.known[sample][:, labels]
+    orders, plain = [rng.permutation(len(y)) for _ in range(repeats)], scores(x)[:, labels]
 
     def auc(values: np.ndarray) -> np.ndarray:
         """Each label is a data set of its own, along a first axis."""
@@ -43,8 +44,7 @@ def of(
     if np.isnan(before := auc(plain)).all():
         raise ValueError("Importance needs a label that is true in some rows and false in others.")
     starts, by_column = np.cumsum([0, *widths]), x.tocsc()
-    filled = np.diff(by_column.indptr[starts])
-    tried = np.argsort(-filled, kind="stable")[:MOST_FEATURES]
+    tried = _likeliest(x, plain[:, ~np.isnan(before)], starts)
     falls = np.full((len(widths), y.shape[1]), np.nan)
     for done, feature in enumerate(tried, start=1):
         start, stop = starts[feature : feature + 2]
@@ -55,7 +55,7 @@ def of(
             # Of a sparse feature, few rows change, and only those are scored again.
             changed, after = np.flatnonzero(np.diff((own[order] != own).indptr)), plain.copy()
             if len(changed):
-                after[changed] = scores(x[changed] - own[changed] + own[order[changed]])
+                after[changed] = scores(x[changed] - own[changed] + own[order[changed]])[:, labels]
             falls[feature] += (before - auc(after)) / repeats
         if progress is not None:
             progress(done, len(tried))
@@ -63,5 +63,21 @@ def of(
     text = f"The mean of {counted(repeats, 'shuffle')} of {counted(len(y), 'row')}"
     text += f", drawn from {total:,}." if total > len(y) else "."
     if len(tried) < len(widths):
-        text += f" Only the {len(tried):,} features that are least often 0 were tried."
+        text += f" Only the {len(tried):,} features that go most with the scores were tried."
+    if constant := np.isnan(before).sum():
+        text += f" Not measured, for lack of true or of false rows: {counted(constant, 'label')}."
     return falls, text
+
+
+def _likeliest(x: Any, scores: np.ndarray, starts: np.ndarray) -> np.ndarray:
+    """The features to try. Of too many, the labels take turns to pick their best correlated."""
+    if len(starts) - 1 <= MOST_FEATURES:
+        return np.arange(len(starts) - 1)
+    x = x.astype(float)
+    spreads = np.sqrt(np.maximum((x * x).mean(0) - x.mean(0) ** 2, 0))
+    varying, places = np.flatnonzero(spreads), np.full(x.shape[1], np.inf)
+    columns = x[:, varying].T
+    for own in scores.T.astype(float):
+        order = varying[np.argsort(-np.abs(columns @ (own - own.mean())) / spreads[varying])]
+        places[order] = np.minimum(places[order], np.arange(len(order)))
+    return np.argsort(np.minimum.reduceat(places, starts[:-1]), kind="stable")[:MOST_FEATURES]

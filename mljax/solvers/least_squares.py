@@ -11,13 +11,14 @@ from jax.scipy.sparse.linalg import cg
 from mljax.ops import linalg, sparse
 from mljax.ops.loops import batch_max
 from mljax.ops.products import gram, gram_pays, has_small_gram, matmul
-from mljax.ops.rows import row_squares, unit_rows
+from mljax.ops.rows import masked, row_squares, unit_rows
 from mljax.ops.sparse import Features
 
 _LANCZOS_STEPS = 64
 _MOST_CG_STEPS = 2000
 _MOST_PRECONDITIONED_STEPS = 50
 _TOL = 1e-4
+_WIDEST_BY_LABEL = 400  # Up to here, a Gram matrix for each label costs less than 100 gradients.
 
 
 class Design(NamedTuple):
@@ -69,6 +70,15 @@ def design(x: Features, extra: Array, of_x: Array | None = None) -> Design:
 
 def ridge(matrix: Design, targets: Array, gamma: Array) -> tuple[Array, Array]:
     """The transpose of (XᵀX + γI)⁻¹XᵀY for `targets` = Yᵀ, and whether it was reached."""
+    if matrix.known is not None and matrix.x.shape[1] <= _WIDEST_BY_LABEL:
+
+        def of_label(label: tuple[Array, Array]) -> tuple[Array, Array]:
+            rows, target = label
+            own = design(masked(matrix.x, rows), masked(matrix.extra, rows))
+            return ridge(own, target[None], gamma)
+
+        w, reached = jax.lax.map(of_label, (matrix.known, targets))
+        return w[:, 0], reached.all()
     problem = _Ridge(matrix, targets, gamma)
     return _by_iteration(problem) if matrix.gram is None else _by_factoring(problem, matrix.gram)
 
@@ -146,6 +156,8 @@ def _by_factoring(problem: _Ridge, gram: Array) -> tuple[Array, Array]:
     dependent = (jnp.diag(factor) ** 2 < 100 * rounding) & (rounding > 100 * gamma)
     chose = (rounding * jnp.square(w)).sum() > 0.01 * problem.loss(w)
     lost = (dependent & (chose | (eps**2 * jnp.diag(gram) > gamma))).any()
+    if problem.matrix.known is not None:  # With too few rows, any column follows from the others.
+        lost |= (problem.matrix.known.sum(1) < len(gram)).any() & (rounding > 100 * gamma).any()
     return w, ~lost & solved
 
 

@@ -57,7 +57,7 @@ class Comparison:
         import pandas as pd
 
         results = self._results
-        names = list(results.conditions[0])
+        names, views = list(results.conditions[0]), results.views()
         frame = pd.DataFrame(
             [
                 (
@@ -69,9 +69,9 @@ class Comparison:
                     value,
                     setting_text(score.setting),
                 )
-                for view in results.views()
                 for data in results.data
                 for entry in results.entries
+                for view in views
                 for metric in results.metrics
                 if (score := view.score(data, entry, metric))
                 for run, values in zip(

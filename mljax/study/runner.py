@@ -6,6 +6,7 @@ from collections.abc import Callable, Generator, Iterable, Iterator
 from contextlib import AbstractContextManager, closing, nullcontext
 from pathlib import Path
 
+from mljax.evaluation import axes
 from mljax.messages.escaping import joined
 from mljax.study import store
 from mljax.study.cluster import dispatch
@@ -162,6 +163,9 @@ def _conflict(found: Document, job: Job | None) -> str | None:
         del before["safeguards"], before["splits_checksum"]
     if _is_edited(found, job):
         before = {key: value for key, value in before.items() if key not in _PART_OF_AN_EDIT}
+    under = [axes.values_by_key(one.get("conditions", [])) for one in (found["inputs"], job.inputs)]
+    if under[0] != under[1]:
+        return f"for {which}, the conditions were {_brief(under[0])} and are now {_brief(under[1])}"
     settings = {key: value for key, value in before.items() if key != "splits_checksum"}
     changes = _changes(settings, job.inputs) or _changes(before, job.inputs)
     return f"for {which}, {changes}" if changes else None

@@ -36,16 +36,16 @@ def test_fit_and_predict(cli):
     np.testing.assert_allclose(pd.read_csv("scores.csv"), expected, atol=1e-6)
     assert "known labels of 60 rows" in done.out
     assert f"{metrics.micro_f1(Y, expected >= 0.5, known=KNOWN):.4f}" in done.out
-    refused = cli("fit", *READING, "--learner", "lift", "--out", "m")
-    assert refused.status == 1 and "lift cannot take unknown labels" in refused.err
+    refused = cli("fit", *READING, "--learner", "cc", "--out", "m")
+    assert refused.status == 1 and "cc cannot take unknown labels" in refused.err
 
 
 @pytest.mark.slow
 def test_compare_and_report(cli):
     done = cli("compare", *READING, "--format", "json", "--out", "study")
-    assert "Leaving out llsf, lift," in done.err
+    assert "Leaving out kernel_ridge," in done.err
     found = pd.DataFrame(json.loads(done.out))
-    assert set(found["learner"]) == {"mlknn", "br"}
+    assert set(found["learner"]) == {"mlknn", "br", "llsf", "lift", "liftace", "liftpnl"}
 
     data = mljax.data.Dataset(X, np.where(KNOWN, Y, 7), (), (), "gaps", known=KNOWN)
     frame = mljax.compare(data, ["mlknn"], keep_scores=True, out="memory").to_frame()
@@ -58,5 +58,5 @@ def test_compare_and_report(cli):
 
     assert cli("report", "study").status == 0
     assert "known labels only" in next(Path("study").rglob("report.md")).read_text("utf-8")
-    refused = cli("compare", *READING, "--learners", "mlknn,llsf")
-    assert refused.status == 1 and "gaps in its labels, and llsf cannot take" in refused.err
+    refused = cli("compare", *READING, "--learners", "mlknn,cc")
+    assert refused.status == 1 and "gaps in its labels, and cc cannot take" in refused.err

@@ -90,7 +90,7 @@ def test_an_estimator_is_its_learner(name):
         margins, np.where(predicted, np.maximum(plain, 0), np.minimum(plain, 0)), atol=1e-6
     )
     assert hasattr(model, "predict_proba") == (
-        name in ("mlknn", "learned_mlknn", "lp", "cml", "mldt", "forest", "auto")
+        name in ("mlknn", "iblr", "learned_mlknn", "lp", "cml", "mldt", "forest", "auto")
     )
 
 

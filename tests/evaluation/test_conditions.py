@@ -1,5 +1,6 @@
 """Conditions in `sweep` and `select`."""
 
+from dataclasses import replace
 from functools import partial
 
 import jax
@@ -123,7 +124,14 @@ def on_host(y, predicted, *, where, known=None):
 on_host.higher_is_better = True
 
 
-@pytest.mark.parametrize("by", ["micro_f1", on_host])
+def without_where(y, predicted, known=None):
+    return on_host(y, predicted, where=np.ones(len(y), bool), known=known)
+
+
+without_where.higher_is_better = True
+
+
+@pytest.mark.parametrize("by", ["micro_f1", on_host, without_where])
 def test_a_choice_is_made_on_damaged_validation_rows_and_measured_on_whole_test_rows(by):
     cuts = [-0.5, 0.5]
     result = select(spy([], True), grid={"cut": cuts}, by=by, conditions=[ALL, {"seed": 1}])
@@ -244,8 +252,26 @@ def test_bad_conditions_are_refused_before_any_work(conditions, message):
 def test_other_faults_are_not_blamed_on_the_rows():
     with pytest.raises(ValueError, match=r"^k must be below the number of training rows, 80"):
         sweep("mlknn", grid={"k": [90]}, conditions={"train_fraction": 0.5})
-    with pytest.raises(ValueError, match="threshold rule cannot take unknown labels"):
+    with pytest.raises(ValueError, match=r"With hidden_labels, the threshold rule .* known="):
         sweep("mlknn", conditions=ALL, threshold=lambda y, scores, where: None)
+    with pytest.raises(ValueError, match="With hidden_labels, the metric f1_score, which chooses"):
+        select("mlknn", conditions=ALL, by=f1_score)
+
+
+def test_rates_are_read_as_typed_and_an_empty_table_changes_nothing():
+    result = sweep("prior", conditions=[{}, {"flipped_labels": np.arange(1, 4) * 0.1}, {"seed": 1}])
+    assert result.conditions == [{"flipped_labels": r, "seed": 1} for r in (0, 0.1, 0.2, 0.3)]
+
+
+def test_a_capacity_sees_no_hidden_label_and_whole_splits_keep_their_own():
+    seen = []
+
+    def capacity(x, y, masks, settings):
+        seen.append((len(masks), y[masks[0]].sum()))
+        return {}
+
+    sweep(replace(spy([], True), capacity=capacity), conditions={"hidden_labels": [0, 0.9]})
+    assert seen[0] == (2, Y[TRAIN].sum()) and seen[1][1] < 0.2 * Y[TRAIN].sum()
 
 
 @pytest.mark.slow

@@ -54,6 +54,18 @@ def test_camel_follows_its_definition(values, diagonalize):
     assert params.converged
 
 
+@pytest.mark.filterwarnings("ignore:.*did not converge")
+@pytest.mark.parametrize("diagonalize", [False, True])
+def test_camel_in_float32_is_right_or_says_so_at_a_small_ridge(diagonalize, x64):
+    x, converged = np.vstack([X[:60], X[:10]]) * [100, 10, 1, 1, 1, 1], []
+    for ridge in (1e-3, 1e-4, 1e-5, 1e-6, 1e-7):
+        exact = camel.scores(camel.fit(x, Y, ridge=ridge), x)
+        rough = camel.fit(x.astype("f"), Y, ridge=ridge, diagonalize=diagonalize)
+        converged.append(bool(rough.converged))
+        assert not converged[-1] or np.abs(camel.scores(rough, x.astype("f")) - exact).max() < 0.1
+    assert converged[0] and not converged[-1]
+
+
 def test_camels_grid_shares_one_factorisation(monkeypatch):
     calls, eigh = [], linalg.eigh
 

@@ -15,6 +15,7 @@ from mljax import blocks, learners, lift, liftace, liftpnl, llsf
 from mljax.learners.lift import _clustering
 from mljax.ops import products
 from mljax.ops.sparse import from_scipy
+from mljax.solvers import least_squares
 from mljax.solvers.clustering import spectral
 from tests.samples import noisy
 
@@ -41,9 +42,9 @@ def test_labels_are_compared_on_the_rows_that_know_both(kind, metric):
     assert_allclose(blocks.label_correlations(Y, kind=kind, known=apart), np.eye(3), atol=1e-12)
 
 
-@pytest.mark.parametrize("form", ["dense", "sparse", "no gram"])
+@pytest.mark.parametrize("form", ["dense", "sparse", "wide", "no gram"])
 def test_llsf_follows_its_definition(form, monkeypatch):
-    alpha, beta, gamma, steps = 0.5, 0.3, 0.01, 11 + (form == "no gram")
+    alpha, beta, gamma, steps = 0.5, 0.3, 0.01, 7 + len(form)  # Each form is traced anew.
     x = np.c_[X / np.linalg.norm(X, axis=1, keepdims=True), np.ones(80)]
     r = (1 - pairwise(Y, "cosine")) * (1 - np.eye(3))
     w = before = np.column_stack(
@@ -59,6 +60,8 @@ def test_llsf_follows_its_definition(form, monkeypatch):
         moved = ahead - step * (x.T @ (KNOWN * (x @ ahead - Y)) + alpha * ahead @ r)
         before, w = w, np.sign(moved) * np.maximum(np.abs(moved) - beta * step, 0)
         b_before, b = b, (1 + np.sqrt(1 + 4 * b**2)) / 2
+    if form in ("wide", "no gram"):
+        monkeypatch.setattr(least_squares, "_WIDEST_BY_LABEL", 0)
     if form == "no gram":
         monkeypatch.setattr(products, "_SMALL_GRAM", 0)
     given = X if form == "dense" else from_scipy(csr_array(X))
@@ -67,6 +70,19 @@ def test_llsf_follows_its_definition(form, monkeypatch):
     penalties = alpha / 2 * np.trace(r @ w.T @ w) + beta * np.abs(w).sum()
     assert_allclose(params.objective, (KNOWN * (x @ w - Y) ** 2).sum() / 2 + penalties)
     assert params.converged
+
+
+@pytest.mark.filterwarnings("ignore:.*did not converge")
+@pytest.mark.parametrize("features", [30, 420])
+def test_llsf_in_float32_is_right_or_says_so_where_a_label_has_few_rows(features):
+    rng = np.random.default_rng(1)
+    x = (2 + rng.normal(size=(600, features))) * 10 ** rng.uniform(-2, 3, features)
+    y, known = np.resize(Y, (600, 3)), np.arange(600)[:, None] < [600, 12, 600]
+    exact, rough = (
+        llsf.fit(x.astype(dtype), y, known=known, normalize=False, steps=5) for dtype in "df"
+    )
+    gap = np.abs(llsf.scores(exact, x) - llsf.scores(rough, x.astype("f"))).max()
+    assert exact.converged and (gap < 0.01 or not rough.converged)
 
 
 def test_lift_clusters_and_classifies_a_labels_known_rows():

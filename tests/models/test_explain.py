@@ -43,7 +43,7 @@ def test_the_strongest_go_by_size_and_the_heat_map_is_signed():
     table = found.strongest(4)
     assert len(table) == llsf.selected(params).sum() < 12
     assert (table.query("rank == 1").weight < 0).all()
-    axes = found.of("C", "A").plot(1, ax=Figure().add_subplot())
+    axes = mljax.explain(params, names=NAMES, only=["C", "A"]).plot(1, ax=Figure().add_subplot())
     assert [text.get_text() for text in axes.get_yticklabels()] == ["c", "a"]
     assert_array_equal(axes.images[0].get_array(), found.to_frame().loc[["c", "a"], ["C", "A"]])
     assert sum(axes.images[0].get_clim()) == 0 and "2 of 4" in axes.get_ylabel()
@@ -77,10 +77,15 @@ def test_importance_is_the_fall_in_auc_over_the_known_cells():
 def test_limits_are_told_and_a_constant_label_has_no_features(monkeypatch):
     monkeypatch.setattr(importance, "MOST_ROWS", 50)
     monkeypatch.setattr(importance, "MOST_FEATURES", 3)
-    x = X * [1, 1, 1, 0]
+    x = np.c_[X[:, 3:], X[:, :3] * (X[:, :3] > 0.5)]  # The features that matter are the emptiest.
+    found = mljax.explain(llsf.fit(x, Y), (x, Y))
+    assert np.isnan(found.values).any(1).tolist() == [True, False, False, False]
     found = mljax.explain(mlknn.fit(x, Y), (x, Y * [1, 1, 0]))
     assert "50 rows, drawn from 64. Only the 3 features" in found.description
-    assert np.isnan(found.values[3]).all() and set(found.strongest().label) == {"y0", "y1"}
+    assert "false rows: 1 label." in found.description and set(found.strongest().label) == {
+        "y0",
+        "y1",
+    }
 
 
 @pytest.mark.parametrize(
@@ -93,12 +98,19 @@ def test_limits_are_told_and_a_constant_label_has_no_features(monkeypatch):
         ({"data": X}, "labelled Dataset, or a pair"),
         ({"data": (X, Y), "names": (["a"], ["A"])}, "names for 1 features and 1 labels"),
         ({"data": (X, Y), "repeats": 0}, "repeats must be"),
-        ({"data": (X, Y), "labels": "A"}, "labels is no option"),
+        ({"data": (X, Y), "labels": "A"}, "labels is an option for reading a file"),
     ],
 )
 def test_bad_input_is_named(arguments, message):
     with pytest.raises(ValueError, match=message):
         mljax.explain(mlknn.fit(X, Y), **arguments)
+
+
+def test_other_things_than_one_model_are_named():
+    with pytest.raises(ValueError, match=r"got a str\. Open a file with mljax\.load"):
+        mljax.explain("model.safetensors")
+    with pytest.raises(ValueError, match="Of a batch of models, explain one"):
+        mljax.explain(jax.tree.map(lambda leaf: np.stack([leaf, leaf]), llsf.fit(X, Y)))
 
 
 def test_the_command_keeps_names_as_text_and_shuffles_a_category_as_one(cli):

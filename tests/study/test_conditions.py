@@ -52,10 +52,15 @@ def test_a_study_equals_its_sweeps_and_never_counts_seeds_as_splits(tmp_path):
     whole = frame.query("hidden_labels == 0 and train_fraction == 1 and metric == 'hamming_loss'")
     means = whole.groupby(["data", "learner", "split"]).value.mean()
     pair = means["one", "mlls"], means["one", "_k$nn$"]
-    t_tests = pd.read_csv(folder / "t_tests.csv").set_index(["metric", "data"])
+    keys = ["metric", "data", "hidden_labels", "train_fraction"]
+    t_tests = pd.read_csv(folder / "t_tests.csv").set_index(keys)
     assert set(t_tests.degrees_of_freedom) == {4}
     p_value = mljax.stats.corrected_t_test(*pair, test_to_train=0.25).p_value
-    assert_allclose(t_tests.p_value["hamming_loss", "one"], p_value, 1e-3)
+    assert_allclose(t_tests.p_value["hamming_loss", "one", 0, 1], p_value, 1e-3)
+    half = frame.query("data == 'one' and train_fraction == 0.5 and metric == 'micro_f1'")
+    half = half.groupby(["learner", "split"]).value.mean()
+    p_value = mljax.stats.corrected_t_test(half["mlls"], half["_k$nn$"], test_to_train=0.5).p_value
+    assert_allclose(t_tests.p_value["micro_f1", "one", 0, 0.5], p_value, 1e-3)
     chances = pd.read_csv(folder / "bayesian_tests.csv").query("metric == 'hamming_loss'")
     across = (means[:, name].groupby("data").mean() for name in ("mlls", "_k$nn$"))
     expected = [
@@ -89,7 +94,7 @@ def test_the_flag_gives_curves_and_other_conditions_are_another_study(cli, works
     assert "trained with flipped_labels=0.1" in " ".join(first.out.split())
     before = snapshot(workspace / "o")
     for other in (["--condition", "flipped_labels=0.1"], []):
-        assert "conditions was [" in cli(*command, *other).err
+        assert "the conditions were {" in cli(*command, *other).err
     assert snapshot(workspace / "o") == before
     assert json.loads((workspace / "o/study.json").read_text())["format"] == 2
 
@@ -112,6 +117,17 @@ def test_a_bad_condition_stops_a_study_before_any_cell(cli, workspace, text, mes
     )
     result = cli("run", "s.toml", "--out", "o")
     assert result.status == 1 and message in result.err and not snapshot(workspace / "o")
+
+
+def test_every_combination_is_shown_or_named(cli, workspace):
+    tables = "{hidden_labels = [0, 0.2, 0.4], flipped_labels = [0, 0.1]}, "
+    tables += "{dropped_labels = 0.5, train_fraction = 0.5}"
+    text = f"data = 'one.arff'\nlearners = 'prior'\nmetrics = 'micro_f1'\nconditions = [{tables}]"
+    (workspace / "s.toml").write_text(text)
+    out = " ".join(cli("run", "s.toml", "--out", "o").out.split())
+    assert out.count("mean micro_f1↑ by") == 3 and "hidden_labels, with flipped_labels=0.1" in out
+    assert "Only the CSV records have the results with hidden_labels=0.0 flip" in out
+    assert len(list(Path("o/report/figures").glob("*_labels-*.pdf"))) == 3
 
 
 def test_run_times_are_of_the_chosen_setting_and_follow_all_cells(tmp_path, monkeypatch):

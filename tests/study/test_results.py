@@ -31,11 +31,11 @@ def test_a_format_1_folder_opens_and_resumes(cli, workspace):
 
 def test_a_later_format_is_refused_and_not_overwritten(cli, workspace):
     folder = shutil.copytree(FORMAT_1, workspace / "new")
-    store.write(store.cell_path(folder, "one", "llsf"), {"format": 2})
+    store.write(store.cell_path(folder, "one", "llsf"), {"format": 3})
     before = snapshot(folder)
     for command in (["report", folder], ["run", folder / "study.toml", "--out", folder]):
         result = cli(*command)
-        assert result.status == 1 and "has format 2" in result.err and "Upgrade" in result.err
+        assert result.status == 1 and "has format 3" in result.err and "Upgrade" in result.err
     assert snapshot(folder) == before
 
 

@@ -13,7 +13,7 @@ import numpy as np
 
 from mljax.checks import equal_rows
 from mljax.checks.row_weights import Weighting
-from mljax.evaluation.damage import TooFewRows
+from mljax.evaluation.damage import Impossible
 from mljax.evaluation.engine import batching, bundles, host_metrics, sizes, trial
 from mljax.evaluation.engine.batching import Batch
 from mljax.evaluation.engine.plan import Plan
@@ -123,8 +123,8 @@ def require_enough_rows(plan: Plan, prepare: Callable[[Plan], Plan] = lambda pla
     try:
         attempt(plan.train)
     except ValueError as error:
-        attempt(plan.train | ~plan.test)  # A fault that more rows do not cure is raised as it is.
-        raise TooFewRows(
+        attempt(plan.given_train)  # A fault that more rows do not cure is raised as it is.
+        raise Impossible(
             f"train_fraction={fraction:g} leaves a split {plan.train.sum(1).min()} training rows, "
             f"which is too few: {error}"
         ) from None

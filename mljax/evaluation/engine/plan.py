@@ -15,9 +15,10 @@ from mljax.checks.row_weights import Weighting
 from mljax.data import shaped
 from mljax.evaluation import copies, grouping, pipeline
 from mljax.evaluation import grid as grids
+from mljax.evaluation.axes import setting_text
 from mljax.evaluation.conditions import SEED, Condition
 from mljax.evaluation.conditions import expand as expand_conditions
-from mljax.evaluation.damage import Damage, draw
+from mljax.evaluation.damage import Damage, Impossible, draw
 from mljax.evaluation.engine import trial
 from mljax.evaluation.engine.trial import Data, Measurements, Recipe
 from mljax.evaluation.splitting import threshold_holdout
@@ -66,6 +67,7 @@ class Plan:
     # The masks, keys and damage have all the splits under the first of these, and so on.
     conditions: list[Condition] = field(default_factory=lambda: [{}])
     damage: Damage | None = None  # To each split's labels.
+    given_train: Any = None  # The masks before any `train_fraction`.
     tests_on_damage: bool = False  # Whether its test rows are training rows of another plan.
 
     @property
@@ -86,16 +88,31 @@ class Plan:
     def apart(self) -> list[np.ndarray]:
         """The numbers of the splits in each set that must run as a plan of its own, if any must.
 
-        With text, no two splits have the same features. A split with no hidden label gets no
-        `known`, since a learner may then take another path.
+        With text, no two splits have the same features. Splits with whole labels run just as in a
+        plain sweep, since `known` or a larger capacity could change their rounding.
         """
         numbers = np.arange(len(self.train))
         if self.text is not None:
             return list(numbers[:, None])
-        if self.damage is None or self.damage.hidden is None:
-            return []
-        hides = self.damage.hidden.any((1, 2))
-        return [] if hides.all() else [numbers[hides], numbers[~hides]]
+        kinds = sum(bits.any((1, 2)) * 2**i for i, bits in enumerate(jax.tree.leaves(self.damage)))
+        kinds = np.minimum(kinds, 2)  # Whole, changed or with hidden cells.
+        sets = [numbers[kinds == kind] for kind in np.unique(kinds)]
+        return sets if len(sets) > 1 else []
+
+    def run_name(self, run: int) -> str:
+        """Its split, and any condition."""
+        condition, split = divmod(int(run), len(self.train) // len(self.conditions))
+        under = setting_text(self.conditions[condition])
+        return f"split {split}" + (f" with {under}" if under else "")
+
+    def require_known_in(self, function: Callable, who: str) -> None:
+        """Refuse a user's function that would get hidden cells as false ones."""
+        hides = self.damage is not None and self.damage.hidden is not None
+        if hides and not row_weights.takes(function, "known"):
+            raise Impossible(
+                f"With hidden_labels, the {who} gets rows that have unknown labels, so it needs an "
+                "argument known=, the mask of the cells that count."
+            )
 
     def of_splits(self, numbers: Any) -> "Plan":
         """The plan of those splits. With text there must be one, and it gives the features."""
@@ -107,8 +124,8 @@ class Plan:
             return plan
         x = self.text.for_split(*train)[1]
         if not x.shape[1]:
-            split = numbers[0] % (len(self.train) // len(self.conditions))
-            raise ValueError(f"No word is in two training rows of split {split}. Add more text.")
+            name = self.run_name(numbers[0])
+            raise ValueError(f"No word is in two training rows of {name}. Add more text.")
         if not self.keep_params:  # With some empty columns, most splits share a compilation.
             x.resize(len(self.y), padded_size(x.shape[1], least_step=256))
         x, _ = pipeline.training_set(self.recipe.pipeline, x, self.y, (train | test)[0])
@@ -240,22 +257,21 @@ def _under(plan: Plan, conditions: list[Condition]) -> Plan:
     keys = trial.take(plan.keys, splits)
     if has_seeds:
         keys = _with_seeds(keys, np.array([condition[SEED] for condition in each], np.uint32))
-    masks, drawn, masks_hidden = [], [], steps.learner.takes("known")
+    masks, drawn, takes_known = [], [], steps.learner.takes("known")
     for split, condition, words in zip(
         splits, each, jax.random.key_data(keys).tolist(), strict=True
     ):
         train, known = plan.train[split], plan.weighting.get("known")
         where, changed, hidden = draw(words, plan.y, train, known, condition)
-        if not masks_hidden:
-            changed, hidden = np.where(hidden, plan.y, changed), np.zeros_like(hidden)
         masks.append(where)
-        drawn.append(np.packbits([changed, hidden], axis=2))
+        drawn.append(np.packbits([changed, hidden & takes_known], axis=2))
     damage = Damage(*np.stack(drawn, 1)).of_splits(slice(None))
+    plan = replace(plan, given_train=plan.train[splits])
     train, test, seeded = np.array(masks), plan.test[splits], plan.seeded or has_seeds
     _require_something_counted(plan.weighting, train, test)
     plan = replace(plan, train=train, test=test, keys=keys, seeded=seeded, damage=damage)
     for rule in filter(None, steps.rules):
-        row_weights.require(rule, plan.trained_on(0).weighting, "threshold rule")
+        plan.require_known_in(rule, "threshold rule")
     return replace(plan, conditions=conditions)
 
 

@@ -61,6 +61,13 @@ class Task(NamedTuple):
         )
 
 
+def prepare(y: Any, where: Any, known: Any, ratio: Any, max_clusters: int | None) -> Setting:
+    """A mask without gaps is dropped: it would round v otherwise, and so give other clusters."""
+    has_no_gap = known is not None and checks.is_concrete(known) and known.all()
+    known = None if has_no_gap else known
+    return {"known": known} | checked_capacity(y, where, known, ratio, max_clusters)
+
+
 def checked_capacity(
     y: Any, where: Any, known: Any, ratio: Any, max_clusters: int | None
 ) -> Setting:

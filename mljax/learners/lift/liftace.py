@@ -58,7 +58,7 @@ def _weights(value: Any, name: str) -> Any:
     title="LIFTACE",
     version=1,
     decide=_svm_parts.DECISION,
-    prepare=_clustering.checked_capacity,
+    prepare=_clustering.prepare,
     capacity=_clustering.capacity,
     nan_in="machines.bias",
     sequential=("ratio", "sharpness", "connection"),

@@ -60,7 +60,7 @@ def damped_correlations(y: Array, nearby: Array, where: Array, known: Any = None
 def _prepare(
     y: Any, where: Any, known: Any, ratio: Any, k: Any, max_clusters: Any, max_k: Any
 ) -> Setting:
-    clusters = _clustering.checked_capacity(y, where, known, ratio, max_clusters)
+    clusters = _clustering.prepare(y, where, known, ratio, max_clusters)
     if known is not None and checks.is_concrete(known):
         where = where & known.any(1)
     return clusters | _neighbourhood.prepare(where, k, max_k)

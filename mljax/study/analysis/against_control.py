@@ -70,11 +70,10 @@ def tally(some: Iterable[PairedTest | None]) -> str:
     return "/".join(map(str, found)) if any(found) else "–"
 
 
-def legend(results: Results, control: Entry, alpha: float) -> str:
+def legend(results: Results, control: Entry, alpha: float, *, counts: bool = True) -> str:
     if all(len(cell["converged"]) == results.seeds for cell in results.cells.values()):
         return f"With a single split, nothing can be tested against {control.label}."
     return (
         f"A result has {MARKS[1]} if {control.label} is significantly better than it, and "
-        f"{MARKS[-1]} if significantly worse (corrected resampled t test, α = {alpha:g}). "
-        f"Win/tie/loss counts are {control.label}'s."
-    )
+        f"{MARKS[-1]} if significantly worse (corrected resampled t test, α = {alpha:g})."
+    ) + (f" Win/tie/loss counts are {control.label}'s." if counts else "")

@@ -43,9 +43,8 @@ def across(ranking: Ranking, control: str, rope: float) -> dict[str, Chances]:
 
 def findings(ranking: Ranking, control: str, rope: float) -> list[str]:
     chances = [f"{rival} {text(found)}" for rival, found in across(ranking, control, rope).items()]
-    return [f"Bayesian signed ranks. {meaning(control, rope)}: {'; '.join(chances)}."] * bool(
-        chances
-    )
+    finding = f"Bayesian signed ranks. {meaning(control, rope)}: {'; '.join(chances)}."
+    return [finding] if chances else []
 
 
 def meaning(control: str, rope: float) -> str:

@@ -1,6 +1,5 @@
 """Each learner's results as one condition varies."""
 
-from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -38,9 +37,20 @@ class Curve(NamedTuple):
 
 
 def curve(results: Results, name: str | None) -> Curve:
-    name, along = conditions.curve(results.conditions, name)
-    return Curve(name, list(map(results.under, along)))
+    name, line = conditions.curve(results.conditions, name)
+    return Curve(name, list(map(results.under, line)))
 
 
-def curves(results: Results) -> Iterator[Curve]:
-    return (curve(results, name) for name in conditions.curves(results.conditions))
+def curves(results: Results) -> list[Curve]:
+    found = conditions.curves(results.conditions)
+    return [Curve(name, list(map(results.under, line))) for name, line in found]
+
+
+def unshown(results: Results) -> str:
+    """A sentence on any conditions that are in no curve, and not in the main tables."""
+    shown = [
+        results.condition,
+        *(c for _, line in conditions.curves(results.conditions) for c in line),
+    ]
+    others = [setting_text(c) for c in conditions.distinct(results.conditions) if c not in shown]
+    return f"Only the CSV records have the results with {'; '.join(others)}." if others else ""

@@ -191,10 +191,10 @@ class Results:
     def test_to_train(self, data: str) -> float:
         """How many test rows a split has for each training row."""
         described, splits = self.manifest["data"][self.data.index(data)], self.manifest["splits"]
-        if "test_to_train" in described:
-            return described["test_to_train"]
-        share = splits.get("test_fraction") or 1 / splits["folds"]
-        return share / (1 - share)
+        if (ratio := described.get("test_to_train")) is None:
+            share = splits.get("test_fraction") or 1 / splits["folds"]
+            ratio = share / (1 - share)
+        return ratio / self.condition.get("train_fraction", 1)
 
     @property
     def chosen_on_test_rows(self) -> bool:
@@ -302,7 +302,7 @@ class Results:
         if self.seeds > 1:
             text += (
                 f" Each split is run with {self.seeds} seeds, and the mean ± std is over all those "
-                "runs. Tests take each split's mean over its seeds."
+                "runs. Seeds never count as further splits in a test."
             )
         if grouped := [data["name"] for data in self.manifest["data"] if data.get("groups")]:
             where = "" if len(grouped) == len(self.data) else f" in {joined(grouped)}"

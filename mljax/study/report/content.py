@@ -62,7 +62,9 @@ def of_study(
             )
             matrix = tables.chances(results, chances[metric], versus)
             elements.append(matrix.table(f"bayesian-{slug(metric)}", caption, legend=note))
-    elements += robustness.elements(results, versus, alpha, legend)
+    elements += robustness.elements(
+        results, versus, alpha, _legend(results, alpha, versus, counts=False)
+    )
     if swept := list(sweeps.elements(results)):
         elements += [Heading("Hyperparameters"), *swept]
     elements += [Heading("Timings"), *tables.run_times(results), *tables.timings(results)]
@@ -76,7 +78,7 @@ def of_study(
     }
     if versus is not None:
         csv["t_tests.csv"] = _t_tests(results, versus, alpha, note)
-        csv["bayesian_tests.csv"] = _bayesian_tests(chances, versus, rope, note)
+        csv["bayesian_tests.csv"] = _bayesian_tests(chances, versus, rope, note, results.condition)
     if records := timed.records(results):
         csv["run_times.csv"] = csv_text([records[0], *(record.values() for record in records)])
     return Report(results.manifest["title"], _with_distinct_names(elements), csv)
@@ -124,13 +126,13 @@ def _note(results: Results) -> str:
     return TEST_ROWS_NOTE if results.chosen_on_test_rows else ""
 
 
-def _legend(results: Results, alpha: float, control: Entry | None) -> str:
+def _legend(results: Results, alpha: float, control: Entry | None, *, counts: bool = True) -> str:
     """How to read every table of scores."""
     sentences = [results.protocol(), results.condition_note]
     if len(results.entries) > 1:
         sentences.append("The best mean is in bold.")
         if control is not None:
-            sentences.append(against_control.legend(results, control, alpha))
+            sentences.append(against_control.legend(results, control, alpha, counts=counts))
     return " ".join(filter(None, [*sentences, _note(results)]))
 
 
@@ -199,26 +201,51 @@ def _t_tests(results: Results, control: Entry, alpha: float, note: str) -> str:
     header = "metric data control versus difference t p_value degrees_of_freedom outcome alpha note"
     words = {1: "win", 0: "tie", -1: "loss"}
     rows = [
-        [metric, data, control.label, entry.label, *found.test, words[found.outcome], alpha, note]
+        [
+            metric,
+            data,
+            control.label,
+            entry.label,
+            *found.test,
+            words[found.outcome],
+            alpha,
+            note,
+            *view.condition.values(),
+        ]
+        for view in results.views()
         for metric in results.higher_is_better
         for data in results.data
         for entry in results.entries
-        if (found := against_control.paired_test(results, data, control, entry, metric, alpha))
+        if (found := against_control.paired_test(view, data, control, entry, metric, alpha))
     ]
-    return csv_text([header.split(), *rows])
+    return csv_text([[*header.split(), *results.condition], *rows])
 
 
 def _bayesian_tests(
-    chances: dict[str, bayesian_tests.Tests], control: Entry, rope: float, note: str
+    chances: dict[str, bayesian_tests.Tests],
+    control: Entry,
+    rope: float,
+    note: str,
+    condition: Document,
 ) -> str:
     header = "metric test data control versus better equivalent worse rope note"
     rows = [
-        [metric, "t" if data else "signed_rank", data, control.label, rival, *found, rope, note]
+        [
+            metric,
+            "t" if data else "signed_rank",
+            data,
+            control.label,
+            rival,
+            *found,
+            rope,
+            note,
+            *condition.values(),
+        ]
         for metric, tests in chances.items()
         for data, by_rival in tests.items()
         for rival, found in by_rival.items()
     ]
-    return csv_text([header.split(), *rows])
+    return csv_text([[*header.split(), *condition], *rows])
 
 
 def _setup(results: Results) -> Iterator[Element]:

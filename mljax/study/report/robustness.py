@@ -26,12 +26,13 @@ def elements(
 ) -> Iterator[Element]:
     """For each condition that varies, a figure and a table of each metric."""
     finished = [data for data in results.data if any(data == name for name, _ in results.cells)]
-    unranked, shown = Ranking([], [], np.empty(0), alpha), [results.condition]
+    unranked = Ranking([], [], np.empty(0), alpha)
     for curve in robustness.curves(results):
-        yield Heading(_HEADINGS[curve.name])
-        shown += [view.condition for view in curve.views]
+        yield Heading(_HEADINGS[curve.name] + curve.held)
         for metric in dict.fromkeys([results.headline, *results.metrics]):
-            name = f"{curve.name}-{slug(metric)}"
+            name = "-".join(
+                [curve.name, *map(slug, [metric, curve.held] if curve.held else [metric])]
+            )
             title = f"{metric_title(metric)} {ARROWS[results.metrics[metric]]}".strip()
             rate = conditions.RATES[curve.name].title.lower()
             caption = f"{metric_title(metric)} against the {rate}{curve.held}."
@@ -49,7 +50,5 @@ def elements(
                 np.array([each[j].best[i] for i, j in rows]),
                 corner="Data set, share",
             ).table(name, caption, legend)
-    if others := sum(each not in shown for each in conditions.distinct(results.conditions)):
-        yield Paragraph(
-            f"results.csv also has the other combinations of the conditions ({others})."
-        )
+    if unshown := robustness.unshown(results):
+        yield Paragraph(unshown)

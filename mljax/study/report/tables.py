@@ -120,9 +120,11 @@ def run_times(results: Results) -> Iterator[Table]:
         labels, texts = [entry.label for entry in results.entries], list(rows.values())
         caption = (
             f"Seconds to fit the first split's training rows and to predict its test rows, on "
-            f"{hardware}. Each is the median of repeated runs, without compiling, of the setting "
-            "that was chosen most often, with nothing else of the study running."
+            f"{hardware}. Each is the median of repeated runs, without compiling, and with nothing "
+            "else of the study running."
         )
+        if any(entry.selection != "none" for entry in results.entries):
+            caption += " A learner with a grid has the setting that was chosen most often."
         plain = np.zeros(np.shape(texts), bool)
         yield Matrix(list(rows), labels, texts, plain).table("run-times", caption)
 

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from mljax.evaluation import conditions
-from mljax.evaluation.damage import TooFewRows
+from mljax.evaluation.damage import Impossible
 from mljax.evaluation.engine import execution
 from mljax.evaluation.engine import plan as plans
 from mljax.evaluation.grid import Grid
@@ -28,7 +28,7 @@ _TRAINING_ROWS, _TEST_ROWS = 97, 31  # Unlikely to equal a number of labels or f
 def check(jobs: list[Job]) -> None:
     """Refuse a wrong shape or too few rows, and warn of a leak. Other faults cost their cells."""
     for job in jobs:
-        _require_enough_rows(job)
+        _require_possible_conditions(job)
         learner = own_code.loaded(job.parts.learner)
         is_own = not isinstance(learner, str) and not is_estimator(learner)
         if not is_own and job.parts.own_metrics:
@@ -43,12 +43,13 @@ def check(jobs: list[Job]) -> None:
             _warn_if_leaky(_few_rows(job))
 
 
-def _require_enough_rows(job: Job) -> None:
-    given = conditions.distinct(job.inputs.get("conditions", []))
-    rates = {name: [condition[name] for condition in given] for name in (given or [{}])[0]}
-    extremes = (("train_fraction", min), ("hidden_labels", max))
-    if not (harshest := [{name: pick(rates[name])} for name, pick in extremes if name in rates]):
+def _require_possible_conditions(job: Job) -> None:
+    given = [each for each in job.inputs.get("conditions", []) if conditions.in_force(each)]
+    if not given:
         return
+    # The fewest rows, the fewest known labels, and the fewest of both.
+    shares = np.array([[c.get("train_fraction", 1), 1 - c.get("hidden_labels", 0)] for c in given])
+    harshest = [given[number] for number in (*shares.argmin(0), shares.prod(1).argmin())]
     try:
         with _plan(job, job.splits, harshest) as plan:
             if (inner := job.inputs["validation"]) is None:
@@ -56,7 +57,8 @@ def _require_enough_rows(job: Job) -> None:
             else:
                 choice = job.metric(inner["by"]), inner["validation_fraction"], 1
                 execution.require_enough_rows(plan, partial(inner_plan, *choice))
-    except TooFewRows as error:
+                inner_plan(*choice, plan)
+    except Impossible as error:
         raise ValueError(f"{job.learner} on {job.data}: {error}") from None
     except (Exception, SystemExit):
         pass
