@@ -13,7 +13,7 @@ from common import REFERENCE, SIX, reference_splits, show
 import mljax
 
 LEARNERS = [
-    *("auto", "kernel_ridge", "forest", "learned_mlknn", "mlp", "cml", "cc"),
+    *("auto", "kernel_ridge", "forest", "learned_mlknn", "mlp", "cml", "cc", "camel", "iblr"),
     *("liftace", "lift", "br", "llsf", "mlknn", "prior"),
 ]
 METRICS = ["micro_f1", "label_f1", "subset_accuracy", "hamming_loss", "average_precision"]

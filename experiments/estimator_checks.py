@@ -17,7 +17,7 @@ from sklearn.utils.estimator_checks import check_estimator
 from mljax import estimators
 
 # Some checks fit on ten rows, and k must be below the number of rows.
-SETTINGS = {name: {"k": 3} for name in ("MLkNN", "LearnedMLkNN", "LIFTPNL")}
+SETTINGS = {name: {"k": 3} for name in ("MLkNN", "LearnedMLkNN", "LIFTPNL", "IBLR")}
 SETTINGS["BPMLL"] = {"hidden": 4}  # One check has two features, which by default get one unit.
 
 

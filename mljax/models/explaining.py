@@ -37,9 +37,9 @@ def explain(
 ) -> Explanation:
     """A linear model's weights or the LIFT family's label weights, or with `data`, importances.
 
-    A feature's importance for a label is how far the label's AUC falls when the feature is
-    shuffled among the rows. It takes at most 2,000 rows and features. A `Model` has the indicators
-    of one category, or the numbers of one vector, shuffled together.
+    A feature's importance for a label is how far the correlation between the label and its score
+    falls when the feature is shuffled among the rows. It takes at most 2,000 rows and features. A
+    `Model` has the indicators of one category, or the numbers of one vector, shuffled together.
 
     Args:
         model: A `Model`, or the params that a `fit` gave.
@@ -73,7 +73,7 @@ def explain(
     features, widths = _shuffled_together(features, model.encoding if is_model else None)
     scores, wanted = _scorer(owner, fitted, len(labels)), _numbers(only, labels)
     values, how = importance.of(scores, rows, widths, wanted, repeats, seed, progress)
-    text = f"How far each label's AUC falls when a feature is shuffled. {how}"
+    text = f"How far a label's correlation with its score falls as a feature is shuffled. {how}"
     return Explanation("importance", values, features, tuple(labels[i] for i in wanted), text)
 
 

@@ -15,7 +15,11 @@ if TYPE_CHECKING:
 _MOST_DRAWN = 60  # Along one side of a heat map.
 _MOST_WRITTEN = 14
 _CELL_INCHES = 0.3, 0.17
-_TITLES = {"weight": "Weight", "label_weight": "Label weight v", "importance": "Fall in AUC"}
+_TITLES = {
+    "weight": "Weight",
+    "label_weight": "Label weight v",
+    "importance": "Fall in correlation",
+}
 
 
 @dataclass(frozen=True, eq=False, repr=False)

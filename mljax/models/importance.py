@@ -1,13 +1,17 @@
-"""Permutation importance (Breiman, Machine Learning 45, 2001), for each label."""
+"""Permutation importance (Breiman, Machine Learning 45, 2001), for each label.
 
-from collections.abc import Callable
+The measure is the correlation between a label and its score. It needs no threshold and suits scores
+of any scale. Unlike AUC, it still tells features apart where a label is ranked perfectly.
+"""
+
+from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.sparse import csr_array
+from scipy.sparse import csr_array, vstack
 
-from mljax import metrics
 from mljax.data.errors import counted
+from mljax.models.scoring import HEIGHTS
 
 MOST_ROWS, MOST_FEATURES = 2000, 2000
 
@@ -16,6 +20,14 @@ class Rows(NamedTuple):
     x: Any  # CSR.
     y: np.ndarray
     known: np.ndarray
+
+
+class Shuffle(NamedTuple):
+    """Of a sparse feature, few rows change, and only those are scored again."""
+
+    feature: int
+    changed: np.ndarray
+    x: Any  # Those rows.
 
 
 def of(
@@ -27,7 +39,7 @@ def of(
     seed: int,
     progress: Callable[[int, int], None] | None,
 ) -> tuple[np.ndarray, str]:
-    """Features × `labels`: the mean fall in AUC as a feature is shuffled. And how it was measured.
+    """Features × `labels`: the mean fall as a feature is shuffled. And how it was measured.
 
     Each feature is a run of so many columns, by `widths`. One that is not tried gets NaN.
     """
@@ -35,28 +47,31 @@ def of(
     sample = np.sort(rng.permutation(total)[:MOST_ROWS])
     x, y, known = rows.x[sample], rows.y[sample][:, labels], rows.known[sample][:, labels]
     orders, plain = [rng.permutation(len(y)) for _ in range(repeats)], scores(x)[:, labels]
-
-    def auc(values: np.ndarray) -> np.ndarray:
-        """Each label is a data set of its own, along a first axis."""
-        true, values, cells = (part.T[..., None] for part in (y, values, known))
-        return np.asarray(metrics.macro_auc(true, values, known=cells))
-
-    if np.isnan(before := auc(plain)).all():
+    varies = (y & known).any(0) & (~y & known).any(0)
+    if not varies.any():
         raise ValueError("Importance needs a label that is true in some rows and false in others.")
-    starts, by_column = np.cumsum([0, *widths]), x.tocsc()
-    tried = _likeliest(x, plain[:, ~np.isnan(before)], starts)
-    falls = np.full((len(widths), y.shape[1]), np.nan)
-    for done, feature in enumerate(tried, start=1):
-        start, stop = starts[feature : feature + 2]
-        part = by_column[:, start:stop].tocsr()
-        own = csr_array((part.data, part.indices + start, part.indptr), x.shape)
-        falls[feature] = 0
-        for order in orders:
-            # Of a sparse feature, few rows change, and only those are scored again.
-            changed, after = np.flatnonzero(np.diff((own[order] != own).indptr)), plain.copy()
-            if len(changed):
-                after[changed] = scores(x[changed] - own[changed] + own[order[changed]])[:, labels]
-            falls[feature] += (before - auc(after)) / repeats
+    counts, centres = np.maximum(known.sum(0), 1), plain.mean(0, dtype=float)
+    targets = known * (y - (y & known).sum(0) / counts)
+    target_squares = np.square(targets).sum(0)
+
+    def sums(values: np.ndarray, some: Any) -> np.ndarray:
+        values = known[some] * (values - centres)
+        return np.array([values.sum(0), np.square(values).sum(0), (values * targets[some]).sum(0)])
+
+    def correlation(sums: np.ndarray) -> np.ndarray:
+        squares = (sums[1] - sums[0] ** 2 / counts) * target_squares
+        return sums[2] / np.sqrt(np.where(squares > 0, squares, np.inf))
+
+    starts, before = np.cumsum([0, *widths]), sums(plain, slice(None))
+    tried = _likeliest(x, plain[:, varies], starts)
+    falls = np.full((len(widths), len(labels)), np.nan)
+    falls[np.ix_(tried, varies)] = 0
+    for done, block in _shuffles(x, starts, tried, orders):
+        values = scores(vstack([shuffle.x for shuffle in block]))[:, labels]
+        ends = np.cumsum([len(shuffle.changed) for shuffle in block])
+        for (feature, changed, _), new in zip(block, np.split(values, ends[:-1]), strict=True):
+            after = before + (sums(new, changed) - sums(plain[changed], changed))
+            falls[feature] += (correlation(before) - correlation(after)) / repeats
         if progress is not None:
             progress(done, len(tried))
 
@@ -64,9 +79,26 @@ def of(
     text += f", drawn from {total:,}." if total > len(y) else "."
     if len(tried) < len(widths):
         text += f" Only the {len(tried):,} features that go most with the scores were tried."
-    if constant := np.isnan(before).sum():
+    if constant := (~varies).sum():
         text += f" Not measured, for lack of true or of false rows: {counted(constant, 'label')}."
     return falls, text
+
+
+def _shuffles(
+    x: Any, starts: np.ndarray, features: np.ndarray, orders: list[np.ndarray]
+) -> Iterator[tuple[int, list[Shuffle]]]:
+    """Enough at a time to fill a few blocks of rows, after the number of features so far."""
+    by_column, block = x.tocsc(), []
+    for done, feature in enumerate(features, start=1):
+        start, stop = starts[feature : feature + 2]
+        part = by_column[:, start:stop].tocsr()
+        own = csr_array((part.data, part.indices + start, part.indptr), x.shape)
+        for order in orders:
+            changed = np.flatnonzero(np.diff((own[order] != own).indptr))
+            block.append(Shuffle(feature, changed, x[changed] - own[changed] + own[order[changed]]))
+        if done == len(features) or sum(len(each.changed) for each in block) > 4 * HEIGHTS[-1]:
+            yield done, block
+            block = []
 
 
 def _likeliest(x: Any, scores: np.ndarray, starts: np.ndarray) -> np.ndarray:

@@ -9,7 +9,6 @@ import pandas as pd
 import pytest
 from matplotlib.figure import Figure
 from numpy.testing import assert_allclose, assert_array_equal
-from sklearn.metrics import roc_auc_score
 
 import mljax
 from mljax import learners, liftpnl, llsf, mlknn
@@ -57,19 +56,19 @@ def test_liftpnl_shows_its_negative_correlations():
     assert v["A"]["C"] > v["C"]["A"] > 0  # A rare label weighs more.
 
 
-def test_importance_is_the_fall_in_auc_over_the_known_cells():
+def test_importance_is_the_fall_in_correlation_over_the_known_cells():
     x, known = np.where(np.abs(X) > 0.5, X, 0), np.arange(64 * 3).reshape(64, 3) % 5 > 0
     params = mlknn.fit(x, Y)
     data = mljax.data.Dataset(x, Y * known, *map(tuple, NAMES), "made", known=known)
     found = mljax.explain(params, data, repeats=2, seed=4)
 
-    def aucs(x):
+    def correlations(x):
         scores = np.asarray(mlknn.scores(params, x))
-        return np.array([roc_auc_score(Y[k, j], scores[k, j]) for j, k in enumerate(known.T)])
+        return np.array([np.corrcoef(Y[k, j], scores[k, j])[0, 1] for j, k in enumerate(known.T)])
 
     _, *orders = map(np.random.default_rng(4).permutation, [64] * 3)
     for feature, is_own in enumerate(np.eye(4, dtype=bool)):
-        falls = [aucs(x) - aucs(np.where(is_own, x[order], x)) for order in orders]
+        falls = [correlations(x) - correlations(np.where(is_own, x[order], x)) for order in orders]
         assert_allclose(found.values[feature], np.mean(falls, 0), atol=1e-6)
     assert found.strongest(1).feature.tolist() == ["a", "b", "c"]
 
@@ -141,8 +140,8 @@ def test_the_command_keeps_names_as_text_and_shuffles_a_category_as_one(cli):
 
 @pytest.mark.slow
 def test_the_words_of_a_text_model(cli):
-    articles()[["title", "tags"]].to_csv("t.csv", index=False)
-    cli("fit", "t.csv", "--text", "title", "--tags", "tags", "--learner", "br", "--out", "m")
+    articles().drop(columns="id").to_csv("t.csv", index=False)
+    cli("fit", "t.csv", "--text", "title,body", "--tags", "tags", "--learner", "br", "--out", "m")
     for data in ([], ["t.csv", "--repeats", 1]):
         table = pd.read_csv(io.StringIO(cli("explain", "m", *data, "--format", "csv").out))
         term = table.query("label == 'food'").feature.iloc[0].partition(":")[2].strip()

@@ -19,6 +19,7 @@ _HEADINGS = {
     "dropped_labels": "Dropped labels",
     "flipped_labels": "Flipped labels",
 }
+_MOST_ROWS = 40  # That a table can have on one page.
 
 
 def elements(
@@ -26,29 +27,35 @@ def elements(
 ) -> Iterator[Element]:
     """For each condition that varies, a figure and a table of each metric."""
     finished = [data for data in results.data if any(data == name for name, _ in results.cells)]
-    unranked = Ranking([], [], np.empty(0), alpha)
+    spread = "A band is ± one std over the splits" + (" and seeds." if results.seeds > 1 else ".")
     for curve in robustness.curves(results):
         yield Heading(_HEADINGS[curve.name] + curve.held)
+        rate = conditions.RATES[curve.name].title.lower()
         for metric in dict.fromkeys([results.headline, *results.metrics]):
-            name = "-".join(
-                [curve.name, *map(slug, [metric, curve.held] if curve.held else [metric])]
-            )
+            name = f"{curve.name}-{slug(metric)}" + (f"-{slug(curve.held)}" if curve.held else "")
             title = f"{metric_title(metric)} {ARROWS[results.metrics[metric]]}".strip()
-            rate = conditions.RATES[curve.name].title.lower()
             caption = f"{metric_title(metric)} against the {rate}{curve.held}."
             panels = {data: curve.values(data, metric) for data in finished}
-            spread = f"A band is ± one std over the splits{' and seeds' * (results.seeds > 1)}."
-            yield figures.under_conditions(
-                name, title, f"{caption} {spread} Test rows stay whole.", curve, panels
-            )
-            each = [tables.scores(view, metric, unranked, control) for view in curve.views]
-            rows = [(results.data.index(d), j) for d in finished for j in range(len(each))]
-            yield tables.Matrix(
-                [f"{results.data[i]}, {100 * curve.rates[j]:g}%" for i, j in rows],
-                each[0].labels,
-                [each[j].texts[i] for i, j in rows],
-                np.array([each[j].best[i] for i, j in rows]),
-                corner="Data set, share",
-            ).table(name, caption, legend)
+            full_caption = f"{caption} {spread} Test rows stay whole."
+            yield figures.under_conditions(name, title, full_caption, curve, panels)
+            step = max(_MOST_ROWS // len(curve.views), 1)
+            for first in range(0, len(finished), step):
+                matrix = _matrix(curve, finished[first : first + step], metric, control, alpha)
+                yield matrix.table(name, caption, legend)
     if unshown := robustness.unshown(results):
         yield Paragraph(unshown)
+
+
+def _matrix(
+    curve: robustness.Curve, data: list[str], metric: str, control: Entry | None, alpha: float
+) -> tables.Matrix:
+    unranked = Ranking([], [], np.empty(0), alpha)
+    each = [tables.scores(view, metric, unranked, control) for view in curve.views]
+    names, texts, best = [], [], []
+    for name in data:
+        for rate, scores in zip(curve.rates, each, strict=True):
+            row = scores.row_names.index(name)
+            names.append(f"{name}, {100 * rate:g}%")
+            texts.append(scores.texts[row])
+            best.append(scores.best[row])
+    return tables.Matrix(names, each[0].labels, texts, np.array(best), corner="Data set, share")
