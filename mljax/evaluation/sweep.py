@@ -71,6 +71,7 @@ def sweep(
         groups: Each row's group, which the holdout for a threshold rule then keeps whole.
         sample_weight: Each row's weight, in the scaling, the fit, the threshold and the metrics.
         known: Boolean mask, (n, L). Cells where it is False are neither trained nor measured on.
+            To hide only training labels, use `conditions`.
         progress: Called with the number of finished trials and their total.
     """
     learner = as_learner(learner)

@@ -15,6 +15,7 @@ import mljax
 from mljax import learners, metrics
 from mljax.declare import above, learner
 from mljax.evaluation.splitting import validation_holdouts
+from mljax.ops import shared_neighbours
 from mljax.splits import damaged
 from tests.models.support import compilations
 from tests.samples import articles, noisy
@@ -286,3 +287,17 @@ def test_curves_fall_on_the_benchmarks(catalog, name, method):
         values = run(conditions=rates, metrics="average_precision").metrics["average_precision"]
         assert_allclose(values[:5], plain, atol=1e-6)
         assert (np.diff(values.reshape(3, 5).mean(1)) < 0).all()
+
+
+@pytest.mark.slow
+def test_a_shared_search_gives_the_same_points(monkeypatch):
+    x, y = noisy(n=400)
+    options = {"x": x, "y": y, "splits": mljax.splits.kfold(KEY, 400), "keep_scores": True}
+    searches = []
+    conditions = {"hidden_labels": [0, 0.3], "train_fraction": [0.5, 1]}
+    monkeypatch.setattr(shared_neighbours, "width", lambda *_: searches.append(1) or 24)
+    result = sweep("mlknn", conditions=conditions, **options)
+    assert len(searches) == 1
+    for row, (_, _, (labels, where, known)) in enumerate(runs(result, options["splits"], y)):
+        params = mljax.mlknn.fit(x, labels, where=where, known=known)
+        assert_allclose(result.scores[row, 0], mljax.mlknn.scores(params, x), atol=1e-6)

@@ -11,11 +11,12 @@ import pandas as pd
 import pytest
 from matplotlib.figure import Figure
 from numpy.testing import assert_allclose
+from sklearn.linear_model import LogisticRegression
 
 import mljax
 from mljax.runtime import timing
 from mljax.study import run_times
-from tests.samples import noisy
+from tests.samples import articles, noisy
 from tests.study.support import snapshot
 
 pytestmark = pytest.mark.usefixtures("quick_compile")
@@ -169,6 +170,20 @@ def test_run_times_can_be_added_and_are_kept_until_the_hardware_changes(
     assert snapshot(workspace / "o") == before
     monkeypatch.setattr(run_times, "hardware", lambda: "Another")
     assert "on Another" in cli("run", "s.toml", "--out", "o", "--run-times").out
+
+
+@pytest.mark.slow
+def test_each_kind_of_learner_is_timed_on_text_with_a_threshold_rule():
+    data = mljax.data.load(articles(), text=["title", "body"], tags="tags", drop="id")
+    plain = SimpleNamespace(
+        fit=lambda x, y, where: {"note": "text", "means": y.mean(0, where=where[:, None])},
+        scores=lambda params, x: params["means"] + 0 * x[:, :1],
+        predict=lambda params, x: params["means"] + 0 * x[:, :1] > 0.5,
+    )
+    learners = {"own": plain, "sklearn": LogisticRegression(), "built in": "iblr"}
+    options = {"metrics": "micro_f1", "threshold": "scut", "splits": {"repeats": 1}}
+    times = mljax.compare(data, learners, run_times=True, **options).run_times()
+    assert times.learner.tolist() == list(learners) and (times.predict_seconds > 0).all()
 
 
 def test_the_hardware_is_named(monkeypatch):

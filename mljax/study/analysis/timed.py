@@ -2,6 +2,7 @@
 
 import math
 from collections import Counter
+from itertools import product
 
 import numpy as np
 
@@ -41,18 +42,12 @@ def seconds(results: Results, data: str, step: str) -> list[str]:
 
 def records(results: Results) -> list[Document]:
     """A record for each data set and entry that has been timed."""
-    return [
-        {"data": data, "learner": entry.learner}
-        | found
-        | {
-            "setting": setting_text(
-                results.cells[data, entry.learner]["settings"][found["setting"]]
-            )
-        }
-        for data in results.data
-        for entry in results.entries
-        if (found := of_entry(results, data, entry))
-    ]
+    timed = []
+    for data, entry in product(results.data, results.entries):
+        if found := of_entry(results, data, entry):
+            setting = setting_text(results.cells[data, entry.learner]["settings"][found["setting"]])
+            timed.append({"data": data, "learner": entry.learner} | found | {"setting": setting})
+    return timed
 
 
 def hardware(results: Results) -> str:
