@@ -48,8 +48,8 @@ _FEWEST_LABELS = 8  # That keep a matrix product at full speed.
 
 @shown_by_shape
 class Params(NamedTuple):
-    rows: Float[Array, "n d"] | Rows
     features: Bool[Array, " d"]  # Only its length is read, to check the queries' width.
+    rows: Float[Array, "n d"] | Rows
     y: Bool[Array, "n L"]
     where: Bool[Array, " n"]
     votes: Bool[Array, " max_k"]  # True for the first k neighbours.
@@ -108,7 +108,7 @@ def fit(
     shares = _shares(blocks.neighbours(x, max_k, where=where), y, votes, x.dtype)
     weights, bias, *report = _regressions(shares, y, where, c, softmax.Limits(tol, max_steps))
     bias = jnp.where(k <= max_k, bias, jnp.nan)
-    return Params(x, jnp.ones(x.shape[1], bool), y, where, votes, weights, bias, *report)
+    return Params(jnp.ones(x.shape[1], bool), x, y, where, votes, weights, bias, *report)
 
 
 def _shares(neighbours: Array, y: Array, votes: Array, dtype: Any) -> Array:

@@ -133,9 +133,13 @@ def _fits_rounding(weights: Array, z: Array, mean: Array, where: Array) -> Array
     return largest_term * jnp.finfo(z.dtype).eps > _MOST_ROUNDING_PER_TERM
 
 
-@partial(stage, elementwise=False)
 def scores(params: Params, x: Features) -> Float[Array, "m L"]:
     """Each label's margin, or its probability if fitted with `probability=True`."""
+    return _scores(params._replace(label_weights=None), x)  # So that the family shares this stage.
+
+
+@partial(stage, elementwise=False)
+def _scores(params: Params, x: Features) -> Array:
     columns = params.used.shape[1]
     sizes = jnp.where(params.used, jnp.arange(columns) // 2 + 1, 0).max(1)
 
