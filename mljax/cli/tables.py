@@ -10,7 +10,7 @@ from rich.table import Table
 from rich.text import Text
 
 from mljax.cli import terminal
-from mljax.study.analysis import against_control, rank_tests, robustness, timed
+from mljax.study.analysis import against_control, protocol, rank_tests, robustness, timed
 from mljax.study.analysis.study_results import ARROWS, TEST_ROWS_NOTE, Entry, Results
 
 BEST, GAP = "*", 2
@@ -20,9 +20,7 @@ _MOST_METRICS = 3  # To show under each condition. Of more, only the leading one
 
 def print_results(results: Results) -> None:
     """A table for each data set, then mean ranks if there are several, then the legend."""
-    finished = [
-        d for d in results.manifest["data"] if any(d["name"] == n for n, _ in results.cells)
-    ]
+    finished = [d for d in results.manifest["data"] if d["name"] in results.finished_data]
     best = {metric: results.best(metric) for metric in results.metrics}
     labels = [entry.label for entry in results.entries]
     control = results.control() if len(labels) > 1 else None
@@ -41,12 +39,11 @@ def print_results(results: Results) -> None:
         _print_ranks(results, labels)
     if control is not None:
         _print_tallies(results, control, tests)
-    _print_curves(results, [data["name"] for data in finished])
+    _print_curves(results)
     _print_run_times(results)
     if unshown := robustness.unshown(results):
         terminal.paragraph(unshown)
-    legend = f"{results.protocol()} {results.condition_note}".strip()
-    legend = f"{legend} ↑ higher is better, ↓ lower is better"
+    legend = f"{protocol.text(results)} ↑ higher is better, ↓ lower is better"
     terminal.paragraph(legend + (f", {BEST} best mean." if len(labels) > 1 else "."))
     if control is not None:
         terminal.paragraph(against_control.legend(results, control, ALPHA))
@@ -59,10 +56,10 @@ def print_results(results: Results) -> None:
         )
 
 
-def _print_curves(results: Results, finished: list[str]) -> None:
+def _print_curves(results: Results) -> None:
     labels = [entry.label for entry in results.entries]
     metrics = results.metrics if len(results.metrics) <= _MOST_METRICS else [results.headline]
-    for curve, name, metric in product(robustness.curves(results), finished, metrics):
+    for curve, name, metric in product(robustness.curves(results), results.finished_data, metrics):
         columns = {}
         for rate, view in zip(curve.rates, curve.views, strict=True):
             scores = [view.score(name, entry, metric) for entry in results.entries]

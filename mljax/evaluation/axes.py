@@ -3,9 +3,19 @@
 import json
 from typing import Any
 
+import numpy as np
+
 from mljax.learners.contract import Setting
 
 DEFAULT = "default"  # Stands for the value of a key that a setting leaves out.
+
+
+def as_typed(value: Any) -> Any:
+    """An array's scalar as Python's, where float32's 0.1 is 0.1. Any other value stays as it is."""
+    if getattr(value, "shape", None) != ():
+        return value
+    value = np.asarray(value)
+    return float(str(value)) if value.dtype == np.float32 else value.item()
 
 
 def values_by_key(settings: list[Setting]) -> dict[str, list[Any]]:

@@ -75,7 +75,7 @@ def bayesian_signed_rank(
         a: One learner's mean result on each data set.
         b: The other's, on the same data sets.
         rope: As in `bayesian_t_test`.
-        samples: The default leaves a standard error of at most 0.002.
+        samples: The default leaves a standard error of up to 0.0022.
     """
     check_rope(rope)
     if not isinstance(samples, int | np.integer) or samples < 1:

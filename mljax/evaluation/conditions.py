@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from mljax.evaluation.axes import as_typed
 from mljax.messages.names import unknown
 
 Condition = dict[str, Any]
@@ -65,9 +66,7 @@ def _values(name: str, given: Any) -> list[Any]:
 
 
 def checked(name: str, value: Any) -> Any:
-    if getattr(value, "shape", None) == ():
-        value = np.asarray(value)
-        value = float(str(value)) if value.dtype == np.float32 else value.item()
+    value = as_typed(value)
     is_number = isinstance(value, numbers.Real) and not isinstance(value, bool)
     if name == SEED:
         if not is_number or not 0 <= value < 2**32 or value != int(value):
@@ -135,9 +134,9 @@ def curve(conditions: list[Condition], name: str | None) -> tuple[str, list[Cond
     return next(pair for pair in found if name in (pair[0], None))
 
 
-def held(curve: list[Condition], name: str) -> Condition:
-    """The other rates that are in force along the curve of `name`."""
-    return {other: value for other, value in in_force(curve[0]).items() if other != name}
+def held(condition: Condition, name: str) -> Condition:
+    """The other rates that are in force along its curve of `name`."""
+    return {other: value for other, value in in_force(condition).items() if other != name}
 
 
 def matching(conditions: list[Condition], wanted: Condition) -> np.ndarray:

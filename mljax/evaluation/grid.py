@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from mljax.evaluation.axes import as_typed
 from mljax.learners.contract import Learner, Setting
 from mljax.metrics import threshold_names
 
@@ -120,10 +121,7 @@ def _listed(learner: Learner, grid: Any) -> list[Setting]:
 
 def _plain(value: Any) -> Any:
     """Array scalars as Python's, and lists as tuples, so that a value prints well and hashes."""
-    if getattr(value, "shape", None) == ():
-        value = np.asarray(value)
-        return float(str(value)) if value.dtype == np.float32 else value.item()
-    return tuple(value) if isinstance(value, list) else value
+    return tuple(value) if isinstance(value, list) else as_typed(value)
 
 
 def is_literal(value: Any) -> bool:

@@ -18,6 +18,7 @@ from mljax.evaluation.axes import (
 )
 from mljax.evaluation.choice import best_setting
 from mljax.evaluation.conditions import RATES
+from mljax.messages.titles import metric_title
 
 INK, ACCENT = "#1c2128", "#0b5cad"
 _MOST_TICKS = MOST_NAMED_CURVES = 10
@@ -125,6 +126,24 @@ def under_conditions(
     scale = _placed(axes, "x", rates, "")[1] if _suits_logarithms(np.array(rates)) else ""
     axes.set_xlabel(RATES[name].title + scale)
     return lines
+
+
+def against_condition(
+    axes: Axes | None,
+    name: str,
+    rates: list[float],
+    curves: dict[str, np.ndarray],
+    metric: str,
+    title: str,
+) -> Axes:
+    """`under_conditions` as a plot of its own, with a legend if the curves have names."""
+    axes = axes or new_axes()
+    lines = under_conditions(axes, name, rates, curves)
+    if any(lines):
+        legend(axes, list(lines.values()), list(lines))
+    axes.set_ylabel(metric_title(metric), parse_math=False)
+    axes.set_title(title, parse_math=False)
+    return axes
 
 
 def legend(owner: Any, lines: list[Any], names: list[str], **options: Any) -> None:

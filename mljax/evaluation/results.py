@@ -74,13 +74,8 @@ class _Runs:
         name, curve = conditions.curve(self.conditions, name)
         values = np.array([self.under(**condition).metrics[metric] for condition in curve], float)
         curves = {label: np.atleast_3d(values)[..., column] for label, column in columns.items()}
-        ax = ax or plots.new_axes()
-        lines = plots.under_conditions(ax, name, [c[name] for c in curve], curves)
-        if any(lines):
-            plots.legend(ax, list(lines.values()), list(lines))
-        ax.set_ylabel(metric_title(metric), parse_math=False)
-        ax.set_title(setting_axes.setting_text(conditions.held(curve, name)))
-        return ax
+        title = setting_axes.setting_text(conditions.held(curve[0], name))
+        return plots.against_condition(ax, name, [c[name] for c in curve], curves, metric, title)
 
 
 @dataclass(frozen=True, repr=False)

@@ -14,9 +14,9 @@ from mljax import checks
 from mljax.evaluation import per_label as each_label
 from mljax.evaluation.choice import required_best
 from mljax.evaluation.conditions import ConditionsLike
-from mljax.evaluation.engine import execution, sharing, trial
-from mljax.evaluation.engine import plan as plans
+from mljax.evaluation.engine import execution, planning, sharing, trial
 from mljax.evaluation.engine.execution import Progress, counter
+from mljax.evaluation.engine.plan import Plan
 from mljax.evaluation.engine.trial import Measurements
 from mljax.evaluation.grid import GridLike
 from mljax.evaluation.results import Selection
@@ -77,8 +77,8 @@ def select(
     if fraction >= 1:
         raise ValueError(f"validation_fraction must be below 1, but is {fraction:g}.")
     learner, per_label = as_learner(learner), checks.switch(per_label, "per_label")
-    with plans.precision_of(learner):
-        outer = plans.checked(
+    with planning.precision_of(learner):
+        outer = planning.checked(
             learner,
             x,
             y,
@@ -144,16 +144,14 @@ def _chosen(validation: np.ndarray, criterion: registry.Metric, place: str) -> A
     return required_best(validation, criterion.name, criterion.direction(), place)
 
 
-def _refit(outer: plans.Plan, chosen: np.ndarray, advance: Callable[[int], None]) -> Measurements:
+def _refit(outer: Plan, chosen: np.ndarray, advance: Callable[[int], None]) -> Measurements:
     """Each split's measurements with its chosen setting."""
     parts = [(np.flatnonzero(chosen == column).tolist(), [column]) for column in np.unique(chosen)]
     measured, _ = execution.run(outer, parts, advance)
     return Measurements._make(None if part is None else part[:, 0] for part in measured)
 
 
-def inner_plan(
-    criterion: registry.Metric, fraction: float, repeats: int, outer: plans.Plan
-) -> plans.Plan:
+def inner_plan(criterion: registry.Metric, fraction: float, repeats: int, outer: Plan) -> Plan:
     """The same settings on `repeats` holdouts of each split's training rows."""
     outer.require_known_in(criterion.as_given, f"metric {criterion.name}, which chooses,")
     pairs = zip(outer.keys, outer.train, strict=True)

@@ -8,8 +8,7 @@ from jax import Array
 from jax.typing import ArrayLike
 
 from mljax.evaluation.conditions import ConditionsLike
-from mljax.evaluation.engine import execution, sharing
-from mljax.evaluation.engine import plan as plans
+from mljax.evaluation.engine import execution, planning, sharing
 from mljax.evaluation.engine.execution import Progress, counter
 from mljax.evaluation.grid import GridLike
 from mljax.evaluation.results import SweepResult
@@ -75,8 +74,8 @@ def sweep(
         progress: Called with the number of finished trials and their total.
     """
     learner = as_learner(learner)
-    with plans.precision_of(learner):
-        plan = plans.checked(
+    with planning.precision_of(learner):
+        plan = planning.checked(
             learner,
             x,
             y,

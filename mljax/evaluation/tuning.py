@@ -13,8 +13,7 @@ from jax.typing import ArrayLike
 
 from mljax import checks
 from mljax.evaluation.axes import three_digits
-from mljax.evaluation.engine import hypergradients
-from mljax.evaluation.engine import plan as plans
+from mljax.evaluation.engine import hypergradients, planning
 from mljax.evaluation.engine.execution import Progress, counter
 from mljax.learners import _training
 from mljax.learners.adapter import as_learner
@@ -117,8 +116,8 @@ def tune(
     solver = _solver(optimizer, learning_rate, steps)
     if not hasattr(x, "tocsr"):  # A sweep might make it sparse, and an SVM then has no derivative.
         learner = replace(learner, sparse=False)
-    with plans.precision_of(learner):
-        plan = plans.checked(
+    with planning.precision_of(learner):
+        plan = planning.checked(
             learner,
             x,
             y,

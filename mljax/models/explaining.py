@@ -1,6 +1,5 @@
 """`mljax.explain`: which features each of a model's labels depends on."""
 
-import os
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any
@@ -18,7 +17,7 @@ from mljax.learners.contract import Learner
 from mljax.messages.names import unknown
 from mljax.models import importance, scoring, storage
 from mljax.models.explanation import Explanation
-from mljax.models.model import Model, matrix
+from mljax.models.model import Model, has_named_columns, matrix
 
 Names = tuple[tuple[str, ...], tuple[str, ...]]  # Of the features, and of the labels.
 
@@ -55,7 +54,7 @@ def explain(
     """
     repeats, seed = checks.size(repeats, "repeats"), checks.size(seed, "seed", at_least=0)
     owner, is_model = _owner(model, learner), isinstance(model, Model)
-    is_file = is_model and (isinstance(data, str | os.PathLike) or hasattr(data, "columns"))
+    is_file = is_model and has_named_columns(data)
     if reading and not is_file:
         raise ValueError(f"{min(reading)} is an option for reading a file, but none is given.")
     if names is None:

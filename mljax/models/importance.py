@@ -63,7 +63,7 @@ def of(
         return sums[2] / np.sqrt(np.where(squares > 0, squares, np.inf))
 
     starts, before = np.cumsum([0, *widths]), sums(plain, slice(None))
-    tried = _likeliest(x, plain[:, varies], starts)
+    tried, unshuffled = _likeliest(x, plain[:, varies], starts), correlation(before)
     falls = np.full((len(widths), len(labels)), np.nan)
     falls[np.ix_(tried, varies)] = 0
     for done, block in _shuffles(x, starts, tried, orders):
@@ -71,7 +71,7 @@ def of(
         ends = np.cumsum([len(shuffle.changed) for shuffle in block])
         for (feature, changed, _), new in zip(block, np.split(values, ends[:-1]), strict=True):
             after = before + (sums(new, changed) - sums(plain[changed], changed))
-            falls[feature] += (correlation(before) - correlation(after)) / repeats
+            falls[feature] += (unshuffled - correlation(after)) / repeats
         if progress is not None:
             progress(done, len(tried))
 

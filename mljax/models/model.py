@@ -120,13 +120,18 @@ def for_each_batch(
 def evaluate(model: Model, source: Any) -> tuple[np.ndarray, np.ndarray]:
     """The scores and the predictions, from one pass."""
     source = _as_table(model, source)
-    if not (isinstance(source, str | os.PathLike) or hasattr(source, "columns")):
+    if not has_named_columns(source):
         fitted = pipeline.Fitted(model.params, model.scaling, model.cut)
         return scoring.evaluate(as_learner(model.learner), fitted, matrix(model, source))
     parts = []
     for_each_batch(model, source, lambda _, *results: parts.append(results))
     scores, predicted = map(np.concatenate, zip(*parts, strict=True))
     return scores, predicted
+
+
+def has_named_columns(source: Any) -> bool:
+    """Whether it is a file or a DataFrame, and so is read by the model's encoding."""
+    return isinstance(source, str | os.PathLike) or hasattr(source, "columns")
 
 
 def _are_documents(source: Any) -> bool:

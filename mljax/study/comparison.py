@@ -115,12 +115,8 @@ class Comparison:
             raise ValueError(f"A plot shows one of {joined(results.data, 'or')}. Name it as data=.")
         if (data := data or results.data[0]) not in results.data:
             raise unknown("data set", data, results.data)
-        ax = ax or plots.new_axes()
-        lines = plots.under_conditions(ax, curve.name, curve.rates, curve.values(data, metric))
-        plots.legend(ax, list(lines.values()), list(lines))
-        ax.set_ylabel(metric_title(metric), parse_math=False)
-        ax.set_title(data + curve.held, parse_math=False)
-        return ax
+        curves, title = curve.values(data, metric), data + curve.held
+        return plots.against_condition(ax, curve.name, curve.rates, curves, metric, title)
 
     def run_times(self) -> "pd.DataFrame":
         """A row for each data set and learner, with its `fit_seconds` and `predict_seconds`."""

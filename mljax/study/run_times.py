@@ -13,9 +13,7 @@ import jax
 from mljax.data.errors import counted
 from mljax.evaluation import pipeline
 from mljax.evaluation.engine import execution, threads, trial
-from mljax.evaluation.engine import plan as plans
 from mljax.evaluation.grid import Grid
-from mljax.learners.adapter import as_learner
 from mljax.runtime import budget, programs, timing
 from mljax.runtime.origins import explain
 from mljax.runtime.stages import made_of_stages
@@ -23,7 +21,6 @@ from mljax.study import store
 from mljax.study.analysis import timed
 from mljax.study.analysis.study_results import Results
 from mljax.study.run.cell import Job
-from mljax.study.spec import own_code
 
 _FEWEST_RUNS, _MOST_RUNS = 5, 100
 _FEWEST_SECONDS, _MOST_SECONDS = 0.3, 10
@@ -49,7 +46,7 @@ def add(
         starting(job)
         wanted = (timed.usual_setting(results, job.data, entry) for entry in entries)
         try:
-            with budget.memory_budget(memory), job.context():
+            with budget.memory_budget(memory):
                 times = [_of_setting(job, results, number) for number in wanted]
         except (Exception, SystemExit) as error:  # As in a cell, it costs no other its result.
             warnings.warn(
@@ -72,16 +69,9 @@ def hardware() -> str:
 
 def _of_setting(job: Job, results: Results, number: int) -> dict[str, Any]:
     """On the first split under the mildest condition, with no padding, batching or shared work."""
-    learner = as_learner(own_code.loaded(job.parts.learner))
-    options = job.options() | {
-        "grid": Grid(*([part[number]] for part in job.parts.grid)),
-        "conditions": results.conditions[results.is_in_view.argmax()],
-        "keep_scores": False,
-    }
-    with plans.precision_of(learner), warnings.catch_warnings(action="ignore"):
-        plan = plans.checked(
-            learner, job.x, job.y, job.splits[:1], test=None, sample_weight=None, **options
-        )
+    grid = Grid(*([part[number]] for part in job.parts.grid))
+    condition = results.conditions[results.is_in_view.argmax()]
+    with job.planned(job.splits[:1], grid=grid, conditions=condition) as plan:
         plan = replace(plan, keep_params=True).of_splits([0])
         steps, split = plan.recipe.pipeline, trial.take(execution.splits_of(plan), 0)
         setting = execution.capacity_of(plan) | plan.settings[0]
@@ -92,10 +82,10 @@ def _of_setting(job: Job, results: Results, number: int) -> dict[str, Any]:
         def predict(fitted: pipeline.Fitted, x: Any) -> Any:
             return pipeline.infer(steps.learner, fitted, x)
 
-        with plan.never_stale(), budget.applied():
+        with budget.applied():
             train, test, _ = trial.divided(jax.device_put(plan.data), split)
-            fitted, fit_seconds = _timed(fit, jax.device_put((train, split)), learner.jit)
-            _, predict_seconds = _timed(predict, (fitted, test.x), learner.jit)
+            fitted, fit_seconds = _timed(fit, jax.device_put((train, split)), steps.learner.jit)
+            _, predict_seconds = _timed(predict, (fitted, test.x), steps.learner.jit)
     return {
         "setting": number,
         "training_rows": int(split.train.sum()),

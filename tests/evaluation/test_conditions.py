@@ -10,6 +10,7 @@ from matplotlib.figure import Figure
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.ensemble import ExtraTreesClassifier
 from sklearn.metrics import f1_score
+from sklearn.preprocessing import StandardScaler
 
 import mljax
 from mljax import learners, metrics
@@ -284,7 +285,16 @@ def test_curves_fall_on_the_benchmarks(catalog, name, method):
     run = partial(mljax.sweep, method, data.x, data.y, splits, key=KEY, scale="standard")
     plain = run(metrics=[metrics.average_precision]).metrics["average_precision"]
     for rates in ({"hidden_labels": [0, 0.4, 0.8]}, {"flipped_labels": [0, 0.2, 0.4]}):
-        values = run(conditions=rates, metrics="average_precision").metrics["average_precision"]
+        result = run(conditions=rates, metrics="average_precision")
+        values, module = result.metrics["average_precision"], learners.get(method)
+        for value, (train, _, (y, where, known)) in zip(
+            values, runs(result, splits, data.y), strict=True
+        ):
+            x = StandardScaler().fit(data.x[where]).transform(data.x)
+            scores = module.scores(module.fit(x, y, where=where, known=known), x)
+            assert_allclose(
+                value, metrics.average_precision(data.y, scores, where=~train), atol=2e-3
+            )
         assert_allclose(values[:5], plain, atol=1e-6)
         assert (np.diff(values.reshape(3, 5).mean(1)) < 0).all()
 

@@ -22,7 +22,7 @@ class Curve(NamedTuple):
     @property
     def held(self) -> str:
         """Any other conditions that are in force, as the end of a sentence."""
-        others = conditions.held([self.views[0].condition], self.name)
+        others = conditions.held(self.views[0].condition, self.name)
         return f", with {setting_text(others)}" if others else ""
 
     def values(self, data: str, metric: str) -> dict[str, np.ndarray]:

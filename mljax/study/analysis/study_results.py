@@ -10,14 +10,12 @@ from typing import Any
 
 import numpy as np
 
-from mljax.data.errors import counted
 from mljax.evaluation import conditions
 from mljax.evaluation.axes import Setting, setting_text, varied_keys
 from mljax.evaluation.choice import best_setting, headline
 from mljax.evaluation.conditions import Condition
-from mljax.messages.escaping import csv_text, joined
+from mljax.messages.escaping import csv_text
 from mljax.messages.names import unknown
-from mljax.messages.titles import metric_title
 from mljax.study import store
 from mljax.study.store import Document
 
@@ -105,6 +103,11 @@ class Results:
 
     def under(self, condition: Condition) -> "Results":
         return Results(self.manifest, list(self.whole_cells.values()), condition)
+
+    @property
+    def finished_data(self) -> list[str]:
+        """The data sets that have a cell."""
+        return list(dict.fromkeys(data for data, _ in self.cells))
 
     def views(self) -> list["Results"]:
         """The results under each condition."""
@@ -272,56 +275,6 @@ class Results:
         ]
         return csv_text([*records[:1], *(record.values() for record in records)])
 
-    @property
-    def condition_note(self) -> str:
-        """What a reader must know of how the learners were trained."""
-        sentences = []
-        if in_force := conditions.in_force(self.condition):
-            sentences.append(f"Unless stated, learners are trained with {setting_text(in_force)}.")
-        blind = [one["label"] for one in self.manifest["learners"] if not one.get("takes_known")]
-        if blind and any(condition.get("hidden_labels") for condition in self.conditions):
-            sentences.append(f"A hidden label counts as false for {joined(blind)}.")
-        return " ".join(sentences)
-
-    def protocol(self) -> str:
-        """The splits and the selection, in a sentence or two."""
-        splits, selection = self.manifest["splits"], self.manifest["selection"]
-        stratified = "stratified " if splits.get("stratify") else ""
-        if splits["kind"] == "holdout":
-            shares, repeats = _shares(splits["test_fraction"]), splits["repeats"]
-            over = counted(repeats, f"{stratified or 'random '}{shares} split")
-            text = f"Mean ± std over {over}" if repeats > 1 else f"Results of {over}"
-        elif splits["kind"] == "kfold":
-            repeats = f"{splits['repeats']} × " if splits["repeats"] > 1 else ""
-            text = f"Mean ± std over {repeats}{stratified}{splits['folds']}-fold cross-validation"
-        elif splits["kind"] == "given":
-            text = "Mean ± std over the splits that were given"
-        else:
-            text = "Results on each data set's own train/test cut"
-        text += f", seed {self.manifest['seed']}."
-        if self.seeds > 1:
-            text += (
-                f" Each split is run with {self.seeds} seeds, and the mean ± std is over all those "
-                "runs. Seeds never count as further splits in a test."
-            )
-        if grouped := [data["name"] for data in self.manifest["data"] if data.get("groups")]:
-            where = "" if len(grouped) == len(self.data) else f" in {joined(grouped)}"
-            text += f" Each group of rows stays on one side{where}."
-        if copied := [data["name"] for data in self.manifest["data"] if data.get("copies")]:
-            text += f" Copies of a row stay on one side in {joined(copied)}."
-        if unranked := [metric_title(m) for m in self.metrics if m not in self.higher_is_better]:
-            text += f" Not ranked, for lack of a declared higher_is_better: {joined(unranked)}."
-        if value := self.manifest.get("zero_division"):
-            text += f" A ratio of 0/0 counts as {value:g}."
-        if any(entry.selection == "validation" for entry in self.entries):
-            shares = _shares(selection["validation_fraction"])
-            inner = counted(selection["inner_splits"], f"inner {shares} split")
-            text += (
-                f" Settings are chosen by {metric_title(selection['by'])} on {inner} "
-                "of each split's training rows, then refitted."
-            )
-        return text
-
 
 def _distinct_texts(settings: list[Setting]) -> list[str]:
     """Each setting's text, with as few digits as tell them apart."""
@@ -347,7 +300,3 @@ def _follows(cell: Document, manifest: Document) -> bool:
 def comparable(means: Any) -> np.ndarray:
     """Metrics are float32, so digits past the sixth would break true ties."""
     return np.round(means, 6)
-
-
-def _shares(held_out: float) -> str:
-    return f"{100 * (1 - held_out):g}/{100 * held_out:g}"

@@ -11,7 +11,14 @@ from mljax.evaluation import axes
 from mljax.evaluation.bayesian import ROPE, check_rope
 from mljax.messages.escaping import csv_text, one_line
 from mljax.messages.titles import metric_title
-from mljax.study.analysis import against_control, bayesian_tests, rank_tests, result_warnings, timed
+from mljax.study.analysis import (
+    against_control,
+    bayesian_tests,
+    protocol,
+    rank_tests,
+    result_warnings,
+    timed,
+)
 from mljax.study.analysis.rank_tests import Ranking
 from mljax.study.analysis.score_table import ScoreTable
 from mljax.study.analysis.study_results import TEST_ROWS_NOTE, Entry, Results
@@ -128,7 +135,7 @@ def _note(results: Results) -> str:
 
 def _legend(results: Results, alpha: float, control: Entry | None, *, counts: bool = True) -> str:
     """How to read every table of scores."""
-    sentences = [results.protocol(), results.condition_note]
+    sentences = [protocol.text(results)]
     if len(results.entries) > 1:
         sentences.append("The best mean is in bold.")
         if control is not None:

@@ -26,7 +26,7 @@ def elements(
     results: Results, control: Entry | None, alpha: float, legend: str
 ) -> Iterator[Element]:
     """For each condition that varies, a figure and a table of each metric."""
-    finished = [data for data in results.data if any(data == name for name, _ in results.cells)]
+    finished = results.finished_data
     spread = "A band is ± one std over the splits" + (" and seeds." if results.seeds > 1 else ".")
     for curve in robustness.curves(results):
         yield Heading(_HEADINGS[curve.name] + curve.held)

@@ -22,6 +22,9 @@ import numpy as np
 import mljax
 from mljax import learners
 from mljax.checks import float32
+from mljax.evaluation.engine import planning
+from mljax.evaluation.engine.plan import Plan
+from mljax.learners.adapter import as_learner
 from mljax.runtime import timing
 from mljax.study.run import parts
 from mljax.study.run.parts import Parts
@@ -71,6 +74,20 @@ class Job:
                 if scope.sources:  # Other processes would lack these modules, or keep old ones.
                     stack.enter_context(joblib.parallel_config(backend="threading"))
             yield
+
+    @contextmanager
+    def planned(self, splits: np.ndarray, **changes: Any) -> Iterator[Plan]:
+        """Its plan on `splits`, with `changes` to its options. The cell gives the warnings."""
+        learner = as_learner(own_code.loaded(self.parts.learner))
+        options = self.options() | {"test": None, "sample_weight": None, "keep_scores": False}
+        with (
+            self.context(),
+            planning.precision_of(learner),
+            warnings.catch_warnings(action="ignore"),
+        ):
+            plan = planning.checked(learner, self.x, self.y, splits, **options | changes)
+            with plan.never_stale():
+                yield plan
 
 
 def compute(job: Job, progress: Callable[[int, int], None] | None = None) -> dict[str, Any]:

@@ -1,8 +1,7 @@
 """Trying a user's learners and metrics before any cell, so that a common slip is reported once."""
 
 import warnings
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -12,7 +11,6 @@ import numpy as np
 from mljax.evaluation import conditions
 from mljax.evaluation.damage import Impossible
 from mljax.evaluation.engine import execution
-from mljax.evaluation.engine import plan as plans
 from mljax.evaluation.grid import Grid
 from mljax.evaluation.pipeline import WrongShape
 from mljax.evaluation.selection import inner_plan
@@ -51,7 +49,7 @@ def _require_possible_conditions(job: Job) -> None:
     shares = np.array([[c.get("train_fraction", 1), 1 - c.get("hidden_labels", 0)] for c in given])
     harshest = [given[number] for number in (*shares.argmin(0), shares.prod(1).argmin())]
     try:
-        with _plan(job, job.splits, harshest) as plan:
+        with job.planned(job.splits, conditions=harshest) as plan:
             if (inner := job.inputs["validation"]) is None:
                 execution.require_enough_rows(plan)
             else:
@@ -95,21 +93,9 @@ def _few_rows(job: Job) -> Job:
     return replace(job, x=job.x[rows], y=job.y[rows], splits=train[None], groups=None, known=known)
 
 
-@contextmanager
-def _plan(job: Job, splits: np.ndarray, under: Any = None) -> Iterator[plans.Plan]:
-    learner = as_learner(own_code.loaded(job.parts.learner))
-    with job.context(), plans.precision_of(learner), warnings.catch_warnings(action="ignore"):
-        options = job.options() | {"keep_scores": False, "conditions": under}
-        plan = plans.checked(
-            learner, job.x, job.y, splits, test=None, sample_weight=None, **options
-        )
-        with plan.never_stale():
-            yield plan
-
-
 def _fault(job: Job) -> str | None:
     try:
-        with _plan(job, job.splits[:1]) as plan:
+        with job.planned(job.splits[:1], conditions=None) as plan:
             execution.check_shapes(plan)
     except WrongShape as error:
         return str(error)

@@ -13,7 +13,7 @@ from mljax import data, splits
 from mljax.checks import group_numbers
 from mljax.data import missing, shaped
 from mljax.evaluation import copies, grouping
-from mljax.evaluation.engine import plan
+from mljax.evaluation.engine import planning
 from mljax.learners._refusal import refusal
 from mljax.learners.adapter import as_learner
 from mljax.study import store
@@ -101,7 +101,7 @@ def _draw_splits(dataset: data.Dataset, units: np.ndarray | None, study: Study) 
     options = dict(study.splits)
     kind = options.pop("kind")
     if kind == "given":
-        return plan.checked_masks(study.masks, None, len(dataset.y))[0]
+        return planning.checked_masks(study.masks, None, len(dataset.y))[0]
     if kind == "predefined":
         return splits.predefined(dataset)
     options["stratify"] = dataset.y if options["stratify"] else None
