@@ -20,7 +20,7 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-from common import reference_splits
+from common import reference_splits, tagged_texts
 from joblib import cpu_count
 from scipy import sparse
 
@@ -28,13 +28,18 @@ import mljax
 
 METRICS = ("micro_f1", "hamming_loss", "ranking_loss", "average_precision")
 # Rounding can flip a k-means assignment, so the LIFT family agrees only in quality.
-TOLERANCES = dict.fromkeys(["mlknn", "br", "llsf", "kernel_ridge", "mlp"], 0.005)
+TOLERANCES = dict.fromkeys(["mlknn", "br", "llsf", "kernel_ridge", "mlp", "lazy_ridge"], 0.005)
 TOLERANCES |= dict.fromkeys(["lift", "liftace", "liftpnl", "forest", "auto"], 0.02)
 # The rivals are checked only when they are named, so that a whole run stays short.
 USUAL = list(TOLERANCES)
 TOLERANCES |= dict.fromkeys(["cc", "lp", "clr", "cml", "mlls", "rank_svm", "bpmll"], 0.005)
 TOLERANCES |= dict.fromkeys(["camel", "iblr"], 0.005)
 TOLERANCES |= dict.fromkeys(["ecc", "rakel", "mldt", "learned_mlknn"], 0.02)
+ON_SPARSE_LABELS = {
+    "mlknn on sparse labels": ("mlknn", {}),
+    "lazy_ridge among all": ("lazy_ridge", {"among": "all"}),
+    "lazy_ridge among nearest": ("lazy_ridge", {"among": "neighbours"}),
+}
 GRADIENT_TOLERANCE = 0.01  # Relative.
 SCORE_TOLERANCE = 1e-4  # Products of rounded factors would miss it.
 KS, PENALTIES = list(range(3, 22, 2)), [2.0**power for power in range(-10, 0, 2)]
@@ -68,7 +73,7 @@ def generated_sparse() -> tuple[Any, np.ndarray]:
 def load(name: str) -> tuple[Any, np.ndarray]:
     if name in ("dense", "sparse"):
         return generated_dense() if name == "dense" else generated_sparse()
-    data = mljax.data.load(name, sparse=True)
+    data = mljax.data.load(name, sparse=True, sparse_labels="auto")
     return data.x, data.y
 
 
@@ -91,18 +96,35 @@ def described() -> tuple[str, str]:
     return jax.default_backend(), f"{jax.devices()[0].device_kind} with JAX {jax.__version__}"
 
 
+def keep_sparse() -> None:
+    """An accelerator would make so small a matrix dense, and so leave its sparse code untried."""
+    from mljax.runtime import device
+
+    device.ACCELERATOR = device.ACCELERATOR._replace(dense_entries=device.CPU.dense_entries)
+
+
 def swept(learner: str, name: str) -> tuple[np.ndarray, np.ndarray]:
     """The mean metrics and all the scores, on five splits."""
     import jax
 
-    from mljax.runtime import device
-
-    # An accelerator would make so small a matrix dense, and so leave its sparse code untried.
-    device.ACCELERATOR = device.ACCELERATOR._replace(dense_entries=device.CPU.dense_entries)
+    keep_sparse()
     x, y = load(name)
     splits, key = reference_splits(len(y)), jax.random.key(0)
     result = mljax.sweep(learner, x, y, splits, key=key, metrics=METRICS, keep_scores=True)
     return np.array([result.metrics[metric].mean() for metric in METRICS]), result.scores
+
+
+def on_sparse_labels(learner: str, **setting: Any) -> tuple[np.ndarray, np.ndarray]:
+    """The mean metrics of a sweep of 2,000 labels, and the scores of a single fit's top 5."""
+    keep_sparse()
+    x, y = tagged_texts(2000, 3000, 2000)
+    splits, metrics = reference_splits(2000), (*METRICS, "precision@5", "psp@5")
+    result = mljax.sweep(learner, x, y, splits, grid=[setting], metrics=metrics)
+    params = getattr(mljax, learner).fit(x, y, where=splits[0], **setting)
+    best = mljax.top_k(learner, params, x[~splits[0]])
+    of_top = mljax.metrics.precision_at_k(y[~splits[0]], best, k=5)
+    summary = np.array([*(result.metrics[metric].mean() for metric in metrics), of_top])
+    return summary, np.append(summary, best.scores)
 
 
 def hypergradient() -> tuple[np.ndarray, np.ndarray]:
@@ -154,6 +176,9 @@ def checks(learners: list[str]) -> Iterator[bool]:
         for name in ("digits", "sparse")
         for learner in learners
     }
+    for title, (learner, setting) in ON_SPARSE_LABELS.items():
+        if learner in learners:
+            cases[title] = partial(on_sparse_labels, learner, **setting), TOLERANCES[learner]
     cases["own learner, in scores"] = own_learner, SCORE_TOLERANCE
     cases["hypergradient, relative"] = hypergradient, GRADIENT_TOLERANCE
     count = min(max(cpu_count() // 4, 1), MOST_PROCESSES)
@@ -179,7 +204,7 @@ def timed(learner: str, name: str) -> tuple[float, float, float]:
     import jax
 
     x, y = load(name)
-    splits, key = reference_splits(len(y)), jax.block_until_ready(jax.random.key(0))
+    splits, key = reference_splits(y.shape[0]), jax.block_until_ready(jax.random.key(0))
     seconds: list[float] = []
     while len(seconds) < 2 or (len(seconds) < 4 and seconds[-1] < SLOW_SECONDS):
         started = time.perf_counter()

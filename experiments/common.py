@@ -5,6 +5,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from scipy import sparse
 
 from mljax.data import CATALOG
 
@@ -35,3 +36,24 @@ def show(title: str, table: pd.DataFrame) -> None:
     rows = [line([name, *entries]) for name, entries in table.fillna("").iterrows()]
     rule = "|---" + "|--:" * table.shape[1] + "|"
     print(f"{title}\n", line(["", *table.columns]), rule, *rows, "", sep="\n", flush=True)
+
+
+def tagged_texts(rows: int, words: int, labels: int) -> tuple[sparse.csr_array, sparse.csr_array]:
+    """Counts of 60 words a row, and up to 5 labels. Both are as uneven as real ones, by Zipf's law.
+
+    Each of a row's labels gives it 4 of that label's 8 own words. The other words are at random.
+    """
+    rng = np.random.default_rng(0)
+
+    def by_zipf(count: int, each: int) -> np.ndarray:
+        chances = 1 / (np.arange(count) + 10)
+        return rng.choice(count, (rows, each), p=chances / chances.sum())
+
+    def counted(numbers: np.ndarray, width: int) -> sparse.csr_array:
+        owners = np.arange(rows).repeat(numbers.shape[1])
+        ones = np.ones(numbers.size, np.float32)
+        return sparse.csr_array((ones, (owners, numbers.ravel())), (rows, width))
+
+    tags, own = by_zipf(labels, 5), rng.integers(words, size=(labels, 8))
+    topical = own[tags[..., None], rng.integers(8, size=(rows, 5, 4))].reshape(rows, -1)
+    return counted(np.hstack([topical, by_zipf(words, 40)]), words), counted(tags, labels) > 0

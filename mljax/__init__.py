@@ -24,6 +24,7 @@ if TYPE_CHECKING:  # For editors, which cannot follow `__getattr__`.
         forest,
         iblr,
         kernel_ridge,
+        lazy_ridge,
         learned_mlknn,
         llsf,
         lp,
@@ -42,6 +43,7 @@ if TYPE_CHECKING:  # For editors, which cannot follow `__getattr__`.
     from mljax.models.explanation import Explanation
     from mljax.models.model import Model
     from mljax.models.storage import load, save
+    from mljax.models.top import top_k
     from mljax.runtime.budget import memory_budget
     from mljax.study.api import compare
     from mljax.study.comparison import Comparison
@@ -61,6 +63,7 @@ _HOMES = {
     "save": "mljax.models.storage",
     "select": "mljax.evaluation.selection",
     "sweep": "mljax.evaluation.sweep",
+    "top_k": "mljax.models.top",
     "tune": "mljax.evaluation.tuning",
 }
 

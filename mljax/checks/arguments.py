@@ -89,13 +89,13 @@ def random_key(key: Any, who: str) -> jax.Array:
     raise ValueError(f"{who} is randomised and needs key=jax.random.key(seed), but key is {key!r}.")
 
 
-def neighbourhood(k: Any, max_k: int | None, where: Any) -> int:
-    """The capacity for `k` neighbours, if the training rows have as many."""
+def neighbourhood(k: Any, max_k: int | None, where: Any = None) -> int:
+    """The capacity for `k` neighbours, if the training rows in any `where` have as many."""
     if not is_concrete(k):
         if max_k is None:
             raise ValueError("k is traced, so fit also needs max_k=, the largest k to allow.")
         return max_k
-    if k >= (rows := row_count(where)):
+    if where is not None and k >= (rows := row_count(where)):
         raise ValueError(f"k must be below the number of training rows, {rows}, but is {k}.")
     if max_k is not None and k > max_k:
         raise ValueError(f"k must be at most max_k, {max_k}, but is {k}.")

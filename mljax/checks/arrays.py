@@ -11,6 +11,7 @@ import numpy as np
 from mljax.checks import float32
 from mljax.ops import sparse
 from mljax.runtime import budget, buffers, device
+from mljax.runtime.sparsity import FULL_DENSITY
 
 _BUDGET_PER_DENSE_ENTRY = 64  # In bytes: a fit holds several copies of its features.
 # On a CPU, a large dense matrix this empty is several times quicker when sparse.
@@ -83,7 +84,7 @@ def _with_full_columns(x: Any) -> Any:
 def _is_better_sparse(x: Any, for_any_device: bool) -> bool:
     entries = x.shape[0] * x.shape[1]
     small = device.CPU.dense_entries if for_any_device else _dense_entries()
-    return entries > small and x.nnz < sparse.FULL_DENSITY * entries
+    return entries > small and x.nnz < FULL_DENSITY * entries
 
 
 def _dense_entries() -> int:
@@ -150,7 +151,12 @@ def features(x: Any, *, width: int | None = None, where: Any = None, name: str =
 
 
 def numeric_labels(y: Any, name: str = "y") -> Any:
-    """`y` as `numeric` gives it, except that a sparse 0/1 matrix takes only a byte a cell."""
+    """`y` as `numeric` gives it, except that a sparse 0/1 matrix takes only a byte a cell.
+
+    Sparse rows have been checked, and stay as they are here and in the checks that follow.
+    """
+    if isinstance(y, sparse.Rows):
+        return y
     if hasattr(y, "tocsr") and y.dtype != bool:
         y = y.tocsr(copy=True)
         y.sum_duplicates()
@@ -185,7 +191,11 @@ def counted_only(values: Any, where: Any, fill: int) -> Any:
 
 def counted_labels(y: Any, where: Any, name: str = "y") -> Any:
     """As `labels`, but the rows that no mask counts may hold anything."""
-    return y if y.dtype == bool else labels(counted_only(y, where, 1), name)
+    return y if _are_checked(y) else labels(counted_only(y, where, 1), name)
+
+
+def _are_checked(y: Any) -> bool:
+    return isinstance(y, sparse.Rows) or y.dtype == bool
 
 
 def soft_labels(y: Any, where: Any) -> Any:
@@ -223,7 +233,7 @@ def validity(y: Any, where: Any, *, soft: bool = False) -> Any:
     (rows, labels) matrix, or None if nothing is in doubt. `soft` allows labels between 0 and 1.
     """
     valid = None
-    if not is_concrete(y) and y.dtype != bool:
+    if not is_concrete(y) and not _are_checked(y):
         settled = (y == 1) | (where == 0)[..., None]
         usual = (y >= 0) & (y <= 1) if soft else y == 0
         valid = (settled | usual).all((-2, -1)) | (settled | (y < 0) & (y == -1)).all((-2, -1))

@@ -44,7 +44,7 @@ def describe(
 
         plotting.file_format(plot)
     # Missing values are something to report here, not a reason to stop.
-    dataset = load(data, sparse=True, **{"missing": "keep", **reading})
+    dataset = load(data, sparse=True, sparse_labels="auto", **{"missing": "keep", **reading})
     summary = summarise(dataset)
     if plot is not None:
         plotting.save(dataset, plot)

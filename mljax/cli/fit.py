@@ -15,6 +15,7 @@ from mljax.cli.reading import with_reader_options
 from mljax.cli.terminal import tell
 from mljax.data.errors import counted
 from mljax.messages.escaping import joined, one_line
+from mljax.runtime.sparsity import are_many_labels
 
 if TYPE_CHECKING:
     from mljax.data import Dataset
@@ -29,8 +30,13 @@ def fit(
     data: Annotated[str, typer.Argument(metavar="DATA", help="A catalog name or a file.")],
     out: Annotated[Path, typer.Option(metavar="MODEL", help="The model file to write.")],
     learner: Annotated[
-        str, typer.Option(metavar="NAME", help=f"One of {', '.join(registry.NAMES)}.")
-    ] = "auto",
+        str | None,
+        typer.Option(
+            metavar="NAME",
+            help=f"One of {', '.join(registry.NAMES)}. The default is auto, or lazy_ridge if auto "
+            "cannot hold the labels.",
+        ),
+    ] = None,
     optimize: Annotated[
         str | None,
         typer.Option(
@@ -74,8 +80,12 @@ def fit(
     from mljax.learners.adapter import as_learner
     from mljax.metrics.registry import resolve
     from mljax.models import storage, training
+    from mljax.runtime.budget import OverBudget
 
-    method, values = as_learner(parsing.learner(learner)), parsing.grid(grid or [], threshold)
+    method, values = (
+        as_learner(parsing.learner("auto" if learner is None else learner)),
+        parsing.grid(grid or [], threshold),
+    )
     if optimize is not None:
         if not method.takes("optimize") or threshold or values.keys() & {"optimize", "threshold"}:
             raise ValueError(
@@ -101,8 +111,18 @@ def fit(
         choice = _wait_for("Choosing", lambda progress: choose(progress=progress), memory)
         _show(choice, f"Mean over {training.HOLDOUTS} holdouts of 20% of the rows", criterion)
         setting = settings[choice.best]
-    train = partial(training.fit, method, dataset, setting, **options)
-    model = _wait_for("Fitting", lambda _: train(), memory)
+
+    def train(_: Callable) -> Any:
+        return training.fit(method, dataset, setting, **options)
+
+    try:
+        model = _wait_for("Fitting", train, memory)
+    except OverBudget:
+        if learner is not None or values or not are_many_labels(dataset.y):
+            raise
+        tell(f"Using lazy_ridge, since auto cannot hold {dataset.y.shape[1]:,} labels in memory.")
+        method = as_learner("lazy_ridge")
+        model = _wait_for("Fitting", train, memory)
     storage.save(target, model)
     (rows, features), labels = dataset.x.shape, len(model.label_names)
     title = method.title
@@ -186,7 +206,7 @@ def _load(data: str, reading: dict[str, Any]) -> "Dataset":
 
     if reading.get("missing") == "impute":
         reading = {**reading, "missing": "keep"}  # Each holdout fills from its own training rows.
-    dataset = load(data, need_labels=True, sparse=True, **reading)
+    dataset = load(data, need_labels=True, sparse=True, sparse_labels="auto", **reading)
     if gaps := missing.count(dataset.x):
         tell(f"Filling {counted(gaps, 'missing value')} with training means.")
     return dataset

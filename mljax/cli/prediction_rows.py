@@ -8,7 +8,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from mljax.data.batches import most_rows
 from mljax.messages.escaping import csv_line, one_line, spreadsheet_safe
+from mljax.metrics import TopK
+from mljax.models import top
 
 _NEGATIVE_NUMBER = re.compile(r"-[0-9]+(\.[0-9]+)?([eE][-+]?[0-9]+)?")
 
@@ -35,38 +38,43 @@ def as_csv(found: Predictions, *, is_first: bool, for_terminal: bool) -> Iterato
         # A number is no formula, and as an id it must still match the input's.
         return text if _NEGATIVE_NUMBER.fullmatch(text) else safe(text)
 
-    header = names = [safe(name) for name in found.names]
-    if found.top is not None:
-        kinds = ("label", "score") if found.with_scores else ("label",)
-        header = [f"{kind}_{place + 1}" for place in range(found.top) for kind in kinds]
     if is_first:
+        header = _header(found, safe)
         yield csv_line([*_distinct(list(found.kept), header, safe), *header])
     kept = [map(cell, column) for column in found.kept.values()]
-    for *first, rest in zip(*kept, _entries(found, names), strict=True):
+    for *first, rest in zip(*kept, _entries(found, safe), strict=True):
         yield csv_line([*first, *rest])
 
 
-def _entries(found: Predictions, names: list[str]) -> list[list[str]]:
-    # NumPy writes the fewest digits that give a float32 back, where Python would write 17.
-    scores = found.scores
+def _header(found: Predictions, safe: Callable[[str], str]) -> list[str]:
     if found.top is None:
-        table = scores if found.with_scores else found.predicted.astype("int8")
+        return [safe(name) for name in found.names]
+    kinds = ("label", "score") if found.with_scores else ("label",)
+    return [f"{kind}_{place + 1}" for place in range(found.top) for kind in kinds]
+
+
+def _entries(found: Predictions, safe: Callable[[str], str]) -> list[list[str]]:
+    # NumPy writes the fewest digits that give a float32 back, where Python would write 17.
+    if found.top is None:
+        table = found.scores if found.with_scores else found.predicted.astype("int8")
         return table.astype(str).tolist()
-    best = _best(scores, found.top)
-    columns = [np.array(names, object)[best]]
+    labels, scores = _best(found, found.top)
+    used, places = np.unique(labels, return_inverse=True)
+    columns = [np.array([safe(found.names[j]) for j in used], object)[places]]
     if found.with_scores:
-        columns.append(np.take_along_axis(scores, best, -1).astype(str))
-    return np.stack(columns, -1).reshape(len(best), -1).tolist()
+        columns.append(scores.astype(str))
+    return np.stack(columns, -1).reshape(len(labels), -1).tolist()
 
 
 def as_json_lines(found: Predictions) -> Iterator[str]:
     """An object for each row. It is all ASCII, so its escapes keep a terminal safe."""
     keys = _distinct(list(found.kept), ["labels", "scores"], str)
+    best = None if found.top is None else _best(found, found.top).labels
     for row, scores in enumerate(found.scores):
-        if found.top is None:
+        if best is None:
             listed, scored = found.predicted[row].nonzero()[0], np.arange(len(scores))
         else:
-            listed = scored = _best(scores, found.top)
+            listed = scored = best[row]
         texts = (column[row] for column in found.kept.values())
         record: dict[str, Any] = dict(zip(keys, texts, strict=True))
         record["labels"] = [found.names[j] for j in listed]
@@ -76,9 +84,8 @@ def as_json_lines(found: Predictions) -> Iterator[str]:
         yield json.dumps(record) + "\n"
 
 
-def _best(scores: np.ndarray, count: int) -> np.ndarray:
-    """The numbers of the best labels, best first. Those that tie keep the model's order."""
-    return np.argsort(-scores, axis=-1, kind="stable")[..., :count]
+def _best(found: Predictions, count: int) -> TopK:
+    return top.of_batch(found.scores, count, most_rows(len(found.names)))
 
 
 def _distinct(kept: list[str], others: list[str], written: Callable[[str], str]) -> list[str]:

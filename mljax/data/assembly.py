@@ -26,7 +26,7 @@ class Columns(NamedTuple):
     table: Table
     """With a line for each row."""
     encoding: Encoding
-    y: np.ndarray | None
+    y: Any
     known: np.ndarray | None
     x: Any
     """The features other than terms, with NaN in any gaps."""

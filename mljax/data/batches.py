@@ -10,13 +10,14 @@ import numpy as np
 from scipy.sparse import csr_array, vstack
 
 from mljax.data import assembly, limits, loading, missing, shaped, tfidf
-from mljax.data.columns import merging, text
+from mljax.data.columns import labels, merging, text
 from mljax.data.columns.encoding import Encoding
 from mljax.data.errors import about, counted, fold_notices, notice
 from mljax.data.options import Options
 from mljax.data.table import Table
 
 MOST_ROWS = 1024
+MANY_LABELS = 2**13
 _MOST_CHARACTERS = 2**20  # Terms take over a hundred times the memory of their text.
 
 
@@ -28,6 +29,11 @@ class Batch(NamedTuple):
     is_measured: np.ndarray
     """False for a row that has no value at all."""
     known: np.ndarray | None
+
+
+def most_rows(label_count: int) -> int:
+    """In a batch. Its labels and scores are dense, so with many labels it has fewer."""
+    return MOST_ROWS if label_count <= MANY_LABELS else 128 if label_count <= 2**18 else 16
 
 
 def for_each(source: Any, encoding: Encoding, use: Callable[[Batch], None], **reading: Any) -> bool:
@@ -50,7 +56,7 @@ def for_each(source: Any, encoding: Encoding, use: Callable[[Batch], None], **re
             if (y := columns.y) is None:
                 unlabelled = True
             else:
-                extremes += [y.min(0), y.max(0)][: len(y)]
+                extremes += [y.sum(0) == y.shape[0], y.sum(0) > 0][: y.shape[0]]
             parts += 1
         if parts > 1:
             fold_notices()
@@ -90,7 +96,8 @@ def _batches(
     x = vstack([x, csr_array(means[None])], format="csr")
     documents = [*text.documents(table, places, options), ""]
     kept = {name: [*texts, ""] for name, texts in (text.kept(table, options) or {}).items()}
-    count = max(len(order) / MOST_ROWS, sum(map(len, documents)) / _MOST_CHARACTERS)
+    height = most_rows(len(encoding["labels"]))
+    count = max(len(order) / height, sum(map(len, documents)) / _MOST_CHARACTERS)
     is_blank = np.zeros(len(table) + 1, bool)
     for rows in np.array_split(order, min(math.ceil(count), len(order))):
         features = x[rows]
@@ -101,7 +108,7 @@ def _batches(
         yield Batch(
             features,
             {name: [texts[row] for row in rows] for name, texts in kept.items()},
-            None if y is None else y[rows],
+            None if y is None else labels.dense(y[rows]),
             rows >= 0,
             None if known is None else known[rows],
         )

@@ -16,7 +16,7 @@ class Dataset:
     x: Any
     """(n, d) float64: a NumPy array, or a SciPy CSR array if loaded with `sparse` or `text`."""
     y: Any
-    """(n, L) int32 array of 0 and 1, or None if the file is unlabelled."""
+    """(n, L) int32 of 0 and 1, as a CSR array with `sparse_labels`; None if it is unlabelled."""
     feature_names: tuple[str, ...]
     label_names: tuple[str, ...]
     name: str

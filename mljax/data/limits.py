@@ -80,8 +80,8 @@ def within_memory() -> Iterator[None]:
     except MemoryError as error:
         detail = f" ({error})" if str(error) else ""
         raise DataError(
-            f"It needs more memory than this process can get{detail}. Labels are always dense, "
-            "and features are unless sparse=True. Keep fewer rows or labels, or allow more memory."
+            f"It needs more memory than this process can get{detail}. Try sparse=True and "
+            "sparse_labels=True, keep fewer rows or labels, or allow more memory."
         ) from None
 
 

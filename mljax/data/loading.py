@@ -6,13 +6,14 @@ from collections.abc import Callable, Generator
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 from mljax.data import catalog, limits
 from mljax.data.dataset import Dataset
 from mljax.data.errors import DataError, about, notice, option
 from mljax.data.options import Options, spell_out_options
 from mljax.messages.names import unknown
+from mljax.runtime.sparsity import are_many_labels
 
 if TYPE_CHECKING:
     from mljax.data.table import Table
@@ -36,7 +37,14 @@ class Source(NamedTuple):
 
 
 @spell_out_options
-def load(source: Any, *, sparse: bool = False, test: Any = None, **options: Any) -> Dataset:
+def load(
+    source: Any,
+    *,
+    sparse: bool = False,
+    test: Any = None,
+    sparse_labels: bool | Literal["auto"] = False,
+    **options: Any,
+) -> Dataset:
     """Read a multi-label data set.
 
     >>> load("digits")
@@ -48,6 +56,8 @@ def load(source: Any, *, sparse: bool = False, test: Any = None, **options: Any)
             pyarrow table.
         sparse: Return `x` as a SciPy CSR array.
         test: A second source, whose rows follow as the test rows of the set's own cut.
+        sparse_labels: Return `y` as a SciPy CSR array. "auto" does so if that pays: when the labels
+            are many, seldom true, and all known.
         **options: The fields of `Options`.
 
     Raises:
@@ -55,6 +65,8 @@ def load(source: Any, *, sparse: bool = False, test: Any = None, **options: Any)
     """
     if unexpected := [name for name in options if name not in Options.__annotations__]:
         raise TypeError(f"load() got an unexpected keyword argument {unexpected[0]!r}")
+    if sparse_labels not in (False, True, "auto"):
+        raise DataError(f'sparse_labels must be True, False or "auto", but is {sparse_labels!r}.')
     reading = Options(**options)
     if test is not None:
         reading = replace(reading, need_labels=True)
@@ -63,22 +75,36 @@ def load(source: Any, *, sparse: bool = False, test: Any = None, **options: Any)
                 f"With {option('test')}, the labels file serves both sources, so its rows must "
                 f"be matched by a column. Name it with {option('labels_key')}."
             )
-    dataset = _load(source, reading, sparse=sparse, is_part=test is not None)
-    if test is None:
-        return dataset
-    if dataset.train is not None:
-        raise DataError(
-            f"{dataset.name} has its own test rows, so {option('test')} cannot add any."
-        )
-    reading = replace(reading, encoding=dataset.encoding)
-    return _joined(dataset, _load(test, reading, sparse=sparse, is_part=True))
+    found = locate(source)
+    dataset = _load(found, reading, sparse=sparse, is_part=test is not None)
+    if test is not None:
+        if dataset.train is not None:
+            raise DataError(
+                f"{dataset.name} has its own test rows, so {option('test')} cannot add any."
+            )
+        reading = replace(reading, encoding=dataset.encoding)
+        dataset = _joined(dataset, _load(locate(test), reading, sparse=sparse, is_part=True))
+    with about(found.title), limits.within_memory():
+        return dataset if dataset.y is None else _with_labels_as(dataset, sparse_labels)
 
 
-def _load(source: Any, options: Options, *, sparse: bool, is_part: bool) -> Dataset:
+def _with_labels_as(dataset: Dataset, sparse_labels: bool | str) -> Dataset:
+    from scipy.sparse import csr_array
+
+    from mljax.data.columns import labels
+
+    if sparse_labels and (dataset.known is None or sparse_labels != "auto"):
+        y = csr_array(dataset.y)
+        if sparse_labels != "auto" or are_many_labels(y):
+            return replace(dataset, y=y)
+    return replace(dataset, y=labels.dense(dataset.y))
+
+
+def _load(source: Source, options: Options, *, sparse: bool, is_part: bool) -> Dataset:
     # NumPy, SciPy and the readers are imported only now, as `mljax --help` imports this package.
     from mljax.data.assembly import assemble
 
-    name, title, read, _ = locate(source)
+    name, title, read, _ = source
     with about(title), limits.within_memory():
         table, separate = with_labels_file(read(options), options, is_part=is_part)
         dataset = assemble(table, name, options, sparse=sparse, separate=separate)
@@ -115,7 +141,11 @@ def _check_some_false(dataset: Dataset, options: Options) -> None:
 def warn_if_constant(y: Any, title: str, options: Options) -> None:
     """This is no decision of the reader's, so silencing `DataNotice` leaves it on."""
     # One row is constant by nature, which matters only if it is to be trained on.
-    if y is not None and (len(y) > 1 or options.need_labels) and (y.min(0) == y.max(0)).all():
+    if (
+        y is not None
+        and (y.shape[0] > 1 or options.need_labels)
+        and not (y.sum(0) % y.shape[0]).any()
+    ):
         warnings.warn(
             f"{title}: All labels are constant: every row has the same ones. Nothing can be "
             "learned from them, and metrics on them mean nothing. Were they read as you meant?",
@@ -125,19 +155,21 @@ def warn_if_constant(y: Any, title: str, options: Options) -> None:
 
 def _joined(train: Dataset, test: Dataset) -> Dataset:
     import numpy as np
+    from scipy.sparse import csr_array, vstack
 
     from mljax.data import shaped
 
-    x, y = shaped.stacked(train.x, test.x), np.vstack([train.y, test.y])
+    x, parts = shaped.stacked(train.x, test.x), (train, test)
+    y = vstack([csr_array(part.y) for part in parts], format="csr")
     if train.kept is not None and test.kept is not None:
         pairs = zip(train.kept.items(), test.kept.values(), strict=True)
         train = replace(train, kept={name: first + second for (name, first), second in pairs})
     groups = None if train.groups is None else np.hstack([train.groups, np.asarray(test.groups)])
-    known = np.vstack(
-        [np.ones(s.y.shape, bool) if s.known is None else s.known for s in (train, test)]
-    )
-    cut = np.arange(len(y)) < len(train.y)
-    return replace(train, x=x, y=y, train=cut, groups=groups, known=None if known.all() else known)
+    known = None
+    if any(part.known is not None for part in parts):
+        known = np.vstack([np.ones(p.y.shape, bool) if p.known is None else p.known for p in parts])
+    cut = np.arange(y.shape[0]) < train.y.shape[0]
+    return replace(train, x=x, y=y, train=cut, groups=groups, known=known)
 
 
 def locate(source: Any) -> Source:

@@ -8,6 +8,7 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from mljax.data import shaped
+from mljax.data.columns.labels import patterns
 from mljax.data.dataset import Dataset
 from mljax.data.errors import counted, listed, shown
 from mljax.data.missing import training_means
@@ -42,16 +43,16 @@ def summarise(data: Dataset) -> dict[str, Any]:
     return summary | {"warnings": warnings}
 
 
-def label_shares(y: np.ndarray, known: np.ndarray | None) -> np.ndarray:
+def label_shares(y: Any, known: np.ndarray | None) -> np.ndarray:
     """Each label's share of the rows that know it."""
-    return y.sum(0) / (len(y) if known is None else np.maximum(known.sum(0), 1))
+    return y.sum(0) / (y.shape[0] if known is None else np.maximum(known.sum(0), 1))
 
 
-def label_correlation(y: np.ndarray, known: np.ndarray | None = None) -> np.ndarray:
+def label_correlation(y: Any, known: np.ndarray | None = None) -> np.ndarray:
     """Pearson's, between two labels over the rows that know both. NaN if either is constant."""
     counts = csr_array(y).astype(float)
     if known is None:
-        rows, share = len(y), y.mean(0)[:, None]
+        rows, share = y.shape[0], label_shares(y, None)[:, None]
     else:
         rows = np.maximum(known.T.astype(float) @ known, 1)
         share = counts.T @ known / rows
@@ -60,24 +61,20 @@ def label_correlation(y: np.ndarray, known: np.ndarray | None = None) -> np.ndar
     return np.clip((together - share * share.T) / (spread * spread.T), -1, 1)
 
 
-def _label_figures(y: np.ndarray, known: Any, names: Sequence[str]) -> dict[str, Any]:
+def _label_figures(y: Any, known: Any, names: Sequence[str]) -> dict[str, Any]:
     positives = y.sum(0)
     # With gaps, the counts that the labels would have at their shares of the known cells.
-    counts = positives if known is None else len(y) * label_shares(y, known)
+    counts = positives if known is None else y.shape[0] * label_shares(y, known)
     # A label's imbalance ratio is the commonest label's count over its own.
     ratios = counts.max() / counts[counts > 0]
     return {
-        "cardinality": float(counts.sum() / len(y)),
-        "density": float(counts.sum() / y.size),
-        "distinct_label_sets": len(set(_patterns(y if known is None else y[known.all(1)]))),
+        "cardinality": float(counts.sum() / y.shape[0]),
+        "density": float(counts.sum() / y.shape[0] / y.shape[1]),
+        "distinct_label_sets": len(set(patterns(y if known is None else y[known.all(1)]))),
         "mean_imbalance": float(ratios.mean()) if len(ratios) else None,
         "max_imbalance": float(ratios.max()) if len(ratios) else None,
         "positives": dict(zip(names, positives.tolist(), strict=True)),
     }
-
-
-def _patterns(y: np.ndarray) -> list[bytes]:
-    return [row.tobytes() for row in np.packbits(y, axis=1)]
 
 
 def _which(mask: np.ndarray, names: Sequence[str], noun: str, what: str) -> Iterator[str]:
@@ -86,22 +83,22 @@ def _which(mask: np.ndarray, names: Sequence[str], noun: str, what: str) -> Iter
         yield f"{counted(len(found), noun)} {what}: {listed(found)}."
 
 
-def _label_warnings(y: np.ndarray, known: Any, names: Sequence[str]) -> Iterator[str]:
-    positives, rows = y.sum(0), np.array([len(y)]) if known is None else known.sum(0)
+def _label_warnings(y: Any, known: Any, names: Sequence[str]) -> Iterator[str]:
+    positives, rows = y.sum(0), np.array([y.shape[0]]) if known is None else known.sum(0)
     varies = (positives > 0) & (positives < rows)
     yield from _which(rows == 0, names, "label", "that no row knows")
     yield from _which((positives == 0) & (rows > 0), names, "constant label", "on no row")
     yield from _which((positives == rows) & (rows > 0), names, "constant label", "on every row")
     yield from _which(varies & (positives == 1), names, "label", "on only one row")
     first: dict[bytes, int] = {}
-    repeats = np.array([first.setdefault(p, k) != k for k, p in enumerate(_patterns(y.T))])
+    repeats = np.array([first.setdefault(p, k) != k for k, p in enumerate(patterns(y.T))])
     yield from _which(varies & repeats, names, "duplicate label", "equal to an earlier one")
-    if empty := int((~y.any(1)).sum()):
+    if empty := int((y.sum(1) == 0).sum()):
         what = "label" if known is None else "label that is known to be true"
         yield f"{counted(empty, 'empty row')}, with no {what}."
 
 
-def _row_warnings(x: Any, y: np.ndarray | None) -> Iterator[str]:
+def _row_warnings(x: Any, y: Any) -> Iterator[str]:
     if empty := int((np.diff(x.indptr) == 0).sum()):
         yield f"{counted(empty, 'row')} whose features are all zero."
     rows = [
@@ -109,7 +106,7 @@ def _row_warnings(x: Any, y: np.ndarray | None) -> Iterator[str]:
         for a, b in zip(x.indptr[:-1], x.indptr[1:], strict=True)
     ]
     if repeats := len(rows) - len(set(rows)):
-        differing = 0 if y is None else len(set(zip(rows, _patterns(y), strict=True)))
+        differing = 0 if y is None else len(set(zip(rows, patterns(y), strict=True)))
         differing = max(0, differing - len(set(rows)))
         labels = f", {differing:,} of them with other labels" if differing else ""
         yield (

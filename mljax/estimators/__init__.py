@@ -320,6 +320,16 @@ class IBLR(Classifier):
     max_steps: int = AS_IN_FIT
 
 
+@estimator("lazy_ridge")
+class LazyRidge(Classifier):
+    """Lazy ridge regression: see `mljax.lazy_ridge.fit`."""
+
+    ridge: float = AS_IN_FIT
+    k: int = AS_IN_FIT
+    idf: bool | None = AS_IN_FIT
+    among: str | None = AS_IN_FIT
+
+
 @estimator("forest")
 class Forest(WithWeightsAndGaps):
     """Forest of multi-label extra trees: see `mljax.forest.fit`."""

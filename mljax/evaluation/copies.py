@@ -10,6 +10,7 @@ from mljax.checks import equal_rows, group_numbers
 from mljax.data import CATALOG, Dataset, shaped
 from mljax.messages import warning
 from mljax.ops import copies, sparse
+from mljax.runtime.sparsity import FULL_DENSITY
 
 _PROBES, _NEIGHBOURS = 128, 64
 _LARGEST_GROUP = 32
@@ -56,16 +57,16 @@ def joined(groups: np.ndarray | None, same: np.ndarray | None) -> np.ndarray | N
 
 def units(data: Dataset) -> np.ndarray | None:
     """What every split of `data` keeps whole: its groups, and the copies of each row."""
-    return joined(group_numbers.numbered(data.groups, len(data.y)), numbered(data.x, data.y))
+    return joined(group_numbers.numbered(data.groups, data.y.shape[0]), numbered(data.x, data.y))
 
 
 def warn_of_near_copies(data: Dataset) -> None:
     """If many rows have a few others that are far nearer than the rest, and no groups are given."""
     if data.groups is not None or data.name in CATALOG or equal_rows.is_benchmark(data.y):
         return
-    same, rows = numbered(data.x, data.y), np.arange(len(data.y))
+    same, rows = numbered(data.x, data.y), np.arange(data.y.shape[0])
     rows = rows if same is None else np.unique(same, return_index=True)[1]
-    x = data.x if len(rows) == len(data.y) else data.x[rows]
+    x = data.x if len(rows) == data.y.shape[0] else data.x[rows]
     if (share := _share_with_near_copies(x, is_text=shaped.has_text(x))) >= _NOTABLE_SHARE:
         warning.warn(
             f"In {data.name}, about {share:.0%} of the rows are nearly copies of others. A split "
@@ -106,7 +107,7 @@ def _share_with_copies(x: np.ndarray) -> float:
 def _standardised(x: Any) -> np.ndarray:
     """Nearly empty columns keep their sizes, since a rare value would otherwise dwarf the rest."""
     x = np.ma.masked_invalid(x)
-    is_full = (x != 0).mean(0).filled(0) > sparse.FULL_DENSITY
+    is_full = (x != 0).mean(0).filled(0) > FULL_DENSITY
     spread = np.where(is_full, x.std(0).filled(0), np.abs(x).max(0).filled(0))
     return (x - x.mean(0)).filled(0) / np.where(spread > 0, spread, 1)
 

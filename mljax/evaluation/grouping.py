@@ -1,11 +1,13 @@
 """Sharing rows among the parts of a split so that each group of rows stays whole."""
 
 import numpy as np
+from scipy.sparse import csr_array
 
 _ATTEMPTS, _BALANCED_ATTEMPTS = 40, 8
 _PASSES = 3
 _MOST_VISITS = 2000  # Of groups, in each pass. Among more, chance balances the common labels.
 _PARTNERS = 64  # The groups with which a swap is considered.
+_MOST_COUNTS = 2**24  # Groups × labels. Beyond it, only the commonest labels are balanced.
 
 
 def straddling(groups: np.ndarray, train: np.ndarray, test: np.ndarray) -> int:
@@ -16,7 +18,7 @@ def straddling(groups: np.ndarray, train: np.ndarray, test: np.ndarray) -> int:
 def repeated(
     generators: list[np.random.Generator],
     sizes: np.ndarray,
-    y: np.ndarray | None,
+    y: csr_array | None,
     groups: np.ndarray,
 ) -> list[np.ndarray]:
     """Each row's part in each repeat. Balancing leads a few groups to the same parts again and
@@ -42,7 +44,7 @@ def repeated(
 def _assign(
     rng: np.random.Generator,
     sizes: np.ndarray,
-    y: np.ndarray | None,
+    y: csr_array | None,
     groups: np.ndarray,
     *,
     balance: bool,
@@ -68,10 +70,15 @@ def _assign(
     return part[groups]
 
 
-def _contents(rows: np.ndarray, y: np.ndarray | None, groups: np.ndarray) -> np.ndarray:
+def _contents(rows: np.ndarray, y: csr_array | None, groups: np.ndarray) -> np.ndarray:
     """Each group's rows and positives, scaled so that squared errors add up to a χ² statistic."""
-    labels = [] if y is None else [np.bincount(groups, column) for column in y.T if column.any()]
-    counts = np.column_stack([rows, *labels])
+    counts = rows[:, None].astype(float)
+    if y is not None:
+        positives = y.sum(0)
+        commonest = np.argsort(-positives, kind="stable")[: _MOST_COUNTS // len(rows)]
+        members = csr_array((np.ones(len(groups)), (groups, np.arange(len(groups)))))
+        labels = np.sort(commonest[positives[commonest] > 0])
+        counts = np.hstack([counts, (members @ y[:, labels]).toarray()])
     weights = np.ones(counts.shape[1])
     weights[0] = len(weights)  # The size counts as much as all the labels together.
     return counts * np.sqrt(weights / counts.sum(0))

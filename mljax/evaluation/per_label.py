@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import replace
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -74,11 +73,13 @@ def refit(outer: Plan, chosen: np.ndarray, advance: Callable[[int], None]) -> Me
             fitted[split, label] = own.fitted
     advance(len(chosen))
 
-    measure = partial(host_metrics.of_trial, outer.recipe.metrics, outer.data)
-    values = [
-        measure(test, (scores[i, test], predicted[i, test], boundary[i]))
-        for i, test in enumerate(outer.test)
-    ]
+    def measure(split: int) -> Any:
+        metrics, test = outer.recipe.metrics, outer.test[split]
+        outputs = scores[split, test], predicted[split, test], boundary[split]
+        propensities = outer.trained_on(split).propensities(metrics, outer.train[split])
+        return host_metrics.of_trial(metrics, outer.data, test, outputs, **propensities)
+
+    values = list(map(measure, range(len(chosen))))
     return Measurements(
         np.array(values, scores.dtype),
         converged,

@@ -20,13 +20,14 @@ from mljax.learners._refusal import refusal
 from mljax.learners.contract import Learner, Setting
 from mljax.learners.convergence import converged_of
 from mljax.messages.names import unknown
-from mljax.metrics import threshold_names, threshold_rules
+from mljax.metrics import propensity, threshold_names, threshold_rules
 from mljax.metrics._targets import Target
 from mljax.metrics.registry import Metric
 from mljax.metrics.threshold_rules import AnyCut
 from mljax.ops import scaling as scalings
 from mljax.ops.scaling import Scaling
 from mljax.ops.shared import Shared
+from mljax.ops.sparse import Rows
 from mljax.runtime import budget, device
 from mljax.runtime.stages import stage
 
@@ -145,6 +146,10 @@ def training_set(
     return x, y
 
 
+def labels_as_taken(learner: Learner, y: Any) -> Any:
+    return y if learner.validates or isinstance(y, Rows) else y.astype(np.int32)
+
+
 def fit(pipeline: Pipeline, *data: Any, **options: Any) -> Fitted:
     """As `fit_each`, for a pipeline with one rule."""
     [fitted] = fit_each(pipeline, *data, **options)
@@ -167,7 +172,7 @@ def fit_each(
     label_names: Sequence[object] | None = None,
     warn: bool = True,
 ) -> list[Fitted]:
-    """Fit every step on the rows in `where`, with a result for each rule. `y` is boolean.
+    """Fit every step on the rows in `where`, with a result for each rule. `y` is boolean or sparse.
 
     If the pipeline needs a holdout, `inner` is the part of `where` for the second fit, and the
     threshold is fitted on the rest. If its target cannot be met, a fit that is not traced will
@@ -176,7 +181,7 @@ def fit_each(
     learner = pipeline.learner
     weighting = weighting or {}
     y = y & weighting["known"] if "known" in weighting else y
-    labels = y if learner.validates else y.astype(np.int32)
+    labels = labels_as_taken(learner, y)
     keywords = {**setting, "key": key} if learner.accepts("key") else setting
     keywords = keywords | weighting
     if learner.uses_groups and groups is not None:
@@ -212,7 +217,9 @@ def fit_each(
         if rule is None:
             return fitted
         if not threshold_rules.learns(rule):
-            return fitted._replace(**fit_cut(rule, jnp.zeros(y.shape, x.dtype), where))
+            # The rule takes only their shape.
+            zeros = jnp.zeros((1, y.width) if isinstance(y, Rows) else y.shape, x.dtype)
+            return fitted._replace(cut=rule(zeros > 0, zeros))
         if learner.loo_scores is not None:
             return fitted._replace(**fit_cut(rule, learner.loo_scores(fitted.params), where))
         converged = jnp.logical_and(fitted.converged, second.converged)
@@ -280,8 +287,17 @@ def measure(
     return jnp.where(failed, jnp.nan, jnp.asarray(values, float)), ~failed & converged
 
 
+def propensities(metrics: Sequence[Metric], y: Any, where: Any) -> Weighting:
+    """Of the training labels `y`, to join the test rows' weighting if a metric needs them."""
+    if not any(metric.needs_propensity for metric in metrics):
+        return {}
+    return {propensity.KEYWORD: propensity.propensities(y, where=where)}
+
+
 def one_number(metric: Metric, y: Any, outputs: tuple, where: Any, **weighting: Any) -> Any:
     """The `outputs` are the scores, the predictions, and any `margins.boundary`."""
+    if not metric.needs_propensity:
+        weighting.pop(propensity.KEYWORD, None)
     value = metric.function(y, margins.given_to(metric, *outputs), where=where, **weighting)
     if value is None or np.shape(value) != ():
         found = None if value is None else np.shape(value)

@@ -95,6 +95,8 @@ def select(
             groups=groups,
             sample_weight=sample_weight,
             known=known,
+            by=criterion,
+            per_label=per_label,
         )
         criterion.require(outer.weighting)
         if per_label:

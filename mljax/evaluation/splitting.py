@@ -9,11 +9,13 @@ from typing import Any
 
 import jax
 import numpy as np
+from scipy.sparse import csr_array
 
 from mljax import checks
-from mljax.checks import group_numbers
+from mljax.checks import group_numbers, sparse_labels
 from mljax.evaluation import grouping
 from mljax.evaluation.copies import numbered
+from mljax.runtime.sparsity import are_many_labels
 
 THRESHOLD_FRACTION = 0.2
 
@@ -148,24 +150,24 @@ def _generators(key: jax.Array, repeats: int, who: str) -> list[np.random.Genera
     return [np.random.default_rng([*words, repeat]) for repeat in range(repeats)]
 
 
-def _labels(stratify: Any, n: int) -> np.ndarray | None:
+def _labels(stratify: Any, n: int) -> csr_array | None:
     if stratify is None:
         return None
-    y = checks.labels(stratify, "stratify")
-    if y.ndim != 2 or len(y) != n:
+    y = (sparse_labels.ones if are_many_labels(stratify) else checks.labels)(stratify, "stratify")
+    if y.ndim != 2 or y.shape[0] != n:
         raise ValueError(f"stratify must be the {n} × labels matrix y, but has shape {y.shape}.")
-    return y
+    return csr_array(y)
 
 
 def _parts(
-    generators: list[np.random.Generator], sizes: np.ndarray, y: np.ndarray | None, groups: Any
+    generators: list[np.random.Generator], sizes: np.ndarray, y: csr_array | None, groups: Any
 ) -> list[np.ndarray]:
     if (numbers := group_numbers.numbered(groups, int(sizes.sum()))) is not None:
         return grouping.repeated(generators, sizes, y, numbers)
     return [_assign(rng, sizes, y) for rng in generators]
 
 
-def _assign(rng: np.random.Generator, sizes: np.ndarray, y: np.ndarray | None) -> np.ndarray:
+def _assign(rng: np.random.Generator, sizes: np.ndarray, y: csr_array | None) -> np.ndarray:
     """Each row's part, with exactly `sizes[part]` rows in each."""
     order = np.argsort(rng.random(sizes.sum()), kind="stable")
     part = np.empty(len(order), int)
@@ -175,26 +177,28 @@ def _assign(rng: np.random.Generator, sizes: np.ndarray, y: np.ndarray | None) -
     return part
 
 
-def _stratify(rng: np.random.Generator, sizes: np.ndarray, y: np.ndarray) -> np.ndarray:
+def _stratify(rng: np.random.Generator, sizes: np.ndarray, y: csr_array) -> np.ndarray:
     """Iterative stratification (Sechidis, Tsoumakas and Vlahavas, ECML PKDD 2011).
 
     Take the label with the fewest rows left, and give each of them to the part that most lacks
     that label; on a tie, to the one that most lacks rows; then at random. Unlike in the paper, a
     full part takes no more, which keeps the sizes.
     """
-    n = len(y)
+    n, by_label = y.shape[0], y.tocsc()
     vacancies, left = sizes.copy(), y.sum(axis=0)
     wanted = np.outer(left, sizes)  # Labels × parts, times n so that ties are exact.
     part = np.full(n, -1)
     while left.any():
         label = np.where(left > 0, left, n + 1).argmin()
-        for row in np.flatnonzero(y[:, label] & (part < 0)):
+        rows = by_label.indices[by_label.indptr[label] : by_label.indptr[label + 1]]
+        for row in rows[part[rows] < 0]:
             chosen = np.lexsort((rng.random(len(sizes)), vacancies, wanted[label], vacancies > 0))[
                 -1
             ]
             part[row] = chosen
             vacancies[chosen] -= 1
-            wanted[y[row], chosen] -= n
-            left -= y[row]
+            own = y.indices[y.indptr[row] : y.indptr[row + 1]]
+            wanted[own, chosen] -= n
+            left[own] -= 1
     part[part < 0] = np.repeat(np.arange(len(sizes)), vacancies)  # The rows without a label.
     return part

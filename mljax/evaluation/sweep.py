@@ -47,7 +47,7 @@ def sweep(
             object with `fit`, `scores` and `predict`.
         x: Features, (n, d), dense or scipy.sparse. If they were loaded with `text=` or
             `missing="impute"`, each split takes its vocabulary or means from its training rows.
-        y: Labels, (n, L).
+        y: Labels, (n, L), dense or scipy.sparse.
         splits: Boolean masks, (splits, n), in which True means train. They are used as they are,
             with a warning if they part copies of a row.
         grid: Lists of values by hyperparameter, which combine in `itertools.product` order, or any

@@ -131,6 +131,7 @@ def tune(
             sample_weight=sample_weight,
             known=known,
             metrics="hamming_loss",
+            by=objective.metric,
         )
         objective.metric.require(plan.weighting)
         with plan.never_stale(objective.metric):

@@ -29,6 +29,7 @@ NAMES = {
     "mldt": "mljax.learners.mldt",
     "camel": "mljax.learners.camel",
     "iblr": "mljax.learners.iblr",
+    "lazy_ridge": "mljax.learners.lazy_ridge",
     "forest": "mljax.learners.forest",
     "learned_mlknn": "mljax.learners.learned_mlknn",
     "auto": "mljax.learners.auto.auto",

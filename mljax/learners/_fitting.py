@@ -11,10 +11,11 @@ import jax.numpy as jnp
 from mljax import checks
 from mljax.checks import equal_rows, group_numbers, row_weights
 from mljax.learners import annotations, arguments, training_arguments
-from mljax.learners._refusal import refuse_among
+from mljax.learners._refusal import labels_for, refuse_among
 from mljax.learners.contract import call_by_name
 from mljax.learners.convergence import converged_of
 from mljax.messages.names import unknown
+from mljax.ops import sparse
 from mljax.runtime import budget
 
 
@@ -100,7 +101,9 @@ class Fitter:
         refuse_among(keywords, self.signature, self.name)
         bound = checks.bound(f"{self.name}.fit", self.signature, args, keywords)
         (_, x), (_, y), *named = bound.items()
-        given, y = dict(named), checks.label_matrix(y)
+        given, takes_sparse = dict(named), self.options.get("sparse_labels", False)
+        y = labels_for(self.title, y, given.get("known"), takes_sparse=takes_sparse)
+        y = checks.label_matrix(y if takes_sparse else sparse.dense(y))
         for name, kind in self.kinds.items():
             if given[name] is not None or self.signature.parameters[name].default is not None:
                 others = () if isinstance(kind, arguments.Checked) else (given | {"y": y},)
@@ -125,7 +128,7 @@ class Fitter:
         if given.get(equal_rows.KEYWORD, False) is None:
             holds_out = given.get("probability", True)  # An SVM does so only for Platt's sigmoid.
             given[equal_rows.KEYWORD] = holds_out and equal_rows.suspected(x, y, given["where"])
-        y = y if self.wants_booleans else y.astype(jnp.int32)
+        y = y if self.wants_booleans or isinstance(y, sparse.Rows) else y.astype(jnp.int32)
         return given | row_weights.given(*weighting) | {"x": x, "y": y}
 
     def _nan_unless_in_range(self, traced: dict[str, Any], params: Any) -> Any:

@@ -9,11 +9,12 @@ from jaxtyping import Num
 from mljax import checks
 from mljax.learners.contract import Setting
 from mljax.metrics._formulas import Counted
-from mljax.ops import shared_neighbours
+from mljax.ops import shared_neighbours, sparse_labels
 from mljax.ops.loops import vmap_as_loop
 from mljax.ops.neighbours import label_counts
 from mljax.ops.rows import masked
 from mljax.ops.shared_neighbours import Search
+from mljax.ops.sparse import Rows
 from mljax.runtime import budget, padding
 from mljax.runtime.stages import stage
 
@@ -39,8 +40,10 @@ def share(default_k: int, x: Any, masks: Any, settings: list[Setting]) -> Search
 
 
 @stage
-def histogram(neighbours: Array, y: Array, counted: Counted, k: Any) -> Num[Array, "2 L counts"]:
+def histogram(neighbours: Array, y: Any, counted: Counted, k: Any) -> Num[Array, "2 L counts"]:
     """The weight of each label's false and true rows, by how many of `k` neighbours have it."""
+    if isinstance(y, Rows):
+        return sparse_labels.histogram(neighbours, y, counted.where, counted.weight, k)
     labels, bins = y.shape[1], neighbours.shape[1] + 1
     y, weight = masked(y, counted.where), counted.weight
     # Each cell's first bin. Those that do not count get spare ones at the end.

@@ -10,7 +10,7 @@ from jaxtyping import Float
 from mljax.checks import row_weights
 from mljax.learners.arguments import Checked
 from mljax.metrics._formulas import Counted
-from mljax.metrics.registry import Metric, resolve_loss
+from mljax.metrics.registry import Metric, training_loss
 from mljax.ops.products import matmul
 
 
@@ -19,7 +19,7 @@ class Layer(NamedTuple):
     bias: Float[Array, " outputs"]
 
 
-Loss = Annotated[Any, Checked(resolve_loss)]
+Loss = Annotated[Any, Checked(training_loss)]
 
 
 def loss_of(loss: Metric, y: Array, logits: Array, counted: Counted) -> Array:

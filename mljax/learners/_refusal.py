@@ -1,10 +1,11 @@
-"""What a learner says to row weights or unknown labels that it cannot take."""
+"""What a learner says to row weights, unknown labels or sparse labels that it cannot take."""
 
 from inspect import Signature
 from typing import Any
 
 from mljax import learners
-from mljax.checks import row_weights
+from mljax.checks import row_weights, sparse_labels
+from mljax.runtime.sparsity import are_many_labels
 
 
 def refusal(who: str, keyword: str) -> ValueError:
@@ -13,6 +14,18 @@ def refusal(who: str, keyword: str) -> ValueError:
         f"{who} cannot take {row_weights.MEANINGS[keyword]} ({keyword}=). "
         f"These learners can: {', '.join(able)}."
     )
+
+
+def labels_for(who: str, y: Any, known: Any, *, takes_sparse: bool) -> Any:
+    """Many labels as sparse rows, if the learner takes them. Others stay as they are."""
+    if not are_many_labels(y):
+        return y
+    if not takes_sparse:
+        able = [name for name in learners.NAMES if learners.get(name).LEARNER.sparse_labels]
+        sparse_labels.require_room(y, who, f"These learners keep them sparse: {', '.join(able)}.")
+    elif known is not None:
+        sparse_labels.require_room(y, "known=", "Leave it out to keep them sparse.")
+    return sparse_labels.as_rows(y) if takes_sparse and known is None else y
 
 
 def refuse_among(keywords: dict[str, Any], fit: Signature, who: str) -> None:

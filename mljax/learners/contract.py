@@ -72,6 +72,8 @@ class Learner:
         float64: True makes a sweep of it run in float64, whatever JAX's setting.
         sparse: Whether the functions take sparse rows, which have `shape`, `x @ matrix`, `x.T`,
             `x[row_numbers]` and `x.dense()`. Otherwise they always get an array.
+        sparse_labels: Whether `fit` takes `y` as sparse rows of ones too. It gets them when the
+            labels are many and come as `scipy.sparse`, and is then scored in blocks of rows.
         all_rows: True if `fit` must be given every row of the data set. Otherwise a sweep leaves
             out the test rows, which is quicker, and adds a few rows outside `where`, so that
             nearby sizes share compiled code.
@@ -115,6 +117,7 @@ class Learner:
     jit: bool = True
     float64: bool = False
     sparse: bool = False
+    sparse_labels: bool = False
     all_rows: bool = False
     uses_groups: bool = False
     uses_distances: bool = False

@@ -29,13 +29,14 @@ _COMPILERS: dict[str, Callable] = {
 # The parts of the record that do not follow from the formulas.
 _OPTIONS = (
     *("title", "description", "sequential", "capacity", "share", "float64", "sparse"),
+    "sparse_labels",
     *("all_rows", "uses_groups", "uses_distances", "needs_tuning", "threshold", "loo_scores"),
     *("probabilities", "labels_apart", "feature_weights", "convergence_advice", "holds", "version"),
 )
 _ARGUMENT = re.compile(r"\n {4}(\w+):.*(?:\n {5}.*)*")  # With its further lines.
 _DATA = {
     "x": "Features, (n, d), dense or `scipy.sparse`.",
-    "y": "Labels, (n, L), as 0/1, ±1 or booleans.",
+    "y": "Labels, (n, L), as 0/1, ±1 or booleans, dense or `scipy.sparse`.",
     "where": "Boolean mask of the training rows. By default, all.",
     "known": "Boolean mask, (n, L), that is False where a label is unknown.",
     "shared": "A sweep passes the work that its splits share here.",

@@ -38,7 +38,7 @@ K = 10
 class Params(NamedTuple):
     origin: Float[Array, " d"]
     rows: Float[Array, "n d"] | Rows  # Less the origin.
-    y: Bool[Array, "n L"]
+    y: Bool[Array, "n L"] | Rows
     where: Bool[Array, " n"]
     k: Int[Array, ""]
     posterior: Float[Array, "L counts"]  # Given 0 … max_k positive neighbours.
@@ -57,6 +57,7 @@ class Params(NamedTuple):
     labels_apart=True,
     probabilities=True,
     sparse=True,
+    sparse_labels=True,
 )
 def fit(
     x: Data,

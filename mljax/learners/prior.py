@@ -10,7 +10,7 @@ from mljax.learners.arguments import Data, Labels, Unused
 from mljax.learners.declaration import learner
 from mljax.messages.reprs import shown_by_shape
 from mljax.ops.rows import finite_rows, label_frequencies, masked
-from mljax.ops.sparse import Features
+from mljax.ops.sparse import Features, Rows
 from mljax.runtime.cache import jit
 
 __all__ = ["fit", "predict", "scores", "threshold"]
@@ -35,7 +35,13 @@ def threshold(params: Params) -> Array:
 
 
 @learner(
-    "prior", title="Prior", decide=_commonest, threshold=threshold, compiled="whole", sparse=True
+    "prior",
+    title="Prior",
+    decide=_commonest,
+    threshold=threshold,
+    compiled="whole",
+    sparse=True,
+    sparse_labels=True,
 )
 def fit(
     x: Data,
@@ -54,7 +60,8 @@ def fit(
     """
     frequency = label_frequencies(y, where, sample_weight, known, x.dtype)
     # Without weights or gaps, one division keeps an exact half exact.
-    plain = masked(y, where).sum() / where.sum(dtype=x.dtype)
+    true = masked(y, where)
+    plain = (true.values > 0 if isinstance(true, Rows) else true).sum() / where.sum(dtype=x.dtype)
     cardinality = plain if sample_weight is None and known is None else frequency.sum()
     place = jnp.argsort(jnp.argsort(-frequency, stable=True))
     commonest = place < jnp.maximum(jnp.round(cardinality), 1)

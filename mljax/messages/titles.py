@@ -19,6 +19,8 @@ def metric_title(name: str) -> str:
         return "One-error"
     if re.fullmatch(r"ndcg@\d+", name):
         return name.replace("ndcg", "nDCG")
+    if re.fullmatch(r"psp@\d+", name):
+        return name.upper()
     if not _BUILT_IN.fullmatch(name.removeprefix("soft_")):
         return name
     title = " ".join(_WORDS.get(word, word) for word in name.split("_")).replace(" f", " F")

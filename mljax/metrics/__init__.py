@@ -4,10 +4,15 @@ Set metrics take `(y, predicted)`, and ranking metrics and AUC take `(y, scores)
 boolean mask over the rows, and `sample_weight` multiplies each row's terms. `known` has the shape
 of `y`, and is False for the cells to ignore. `average=False` gives the per-row or per-label values,
 with NaN for those that the mean leaves out. A ratio 0/0 counts as `zero_division`.
+
+With very many labels, `y` and `predicted` may be `scipy.sparse`, and `scores` a `TopK`. No rows ×
+labels array is then made.
 """
 
 from mljax.metrics import losses, soft
+from mljax.metrics._sparse_forms import TopK
 from mljax.metrics.auc import macro_auc, mean_average_precision, micro_auc
+from mljax.metrics.propensity import propensities, psp_at_k
 from mljax.metrics.ranking import (
     average_precision,
     coverage,
@@ -45,6 +50,7 @@ macro_precision = label_precision
 macro_recall = label_recall
 
 __all__ = [
+    "TopK",
     "Totals",
     "average_precision",
     "coverage",
@@ -75,6 +81,8 @@ __all__ = [
     "ndcg_at_k",
     "one_error",
     "precision_at_k",
+    "propensities",
+    "psp_at_k",
     "ranking_loss",
     "recall_at_k",
     "soft",

@@ -150,10 +150,12 @@ class Overlap:
     ) -> Array:
         if self.per == "example":
             of_rows = counts(y, predicted, counted._replace(weight=None), "example")
-            values = self._ratio(of_rows, 1, **options)
-            return mean_where(values, counted.rows, average, counted.weight)
+            return self.of_rows(of_rows, counted, average, **options)
         of_labels, seen = counts(y, predicted, counted, "label"), counted.weighted_cells.any(ROWS)
         return self.of_labels(of_labels, seen, average, counted.unit, **options)
+
+    def of_rows(self, counts: Counts, counted: Counted, average: bool, **options: Any) -> Array:
+        return mean_where(self._ratio(counts, 1, **options), counted.rows, average, counted.weight)
 
     def of_labels(
         self, counts: Counts, seen: Array, average: bool, unit: Any, **options: Any
@@ -192,6 +194,12 @@ def share(part: Array, whole: Array) -> Array:
     # The bound only undoes rounding. Rows with nothing to share are left out by the caller.
     quotient = part / jnp.where(whole > 0, whole, 1)
     return jnp.where(quotient > 1, 1, quotient)
+
+
+def pooled_share(part: Array, whole: Array, counted: Counted, average: bool) -> Array:
+    """The sum of the rows' parts over that of their wholes, or else each row's share."""
+    weight = whole if counted.weight is None else whole * counted.weight
+    return mean_where(share(part, whole), counted.where & (whole > 0), average, weight)
 
 
 def ranking_loss(ranks: Ranks) -> Array:

@@ -18,6 +18,8 @@ def arrays(
 
     The leading axes broadcast. The labels are booleans, or if `soft` they may be floats.
     """
+    if getattr(other, "_fields", None) == ("labels", "scores"):
+        raise ValueError(f"{name} is a top k, which only one_error and hard metrics at k take.")
     read = checks.numeric_labels if name == "predicted" else checks.numeric
     y, other = checks.numeric_labels(y), read(other, name)
     if y.ndim < 2 or y.shape[-1] == 0:

@@ -9,7 +9,7 @@ from jax import Array
 from jax.typing import ArrayLike
 
 from mljax import checks
-from mljax.metrics import _formulas, _inputs, _smooth
+from mljax.metrics import _formulas, _inputs, _smooth, _sparse_forms
 from mljax.metrics._declaration import Definition, Family
 from mljax.metrics._formulas import Counted
 from mljax.runtime.cache import jit
@@ -25,7 +25,7 @@ def _hard_ranking(
     known: ArrayLike | None = None,
     average: bool = True,
 ) -> Array:
-    return _hard(metric.formula, y, scores, Counted(where, sample_weight, known), average)
+    return _hard(metric, y, scores, Counted(where, sample_weight, known), average)
 
 
 def _hard_at_k(
@@ -39,7 +39,7 @@ def _hard_at_k(
     known: ArrayLike | None = None,
     average: bool = True,
 ) -> Array:
-    return _hard(metric.formula, y, scores, Counted(where, sample_weight, known), average, k=k)
+    return _hard(metric, y, scores, Counted(where, sample_weight, known), average, k=k)
 
 
 def _soft_ranking(
@@ -80,12 +80,15 @@ at_k = Family("ranking", _hard_at_k, _soft_at_k)
 
 
 def _hard(
-    per_row: Callable, y: Any, scores: Any, counted: Counted, average: Any, **top: Any
+    metric: Definition, y: Any, scores: Any, counted: Counted, average: Any, **top: Any
 ) -> Array:
+    average = checks.switch(average, "average")
+    if isinstance(scores, _sparse_forms.TopK):
+        top = {name: checks.size(k, name) for name, k in top.items()}
+        return _sparse_forms.of_top(metric, y, scores, counted, average, **top)
     y, scores, counted, valid = _inputs.arrays(y, scores, counted, "scores")
     options = tuple(_inputs.top_k(k, y.shape[-1]) for k in top.values())
-    average = checks.switch(average, "average")
-    values = _hard_value(per_row, y, _inputs.ordered(scores), counted, average, options)
+    values = _hard_value(metric.formula, y, _inputs.ordered(scores), counted, average, options)
     return _inputs.nan_unless(valid, values, average)
 
 

@@ -80,6 +80,16 @@ def _sum_of_others_at_least(scores: Array, weights: Array) -> Array:
     return lax.scan(add, jnp.zeros_like(weights), columns, unroll=4)[0]
 
 
+def of_best_true(true: Array, false: Array, scores: Array, k: int) -> tuple[Array, Array]:
+    """The k best true labels, and their positions from 0. One outside the top k has k or more."""
+    lowest = jnp.finfo(scores.dtype).min  # So that a true label at −∞ comes before the others.
+    best_true, labels = lax.top_k(jnp.where(true, jnp.maximum(scores, lowest), -jnp.inf), k)
+    best_false, _ = lax.top_k(jnp.where(false, jnp.maximum(scores, lowest), -jnp.inf), k)
+    # The i-th best true label comes after i true labels and every false one at least as high.
+    position = jnp.arange(k) + (best_false[..., None, :] >= best_true[..., :, None]).sum(-1)
+    return labels, jnp.where(best_true > -jnp.inf, position, k)
+
+
 def is_highest(values: Array) -> Array:
     """Which are the highest along the last axis. At least one is."""
     is_first = jnp.arange(values.shape[-1]) == values.argmax(-1, keepdims=True)

@@ -9,7 +9,7 @@ from jax import Array
 from jax.typing import ArrayLike
 
 from mljax import checks
-from mljax.metrics import _formulas, _inputs, _smooth
+from mljax.metrics import _formulas, _inputs, _smooth, _sparse_forms
 from mljax.metrics._declaration import Definition, Family
 from mljax.metrics._formulas import Counted, Overlap
 from mljax.runtime.cache import jit
@@ -30,8 +30,7 @@ def _hard_overlap(
     zero_division: float = 0.0,
 ) -> Array:
     counted = Counted(where, sample_weight, known)
-    formula = Overlap(metric.formula, metric.per)
-    return _hard(formula, y, predicted, counted, average, zero_division=zero_division)
+    return _hard(metric, y, predicted, counted, average, zero_division=zero_division)
 
 
 def _hard_with_beta(
@@ -47,8 +46,7 @@ def _hard_with_beta(
     zero_division: float = 0.0,
 ) -> Array:
     counted = Counted(where, sample_weight, known)
-    formula = Overlap(metric.formula, metric.per)
-    return _hard(formula, y, predicted, counted, average, zero_division=zero_division, beta=beta)
+    return _hard(metric, y, predicted, counted, average, zero_division=zero_division, beta=beta)
 
 
 def _hard_agreement(
@@ -61,7 +59,7 @@ def _hard_agreement(
     known: ArrayLike | None = None,
     average: bool = True,
 ) -> Array:
-    return _hard(metric.formula, y, predicted, Counted(where, sample_weight, known), average)
+    return _hard(metric, y, predicted, Counted(where, sample_weight, known), average)
 
 
 def _soft_overlap(
@@ -128,16 +126,19 @@ with_beta = Family("overlap", _hard_with_beta, _soft_with_beta)
 agreement = Family("set", _hard_agreement, _soft_agreement)
 
 
-def _checked(options: dict[str, Any]) -> dict[str, Any]:
+def checked(options: dict[str, Any]) -> dict[str, Any]:
     return {name: checks.number(value, name, **_RANGES[name]) for name, value in options.items()}
 
 
 def _hard(
-    formula: Callable, y: Any, predicted: Any, counted: Counted, average: Any, **options: Any
+    metric: Definition, y: Any, predicted: Any, counted: Counted, average: Any, **options: Any
 ) -> Array:
+    average, options = checks.switch(average, "average"), checked(options)
+    if _sparse_forms.are_sparse_sets(y, predicted, counted):
+        return _sparse_forms.of_sets(metric, y, predicted, counted, average, **options)
     y, predicted, counted, valid = _inputs.predictions(y, predicted, counted)
-    average = checks.switch(average, "average")
-    values = _hard_value(formula, y, predicted, counted, average, _checked(options))
+    formula = Overlap(metric.formula, metric.per) if metric.family == "overlap" else metric.formula
+    values = _hard_value(formula, y, predicted, counted, average, options)
     return _inputs.nan_unless(valid, values, average)
 
 
@@ -171,7 +172,7 @@ def soft(
         counted,
         checks.per_label(temperature, "temperature", y.shape[-1], above=0),
         threshold if is_by_row else threshold[..., None, :],
-        _checked(options),
+        checked(options),
         checks.switch(average, "average"),
         checks.switch(straight_through, "straight_through"),
     )

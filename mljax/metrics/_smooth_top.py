@@ -4,6 +4,8 @@ A label's membership is σ((score − level) / temperature), at the level for wh
 add up to k. So the true ones add up to at most min(k, true labels), as in the hard metrics.
 """
 
+from typing import Any
+
 import jax
 import jax.numpy as jnp
 from jax import Array, lax
@@ -14,8 +16,13 @@ from mljax.metrics._smooth import gap
 _REACH = 100  # In temperatures from the k-th score. Every membership is 0 or 1 there.
 
 
-def hits(true: Array, false: Array, scores: Array, temperature: Array, sizes: Array) -> Array:
-    """For each of the `sizes`, along a first axis, the true labels' memberships of that top."""
+def hits(
+    true: Array, false: Array, scores: Array, temperature: Array, sizes: Array, worth: Any = 1
+) -> Array:
+    """For each of the `sizes`, along a first axis, the true labels' memberships of that top.
+
+    Each is multiplied by its label's `worth`.
+    """
     true, false, scores = jnp.broadcast_arrays(true, false, scores)
     known, (ordered,) = true + false > 0, _ranks.descending(lax.stop_gradient(scores))
 
@@ -23,7 +30,7 @@ def hits(true: Array, false: Array, scores: Array, temperature: Array, sizes: Ar
     def of_size(k: Array) -> Array:
         logits = gap(scores, ordered[..., k - 1, None], temperature)
         members = jax.nn.sigmoid(logits - _level(logits, known, k))
-        return (true * jnp.where(known.sum(-1, keepdims=True) > k, members, 1)).sum(-1)
+        return (true * worth * jnp.where(known.sum(-1, keepdims=True) > k, members, 1)).sum(-1)
 
     return lax.map(of_size, sizes)
 

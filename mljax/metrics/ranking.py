@@ -7,7 +7,6 @@ Unknown labels take no place in the order.
 
 from functools import partial
 
-import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
@@ -186,11 +185,5 @@ def soft_ndcg_at_k(true: Array, false: Array, scores: Array, temperature: Array,
 
 def _top_k_hits(true: Array, false: Array, scores: Array, k: int) -> Array:
     """Whether each of the first k positions holds a true label."""
-    best_true, _ = jax.lax.top_k(jnp.where(true, scores, -jnp.inf), k)
-    best_false, _ = jax.lax.top_k(jnp.where(false, scores, -jnp.inf), k)
-    # The i-th best true label comes after i true labels and every false one at least as high.
-    index = jnp.arange(k)
-    position = index + (best_false[..., None, :] >= best_true[..., :, None]).sum(-1)
-    position = jnp.minimum(position, index + false.sum(-1, keepdims=True))
-    present = index < true.sum(-1, keepdims=True)
-    return (present[..., None] & (position[..., None] == index)).any(-2).astype(scores.dtype)
+    _, position = _ranks.of_best_true(true, false, scores, k)
+    return (position[..., None] == jnp.arange(k)).any(-2).astype(scores.dtype)

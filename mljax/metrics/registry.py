@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 from mljax import checks
 from mljax.checks import row_weights
 from mljax.messages.names import no_direction, unknown
-from mljax.metrics import losses, soft
+from mljax.metrics import losses, propensity, soft
 from mljax.metrics._declaration import DECLARED, Definition
 
 
@@ -38,6 +38,11 @@ class Metric(NamedTuple):
     def is_named(self) -> bool:
         """Whether it is just what its name stands for."""
         return _function(self.name) is self.function
+
+    @property
+    def needs_propensity(self) -> bool:
+        """Whether its caller must give it `propensity=`, from the training rows."""
+        return self.is_built_in and _lacks_propensity(self.function)
 
     def direction(self) -> bool:
         """`higher_is_better`, for a caller that is to choose by it."""
@@ -146,6 +151,11 @@ class _WithoutWhere:
         return self.function(y, second, **weighting)
 
 
+def _lacks_propensity(function: Callable) -> bool:
+    is_psp = getattr(function, "func", function) in (propensity.psp_at_k, soft.psp_at_k)
+    return is_psp and propensity.KEYWORD not in getattr(function, "keywords", {})
+
+
 def _names_a_loss(name: str) -> bool:
     return bool(re.fullmatch(r"(?i)(?!neg(ative)?[_ ]).*(loss|error)", str(name)))
 
@@ -188,8 +198,9 @@ def _described(function: Callable, role: str = "metric", needs_where: bool = Tru
     bound = dict(function.keywords) if isinstance(function, partial) else {}
     name = getattr(function, "__name__", None) or getattr(base, "__name__", type(base).__name__)
     signature = inspect.signature(function)
+    given = ["where"] * needs_where + [propensity.KEYWORD] * _lacks_propensity(function)
     try:
-        signature.bind("y", "second", **({"where": None} if needs_where else {}))
+        signature.bind("y", "second", **dict.fromkeys(given))
     except TypeError as error:
         raise ValueError(
             f"The {role} {name} must be callable as f(y, scores or predicted, where=mask): "
@@ -204,6 +215,7 @@ def _described(function: Callable, role: str = "metric", needs_where: bool = Tru
         name = f"soft_{name}"
     if module.startswith("mljax.metrics.") and name.endswith("_at_k"):
         name = f"{name.removesuffix('_at_k')}@{bound.pop('k')}"
+        bound.pop(propensity.KEYWORD, None)
     if bound and not hasattr(function, "__name__"):
         name += f"({', '.join(f'{key}={value}' for key, value in bound.items())})"
     return Metric(
@@ -223,6 +235,16 @@ def _named_loss(name: str) -> Callable:
     if soft_name in SOFT:
         raise ValueError(f"The loss {name!r} needs a number for K, as in '{name[:-1]}3'.")
     raise unknown("loss", name, LOSSES)
+
+
+def training_loss(loss: str | Callable, argument: str = "loss") -> Metric:
+    """As `resolve_loss`, for a learner, which passes on nothing but its rows."""
+    if (found := resolve_loss(loss, argument)).needs_propensity:
+        raise ValueError(
+            f"As a loss, {found.name} needs the labels' propensities. Pass functools.partial("
+            "metrics.soft.psp_at_k, k=..., propensity=metrics.propensities(y, where=train))."
+        )
+    return found
 
 
 def resolve_loss(loss: str | Callable, argument: str = "loss") -> Metric:

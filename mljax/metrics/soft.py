@@ -12,10 +12,10 @@ Each stays in its hard metric's range, points the same way, and tends to it on u
 
 T may be one for each label, unless the metric compares labels with each other.
 `straight_through=True` gives the hard value with the soft gradient. `y` may hold soft labels in
-[0, 1], except in `coverage` and in a straight-through ranking metric or AUC.
+[0, 1], except in `coverage`, in PSP and in a straight-through ranking metric or AUC.
 """
 
-from mljax.metrics import auc, ranking, sets
+from mljax.metrics import auc, propensity, ranking, sets
 from mljax.metrics._soft_parts import counts, ranks
 
 __all__ = [
@@ -48,6 +48,7 @@ __all__ = [
     "ndcg_at_k",
     "one_error",
     "precision_at_k",
+    "psp_at_k",
     "ranking_loss",
     "ranks",
     "recall_at_k",
@@ -79,6 +80,7 @@ average_precision = ranking.soft_average_precision
 precision_at_k = ranking.soft_precision_at_k
 recall_at_k = ranking.soft_recall_at_k
 ndcg_at_k = ranking.soft_ndcg_at_k
+psp_at_k = propensity.soft_psp_at_k
 macro_auc = auc.soft_macro_auc
 micro_auc = auc.soft_micro_auc
 mean_average_precision = auc.soft_mean_average_precision

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import jax.numpy as jnp
 import numpy as np
-from jax import Array
+from jax import Array, lax
 from jax.typing import ArrayLike
 from jaxtyping import Float, Int
 
@@ -60,7 +60,10 @@ def apply(cut: AnyCut, scores: ArrayLike) -> Array:
         fitted = np.shape(cut.threshold)[-1:]  # type: ignore[arg-type]
         if fitted not in ((), (1,), values.shape[-1:]):
             raise ValueError(f"scores has {values.shape[-1]} labels, but the cut has {fitted[0]}.")
-    return _apply(cut, _inputs.floats(values))
+    most = values.shape[-1]
+    if cut.top is not None and most > _ranks.PAIRWISE_LIMIT and checks.is_concrete(cut.top):
+        most = int(np.clip(np.max(cut.top), 1, most))  # Sorting them all would take far longer.
+    return _apply(cut, _inputs.floats(values), most)
 
 
 def fixed(
@@ -125,7 +128,10 @@ def rcut(
     y, values, counted, valid = _validation_set(y, scores, counted)
     if k is not None:
         k = checks.number(k, "k", at_least=1, at_most=values.shape[-1], whole=True)
-    top = _top(y, values, counted, k)
+    # A given k stays known under `jit`, so that `apply` need not sort all the labels.
+    is_given = k is not None and checks.is_concrete(k)
+    batch = _inputs.batch_shape(y, values, counted)
+    top: Any = np.full(batch, k, np.int32) if is_given else _top(y, values, counted, k)
     return Cut(top=top if valid is None else jnp.where(valid, top, 0))  # An integer has no NaN.
 
 
@@ -269,7 +275,10 @@ def warn_if_short(target: Target, shortfall: Any, **naming: Any) -> None:
 
 def learns(rule: Callable | None) -> bool:
     """Whether its cut depends on the rows that it gets, which must then be unseen."""
-    return getattr(rule, "func", rule) not in (None, fixed, expected_f1)
+    function, options = (rule.func, rule.keywords) if isinstance(rule, partial) else (rule, {})
+    return (
+        options.get("k") is None if function is rcut else function not in (None, fixed, expected_f1)
+    )
 
 
 def target_of(rule: Callable | None) -> Target | None:
@@ -327,18 +336,18 @@ def _top(y: Array, scores: Array, counted: Counted, k: Any) -> Array:
     return jnp.broadcast_to(k, _inputs.batch_shape(y, scores, counted)).astype(jnp.int32)
 
 
-@jit
-def _apply(cut: Cut, scores: Array) -> Array:
+@partial(jit, static_argnames="most")
+def _apply(cut: Cut, scores: Array, most: int) -> Array:
     predicted = jnp.zeros(scores.shape, bool)
     if cut.threshold is not None:
         predicted |= scores > jnp.atleast_1d(cut.threshold).astype(scores.dtype)[..., None, :]
     if cut.top is not None:
         index, is_nan = jnp.arange(scores.shape[-1]), jnp.isnan(scores)
-        ordered, order = _ranks.descending(jnp.where(is_nan, -jnp.inf, scores), index)
-        in_top = index < cut.top[..., None, None]
+        ordered, order = lax.top_k(jnp.where(is_nan, -jnp.inf, scores), most)
+        in_top = index[:most] < cut.top[..., None, None]
         lowest = jnp.where(in_top, ordered, jnp.inf).min(-1, keepdims=True)
         # The last is also taken by its number, for the reason in `_ranks`.
-        is_last = index == jnp.minimum(cut.top[..., None, None], len(index)) - 1
+        is_last = index[:most] == jnp.minimum(cut.top[..., None, None], most) - 1
         last = jnp.where(is_last, order, 0).sum(-1, keepdims=True)
         predicted |= ((scores >= lowest) | ((index == last) & ~is_nan)) & in_top[..., :1]
     return predicted

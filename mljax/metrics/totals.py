@@ -7,12 +7,15 @@ from typing import Any, Self
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 from jax.typing import ArrayLike
 
 from mljax import checks
 from mljax.metrics import _formulas, _inputs, registry, soft
 from mljax.metrics._formulas import Counted, Counts, Overlap
+from mljax.metrics.propensity import checked as checked_propensity
+from mljax.metrics.propensity import most
 from mljax.runtime.cache import jit
 
 _LEAST_COUNT = 1e-30  # Far below any weight, so that only 0/0 counts as `zero_division`.
@@ -74,11 +77,12 @@ class Totals:
         where: ArrayLike | None = None,
         sample_weight: ArrayLike | None = None,
         known: ArrayLike | None = None,
+        propensity: ArrayLike | None = None,
     ) -> Self:
         """The totals with one more batch, whose `y` is (rows, labels).
 
-        Ranking and soft metrics need `scores`, and set metrics `predicted`. `where` can leave out
-        the rows that pad a last batch.
+        Ranking and soft metrics need `scores`, set metrics `predicted`, and PSP the labels'
+        `propensity`. `where` can leave out the rows that pad a last batch.
         """
         for metric in map(registry.resolve, self.metrics):
             if (scores if metric.takes_scores else predicted) is None:
@@ -95,7 +99,9 @@ class Totals:
             truth, predicted, counted, valid = _inputs.predictions(y, predicted, given)
             validities.append(valid)
         self._require_one_batch(truth, counted, scores, predicted)
-        return _updated(self, truth, forms, predicted, counted, validities)
+        if any(registry.resolve(name).needs_propensity for name in self.metrics):
+            propensity = checked_propensity(propensity, np.shape(truth)[-1])
+        return _updated(self, truth, forms, predicted, counted, validities, propensity)
 
     def merge(self, other: "Totals") -> Self:
         """The totals of the batches of both."""
@@ -141,7 +147,13 @@ def _of_labels(name: str) -> Overlap | None:
 
 @jit
 def _updated(
-    totals: Totals, y: Array, scores: Any, predicted: Any, counted: Counted, validities: list[Any]
+    totals: Totals,
+    y: Array,
+    scores: Any,
+    predicted: Any,
+    counted: Counted,
+    validities: list[Any],
+    propensity: Any,
 ) -> Totals:
     """`scores` are a pair: in their exact order, for hard metrics, and as they are, for soft."""
     true, dtype = y & counted.cells, totals.sums["rows"].dtype
@@ -155,8 +167,12 @@ def _updated(
         metric, definition = registry.resolve(name), registry.definition(name)
         if _of_labels(name):
             return jnp.zeros(2, dtype)
-        function, mass = metric.function, cells.sum() if definition.per == "cell" else weight.sum()
-        if definition.family == "ranking":
+        function: Any = metric.function
+        mass = cells.sum() if definition.per == "cell" else weight.sum()
+        if metric.needs_propensity:
+            mass = (most(true, 1 / propensity, function.keywords["k"]) * weight).sum()
+            function = partial(function, propensity=propensity)
+        elif definition.family == "ranking":
             mass = (ranked * weight).sum()
         elif definition.family == "overlap":
             function = partial(function, zero_division=totals.zero_division)

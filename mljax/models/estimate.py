@@ -40,7 +40,7 @@ def held_out(
     progress: Progress | None = None,
 ) -> Estimate:
     """The set `metrics` of the whole pipeline, on folds that keep groups and copies whole."""
-    key, n = jax.random.key(seed), len(dataset.y)
+    key, n = jax.random.key(seed), dataset.y.shape[0]
     units = copies.units(dataset)
     units = np.arange(n) if units is None else units
     if (count := len(np.unique(units))) < FOLDS:

@@ -3,18 +3,23 @@
 import jax
 import numpy as np
 
-from mljax.data.batches import MOST_ROWS, Batch
+from mljax.data.batches import MANY_LABELS, Batch, most_rows
 from mljax.metrics import _formulas, registry
 from mljax.metrics.totals import Totals
 from mljax.runtime.padding import pad_rows
 
 METRICS = (*registry.STANDARD, "micro_precision", "micro_recall")
+# With many labels, those that sort a whole row give way to those of its best labels.
+_SORTING = ("ranking_loss", "average_precision")
+_AT_K = ("precision@1", "precision@3", "precision@5", "recall@5", "ndcg@5")
+_FOR_MANY = (*(name for name in METRICS if name not in _SORTING), *_AT_K)
 
 
 class Measures:
     def __init__(self, labels: int) -> None:
         self.rows, self.has_unknown = 0, False
         self._totals: Totals | None = None
+        self._metrics = _FOR_MANY if labels > MANY_LABELS else METRICS
         self._is_float64 = False
         self._counts = np.zeros((4, labels), int)  # Each label's TP, FP, FN and TN.
 
@@ -31,11 +36,11 @@ class Measures:
         self._counts += [cells.sum(0) for cells in kinds]
         # Every batch has one shape, so that this compiles once.
         y, scores, predicted, known = (
-            pad_rows(a, MOST_ROWS) for a in (y, scores, predicted, known)
+            pad_rows(a, most_rows(y.shape[1])) for a in (y, scores, predicted, known)
         )
         self._is_float64 = scores.dtype == np.float64
         with jax.enable_x64(self._is_float64):
-            self._totals = (self._totals or Totals.empty(y.shape[1], METRICS)).update(
+            self._totals = (self._totals or Totals.empty(y.shape[1], self._metrics)).update(
                 y, scores=scores, predicted=predicted, where=known.any(1), known=known
             )
 

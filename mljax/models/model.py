@@ -20,9 +20,9 @@ from mljax.data.fields import folded
 from mljax.data.readers import cells
 from mljax.evaluation import pipeline
 from mljax.learners.adapter import as_learner
-from mljax.metrics import threshold_names
+from mljax.metrics import TopK, threshold_names
 from mljax.metrics.threshold_rules import AnyCut
-from mljax.models import scoring
+from mljax.models import scoring, top
 from mljax.ops.scaling import Scaling
 from mljax.runtime import memory
 
@@ -31,8 +31,8 @@ from mljax.runtime import memory
 class Model:
     """What `mljax fit` saves and `mljax.load` returns: a learner with all the steps around it.
 
-    `scores` and `predict` take a path, a DataFrame or a row of one, whose columns are matched by
-    name; a Dataset loaded with this `encoding`; or an unscaled matrix in the order of
+    `scores`, `predict` and `top_k` take a path, a DataFrame or a row of one, whose columns are
+    matched by name; a Dataset loaded with this `encoding`; or an unscaled matrix in the order of
     `feature_names`. A model that has only text columns also takes a list of documents.
 
     Attributes:
@@ -74,6 +74,11 @@ class Model:
         "expected_f1".
         """
         return evaluate(with_threshold(self, threshold), source)[1]
+
+    def top_k(self, source: Any, k: int = 5) -> TopK:
+        """Each row's `k` best labels and their scores, as `mljax.top_k` gives them."""
+        k, height = checks.size(k, "k"), batches.most_rows(len(self.label_names))
+        return TopK(*evaluate(self, source, lambda scores, _: top.of_batch(scores, k, height)))
 
     def __repr__(self) -> str:
         sizes = f"features={len(self.feature_names)}, labels={len(self.label_names)}"
@@ -117,16 +122,23 @@ def for_each_batch(
     return batches.for_each(source, model.encoding, score, **reading)
 
 
-def evaluate(model: Model, source: Any) -> tuple[np.ndarray, np.ndarray]:
-    """The scores and the predictions, from one pass."""
-    source = _as_table(model, source)
-    if not has_named_columns(source):
-        fitted = pipeline.Fitted(model.params, model.scaling, model.cut)
-        return scoring.evaluate(as_learner(model.learner), fitted, matrix(model, source))
-    parts = []
-    for_each_batch(model, source, lambda _, *results: parts.append(results))
-    scores, predicted = map(np.concatenate, zip(*parts, strict=True))
-    return scores, predicted
+def evaluate(model: Model, source: Any, keep: Callable | None = None) -> tuple[Any, ...]:
+    """The scores and the predictions from one pass, or what `keep` makes of each batch's."""
+    source, parts = _as_table(model, source), []
+
+    def use(*results: np.ndarray) -> None:
+        parts.append(keep(*results) if keep else results)
+
+    if has_named_columns(source):
+        for_each_batch(model, source, lambda _, *results: use(*results))
+    else:
+        learner, x = as_learner(model.learner), matrix(model, source)
+        fitted = scoring.uploaded(pipeline.Fitted(model.params, model.scaling, model.cut))
+        x, rows = x.tocsr() if sparse.issparse(x) else x, max(x.shape[0], 1)
+        step = batches.most_rows(len(model.label_names)) if keep else rows
+        for first in range(0, rows, step):
+            use(*scoring.evaluate(learner, fitted, x[first : first + step], first))
+    return parts[0] if len(parts) == 1 else tuple(map(np.concatenate, zip(*parts, strict=True)))
 
 
 def has_named_columns(source: Any) -> bool:

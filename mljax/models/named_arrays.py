@@ -206,11 +206,10 @@ class Reader:
         for kind, ties in [*alternatives, *(Alternative(kind, {}) for kind in self.classes)]:
             if annotations.fields(kind) == list(fields) and kind.__name__ == name:
                 hints, own = annotations.of_fields(kind), scope.nested(path or "params", ties)
-                values = {
-                    field: self._read(_below(path, field), hints[field], outline, own)
-                    for field, outline in fields.items()
-                }
-                return annotations.instance(kind, values)
+                # Sparse rows take their width from the other fields, so they come last.
+                order = sorted(fields, key=lambda f: _below(path, f"{f}.starts") in self.unread)
+                values = {f: self._read(_below(path, f), hints[f], fields[f], own) for f in order}
+                return annotations.instance(kind, {field: values[field] for field in fields})
         raise ValueError(
             f"the learner has no class {shown(name)} with the fields {listed(list(fields))}. "
             "Give it as params= of the Learner, or as the annotation of the field that holds it"

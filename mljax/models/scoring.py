@@ -15,7 +15,6 @@ from mljax.runtime.padding import pad_rows
 HEIGHTS = (16, 128, 1024)
 _MOST_SHORT_BLOCKS = 4  # A batch that needs more takes the next height.
 _MOST_ENTRIES = 2**24  # Of one dense block of features.
-_WIDEST_DENSE = 2**14
 
 
 def evaluate(
@@ -27,7 +26,8 @@ def evaluate(
     """
     x, (rows, features) = x.tocsr() if sparse.issparse(x) else x, x.shape
     shifts = fitted.scaling is not None and np.any(fitted.scaling.shift)
-    stays_sparse = sparse.issparse(x) and features > _WIDEST_DENSE and learner.sparse and not shifts
+    is_wide = _height(rows, features) < _height(rows, 1)
+    stays_sparse = sparse.issparse(x) and is_wide and learner.sparse and not shifts
     height = _height(rows, 1 if stays_sparse else features)
     fitted, dtype, blocks = uploaded(fitted), precision(fitted.params), []
     with jax.enable_x64(dtype == np.float64):

@@ -11,6 +11,7 @@ from mljax.data import Dataset, missing, shaped
 from mljax.evaluation import copies, pipeline, splitting
 from mljax.evaluation import grid as grids
 from mljax.evaluation.choice import required_best
+from mljax.evaluation.engine import many_labels
 from mljax.evaluation.engine.execution import Progress
 from mljax.evaluation.sweep import sweep
 from mljax.learners.contract import Learner, Setting
@@ -48,7 +49,9 @@ def choose(
             learner,
             dataset.x,
             dataset.y,
-            splitting.holdout(key, len(dataset.y), repeats=HOLDOUTS, groups=copies.units(dataset)),
+            splitting.holdout(
+                key, dataset.y.shape[0], repeats=HOLDOUTS, groups=copies.units(dataset)
+            ),
             grid=grid,
             key=key,
             metrics=[by],
@@ -77,14 +80,15 @@ def fit(
     setting, threshold = grids.without_rule(learner, setting, threshold)
     steps = pipeline.checked(learner, scale, missing.count(dataset.x) > 0, threshold)
     pipeline.require_suited(learner, setting, *steps.rules)
-    key, where, inner = jax.random.key(seed), np.ones(len(dataset.y), bool), None
-    groups = group_numbers.numbered(dataset.groups, len(dataset.y))
+    y = many_labels.labels(steps, dataset.y, known=dataset.known)
+    key, where, inner = jax.random.key(seed), np.ones(dataset.y.shape[0], bool), None
+    groups = group_numbers.numbered(dataset.groups, dataset.y.shape[0])
     same = copies.numbered(dataset.x, dataset.y)
     steps = pipeline.keeping_whole(steps, groups, same)
     if steps.needs_holdout:
         inner = splitting.threshold_holdout(key, where, copies.joined(groups, same))
     with float32.naming(dataset.feature_names):
-        y, weighting = pipeline.checked_weighting(steps, dataset.y, where, None, dataset.known)
+        y, weighting = pipeline.checked_weighting(steps, y, where, None, dataset.known)
         x, y = pipeline.training_set(steps, dataset.x, y, where)
         fitted = pipeline.fit(
             steps,

@@ -8,7 +8,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from mljax.ops import sparse
+from mljax.ops import sparse, sparse_labels
 from mljax.ops.products import inner
 from mljax.ops.rows import row_squares, taken
 from mljax.ops.sparse import Features, Rows
@@ -55,8 +55,10 @@ def nearest(
     return map_rows(search, (points, jnp.arange(len(points))), max(rows.shape), fewest)
 
 
-def label_counts(neighbours: Array, y: Array, k: Any) -> Array:
+def label_counts(neighbours: Array, y: Array | Rows, k: Any) -> Array:
     """For each query and label, how many of its first `k` `neighbours` have the label."""
+    if isinstance(y, Rows):
+        return sparse_labels.label_counts(neighbours, y, k)
     labels, dtype = y.shape[1], jnp.uint8 if neighbours.shape[1] < 2**8 else jnp.uint32
     # A word holds four small counts, which are then added at once.
     words = jnp.pad(y.astype(dtype), ((0, 0), (0, -labels % 4))).view(jnp.uint32)

@@ -55,6 +55,27 @@ def gram(x: Features) -> Array:
     return inner(x.T, x.T) if isinstance(x, Rows) else matmul(x.T, x)
 
 
+def gram_of_some(x: Features, index: Array) -> Array:
+    """(m, k, k): the inner products among each of the m sets of k different rows in `index`."""
+
+    def of_sparse(numbers: Array) -> Array:
+        # Each column takes the number of one of its entries, so the rows become narrow.
+        some = x[numbers]
+        places = jnp.arange(len(some.values), dtype=jnp.int32)
+        columns = jnp.zeros(x.width, jnp.int32).at[some.columns].max(places)[some.columns]
+        narrow = Rows(some.values, columns, some.starts, len(places), x.longest)
+        is_entry = places < some.starts[-1]
+        shape = len(places), len(numbers)
+        return matmul(narrow, sparse.placed(shape, columns, some.owners, some.values, is_entry))
+
+    def of_dense(numbers: Array) -> Array:
+        return inner(x[numbers], x[numbers])
+
+    if isinstance(x, Rows):
+        return jax.lax.map(of_sparse, index)
+    return map_rows(jax.vmap(of_dense), index, index.shape[1] * x.shape[1], fewest=1)
+
+
 def shifted_product(x: Features, shift: Array, matrix: Array) -> Array:
     """`(x − shift) @ matrix`, which keeps a sparse `x` sparse."""
     if isinstance(x, Rows):

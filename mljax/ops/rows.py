@@ -51,8 +51,10 @@ def balanced(true: Array, false: Array, weight: Array) -> Array:
     return weight * jnp.where(is_mixed, (trues + falses) / (2 * jnp.where(is_mixed, own, 1)), 1)
 
 
-def label_frequencies(y: Array, where: Array, weight: Any, known: Any, dtype: Any) -> Array:
+def label_frequencies(y: Any, where: Array, weight: Any, known: Any, dtype: Any) -> Array:
     """Each label's share of the rows in which it is known, or 0 if there are none."""
+    if isinstance(y, Rows):
+        return column_means(y.with_values(y.values.astype(dtype)), where, weight)
     cells = masked(jnp.ones(y.shape, bool) if known is None else known, where)
     true, total = (weighted(part.astype(dtype), weight).sum(0) for part in (y & cells, cells))
     return true / jnp.where(total > 0, total, 1)

@@ -18,8 +18,6 @@ from mljax.runtime.row_blocks import map_rows
 
 # The CPU kernel is several times slower on columns that do not fill its vectors.
 VECTOR = 16  # A product's columns are taken this many at a time.
-# A sparse matrix this full is quicker to work with when dense.
-FULL_DENSITY = 0.05
 
 
 @jax.tree_util.register_dataclass
@@ -166,6 +164,11 @@ def dense_rows(x: Any, index: Array) -> Array:
     place = x.starts[index, None] + jnp.arange(x.longest)
     rows, is_entry = jnp.arange(len(index))[:, None], place < x.starts[index + 1, None]
     return placed((len(index), x.width), rows, x.columns[place], x.values[place], is_entry)
+
+
+def transposed(x: Any) -> Any:
+    """`x.T`, to be kept in params."""
+    return replace(x.T, transpose=None) if isinstance(x, Rows) else x.T
 
 
 def two_way(x: Any) -> Any:

@@ -125,7 +125,8 @@ def require(estimate: int, job: str) -> None:
         raise OverBudget(
             f"{job} needs about {memory.shown(estimate)} of memory{own}, and the budget is "
             f"{memory.shown(total())}. {_how_to_raise(estimate)}, pass sparse features as "
-            "scipy.sparse, or use fewer rows, labels or clusters (ratio)."
+            "scipy.sparse, or use fewer rows, labels or clusters (ratio). For very many labels, "
+            "pass them as scipy.sparse to lazy_ridge or mlknn."
         )
 
 

@@ -25,6 +25,19 @@ def height(rows: int, width: int, fewest: int = FEWEST_ROWS) -> int:
     return max(-(-rows // max(-(-rows // most), 1)), 1)
 
 
+def fold_rows(
+    visit: Callable[..., Any], start: Any, rows: int, width: int, fewest: int = FEWEST_ROWS
+) -> Any:
+    """`carry = visit(carry, index, is_row)` for each block, of which the last one wraps round."""
+    step = height(rows, width, fewest)
+
+    def block(carry: Any, first: jax.Array) -> tuple[Any, None]:
+        numbers = first + jnp.arange(step, dtype=jnp.int32)
+        return visit(carry, numbers % rows, numbers < rows), None
+
+    return jax.lax.scan(block, start, jnp.arange(0, rows, step, dtype=jnp.int32))[0]
+
+
 def map_rows(
     function: Callable[[Any], Any], rows: Any, width: int, fewest: int = FEWEST_ROWS
 ) -> Any:

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from mljax.evaluation import axes
 from mljax.messages.escaping import joined
+from mljax.runtime.budget import memory_budget
 from mljax.study import store
 from mljax.study.cluster import dispatch
 from mljax.study.cluster.connection import Cluster
@@ -49,7 +50,8 @@ def run(
         return (attempt(job, progress, memory) for job in jobs)
 
     def check(jobs: list[Job]) -> None:
-        dry_run.check(jobs)
+        with memory_budget(memory):
+            dry_run.check(jobs)
         if cluster is not None and jobs:
             dispatch.require_sendable(jobs)
 

@@ -5,9 +5,11 @@ labels away.
 """
 
 import re
+from typing import Any
 
 import numpy as np
 
+from mljax.data.columns.labels import patterns
 from mljax.data.table import LARGEST_EXACT, Table
 
 IDENTIFIERS, DATES = "identifiers", "dates"
@@ -67,12 +69,12 @@ def kind(table: Table, j: int, *, is_sorted_by_label: bool) -> str | None:
     return IDENTIFIERS if is_sample or _are_hashes(distinct) else None
 
 
-def is_sorted(y: np.ndarray | None) -> bool:
+def is_sorted(y: Any) -> bool:
     """Whether the rows with each set of labels stand together."""
     if y is None:
         return False
-    starts = np.flatnonzero(np.r_[True, (y[1:] != y[:-1]).any(1)])
-    return 1 < len(starts) <= len(y) // 4 and len(np.unique(y[starts], axis=0)) == len(starts)
+    starts = np.flatnonzero(np.r_[True, (y[1:] != y[:-1]).sum(1)])
+    return 1 < len(starts) <= y.shape[0] // 4 and len(set(patterns(y[starts]))) == len(starts)
 
 
 def _restarts(steps: np.ndarray) -> bool:

@@ -1,9 +1,10 @@
-"""From label columns to the 0/1 matrix."""
+"""From label columns to the 0/1 matrix. It is CSR where the file lists only the true labels."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
+from scipy.sparse import csr_array, issparse
 
 from mljax.data import fields, limits
 from mljax.data.columns import marks, ticks
@@ -14,6 +15,7 @@ from mljax.data.table import Table
 RULE = "Labels must be 0/1, ±1, true/false, yes/no, or one mark and blanks."
 # Where lines are merged, the largest value stands. A gap is a cell that the options must explain.
 GAP, UNKNOWN = -2, -1
+_FEWER = "Keep fewer labels: they can stay sparse only if all that are not listed are false."
 
 
 class _Column(NamedTuple):
@@ -24,23 +26,44 @@ class _Column(NamedTuple):
     mark: str = "1"
 
 
-def check_size(rows: int, count: int, *, size: int = 5) -> None:
-    """Labels are always dense: an int32 each, made from a boolean."""
-    cure = "Keep fewer labels, such as the commonest, and number them without gaps."
+def check_size(rows: int, count: int, *, size: int = 5, cure: str = _FEWER) -> None:
+    """Of dense labels: an int32 each, made from a boolean."""
     limits.check_dense(rows, count, "The labels", cure, size=size)
+
+
+def dense(y: Any) -> np.ndarray:
+    if not issparse(y):
+        return y
+    check_size(*y.shape, size=4, cure="Load them with sparse_labels=True.")
+    return y.toarray()
+
+
+def of_cells(rows: np.ndarray, labels: np.ndarray, shape: tuple[int, int]) -> csr_array:
+    """The labels that are true in these cells, which may repeat."""
+    return csr_array((np.ones(len(rows), bool), (rows, labels)), shape).astype(np.int32)
+
+
+def patterns(y: Any) -> list[bytes]:
+    """For each row, what it shares with the rows that have the same labels."""
+    y = csr_array(y)
+    y.sort_indices()
+    spans = map(slice, y.indptr[:-1].tolist(), y.indptr[1:].tolist())
+    return [y.indices[span].tobytes() + y.data[span].tobytes() for span in spans]
 
 
 def from_columns(
     table: Table, columns: Sequence[int], options: Options, *, may_be_ticks: bool = True
-) -> tuple[np.ndarray | None, dict[str, str]]:
+) -> tuple[Any, dict[str, str]]:
     """The labels, or None if there are none to use, and the option's text that ticks each column.
 
     Some labels may be `UNKNOWN`.
     """
-    check_size(len(table), len(columns))
     unknown = options.settled("unknown_label")
     if unknown is None and (plain := _from_sparse_ones(table, columns)) is not None:
-        return without_gaps(_merged(plain, table), "A row has no labels", options), {}
+        if table.merged is None:
+            return plain, {}
+        return without_gaps(_merged(dense(plain), table), "A row has no labels", options), {}
+    check_size(len(table), len(columns))
     words = {table.names[j]: _words(table, j, unknown) for j in columns}
     texts = options.remembered("ticks") or {} if options.encoding else ticks.option_texts(words)
     special = ticks.meanings(words, texts)
@@ -119,9 +142,9 @@ def without_gaps(y: np.ndarray, cause: str, options: Options) -> np.ndarray | No
     return None
 
 
-def without_unknown(y: np.ndarray | None) -> tuple[np.ndarray | None, np.ndarray | None]:
+def without_unknown(y: Any) -> tuple[Any, np.ndarray | None]:
     """`y` with 0 for `UNKNOWN`, and the mask of its other cells, if it has any such."""
-    if y is None or y.min(initial=0) != UNKNOWN:
+    if y is None or issparse(y) or y.min(initial=0) != UNKNOWN:
         return y, None
     known = y != UNKNOWN
     notice(f"{counted(known.size - known.sum(), 'label cell')} of {known.size:,} left as unknown.")
@@ -192,16 +215,15 @@ def _merged(y: np.ndarray, table: Table) -> np.ndarray:
     return found
 
 
-def _from_sparse_ones(table: Table, columns: Sequence[int]) -> np.ndarray | None:
+def _from_sparse_ones(table: Table, columns: Sequence[int]) -> csr_array | None:
     """The labels of a sparse table that stores only ones, without a pass over each column."""
     if not (table.is_sparse and all(map(table.holds_numbers, columns))):
         return None
     ones = table.values[:, np.asarray(columns)].tocoo()
     if not np.isin(ones.data, (0, 1)).all():
         return None
-    y = np.zeros(ones.shape, np.int32)
-    y[ones.row, ones.col] = ones.data
-    return y
+    rows, labels = ones.nonzero()
+    return of_cells(rows, labels, ones.shape)
 
 
 def _hints(count: int, *, is_text: bool = False) -> str:

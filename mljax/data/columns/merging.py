@@ -92,7 +92,7 @@ def seeming_key(
     one class a row, equal rows mostly have the same class.
     """
     is_told = table.merged or options.settled("merge_by") == "none" or options.has_first_rules
-    if is_told or table.is_sparse or table.labels_fixed or (y > 0).sum() >= 1.5 * len(y):
+    if is_told or table.is_sparse or table.labels_fixed or (y > 0).sum() >= 1.5 * y.shape[0]:
         return None
     ignored = {*labels, *table.vectors, *among(table.all_names, options.groups)}
     names = {j: name for j, name in enumerate(table.names) if j not in ignored}

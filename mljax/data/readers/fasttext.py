@@ -10,7 +10,6 @@ import numpy as np
 from scipy.sparse import csr_array, hstack
 
 from mljax.data import fields, limits, source
-from mljax.data.columns import labels
 from mljax.data.columns.tags import named
 from mljax.data.errors import DataError, counted, listed, notice, shown
 from mljax.data.options import Options
@@ -62,7 +61,6 @@ def read(text: str, options: Options, *, has_labels: bool = True, first_line: in
         codes.append(documents.setdefault(line, len(documents)))
     if tags and (bare := np.flatnonzero(np.diff(starts) == 0)).size:
         notice(f"No label is on {counted(len(bare), 'line')}, first line {lines[bare[0]]}.")
-    labels.check_size(len(lines), len(tags))
     y = csr_array((np.ones(len(entries)), entries, starts), (len(lines), len(tags)))
     names, y = _in_order(list(tags), y, options)
     name = roles.only_document(options) or "text"

@@ -10,7 +10,6 @@ import numpy as np
 from scipy.sparse import csr_array, hstack
 
 from mljax.data import limits
-from mljax.data.columns import labels
 from mljax.data.errors import DataError, notice, option, shown
 from mljax.data.options import Options
 from mljax.data.source import count_lines
@@ -80,7 +79,6 @@ def read(text: str, options: Options) -> Table:
     reading = {"index_base": index_base}
     if y.indices:
         label_base, count = _numbering(y, widths[1], sizes is not None, "label_base", options)
-        labels.check_size(len(lines), count)
         blocks.append(y.matrix(label_base, count))
         names += [f"y{label_base + k}" for k in range(count)]
         reading["label_base"] = label_base

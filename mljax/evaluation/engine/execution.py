@@ -133,9 +133,10 @@ def require_enough_rows(plan: Plan, prepare: Callable[[Plan], Plan] = lambda pla
 @budget.applied()
 def check_shapes(plan: Plan) -> None:
     """Raise what the first trial would for a wrong shape. A traced fit is not run."""
-    metrics, y = plan.recipe.metrics, plan.y[plan.test[0]]
+    metrics = plan.recipe.metrics
     plan, on_host = _without_host_metrics(plan)
     for metric in compress(metrics, on_host):
+        y = plan.y[plan.test[0]]
         host_metrics.on_rows(metric, plan.data, plan.test[0], (y.astype(float), y, None))
     split, setting = trial.take(splits_of(plan), 0), capacity_of(plan) | plan.settings[0]
 

@@ -28,17 +28,17 @@ def can_trace(metric: Metric, data: Data) -> bool:
     return any(atom is where for equation in traced.jaxpr.eqns for atom in equation.invars)
 
 
-def on_rows(metric: Metric, data: Data, rows: np.ndarray, outputs: tuple) -> Any:
+def on_rows(metric: Metric, data: Data, rows: np.ndarray, outputs: tuple, **more: Any) -> Any:
     """The metric of those `rows`, whose `outputs` these are, as for `pipeline.one_number`."""
     y, weighting = data.labels_of(rows)
-    return pipeline.one_number(metric, y, outputs, np.ones(len(y), bool), **weighting)
+    return pipeline.one_number(metric, y, outputs, np.ones(len(y), bool), **weighting, **more)
 
 
-def of_trial(metrics: Sequence[Metric], data: Data, rows: Any, outputs: tuple) -> Any:
+def of_trial(metrics: Sequence[Metric], data: Data, rows: Any, outputs: tuple, **more: Any) -> Any:
     """As in a traced metric, a NaN score makes each result NaN."""
     if np.isnan(outputs[0]).any():
         return [np.nan] * len(metrics)
-    return [on_rows(metric, data, rows, outputs) for metric in metrics]
+    return [on_rows(metric, data, rows, outputs, **more) for metric in metrics]
 
 
 def _of_each_label(metric: Metric, data: Data, rows: Any, outputs: tuple) -> Any:

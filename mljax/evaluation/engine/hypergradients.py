@@ -131,5 +131,7 @@ def _of_split(
     if objective.temperature is not None:
         boundary = jnp.asarray(boundary).at[1].set(objective.temperature)
     outputs = *measured.tested, boundary
+    if objective.metric.needs_propensity:
+        weighting |= data.of(split.train_rows).propensities([objective.metric], split.train)
     value = pipeline.one_number(objective.metric, y, outputs, split.test, **weighting)
     return value, measured.converged

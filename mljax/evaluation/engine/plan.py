@@ -41,7 +41,7 @@ class Plan:
 
     recipe: Recipe
     x: Any
-    y: np.ndarray
+    y: Any  # Booleans, or sparse rows.
     train: np.ndarray
     test: np.ndarray
     grid: grids.Grid  # As the caller gave it.

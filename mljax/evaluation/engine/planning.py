@@ -18,7 +18,7 @@ from mljax.evaluation import grid as grids
 from mljax.evaluation.conditions import SEED, Condition
 from mljax.evaluation.conditions import expand as expand_conditions
 from mljax.evaluation.damage import Damage, draw
-from mljax.evaluation.engine import trial
+from mljax.evaluation.engine import many_labels, trial
 from mljax.evaluation.engine.plan import Plan
 from mljax.evaluation.engine.trial import Recipe
 from mljax.learners import training_arguments
@@ -52,8 +52,10 @@ def checked(
     threshold: Any = None,
     history: Any = False,
     conditions: Any = None,
+    by: registry.Metric | None = None,
+    per_label: bool = False,
 ) -> Plan:
-    """The plan for the arguments of `sweep`."""
+    """The plan for the arguments of `sweep`, and those with which settings will be chosen."""
     if not checks.is_concrete(x, y, splits, test, key, sample_weight, known):
         raise ValueError("A sweep compiles and batches itself: call it outside jit and vmap.")
     expanded, conditions = grids.expand(learner, grid), expand_conditions(conditions)
@@ -64,8 +66,13 @@ def checked(
     text = x if shaped.has_text(x) else None
     if shaped.was_filled(x) and text is None:  # Each split fills the gaps from its own rows.
         x, steps = shaped.columns(x), replace(steps, impute=True)
+    metrics, keep_scores = _metrics(metrics), checks.switch(keep_scores, "keep_scores")
+    dense = {"known": known, "keep_scores": keep_scores, "conditions": conditions[0] or None}
+    y = many_labels.labels(
+        steps, y, [*metrics, by] if by else metrics, **dense, per_label=per_label
+    )
     y = checks.numeric_labels(y)
-    train, test = checked_masks(splits, test, len(np.atleast_1d(y)))
+    train, test = checked_masks(splits, test, len(y) if y.ndim else 1)
     groups = _groups(groups, train, test)
     y, weighting = pipeline.checked_weighting(steps, y, (train | test).any(0), sample_weight, known)
     _require_something_counted(weighting, train, test)
@@ -78,7 +85,7 @@ def checked(
     steps = pipeline.keeping_whole(steps, groups, same)
     seeded = key is not None
     key = checks.random_key(key, "The sweep") if seeded else jax.random.key(0)
-    recipe = Recipe(steps, _metrics(metrics), checks.switch(keep_scores, "keep_scores"))
+    recipe = Recipe(steps, metrics, keep_scores)
     if history or (
         "history" in learner.kinds and all(setting.get("history") is True for setting in settings)
     ):

@@ -7,6 +7,7 @@ from typing import Any
 import jax
 import numpy as np
 
+from mljax.evaluation import pipeline
 from mljax.evaluation.engine import sizes
 from mljax.evaluation.engine.plan import Plan
 from mljax.learners.contract import call_by_name
@@ -28,7 +29,7 @@ def share(plan: Plan, *others: Plan) -> None:
     padded = sizes.padded(plan)
     given = {
         "x": padded.x,
-        "y": padded.y if steps.learner.validates else padded.y.astype(np.int32),
+        "y": pipeline.labels_as_taken(steps.learner, padded.y),
         "sample_weight": padded.weighting.get("sample_weight"),
         "masks": np.pad(masks, ((0, 0), (0, len(padded.y) - len(plan.y)))),
         "settings": plan.settings,

@@ -23,8 +23,10 @@ def padded(plan: Plan) -> Plan:
     """The same trials, with rows added that are neither trained nor tested on."""
     train, test = (int(masks.sum(1).max()) for masks in (plan.train, plan.test))
     train_rows = padding.shared_rows(train)
-    is_large = isinstance(plan.x, np.ndarray) and plan.x.size > _MOST_ENTRIES
-    if is_large or _could_tell(plan, range(train, train_rows)):
+    is_sparse = isinstance(plan.x, sparse.Rows)
+    if (not is_sparse and plan.x.size > _MOST_ENTRIES) or _could_tell(
+        plan, range(train, train_rows)
+    ):
         return plan
     has_own_metric = not all(metric.is_built_in for metric in plan.recipe.metrics)
     test_rows = math.ceil(train_rows * _rounded_ratio(test / train))
@@ -32,11 +34,13 @@ def padded(plan: Plan) -> Plan:
     rows = rows if rows >= len(plan.y) else padding.shared_rows(len(plan.y))
 
     def pad(array: Any) -> Any:
+        if isinstance(array, sparse.Rows):
+            return replace(array, starts=np.pad(array.starts, (0, rows - len(array)), "edge"))
         return None if array is None else padding.pad_rows(array, rows)
 
     return replace(
         plan,
-        x=_padded_features(plan.x, rows, filler=plan.train[0].argmax()),
+        x=pad(plan.x) if is_sparse else _filled(plan.x, rows, filler=plan.train[0].argmax()),
         y=pad(plan.y),
         train=pad(plan.train.T).T,
         test=pad(plan.test.T).T,
@@ -55,9 +59,7 @@ def _could_tell(plan: Plan, added: range) -> bool:
     return has_function or any(isinstance(count, int) and count in added for count in landmarks)
 
 
-def _padded_features(x: Any, rows: int, filler: Any) -> Any:
-    if isinstance(x, sparse.Rows):
-        return replace(x, starts=np.pad(x.starts, (0, rows - len(x)), "edge"))
+def _filled(x: Any, rows: int, filler: Any) -> Any:
     # Zeros would be NaN to a learner that scales rows, or takes logarithms, before it masks them.
     return np.vstack([x, np.broadcast_to(x[filler], (rows - len(x), x.shape[1]))])
 

@@ -1,6 +1,6 @@
 """One trial of a sweep: fit a setting on a split's training rows, and measure on its test rows."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 import jax
@@ -11,12 +11,13 @@ from jax import Array
 from mljax.checks.row_weights import Weighting
 from mljax.evaluation import margins, pipeline
 from mljax.evaluation.damage import Damage
+from mljax.evaluation.engine import many_labels
 from mljax.learners.contract import Setting
 from mljax.metrics import expected_f1
 from mljax.metrics.registry import Metric
 from mljax.metrics.threshold_rules import ExpectedF1
 from mljax.ops.shared import Shared
-from mljax.ops.sparse import Features
+from mljax.ops.sparse import Features, Rows
 from mljax.runtime.stages import stage
 
 AnyArray = Any  # NumPy's outside the compiled code, and JAX's inside.
@@ -31,6 +32,11 @@ class Data(NamedTuple):
 
     def labels_of(self, rows: AnyArray) -> tuple[AnyArray, Weighting]:
         return self.y[rows], {name: values[rows] for name, values in self.weighting.items()}
+
+    def propensities(self, metrics: Sequence[Metric], where: AnyArray) -> Weighting:
+        """Those of the training rows `where`, if a metric needs them."""
+        known = self.weighting.get("known")
+        return pipeline.propensities(metrics, self.y if known is None else self.y & known, where)
 
     def damaged(self, damage: Damage | None) -> "Data":
         if damage is None:
@@ -98,6 +104,14 @@ def fit_and_measure(
     learner, setting = recipe.pipeline.learner, dict(recipe.static) | traced
     train, test, of_all_rows = divided(data, split)
     each = fit(recipe.pipeline, train, split, setting)
+    propensities = train.propensities(recipe.metrics, split.train)
+    if isinstance(data.y, Rows):
+        values = many_labels.measure(learner, each, recipe.metrics, test, split.test, propensities)
+        return [
+            (fitted, _with_history(recipe, fitted, Measurements(*found, None, None)))
+            for fitted, found in zip(each, values, strict=True)
+        ]
+    test = test._replace(weighting=test.weighting | propensities)
     queries, shared = (data.x, of_all_rows) if recipe.keep_scores else (test.x, test.shared)
     results, scores = [], None
     for fitted in each:
@@ -145,8 +159,7 @@ def _measured(
     )
     tested = (scores, predicted) if recipe.keep_tested else None
     measured = Measurements(values, converged, *kept, tested, boundary, shortfall=fitted.shortfall)
-    if recipe.keep_history:
-        measured = measured._replace(history=_history(fitted.params))
+    measured = _with_history(recipe, fitted, measured)
     if isinstance(fitted.cut, ExpectedF1):
         outside = jnp.where(split.test[:, None] & expected_f1.is_improbable(scores), scores, 0)
         measured = measured._replace(improbable=outside.ravel()[jnp.abs(outside).argmax()])
@@ -154,6 +167,10 @@ def _measured(
         return measured
     is_other = split.test[:, None] & (jnp.abs(predicted) != 1) & ~jnp.isnan(predicted)
     return measured._replace(undecided=jnp.where(is_other, jnp.abs(predicted), 0).max())
+
+
+def _with_history(recipe: Recipe, fitted: pipeline.Fitted, measured: Measurements) -> Measurements:
+    return measured._replace(history=_history(fitted.params)) if recipe.keep_history else measured
 
 
 def _history(params: Any) -> Array:

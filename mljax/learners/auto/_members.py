@@ -20,6 +20,7 @@ from mljax.ops.products import matmul
 from mljax.ops.rows import density, masked, unit_rows, weighted
 from mljax.ops.sparse import Features, Rows
 from mljax.runtime.row_blocks import map_rows
+from mljax.runtime.sparsity import FULL_DENSITY
 from mljax.runtime.stages import stage
 from mljax.solvers.kernel import kernels
 
@@ -89,7 +90,7 @@ def fit_view(x: Features, y: Array, counted: Counted) -> tuple[View, Features]:
         errors = lax.map(error, jnp.stack([_views.ranks(x[picked], quantiles), weighed]))
         filled = density(x, where, None)
         # Emptier features may come as sparse rows, and those are never ranked.
-        is_better = (errors[0] < errors[1]) & (filled >= sparse.FULL_DENSITY)
+        is_better = (errors[0] < errors[1]) & (filled >= FULL_DENSITY)
         view = view._replace(is_ranked=(filled >= SPARSE_DENSITY) | is_better, quantiles=quantiles)
     return view, masked(seen(view, x), where)
 

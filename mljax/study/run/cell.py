@@ -41,7 +41,7 @@ class Job:
     parts: Parts
     keep_scores: bool
     x: Any
-    y: np.ndarray
+    y: Any
     splits: np.ndarray
     groups: np.ndarray | None
     feature_names: tuple[str, ...]  # For warnings.
@@ -79,7 +79,11 @@ class Job:
     def planned(self, splits: np.ndarray, **changes: Any) -> Iterator[Plan]:
         """Its plan on `splits`, with `changes` to its options. The cell gives the warnings."""
         learner = as_learner(own_code.loaded(self.parts.learner))
-        options = self.options() | {"test": None, "sample_weight": None, "keep_scores": False}
+        options: dict[str, Any] = self.options() | {
+            "test": None,
+            "sample_weight": None,
+            "keep_scores": False,
+        }
         with (
             self.context(),
             planning.precision_of(learner),
@@ -131,7 +135,7 @@ def _measure(job: Job, progress: Callable[[int, int], None] | None) -> Any:
 
 def _baseline(job: Job) -> dict[str, Any]:
     """The prior's values on each split. They need no features."""
-    x, options = np.zeros((len(job.y), 1)), job.options()
+    x, options = np.zeros((job.y.shape[0], 1)), job.options()
     options = {name: options[name] for name in ("metrics", "known", "conditions", "key")}
     try:
         with job.context(), warnings.catch_warnings(action="ignore"):

@@ -8,6 +8,8 @@ from typing import Any
 
 import numpy as np
 
+from mljax import checks
+from mljax.checks.sparse_labels import TooManyLabels
 from mljax.evaluation import conditions
 from mljax.evaluation.damage import Impossible
 from mljax.evaluation.engine import execution
@@ -17,6 +19,7 @@ from mljax.evaluation.selection import inner_plan
 from mljax.evaluation.sweep import sweep
 from mljax.learners import BASELINE
 from mljax.learners.adapter import as_learner, is_estimator
+from mljax.runtime.sparsity import are_many_labels
 from mljax.study.run.cell import Job
 from mljax.study.spec import own_code
 
@@ -26,6 +29,7 @@ _TRAINING_ROWS, _TEST_ROWS = 97, 31  # Unlikely to equal a number of labels or f
 def check(jobs: list[Job]) -> None:
     """Refuse a wrong shape or too few rows, and warn of a leak. Other faults cost their cells."""
     for job in jobs:
+        _require_room_for_labels(job)
         _require_possible_conditions(job)
         learner = own_code.loaded(job.parts.learner)
         is_own = not isinstance(learner, str) and not is_estimator(learner)
@@ -39,6 +43,20 @@ def check(jobs: list[Job]) -> None:
     for job in {job.learner: job for job in jobs}.values():
         if as_learner(own_code.loaded(job.parts.learner)).all_rows:
             _warn_if_leaky(_few_rows(job))
+
+
+def _require_room_for_labels(job: Job) -> None:
+    if not are_many_labels(job.y):
+        return
+    inner = job.inputs["validation"]
+    try:
+        by = inner and job.metric(inner["by"])
+        with job.planned(job.splits[:1], keep_scores=job.keep_scores, by=by):
+            pass
+    except TooManyLabels as error:
+        raise ValueError(f"{job.learner} on {job.data}: {error}") from None
+    except (Exception, SystemExit):
+        pass
 
 
 def _require_possible_conditions(job: Job) -> None:
@@ -90,7 +108,8 @@ def _few_rows(job: Job) -> Job:
     rows = np.flatnonzero(job.splits[0])[: _TRAINING_ROWS + _TEST_ROWS]
     train = np.arange(len(rows)) < len(rows) * _TRAINING_ROWS // (_TRAINING_ROWS + _TEST_ROWS)
     known = None if job.known is None else job.known[rows]
-    return replace(job, x=job.x[rows], y=job.y[rows], splits=train[None], groups=None, known=known)
+    y = checks.numeric(job.y[rows], "y")
+    return replace(job, x=job.x[rows], y=y, splits=train[None], groups=None, known=known)
 
 
 def _fault(job: Job) -> str | None:

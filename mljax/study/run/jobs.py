@@ -11,7 +11,7 @@ from scipy import sparse
 
 from mljax import data, splits
 from mljax.checks import group_numbers
-from mljax.data import missing, shaped
+from mljax.data import limits, missing, shaped
 from mljax.evaluation import copies, grouping
 from mljax.evaluation.engine import planning
 from mljax.learners._refusal import refusal
@@ -43,7 +43,7 @@ def prepare(study: Study) -> Workload:
     jobs, described = [], []
     for name, dataset in loaded:
         try:
-            groups = group_numbers.numbered(dataset.groups, len(dataset.y))
+            groups = group_numbers.numbered(dataset.groups, dataset.y.shape[0])
             same = copies.numbered(dataset.x, dataset.y)
             masks = _draw_splits(dataset, copies.joined(groups, same), study)
         except ValueError as error:
@@ -101,12 +101,12 @@ def _draw_splits(dataset: data.Dataset, units: np.ndarray | None, study: Study) 
     options = dict(study.splits)
     kind = options.pop("kind")
     if kind == "given":
-        return planning.checked_masks(study.masks, None, len(dataset.y))[0]
+        return planning.checked_masks(study.masks, None, dataset.y.shape[0])[0]
     if kind == "predefined":
         return splits.predefined(dataset)
     options["stratify"] = dataset.y if options["stratify"] else None
     draw = splits.holdout if kind == "holdout" else splits.kfold
-    return draw(jax.random.key(study.seed), len(dataset.y), groups=units, **options)
+    return draw(jax.random.key(study.seed), dataset.y.shape[0], groups=units, **options)
 
 
 def _inputs(entry: LearnerEntry, parts: Parts, study: Study) -> dict[str, Any]:
@@ -138,10 +138,10 @@ def _described(
     is_whole = same is not None and not grouping.straddling(same, masks, ~masks)
     return {
         "name": name,
-        "rows": len(dataset.y),
+        "rows": dataset.y.shape[0],
         "features": dataset.x.shape[1],
         "labels": dataset.y.shape[1],
-        "unlabelled": int((~dataset.y.any(1) & is_measured).sum()),
+        "unlabelled": int(((dataset.y.sum(1) == 0) & is_measured).sum()),
         "repeated_splits": [split for split, train in enumerate(rows) if train in rows[:split]],
         "test_to_train": float((~masks).sum() / masks.sum()),
         "copies": len(same) - int(same.max()) - 1 if is_whole and same is not None else None,
@@ -184,11 +184,18 @@ def _manifest(
     }
 
 
-def _data_checksum(x: Any, y: np.ndarray) -> str:
+def _data_checksum(x: Any, y: Any) -> str:
+    arrays: tuple = shaped.columns(x) if shaped.has_text(x) else x, y
+    if sparse.issparse(y) and y.shape[0] * y.shape[1] > limits.MAX_DENSE_ENTRIES:
+        arrays = (*_entries(arrays[0]), *_entries(y))  # Their zeros would take minutes.
     if not shaped.has_text(x):
-        return _checksum(x, y)
-    parts = [_checksum(shaped.columns(x), y), *x.origin.corpus.documents]
+        return _checksum(*arrays)
+    parts = [_checksum(*arrays), *x.origin.corpus.documents]
     return hashlib.sha256(json.dumps(parts).encode()).hexdigest()
+
+
+def _entries(matrix: Any) -> list[np.ndarray]:
+    return [np.array(matrix.shape), *(part[None] for part in sparse.find(matrix))]
 
 
 def _checksum(*arrays: Any) -> str:

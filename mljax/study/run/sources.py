@@ -6,9 +6,10 @@ from typing import Any
 import numpy as np
 
 from mljax import checks, data
-from mljax.checks import row_weights
+from mljax.checks import row_weights, sparse_labels
 from mljax.data import missing, shaped
 from mljax.messages.escaping import one_line
+from mljax.runtime.sparsity import are_many_labels
 from mljax.study.spec.schema import DataEntry
 
 
@@ -37,7 +38,7 @@ def features(dataset: data.Dataset) -> Any:
 
 
 def _read(source: Any, given: dict[str, Any]) -> data.Dataset:
-    options = {"sparse": True, **given}
+    options = {"sparse": True, "sparse_labels": "auto", **given}
     if options.get("missing") == "impute":
         options["missing"] = "keep"
     try:
@@ -56,10 +57,14 @@ def _in_memory(source: Any, options: dict[str, Any]) -> data.Dataset:
         source = data.Dataset(x, y, tuple(map(str, getattr(x, "columns", ()))), (), "data")
     if source.y is None:
         raise ValueError("It is unlabelled, so nothing can be learned from it.")
-    x, y = features(source), checks.numeric_labels(source.y)
-    known = row_weights.known_cells(source.known, y.shape)
-    y = checks.labels(row_weights.filled(y, known)) & (True if known is None else known)
-    if x.ndim != 2 or y.ndim != 2 or x.shape[0] != len(y):
+    x, y, known = features(source), source.y, source.known
+    if known is None and are_many_labels(y):
+        y = sparse_labels.ones(y)
+    else:
+        y = checks.numeric_labels(y)
+        known = row_weights.known_cells(known, y.shape)
+        y = checks.labels(row_weights.filled(y, known)) & (True if known is None else known)
+    if x.ndim != 2 or y.ndim != 2 or x.shape[0] != y.shape[0]:
         raise ValueError(
             f"x and y must be rows × features and rows × labels, but are {x.shape} and {y.shape}."
         )

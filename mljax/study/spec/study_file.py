@@ -198,7 +198,7 @@ def _learner(entry: Any, study: StudyTable, folder: Path, in_python: bool) -> Le
         for setting in settings.settings:
             rule_of(without_rule(found.record, setting, None)[1])
             if isinstance(found.source, str) and "loss" in setting:
-                registry.resolve_loss(setting["loss"])
+                registry.training_loss(setting["loss"])
     name = checked.name or found.name
     label = found.title if name == found.name else name
     options = grid, settings, checked.scale, checked.threshold

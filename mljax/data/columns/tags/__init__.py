@@ -16,7 +16,8 @@ from mljax.data.table import Table
 
 
 class Labels(NamedTuple):
-    y: np.ndarray | None
+    y: Any
+    """An array, a CSR array or None."""
     names: list[str]
     reading: dict[str, Any]
     """What was settled, for reading another file of the same kind."""

@@ -27,7 +27,7 @@ def build(
     options: Options,
     *,
     is_one_each: bool,
-) -> tuple[np.ndarray | None, np.ndarray | None]:
+) -> tuple[Any, np.ndarray | None]:
     """The labels, and a mask of the rows that were passed over. `places` is None if no tag occurs.
 
     A list of tags is whole: any other label is false. But a file that says no to some labels has
@@ -37,7 +37,6 @@ def build(
         return None, None
     table = column.table
     rows, size = table.merged or (np.arange(len(table)), len(table))
-    labels.check_size(size, len(names), size=6)
     named, denied = (_by_line(column, each, places, len(names)) for each in (tags, column.denied))
     said = np.ones(len(table)) if verdict is None else verdict[1]
     # To reject a choice of several tags does not say which of them is wrong.
@@ -52,6 +51,14 @@ def build(
 
     false = [cells(denied, is_accepted), cells(named, is_rejected)]
     says_no = any(len(row) for row, _ in false)
+    is_open = any(column.undecided.values()) or column.is_unknown.any() or verdict is not None
+    is_blank = np.zeros(size, bool)
+    if masks(options):
+        gaps = [k for k, text in column.plain.items() if is_gap(text) and text not in places]
+        is_blank = ~rows_with(np.isin(column.codes, [-1, *gaps], invert=True).sum(1) > 0)
+    if not (says_no or is_open or is_blank.any()):
+        return labels.of_cells(*cells(named, is_accepted), (size, len(names))), None
+    labels.check_size(size, len(names), size=6)
     y = np.full((size, len(names)), labels.GAP if says_no else 0, np.int32)
     undecided = labels.GAP if options.settled("unknown_label") is None else labels.UNKNOWN
     y[cells(_by_line(column, column.undecided, places, len(names)), is_accepted)] = undecided
@@ -60,10 +67,7 @@ def build(
         y[found] = 0
     y[rows[column.is_unknown]] = labels.UNKNOWN
     y[cells(named, is_accepted)] = 1
-    if masks(options):
-        gaps = [k for k, text in column.plain.items() if is_gap(text) and text not in places]
-        is_filled = np.isin(column.codes, [-1, *gaps], invert=True).sum(1) > 0
-        y[~rows_with(is_filled)] = labels.UNKNOWN
+    y[is_blank] = labels.UNKNOWN
     skipped = rows_with(np.ones(len(table), bool)) & ~rows_with(is_accepted | is_rejected)
     y[skipped] = labels.UNKNOWN
     judge = "" if verdict is None else shown(table.names[verdict[0]])
