@@ -74,8 +74,7 @@ def predict(
     from mljax.data.batches import MANY_LABELS
     from mljax.data.errors import counted, listed
     from mljax.data.loading import AS_FALSE, NONE_FALSE
-    from mljax.models import storage
-    from mljax.models.measuring import Measures
+    from mljax.models import measuring, storage
     from mljax.models.model import for_each_batch, with_threshold
 
     inputs = [model, data, reading.get("xml"), reading.get("labels_file")]
@@ -95,7 +94,8 @@ def predict(
         output_format = Format.jsonl
     if len(names) > MANY_LABELS and top is None and (scores or output_format is not Format.jsonl):
         tell(f"Each row gets {len(names):,} entries. With --top K, it gets its K best labels.")
-    measures, for_terminal = Measures(len(names)), target is None and sys.stdout.isatty()
+    measures = measuring.measures(len(names))
+    for_terminal = target is None and sys.stdout.isatty()
 
     def write(batch: "Batch", values: Any, predicted: Any) -> None:
         kept = _in_order_named(batch.kept, keep or [])

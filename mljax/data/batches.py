@@ -10,7 +10,7 @@ import numpy as np
 from scipy.sparse import csr_array, vstack
 
 from mljax.data import assembly, limits, loading, missing, shaped, tfidf
-from mljax.data.columns import labels, merging, text
+from mljax.data.columns import merging, text
 from mljax.data.columns.encoding import Encoding
 from mljax.data.errors import about, counted, fold_notices, notice
 from mljax.data.options import Options
@@ -25,14 +25,15 @@ class Batch(NamedTuple):
     x: Any
     """Sparse features."""
     kept: dict[str, list[str]]
-    y: np.ndarray | None
+    y: Any
+    """An array, a CSR array or None."""
     is_measured: np.ndarray
     """False for a row that has no value at all."""
     known: np.ndarray | None
 
 
 def most_rows(label_count: int) -> int:
-    """In a batch. Its labels and scores are dense, so with many labels it has fewer."""
+    """In a batch. Its scores are dense, so with many labels it has fewer."""
     return MOST_ROWS if label_count <= MANY_LABELS else 128 if label_count <= 2**18 else 16
 
 
@@ -108,7 +109,7 @@ def _batches(
         yield Batch(
             features,
             {name: [texts[row] for row in rows] for name, texts in kept.items()},
-            None if y is None else labels.dense(y[rows]),
+            None if y is None else y[rows],
             rows >= 0,
             None if known is None else known[rows],
         )

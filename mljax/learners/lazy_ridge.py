@@ -9,6 +9,7 @@ d × L matrix, and the labels enter through one sparse product.
 4. Take the threshold with the best micro F1 on training rows, each scored without itself.
 """
 
+from functools import partial
 from typing import Any, Literal, NamedTuple
 
 import jax
@@ -35,7 +36,7 @@ from mljax.solvers.kernel.kernels import even_steps
 
 __all__ = ["fit", "predict", "scores", "threshold"]
 
-K, STEPS = 64, 12
+K, STEPS = 64, 8
 # Up to so many training rows and non-zero features, a query is solved among all the rows.
 MOST_ROWS, MOST_ENTRIES = 2**16, 2**22
 # The threshold is one of these, as judged on some rows and each one's best labels.
@@ -164,22 +165,18 @@ def _scores(params: Params, queries: Array, may_use: Array | None = None) -> Arr
     near = largest_first(lax.stop_gradient(cosines.T), min(len(params.is_near), len(rows)))
     is_near = params.is_near[: len(near), None] & (cosines[near, each] > 0)
     nearness = jnp.where(is_near, cosines[near, each], 0)
-    total = jnp.square(nearness).sum(0)
-    of_near = jnp.square(nearness) / jnp.where(total > 0, total, 1) / 2
-
-    # A query that is like no row gets the vote of them all, and so the commonest labels.
-    everyone = allowed(params.where.astype(cosines.dtype)[:, None])
-    weights = everyone * jnp.where(total > 0, 0, 0.5 / jnp.maximum(everyone.sum(0), 1))
     if (columns := params.columns) is not None:
-        weights += lanczos.solve(
-            lambda a: allowed(matmul(rows, matmul(columns, a))), cosines, params.ridge, STEPS
+        a = lanczos.solve(
+            lambda v: allowed(matmul(rows, matmul(columns, v))), cosines, params.ridge, STEPS
         )
     else:
-        grams = gram_of_some(rows, near.T)
-        of_near += lanczos.solve(
-            lambda a: is_near * jax.vmap(matmul, (0, 1), 1)(grams, a), nearness, params.ridge, STEPS
-        )
-    weights = weights.at[near, each].add(of_near)
+        times = partial(jax.vmap(matmul, (0, 1), 1), gram_of_some(rows, near.T))
+        of_near = lanczos.solve(lambda v: is_near * times(v), nearness, params.ridge, STEPS)
+        a = jnp.zeros_like(cosines).at[near, each].set(of_near)
+    everyone = allowed(params.where.astype(a.dtype)[:, None])
+    weights = a + everyone * (1 - a.sum(0)) / jnp.maximum(everyone.sum(0), 1)
+    total = jnp.square(nearness).sum(0)
+    weights = weights.at[near, each].add(jnp.square(nearness) / jnp.where(total > 0, total, 1) / 2)
     return matmul(params.labels, weights).T + 0 * params.ridge  # A sparse product would drop NaN.
 
 

@@ -20,12 +20,15 @@ from mljax.runtime.cache import jit
 
 
 class Tally(NamedTuple):
-    """Ranking metrics need the first field, and set metrics the others."""
+    """Ranking metrics need `rank`, and set metrics the next three fields."""
 
     rank: Any = None  # For each entry of y: how many labels score at least as high.
     is_found: Any = None  # For each entry of y.
     per_row: Any = None  # The number of predicted labels.
     per_label: Any = None  # The weight of the rows that count and have it predicted.
+    # If some cells are unknown, how many are known in each row and of each label. None of the
+    # fields above then counts those cells, and the rows have no weights.
+    known: Any = None
 
 
 class _Ranked(NamedTuple):
@@ -35,7 +38,7 @@ class _Ranked(NamedTuple):
     rank: Array
     false_above: Array
     size: Array  # The number of true labels in its row.
-    labels: int
+    labels: Array  # The number of known ones.
 
     @property
     def position(self) -> Array:
@@ -75,29 +78,39 @@ def value(
 ) -> Array:
     """The `options` are the metric's own: `zero_division`, `beta` or `propensity`."""
     y = y.with_values(y.values.astype(float))
+    weight = counted.weighted(jnp.ones((len(y), 1), y.dtype))[:, 0]
+    labels, rows = tally.known or (jnp.full(len(y), y.width), weight.sum()[None])
     if metric.family == "ranking":
-        return _of_ranks(metric.formula.__name__, y, tally.rank, counted, average, k, **options)
+        name = metric.formula.__name__
+        return _of_ranks(name, y, tally.rank, labels, counted, average, k, **options)
     found = y.with_values(y.values * tally.is_found)
-    of_rows = _counts(y.row_sums(found.values), y.row_sums(y.values), tally.per_row, y.width)
+    of_rows = counts(y.row_sums(found.values), y.row_sums(y.values), tally.per_row, labels)
     if metric.family == "set":
         wrong = of_rows.fp + of_rows.fn
-        values = wrong / y.width if metric.per == "cell" else (wrong == 0).astype(y.dtype)
-        return _formulas.mean_where(values, counted.where, average, counted.weight)
+        if metric.per == "cell":
+            return _formulas.pooled_share(wrong, labels.astype(y.dtype), counted, average)
+        return _formulas.mean_where((wrong == 0).astype(y.dtype), counted.where, average, weight)
     formula = Overlap(metric.formula, metric.per)
     if metric.per == "example":
         return formula.of_rows(of_rows, counted, average, **options)
-    weight = counted.weighted(jnp.ones((len(y), 1), y.dtype))[:, 0]
     hits, true = (y.column_sums(weighted(each, weight).values) for each in (found, y))
-    of_labels = _counts(hits, true, tally.per_label, weight.sum())
-    return formula.of_labels(of_labels, (weight > 0).any()[None], average, counted.unit, **options)
+    of_labels = counts(hits, true, tally.per_label, rows)
+    return formula.of_labels(of_labels, rows > 0, average, counted.unit, **options)
 
 
-def _counts(hits: Array, true: Array, predicted: Array, cells: Any) -> Counts:
+def counts(hits: Any, true: Any, predicted: Any, cells: Any) -> Counts:
     return Counts(hits, predicted - hits, true - hits, cells - true - predicted + hits)
 
 
 def _of_ranks(
-    name: str, y: Rows, rank: Array, counted: Counted, average: bool, k: Any, propensity: Any = None
+    name: str,
+    y: Rows,
+    rank: Array,
+    labels: Array,
+    counted: Counted,
+    average: bool,
+    k: Any,
+    propensity: Any = None,
 ) -> Array:
     owner, number = y.owners, jnp.arange(len(y.values))
     worth = y.values if propensity is None else y.values / propensity[y.columns]
@@ -106,8 +119,8 @@ def _of_ranks(
     ends_tie = (owner != jnp.roll(owner, -1)) | (rank != jnp.roll(rank, -1))
     last = lax.cummin(jnp.where(ends_tie, number, number[-1]), reverse=True)
     first, sizes = y.starts[owner], y.row_sums(y.values)
-    parts = number - first, rank, rank - (last + 1 - first), sizes[owner]
-    ranked = _Ranked._make([*(part.astype(y.dtype) for part in parts), y.width])
+    parts = number - first, rank, rank - (last + 1 - first), sizes[owner], labels[owner]
+    ranked = _Ranked._make(part.astype(y.dtype) for part in parts)
 
     def by_row(terms: Any) -> Array:
         return y.row_sums(jnp.where(y.values > 0, terms, 0).astype(y.dtype))
@@ -117,6 +130,6 @@ def _of_ranks(
         gained, most = by_row(worth * (ranked.position < k)), by_row(dearest * (ranked.order < k))
         return _formulas.pooled_share(gained, most, counted, average)
     part, whole = map(by_row, _TERMS[name](ranked, *([] if k is None else [k])))
-    is_ranked = counted.where & (sizes > 0) & (sizes < y.width)
+    is_ranked = counted.where & (sizes > 0) & (sizes < labels)
     values = part / jnp.where(is_ranked, whole, 1)
     return _formulas.mean_where(values, is_ranked, average, counted.weight)

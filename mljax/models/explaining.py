@@ -169,7 +169,9 @@ def _read(model: Model, source: Any, reading: dict[str, Any]) -> importance.Rows
     labelled = []
     for batch in (batch for batch in parts if batch.y is not None):
         known = np.ones(batch.y.shape, bool) if batch.known is None else batch.known
-        labelled.append([part[batch.is_measured] for part in (batch.x, batch.y > 0, known)])
+        labelled.append(
+            [part[batch.is_measured] for part in (batch.x, checks.labels(batch.y), known)]
+        )
     x, y, known = zip(*labelled, strict=True)
     return importance.Rows(sparse.vstack(x, format="csr"), np.vstack(y), np.vstack(known))
 

@@ -1,25 +1,31 @@
 """How good a model's predictions are, added up batch by batch."""
 
+from typing import Any
+
 import jax
 import numpy as np
+from scipy import sparse
 
-from mljax.data.batches import MANY_LABELS, Batch, most_rows
-from mljax.metrics import _formulas, registry
+from mljax import checks
+from mljax.checks import sparse_labels
+from mljax.data.batches import MANY_LABELS, MOST_ROWS, Batch
+from mljax.evaluation.engine.many_labels import tallied
+from mljax.metrics import _formulas, _tally, registry
 from mljax.metrics.totals import Totals
 from mljax.runtime.padding import pad_rows
 
 METRICS = (*registry.STANDARD, "micro_precision", "micro_recall")
-# With many labels, those that sort a whole row give way to those of its best labels.
-_SORTING = ("ranking_loss", "average_precision")
-_AT_K = ("precision@1", "precision@3", "precision@5", "recall@5", "ndcg@5")
-_FOR_MANY = (*(name for name in METRICS if name not in _SORTING), *_AT_K)
+AT_K = ("precision@1", "precision@3", "precision@5", "ndcg@5")  # Added for many labels.
+
+
+def measures(labels: int) -> "Measures":
+    return (_Tallied if labels > MANY_LABELS else Measures)(labels)
 
 
 class Measures:
     def __init__(self, labels: int) -> None:
         self.rows, self.has_unknown = 0, False
         self._totals: Totals | None = None
-        self._metrics = _FOR_MANY if labels > MANY_LABELS else METRICS
         self._is_float64 = False
         self._counts = np.zeros((4, labels), int)  # Each label's TP, FP, FN and TN.
 
@@ -31,16 +37,19 @@ class Measures:
         self.has_unknown |= not known[batch.is_measured].all()
         if not (known := known & batch.is_measured[:, None]).any():
             return
-        y, predicted = (batch.y > 0) & known, (predicted > 0) & known
+        self._is_float64 = scores.dtype == np.float64
+        self._add(batch.y, scores, (predicted > 0) & known, known)
+
+    def _add(self, y: Any, scores: np.ndarray, predicted: np.ndarray, known: np.ndarray) -> None:
+        y = checks.labels(y) & known
         kinds = y & predicted, ~y & predicted, y & ~predicted, known & ~y & ~predicted
         self._counts += [cells.sum(0) for cells in kinds]
         # Every batch has one shape, so that this compiles once.
         y, scores, predicted, known = (
-            pad_rows(a, most_rows(y.shape[1])) for a in (y, scores, predicted, known)
+            pad_rows(a, MOST_ROWS) for a in (y, scores, predicted, known)
         )
-        self._is_float64 = scores.dtype == np.float64
         with jax.enable_x64(self._is_float64):
-            self._totals = (self._totals or Totals.empty(y.shape[1], self._metrics)).update(
+            self._totals = (self._totals or Totals.empty(y.shape[1], METRICS)).update(
                 y, scores=scores, predicted=predicted, where=known.any(1), known=known
             )
 
@@ -64,3 +73,47 @@ class Measures:
                 self._counts.any(0), part / np.maximum(whole, 1), np.nan
             )
         return values | {"support": np.asarray(counts.tp + counts.fn)}
+
+
+class _Tallied(Measures):
+    """With many labels, each pass over a batch costs as much as a part of the model. So this keeps
+    a few numbers for each row and each true label."""
+
+    def __init__(self, labels: int) -> None:
+        super().__init__(labels)
+        self._parts: list[tuple[Any, ...]] = []
+
+    def _add(self, y: Any, scores: np.ndarray, predicted: np.ndarray, known: np.ndarray) -> None:
+        rows, columns = np.nonzero(sparse.csr_array(y))
+        rows, columns = rows[known[rows, columns]], columns[known[rows, columns]]
+        scores = scores if known.all() else np.where(known, scores, -np.inf)
+        rank = [
+            np.count_nonzero(scores[i] >= scores[i, j]) for i, j in zip(rows, columns, strict=True)
+        ]
+        is_found, guesses = (
+            predicted[rows, columns],
+            np.divmod(np.flatnonzero(predicted), y.shape[1]),
+        )
+        hits, true, guessed = (
+            np.bincount(labels, minlength=y.shape[1])
+            for labels in (columns[is_found], columns, guesses[1])
+        )
+        self._counts += _tally.counts(hits, true, guessed, known.sum(0, dtype=np.int32))
+        true = sparse.csr_array((np.ones(len(rows)), (rows, columns)), y.shape)
+        per_row, cells = np.bincount(guesses[0], minlength=len(known)), np.count_nonzero(known, 1)
+        self._parts.append((true, np.array(rank, int), is_found, per_row, cells))
+
+    def overall(self) -> dict[str, float]:
+        parts, *lists = zip(*self._parts, strict=True)
+        y, counts = sparse_labels.as_rows(sparse.vstack(parts)), _formulas.Counts(*self._counts)
+        rank, is_found, per_row, cells = map(np.concatenate, lists)
+        rank, is_found = (pad_rows(array, len(y.values)) for array in (rank, is_found))
+        known = cells, self._counts.sum(0)
+        tally = _tally.Tally(rank, is_found, per_row, counts.tp + counts.fp, known)
+        metrics = tuple(map(registry.resolve, (*METRICS, *AT_K)))
+        with jax.enable_x64(self._is_float64):
+            values = tallied(metrics, y, tally, _formulas.Counted(cells > 0), {})
+        return {
+            metric.name: float(value)
+            for metric, value in zip(metrics, np.asarray(values), strict=True)
+        }

@@ -7,11 +7,10 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
-from jax.typing import ArrayLike
 
 from mljax import checks
 from mljax.learners.adapter import as_learner
-from mljax.learners.contract import Learner
+from mljax.learners.contract import Learner, is_declared
 from mljax.metrics import TopK
 from mljax.ops import sparse
 from mljax.runtime import budget, row_blocks
@@ -22,7 +21,7 @@ _FEWEST_ROWS = 128
 
 
 @budget.applied()
-def top_k(learner: Any, params: Any, x: ArrayLike, k: int = 5) -> TopK:
+def top_k(learner: Any, params: Any, x: Any, k: int = 5) -> TopK:
     """The `labels` and `scores` of each row's `k` best labels, best first. Both are (rows, k).
 
     No rows × labels array is made. Labels that tie keep their order, and a NaN score comes first.
@@ -39,21 +38,29 @@ def top_k(learner: Any, params: Any, x: ArrayLike, k: int = 5) -> TopK:
         k: How many labels to give. It sets a shape, so it cannot be traced.
     """
     learner, k, x = as_learner(learner), checks.size(k, "k"), checks.features(x)
+    if not len(x):
+        return TopK(jnp.zeros((0, k), jnp.int32), jnp.zeros((0, k), x.dtype))
 
-    def of_block(block: Any) -> TopK:
-        block = block if learner.sparse else sparse.dense(block)
-        return _best(learner.scores(params, block), k)
+    if is_declared(learner.fit) and learner.jit:
+        return _traced(params, x, learner, k)
+    # Any other learner is called as it is. Blocks of one shape share its compiled code.
+    x, rows = jax.device_put(x), len(x)
+    labels = np.shape(_scores(learner, params, x[np.arange(1)]))[1]
+    step = row_blocks.height(rows, max(labels, x.shape[1]), _FEWEST_ROWS)
+    numbers = (np.arange(first, first + step) % rows for first in range(0, rows, step))
+    blocks = [_best(_scores(learner, params, x[index]), k) for index in numbers]
+    return jax.tree.map(lambda *parts: jnp.concatenate(parts)[:rows], *blocks)
 
-    width = max(_label_count(learner, params, x), x.shape[1])
-    if not checks.is_concrete(params, x):
-        return row_blocks.map_rows(of_block, x, width, _FEWEST_ROWS)
-    # Blocks of one shape share their compiled code, so the last one wraps round.
-    rows, params = len(x), jax.tree.map(_uploaded, params) if learner.validates else params
-    step, x = row_blocks.height(rows, width, _FEWEST_ROWS), _uploaded(x)
-    starts = range(0, rows, step)
-    numbers = [(first + np.arange(step)) % rows for first in starts] or [np.arange(0)]
-    blocks = jax.device_get([of_block(_taken(x, index)) for index in numbers])
-    return jax.tree.map(lambda *parts: jnp.asarray(np.concatenate(parts)[:rows]), *blocks)
+
+@partial(jit, static_argnames=("learner", "k"))
+def _traced(params: Any, x: Any, learner: Learner, k: int) -> TopK:
+    scores = partial(_scores, learner, params)
+    width = max(jax.eval_shape(scores, x[jnp.arange(1)]).shape[1], x.shape[1])
+    return row_blocks.map_rows(lambda block: _best(scores(block), k), x, width, _FEWEST_ROWS)
+
+
+def _scores(learner: Learner, params: Any, x: Any) -> Any:
+    return learner.scores(params, x if learner.sparse else sparse.dense(x))
 
 
 def of_batch(scores: np.ndarray, k: int, most_rows: int) -> TopK:
@@ -70,19 +77,3 @@ def _best(scores: Array, k: int) -> TopK:
     # Adding 0 makes −0 tie with 0, and a NaN is the largest only without a sign.
     values, labels = lax.top_k(jnp.where(jnp.isnan(scores), jnp.nan, scores + 0.0), k)
     return TopK(labels, values)
-
-
-def _label_count(learner: Learner, params: Any, x: Any) -> int:
-    row = np.zeros((1, x.shape[1]), x.dtype)
-    if learner.validates:  # Its functions are known to be traceable.
-        return jax.eval_shape(lambda: learner.scores(params, row)).shape[1]
-    return np.shape(learner.scores(params, row))[1]
-
-
-def _uploaded(value: Any) -> Any:
-    return jax.device_put(value) if isinstance(value, np.ndarray | sparse.Rows) else value
-
-
-@jit
-def _taken(x: Any, index: Array) -> Any:
-    return x[index]

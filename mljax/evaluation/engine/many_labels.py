@@ -21,6 +21,7 @@ from mljax.ops.products import matmul
 from mljax.ops.sparse import Rows
 from mljax.ops.sparse_labels import Entries, over_entries
 from mljax.runtime import row_blocks
+from mljax.runtime.cache import jit
 from mljax.runtime.sparsity import are_many_labels
 
 _FEWEST_ROWS = 64
@@ -63,7 +64,7 @@ def _needs_no_scores(rule: Any) -> bool:
 def measure(
     learner: Learner,
     each: list[pipeline.Fitted],
-    metrics: Sequence[Metric],
+    metrics: tuple[Metric, ...],
     test: Any,
     where: Array,
     propensities: dict[str, Array],
@@ -91,8 +92,7 @@ def measure(
     tallies, failed = row_blocks.fold_rows(add_block, start, len(y), y.width, _FEWEST_ROWS)
 
     def of_fit(fitted: pipeline.Fitted, tally: Tally) -> tuple[Array, Array]:
-        value = partial(_value, y, tally, counted, propensities)
-        values = jnp.asarray([value(metric) for metric in metrics], float)
+        values = tallied(metrics, y, tally, counted, propensities)
         return jnp.where(failed, jnp.nan, values), ~failed & jnp.all(jnp.asarray(fitted.converged))
 
     return list(map(of_fit, each, tallies))
@@ -123,6 +123,14 @@ def _with_block(
         per_row=tally.per_row.at[index].set(predicted.sum(1, dtype=weight.dtype)),
         per_label=tally.per_label + matmul(weight, predicted.astype(weight.dtype)),
     )
+
+
+@partial(jit, static_argnames="metrics")
+def tallied(
+    metrics: tuple[Metric, ...], y: Rows, tally: Tally, counted: Counted, propensities: dict
+) -> Array:
+    """Each metric's value."""
+    return jnp.asarray([_value(y, tally, counted, propensities, each) for each in metrics], float)
 
 
 def _value(y: Rows, tally: Tally, counted: Counted, propensities: dict, metric: Metric) -> Array:
