@@ -53,6 +53,7 @@ speed: .venv/installed
 	$(BIN)/python experiments/sweeps.py
 	$(BIN)/python experiments/first_run.py --data digits
 	$(BIN)/python experiments/scale.py imdb tmc2007 wide --learners mlknn br llsf lift
+	$(BIN)/python experiments/many_labels.py
 	$(BIN)/python experiments/predicting.py --learner llsf
 	$(BIN)/python experiments/predicting.py --formats csv
 

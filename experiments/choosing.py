@@ -14,7 +14,7 @@ import mljax
 
 LEARNERS = [
     *("auto", "kernel_ridge", "forest", "learned_mlknn", "mlp", "cml", "cc", "camel", "iblr"),
-    *("liftace", "lift", "br", "llsf", "mlknn", "prior"),
+    *("lazy_ridge", "liftace", "lift", "br", "llsf", "mlknn", "prior"),
 ]
 METRICS = ["micro_f1", "label_f1", "subset_accuracy", "hamming_loss", "average_precision"]
 BINS = 15

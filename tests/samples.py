@@ -2,6 +2,7 @@
 
 import numpy as np
 import pandas as pd
+from scipy import sparse
 
 
 def blobs(n=72, d=4, labels=3, seed=0):
@@ -40,3 +41,18 @@ def articles(n=60, seed=0):
         words = rng.permutation(words)
         rows.append((f"{number:03}", " ".join(words[:3]), " ".join(words[3:]), ";".join(tags)))
     return pd.DataFrame(rows, columns=["id", "title", "body", "tags"])
+
+
+def many_labels(n=320, d=150, labels=8200, seed=0):
+    """Sparse counts, and sparse labels of which a few are common. Some rows lack one or both."""
+    rng = np.random.default_rng(seed)
+    topic = rng.integers(12, size=n)
+    x = rng.poisson(0.03 + 1.5 * (rng.random((12, d)) < 0.05)[topic]).astype(float)
+    own = rng.integers(labels, size=(12, 4))
+    y = (
+        rng.random((n, labels))
+        < rng.choice([0, 1, 2, 40], (n, 1), p=[0.3, 0.4, 0.28, 0.02]) / labels
+    )
+    y[np.arange(n)[:, None], own[topic]] |= rng.random((n, 4)) < 0.7
+    x[[3, 9]], y[[4, 9, -1]] = 0, False
+    return sparse.csr_array(x), sparse.csr_array(y.astype(np.int32))

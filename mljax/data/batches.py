@@ -10,7 +10,7 @@ import numpy as np
 from scipy.sparse import csr_array, vstack
 
 from mljax.data import assembly, limits, loading, missing, shaped, tfidf
-from mljax.data.columns import merging, text
+from mljax.data.columns import labels, merging, text
 from mljax.data.columns.encoding import Encoding
 from mljax.data.errors import about, counted, fold_notices, notice
 from mljax.data.options import Options
@@ -26,7 +26,7 @@ class Batch(NamedTuple):
     """Sparse features."""
     kept: dict[str, list[str]]
     y: Any
-    """An array, a CSR array or None."""
+    """An array or None. Many labels may be a CSR array."""
     is_measured: np.ndarray
     """False for a row that has no value at all."""
     known: np.ndarray | None
@@ -109,7 +109,7 @@ def _batches(
         yield Batch(
             features,
             {name: [texts[row] for row in rows] for name, texts in kept.items()},
-            None if y is None else y[rows],
+            None if y is None else y[rows] if y.shape[1] > MANY_LABELS else labels.dense(y[rows]),
             rows >= 0,
             None if known is None else known[rows],
         )

@@ -45,6 +45,7 @@ __all__ = [
     "Auto",
     "Forest",
     "KernelRidge",
+    "LazyRidge",
     "LearnedMLkNN",
     "MLkNN",
     "Prior",

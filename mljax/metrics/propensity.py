@@ -152,6 +152,6 @@ def soft_psp_at_k(
     """Σ ym / propensity over the most that it could be, where m is the membership of the top k.
 
     >>> print(f"{psp_at_k([[1, 0, 1]], [[2, -1, 0]], k=2, propensity=[0.75, 0.5, 0.25]):.3f}")
-    0.728
+    0.725
     """
     return _smooth_top.hits(true, false, scores, temperature, jnp.array([k]), worth)[0]

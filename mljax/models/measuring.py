@@ -6,7 +6,6 @@ import jax
 import numpy as np
 from scipy import sparse
 
-from mljax import checks
 from mljax.checks import sparse_labels
 from mljax.data.batches import MANY_LABELS, MOST_ROWS, Batch
 from mljax.evaluation.engine.many_labels import tallied
@@ -41,7 +40,7 @@ class Measures:
         self._add(batch.y, scores, (predicted > 0) & known, known)
 
     def _add(self, y: Any, scores: np.ndarray, predicted: np.ndarray, known: np.ndarray) -> None:
-        y = checks.labels(y) & known
+        y = (y > 0) & known
         kinds = y & predicted, ~y & predicted, y & ~predicted, known & ~y & ~predicted
         self._counts += [cells.sum(0) for cells in kinds]
         # Every batch has one shape, so that this compiles once.

@@ -103,6 +103,6 @@ def test_one_message_and_a_failing_status(run, arguments, message):
 
 
 def test_the_command_line_offers_every_reader_option():
-    for_programs = {"source", "sparse", "test", "encoding", "need_labels", "keep"}
+    for_programs = {"source", "sparse", "sparse_labels", "test", "encoding", "need_labels", "keep"}
     offered = {option.name for option in reading.OPTIONS}
     assert offered == set(inspect.signature(load).parameters) - for_programs

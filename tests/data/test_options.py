@@ -9,7 +9,8 @@ import pytest
 from mljax.data import DataNotice, load
 
 KEYWORDS = [
-    *("sparse", "test", "labels", "tags", "tag_separator", "merge_by", "xml", "labels_file"),
+    *("sparse", "test", "sparse_labels"),
+    *("labels", "tags", "tag_separator", "merge_by", "xml", "labels_file"),
     *("labels_key", "labels_sheet", "missing", "missing_labels", "unknown_label", "groups"),
     *("text", "keep", "drop", "nominal"),
     *("numeric", "encoding", "need_labels", "file_format", "charset", "delimiter", "quotes"),
@@ -22,7 +23,7 @@ def test_the_signature_lists_every_keyword():
     assert [p.name for p in (source, *keywords)] == ["source", *KEYWORDS]
     for parameter in keywords:
         assert parameter.kind is parameter.KEYWORD_ONLY
-        assert parameter.default is (False if parameter.annotation is bool else None)
+        assert parameter.default is (False if "bool" in str(parameter.annotation) else None)
 
 
 def test_the_docstring_describes_every_keyword():

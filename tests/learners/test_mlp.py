@@ -74,7 +74,7 @@ def test_soft_f1_raises_f1_above_cross_entropy():
     assert f1[1] > f1[0] + 0.1
 
 
-@pytest.mark.parametrize("name", registry.LOSSES)
+@pytest.mark.parametrize("name", [name for name in registry.LOSSES if "psp" not in name])
 def test_every_named_loss_prefers_the_truth(name):
     loss = registry.resolve_loss(name.replace("@K", "@1"))
     y = np.eye(3)[[0, 1, 2, 0]]

@@ -18,6 +18,9 @@ def test_each_name_knows_what_it_takes_and_which_way_is_better(name):
     metric = registry.resolve(name)
     assert metric.name == name and {metric} == {registry.resolve(name)}
     y = case(0)[0]
+    if metric.needs_propensity:
+        metric = registry.resolve(partial(metric.function, propensity=metrics.propensities(y)))
+        assert metric.name == name and not metric.needs_propensity
     right, wrong = (metric.function(y, guess + 0.0, where=None) for guess in (y, ~y))
     assert (right > wrong) == metric.higher_is_better
     if metric.takes_scores:

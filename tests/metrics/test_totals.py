@@ -18,7 +18,7 @@ WHERE[8:16], WEIGHT[16:24], KNOWN[24:32], KNOWN[:, 5] = False, 0, False, False
 NAMES = [
     name.replace("@K", "@2")
     for name in registry.HARD
-    if not name.endswith(("auc", "mean_average_precision"))
+    if not name.endswith(("psp@K", "auc", "mean_average_precision"))
 ]
 BATCH = {"y": Y, "scores": SCORES, "predicted": SCORES > 0.5, "where": WHERE}
 

@@ -20,14 +20,16 @@ RNG = np.random.default_rng(1)
 COPIES, WEIGHT = RNG.integers(0, 4, len(Y)), RNG.random(len(Y)) / 20 + 0.001
 KNOWN = RNG.random(Y.shape) < 0.7
 KNOWN[5] = False
+OPTIONS = {f"{name}_at_k": {"k": 2} for name in ("precision", "recall", "ndcg")}
+OPTIONS["psp_at_k"] = {"k": 2, "propensity": np.linspace(0.2, 1, 6)}
 
 
 def functions(module, prefix=""):
     found = {getattr(module, name): name for name in module.__all__ if name.islower()}
     return {
-        prefix + name: partial(function, k=2) if name.endswith("at_k") else function
+        prefix + name: partial(function, **OPTIONS[name]) if name in OPTIONS else function
         for function, name in found.items()
-        if callable(function) and name not in ("counts", "ranks")
+        if callable(function) and name not in ("counts", "ranks", "propensities")
     }
 
 

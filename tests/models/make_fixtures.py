@@ -46,6 +46,10 @@ PARAMS = {
     "mldt": ("mldt", {}),
     "camel": ("camel", {}),
     "iblr": ("iblr", {"k": 3}),
+    "lazy_ridge": ("lazy_ridge", {}),
+    "lazy_ridge_sparse_labels": ("lazy_ridge", {"k": 5}),
+    "lazy_ridge_neighbours_sparse": ("lazy_ridge", {"k": 5, "among": "neighbours"}),
+    "mlknn_sparse_labels": ("mlknn", {"k": 3}),
     "liftpnl_gaps": ("liftpnl", {"k": 3, "known": np.arange(120).reshape(40, 3) % 4 > 0}),
     "forest": ("forest", {"trees": 5}),
     "forest_gaps": ("forest", {"trees": 5, "known": np.arange(120).reshape(40, 3) % 4 > 0}),
@@ -86,8 +90,9 @@ def write_params(folder, names):
     for name in names:
         learner, setting = PARAMS[name]
         module = get(learner)
-        rows = from_scipy(csr_array(x[:40], dtype="f")) if name.endswith("_sparse") else x[:40]
-        params = module.fit(rows, y[:40], key=jax.random.key(0), **setting)
+        rows = from_scipy(csr_array(x[:40], dtype="f")) if "_sparse" in name else x[:40]
+        labels = from_scipy(csr_array(y[:40], dtype="f")) if name.endswith("_labels") else y[:40]
+        params = module.fit(rows, labels, key=jax.random.key(0), **setting)
         mljax.save(folder / f"{name}.safetensors", params)
         answers = _answers(module.scores(params, x[40:]), module.predict(params, x[40:]))
         expected["params"][name] = {"learner": learner, **answers}

@@ -23,7 +23,8 @@ HERE = Path(__file__).parent
 FOLDERS = [HERE / f"format_{version}" for version in range(1, storage.FORMAT + 1)]
 CURRENT = FOLDERS[-1]
 LATER_LEARNERS = [
-    FORMAT_1 / name for name in ("rivals", "weights", "auto", "training", "correlations")
+    FORMAT_1 / name
+    for name in ("rivals", "weights", "auto", "training", "correlations", "many_labels")
 ]
 FIXTURES = [
     path for folder in FOLDERS + LATER_LEARNERS for path in sorted(folder.glob("*.safetensors"))

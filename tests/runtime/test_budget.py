@@ -80,11 +80,10 @@ def test_the_check_compiles_nothing_of_its_own(caplog):
 @pytest.mark.parametrize(
     "use",
     [
-        lambda x, y: mlknn.fit(x, y),
-        lambda x, y: mljax.sweep(mlknn, x, y, np.arange(len(x)) % 5 > 0),
+        lambda x, y: mljax.br.fit(x, y),
+        lambda x, y: mljax.sweep("br", x, y, np.arange(len(x)) % 5 > 0),
         lambda x, y: MLkNN().fit(x, y),
-        lambda x, y: mljax.metrics.micro_f1(y, y),
-        lambda x, y: mljax.splits.kfold(jax.random.key(0), len(x), stratify=y),
+        lambda x, y: mljax.metrics.macro_auc(y, y),
     ],
 )
 def test_sparse_labels_are_refused_before_they_are_made_dense(use, monkeypatch):
