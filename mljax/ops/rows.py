@@ -3,7 +3,7 @@
 from typing import Any
 
 import jax.numpy as jnp
-from jax import Array, lax
+from jax import Array
 
 from mljax.ops.sparse import Features, Rows
 
@@ -54,12 +54,9 @@ def balanced(true: Array, false: Array, weight: Array) -> Array:
 def label_frequencies(y: Any, where: Array, weight: Any, known: Any, dtype: Any) -> Array:
     """Each label's share of the rows in which it is known, or 0 if there are none."""
     if isinstance(y, Rows):
-        true = y.column_sums(weighted(masked(y, where), weight).values.astype(dtype))
-        # XLA would multiply by the reciprocal of one number, which rounds unlike dense labels.
-        total = lax.optimization_barrier(jnp.full(y.width, total_weight(where, weight, dtype)))
-    else:
-        cells = masked(jnp.ones(y.shape, bool) if known is None else known, where)
-        true, total = (weighted(part.astype(dtype), weight).sum(0) for part in (y & cells, cells))
+        return column_means(y.with_values(y.values.astype(dtype)), where, weight)
+    cells = masked(jnp.ones(y.shape, bool) if known is None else known, where)
+    true, total = (weighted(part.astype(dtype), weight).sum(0) for part in (y & cells, cells))
     return true / jnp.where(total > 0, total, 1)
 
 

@@ -96,7 +96,7 @@ def test_fit_turns_to_lazy_ridge_and_predict_lists_and_measures(cli, svm, too_ma
     assert list(printed) == [*measuring.METRICS, *measuring.AT_K]
     for metric in map(registry.resolve, printed):
         expected = metric.function(DENSE, scores if metric.takes_scores else predicted)
-        assert float(printed[metric.name]) == pytest.approx(expected, rel=1e-6, abs=1e-4)
+        assert float(printed[metric.name]) == pytest.approx(float(expected), rel=1e-6, abs=1e-4)
 
 
 def test_many_labels_with_gaps_are_measured_as_few_are():

@@ -12,6 +12,7 @@ from scipy import sparse
 import mljax
 from mljax import declare, learners, metrics, mlknn
 from mljax.checks import sparse_labels
+from mljax.evaluation.engine import execution
 from mljax.metrics import registry
 from mljax.ops.sparse import from_scipy
 from mljax.runtime import device
@@ -56,7 +57,8 @@ def test_mlknn_gives_exactly_the_dense_scores_and_survives_saving(options, tmp_p
 @pytest.mark.parametrize("weight", [None, WEIGHT], ids=["plain", "weighted"])
 def test_the_prior_gives_the_dense_scores(weight, never_dense):
     fits = [mljax.prior.fit(X, y, where=SPLITS[0], sample_weight=weight) for y in (Y, DENSE)]
-    jax.tree.map(assert_array_equal, *fits)
+    # Weights are added up in another order.
+    jax.tree.map(partial(assert_allclose, rtol=0 if weight is None else 1e-6), *fits)
 
 
 @pytest.mark.parametrize(
@@ -139,7 +141,7 @@ def test_what_needs_dense_labels_is_refused_first_if_they_do_not_fit(
     use, message, monkeypatch, never_dense
 ):
     monkeypatch.setattr(sparse_labels, "_BYTES_PER_CELL", 10**9)
-    monkeypatch.setattr(mljax.evaluation.engine.execution, "run", lambda *_: pytest.fail("It ran."))
+    monkeypatch.setattr(execution, "run", lambda *_: pytest.fail("It ran."))
     with pytest.raises(ValueError, match=message):
         use()
 
