@@ -27,7 +27,7 @@ def example(page, word):
 
 @pytest.mark.slow
 @pytest.mark.parametrize(
-    "page", ["learners", "metrics", "sweeps", "studies", "robustness", "large-jobs"]
+    "page", ["learners", "metrics", "sweeps", "studies", "robustness", "large-jobs", "many-labels"]
 )
 def test_a_pages_examples_run_in_order(page, tmp_path, monkeypatch, quick_compile):
     monkeypatch.chdir(tmp_path)

@@ -5,7 +5,8 @@ d × L matrix, and the labels enter through one sparse product.
 
 1. Weight counts by IDF, and scale the rows to unit length.
 2. Find a by conjugate gradients: among all the rows, or among the query's neighbours.
-3. Let v be the squared cosines of its k neighbours, scaled to sum to 1. The scores are Yᵀ(a + v/2).
+3. Let v be the squared cosines of its k neighbours, scaled to sum to 1. With ȳ the labels' means,
+   the scores are ȳ + (Y − ȳ)ᵀa + Yᵀv/2.
 4. Take the threshold with the best micro F1 on training rows, each scored without itself.
 """
 
@@ -173,6 +174,7 @@ def _scores(params: Params, queries: Array, may_use: Array | None = None) -> Arr
         times = partial(jax.vmap(matmul, (0, 1), 1), gram_of_some(rows, near.T))
         of_near = lanczos.solve(lambda v: is_near * times(v), nearness, params.ridge, STEPS)
         a = jnp.zeros_like(cosines).at[near, each].set(of_near)
+    # What a leaves of 1 goes to all the rows alike, and so to the labels' means.
     everyone = allowed(params.where.astype(a.dtype)[:, None])
     weights = a + everyone * (1 - a.sum(0)) / jnp.maximum(everyone.sum(0), 1)
     total = jnp.square(nearness).sum(0)

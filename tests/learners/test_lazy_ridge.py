@@ -132,3 +132,16 @@ def test_it_beats_the_label_trees_on_real_sets(files, least, shared):
     found = [metrics.precision_at_k(y[~train], best, k=k) for k in (1, 3, 5)]
     found += [metrics.psp_at_k(y[~train], best, k=5, propensity=metrics.propensities(y[train]))]
     assert (np.array(found[: len(least)]) >= least).all()
+
+
+@pytest.mark.parametrize("among", ["all", "neighbours"])
+def test_gradients_in_the_ridge_and_the_features_match_differences(among, x64):
+    x, y = noisy(n=40)
+
+    @jax.jit
+    def total(ridge, shift):
+        params = lazy_ridge.fit(x[:30] + shift * x[10:], y[:30], ridge=ridge, k=9, among=among)
+        return (lazy_ridge.scores(params, x[30:]) * y[30:]).sum()
+
+    expected = [(total(*(1 + step)) - total(*(1 - step))) / 2e-6 for step in 1e-6 * np.eye(2)]
+    assert_allclose(jax.grad(total, (0, 1))(1.0, 1.0), expected, rtol=1e-4)
