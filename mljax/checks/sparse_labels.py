@@ -15,6 +15,18 @@ class TooManyLabels(budget.OverBudget):
     """Something needs a rows × labels array, and that would not fit."""
 
 
+def stay_sparse(y: Any) -> bool:
+    """Whether `y` is many labels for `ones` to take, or to refuse by name.
+
+    Any other values are left to the checks of dense labels, which allow more, if those fit.
+    """
+    return are_many_labels(y) and (is_binary(y) or _dense_bytes(y) > budget.total())
+
+
+def is_binary(y: Any) -> bool:
+    return bool(np.isin(y.tocsr().data, (0, 1)).all())
+
+
 def ones(y: Any, name: str = "y") -> Any:
     """A SciPy matrix of 0 and 1, as a CSR array that stores only the ones."""
     from scipy.sparse import csr_array
@@ -34,9 +46,14 @@ def as_rows(y: Any, name: str = "y") -> sparse.Rows:
 
 def require_room(y: Any, who: str, cure: str) -> None:
     """Refuse to make many labels dense for `who`, if that and its scores would not fit."""
-    if are_many_labels(y) and (size := _BYTES_PER_CELL * y.shape[0] * y.shape[1]) > budget.total():
+    if are_many_labels(y) and (size := _dense_bytes(y)) > budget.total():
         raise TooManyLabels(
             f"{who} needs the labels as a dense {y.shape[0]:,} × {y.shape[1]:,} matrix. With the "
             f"scores that takes about {memory.shown(size)} of memory, and the budget is "
-            f"{memory.shown(budget.total())}. {cure}"
+            f"{memory.shown(budget.total())}. {cure} Or raise the budget with "
+            "mljax.memory_budget, --memory or MLJAX_MEMORY."
         )
+
+
+def _dense_bytes(y: Any) -> int:
+    return _BYTES_PER_CELL * y.shape[0] * y.shape[1]

@@ -82,10 +82,8 @@ def fit(
     from mljax.models import storage, training
     from mljax.runtime.budget import OverBudget
 
-    method, values = (
-        as_learner(parsing.learner("auto" if learner is None else learner)),
-        parsing.grid(grid or [], threshold),
-    )
+    method = as_learner(parsing.learner("auto" if learner is None else learner))
+    values = parsing.grid(grid or [], threshold)
     if optimize is not None:
         if not method.takes("optimize") or threshold or values.keys() & {"optimize", "threshold"}:
             raise ValueError(
@@ -112,17 +110,19 @@ def fit(
         _show(choice, f"Mean over {training.HOLDOUTS} holdouts of 20% of the rows", criterion)
         setting = settings[choice.best]
 
-    def train(_: Callable) -> Any:
-        return training.fit(method, dataset, setting, **options)
+    def trained(chosen: "Learner") -> Any:
+        return _wait_for(
+            "Fitting", lambda _: training.fit(chosen, dataset, setting, **options), memory
+        )
 
     try:
-        model = _wait_for("Fitting", train, memory)
+        model = trained(method)
     except OverBudget:
         if learner is not None or values or not are_many_labels(dataset.y):
             raise
-        tell(f"Using lazy_ridge, since auto cannot hold {dataset.y.shape[1]:,} labels in memory.")
-        method = as_learner("lazy_ridge")
-        model = _wait_for("Fitting", train, memory)
+        model = trained(method := as_learner("lazy_ridge"))
+        size = "{1:,} labels for {0:,} rows".format(*dataset.y.shape)
+        tell(f"Used lazy_ridge, since auto cannot hold {size} within the memory budget.")
     storage.save(target, model)
     (rows, features), labels = dataset.x.shape, len(model.label_names)
     title = method.title

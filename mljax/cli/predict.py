@@ -71,7 +71,7 @@ def predict(
 ) -> None:
     """Predict each row's labels with a saved model, and measure them if the file has labels."""
     from mljax.cli import prediction_metrics, prediction_rows
-    from mljax.data.batches import MANY_LABELS
+    from mljax.data.batches import WIDE_LABELS
     from mljax.data.errors import counted, listed
     from mljax.data.loading import AS_FALSE, NONE_FALSE
     from mljax.models import measuring, storage
@@ -92,7 +92,7 @@ def predict(
         and out.suffix.lower() in FORMATS["jsonl"].suffixes
     ):
         output_format = Format.jsonl
-    if len(names) > MANY_LABELS and top is None and (scores or output_format is not Format.jsonl):
+    if len(names) > WIDE_LABELS and top is None and (scores or output_format is not Format.jsonl):
         tell(f"Each row gets {len(names):,} entries. With --top K, it gets its K best labels.")
     measures = measuring.measures(len(names))
     for_terminal = target is None and sys.stdout.isatty()

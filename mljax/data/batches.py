@@ -17,7 +17,7 @@ from mljax.data.options import Options
 from mljax.data.table import Table
 
 MOST_ROWS = 1024
-MANY_LABELS = 2**13
+WIDE_LABELS = 2**13
 _MOST_CHARACTERS = 2**20  # Terms take over a hundred times the memory of their text.
 
 
@@ -34,7 +34,7 @@ class Batch(NamedTuple):
 
 def most_rows(label_count: int) -> int:
     """In a batch. Its scores are dense, so with many labels it has fewer."""
-    return MOST_ROWS if label_count <= MANY_LABELS else 128 if label_count <= 2**18 else 16
+    return MOST_ROWS if label_count <= WIDE_LABELS else 128 if label_count <= 2**18 else 16
 
 
 def for_each(source: Any, encoding: Encoding, use: Callable[[Batch], None], **reading: Any) -> bool:
@@ -56,7 +56,7 @@ def for_each(source: Any, encoding: Encoding, use: Callable[[Batch], None], **re
                 use(batch)
             if (y := columns.y) is None:
                 unlabelled = True
-            else:
+            else:  # Each label's least and greatest value. A lone row counts once.
                 extremes += [y.sum(0) == y.shape[0], y.sum(0) > 0][: y.shape[0]]
             parts += 1
         if parts > 1:
@@ -109,7 +109,7 @@ def _batches(
         yield Batch(
             features,
             {name: [texts[row] for row in rows] for name, texts in kept.items()},
-            None if y is None else y[rows] if y.shape[1] > MANY_LABELS else labels.dense(y[rows]),
+            None if y is None else y[rows] if y.shape[1] > WIDE_LABELS else labels.dense(y[rows]),
             rows >= 0,
             None if known is None else known[rows],
         )

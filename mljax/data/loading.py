@@ -141,11 +141,9 @@ def _check_some_false(dataset: Dataset, options: Options) -> None:
 def warn_if_constant(y: Any, title: str, options: Options) -> None:
     """This is no decision of the reader's, so silencing `DataNotice` leaves it on."""
     # One row is constant by nature, which matters only if it is to be trained on.
-    if (
-        y is not None
-        and (y.shape[0] > 1 or options.need_labels)
-        and not (y.sum(0) % y.shape[0]).any()
-    ):
+    if y is None or (y.shape[0] <= 1 and not options.need_labels):
+        return
+    if set(y.sum(0).tolist()) <= {0, y.shape[0]}:
         warnings.warn(
             f"{title}: All labels are constant: every row has the same ones. Nothing can be "
             "learned from them, and metrics on them mean nothing. Were they read as you meant?",

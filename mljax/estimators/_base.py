@@ -20,10 +20,12 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from mljax import checks, metrics
 from mljax.checks import float32, row_weights
 from mljax.evaluation import pipeline
-from mljax.learners._refusal import refuse_among
+from mljax.learners._refusal import labels_for, refuse_among
 from mljax.learners.adapter import as_learner
+from mljax.learners.contract import Learner
 from mljax.messages import warning
 from mljax.models import convergence, scoring
+from mljax.ops.sparse import Rows
 from mljax.runtime.padding import pad_rows, padded_size
 
 Kind = TypeVar("Kind", bound=type)
@@ -64,12 +66,12 @@ class Classifier(ClassifierMixin, BaseEstimator):
             y = row_weights.filled(y, row_weights.known_cells(known, y.shape))
         self.__dict__.pop("params_", None)  # A failed refit must not leave half of each model.
         X, y = validate_data(self, X, y, multi_output=True, ensure_min_samples=2, **_FEATURES)
-        self.classes_, labels = _targets(y)
         learner, setting, where = (
             as_learner(self._learner),
             self._keywords(),
-            np.ones(len(labels), bool),
+            np.ones(y.shape[0], bool),
         )
+        self.classes_, labels = _targets(y, learner)
         key, steps = setting.pop("key", None), pipeline.Pipeline(learner)
         if isinstance(sample_weight, numbers.Real):
             sample_weight = np.full(len(where), sample_weight)
@@ -78,7 +80,7 @@ class Classifier(ClassifierMixin, BaseEstimator):
         needs_own_rows = any(map(callable, setting.values())) or np.ndim(
             setting.get("validation", 0)
         )
-        if self._pads_rows and not needs_own_rows:
+        if self._pads_rows and not (needs_own_rows or isinstance(labels, Rows)):
             rows = padded_size(len(where), least_step=_FEWEST_PADDED_ROWS)
             X, labels, where = (pad_rows(array, rows) for array in (X, labels, where))
             weighting = {name: pad_rows(array, rows) for name, array in weighting.items()}
@@ -218,13 +220,14 @@ class WithWeightsAndGaps(WithGaps):
         return self._fit(X, y, sample_weight, known)
 
 
-def _targets(y: Any) -> tuple[np.ndarray, np.ndarray]:
+def _targets(y: Any, learner: Learner) -> tuple[np.ndarray, Any]:
     """`classes_` and the boolean label matrix. A vector of classes gives one label per class."""
     if sparse.issparse(y) and y.shape[1:] <= (1,):
         y = y.toarray()
     if y.ndim == 2 and (y.shape[1] > 1 or _is_one_label(y)):
         y = y if sparse.issparse(y) else checks.numeric(y, "y")
-        labels = checks.labels(y)
+        labels = labels_for(learner.title, y, None, takes_sparse=learner.sparse_labels)
+        labels = labels if isinstance(labels, Rows) else checks.labels(labels)
         if y.shape[1] > 1 and y.min() < 0:
             warning.warn(
                 "y holds ±1. The fit is right, but scikit-learn's multi-label scorers count −1 as "

@@ -15,7 +15,6 @@ from mljax import checks
 from mljax.checks import group_numbers, sparse_labels
 from mljax.evaluation import grouping
 from mljax.evaluation.copies import numbered
-from mljax.runtime.sparsity import are_many_labels
 
 THRESHOLD_FRACTION = 0.2
 
@@ -153,7 +152,9 @@ def _generators(key: jax.Array, repeats: int, who: str) -> list[np.random.Genera
 def _labels(stratify: Any, n: int) -> csr_array | None:
     if stratify is None:
         return None
-    y = (sparse_labels.ones if are_many_labels(stratify) else checks.labels)(stratify, "stratify")
+    y = (sparse_labels.ones if sparse_labels.stay_sparse(stratify) else checks.labels)(
+        stratify, "stratify"
+    )
     if y.ndim != 2 or y.shape[0] != n:
         raise ValueError(f"stratify must be the {n} × labels matrix y, but has shape {y.shape}.")
     return csr_array(y)

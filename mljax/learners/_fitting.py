@@ -30,11 +30,12 @@ class Fitter:
         verify: Callable | None,
         nan_in: tuple[str, ...],
         compiler: Callable,
+        sparse_labels: bool,
         options: dict[str, Any],
     ) -> None:
         self.name, self.title, self.options = name, options.get("title") or name, options
         self.prepare, self.verify, self.nan_in = prepare, verify, nan_in
-        self.signature = inspect.signature(formula)
+        self.signature, self.sparse_labels = inspect.signature(formula), sparse_labels
         named = list(self.signature.parameters.values())[2:]
         if any(each.kind in (each.VAR_POSITIONAL, each.VAR_KEYWORD) for each in named):
             raise ValueError("A declared fit must name all its arguments, with no *args or **rest.")
@@ -101,7 +102,7 @@ class Fitter:
         refuse_among(keywords, self.signature, self.name)
         bound = checks.bound(f"{self.name}.fit", self.signature, args, keywords)
         (_, x), (_, y), *named = bound.items()
-        given, takes_sparse = dict(named), self.options.get("sparse_labels", False)
+        given, takes_sparse = dict(named), self.sparse_labels
         y = labels_for(self.title, y, given.get("known"), takes_sparse=takes_sparse)
         y = checks.label_matrix(y if takes_sparse else sparse.dense(y))
         for name, kind in self.kinds.items():

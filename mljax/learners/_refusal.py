@@ -5,7 +5,6 @@ from typing import Any
 
 from mljax import learners
 from mljax.checks import row_weights, sparse_labels
-from mljax.runtime.sparsity import are_many_labels
 
 
 def refusal(who: str, keyword: str) -> ValueError:
@@ -18,13 +17,13 @@ def refusal(who: str, keyword: str) -> ValueError:
 
 def labels_for(who: str, y: Any, known: Any, *, takes_sparse: bool) -> Any:
     """Many labels as sparse rows, if the learner takes them. Others stay as they are."""
-    if not are_many_labels(y):
+    if not sparse_labels.stay_sparse(y):
         return y
     if not takes_sparse:
         able = [name for name in learners.NAMES if learners.get(name).LEARNER.sparse_labels]
         sparse_labels.require_room(y, who, f"These learners keep them sparse: {', '.join(able)}.")
     elif known is not None:
-        sparse_labels.require_room(y, "known=", "Leave it out to keep them sparse.")
+        sparse_labels.require_room(y, "The option known", "Leave it out to keep them sparse.")
     return sparse_labels.as_rows(y) if takes_sparse and known is None else y
 
 

@@ -72,8 +72,6 @@ class Learner:
         float64: True makes a sweep of it run in float64, whatever JAX's setting.
         sparse: Whether the functions take sparse rows, which have `shape`, `x @ matrix`, `x.T`,
             `x[row_numbers]` and `x.dense()`. Otherwise they always get an array.
-        sparse_labels: Whether `fit` takes `y` as sparse rows of ones too. It gets them when the
-            labels are many and come as `scipy.sparse`, and is then scored in blocks of rows.
         all_rows: True if `fit` must be given every row of the data set. Otherwise a sweep leaves
             out the test rows, which is quicker, and adds a few rows outside `where`, so that
             nearby sizes share compiled code.
@@ -117,7 +115,6 @@ class Learner:
     jit: bool = True
     float64: bool = False
     sparse: bool = False
-    sparse_labels: bool = False
     all_rows: bool = False
     uses_groups: bool = False
     uses_distances: bool = False
@@ -207,6 +204,11 @@ class Learner:
     def kinds(self) -> dict[str, Any]:
         """What the annotations of a declared `fit` say of each hyperparameter."""
         return getattr(self.fit, "_kinds", {}) if self._is_as_declared else {}
+
+    @property
+    def sparse_labels(self) -> bool:
+        """Whether `fit` was declared to take them. A copy of a record may have another `fit`."""
+        return self._is_as_declared and getattr(self.fit, "_sparse_labels", False)
 
     def default(self, keyword: str) -> Any:
         return next(p.default for p in self._signature if p.name == keyword)

@@ -29,7 +29,6 @@ _COMPILERS: dict[str, Callable] = {
 # The parts of the record that do not follow from the formulas.
 _OPTIONS = (
     *("title", "description", "sequential", "capacity", "share", "float64", "sparse"),
-    "sparse_labels",
     *("all_rows", "uses_groups", "uses_distances", "needs_tuning", "threshold", "loo_scores"),
     *("probabilities", "labels_apart", "feature_weights", "convergence_advice", "holds", "version"),
 )
@@ -72,6 +71,7 @@ def learner(
     verify: Callable[..., None] | None = None,
     nan_in: str | Sequence[str] = (),
     compiled: Literal["parts", "whole", "loops"] = "parts",
+    sparse_labels: bool = False,
     **options: Any,
 ) -> Callable[[Callable[Arguments, Params]], Fit[Arguments, Params]]:
     """Declare a learner by its `fit`, and then decorate its scores with `@fit.scores`.
@@ -100,6 +100,8 @@ def learner(
         compiled: "parts" shares the compiled code of the blocks and learners that the formulas
             call. "whole" compiles each formula as one piece, and quickly on small data, which suits
             matrix products. "loops" also optimises `fit` fully, which suits elementwise loops.
+        sparse_labels: Whether the formula takes `y` as sparse rows of ones too. It gets them when
+            the labels are many and come as `scipy.sparse`, and is then scored in blocks of rows.
         options: Those of `Learner` that do not follow from the formulas, such as `title` and
             `sparse`. `uses_distances` may be a function of the hyperparameters that it names.
     """
@@ -119,7 +121,8 @@ def learner(
 
     def declare(formula: Callable) -> Any:
         fields = (nan_in,) if isinstance(nan_in, str) else tuple(nan_in)
-        fitter = Fitter(formula, name, prepare, verify, fields, _COMPILERS[compiled], options)
+        hooks = prepare, verify, fields, _COMPILERS[compiled]
+        fitter = Fitter(formula, name, *hooks, sparse_labels, options)
         of_rows = partial(_of_rows, fitter, made_of_stages if compiled == "parts" else stage)
 
         @wraps(formula)
@@ -141,7 +144,9 @@ def learner(
             return record.scores
 
         vars(fit)["scores"], fit.__doc__ = with_scores, _with_data_described(formula, fitter)
-        vars(fit).update(_prepared=fitter.prepared, _kinds=fitter.kinds)
+        vars(fit).update(
+            _prepared=fitter.prepared, _kinds=fitter.kinds, _sparse_labels=sparse_labels
+        )
         return fit
 
     return declare

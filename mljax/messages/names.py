@@ -5,15 +5,17 @@ from collections.abc import Iterable
 from difflib import SequenceMatcher
 
 _LEAST_LIKENESS = 0.6
-_MOST_HINTS = 5
+_MOST_HINTS, _MOST_LISTED = 5, 200
 
 
 def unknown(kind: str, name: object, valid: Iterable[str]) -> ValueError:
-    """An error that gives the nearest valid names and lists them all."""
+    """An error that gives the nearest valid names and lists the valid ones."""
     valid = list(valid)
     nearest = _nearest(str(name), valid)
     hint = f" Did you mean {' or '.join(map(repr, nearest))}?" if nearest else ""
-    return ValueError(f"Unknown {kind} {name!r}.{hint} Valid: {', '.join(valid) or 'none'}.")
+    rest = f" and {len(valid) - _MOST_LISTED:,} more" if len(valid) > _MOST_LISTED else ""
+    listed = ", ".join(valid[:_MOST_LISTED]) or "none"
+    return ValueError(f"Unknown {kind} {name!r}.{hint} Valid: {listed}{rest}.")
 
 
 def _nearest(name: str, valid: list[str]) -> list[str]:

@@ -10,7 +10,7 @@ labels array is then made.
 """
 
 from mljax.metrics import losses, soft
-from mljax.metrics._sparse_forms import TopK
+from mljax.metrics._inputs import TopK
 from mljax.metrics.auc import macro_auc, mean_average_precision, micro_auc
 from mljax.metrics.propensity import propensities, psp_at_k
 from mljax.metrics.ranking import (

@@ -1,6 +1,6 @@
 """The boundary that every metric, loss and threshold rule shares."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -11,6 +11,16 @@ from mljax.checks import row_weights
 from mljax.metrics._formulas import Counted
 
 
+class TopK(NamedTuple):
+    """Each row's best labels, as `mljax.top_k` gives them. Both arrays are (rows, k), best first.
+
+    One-error and the metrics at k take it in place of the scores, in the order that it has.
+    """
+
+    labels: Any
+    scores: Any
+
+
 def arrays(
     y: Any, other: Any, counted: Counted, name: str, *, soft: bool = False
 ) -> tuple[Any, Any, Counted, Any]:
@@ -18,7 +28,7 @@ def arrays(
 
     The leading axes broadcast. The labels are booleans, or if `soft` they may be floats.
     """
-    if getattr(other, "_fields", None) == ("labels", "scores"):
+    if isinstance(other, TopK):
         raise ValueError(f"{name} is a top k, which only one_error and hard metrics at k take.")
     read = checks.numeric_labels if name == "predicted" else checks.numeric
     y, other = checks.numeric_labels(y), read(other, name)

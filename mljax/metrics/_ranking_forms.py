@@ -83,7 +83,7 @@ def _hard(
     metric: Definition, y: Any, scores: Any, counted: Counted, average: Any, **top: Any
 ) -> Array:
     average = checks.switch(average, "average")
-    if isinstance(scores, _sparse_forms.TopK):
+    if isinstance(scores, _inputs.TopK):
         top = {name: checks.size(k, name) for name, k in top.items()}
         return _sparse_forms.of_top(metric, y, scores, counted, average, **top)
     y, scores, counted, valid = _inputs.arrays(y, scores, counted, "scores")

@@ -1,7 +1,8 @@
 """A metric's arguments when they are no rows × labels arrays: a `TopK`, or sparse predictions."""
 
-from typing import Any, NamedTuple
+from typing import Any
 
+import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
@@ -10,23 +11,15 @@ from mljax.checks import sparse_labels
 from mljax.metrics import _inputs, _tally
 from mljax.metrics._declaration import Definition
 from mljax.metrics._formulas import Counted
+from mljax.metrics._inputs import TopK
 from mljax.metrics._tally import Tally
 from mljax.ops.sparse import Rows
-from mljax.runtime.sparsity import are_many_labels
-
-
-class TopK(NamedTuple):
-    """Each row's best labels, as `mljax.top_k` gives them. Both arrays are (rows, k), best first.
-
-    One-error and the metrics at k take it in place of the scores, in the order that it has.
-    """
-
-    labels: Any
-    scores: Any
 
 
 def are_sparse_sets(y: Any, predicted: Any, counted: Counted) -> bool:
-    return are_many_labels(y) and hasattr(predicted, "tocsr") and _is_plain(counted)
+    if not (hasattr(predicted, "tocsr") and sparse_labels.stay_sparse(y) and _is_plain(counted)):
+        return False
+    return sparse_labels.is_binary(predicted) or sparse_labels.stay_sparse(predicted)
 
 
 def of_sets(
@@ -55,8 +48,11 @@ def of_top(
     counted = _checked(counted, y.shape, (len(labels), y.shape[1]), "the top k")
     if labels.ndim != 2 or labels.shape[1] < k:
         raise ValueError(f"k is {k}, but the top k has shape {labels.shape}. Ask top_k for more.")
-    if labels.size and not 0 <= labels.min() <= labels.max() < y.shape[1]:
-        raise ValueError(f"The top k has labels up to {labels.max()}, but y has {y.shape[1]}.")
+    if not len(labels):
+        return jnp.array(np.nan if average else [])
+    if not 0 <= labels.min() <= labels.max() < y.shape[1]:
+        found = f"{labels.min()} to {labels.max()}"
+        raise ValueError(f"The top k has the labels {found}, but y has 0 to {y.shape[1] - 1}.")
     y = sparse_labels.as_rows(y)
     is_here = labels[_owners(y)] == y.columns[:, None]
     tally = Tally(np.where(is_here.any(1), is_here.argmax(1) + 1, y.width))

@@ -19,7 +19,6 @@ from mljax.metrics._formulas import Counted
 from mljax.ops.rows import masked
 from mljax.ops.sparse import Rows
 from mljax.runtime.cache import jit
-from mljax.runtime.sparsity import are_many_labels
 
 KEYWORD = "propensity"
 
@@ -35,7 +34,7 @@ def propensities(
     >>> print(*(f"{p:.2f}" for p in propensities([[1, 0]] * 99 + [[1, 1]])))
     0.68 0.22
     """
-    y = checks.label_matrix(sparse_labels.as_rows(y) if are_many_labels(y) else y)
+    y = checks.label_matrix(sparse_labels.as_rows(y) if sparse_labels.stay_sparse(y) else y)
     where, _ = checks.row_mask(where, len(y))
     a, b = checks.number(a, "a", at_least=0), checks.number(b, "b", above=0)
     return _propensities(checks.counted_labels(y, where), where, a, b)
@@ -76,7 +75,7 @@ def _hard(
     average: bool = True,
 ) -> Array:
     counted, average = Counted(where, sample_weight, known), checks.switch(average, "average")
-    if isinstance(scores, _sparse_forms.TopK):
+    if isinstance(scores, _inputs.TopK):
         options = {"k": checks.size(k, "k"), KEYWORD: checked(propensity, np.shape(y)[-1])}
         return _sparse_forms.of_top(metric, y, scores, counted, average, **options)
     y, scores, counted, valid = _inputs.arrays(y, scores, counted, "scores")

@@ -9,7 +9,7 @@ import numpy as np
 from scipy import sparse
 
 from mljax import checks
-from mljax.checks import row_weights
+from mljax.checks import row_weights, sparse_labels
 from mljax.data import Dataset, batches
 from mljax.data.columns.encoding import Encoding, column_widths
 from mljax.evaluation import pipeline
@@ -70,7 +70,8 @@ def explain(
     rows = _read(model, data, reading) if is_file else _in_memory(model, data)
     features, labels = _names(names, rows.x.shape[1], rows.y.shape[1])
     features, widths = _shuffled_together(features, model.encoding if is_model else None)
-    scores, wanted = _scorer(owner, fitted, len(labels)), _numbers(only, labels)
+    wanted = _numbers(only, labels)
+    scores = _scorer(owner, fitted, len(labels), wanted)
     values, how = importance.of(scores, rows, widths, wanted, repeats, seed, progress)
     text = f"How far a label's correlation with its score falls as a feature is shuffled. {how}"
     return Explanation("importance", values, features, tuple(labels[i] for i in wanted), text)
@@ -166,14 +167,15 @@ def _read(model: Model, source: Any, reading: dict[str, Any]) -> importance.Rows
             "Importance needs each row's true labels, but the data does not have the model's. Say "
             "where they are with --labels or --tags."
         )
-    labelled = []
-    for batch in (batch for batch in parts if batch.y is not None):
-        known = np.ones(batch.y.shape, bool) if batch.known is None else batch.known
-        labelled.append(
-            [part[batch.is_measured] for part in (batch.x, checks.labels(batch.y), known)]
-        )
-    x, y, known = zip(*labelled, strict=True)
-    return importance.Rows(sparse.vstack(x, format="csr"), np.vstack(y), np.vstack(known))
+    parts = [batch for batch in parts if batch.y is not None]
+    x = sparse.vstack([batch.x[batch.is_measured] for batch in parts], format="csr")
+    y = sparse.vstack([sparse.csr_array(b.y > 0)[b.is_measured] for b in parts], format="csr")
+    if all(batch.known is None for batch in parts):
+        return importance.Rows(x, y, None)
+    known = [
+        (np.ones(b.y.shape, bool) if b.known is None else b.known)[b.is_measured] for b in parts
+    ]
+    return importance.Rows(x, y, np.vstack(known))
 
 
 def _in_memory(model: Any, data: Any) -> importance.Rows:
@@ -185,22 +187,25 @@ def _in_memory(model: Any, data: Any) -> importance.Rows:
         x = matrix(model, x if is_pair else data)
         if not is_pair and data.label_names != model.label_names:
             raise ValueError("The data has other labels. Load it with encoding=model.encoding.")
-    x, y = checks.matrix(x), checks.numeric_labels(y)
-    if x.ndim != 2 or y.ndim != 2 or x.shape[0] != len(y):
+    x, is_sparse = checks.matrix(x), known is None and sparse_labels.stay_sparse(y)
+    y = sparse_labels.ones(y) if is_sparse else checks.numeric_labels(y)
+    if x.ndim != 2 or y.ndim != 2 or x.shape[0] != y.shape[0]:
         raise ValueError(
             f"x and y must be matrices of the same rows, but are {x.shape} and {y.shape}."
         )
-    known = np.ones(y.shape, bool) if known is None else known
-    return importance.Rows(sparse.csr_array(x), checks.labels(row_weights.filled(y, known)), known)
+    y = y if is_sparse else checks.labels(row_weights.filled(y, known))
+    return importance.Rows(sparse.csr_array(x), sparse.csr_array(y), known)
 
 
-def _scorer(owner: Learner, fitted: pipeline.Fitted, labels: int) -> Callable[[Any], np.ndarray]:
-    fitted = scoring.uploaded(fitted)
+def _scorer(
+    owner: Learner, fitted: pipeline.Fitted, labels: int, wanted: list[int]
+) -> Callable[[Any], np.ndarray]:
+    fitted, step = scoring.uploaded(fitted), 4 * batches.most_rows(labels)
 
-    def scores(x: Any) -> np.ndarray:
-        values = scoring.evaluate(owner, fitted, x)[0]
+    def of_batch(x: Any, first: int) -> np.ndarray:
+        values = scoring.evaluate(owner, fitted, x[first : first + step], first)[0]
         if values.shape[1] != labels:
             raise ValueError(f"The model has {values.shape[1]} labels, and the data {labels}.")
-        return values
+        return values[:, wanted]
 
-    return scores
+    return lambda x: np.vstack([of_batch(x, first) for first in range(0, x.shape[0] or 1, step)])

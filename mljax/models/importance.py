@@ -12,14 +12,16 @@ from scipy.sparse import csr_array, vstack
 
 from mljax.data.errors import counted
 from mljax.models.scoring import HEIGHTS
+from mljax.runtime import budget
 
 MOST_ROWS, MOST_FEATURES = 2000, 2000
+_BYTES_PER_CELL = 100  # Of the sample's rows × the labels to explain.
 
 
 class Rows(NamedTuple):
     x: Any  # CSR.
-    y: np.ndarray
-    known: np.ndarray
+    y: Any  # CSR booleans.
+    known: np.ndarray | None
 
 
 class Shuffle(NamedTuple):
@@ -41,12 +43,16 @@ def of(
 ) -> tuple[np.ndarray, str]:
     """Features × `labels`: the mean fall as a feature is shuffled. And how it was measured.
 
-    Each feature is a run of so many columns, by `widths`. One that is not tried gets NaN.
+    `scores` gives those labels alone. Each feature is a run of so many columns, by `widths`.
+    One that is not tried gets NaN.
     """
-    rng, total = np.random.default_rng(seed), len(rows.y)
+    rng, total = np.random.default_rng(seed), rows.y.shape[0]
     sample = np.sort(rng.permutation(total)[:MOST_ROWS])
-    x, y, known = rows.x[sample], rows.y[sample][:, labels], rows.known[sample][:, labels]
-    orders, plain = [rng.permutation(len(y)) for _ in range(repeats)], scores(x)[:, labels]
+    job = f"Explaining {len(labels):,} labels, of which only= (--only) can choose fewer,"
+    budget.require(_BYTES_PER_CELL * len(sample) * len(labels), job)
+    x, y = rows.x[sample], rows.y[sample][:, labels].toarray()
+    known = np.ones_like(y) if rows.known is None else rows.known[sample][:, labels]
+    orders, plain = [rng.permutation(len(y)) for _ in range(repeats)], scores(x)
     varies = (y & known).any(0) & (~y & known).any(0)
     if not varies.any():
         raise ValueError("Importance needs a label that is true in some rows and false in others.")
@@ -67,7 +73,7 @@ def of(
     falls = np.full((len(widths), len(labels)), np.nan)
     falls[np.ix_(tried, varies)] = 0
     for done, block in _shuffles(x, starts, tried, orders):
-        values = scores(vstack([shuffle.x for shuffle in block]))[:, labels]
+        values = scores(vstack([shuffle.x for shuffle in block]))
         ends = np.cumsum([len(shuffle.changed) for shuffle in block])
         for (feature, changed, _), new in zip(block, np.split(values, ends[:-1]), strict=True):
             after = before + (sums(new, changed) - sums(plain[changed], changed))

@@ -7,7 +7,7 @@ import numpy as np
 from scipy import sparse
 
 from mljax.checks import sparse_labels
-from mljax.data.batches import MANY_LABELS, MOST_ROWS, Batch
+from mljax.data.batches import MOST_ROWS, WIDE_LABELS, Batch
 from mljax.evaluation.engine.many_labels import tallied
 from mljax.metrics import _formulas, _tally, registry
 from mljax.metrics.totals import Totals
@@ -18,7 +18,7 @@ AT_K = ("precision@1", "precision@3", "precision@5", "ndcg@5")  # Added for many
 
 
 def measures(labels: int) -> "Measures":
-    return (_Tallied if labels > MANY_LABELS else Measures)(labels)
+    return (_Tallied if labels > WIDE_LABELS else Measures)(labels)
 
 
 class Measures:

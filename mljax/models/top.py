@@ -60,7 +60,13 @@ def _traced(params: Any, x: Any, learner: Learner, k: int) -> TopK:
 
 
 def _scores(learner: Learner, params: Any, x: Any) -> Any:
-    return learner.scores(params, x if learner.sparse else sparse.dense(x))
+    scores = learner.scores(params, x if learner.sparse else sparse.dense(x))
+    if np.ndim(scores) != 2 or len(scores) != len(x):
+        raise ValueError(
+            f"The learner's scores must give rows × labels, but gives {np.shape(scores)} for x of "
+            f"shape {x.shape}."
+        )
+    return scores
 
 
 def of_batch(scores: np.ndarray, k: int, most_rows: int) -> TopK:

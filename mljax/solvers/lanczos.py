@@ -24,6 +24,8 @@ def solve(times: Callable[[Array], Array], b: Array, ridge: Any, steps: int) -> 
         return (image - alpha * vector - beta * last, vector), (vector, alpha, beta)
 
     basis, alphas, betas = lax.scan(extend, (b, jnp.zeros_like(b)), length=steps)[1]
+    # A smaller λ would only magnify the rounding of b.
+    ridge = jnp.maximum(ridge, 64 * jnp.finfo(b.dtype).eps * lax.stop_gradient(alphas.max(0)))
     weights = _first_column_of_inverse(alphas + ridge, betas.at[0].set(0)) * betas[0]
     return sum((basis[step] * weights[step] for step in range(1, steps)), basis[0] * weights[0])
 

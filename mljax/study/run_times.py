@@ -12,10 +12,12 @@ import jax
 
 from mljax.data.errors import counted
 from mljax.evaluation import pipeline
-from mljax.evaluation.engine import execution, threads, trial
+from mljax.evaluation.engine import execution, many_labels, threads, trial
 from mljax.evaluation.grid import Grid
+from mljax.ops.sparse import Rows
 from mljax.runtime import budget, programs, timing
 from mljax.runtime.origins import explain
+from mljax.runtime.row_blocks import map_rows
 from mljax.runtime.stages import made_of_stages
 from mljax.study import store
 from mljax.study.analysis import timed
@@ -80,7 +82,15 @@ def _of_setting(job: Job, results: Results, number: int) -> dict[str, Any]:
             return trial.fit(steps, train, split, setting)[0]
 
         def predict(fitted: pipeline.Fitted, x: Any) -> Any:
-            return pipeline.infer(steps.learner, fitted, x)
+            if not isinstance(plan.y, Rows):
+                return pipeline.infer(steps.learner, fitted, x)
+
+            def of_block(
+                block: Any,
+            ) -> Any:  # A little of each row is kept, so that it is computed.
+                return [part.max(1) for part in pipeline.infer(steps.learner, fitted, block)]
+
+            return map_rows(of_block, x, plan.y.width, many_labels.FEWEST_ROWS)
 
         with budget.applied():
             train, test, _ = trial.divided(jax.device_put(plan.data), split)

@@ -64,6 +64,12 @@ def test_files_that_list_their_labels_are_read_without_a_dense_matrix(kind, svm,
         load(source, sparse=True, **options)
 
 
+def test_label_numbers_that_are_identifiers_are_still_refused(workspace):
+    Path("ids.txt").write_text("1,2 1:1 2:1\n3,4999999 1:2\n" * 400)
+    with pytest.raises(DataError, match="number them without gaps"):
+        load("ids.txt", sparse_labels="auto")
+
+
 def test_auto_keeps_only_many_labels_sparse(svm):
     assert sparse.issparse(load(svm, sparse_labels="auto").y)
     assert isinstance(load("digits", sparse_labels="auto").y, np.ndarray)
@@ -82,7 +88,7 @@ def test_fit_turns_to_lazy_ridge_and_predict_lists_and_measures(cli, svm, too_ma
     refused = cli("fit", svm, "--out", "m", "--learner", "auto")
     assert refused.status and "lazy_ridge" in refused.err and not Path("m").exists()
     fitted = cli("fit", svm, "--out", "m")
-    assert "Using lazy_ridge, since auto cannot hold 8,200 labels" in fitted.err
+    assert "Used lazy_ridge, since auto cannot hold 8,200 labels" in fitted.err
     assert "Lazy ridge" in fitted.out and Path("m").stat().st_size < DENSE.size / 3
 
     model = mljax.load("m")
@@ -121,7 +127,8 @@ def test_a_study_runs_resumes_and_reports(cli, svm, too_many):
     cells = {path: path.stat().st_mtime_ns for path in Path("r/cells").iterdir()}
     assert cli(*command, "--format", "csv").out == first.out
     assert cells == {path: path.stat().st_mtime_ns for path in cells}
-    assert cli("report", "r").status == 0
+    assert cli(*command, "--run-times").status == cli("report", "r").status == 0
+    assert all("run_times" in json.loads(path.read_text()) for path in cells)
 
 
 def test_a_checksum_follows_the_values_and_not_their_layout(request):

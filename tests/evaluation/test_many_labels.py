@@ -1,6 +1,7 @@
 """Sparse labels in fits, `top_k`, splits and sweeps, against the same labels when dense."""
 
 import re
+from dataclasses import replace
 from functools import partial
 
 import jax
@@ -12,6 +13,7 @@ from scipy import sparse
 import mljax
 from mljax import declare, learners, metrics, mlknn
 from mljax.checks import sparse_labels
+from mljax.estimators import MLkNN
 from mljax.evaluation.engine import execution
 from mljax.metrics import registry
 from mljax.ops.sparse import from_scipy
@@ -133,7 +135,7 @@ def test_no_array_is_rows_by_labels(name):
         (lambda: mljax.sweep(mlknn, X, Y, SPLITS, threshold="pcut"), "rule needs .*rcut:K"),
         (lambda: mljax.sweep(mlknn, X, Y, SPLITS, keep_scores=True), "keep_scores needs"),
         (lambda: mljax.sweep(mlknn, X, Y, SPLITS, conditions={"seed": [1]}), "conditions needs"),
-        (lambda: mlknn.fit(X, Y, known=DENSE >= 0), "known= needs"),
+        (lambda: mlknn.fit(X, Y, known=DENSE >= 0), "known needs"),
         (lambda: mljax.compare((X, Y), ["mlknn", "br"]), "br on data: BR needs"),
     ],
 )
@@ -168,6 +170,22 @@ def test_an_own_learner_can_take_sparse_labels(never_dense):
     assert_allclose(
         found["micro_f1"], metrics.micro_f1(DENSE, expected > 3, where=~SPLITS[0]), 1e-5
     )
+
+
+def test_a_record_with_another_fit_gets_dense_labels():
+    def fit(x, y, *, where=None):
+        return mljax.prior.fit(x, y & (y.sum(0) > 2), where=where)
+
+    assert mljax.sweep(replace(mljax.prior.LEARNER, fit=fit), X, Y, SPLITS[0]).converged.all()
+
+
+def test_an_estimator_and_an_explanation_keep_them_sparse(never_dense):
+    fitted = MLkNN().fit(X, Y)
+    assert_array_equal(fitted.predict_proba(X[:9]), MLkNN().fit(X, DENSE).predict_proba(X[:9]))
+    explain = partial(mljax.explain, fitted.params_, only=f"y{Y.sum(0).argmax()}", repeats=1)
+    assert_array_equal(explain((X, Y)).values, explain((X, DENSE)).values)
+    with mljax.memory_budget("1GB"), pytest.raises(ValueError, match=r"8,200 labels, .*--only"):
+        mljax.explain(fitted.params_, (sparse.vstack([X] * 7), sparse.vstack([Y] * 7)))
 
 
 @pytest.mark.parametrize("groups", [None, np.arange(320) // 2], ids=["rows", "groups"])

@@ -87,6 +87,13 @@ def test_the_threshold_is_the_best_for_rows_scored_without_themselves(apart, x64
     assert values[round(100 * float(params.threshold)) - 1] == max(values)
 
 
+def test_a_tiny_ridge_on_few_features_is_not_lost_to_rounding():
+    x, y = noisy(d=3)
+    with jax.enable_x64():
+        expected = lazy_ridge.scores(lazy_ridge.fit(x, y, ridge=1e-6), x)
+    assert_allclose(lazy_ridge.scores(lazy_ridge.fit(x, y, ridge=1e-6), x), expected, atol=0.02)
+
+
 def test_many_rows_or_entries_are_solved_among_the_neighbours(monkeypatch):
     x, y = noisy()
     few = np.arange(120) < 100

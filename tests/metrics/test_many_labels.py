@@ -106,6 +106,14 @@ def test_sparse_predictions_give_the_value_of_dense_ones(name, never_dense):
         assert_allclose(function(Y, sparse.csr_array(predicted), **options), value, rtol=1e-4)
 
 
+def test_sparse_matrices_may_hold_whatever_dense_ones_may():
+    junk, where = sparse.csr_array(Y, dtype=float), np.arange(320) > 0
+    junk.data[0] = np.nan
+    assert metrics.micro_f1(junk, Y, where=where) == 1
+    assert metrics.micro_f1(Y, sparse.csr_array(2 * Y.toarray() - 1)) == 1
+    assert np.isnan(metrics.one_error(Y[:0], TopK(LABELS[:0], TOP.scores[:0])))
+
+
 def test_a_nan_in_the_top_k_counts_only_in_its_row():
     top = TOP._replace(scores=np.where(np.arange(320)[:, None] == 0, np.nan, TOP.scores))
     assert np.isnan(metrics.precision_at_k(Y, top, k=1))
@@ -120,9 +128,9 @@ def test_a_nan_in_the_top_k_counts_only_in_its_row():
         (lambda: metrics.micro_f1(Y, TOP), "is a top k"),
         (lambda: soft.precision_at_k(Y, TOP, k=1), "is a top k"),
         (lambda: metrics.one_error(Y[:9], TOP), "same rows"),
-        (lambda: metrics.one_error(Y[:, :50], TOP), "but y has 50"),
+        (lambda: metrics.one_error(Y[:, :50], TOP), "but y has 0 to 49"),
         (lambda: metrics.one_error(Y, TOP, known=SCORES > 0), "without known="),
-        (lambda: metrics.micro_f1(Y, Y / 2), "predicted must hold 0 and 1"),
+        (lambda: metrics.micro_f1(Y, Y / 2), "predictions, not scores"),
         (lambda: metrics.micro_f1(2 * Y, Y), "has the values 0, 2"),
     ],
 )

@@ -10,6 +10,7 @@ import numpy as np
 from scipy.sparse import csr_array, hstack
 
 from mljax.data import limits
+from mljax.data.columns import labels
 from mljax.data.errors import DataError, notice, option, shown
 from mljax.data.options import Options
 from mljax.data.source import count_lines
@@ -18,6 +19,8 @@ from mljax.data.table import Table
 _SIZES = re.compile(r"\d{1,18}(?:\s+\d{1,18}){1,2}")
 _ROW = re.compile(r"(?:[-+\d.,\s]{0,20000}\s)?(?:\d+|qid):[^\s:,;]+(?:\s|$)")
 _INDEX = re.compile(r"\+?(\d+)(?:\.0*)?")
+_MOST_UNUSED = 100  # With so many label numbers for each that is used, they are identifiers.
+_RENUMBER = "Nearly all are on no row, so number them without gaps, or add a first line of sizes."
 
 
 def looks_like(text: str) -> bool:
@@ -79,6 +82,8 @@ def read(text: str, options: Options) -> Table:
     reading = {"index_base": index_base}
     if y.indices:
         label_base, count = _numbering(y, widths[1], sizes is not None, "label_base", options)
+        if widths[1] is None and count > _MOST_UNUSED * len(np.unique(y.indices)):
+            labels.check_size(len(lines), count, cure=_RENUMBER)
         blocks.append(y.matrix(label_base, count))
         names += [f"y{label_base + k}" for k in range(count)]
         reading["label_base"] = label_base

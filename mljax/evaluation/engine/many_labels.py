@@ -22,9 +22,8 @@ from mljax.ops.sparse import Rows
 from mljax.ops.sparse_labels import Entries, over_entries
 from mljax.runtime import row_blocks
 from mljax.runtime.cache import jit
-from mljax.runtime.sparsity import are_many_labels
 
-_FEWEST_ROWS = 64
+FEWEST_ROWS = 64
 _OPTIONS = {"k", "beta", "zero_division", propensity.KEYWORD}
 _ABLE_METRICS = (
     "These keep them sparse: precision@K, recall@K, ndcg@K, psp@K, the set metrics and the other "
@@ -37,16 +36,21 @@ def labels(steps: pipeline.Pipeline, y: Any, metrics: Sequence[Metric] = (), **g
 
     The arguments in `given` need dense labels, unless they are None or False.
     """
-    if not are_many_labels(y):
+    if not sparse_labels.stay_sparse(y):
         return y
     learner = steps.learner
     if not (learner.sparse_labels and learner.jit):
         return labels_for(learner.title, y, None, takes_sparse=False)
     needs = [(f"The metric {m.name}", _ABLE_METRICS) for m in metrics if not _can_tally(m)]
     if not all(map(_needs_no_scores, steps.rules)):
-        needs += [("The threshold rule", "The learner's own, fixed:VALUE and rcut:K do not.")]
+        needs += [
+            (
+                "The threshold rule",
+                "These keep them sparse: the learner's own rule, fixed:VALUE and rcut:K.",
+            )
+        ]
     names = (name for name, value in given.items() if value is not None and value is not False)
-    needs += [(name, "Leave it out to keep them sparse.") for name in names]
+    needs += [(f"The option {name}", "Leave it out to keep them sparse.") for name in names]
     for who, cure in needs:
         sparse_labels.require_room(y, who, cure)
     return y if needs else sparse_labels.as_rows(y)
@@ -89,7 +93,7 @@ def measure(
     rank = entries if any(metric.takes_scores for metric in metrics) else None
     empty = Tally(rank, entries > 0, jnp.zeros(len(y)), jnp.zeros(y.width))
     start = [empty] * len(each), jnp.array(False)
-    tallies, failed = row_blocks.fold_rows(add_block, start, len(y), y.width, _FEWEST_ROWS)
+    tallies, failed = row_blocks.fold_rows(add_block, start, len(y), y.width, FEWEST_ROWS)
 
     def of_fit(fitted: pipeline.Fitted, tally: Tally) -> tuple[Array, Array]:
         values = tallied(metrics, y, tally, counted, propensities)

@@ -9,7 +9,6 @@ from mljax import checks, data
 from mljax.checks import row_weights, sparse_labels
 from mljax.data import missing, shaped
 from mljax.messages.escaping import one_line
-from mljax.runtime.sparsity import are_many_labels
 from mljax.study.spec.schema import DataEntry
 
 
@@ -58,7 +57,7 @@ def _in_memory(source: Any, options: dict[str, Any]) -> data.Dataset:
     if source.y is None:
         raise ValueError("It is unlabelled, so nothing can be learned from it.")
     x, y, known = features(source), source.y, source.known
-    if known is None and are_many_labels(y):
+    if known is None and sparse_labels.stay_sparse(y):
         y = sparse_labels.ones(y)
     else:
         y = checks.numeric_labels(y)
