@@ -14,7 +14,7 @@ from mljax.metrics.totals import Totals
 from mljax.runtime.padding import pad_rows
 
 METRICS = (*registry.STANDARD, "micro_precision", "micro_recall")
-AT_K = ("precision@1", "precision@3", "precision@5", "ndcg@5")  # Added for many labels.
+AT_K = ("precision@1", "precision@3", "precision@5", "ndcg@5")  # Added above `WIDE_LABELS`.
 
 
 def measures(labels: int) -> "Measures":
@@ -89,18 +89,18 @@ class _Tallied(Measures):
         rank = [
             np.count_nonzero(scores[i] >= scores[i, j]) for i, j in zip(rows, columns, strict=True)
         ]
-        is_found, guesses = (
-            predicted[rows, columns],
-            np.divmod(np.flatnonzero(predicted), y.shape[1]),
-        )
+        is_found = predicted[rows, columns]
+        guessed_rows, guessed_columns = np.divmod(np.flatnonzero(predicted), y.shape[1])
         hits, true, guessed = (
             np.bincount(labels, minlength=y.shape[1])
-            for labels in (columns[is_found], columns, guesses[1])
+            for labels in (columns[is_found], columns, guessed_columns)
         )
         self._counts += _tally.counts(hits, true, guessed, known.sum(0, dtype=np.int32))
         true = sparse.csr_array((np.ones(len(rows)), (rows, columns)), y.shape)
-        per_row, cells = np.bincount(guesses[0], minlength=len(known)), np.count_nonzero(known, 1)
-        self._parts.append((true, np.array(rank, int), is_found, per_row, cells))
+        per_row = np.bincount(guessed_rows, minlength=len(known))
+        self._parts.append(
+            (true, np.array(rank, int), is_found, per_row, np.count_nonzero(known, 1))
+        )
 
     def overall(self) -> dict[str, float]:
         parts, *lists = zip(*self._parts, strict=True)

@@ -80,6 +80,7 @@ def of_batch(scores: np.ndarray, k: int, most_rows: int) -> TopK:
 def _best(scores: Array, k: int) -> TopK:
     if k > scores.shape[1]:
         raise ValueError(f"k must be at most the {scores.shape[1]} labels, but is {k}.")
-    # Adding 0 makes −0 tie with 0, and a NaN is the largest only without a sign.
-    values, labels = lax.top_k(jnp.where(jnp.isnan(scores), jnp.nan, scores + 0.0), k)
+    # `top_k` goes by the sign of a zero, and of a NaN.
+    scores = jnp.where(jnp.isnan(scores), jnp.nan, jnp.where(scores == 0, 0, scores))
+    values, labels = lax.top_k(scores, k)
     return TopK(labels, values)

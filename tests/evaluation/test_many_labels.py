@@ -217,3 +217,11 @@ def test_top_k_gives_any_learners_best_labels_with_ties_in_order():
         mljax.top_k(mlknn, params, X, k=9000)
     with pytest.raises(ValueError, match="has 7 features"):
         mljax.top_k(mlknn, params, X[:, :7])
+
+
+def test_top_k_ties_the_two_zeros_and_shows_a_nan():
+    given = np.float32([[-0.0, 0.0, -1], [1, 2, -np.nan]])
+    learner = mljax.Learner(
+        name="given", fit=lambda x, y, where: None, scores=lambda p, x: p[: len(x)], predict=max
+    )
+    assert mljax.top_k(learner, given, [[0], [1]], k=2).labels.tolist() == [[0, 1], [2, 1]]
