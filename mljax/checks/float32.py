@@ -13,6 +13,7 @@ from mljax.messages import warning
 _SAMPLE_ROWS = 128
 _FLOAT64 = "or turn on float64 with JAX_ENABLE_X64=1"
 _DWARFS = 1e3  # A column with values this many times the usual size.
+_PARALLEL = 1e-4  # Among cosines this near to 1, rounding decides who is whose neighbour.
 
 _names: ContextVar[Sequence[Any] | None] = ContextVar("feature_names", default=None)
 
@@ -60,6 +61,17 @@ def warn_of_dwarfing_column(x: Any, where: np.ndarray, title: str) -> None:
                 f"missing-value codes and wild values, scale the features, {_FLOAT64}."
             )
             return
+
+
+def warn_of_parallel_rows(unit_rows: Any, where: np.ndarray, title: str) -> None:
+    """For a learner that goes by cosines, which one huge column makes all but equal."""
+    sample, columns = _sample(unit_rows, np.flatnonzero(where))
+    cosines = np.abs(sample @ sample.T)[np.triu_indices(len(sample), 1)]
+    if len(columns) > 1 and len(cosines) and np.median(cosines) > 1 - _PARALLEL:
+        warning.warn(
+            f"{_feature(columns[np.abs(sample).sum(0).argmax()])} is so large that the rows all "
+            f"point one way, and {title} can hardly tell them apart. Scale the features."
+        )
 
 
 def _rounded_column(sample: np.ndarray, columns: np.ndarray) -> str | None:

@@ -329,6 +329,7 @@ class LazyRidge(Classifier):
     k: int = AS_IN_FIT
     idf: bool | None = AS_IN_FIT
     among: str | None = AS_IN_FIT
+    hold_out_copies: bool | None = AS_IN_FIT
 
 
 @estimator("forest")

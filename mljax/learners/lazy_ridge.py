@@ -20,6 +20,7 @@ from jax import Array, lax
 from jaxtyping import Bool, Float
 
 from mljax import checks
+from mljax.checks import float32
 from mljax.learners import _neighbourhood
 from mljax.learners.arguments import Capacity, Copies, Count, Data, Labels, Positive, Unused
 from mljax.learners.contract import Setting
@@ -82,12 +83,20 @@ def _capacity(x: Any, y: Any, masks: Any, settings: list[Setting]) -> Setting:
     return _neighbourhood.capacity(K, x, y, masks, settings) | {"among": _among(x, masks)}
 
 
+def _verify(params: Params) -> None:
+    rows = (
+        sparse.to_scipy(params.rows) if isinstance(params.rows, Rows) else np.asarray(params.rows)
+    )
+    float32.warn_of_parallel_rows(rows, np.asarray(params.where), "lazy ridge")
+
+
 @learner(
     "lazy_ridge",
     title="Lazy ridge",
     decide=above(threshold),
     prepare=_prepare,
     capacity=_capacity,
+    verify=_verify,
     nan_in="ridge",
     compiled="loops",
     holds="the training rows",
@@ -173,12 +182,13 @@ def _scores(params: Params, queries: Array, may_use: Array | None = None) -> Arr
     else:
         times = partial(jax.vmap(matmul, (0, 1), 1), gram_of_some(rows, near.T))
         of_near = lanczos.solve(lambda v: is_near * times(v), nearness, params.ridge, STEPS)
-        a = jnp.zeros_like(cosines).at[near, each].set(of_near)
+        a = jnp.zeros_like(cosines).at[near, each].set(of_near, unique_indices=True)
     # What a leaves of 1 goes to all the rows alike, and so to the labels' means.
     everyone = allowed(params.where.astype(a.dtype)[:, None])
     weights = a + everyone * (1 - a.sum(0)) / jnp.maximum(everyone.sum(0), 1)
     total = jnp.square(nearness).sum(0)
-    weights = weights.at[near, each].add(jnp.square(nearness) / jnp.where(total > 0, total, 1) / 2)
+    v = jnp.square(nearness) / jnp.where(total > 0, total, 1)
+    weights = weights.at[near, each].add(v / 2, unique_indices=True)
     return matmul(params.labels, weights).T + 0 * params.ridge  # A sparse product would drop NaN.
 
 

@@ -15,19 +15,21 @@ from mljax.ops.distances import safe_sqrt
 def solve(times: Callable[[Array], Array], b: Array, ridge: Any, steps: int) -> Array:
     """For each column of `b`, what so many steps from 0 give. `times(v)` is Av, with A ⪰ 0."""
 
-    def extend(carry: tuple[Array, Array], _: None) -> tuple[Any, Any]:
-        residual, last = carry
-        beta = safe_sqrt(jnp.square(residual).sum(0))
-        vector = residual / jnp.where(beta > 0, beta, 1)
-        image = times(vector)
-        alpha = (vector * image).sum(0)
-        return (image - alpha * vector - beta * last, vector), (vector, alpha, beta)
-
-    basis, alphas, betas = lax.scan(extend, (b, jnp.zeros_like(b)), length=steps)[1]
+    basis: list[Array] = []
+    alphas, betas, residual = [], [], b
+    for _ in range(steps):
+        betas.append(beta := safe_sqrt(jnp.square(residual).sum(0)))
+        basis.append(residual / jnp.where(beta > 0, beta, 1))
+        image = times(basis[-1])
+        # In theory only the last two overlap it. Without the others, rounding grows at each step.
+        overlaps = [(vector * image).sum(0) for vector in basis]
+        residual = image - sum(map(jnp.multiply, basis, overlaps))
+        alphas.append(overlaps[-1])
+    diagonal = jnp.stack(alphas)
     # A smaller λ would only magnify the rounding of b.
-    ridge = jnp.maximum(ridge, 64 * jnp.finfo(b.dtype).eps * lax.stop_gradient(alphas.max(0)))
-    weights = _first_column_of_inverse(alphas + ridge, betas.at[0].set(0)) * betas[0]
-    return sum((basis[step] * weights[step] for step in range(1, steps)), basis[0] * weights[0])
+    ridge = jnp.maximum(ridge, 64 * jnp.finfo(b.dtype).eps * lax.stop_gradient(diagonal.max(0)))
+    weights = _first_column_of_inverse(diagonal + ridge, jnp.stack(betas).at[0].set(0)) * betas[0]
+    return sum(map(jnp.multiply, basis, weights), jnp.zeros_like(b))
 
 
 def _first_column_of_inverse(diagonal: Array, beside: Array) -> Array:

@@ -79,7 +79,9 @@ def test_an_estimator_is_its_learner(name):
         params = learner.fit(X[:ROWS], Y[:ROWS], key=KEY)
     else:
         params = learner.fit(X, Y, key=KEY, where=np.arange(len(X)) < ROWS)
-    scores, predicted = np.asarray(learner.scores(params, QUERIES)), model.predict(QUERIES)
+    # In the estimator's blocks, since another height may round differently.
+    scores = np.vstack([learner.scores(params, block) for block in np.split(QUERIES, 4)])
+    predicted = model.predict(QUERIES)
     assert_array_equal(predicted, learner.predict(params, QUERIES))
     margins, plain = (
         model.decision_function(QUERIES),

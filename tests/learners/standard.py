@@ -43,7 +43,7 @@ SETTINGS = {
     "mldt": ("min_leaf", (2, 20), {}),
     "camel": ("ridge", (0.1, 1.0), {}),
     "iblr": ("k", (3, 7), {"max_k": 10}),
-    "lazy_ridge": ("k", (3, 7), {"max_k": 10}),
+    "lazy_ridge": ("k", (3, 7), {"max_k": 64}),
     "learned_mlknn": ("k", (3, 7), {"max_k": 10, "steps": 10, "batch_size": 32}),
     "forest": ("min_leaf", (1, 20), {}),
     "auto": ("penalty", (0.1, 10.0), {"trees": 10}),

@@ -87,6 +87,20 @@ def test_the_threshold_is_the_best_for_rows_scored_without_themselves(apart, x64
     assert values[round(100 * float(params.threshold)) - 1] == max(values)
 
 
+def test_float32_follows_float64_where_one_direction_dominates():
+    data = mljax.data.load("digits")
+    x, y = data.x[:600], data.y[:600]
+    with jax.enable_x64():
+        expected = lazy_ridge.scores(lazy_ridge.fit(x[64:], y[64:]), x[:64])
+    assert_allclose(lazy_ridge.scores(lazy_ridge.fit(x[64:], y[64:]), x[:64]), expected, atol=1e-3)
+
+
+def test_a_column_that_makes_all_cosines_equal_is_named():
+    x, y = noisy()
+    with pytest.warns(UserWarning, match="Feature 2 is so large that the rows all point one way"):
+        lazy_ridge.fit(x + 2000 * np.eye(6)[2], y)
+
+
 def test_a_tiny_ridge_on_few_features_is_not_lost_to_rounding():
     x, y = noisy(d=3)
     with jax.enable_x64():

@@ -10,7 +10,7 @@ from scipy import sparse
 
 import mljax
 from mljax import checks, kernel_ridge, mlknn
-from mljax.estimators import MLkNN
+from mljax.estimators import BR
 from mljax.runtime import budget, device, memory, programs
 from tests.samples import masks, noisy
 
@@ -82,7 +82,7 @@ def test_the_check_compiles_nothing_of_its_own(caplog):
     [
         lambda x, y: mljax.br.fit(x, y),
         lambda x, y: mljax.sweep("br", x, y, np.arange(len(x)) % 5 > 0),
-        lambda x, y: MLkNN().fit(x, y),
+        lambda x, y: BR().fit(x, y),
         lambda x, y: mljax.metrics.macro_auc(y, y),
     ],
 )
