@@ -35,9 +35,10 @@ def propensities(
     0.68 0.22
     """
     y = checks.label_matrix(sparse_labels.as_rows(y) if sparse_labels.stay_sparse(y) else y)
-    where, _ = checks.row_mask(where, len(y))
+    where, is_mask = checks.row_mask(where, len(y))
     a, b = checks.number(a, "a", at_least=0), checks.number(b, "b", above=0)
-    return _propensities(checks.counted_labels(y, where), where, a, b)
+    values = _propensities(checks.counted_labels(y, where), where, a, b)
+    return _inputs.nan_unless(is_mask, _inputs.nan_unless(checks.validity(y, where), values))
 
 
 @jit

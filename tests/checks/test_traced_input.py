@@ -24,10 +24,12 @@ def measures():
         for name in module.__all__:
             function = getattr(module, name)
             takes = list(inspect.signature(function).parameters) if callable(function) else []
-            if takes[:1] == ["y"]:
+            if takes[:1] == ["y"] and name != "propensities":
                 options = {key: 2 for key in ("k", "temperature") if key in takes}
+                options |= {"propensity": np.linspace(0.2, 1, 4)} if "propensity" in takes else {}
                 other = X > 0 if takes[1] == "predicted" else X
                 yield prefix + name, (partial(function, **options), other)
+    yield "propensities", (lambda y, _, where: metrics.propensities(y, where=where), X)
     for rule in (thresholds.pcut, thresholds.scut, thresholds.best):
         yield rule.__name__, (rule, X)
 

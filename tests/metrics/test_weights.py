@@ -41,6 +41,8 @@ BY_LABEL = ("macro", "micro", "weighted", "mean_average", "sigmoid", "hamming")
 
 def value(name, y, scores, **options):
     takes_scores = registry.resolve(EVERY[name]).takes_scores
+    if "psp" in name:  # Some tests drop or move labels.
+        options["propensity"] = np.full(np.shape(y)[-1], 0.5)
     return EVERY[name](y, scores if takes_scores else scores > 0, **options)
 
 
