@@ -127,6 +127,46 @@ def on_sparse_labels(learner: str, **setting: Any) -> tuple[np.ndarray, np.ndarr
     return summary, np.append(summary, best.scores)
 
 
+def weighted_mlknn() -> tuple[np.ndarray, np.ndarray]:
+    """Its posteriors with row weights, from dense labels and from sparse ones."""
+    x, y = tagged_texts(2000, 3000, 2000)
+    weight = np.random.default_rng(0).uniform(0.1, 3, 2000)
+    fits = (mljax.mlknn.fit(x, labels, sample_weight=weight) for labels in (y.toarray(), y))
+    found = np.array([params.posterior for params in fits])
+    return found.mean(1), found
+
+
+def on_sharded_rows(learner: str) -> tuple[np.ndarray, np.ndarray]:
+    """Soft metrics of a fit on rows that are sharded over all devices, eagerly and under `jit`."""
+    import jax
+
+    from mljax.runtime import compiler_options
+
+    def quality(x: Any, y: Any) -> Any:
+        module, soft = getattr(mljax, learner), mljax.metrics.soft
+        scores = module.scores(module.fit(x, y, key=jax.random.key(0)), x)
+        return soft.macro_auc(y, scores), soft.ranking_loss(y, scores), scores
+
+    x, y = generated_dense()
+    mesh = jax.make_mesh((jax.device_count(),), ("rows",))
+    rows = len(x) - len(x) % mesh.size
+    given = jax.device_put((x[:rows], y[:rows]), jax.NamedSharding(mesh, jax.P("rows")))
+    compiled = jax.jit(quality, compiler_options=compiler_options.repeatable())
+    runs = jax.device_get([quality(*given), compiled(*given)])
+    return np.array([run[:2] for run in runs]), np.array([run[2] for run in runs])
+
+
+def on_the_host() -> tuple[np.ndarray, np.ndarray]:
+    """BR's scores for arrays that were put on the CPU. They must be a CPU's, and stay there."""
+    import jax
+
+    cpu = jax.devices("cpu")[0]
+    x, y = jax.device_put(generated_dense(), cpu)
+    scores = mljax.br.scores(mljax.br.fit(x, y), x)
+    found = np.where(scores.devices() == {cpu}, scores, np.nan)
+    return found, found
+
+
 def hypergradient() -> tuple[np.ndarray, np.ndarray]:
     """Of LLSF's soft micro F1 on held-out digits, by log₂ α and log₂ β. It is its own summary."""
     import jax
@@ -172,15 +212,21 @@ def checks(learners: list[str]) -> Iterator[bool]:
     """Each runs twice on the accelerator, in separate processes, and once on the CPU."""
     print("The largest difference from the CPU, in the mean of", ", ".join(METRICS))
     cases: dict[str, tuple[Callable, float]] = {
-        f"{learner} on {name}": (partial(swept, learner, name), TOLERANCES[learner])
-        for name in ("digits", "sparse")
-        for learner in learners
+        "own learner, in scores": (own_learner, SCORE_TOLERANCE),
+        "hypergradient, relative": (hypergradient, GRADIENT_TOLERANCE),
+        "arrays on the CPU": (on_the_host, 0),
     }
+    for learner in learners:
+        tolerance = TOLERANCES[learner]
+        for name in ("digits", "sparse"):
+            cases[f"{learner} on {name}"] = partial(swept, learner, name), tolerance
+        if getattr(mljax, learner).LEARNER.sharded_rows:
+            cases[f"{learner} on sharded rows"] = partial(on_sharded_rows, learner), tolerance
+    if "mlknn" in learners:
+        cases["mlknn with weights"] = weighted_mlknn, TOLERANCES["mlknn"]
     for title, (learner, setting) in ON_SPARSE_LABELS.items():
         if learner in learners:
             cases[title] = partial(on_sparse_labels, learner, **setting), TOLERANCES[learner]
-    cases["own learner, in scores"] = own_learner, SCORE_TOLERANCE
-    cases["hypergradient, relative"] = hypergradient, GRADIENT_TOLERANCE
     count = min(max(cpu_count() // 4, 1), MOST_PROCESSES)
     with ExitStack() as stack:
         pools = [stack.enter_context(processes(count, on_cpu=run == 2)) for run in range(3)]

@@ -78,4 +78,4 @@ def test_the_accelerator_script_runs_without_the_optional_libraries(tmp_path):
     options = ["--allow-cpu", "--only", "checks", "--learners", "mlknn"]
     paths = {"PYTHONPATH": f"{tmp_path}{os.pathsep}{ROOT}", "MLJAX_DATA": str(tmp_path)}
     output = subprocess.check_output([*script, *options], env=os.environ | paths, text=True)
-    assert output.count("a second run: identical") == 5 and "FAILED" not in output
+    assert output.count("a second run: identical") == 8 and "FAILED" not in output

@@ -10,7 +10,8 @@ import numpy as np
 
 from mljax.checks import float32
 from mljax.ops import sparse
-from mljax.runtime import budget, buffers, device
+from mljax.runtime import budget, buffers, device, placement
+from mljax.runtime.cache import jit
 from mljax.runtime.sparsity import FULL_DENSITY
 
 _BUDGET_PER_DENSE_ENTRY = 64  # In bytes: a fit holds several copies of its features.
@@ -20,13 +21,13 @@ _LARGE_COLUMN = 4  # Its values are mostly this many times those of the sparse c
 
 
 def is_concrete(*values: Any) -> bool:
-    """Whether none of `values` is being traced by `jit`, `vmap` or `grad`."""
-    return not any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves(values))
+    """Whether none of `values` is being traced by `jit`, `vmap` or `grad`, or must stay sharded."""
+    return not any(map(placement.stays, jax.tree.leaves(values)))
 
 
 def numeric(value: Any, name: str) -> Any:
-    """`value` as a real NumPy array, or as it is if traced."""
-    if isinstance(value, jax.core.Tracer):
+    """`value` as a real NumPy array, or as it is if it is not concrete."""
+    if placement.stays(value):
         return value
     if hasattr(value, "toarray"):
         size = value.dtype.itemsize * math.prod(value.shape)
@@ -34,7 +35,7 @@ def numeric(value: Any, name: str) -> Any:
         budget.require(budget.baseline(size), f"Making the sparse {name} ({shape}) dense")
         value = value.toarray()
     try:
-        array = np.asarray(value)
+        array = np.asarray(placement.on_host(value))
         if array.dtype == object:
             is_pandas = hasattr(value, "isna")  # Whose NA is no float.
             array = value.to_numpy(float, na_value=np.nan) if is_pandas else array.astype(float)
@@ -135,6 +136,9 @@ def features(x: Any, *, width: int | None = None, where: Any = None, name: str =
         cast = values if x.dtype == dtype else values.astype(dtype)
     # Sums of squares over rows and features must not overflow.
     limit = np.finfo(dtype).max ** 0.4
+    if placement.stays(x) and not buffers.is_traced() and not _is_within(cast, limit, where):
+        x = values = placement.on_host(x)  # To name the cause.
+        cast = placement.on_host(cast)
     if is_concrete(x, where) and cast.size and not -limit <= cast.min() <= cast.max() <= limit:
         for bad, fault, cure in (
             (~np.isfinite(values), "NaN or infinite values", "Impute or drop them"),
@@ -148,6 +152,11 @@ def features(x: Any, *, width: int | None = None, where: Any = None, name: str =
                     f"{x[row, column]}. {cure}."
                 )
     return sparse.from_scipy(type(x)((cast, x.indices, x.indptr), x.shape)) if is_sparse else cast
+
+
+@jit
+def _is_within(x: Any, limit: float, where: Any) -> Any:
+    return (jnp.abs(x) <= limit).all(1).all(where=where)
 
 
 def numeric_labels(y: Any, name: str = "y") -> Any:
@@ -275,9 +284,21 @@ def training_rows(x: Any, where: Any, *, distances: bool = False) -> tuple[Any, 
     x = _feature_matrix(x)
     where, valid = row_mask(where, x.shape[0])
     cast = features(x, where=where)
-    if cast.dtype == np.float32 and is_concrete(x, where) and not isinstance(x, sparse.Rows):
-        float32.warn_of_rounding(x, where, distances=distances)
+    if not isinstance(x, sparse.Rows) and (seen := _float32_rows(x, cast.dtype, where)):
+        float32.warn_of_rounding(*seen, distances=distances)
     return cast if valid is None else void_unless(valid, cast), where
+
+
+def _float32_rows(x: Any, dtype: Any, where: Any) -> tuple[Any, np.ndarray] | None:
+    """The rows from which to judge the harm that float32 does, with their mask, if any can be."""
+    if (
+        dtype != np.float32
+        or not is_concrete(where)
+        or (buffers.is_traced() and not is_concrete(x))
+    ):
+        return None
+    x, where = placement.own_rows(sparse.to_scipy(x) if isinstance(x, sparse.Rows) else x, where)
+    return (x, where) if where.any() else None
 
 
 def label_matrix(y: Any) -> Any:
@@ -311,9 +332,9 @@ def void_unless(valid: Any, x: Any) -> Any:
 
 def explain(converged: Any, x: Any, where: Any, title: str) -> None:
     """If a fit on the checked `x` has not converged, warn of a column that may be to blame."""
-    if x.dtype == np.float32 and is_concrete(converged, x, where) and not np.all(converged):
-        x = sparse.to_scipy(x) if isinstance(x, sparse.Rows) else x
-        float32.warn_of_dwarfing_column(x, where, title)
+    has_failed = is_concrete(converged) and not np.all(jax.device_get(converged))
+    if has_failed and (seen := _float32_rows(x, x.dtype, where)):
+        float32.warn_of_dwarfing_column(*seen, title)
 
 
 def params_of(params: Any, kind: Any) -> Any:

@@ -9,6 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from mljax.checks import arrays
+from mljax.runtime import placement
 
 KEYWORDS = ("sample_weight", "known")
 MEANINGS = {"sample_weight": "row weights", "known": "unknown labels"}
@@ -85,6 +86,7 @@ def known_cells(known: Any, shape: tuple[int, ...]) -> Any:
         raise ValueError(f"known must have the shape of y, {shape}, but has {known.shape}.")
     if known.dtype == bool:
         return known
+    known = placement.on_host(known)
     if arrays.is_concrete(known) and np.isin(known, (0, 1)).all():
         return known != 0
     raise ValueError(

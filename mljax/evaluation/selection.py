@@ -77,7 +77,7 @@ def select(
     if fraction >= 1:
         raise ValueError(f"validation_fraction must be below 1, but is {fraction:g}.")
     learner, per_label = as_learner(learner), checks.switch(per_label, "per_label")
-    with planning.precision_of(learner):
+    with planning.context_of(learner, x):
         outer = planning.checked(
             learner,
             x,

@@ -74,7 +74,7 @@ def sweep(
         progress: Called with the number of finished trials and their total.
     """
     learner = as_learner(learner)
-    with planning.precision_of(learner):
+    with planning.context_of(learner, x):
         plan = planning.checked(
             learner,
             x,

@@ -116,7 +116,7 @@ def tune(
     solver = _solver(optimizer, learning_rate, steps)
     if not hasattr(x, "tocsr"):  # A sweep might make it sparse, and an SVM then has no derivative.
         learner = replace(learner, sparse=False)
-    with planning.precision_of(learner):
+    with planning.context_of(learner, x):
         plan = planning.checked(
             learner,
             x,

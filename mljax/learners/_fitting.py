@@ -14,9 +14,10 @@ from mljax.learners import annotations, arguments, training_arguments
 from mljax.learners._refusal import labels_for, refuse_among
 from mljax.learners.contract import call_by_name
 from mljax.learners.convergence import converged_of
+from mljax.messages import warning
 from mljax.messages.names import unknown
 from mljax.ops import sparse
-from mljax.runtime import budget
+from mljax.runtime import budget, placement, shards
 
 
 class Fitter:
@@ -31,6 +32,7 @@ class Fitter:
         nan_in: tuple[str, ...],
         compiler: Callable,
         sparse_labels: bool,
+        sharded_rows: bool,
         options: dict[str, Any],
     ) -> None:
         self.name, self.title, self.options = name, options.get("title") or name, options
@@ -53,6 +55,8 @@ class Fitter:
         hints = annotations.resolved(inspect.unwrap(formula))
         self.wants_booleans = hints.get(list(self.signature.parameters)[1]) == arguments.Labels
         self.params = hints["return"] if annotations.fields(hints.get("return")) else None
+        self.sharded_rows = sharded_rows
+        self.row_fields = annotations.with_first_axis(self.params, "n") if sharded_rows else []
         has_no_default = any(each.name == "key" and each.default is each.empty for each in named)
         self.key = arguments.Key if has_no_default else hints.get("key")
         data = ["groups"] if options.get("uses_groups") else []
@@ -70,7 +74,12 @@ class Fitter:
                 )
 
         def fit(x: Any, y: Any, traced: dict[str, Any], static: tuple[Any, ...]) -> Any:
-            return self._nan_unless_in_range(traced, formula(x, y, **traced, **dict(static)))
+            def params(x: Any, y: Any, traced: dict[str, Any]) -> Any:
+                return self._nan_unless_in_range(traced, formula(x, y, **traced, **dict(static)))
+
+            if not sharded_rows:
+                return shards.whole(params, x, y, traced)
+            return params(shards.spread(x), shards.spread(y), traced)
 
         fit.__module__ = formula.__module__  # It names the compiled code in logs.
         self.compiled = compiler(fit, static_argnames="static")
@@ -86,12 +95,40 @@ class Fitter:
         return given
 
     def fit(self, args: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
+        first = next(iter(self.signature.parameters))
+        if not args and first in keywords:
+            args = (keywords.pop(first),)
+        if not self.sharded_rows and args and placement.is_sharded(args[0]):
+            warning.warn(
+                f"{self.title} gathers the sharded rows, and so needs room for all of x on one "
+                "device. The learners br, llsf, mlknn and mlp keep them spread."
+            )
+        return placement.following(
+            lambda x, others: self._fit((*x, *others[0]), others[1]),
+            args[:1],
+            (args[1:], keywords),
+            row_axes=self._row_axes,
+            gathers=not self.sharded_rows,
+            checks_others=True,
+        )
+
+    def _row_axes(self, params: Any, rows: int) -> Any:
+        def axis(path: Any, leaf: Any) -> int:
+            field = jax.tree_util.keystr(path, simple=True, separator=".")
+            return 0 if field in self.row_fields else -1
+
+        return jax.tree_util.tree_map_with_path(axis, params)
+
+    def _fit(self, args: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
         given = self.prepared(*args, **keywords)
         if given.get("key") is not None:
             given["key"] = checks.random_key(given["key"], self.title)
         static = {name: given[name] for name, kind in self.kinds.items() if kind.static}
         traced = {name: value for name, value in given.items() if name not in static}
-        x, y = traced.pop("x"), traced.pop("y")
+        x = traced.pop("x")
+        for name in traced.keys() & {"y", "where", *row_weights.KEYWORDS}:
+            traced[name] = placement.beside(x, traced[name])
+        y = traced.pop("y")
         params = budget.call(self.compiled, x, y, traced, static=tuple(static.items()))
         if self.verify is not None and checks.is_concrete(params):
             call_by_name(self.verify, given | {"params": params})

@@ -12,10 +12,10 @@ from mljax.metrics._formulas import Counted
 from mljax.ops import shared_neighbours, sparse_labels
 from mljax.ops.loops import vmap_as_loop
 from mljax.ops.neighbours import label_counts
-from mljax.ops.rows import masked
+from mljax.ops.rows import binned, masked
 from mljax.ops.shared_neighbours import Search
 from mljax.ops.sparse import Rows
-from mljax.runtime import budget, padding
+from mljax.runtime import budget, device, padding
 from mljax.runtime.stages import stage
 
 
@@ -46,6 +46,9 @@ def histogram(neighbours: Array, y: Any, counted: Counted, k: Any) -> Num[Array,
         return sparse_labels.histogram(neighbours, y, counted.where, counted.weight, k)
     labels, bins = y.shape[1], neighbours.shape[1] + 1
     y, weight = masked(y, counted.where), counted.weight
+    if weight is not None and not device.strategy().fast_scatter:
+        cells = jnp.where(counted.cells, y * bins + label_counts(neighbours, y, k), -1)
+        return binned(cells, weight, 2 * bins).reshape(labels, 2, bins).swapaxes(0, 1)
     # Each cell's first bin. Those that do not count get spare ones at the end.
     first = jnp.where(counted.cells, y * labels + jnp.arange(labels), 2 * labels) * bins
 

@@ -97,6 +97,15 @@ def find_axis(record: Any, name: str) -> tuple[str, int, int] | None:
     return None
 
 
+def with_first_axis(record: Any, name: str) -> list[str]:
+    """The fields of `record` that may be arrays whose first axis is that one."""
+    return [
+        field
+        for field, options in (of_fields(record) if fields(record) else {}).items()
+        if any(is_array(each.kind) and (axes(each.kind) or [])[:1] == [name] for each in options)
+    ]
+
+
 def record_classes(learner: Learner) -> list[type]:
     """The records that `learner` declares or its functions can see, and those within them."""
     pending: list[Any] = [learner.params]

@@ -56,6 +56,7 @@ class Params(_Fields, svm.Diagnostics):
     probabilities=False,
     feature_weights=lambda params: weights(params),
     sparse=True,
+    sharded_rows=True,
 )
 def fit(
     x: Data,

@@ -210,6 +210,11 @@ class Learner:
         """Whether `fit` was declared to take them. A copy of a record may have another `fit`."""
         return self._is_as_declared and getattr(self.fit, "_sparse_labels", False)
 
+    @property
+    def sharded_rows(self) -> bool:
+        """Whether `fit` was declared to keep them spread over their devices."""
+        return self._is_as_declared and getattr(self.fit, "_sharded_rows", False)
+
     def default(self, keyword: str) -> Any:
         return next(p.default for p in self._signature if p.name == keyword)
 

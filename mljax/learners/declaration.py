@@ -7,6 +7,7 @@ from functools import partial, wraps
 from typing import Any, Literal, ParamSpec, Protocol, TypeVar
 
 from jax import Array
+from jax.tree_util import Partial
 from jax.typing import ArrayLike
 
 from mljax import checks
@@ -15,7 +16,7 @@ from mljax.learners._fitting import Fitter
 from mljax.learners.contract import Learner
 from mljax.learners.decisions import Cutoff
 from mljax.messages.names import unknown
-from mljax.runtime import budget
+from mljax.runtime import budget, placement, shards
 from mljax.runtime.stages import made_of_stages, stage
 
 Arguments = ParamSpec("Arguments")
@@ -72,6 +73,7 @@ def learner(
     nan_in: str | Sequence[str] = (),
     compiled: Literal["parts", "whole", "loops"] = "parts",
     sparse_labels: bool = False,
+    sharded_rows: bool = False,
     **options: Any,
 ) -> Callable[[Callable[Arguments, Params]], Fit[Arguments, Params]]:
     """Declare a learner by its `fit`, and then decorate its scores with `@fit.scores`.
@@ -102,6 +104,9 @@ def learner(
             matrix products. "loops" also optimises `fit` fully, which suits elementwise loops.
         sparse_labels: Whether the formula takes `y` as sparse rows of ones too. It gets them when
             the labels are many and come as `scipy.sparse`, and is then scored in blocks of rows.
+        sharded_rows: Whether the formula of `fit` can leave rows sharded over devices, as sums and
+            products over rows do. Otherwise it gathers them, with a warning. Fields of the params
+            whose first axis is annotated as "n" stay sharded.
         options: Those of `Learner` that do not follow from the formulas, such as `title` and
             `sparse`. `uses_distances` may be a function of the hyperparameters that it names.
     """
@@ -122,7 +127,7 @@ def learner(
     def declare(formula: Callable) -> Any:
         fields = (nan_in,) if isinstance(nan_in, str) else tuple(nan_in)
         hooks = prepare, verify, fields, _COMPILERS[compiled]
-        fitter = Fitter(formula, name, *hooks, sparse_labels, options)
+        fitter = Fitter(formula, name, *hooks, sparse_labels, sharded_rows, options)
         of_rows = partial(_of_rows, fitter, made_of_stages if compiled == "parts" else stage)
 
         @wraps(formula)
@@ -144,9 +149,8 @@ def learner(
             return record.scores
 
         vars(fit)["scores"], fit.__doc__ = with_scores, _with_data_described(formula, fitter)
-        vars(fit).update(
-            _prepared=fitter.prepared, _kinds=fitter.kinds, _sparse_labels=sparse_labels
-        )
+        vars(fit).update(_prepared=fitter.prepared, _kinds=fitter.kinds)
+        vars(fit).update(_sparse_labels=sparse_labels, _sharded_rows=sharded_rows)
         return fit
 
     return declare
@@ -154,12 +158,17 @@ def learner(
 
 def _of_rows(fitter: Fitter, compiler: Callable, formula: Callable) -> Callable:
     """`formula(params, x)`, for one model and for rows as wide as those that it was fitted on."""
-    compiled, place = (
-        compiler(fitter.passing_nan_on(formula)),
-        annotations.find_axis(fitter.params, "d"),
-    )
+    passing, place = fitter.passing_nan_on(formula), annotations.find_axis(fitter.params, "d")
 
-    def checked(params: Any, x: arguments.Data, **shared: Any) -> Array:
+    @compiler
+    @wraps(passing)
+    def compiled(params: Any, x: Any, **shared: Any) -> Array:
+        if fitter.row_fields:  # A query then needs the other devices' training rows.
+            return passing(params, shards.spread(x), **shared)
+        return shards.by_shard(Partial(passing, params, **shared), x)
+
+    def checked(x: arguments.Data, others: tuple[Any, dict[str, Any]]) -> Array:
+        params, shared = others
         if fitter.params is not None:
             checks.params_of(params, fitter.params)
         width = place and checks.model_width(params, fitter.params, *place)
@@ -167,10 +176,10 @@ def _of_rows(fitter: Fitter, compiler: Callable, formula: Callable) -> Callable:
             return compiled(params, checks.features(fitter.features(x), width=width), **shared)
 
     def plain(params: Any, x: arguments.Data) -> Array:
-        return checked(params, x)
+        return placement.following(checked, x, (params, {}))
 
     def sharing(params: Any, x: arguments.Data, *, shared: Any = None) -> Array:
-        return checked(params, x, shared=shared)
+        return placement.following(checked, x, (params, {"shared": shared}))
 
     public = sharing if "shared" in inspect.signature(formula).parameters else plain
     public.__doc__ = formula.__doc__
@@ -181,7 +190,7 @@ def _decided(decide: Any, scores: Callable) -> dict[str, Any]:
     """The parts of a record that follow from the scores and the decision."""
 
     def predict(params: Any, x: arguments.Data) -> Array:
-        return decide(params, scores(params, x))
+        return placement.following(lambda x, params: decide(params, scores(params, x)), x, params)
 
     parts = {"predict": predict, "predict_from_scores": decide}
     if not isinstance(decide, Cutoff):

@@ -74,6 +74,7 @@ def _share(x: Any, masks: Any, sample_weight: Any, settings: list[Setting]) -> A
     probabilities=False,
     feature_weights=lambda params: weights(params),
     sparse=True,
+    sharded_rows=True,
 )
 def fit(
     x: Data,

@@ -57,6 +57,7 @@ class Params(NamedTuple):
     labels_apart=True,
     probabilities=True,
     sparse=True,
+    sharded_rows=True,
     sparse_labels=True,
 )
 def fit(

@@ -90,6 +90,7 @@ def _threshold(params: Params) -> float:
     uses_groups=True,
     feature_weights=lambda params: params.layers[0].weights if len(params.layers) == 1 else None,
     sparse=True,
+    sharded_rows=True,
 )
 def fit(
     x: Data,

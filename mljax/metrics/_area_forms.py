@@ -1,7 +1,7 @@
 """The hard and the soft form of an area under a curve.
 
-Its formula takes entries in falling order of their scores, along the last axis. It gives the area,
-and whether that is defined.
+Its formula takes entries in falling order of their scores, along the last axis, and the axes of any
+mesh `over` which the other entries are spread. It gives the area, and whether that is defined.
 """
 
 from collections.abc import Callable
@@ -11,12 +11,15 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 from jax import Array
+from jax.sharding import PartitionSpec
+from jax.tree_util import Partial
 from jax.typing import ArrayLike
 
 from mljax import checks
 from mljax.metrics import _formulas, _inputs, _ranks, _smooth
 from mljax.metrics._declaration import Definition, Family
 from mljax.metrics._formulas import Counted
+from mljax.runtime import shards
 from mljax.runtime.cache import jit
 
 
@@ -90,7 +93,7 @@ def _hard(metric: Definition, y: Any, scores: Any, counted: Counted, average: An
 def _over_rows(
     area: Callable, y: Array, scores: Array, counted: Counted, average: bool, pooled: bool
 ) -> Array:
-    """The mean over labels of `area(true, false, sorted scores)`, or that of all cells `pooled`."""
+    """The mean over labels of their `area`, or that of all cells `pooled`."""
     true, false = y * counted.cells, counted.false(y) * counted.cells
     if counted.weight is not None:
         # No area depends on the weights' scale, and their products must stay in range.
@@ -100,15 +103,23 @@ def _over_rows(
         true, false = (scaled.weighted(side.astype(scores.dtype)) for side in (true, false))
     broken = counted.weighted_cells & jnp.isnan(scores)
     scores = jnp.where(counted.cells & ~jnp.isnan(scores), scores, 0)
-    scores, true, false, broken = (
-        jax.lax.collapse(entry, entry.ndim - 2)[..., None, :] if pooled else entry.mT
-        for entry in jnp.broadcast_arrays(scores, true, false, broken)
+    scores, true, false, broken = jnp.broadcast_arrays(scores, true, false, broken)
+    broken = broken.any((-2, -1))[..., None] if pooled else broken.any(-2)
+    if scores.shape[-2] == 0:
+        return jnp.full(broken.shape[: -1 if average else None], jnp.nan)
+    over = shards.axes(scores.shape[-2])
+
+    def of_shard(area: Callable, *entries: Array) -> tuple[Array, Array]:
+        scores, true, false = _ranks.descending(
+            *(jax.lax.collapse(e, e.ndim - 2)[..., None, :] if pooled else e.mT for e in entries)
+        )
+        return area(true, false, scores, over)
+
+    rows = PartitionSpec(*[None] * (scores.ndim - 2), over or None)
+    values, defined = shards.on_each(Partial(of_shard, area), rows, PartitionSpec())(
+        scores, true, false
     )
-    if scores.shape[-1] == 0:
-        return jnp.full(scores.shape[: -2 if average else -1], jnp.nan)
-    scores, true, false = _ranks.descending(scores, true, false)
-    values, defined = area(true, false, scores)
-    return _formulas.mean_where(jnp.where(broken.any(-1), jnp.nan, values), defined, average)
+    return _formulas.mean_where(jnp.where(broken, jnp.nan, values), defined, average)
 
 
 _hard_value = jit(_over_rows, static_argnames=("area", "average", "pooled"))
@@ -141,5 +152,5 @@ def _soft_value(
     pooled: bool,
 ) -> Array:
     y, scores = _formulas.counted_floats(y, scores, counted)
-    area = partial(area, temperature=_smooth.positive(temperature, scores)[..., None])
+    area = Partial(area, temperature=_smooth.positive(temperature, scores)[..., None])
     return _over_rows(area, y, scores, counted, average, pooled)

@@ -8,6 +8,7 @@ from typing import Any, Concatenate, Generic, ParamSpec, Protocol
 from jax import Array
 
 from mljax import checks
+from mljax.runtime import placement
 
 Hard = ParamSpec("Hard")
 Soft = ParamSpec("Soft")
@@ -59,12 +60,12 @@ class Family(Generic[Hard, Soft]):
 
 def _public(measure: Callable, definition: Definition, module: str, name: str, doc: Any) -> Any:
     """`measure` with the definition filled in, as if it were written under that name."""
-    signature = inspect.signature(measure)
+    signature, placed = inspect.signature(measure), placement.measuring(measure)
     signature = signature.replace(parameters=list(signature.parameters.values())[1:])
 
     def metric(*args: Any, **keywords: Any) -> Array:
         try:
-            return measure(definition, *args, **keywords)
+            return placed(definition, *args, **keywords)
         except TypeError:  # Python's own error would name the family's function.
             checks.bound(name, signature, args, keywords)
             raise

@@ -10,6 +10,9 @@ from typing import Any, NamedTuple
 
 import jax.numpy as jnp
 from jax import Array, lax
+from jax.tree_util import Partial
+
+from mljax.runtime import shards
 
 ROWS, LABELS = -2, -1
 
@@ -64,6 +67,15 @@ def counted_floats(y: Array, scores: Array, counted: Counted) -> tuple[Array, Ar
     """Labels as floats in [0, 1], and scores. Both are 0 unless counted, to protect gradients."""
     keep = counted.cells
     return jnp.where(keep & ~(y < 0), y, 0).astype(scores.dtype), jnp.where(keep, scores, 0)
+
+
+def row_by_row(formula: Callable, cells: tuple[Array, ...], *options: Any) -> Array:
+    """`formula(*cells, *options)`, which takes each row alone, on the device that has the row."""
+    if not shards.axes(cells[0].shape[ROWS]):
+        return formula(*cells, *options)
+    whole = jnp.broadcast_arrays(*cells)
+    of_shard = Partial(lambda options, *own: formula(*own, *options), options)
+    return shards.by_shard(of_shard, *whole, axis=whole[0].ndim + ROWS)
 
 
 def mean_where(values: Array, included: Array, average: bool, weight: Any = None) -> Array:

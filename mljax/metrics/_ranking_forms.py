@@ -99,7 +99,7 @@ def _hard_value(
     true, false = y, counted.false(y)
     if counted.known is not None:
         true, scores = y & counted.known, jnp.where(counted.known, scores, -jnp.inf)
-    values = per_row(true, false, scores, *options)
+    values = _formulas.row_by_row(per_row, (true, false, scores), *options)
     return _formulas.mean_over_ranked_rows(values, true, false, scores, counted, average)
 
 
@@ -137,5 +137,6 @@ def _soft_value(
     false, clean = counted.false(true), jnp.where(jnp.isnan(scores), 0, scores)
     if counted.known is not None:
         clean = jnp.where(counted.known, clean, -jnp.inf)
-    values = per_row(true, false, clean, _smooth.positive(temperature, scores), *options)
+    temperature = _smooth.positive(temperature, scores)
+    values = _formulas.row_by_row(per_row, (true, false, clean), temperature, *options)
     return _formulas.mean_over_ranked_rows(values, true, false, scores, counted, average)

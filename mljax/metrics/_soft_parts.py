@@ -11,9 +11,11 @@ from mljax import checks
 from mljax.messages.names import unknown
 from mljax.metrics import _formulas, _inputs, _set_forms, _smooth
 from mljax.metrics._formulas import Counted, Counts
+from mljax.runtime import placement
 from mljax.runtime.cache import jit
 
 
+@placement.measuring
 def counts(
     y: ArrayLike,
     scores: ArrayLike,
@@ -47,6 +49,7 @@ def _counts(per: str, y: Array, predicted: Array, counted: Counted, _: bool) -> 
 _COUNTS = {per: partial(_counts, per) for per in _formulas.AXES}
 
 
+@placement.measuring
 def ranks(
     scores: ArrayLike, *, temperature: ArrayLike = 1.0, among: ArrayLike | None = None
 ) -> Array:
@@ -79,5 +82,7 @@ def _ranks(scores: Array, temperature: Any, among: Any) -> Array:
     # A NaN would reach the gradient even from a row that the caller leaves out.
     is_nan = jnp.isnan(scores)
     clean, temperature = jnp.where(is_nan, 0, scores), _smooth.positive(temperature, scores)
-    (above,) = _smooth.above(clean, temperature, weights.astype(scores.dtype))
+    cells = jnp.atleast_2d(clean, weights.astype(scores.dtype))
+    (above,) = _formulas.row_by_row(lambda s, w, t: _smooth.above(s, t, w), (*cells,), temperature)
+    above = above if scores.ndim > 1 else above[0]
     return jnp.where(is_nan | (is_nan & (weights > 0)).any(-1, keepdims=True), jnp.nan, 1 + above)

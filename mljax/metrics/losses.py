@@ -16,6 +16,7 @@ from jax.typing import ArrayLike
 from mljax import checks
 from mljax.metrics import _formulas, _inputs, soft
 from mljax.metrics._formulas import Counted
+from mljax.runtime import placement
 from mljax.runtime.cache import jit
 
 __all__ = ["asymmetric", "cross_entropy", "hinge", "lsep", "sigmoid_f1", "zlpr"]
@@ -190,6 +191,7 @@ def _asymmetric(
     return -(true * jnp.exp(positive * log_not_p) * log_p + false * if_false).sum(-1)
 
 
+@placement.measuring
 def _measure(
     per_row: Callable, y: Any, scores: Any, counted: Counted, average: Any, *options: Any
 ) -> Array:

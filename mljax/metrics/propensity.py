@@ -18,11 +18,13 @@ from mljax.metrics._declaration import Definition, Family
 from mljax.metrics._formulas import Counted
 from mljax.ops.rows import masked
 from mljax.ops.sparse import Rows
+from mljax.runtime import placement
 from mljax.runtime.cache import jit
 
 KEYWORD = "propensity"
 
 
+@placement.measuring
 def propensities(
     y: ArrayLike, *, where: ArrayLike | None = None, a: float = 0.55, b: float = 1.5
 ) -> Array:
@@ -124,9 +126,13 @@ def _value(
     if counted.known is not None:
         clean = jnp.where(counted.known, clean, -jnp.inf)
     soft = [] if temperature is None else [_smooth.positive(temperature, scores)]
-    gained = metric.formula(true, counted.false(true), clean, worth, k, *soft)
+    gained = _formulas.row_by_row(
+        metric.formula, (true, counted.false(true), clean), worth, k, *soft
+    )
     gained = jnp.where(jnp.isnan(scores).any(-1), jnp.nan, gained)
-    return _formulas.pooled_share(gained, most(true, worth, k), counted, average)
+    return _formulas.pooled_share(
+        gained, _formulas.row_by_row(most, (true,), worth, k), counted, average
+    )
 
 
 @Family("ranking", _hard, _soft)()

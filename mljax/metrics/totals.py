@@ -16,6 +16,7 @@ from mljax.metrics import _formulas, _inputs, registry, soft
 from mljax.metrics._formulas import Counted, Counts, Overlap
 from mljax.metrics.propensity import checked as checked_propensity
 from mljax.metrics.propensity import most
+from mljax.runtime import placement
 from mljax.runtime.cache import jit
 
 _LEAST_COUNT = 1e-30  # Far below any weight, so that only 0/0 counts as `zero_division`.
@@ -68,6 +69,7 @@ class Totals:
         zeros = ({name: jnp.zeros(shape) for name, shape in shapes.items()} for _ in range(2))
         return cls(next(zeros), next(zeros), names, zero_division)
 
+    @placement.measuring
     def update(
         self,
         y: ArrayLike,

@@ -13,14 +13,13 @@ from mljax.learners.adapter import as_learner
 from mljax.learners.contract import Learner, is_declared
 from mljax.metrics import TopK
 from mljax.ops import sparse
-from mljax.runtime import budget, row_blocks
+from mljax.runtime import budget, placement, row_blocks, shards
 from mljax.runtime.cache import jit
 from mljax.runtime.padding import pad_rows
 
 _FEWEST_ROWS = 128
 
 
-@budget.applied()
 def top_k(learner: Any, params: Any, x: Any, k: int = 5) -> TopK:
     """The `labels` and `scores` of each row's `k` best labels, best first. Both are (rows, k).
 
@@ -37,7 +36,12 @@ def top_k(learner: Any, params: Any, x: Any, k: int = 5) -> TopK:
         x: Features, (rows, d), dense or `scipy.sparse`.
         k: How many labels to give. It sets a shape, so it cannot be traced.
     """
-    learner, k, x = as_learner(learner), checks.size(k, "k"), checks.features(x)
+    return placement.following(partial(_top_k, as_learner(learner), checks.size(k, "k")), x, params)
+
+
+@budget.applied()
+def _top_k(learner: Learner, k: int, x: Any, params: Any) -> TopK:
+    x = checks.features(x)
     if not len(x):
         return TopK(jnp.zeros((0, k), jnp.int32), jnp.zeros((0, k), x.dtype))
 
@@ -56,7 +60,9 @@ def top_k(learner: Any, params: Any, x: Any, k: int = 5) -> TopK:
 def _traced(params: Any, x: Any, learner: Learner, k: int) -> TopK:
     scores = partial(_scores, learner, params)
     width = max(jax.eval_shape(scores, x[jnp.arange(1)]).shape[1], x.shape[1])
-    return row_blocks.map_rows(lambda block: _best(scores(block), k), x, width, _FEWEST_ROWS)
+    return row_blocks.map_rows(
+        lambda block: shards.by_shard(partial(_best, k=k), scores(block)), x, width, _FEWEST_ROWS
+    )
 
 
 def _scores(learner: Learner, params: Any, x: Any) -> Any:

@@ -18,11 +18,19 @@ _LIKELY = 0.1  # Equal rows, for each row.
 def fingerprints(x: Features) -> Array:
     """A number for each row, which equal rows share. That of a row of zeros is 0."""
     values, columns = (x.values, x.columns) if isinstance(x, Rows) else (x, jnp.arange(x.shape[1]))
-    words = jax.lax.bitcast_convert_type(values, jnp.uint32).reshape(*values.shape, -1)
-    terms = jnp.where(values == 0, 0, draws.bits(0, columns, *jnp.moveaxis(words, -1, 0)))
+    terms = jnp.where(values == 0, 0, draws.bits(0, columns, *_words(values)))
     if isinstance(x, Rows):
         return jax.ops.segment_sum(terms, x.owners, len(x))
     return terms.sum(1, dtype=jnp.uint32)
+
+
+def _words(values: Array) -> list[Array]:
+    """The bits of each float. A TPU has none for a float64, which it holds as two float32."""
+    if values.dtype == jnp.float32 or device.has_float64():
+        words = jax.lax.bitcast_convert_type(values, jnp.uint32).reshape(*values.shape, -1)
+        return list(jnp.moveaxis(words, -1, 0))
+    high = values.astype(jnp.float32)
+    return _words(high) + _words((values - high).astype(jnp.float32))
 
 
 def first_equal(keys: Array, where: Array) -> Array:

@@ -7,6 +7,7 @@ from jax import Array
 from mljax.ops.products import gram, inner, matmul
 from mljax.ops.rows import column_means, masked, row_squares, unit_rows
 from mljax.ops.sparse import Features, Rows, dense_rows
+from mljax.runtime import shards
 from mljax.runtime.stages import stage
 
 
@@ -24,7 +25,7 @@ def centre(x: Features, where: Array) -> tuple[Array, Features]:
         return origin, masked(x.with_values(x.values - _stored(x, origin[x.columns])), where)
     fixed = jax.lax.stop_gradient(x)
     from_mean = row_squares(fixed - column_means(fixed, where))
-    origin = fixed[jnp.argmin(jnp.where(where, from_mean, jnp.inf))]
+    origin = shards.row(fixed, jnp.argmin(jnp.where(where, from_mean, jnp.inf)))
     return origin, masked(x - origin, where)
 
 

@@ -1,17 +1,21 @@
 """Exact nearest neighbours, in blocks of rows so that memory is not n²."""
 
 import math
+from collections.abc import Callable
 from functools import partial
 from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 from jax import Array
+from jax.sharding import PartitionSpec
+from jax.tree_util import Partial
 
 from mljax.ops import sparse, sparse_labels
 from mljax.ops.products import inner
 from mljax.ops.rows import row_squares, taken
 from mljax.ops.sparse import Features, Rows
+from mljax.runtime import shards
 from mljax.runtime.row_blocks import FEWEST_ROWS, map_rows
 from mljax.runtime.stages import stage
 
@@ -41,24 +45,61 @@ def nearest(
     index, max_k = jnp.arange(len(rows)), min(max_k, len(rows))
     half_squares = jnp.where(where, row_squares(rows) / 2, jnp.inf)
 
-    def search(block: tuple[Features, Array]) -> Array:
-        points, own_index = sparse.dense(block[0]), block[1]
-        points = points if queries is None else points - queries.origin
+    def search(
+        origin: Array | None, candidates: tuple[Any, ...], block: tuple[Features, Array]
+    ) -> tuple[Array, Array]:
+        """The closeness of the nearest `candidates`, and their places among those."""
+        (rows, half_squares, index), points, own_index = (
+            candidates,
+            sparse.dense(block[0]),
+            block[1],
+        )
+        points = points if origin is None else points - origin
         closeness = inner(points, rows) - half_squares
         if queries is None or leave_one_out:
             closeness = jnp.where(own_index[:, None] == index, -jnp.inf, closeness)
-        return largest_first(closeness, max_k).T
+        values, places = _largest(closeness, max_k)
+        return values.T, places.T
 
-    points = rows if queries is None else queries.x
+    points, origin = queries or (rows, None)
+    candidates = rows, half_squares, index
+    if not isinstance(rows, Rows) and shards.axes(len(rows)):
+        return _across_shards(Partial(search, origin), candidates, sparse.dense(points))
     # A sparse product gains nothing from a tall block, and is slow to transpose outside the cache.
     fewest = sparse.VECTOR if isinstance(rows, Rows) else FEWEST_ROWS
-    return map_rows(search, (points, jnp.arange(len(points))), max(rows.shape), fewest)
+    numbered, width = (points, jnp.arange(len(points))), max(rows.shape)
+    return map_rows(lambda some: search(origin, candidates, some)[1], numbered, width, fewest)
+
+
+def _across_shards(search: Callable, candidates: tuple[Array, ...], points: Array) -> Array:
+    """Each device asks all the others for their nearest rows to a block of its own `points`."""
+    over, total = shards.axes(len(candidates[0])), len(points)
+    count = shards.count(over)
+    points = jnp.pad(points, ((0, -total % count), (0, 0)))
+
+    def of_shard(search: Callable, candidates: tuple[Array, ...], numbered: Any) -> Array:
+        def of_block(block: tuple[Array, Array]) -> Array:
+            values, places = search(candidates, jax.lax.all_gather(block, over, tiled=True))
+            offers = values, candidates[2][places]
+            values, numbers = jax.lax.all_to_all(offers, over, 0, 1, tiled=True)
+            return jnp.take_along_axis(numbers, largest_first(values, places.shape[1]).T, 1)
+
+        rows = candidates[0]  # The blocks of all devices together are no more than these.
+        most = max(len(rows) // count, 1)
+        return map_rows(of_block, numbered, count * max(rows.shape), FEWEST_ROWS // count, most)
+
+    spec, numbered = PartitionSpec(over), (points, jnp.arange(len(points)))
+    return shards.on_each(Partial(of_shard, search), spec, spec)(candidates, numbered)[:total]
 
 
 def label_counts(neighbours: Array, y: Array | Rows, k: Any) -> Array:
     """For each query and label, how many of its first `k` `neighbours` have the label."""
     if isinstance(y, Rows):
         return sparse_labels.label_counts(neighbours, y, k)
+    return shards.by_shard(Partial(_dense_label_counts, y, k), neighbours)
+
+
+def _dense_label_counts(y: Array, k: Any, neighbours: Array) -> Array:
     labels, dtype = y.shape[1], jnp.uint8 if neighbours.shape[1] < 2**8 else jnp.uint32
     # A word holds four small counts, which are then added at once.
     words = jnp.pad(y.astype(dtype), ((0, 0), (0, -labels % 4))).view(jnp.uint32)
@@ -76,7 +117,12 @@ def label_counts(neighbours: Array, y: Array | Rows, k: Any) -> Array:
 
 
 def largest_first(values: Array, k: int) -> Array:
-    """(k, rows): the columns of each row's `k` largest values. A tie goes to the lower column.
+    """(k, rows): the columns of each row's `k` largest values. A tie goes to the lower column."""
+    return _largest(values, k)[1]
+
+
+def _largest(values: Array, k: int) -> tuple[Array, Array]:
+    """The values too.
 
     `top_k` takes one number at a time on a CPU, and sorts whole rows on a GPU. So this keeps the
     maximum of each run of columns, and for all rows at once takes the best run's best entry and
@@ -89,7 +135,7 @@ def largest_first(values: Array, k: int) -> Array:
     # Numbered in floats, whose minimum is the quicker to find.
     number, place = (jnp.arange(size, dtype=jnp.float32) for size in runs.shape[1:])
 
-    def take(carry: tuple[Array, ...], _: None) -> tuple[tuple[Array, ...], Array]:
+    def take(carry: tuple[Array, ...], _: None) -> tuple[tuple[Array, ...], Any]:
         maxima, before, run_before, at_before = carry
         best = maxima.max(1, keepdims=True)
         run = jnp.where(maxima == best, number, number[-1]).min(1, keepdims=True)
@@ -99,11 +145,12 @@ def largest_first(values: Array, k: int) -> Array:
         left = (entries < best) | (entries == best) & (place > at)
         following = jnp.where(left, entries, -jnp.inf).max(1, keepdims=True)
         column = run.astype(jnp.int32) * length + at.astype(jnp.int32)
-        return (jnp.where(number == run, following, maxima), best, run, at), column[:, 0]
+        return (jnp.where(number == run, following, maxima), best, run, at), (best, column)
 
     none = jnp.full((rows, 1), -1, jnp.float32)
     start: tuple[Array, ...] = (runs.max(2), none.astype(values.dtype), none, none)
-    return jnp.minimum(jax.lax.scan(take, start, length=k)[1], columns - 1)
+    found, places = jax.lax.scan(take, start, length=k)[1]
+    return found[..., 0], jnp.minimum(places[..., 0], columns - 1)
 
 
 def has_neighbours(k: Any, max_k: int, where: Array) -> Array:

@@ -13,7 +13,8 @@ from jax import Array
 
 from mljax.ops import linalg
 from mljax.ops.loops import batch_max, vmap_as_loop
-from mljax.ops.products import gram, matmul
+from mljax.ops.products import gram, has_small_gram, matmul
+from mljax.runtime import shards
 
 # One pass settles the axes whose variance is within this many eps of the largest.
 _SETTLED = 1e3
@@ -30,8 +31,8 @@ class Axes(NamedTuple):
 
 
 def axes(z: Array, negligible: Array) -> Axes:
-    """At most as many axes as rows. Variances below `negligible` need not be told apart."""
-    if z.shape[1] <= z.shape[0]:
+    """At most as many axes as rows, unless sharded. Variances below `negligible` may be mixed."""
+    if z.shape[1] <= z.shape[0] or (shards.axes(len(z)) and has_small_gram(z)):
         return tall_axes(z, negligible)
     graded = batch_max(is_blurred(jnp.square(z).sum(), 0, negligible))
     span, square = jax.lax.cond(graded, _graded_span, _span, z)
@@ -46,7 +47,7 @@ def of_some_rows(z: Array, rows: Array, negligible: Array) -> Axes:
     """
     rank = min(z.shape)
     sizes = [size for size in _FEW_ROWS if 3 * size <= 2 * rank]
-    if not sizes:
+    if not sizes or shards.axes(len(z)):
         return axes(z, negligible)
 
     def of_few(size: int, z: Array, rows: Array, negligible: Array) -> Axes:

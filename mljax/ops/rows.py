@@ -51,6 +51,14 @@ def balanced(true: Array, false: Array, weight: Array) -> Array:
     return weight * jnp.where(is_mixed, (trues + falses) / (2 * jnp.where(is_mixed, own, 1)), 1)
 
 
+def binned(numbers: Array, weight: Array, bins: int) -> Array:
+    """(columns, bins): for each column, the weight of the rows that have each number in it.
+
+    A scattered sum of floats would add in whatever order a GPU's threads arrive.
+    """
+    return jnp.where(numbers[..., None] == jnp.arange(bins), weight[:, None, None], 0).sum(0)
+
+
 def label_frequencies(y: Any, where: Array, weight: Any, known: Any, dtype: Any) -> Array:
     """Each label's share of the rows in which it is known, or 0 if there are none."""
     if isinstance(y, Rows):

@@ -7,9 +7,9 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from mljax.ops.loops import batch_max
-from mljax.ops.rows import masked, total_weight, weighted
+from mljax.ops.rows import binned, masked, total_weight, weighted
 from mljax.ops.sparse import Rows
-from mljax.runtime import row_blocks
+from mljax.runtime import device, row_blocks
 
 _USUAL_LABELS = 4  # In a row. A step of a loop takes so many for each.
 
@@ -69,10 +69,13 @@ def histogram(neighbours: Array, y: Rows, where: Array, weight: Array | None, k:
     bins, is_near = max_k + 1, jnp.arange(max_k) < k
     amounts = jnp.append(is_near, bins).astype(_counter(2 * bins))
     says = jnp.where(where, jnp.int32(1) if weight is None else weight, 0)
+    scatters = weight is None or device.strategy().fast_scatter
 
     def add_block(totals: Array, index: Array, is_row: Array) -> Array:
         # Each cell's bin: its count, and `bins` more if the row has the label itself.
         cells = sums(y, jnp.c_[neighbours[index], index], amounts)
+        if not scatters:
+            return totals + binned(cells, says[index] * is_row, 2 * bins)
 
         def add(totals: Array, entries: Entries) -> Array:
             row, slot = jnp.divmod(entries.place, max_k)
@@ -84,8 +87,10 @@ def histogram(neighbours: Array, y: Rows, where: Array, weight: Array | None, k:
 
     zeros = jnp.zeros((y.width, 2 * bins), says.dtype)
     totals = row_blocks.fold_rows(add_block, zeros, rows, y.width, fewest=16)
-    # A cell whose count is j was met j times.
-    met, times = totals.reshape(-1, 2, bins).swapaxes(0, 1)[..., 1:], jnp.arange(1, bins)
+    totals = totals.reshape(-1, 2, bins).swapaxes(0, 1)
+    if not scatters:
+        return totals
+    met, times = totals[..., 1:], jnp.arange(1, bins)  # A cell whose count is j was met j times.
     counts = met // times if weight is None else met / times
     true = y.column_sums(weighted(y, weight).values).astype(says.dtype)
     sizes = jnp.stack([total_weight(where, weight, says.dtype) - true, true])

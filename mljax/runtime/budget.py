@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextlib import contextmanager, nullcontext
 from contextvars import ContextVar
 from functools import cache
 from typing import Any
@@ -10,7 +10,7 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 
-from mljax.runtime import compiler_options, device, memory, programs, row_blocks
+from mljax.runtime import compiler_options, device, memory, placement, programs, row_blocks
 from mljax.runtime.cache import compiled_with
 
 # On a CPU, Python and JAX share the arrays' memory. So does the compiler, whose own needs grow
@@ -79,19 +79,22 @@ def total() -> int:
     return min(asked, _pool() or asked)
 
 
-@cache
 def _default() -> int:
     if device.strategy().uses_host_memory:
-        return int(_DEFAULT_SHARE * memory.of_machine())
+        return int(_DEFAULT_SHARE * _of_machine())
     return int(_DEFAULT_SHARE * _pool()) or _UNREPORTED
 
 
 @cache
+def _of_machine() -> int:
+    return memory.of_machine()
+
+
 def _pool() -> int:
     """The most that JAX will allocate on the smallest device, or 0 if it does not say."""
     if device.strategy().uses_host_memory:
         return 0
-    return min((each.memory_stats() or {}).get("bytes_limit", 0) for each in jax.local_devices())
+    return min((each.memory_stats() or {}).get("bytes_limit", 0) for each in device.local_devices())
 
 
 def _runtime() -> int:
@@ -146,7 +149,7 @@ def call(jitted: Any, *args: Any, **static: Any) -> Any:
         return jitted(*jax.tree.map(_opaque, args), **static)
     if jax.config.values["jax_disable_jit"] or _is_transformed(jitted, args, static):
         return jitted(*args, **static)
-    with _following(args):
+    with nullcontext() if placement.keeps_shards() else placement.on_device_of(args):
         program = programs.compiled(jitted, programs.Arguments(args), **static)
         before = baseline(program.argument_bytes, program.code_bytes)
         require(before + program.working_bytes, "This fit")
@@ -160,14 +163,6 @@ def _is_transformed(jitted: Any, args: tuple[Any, ...], static: dict[str, Any]) 
     if any(isinstance(leaf, jax.core.Tracer) for leaf in leaves):
         return True
     return len(jitted.trace(*args, **static).jaxpr.in_avals) > len(leaves)
-
-
-def _following(args: tuple[Any, ...]) -> AbstractContextManager[Any]:
-    """As `jit` does, work on the device to which an argument, such as the key, was committed."""
-    for leaf in jax.tree.leaves(args):
-        if isinstance(leaf, jax.Array) and leaf.committed:
-            return jax.default_device(next(iter(leaf.devices())))
-    return nullcontext()
 
 
 def _opaque(leaf: Any) -> Any:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 
@@ -60,21 +60,32 @@ ACCELERATOR = Strategy(
 )
 
 
+def platform() -> str:
+    """That of the current mesh, or else of the default device, to which a call's arrays set it."""
+    chosen = jax.sharding.get_abstract_mesh().abstract_device or jax.default_device.value
+    return getattr(chosen, "platform", chosen) or jax.default_backend()
+
+
+def local_devices() -> tuple[Any, ...]:
+    is_default = platform() == jax.default_backend()
+    return tuple(jax.local_devices() if is_default else jax.local_devices(backend=platform()))
+
+
 def strategy() -> Strategy:
-    return CPU if jax.default_backend() == "cpu" else ACCELERATOR
+    return CPU if platform() == "cpu" else ACCELERATOR
 
 
 def has_tridiagonal() -> bool:
     """Whether JAX can reduce a symmetric matrix to a tridiagonal one."""
-    return jax.default_backend() != "tpu"
+    return platform() != "tpu"
 
 
 def has_float64() -> bool:
-    return jax.default_backend() != "tpu"
+    return platform() != "tpu"
 
 
 def is_gpu() -> bool:
-    return jax.default_backend() == "gpu"
+    return platform() in ("gpu", "cuda", "rocm")
 
 
 @contextmanager

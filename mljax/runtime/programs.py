@@ -53,9 +53,10 @@ class Code:
         try:
             stats, modules = executable.get_compiled_memory_stats(), executable.hlo_modules()
         except (NotImplementedError, jax.errors.JaxRuntimeError):  # Not every backend can tell.
-            self.working_bytes = self.size = 0
+            self.working_bytes = self.argument_bytes = self.size = 0
         else:
             self.working_bytes = stats.temp_size_in_bytes + stats.output_size_in_bytes
+            self.argument_bytes = stats.argument_size_in_bytes
             self.size = sum(len(module.as_serialized_hlo_module_proto()) for module in modules)
 
     @cached_property
@@ -183,9 +184,35 @@ class Program:
         return jax.device_put(value.copy() if isinstance(value, np.ndarray) else value)
 
 
-def compiled(jitted: Any, arguments: Arguments, devices: Devices = (), **static: Any) -> Program:
+class Sharded:
+    """A program on a mesh. It is one piece, so that the compiler decides how each array is sharded.
+
+    Its bytes are those of one device, or on a CPU of all, since they share their memory.
+    """
+
+    def __init__(self, traced: Any) -> None:
+        self.code = Code(traced.lower(), compiler_options.repeatable() or None)
+        mesh = jax.tree.leaves(self.code.compiled.input_shardings)[0]
+        sharers = len(mesh.addressable_devices) if device.strategy().uses_host_memory else 1
+        self.codes, self.code_bytes = {self.code}, self.code.size
+        self.argument_bytes = sharers * self.code.argument_bytes
+        self.working_bytes = sharers * self.code.working_bytes
+
+    def place(self, common: Any) -> Any:
+        return common
+
+    def run(self, common: Any, per_device: Any = (), each: Iterable[Any] = ((),)) -> Iterator[Any]:
+        for varying in each:
+            yield jax.block_until_ready(self.code.compiled(*common, *per_device, *varying))
+
+
+def compiled(
+    jitted: Any, arguments: Arguments, devices: Devices = (), **static: Any
+) -> Program | Sharded:
     """The program of `jitted`, for arguments like these, which are those of one device."""
     traced = jitted.trace(*arguments.common, *arguments.per_device, *arguments.varying, **static)
+    if not jax.sharding.get_abstract_mesh().empty:
+        return Sharded(traced)
     common, varying = (len(jax.tree.leaves(part)) for part in (arguments.common, arguments.varying))
     known = _programs.setdefault(traced.jaxpr, {})
     key = (common, varying, devices if len(devices) > 1 else ())

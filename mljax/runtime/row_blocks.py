@@ -39,7 +39,11 @@ def fold_rows(
 
 
 def map_rows(
-    function: Callable[[Any], Any], rows: Any, width: int, fewest: int = FEWEST_ROWS
+    function: Callable[[Any], Any],
+    rows: Any,
+    width: int,
+    fewest: int = FEWEST_ROWS,
+    most: int = sys.maxsize,
 ) -> Any:
     """`function(rows)`, for a function that treats each row alone and takes `width` per row.
 
@@ -47,7 +51,7 @@ def map_rows(
     """
     parts = rows if type(rows) is tuple else (rows,)
     total = len(parts[0])
-    step = height(total, width, fewest)
+    step = min(height(total, width, fewest), most)
     if step >= total:
         return function(rows)
     parts = jax.tree.map(jnp.asarray, parts)

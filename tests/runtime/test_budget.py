@@ -104,8 +104,6 @@ def on_a_device_that_reports(stats, monkeypatch):
     monkeypatch.delenv("MLJAX_MEMORY", raising=False)
     monkeypatch.setattr(device, "strategy", lambda: device.ACCELERATOR)
     monkeypatch.setattr(jax, "local_devices", lambda: [SimpleNamespace(memory_stats=lambda: stats)])
-    for name in ("_pool", "_default"):  # Without their caches.
-        monkeypatch.setattr(budget, name, getattr(budget, name).__wrapped__)
 
 
 def test_a_budget_cannot_exceed_the_devices_pool(monkeypatch):

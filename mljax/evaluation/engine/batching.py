@@ -17,7 +17,7 @@ from mljax.evaluation.engine import threads, trial
 from mljax.evaluation.engine.bundles import Bundles
 from mljax.evaluation.engine.trial import Data, Measurements, Recipe, Split
 from mljax.learners.contract import Setting
-from mljax.runtime import budget, cache, device, programs, stages
+from mljax.runtime import budget, cache, device, placement, programs, stages
 
 Chunk = tuple[range, range]  # Of the splits, and of the bundles.
 
@@ -39,7 +39,7 @@ class Schedule(NamedTuple):
     batch: Batch
     height: int  # Splits.
     width: int  # Bundles.
-    program: programs.Program
+    program: programs.Program | programs.Sharded
     devices: tuple[Any, ...]
     threads: int
     estimate: int  # Of the peak memory, in bytes.
@@ -49,15 +49,19 @@ def schedule(batch: Batch, devices: tuple[Any, ...] | None = None) -> Schedule:
     """Compile the largest chunks that suit the devices and the budget, or refuse the batch."""
     strategy = device.strategy()
     splits, bundles = len(batch.splits.train), len(batch.bundles.numbers)
-    tallest = _looped_splits(batch) if strategy.prefers_loops else splits
-    devices = devices or tuple(jax.local_devices())
+    if batch.recipe.is_sharded:  # All the devices work on each chunk.
+        tallest, devices = 1, device.local_devices()[:1]
+    else:
+        tallest = _looped_splits(batch) if strategy.prefers_loops else splits
+    devices = devices or device.local_devices()
     count, *shape = _first_shape(splits, batch.bundles, len(devices), tallest)
     devices = devices[:count]
     copies = len(devices) if strategy.uses_host_memory else 1
 
     def attempt(height: int, width: int) -> Schedule:
         jitted, arguments, static = _call(batch, (range(height), range(width)))
-        program = programs.compiled(jitted, arguments, devices, **static)
+        with placement.within_mesh_of(batch.data.x):
+            program = programs.compiled(jitted, arguments, devices, **static)
         estimate = _baseline(program) + copies * program.working_bytes
         return Schedule(batch, height, width, program, devices, 1, estimate)
 
@@ -79,7 +83,7 @@ def schedule(batch: Batch, devices: tuple[Any, ...] | None = None) -> Schedule:
         return schedule(batch._replace(bundles=batch.bundles.smaller()), devices)
     budget.require(chosen.estimate, "One split and setting of this sweep")
 
-    if not strategy.prefers_loops or len(devices) > 1:
+    if not strategy.prefers_loops or len(devices) > 1 or batch.recipe.is_sharded:
         return chosen
     needed = max(chosen.estimate - baseline, 1)
     chunks = -(-splits // chosen.height) * -(-bundles // chosen.width)
@@ -105,11 +109,11 @@ def _looped_splits(batch: Batch) -> int:
     return 1 if stages.needs_any(jaxpr, features) else _even(splits, most)
 
 
-def _baseline(program: programs.Program) -> int:
+def _baseline(program: programs.Program | programs.Sharded) -> int:
     return budget.baseline(program.argument_bytes, program.code_bytes)
 
 
-def _may_hang(program: programs.Program) -> bool:
+def _may_hang(program: programs.Program | programs.Sharded) -> bool:
     """Whether chunks that run side by side could wait for each other for ever."""
     hangs = device.strategy().batched_lapack_hangs
     return hangs and any(code.batches_lapack for code in program.codes)

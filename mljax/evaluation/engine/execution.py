@@ -20,7 +20,7 @@ from mljax.evaluation.engine.plan import Plan
 from mljax.evaluation.engine.trial import Measurements, Split
 from mljax.learners import adapter
 from mljax.learners.contract import Learner, Setting
-from mljax.runtime import budget, cache, padding, timing
+from mljax.runtime import budget, cache, device, padding, placement, timing
 
 Progress = Callable[[int, int], None]
 Part = tuple[Sequence[int], Sequence[int]]  # Numbers of splits, and of settings.
@@ -64,9 +64,8 @@ def run(
         advance(measured.converged.size)
 
     for rows, columns in parts:
-        some = trial.take(splits, np.asarray(rows))
         for rules, fits in plan.sharing_fits(columns).items():
-            prepare = partial(_prepare, plan, some, list(fits), capacity, rules)
+            prepare = partial(_prepare, plan, splits, rows, list(fits), capacity, rules)
             finished, estimate = adapter.with_tracing(learner, plan.settings[columns[0]], prepare)
             peak = max(peak, estimate)
             for done_rows, fitted, by_rule in timing.running(finished):
@@ -197,12 +196,15 @@ def _without_host_metrics(plan: Plan) -> tuple[Plan, np.ndarray]:
 
 
 def splits_of(plan: Plan) -> Split:
-    if plan.recipe.pipeline.learner.all_rows:
+    if plan.recipe.is_sharded:
+        train = padding.pad_rows(plan.train.T, len(plan.x)).T
+        rows = np.broadcast_to(_even_rows(plan), train.shape)
+    elif plan.recipe.pipeline.learner.all_rows:
         rows, train = np.broadcast_to(np.arange(len(plan.y)), plan.train.shape), plan.train
     else:
         rows, train = padding.row_numbers(plan.train, plan.split_rows[0])
     if (inner := plan.holdouts()) is not None:
-        inner = np.take_along_axis(inner, rows, 1)
+        inner = np.take_along_axis(inner, rows, 1) & train
     keys = plan.keys if plan.seeded else None
     tested = padding.row_numbers(plan.test, plan.split_rows[1])
     splits = Split(rows, train, *tested, keys, inner)
@@ -257,7 +259,8 @@ def _unmeasured(plan: Plan, settings: int) -> Measurements:
 
 def _prepare(
     plan: Plan,
-    splits: Split,
+    all_splits: Split,
+    rows: Sequence[int],
     columns: Sequence[int],
     capacity: Setting,
     rules: tuple,
@@ -267,6 +270,7 @@ def _prepare(
 
     All are compiled first, so that one that is over the budget stops the sweep at its start.
     """
+    splits = trial.take(all_splits, np.asarray(rows))
     recipe = plan.recipe._replace(
         pipeline=replace(plan.recipe.pipeline, learner=learner, rules=rules)
     )
@@ -287,16 +291,34 @@ def _prepare(
     try:
         batches = list(starmap(scheduled, _groups(learner, plan.settings, columns)))
     except budget.OverBudget:
-        if plan.shared.work is None:
+        if plan.shared.work is not None:
+            plan.shared.work = None  # Each split does its own, which may fit.
+        elif _can_shard(plan):
+            sharded = placement.spread_over(device.local_devices(), plan.x, _even_rows(plan))
+            plan = replace(plan, x=sharded, recipe=plan.recipe._replace(is_sharded=True))
+            all_splits = splits_of(plan)
+        else:
             raise
-        plan.shared.work = None  # Each split does its own, which may fit.
-        return _prepare(plan, splits, columns, capacity, rules, learner)
+        return _prepare(plan, all_splits, rows, columns, capacity, rules, learner)
     finished = (
         (rows, members[part].tolist(), measured)
         for members, schedule in batches
         for rows, part, measured in batching.run(schedule)
     )
     return finished, max(schedule.estimate for _, schedule in batches)
+
+
+def _can_shard(plan: Plan) -> bool:
+    are_dense = isinstance(plan.x, np.ndarray) and isinstance(plan.y, np.ndarray)
+    return (
+        are_dense and plan.recipe.pipeline.learner.sharded_rows and len(device.local_devices()) > 1
+    )
+
+
+def _even_rows(plan: Plan) -> np.ndarray:
+    """The numbers of all the rows, with the last repeated until the devices have as many each."""
+    rows = len(plan.y)
+    return np.minimum(np.arange(rows + -rows % len(device.local_devices())), rows - 1)
 
 
 def _one_by_one(plan: Plan, splits: Split, columns: Sequence[int]) -> Iterator[Finished]:

@@ -1,7 +1,7 @@
 """From a sweep's arguments to its plan, with every check that they need."""
 
-from collections.abc import Callable
-from contextlib import AbstractContextManager
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any
 
@@ -25,12 +25,15 @@ from mljax.learners import training_arguments
 from mljax.learners.contract import Learner, Setting
 from mljax.messages import warning
 from mljax.metrics import registry
+from mljax.runtime import placement
 from mljax.runtime.cache import jit
 
 
-def precision_of(learner: Learner) -> AbstractContextManager[Any]:
-    """The context in which to make and run a plan."""
-    return jax.enable_x64(learner.float64 or jax.enable_x64.value)
+@contextmanager
+def context_of(learner: Learner, x: Any = None) -> Iterator[None]:
+    """The precision and the kind of device with which to make and run a plan."""
+    with jax.enable_x64(learner.float64 or jax.enable_x64.value), placement.on_device_of(x):
+        yield
 
 
 def checked(
@@ -84,7 +87,7 @@ def checked(
     same = _copies(x, train, test) if has_equal_rows else None
     steps = pipeline.keeping_whole(steps, groups, same)
     seeded = key is not None
-    key = checks.random_key(key, "The sweep") if seeded else jax.random.key(0)
+    key = checks.random_key(placement.on_host(key), "The sweep") if seeded else jax.random.key(0)
     recipe = Recipe(steps, metrics, keep_scores)
     if history or (
         "history" in learner.kinds and all(setting.get("history") is True for setting in settings)

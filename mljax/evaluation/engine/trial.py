@@ -90,7 +90,13 @@ class Recipe(NamedTuple):
     keep_tested: bool = False
     keep_history: bool = False
     keep_boundary: bool = False
+    is_sharded: bool = False  # If so, `x` is of a split's training rows, which are all the rows.
     static: tuple[tuple[str, Any], ...] = ()
+
+    @property
+    def scores_all(self) -> bool:
+        """Whether a trial scores all the rows, and not the test rows alone."""
+        return self.keep_scores or self.is_sharded
 
 
 def run(recipe: Recipe, data: Data, split: Split, traced: Setting) -> list[Measurements]:
@@ -102,7 +108,11 @@ def fit_and_measure(
     recipe: Recipe, data: Data, split: Split, traced: Setting
 ) -> list[tuple[pipeline.Fitted, Measurements]]:
     learner, setting = recipe.pipeline.learner, dict(recipe.static) | traced
-    train, test, of_all_rows = divided(data, split)
+    if recipe.is_sharded:  # Picking out rows of x would move them between the devices.
+        train, test, of_all_rows = divided(data._replace(x=None), split)
+        train = train._replace(x=data.x)
+    else:
+        train, test, of_all_rows = divided(data, split)
     each = fit(recipe.pipeline, train, split, setting)
     propensities = train.propensities(recipe.metrics, split.train)
     if isinstance(data.y, Rows):
@@ -112,7 +122,7 @@ def fit_and_measure(
             for fitted, found in zip(each, values, strict=True)
         ]
     test = test._replace(weighting=test.weighting | propensities)
-    queries, shared = (data.x, of_all_rows) if recipe.keep_scores else (test.x, test.shared)
+    queries, shared = (data.x, of_all_rows) if recipe.scores_all else (test.x, test.shared)
     results, scores = [], None
     for fitted in each:
         scores, predicted = pipeline.infer(learner, fitted, queries, shared, scores)
@@ -143,9 +153,8 @@ def fit(
 def _measured(
     recipe: Recipe, test: Data, split: Split, fitted: pipeline.Fitted, scores: Any, predicted: Any
 ) -> Measurements:
-    kept: tuple[Any, Any] = None, None
-    if recipe.keep_scores:
-        kept = scores, predicted > 0
+    kept: tuple[Any, Any] = (scores, predicted > 0) if recipe.keep_scores else (None, None)
+    if recipe.scores_all:
         scores, predicted = scores[split.test_rows], predicted[split.test_rows]
     # A user's metric may not be traceable, or may refer to values that change between sweeps.
     is_shared = all(metric.is_built_in for metric in recipe.metrics)

@@ -8,9 +8,10 @@ from jax import Array
 
 from mljax.ops import linalg, principal
 from mljax.ops.loops import batch_max, keep_if
-from mljax.ops.products import gram, gram_pays, matmul, tall_inner
+from mljax.ops.products import gram, gram_pays, has_small_gram, matmul, tall_inner
 from mljax.ops.rows import masked
 from mljax.ops.sparse import Features, Rows
+from mljax.runtime import shards
 
 _FEWEST_TURNED, _MOST_TURNED = 16, 64
 # Beyond this many times a typical column's variance, one that is not turned may hide others.
@@ -50,7 +51,7 @@ class SparseBasis(NamedTuple):
 
     axes: Array
     turned: Array | None  # The numbers of the columns that `axes` is for, or None for all.
-    rows: Rows
+    rows: Features
     mean: Array
     variances: Array
     rounding: Array
@@ -112,8 +113,10 @@ def principal_axes(
     """
     z = jax.lax.stop_gradient(z)
     if isinstance(z, Rows):
-        return _of_sparse(z, mean, where, negligible)
+        return _partly_turned(z, mean, where, negligible)
     z = masked(z - mean, where)
+    if shards.axes(len(z)) and not has_small_gram(z):  # Spanning the rows would gather them.
+        return _partly_turned(z, jnp.zeros_like(mean), where, negligible)
     axes, coordinates, variances = principal.axes(z, negligible)
     transposed = jax.lax.optimization_barrier(coordinates.T)
     rounding = _rounding(jnp.square(z).sum(0), axes)
@@ -137,15 +140,15 @@ def is_plain(basis: Basis, c: Array) -> Array:
     return ~principal.is_blurred(basis.variances.sum(), 0, _NEGLIGIBLE / batch_max(c))
 
 
-def _of_sparse(z: Rows, mean: Array, where: Array, negligible: Array) -> SparseBasis:
-    count, eps = where.sum().astype(z.dtype), jnp.finfo(z.dtype).eps
-    squares = z.column_sums(z.values**2)
+def _partly_turned(z: Features, mean: Array, where: Array, negligible: Array) -> SparseBasis:
+    count, eps, width = where.sum().astype(z.dtype), jnp.finfo(z.dtype).eps, z.shape[1]
+    squares = z.column_sums(z.values**2) if isinstance(z, Rows) else jnp.square(z).sum(0)
     variances = jnp.maximum(squares - count * mean**2, 0)
 
     # Enough for the full columns that may stand beside sparse ones, in no more memory than z's.
-    most = min(max(len(z.values) // len(z), _FEWEST_TURNED), _MOST_TURNED)
-    _, largest = jax.lax.top_k(squares, min(most, z.width))
-    columns = matmul(z, jax.nn.one_hot(largest, z.width, dtype=z.dtype, axis=0))
+    filled = len(z.values) // len(z) if isinstance(z, Rows) else width
+    _, largest = jax.lax.top_k(squares, min(max(filled, _FEWEST_TURNED), _MOST_TURNED, width))
+    columns = matmul(z, jax.nn.one_hot(largest, width, dtype=z.dtype, axis=0))
     turn, _, turned = principal.tall_axes(masked(columns - mean[largest], where), negligible)
     rest = _replaced(variances, largest, 0)
     typical = jnp.exp(jnp.mean(jnp.log(variances), where=variances > 0))
@@ -157,7 +160,7 @@ def _of_sparse(z: Rows, mean: Array, where: Array, negligible: Array) -> SparseB
 
     values, axes = linalg.eigh(gram(z) - count * jnp.outer(mean, mean))
     values = jnp.maximum(values, 0)
-    some_turned = _replaced(jnp.eye(z.width, dtype=z.dtype), (largest[:, None], largest), turn)
+    some_turned = _replaced(jnp.eye(width, dtype=z.dtype), (largest[:, None], largest), turn)
     axes, variances, rounding = keep_if(
         principal.is_blurred(squares.sum(), values[0], negligible),
         (some_turned, variances, rounding),

@@ -18,7 +18,7 @@ from jax import Array
 from mljax.ops.loops import batch_max
 from mljax.ops.rows import density
 from mljax.ops.sparse import Features, Rows
-from mljax.runtime import device, stages
+from mljax.runtime import device, shards, stages
 from mljax.runtime.row_blocks import map_rows
 from mljax.solvers.svm import linear, working_set
 from mljax.solvers.svm.linear import Machines, Options, Solver
@@ -57,7 +57,7 @@ def fit_each(
         return stages.local_stage("svm.smo", partial(_by_smo, machine), jobs, given)
     # An accelerator is quicker at the primal's products, and only its steps have an objective.
     may = device.strategy().prefers_loops and options.optimizer is None and not options.history
-    may = may and working_set.kernel_fits(len(z))
+    may = may and working_set.kernel_fits(len(z)) and not shards.axes(len(z))
     (n, d), primal = z.shape, partial(_in_the_primal, machine)
     is_wide = n * d >= _FEWEST_ENTRIES and n <= _MOST_ROWS_PER_FEATURE * d
     is_wide = is_wide and not isinstance(z, Rows)

@@ -13,6 +13,7 @@ from jax import Array
 from mljax.ops.products import matmul, shifted_product, tall_inner
 from mljax.ops.rows import masked, row_squares
 from mljax.ops.sparse import Features, Rows
+from mljax.runtime import shards
 
 
 class Original(NamedTuple):
@@ -88,5 +89,5 @@ def original(z: Features, mean: Array, where: Array) -> Original:
     if isinstance(z, Rows):
         return Original(z, mean, z)
     centred = masked(z - mean, where)
-    middle = z[jnp.argmin(jnp.where(where, row_squares(centred), jnp.inf))]
+    middle = shards.row(z, jnp.argmin(jnp.where(where, row_squares(centred), jnp.inf)))
     return Original(centred, mean, masked(z - middle, where))

@@ -7,6 +7,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
+from mljax.runtime import device
 from mljax.solvers.svm.working_set import Limits, Point
 
 _UPDATES_PER_STEP = 64
@@ -47,6 +48,8 @@ def nearly_highest(values: Array) -> Array:
     On a CPU this is several times quicker than `argmax`, which would be most of a step. Those bits
     make way for the place, and one maximum of whole numbers then finds both.
     """
+    if values.dtype != jnp.float32 and not device.has_float64():  # A TPU cannot give its bits.
+        return values.argmax().astype(jnp.uint32)
     whole = jnp.iinfo(f"int{jnp.finfo(values.dtype).bits}")
     last_bits = 2 ** len(values).bit_length() - 1
     bits = jax.lax.bitcast_convert_type(values, whole.dtype)

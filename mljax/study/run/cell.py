@@ -86,7 +86,7 @@ class Job:
         }
         with (
             self.context(),
-            planning.precision_of(learner),
+            planning.context_of(learner),
             warnings.catch_warnings(action="ignore"),
         ):
             plan = planning.checked(learner, self.x, self.y, splits, **options | changes)

@@ -1,0 +1,246 @@
+"""Working on the devices that hold a call's arrays, and leaving its results there.
+
+Within a call, every axis of a mesh is automatic. The caller's explicit axes would need the sharding
+of each intermediate array spelt out.
+"""
+
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
+from contextvars import ContextVar
+from functools import partial, wraps
+from typing import Any, ParamSpec, TypeVar
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+from jax.sharding import AxisType, Mesh, NamedSharding, PartitionSpec, get_abstract_mesh
+
+from mljax.runtime import buffers
+
+# From a function's results and the number of rows, the tree of each one's axis of rows, or of -1.
+RowAxes = Callable[[Any, int], Any]
+
+Arguments = ParamSpec("Arguments")
+Values = TypeVar("Values")
+
+_keeps_shards = ContextVar("keeps_shards", default=False)
+
+
+def is_sharded(value: Any) -> bool:
+    """Whether it is known that no device holds all of `value`."""
+    if isinstance(value, jax.core.Tracer):
+        return any(jax.typeof(value).sharding.spec)
+    return _mesh_of(value) is not None and not value.is_fully_replicated
+
+
+def keeps_shards() -> bool:
+    return _keeps_shards.get()
+
+
+def stays(value: Any) -> bool:
+    """Whether checks must leave `value` on its devices, as if it were traced."""
+    return isinstance(value, jax.core.Tracer) or (_keeps_shards.get() and is_sharded(value))
+
+
+def on_host(value: Any) -> Any:
+    """An array of a mesh, whole, as this process's own. All processes must ask for it together."""
+    if isinstance(value, jax.core.Tracer) or _mesh_of(value) is None:
+        return value
+    if jnp.issubdtype(value.dtype, jax.dtypes.prng_key):
+        with jax.core.eval_context(), jax.set_mesh(value.sharding.mesh):
+            words, kind = on_host(jax.random.key_data(value)), jax.random.key_impl(value)
+        return jax.random.wrap_key_data(words, impl=kind)
+    if not value.is_fully_addressable:
+        with jax.core.eval_context(), jax.set_mesh(value.sharding.mesh):
+            value = jax.device_put(value, NamedSharding(value.sharding.mesh, PartitionSpec()))
+    return np.asarray(value)
+
+
+def own_rows(x: Any, where: np.ndarray) -> tuple[Any, np.ndarray]:
+    """`x` and its mask. Of sharded rows, only this process's shard with the most in the mask."""
+    if not stays(x):
+        return x, where
+    own: list[Any] = x.addressable_shards
+    masked = ((shard.data, where[shard.index[0]]) for shard in own)
+    rows, mask = max(masked, key=lambda pair: pair[1].sum())
+    return np.asarray(rows), mask
+
+
+def beside(x: Any, rows: Any) -> Any:
+    """An array of the host, sharded as the rows of `x` are."""
+    if buffers.is_traced() or not (stays(x) and isinstance(rows, np.ndarray)):
+        return rows
+    sharding = NamedSharding(x.sharding.mesh, PartitionSpec(*x.sharding.spec[:1]))
+    return jax.make_array_from_callback(rows.shape, sharding, rows.copy().__getitem__)
+
+
+@contextmanager
+def on_device_of(values: Any) -> Iterator[Any]:
+    """Work outside any mesh, on the first device to which one of `values` is committed, if any."""
+    held = (leaf for leaf in _arrays(values) if _is_committed(leaf))
+    device = next((leaf.addressable_shards[0].device for leaf in held), None)
+    with ExitStack() as stack:
+        if not get_abstract_mesh().empty and not buffers.is_traced():
+            stack.enter_context(jax.set_mesh(None))
+        if device is not None:
+            stack.enter_context(jax.default_device(device))
+        yield device
+
+
+def spread_over(devices: tuple[Any, ...], x: np.ndarray, rows: np.ndarray) -> Array:
+    """`x[rows]`, of which each device gets an equal part, and the host makes no whole copy."""
+    sharding = NamedSharding(Mesh(np.array(devices), ("rows",)), PartitionSpec("rows"))
+    shape = len(rows), x.shape[1]
+
+    def part(index: Any) -> np.ndarray:
+        return x[rows[index[0]]]
+
+    return jax.make_array_from_callback(shape, sharding, part)
+
+
+def within_mesh_of(x: Any) -> AbstractContextManager[Any]:
+    return nullcontext() if (mesh := _mesh_of(x)) is None else _automatic(mesh)
+
+
+def by_length(results: Any, rows: int) -> Any:
+    """Each result's first axis that is as long as the rows are many."""
+    return jax.tree.map(
+        lambda a: [*np.shape(a), rows].index(rows) if rows in np.shape(a) else -1, results
+    )
+
+
+def following(
+    function: Callable[[Any, Any], Any],
+    rows: Any,
+    others: Any,
+    *,
+    row_axes: RowAxes = by_length,
+    gathers: bool = False,
+    checks_others: bool = False,
+) -> Any:
+    """`function(rows, others)`, with results that are placed as the arrays in `rows` are.
+
+    Args:
+        row_axes: Says which results are sharded too. The others are on every device.
+        gathers: Whether the function needs all the rows in one place.
+        checks_others: Whether it gets the `others` on the host, where it can check their values.
+    """
+    arrays = _arrays((rows, others))
+    lead = next(filter(is_sharded, _arrays(rows)), None)
+    lead = next(filter(_mesh_of, _arrays(rows)), None) if lead is None else lead
+    meshes = (*map(_mesh_of, (lead, *arrays)), get_abstract_mesh())
+    mesh = next((mesh for mesh in meshes if mesh is not None and not mesh.empty), None)
+    if buffers.is_traced():
+        on_mesh = mesh is not None and bool(mesh.auto_axes or mesh.explicit_axes)
+    else:
+        on_mesh = not gathers and any(map(is_sharded, _arrays(rows) if checks_others else arrays))
+
+    if on_mesh:
+        others = jax.tree.map(on_host, others) if checks_others else others
+        with _automatic(mesh) as entered:
+            results = function(*jax.tree.map(entered, (rows, others)))
+    elif buffers.is_traced():
+        with on_device_of(arrays if mesh is None else ()):
+            return function(rows, others)
+    else:
+        with on_device_of([*_arrays(others), *_arrays(rows)] if mesh is None else arrays) as device:
+            given = (rows, others) if mesh is None else jax.tree.map(on_host, (rows, others))
+            results = function(*given)
+        if lead is None:
+            return results if mesh is not None or device is None else _put(results, device)
+    return _placed(results, mesh, lead, row_axes)
+
+
+def measuring(function: Callable[Arguments, Values]) -> Callable[Arguments, Values]:
+    """`function`, such as a metric, which follows all its arguments and leaves them sharded."""
+
+    @wraps(function)
+    def followed(*args: Arguments.args, **keywords: Arguments.kwargs) -> Values:
+        given = args, keywords
+        values = following(lambda given, _: function(*given[0], **given[1]), given, ())
+        if not buffers.is_traced() and any(map(is_sharded, _arrays(given))) and _has_nan(values):
+            # Bad values made it NaN, as they do if traced. On the host, the checks can name them.
+            with on_device_of(given):
+                own, named = jax.tree.map(on_host, given)
+                jax.eval_shape(partial(function, *own, **named))
+        return values
+
+    return followed
+
+
+def _has_nan(values: Any) -> bool:
+    return any(jnp.isnan(leaf).any() for leaf in _arrays(values))
+
+
+@contextmanager
+def _automatic(mesh: Any) -> Iterator[Callable[[Any], Any]]:
+    """Make the explicit axes automatic. It gives the function that does so for an array."""
+    kinds = [AxisType.Auto if kind == AxisType.Explicit else kind for kind in mesh.axis_types]
+    automatic = mesh.update(axis_types=tuple(kinds))
+
+    def entered(leaf: Any) -> Any:
+        if (own := _mesh_of(leaf)) is None or not own.explicit_axes:
+            return leaf
+        if isinstance(leaf, jax.core.Tracer):  # On an automatic axis, this moves nothing.
+            return jax.sharding.reshard(leaf, NamedSharding(automatic, PartitionSpec()))
+        devices = leaf.sharding.mesh.update(axis_types=automatic.axis_types)
+        with jax.core.eval_context():  # Unlike `reshard`, it makes no copy.
+            return jax.device_put(leaf, NamedSharding(devices, leaf.sharding.spec))
+
+    token = _keeps_shards.set(True)
+    try:
+        with jax.sharding.use_abstract_mesh(automatic):
+            yield entered
+    finally:
+        _keeps_shards.reset(token)
+
+
+def _placed(results: Any, mesh: Any, lead: Any, row_axes: RowAxes) -> Any:
+    """On the mesh, and where they have rows, sharded as those of `lead` are."""
+    if buffers.is_traced() and not mesh.explicit_axes:
+        return results
+    known = [] if lead is None else _row_sharding(lead)
+    if not buffers.is_traced():
+        mesh = (_arrays(results)[0] if lead is None else lead).sharding.mesh.update(
+            axis_types=mesh.axis_types
+        )
+
+    def placed(leaf: Any, axis: int) -> Any:
+        sharding = NamedSharding(mesh, PartitionSpec(*[None] * axis, *known[1:] * (axis >= 0)))
+        return (jax.sharding.reshard if buffers.is_traced() else _put)(leaf, sharding)
+
+    return jax.tree.map(placed, results, row_axes(results, known[0] if known else -1))
+
+
+def _row_sharding(array: Any) -> list[Any]:
+    """The length and the mesh's axes of the rows, which come last or before the columns."""
+    sharding = jax.typeof(array).sharding if buffers.is_traced() else array.sharding
+    axis = max(array.ndim - 2, 0)
+    return [array.shape[axis], *sharding.spec[axis : axis + 1]] if array.ndim else []
+
+
+def _put(tree: Any, place: Any) -> Any:
+    def put(leaf: Any) -> Any:
+        if not isinstance(leaf, Array):
+            return leaf
+        is_everywhere = isinstance(place, NamedSharding) and not place.is_fully_addressable
+        if is_everywhere and leaf.is_fully_addressable:  # Each process has made its own.
+            return jax.make_array_from_callback(leaf.shape, place, np.asarray(leaf).__getitem__)
+        return jax.device_put(leaf, place)
+
+    return jax.tree.map(put, tree)
+
+
+def _arrays(tree: Any) -> list[Any]:
+    return [leaf for leaf in jax.tree.leaves(tree) if isinstance(leaf, Array)]
+
+
+def _is_committed(array: Array) -> bool:
+    return not isinstance(array, jax.core.Tracer) and array.committed
+
+
+def _mesh_of(value: Any) -> Any:
+    """The abstract mesh in the type of `value`, or None."""
+    mesh = jax.typeof(value).sharding.mesh if isinstance(value, Array) else None
+    return None if mesh is None or mesh.empty else mesh
