@@ -16,7 +16,8 @@ KNOWN = np.random.default_rng(3).random(Y.shape) < 0.9
 
 
 def by_rows(mesh, *arrays):
-    found = jax.device_put(arrays, NamedSharding(mesh, P("rows")))
+    # JAX remembers the type that it gave an array, even if x64 has been switched since, and crashes.
+    found = jax.device_put(jax.tree.map(np.copy, arrays), NamedSharding(mesh, P("rows")))
     return found if len(arrays) > 1 else found[0]
 
 
