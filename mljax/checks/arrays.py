@@ -291,11 +291,8 @@ def training_rows(x: Any, where: Any, *, distances: bool = False) -> tuple[Any, 
 
 def _float32_rows(x: Any, dtype: Any, where: Any) -> tuple[Any, np.ndarray] | None:
     """The rows from which to judge the harm that float32 does, with their mask, if any can be."""
-    if (
-        dtype != np.float32
-        or not is_concrete(where)
-        or (buffers.is_traced() and not is_concrete(x))
-    ):
+    is_traced = not is_concrete(where) or (buffers.is_traced() and not is_concrete(x))
+    if dtype != np.float32 or is_traced:
         return None
     x, where = placement.own_rows(sparse.to_scipy(x) if isinstance(x, sparse.Rows) else x, where)
     return (x, where) if where.any() else None

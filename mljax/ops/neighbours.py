@@ -49,11 +49,8 @@ def nearest(
         origin: Array | None, candidates: tuple[Any, ...], block: tuple[Features, Array]
     ) -> tuple[Array, Array]:
         """The closeness of the nearest `candidates`, and their places among those."""
-        (rows, half_squares, index), points, own_index = (
-            candidates,
-            sparse.dense(block[0]),
-            block[1],
-        )
+        rows, half_squares, index = candidates
+        points, own_index = sparse.dense(block[0]), block[1]
         points = points if origin is None else points - origin
         closeness = inner(points, rows) - half_squares
         if queries is None or leave_one_out:

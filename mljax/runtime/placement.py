@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
 from contextvars import ContextVar
 from functools import partial, wraps
+from itertools import chain
 from typing import Any, ParamSpec, TypeVar
 
 import jax
@@ -103,11 +104,9 @@ def within_mesh_of(x: Any) -> AbstractContextManager[Any]:
     return nullcontext() if (mesh := _mesh_of(x)) is None else _automatic(mesh)
 
 
-def by_length(results: Any, rows: int) -> Any:
+def _by_length(results: Any, rows: int) -> Any:
     """Each result's first axis that is as long as the rows are many."""
-    return jax.tree.map(
-        lambda a: [*np.shape(a), rows].index(rows) if rows in np.shape(a) else -1, results
-    )
+    return jax.tree.map(lambda a: np.shape(a).index(rows) if rows in np.shape(a) else -1, results)
 
 
 def following(
@@ -115,7 +114,7 @@ def following(
     rows: Any,
     others: Any,
     *,
-    row_axes: RowAxes = by_length,
+    row_axes: RowAxes = _by_length,
     gathers: bool = False,
     checks_others: bool = False,
 ) -> Any:
@@ -126,30 +125,30 @@ def following(
         gathers: Whether the function needs all the rows in one place.
         checks_others: Whether it gets the `others` on the host, where it can check their values.
     """
-    arrays = _arrays((rows, others))
-    lead = next(filter(is_sharded, _arrays(rows)), None)
-    lead = next(filter(_mesh_of, _arrays(rows)), None) if lead is None else lead
+    own, arrays = _arrays(rows), _arrays((rows, others))
+    lead = next(chain(filter(is_sharded, own), filter(_mesh_of, own)), None)  # Results follow it.
     meshes = (*map(_mesh_of, (lead, *arrays)), get_abstract_mesh())
     mesh = next((mesh for mesh in meshes if mesh is not None and not mesh.empty), None)
     if buffers.is_traced():
         on_mesh = mesh is not None and bool(mesh.auto_axes or mesh.explicit_axes)
     else:
-        on_mesh = not gathers and any(map(is_sharded, _arrays(rows) if checks_others else arrays))
+        on_mesh = not gathers and any(map(is_sharded, own if checks_others else arrays))
 
     if on_mesh:
         others = jax.tree.map(on_host, others) if checks_others else others
         with _automatic(mesh) as entered:
             results = function(*jax.tree.map(entered, (rows, others)))
-    elif buffers.is_traced():
+        return _placed(results, mesh, lead, row_axes)
+    if buffers.is_traced():
         with on_device_of(arrays if mesh is None else ()):
             return function(rows, others)
-    else:
-        with on_device_of([*_arrays(others), *_arrays(rows)] if mesh is None else arrays) as device:
-            given = (rows, others) if mesh is None else jax.tree.map(on_host, (rows, others))
-            results = function(*given)
-        if lead is None:
-            return results if mesh is not None or device is None else _put(results, device)
-    return _placed(results, mesh, lead, row_axes)
+    if mesh is None:
+        with on_device_of((others, rows)) as device:
+            results = function(rows, others)
+        return results if device is None else _put(results, device)
+    with on_device_of(arrays):
+        results = function(*jax.tree.map(on_host, (rows, others)))
+    return results if lead is None else _placed(results, mesh, lead, row_axes)
 
 
 def measuring(function: Callable[Arguments, Values]) -> Callable[Arguments, Values]:
@@ -198,26 +197,28 @@ def _automatic(mesh: Any) -> Iterator[Callable[[Any], Any]]:
 
 def _placed(results: Any, mesh: Any, lead: Any, row_axes: RowAxes) -> Any:
     """On the mesh, and where they have rows, sharded as those of `lead` are."""
-    if buffers.is_traced() and not mesh.explicit_axes:
+    is_traced = buffers.is_traced()
+    if is_traced and not mesh.explicit_axes:
         return results
-    known = [] if lead is None else _row_sharding(lead)
-    if not buffers.is_traced():
-        mesh = (_arrays(results)[0] if lead is None else lead).sharding.mesh.update(
-            axis_types=mesh.axis_types
-        )
+    if not is_traced:
+        devices = (_arrays(results)[0] if lead is None else lead).sharding.mesh
+        mesh = devices.update(axis_types=mesh.axis_types)
+    rows, over = _rows_of(lead)
 
     def placed(leaf: Any, axis: int) -> Any:
-        sharding = NamedSharding(mesh, PartitionSpec(*[None] * axis, *known[1:] * (axis >= 0)))
-        return (jax.sharding.reshard if buffers.is_traced() else _put)(leaf, sharding)
+        spec = PartitionSpec(*[None] * axis, over) if over and axis >= 0 else PartitionSpec()
+        return (jax.sharding.reshard if is_traced else _put)(leaf, NamedSharding(mesh, spec))
 
-    return jax.tree.map(placed, results, row_axes(results, known[0] if known else -1))
+    return jax.tree.map(placed, results, row_axes(results, rows))
 
 
-def _row_sharding(array: Any) -> list[Any]:
-    """The length and the mesh's axes of the rows, which come last or before the columns."""
-    sharding = jax.typeof(array).sharding if buffers.is_traced() else array.sharding
+def _rows_of(array: Any) -> tuple[int, Any]:
+    """Their number, and the mesh's axes over which they lie. Only columns come after them."""
+    if array is None or not array.ndim:
+        return -1, None
+    spec = (jax.typeof(array) if buffers.is_traced() else array).sharding.spec
     axis = max(array.ndim - 2, 0)
-    return [array.shape[axis], *sharding.spec[axis : axis + 1]] if array.ndim else []
+    return array.shape[axis], spec[axis] if axis < len(spec) else None
 
 
 def _put(tree: Any, place: Any) -> Any:

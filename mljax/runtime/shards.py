@@ -20,12 +20,24 @@ Axes = tuple[str, ...]
 
 def axes(rows: int) -> Axes:
     """The axes of the mesh over which so many rows are spread: all that divide them evenly."""
-    mesh, chosen = get_abstract_mesh(), set()
-    for name in sorted(mesh.auto_axes, key=lambda name: -mesh.shape[name]):
+    mesh, free, chosen = get_abstract_mesh(), _free_axes(), set()
+    for name in sorted(free, key=lambda name: -mesh.shape[name]):
         if mesh.shape[name] > 1 and rows and rows % mesh.shape[name] == 0:
             chosen.add(name)
             rows //= mesh.shape[name]
-    return tuple(name for name in mesh.auto_axes if name in chosen)
+    return tuple(name for name in free if name in chosen)
+
+
+def _free_axes() -> Axes:
+    """The automatic ones, except those along which `vmap` has a sharded batch."""
+    if not (automatic := get_abstract_mesh().auto_axes):
+        return ()
+    taken: list[str] = []  # By `shard_map`, which alone knows of those.
+    note = jax.shard_map(
+        lambda: taken.extend(get_abstract_mesh().manual_axes), in_specs=(), out_specs=None
+    )
+    jax.eval_shape(note)
+    return tuple(name for name in automatic if name in taken)
 
 
 def count(over: Axes) -> int:
@@ -45,7 +57,7 @@ def on_each(function: Callable, in_spec: PartitionSpec, out_spec: PartitionSpec)
     Other arrays that it needs, whole, are bound by `jax.tree_util.Partial`. A closure's would
     keep the type that they have outside.
     """
-    if not (names := frozenset(get_abstract_mesh().auto_axes)):
+    if not (names := frozenset(_free_axes())):
         return function
     leaves, tree = jax.tree.flatten(function)
     bound = {place: leaf for place, leaf in enumerate(leaves) if isinstance(leaf, Array)}

@@ -16,7 +16,7 @@ KNOWN = np.random.default_rng(3).random(Y.shape) < 0.9
 
 
 def by_rows(mesh, *arrays):
-    # JAX remembers the type that it gave an array, even if x64 has been switched since, and crashes.
+    # JAX remembers the type that it gave an array. If x64 was switched since, it then crashes.
     found = jax.device_put(jax.tree.map(np.copy, arrays), NamedSharding(mesh, P("rows")))
     return found if len(arrays) > 1 else found[0]
 

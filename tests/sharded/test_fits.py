@@ -188,8 +188,45 @@ def test_splits_may_be_sharded_in_place_of_rows(name, mesh):
     with jax.enable_x64():
         batched = jax.jit(jax.vmap(lambda where: fitted_scores(name, X, Y, where=where)))
         expected = batched(masks)
-        with jax.set_mesh(mesh):
-            assert_same(batched(by_rows(mesh, masks)), expected)
+        for context in (None, mesh):
+            with jax.set_mesh(context):
+                found = batched(by_rows(mesh, masks))
+            assert_same(found, expected)
+            assert is_by_rows(found) if mesh.explicit_axes else not found.is_fully_replicated
+
+
+@pytest.mark.usefixtures("x64")
+@pytest.mark.parametrize("name", ["llsf", "mlknn"])
+def test_splits_along_one_axis_and_rows_along_the_other(name):
+    def quality(x, where):
+        return metrics.soft.macro_auc(Y, fitted_scores(name, x, Y, where=where), where=~where)
+
+    mesh = jax.make_mesh((2, 2), ("splits", "rows"))
+    masks = np.random.default_rng(0).random((2, ROWS)) < 0.8
+    batched = jax.jit(jax.vmap(quality, (None, 0)))
+    given = by_rows(mesh, X), jax.device_put(masks, NamedSharding(mesh, P("splits")))
+    compiled = batched.lower(*given).compile()
+    assert_same(compiled(*given), batched(X, masks))
+    assert f"{ROWS},{FEATURES}]" not in compiled.as_text()
+
+    by_split = jax.shard_map(
+        batched,
+        mesh=mesh,
+        in_specs=(P(), P("splits")),
+        out_specs=P("splits"),
+        axis_names={"splits"},
+        check_vma=False,
+    )
+    assert_same(jax.jit(by_split)(*given), batched(X, masks))
+
+
+def test_a_second_fit_compiles_nothing(explicit, caplog):
+    given = by_rows(explicit, X, Y)
+    with jax.log_compiles():
+        for beta in (0.125, 0.25):
+            caplog.clear()
+            metrics.soft.macro_auc(given[1], fitted_scores("llsf", *given, beta=beta, steps=3))
+            assert ("Compiling" in caplog.text) == (beta == 0.125)
 
 
 @each_learner

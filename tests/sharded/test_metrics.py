@@ -80,7 +80,9 @@ def test_areas_with_ties_and_weights_against_scikit_learn(mesh):
 
 @pytest.mark.parametrize("function", [soft.macro_auc, soft.micro_auc, soft.mean_average_precision])
 def test_soft_areas_of_tied_infinite_and_stacked_scores(function, mesh):
-    stacked = np.stack([TIED, np.where(np.abs(TIED) > 1, np.copysign(np.inf, TIED), TIED), 0 * TIED])
+    stacked = np.stack(
+        [TIED, np.where(np.abs(TIED) > 1, np.copysign(np.inf, TIED), TIED), 0 * TIED]
+    )
     scores = jax.device_put(stacked, NamedSharding(mesh, P(None, "rows")))
     temperature = 0.5 if function is soft.micro_auc else np.linspace(0.1, 2, LABELS)
     for options in ({"temperature": temperature}, {"straight_through": True}):

@@ -1,15 +1,13 @@
 """Sweeps whose data is too large for one device."""
 
 import jax
-import numpy as np
 import pytest
 from numpy.testing import assert_allclose
-from sklearn.metrics import f1_score
 
 import mljax
 from mljax.evaluation.engine import batching
-from mljax.runtime import budget, device
-from tests.learners.test_accelerator import RUNNABLE
+from mljax.runtime import budget
+from tests.learners.test_accelerator import RUNNABLE, arranged_for
 from tests.samples import masks, noisy
 from tests.sharded.support import WEIGHT, X, Y, by_rows, gathered
 
@@ -21,6 +19,7 @@ GRIDS = {
     "mlknn": {"k": [3, 8]},
     "mlp": {"hidden": [3], "steps": [10], "learning_rate": [0.01, 0.02]},
 }
+ROOM = {"br": 3, "llsf": 2, "mlknn": 2, "mlp": 2}  # Of one device, in copies of x.
 
 
 @pytest.fixture
@@ -50,32 +49,22 @@ def test_devices_with_too_little_memory_for_x_share_it(name, schedules, monkeypa
         options = {"grid": GRIDS[name], "key": jax.random.key(0), "keep_scores": True}
         return mljax.sweep(name, *LARGE, masks(ROWS), **options)
 
-    expected, limit = swept(), 0
-    monkeypatch.setattr(device, "strategy", lambda: RUNNABLE)  # Each has memory of its own.
-    with mljax.memory_budget(10**9 + 1):
-        limit = 0
-        monkeypatch.setattr(budget, "total", lambda: LIMITS[name] * LARGE[0].nbytes)
+    expected = swept()
+    with arranged_for(RUNNABLE):  # Each device then has memory of its own.
+        monkeypatch.setattr(budget, "total", lambda: ROOM[name] * LARGE[0].nbytes)
         found = swept()
-    assert schedules[-1].batch.recipe.is_sharded
-    assert not gathered(
-        schedules[-1].program.code.compiled, FEATURES, len(schedules[-1].batch.data.x)
-    )
+    last = schedules[-1]
+    assert last.batch.recipe.is_sharded
+    assert not gathered(last.program.code.compiled, FEATURES, len(last.batch.data.x))
     assert_allclose(found.scores, expected.scores, atol=1e-5)
     for metric, values in expected.metrics.items():
         assert_allclose(found.metrics[metric], values, atol=1e-9)
-
-
-LIMITS = {"br": 3, "llsf": 2, "mlknn": 2, "mlp": 2}
 
 
 def test_a_learner_that_would_gather_is_still_refused(only_sharded):
     only_sharded()
     with pytest.raises(budget.OverBudget):
         mljax.sweep("cc", X, Y, masks(len(X)))
-
-
-def on_the_host(y, predicted):
-    return f1_score(np.asarray(y), np.asarray(predicted), average="macro")
 
 
 @pytest.mark.usefixtures("x64")
@@ -121,7 +110,7 @@ def test_sweeps_and_estimators_take_sharded_rows_under_a_mesh(mesh):
         options = {"grid": {"k": [2, 9]}, "key": jax.random.key(0)}
         swept = mljax.sweep("mlknn", x, y, masks(len(X)), **options)
         selected = mljax.select("mlknn", x, y, masks(len(X)), **options)
-        estimated = mljax.estimators.MLKNN().fit(x, y).predict_proba(x)
+        estimated = mljax.estimators.MLkNN().fit(x, y).predict_proba(x)
         return swept.metrics["micro_f1"], selected.metrics["micro_f1"], estimated
 
     expected = results(X, Y)
