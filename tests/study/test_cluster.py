@@ -195,12 +195,14 @@ def test_a_cell_fails_if_its_workers_die_before_they_begin_it(
     assert outcome.error.startswith("2 workers died")
 
 
+@pytest.mark.parametrize("retirements", [2, 1])
 def test_an_adaptive_cluster_grows_from_nothing_and_a_retired_worker_is_no_death(
-    workspace, monkeypatch
+    workspace, monkeypatch, retirements
 ):
     from distributed import LocalCluster
 
     monkeypatch.setattr(dispatch, "MAX_DEATHS", 1)
+    monkeypatch.setattr(dispatch, "MAX_RETIREMENTS", retirements)
     monkeypatch.setenv("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0")
     Path("mischief.py").write_text(dask.MISCHIEF)
     workload = tiny_workload(data=["one.arff", "two.arff"], seed=dask.HANGS_ONCE)
@@ -227,9 +229,12 @@ def test_an_adaptive_cluster_grows_from_nothing_and_a_retired_worker_is_no_death
         outcomes = list(
             runner.run(workload, None, retire_the_hung_worker, cluster=there, notify=notices.append)
         )
-    assert [outcome.error for outcome in outcomes] == [None] * 4
-    assert notices[0].startswith("Waiting for workers")
-    assert any("llsf on one will start again" in notice for notice in notices)
+    errors = [outcome.error for outcome in outcomes if outcome.error]
+    assert len(outcomes) == 4 and notices[0].startswith("Waiting for workers")
+    if retirements == 1:
+        assert len(errors) == 1 and "longer --lifetime" in errors[0]
+    else:
+        assert not errors and any("llsf on one will start again" in notice for notice in notices)
 
 
 def test_waiting_for_workers_then_unfit_workers_then_a_lost_scheduler(workspace, tmp_path_factory):

@@ -22,6 +22,7 @@ from mljax.study.run.attempt import Outcome, Progress
 from mljax.study.run.cell import Job
 
 MAX_DEATHS = 3
+MAX_RETIREMENTS = 10  # Or a cell that outlasts its workers would ask for new ones for ever.
 _POLL_SECONDS = 0.25
 
 
@@ -64,6 +65,7 @@ class _Dispatcher:
         self.owners: dict[str, Job] = {}  # The job that each key was submitted for, oldest first.
         self.started: dict[str, str] = {}  # The worker that began each key, oldest first.
         self.deaths: Counter[Job] = Counter()
+        self.retirements: Counter[Job] = Counter()
         self.topic = _key("mljax-progress")
         self.completed = as_completed(
             loop=connection.client.loop, with_results=True, raise_errors=False
@@ -162,12 +164,18 @@ class _Dispatcher:
         suspect = started[-1] if started else next((k for k in self.owners if k in keys), None)
         if suspect not in keys or (job := self.owners[suspect]) not in self.unfinished:
             return
-        if died:
-            self.deaths[job] += 1
+        (self.deaths if died else self.retirements)[job] += 1
         if self.deaths[job] >= MAX_DEATHS:
             error = (
                 f"{self.deaths[job]} workers died while computing it, the last at {worker}. If "
-                "they ran out of memory, lower --memory. Their logs may say more."
+                "they ran out of memory, lower --memory, and if out of time, give them longer. "
+                "Their logs may say more."
+            )
+            yield self._finish(Outcome(job, None, error=error))
+        elif self.retirements[job] >= MAX_RETIREMENTS:
+            error = (
+                f"{self.retirements[job]} workers retired while computing it. Give them a longer "
+                "--lifetime, or divide its grid among several learner tables."
             )
             yield self._finish(Outcome(job, None, error=error))
         else:
