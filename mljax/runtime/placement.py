@@ -31,7 +31,8 @@ _keeps_shards = ContextVar("keeps_shards", default=False)
 def is_sharded(value: Any) -> bool:
     """Whether it is known that no device holds all of `value`."""
     if isinstance(value, jax.core.Tracer):
-        return any(jax.typeof(value).sharding.spec)
+        sharding = jax.typeof(value).sharding
+        return any(sharding.spec) and sharding.shard_shape(value.shape) != value.shape
     return _mesh_of(value) is not None and not value.is_fully_replicated
 
 

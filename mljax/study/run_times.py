@@ -15,7 +15,7 @@ from mljax.evaluation import pipeline
 from mljax.evaluation.engine import execution, many_labels, threads, trial
 from mljax.evaluation.grid import Grid
 from mljax.ops.sparse import Rows
-from mljax.runtime import budget, programs, timing
+from mljax.runtime import budget, device, programs, timing
 from mljax.runtime.origins import explain
 from mljax.runtime.row_blocks import map_rows
 from mljax.runtime.stages import made_of_stages
@@ -64,7 +64,7 @@ def add(
 def hardware() -> str:
     from cpuinfo import get_cpu_info  # It takes a second.
 
-    about, kind = get_cpu_info(), jax.devices()[0].device_kind
+    about, kind = get_cpu_info(), device.local_devices()[0].device_kind
     cpu = f"{about.get('brand_raw', about['arch'])} ({counted(threads.cores(), 'core')})"
     return cpu if kind == "cpu" else f"{kind}, with {cpu}"
 

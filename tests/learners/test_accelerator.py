@@ -5,16 +5,17 @@ from contextlib import contextmanager
 import jax
 import numpy as np
 import pytest
-from numpy.testing import assert_allclose
+from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 
 import mljax
 from mljax import checks, learners
-from mljax.ops import linalg, scaling, segments
+from mljax.ops import copies, linalg, scaling, segments
 from mljax.ops.sparse import from_scipy
-from mljax.runtime import device
+from mljax.runtime import compiler_options, device
 from mljax.runtime.cache import equations
 from mljax.solvers.clustering import spectral
+from mljax.solvers.svm import smo
 from tests.learners.standard import KEY, MASKS, METHODS, SETTINGS, X, Y
 
 pytestmark = pytest.mark.usefixtures("quick_compile")
@@ -95,6 +96,65 @@ def test_no_learner_depends_on_the_order_of_threads(name, options, x):
 
     with arranged_for(device.ACCELERATOR):
         assert unordered_scatters(jax.vmap(trial, (None, 0)), x, MASKS) == []
+
+
+@pytest.mark.usefixtures("x64")
+@pytest.mark.parametrize("labels", ["dense", "gaps", "sparse"])
+def test_weighted_mlknn_adds_in_a_fixed_order_and_as_a_cpu_does(labels):
+    rng = np.random.default_rng(0)
+    y = from_scipy(sparse.csr_array(Y, dtype=float)) if labels == "sparse" else Y
+    known = rng.random(Y.shape) < 0.8 if labels == "gaps" else None
+    weight = rng.uniform(0, 3, len(X))
+
+    def posterior(x, y):
+        return mljax.mlknn.fit(x, y, where=MASKS[0], sample_weight=weight, known=known).posterior
+
+    expected = posterior(X, y)
+    assert unordered_scatters(posterior, X, y)
+    with arranged_for(RUNNABLE):
+        assert unordered_scatters(posterior, X, y) == []
+        assert_allclose(posterior(X, y), expected, rtol=1e-12)
+
+
+@pytest.mark.usefixtures("x64")
+@pytest.mark.parametrize("backend", ["tpu", "gpu"])
+def test_a_tpu_is_not_asked_for_the_bits_of_a_float64(backend, monkeypatch):
+    def work(x):
+        return copies.fingerprints(x), smo.nearly_highest(x[:, 1])
+
+    monkeypatch.setattr(jax, "default_backend", lambda: backend)
+    x = np.array([[1, 2], [1 + 1e-12, 2], [0, 5], [1, 2], [-0.0, 5], [0, 0]])
+    found = equations(jax.make_jaxpr(work)(x).jaxpr)
+    cast = {e.invars[0].aval.dtype.name for e in found if "bitcast" in e.primitive.name}
+    assert ("float64" in cast) == (backend == "gpu")
+    keys, highest = work(x)
+    assert_array_equal(keys[:, None] == keys, (x[:, None] == x).all(2))
+    assert x[highest, 1] == 5
+
+
+@pytest.mark.filterwarnings("error")  # A mesh of one device gathers nothing.
+def test_the_strategy_is_that_of_the_device_that_has_the_arrays(monkeypatch):
+    @mljax.declare.learner("witness", decide=mljax.declare.above(0))
+    def fit(x, y, *, where=None):
+        return jax.numpy.full(y.shape[1], float(device.strategy() is device.CPU))
+
+    @fit.scores
+    def scores(params, x):
+        return params + 0 * x[:, :1] + (device.strategy() is device.CPU)
+
+    def on_cpu(x):
+        swept = mljax.sweep(fit, x, Y, MASKS, keep_scores=True)
+        return {*np.ravel(scores(fit(x, Y), x)), *np.ravel(swept.scores)}
+
+    cpu = jax.devices()[0]
+    monkeypatch.setattr(jax, "default_backend", lambda: "gpu")
+    monkeypatch.setattr(compiler_options, "repeatable", dict)
+    assert on_cpu(X) == {0} and on_cpu(jax.device_put(X, cpu)) == {2}
+    for context in (jax.default_device(cpu), jax.default_device("cpu")):
+        with context:
+            assert on_cpu(X) == {2}
+    on_mesh = jax.device_put(X, jax.NamedSharding(jax.make_mesh((1,), ("rows",)), jax.P("rows")))
+    assert on_cpu(on_mesh) == {2} and jax.jit(fit)(on_mesh, Y).all()
 
 
 def test_the_cpus_scattered_sums_would_be_noticed():

@@ -25,7 +25,7 @@ from mljax.checks import float32
 from mljax.evaluation.engine import planning
 from mljax.evaluation.engine.plan import Plan
 from mljax.learners.adapter import as_learner
-from mljax.runtime import timing
+from mljax.runtime import device, timing
 from mljax.study.run import parts
 from mljax.study.run.parts import Parts
 from mljax.study.spec import own_code
@@ -164,7 +164,7 @@ def environment() -> dict[str, Any]:
     }
     return {
         "versions": {"mljax": mljax.__version__, **libraries, "python": platform.python_version()},
-        "device": jax.devices()[0].device_kind,
+        "device": device.local_devices()[0].device_kind,
     }
 
 
