@@ -142,12 +142,13 @@ def _largest(values: Array, k: int) -> tuple[Array, Array]:
         left = (entries < best) | (entries == best) & (place > at)
         following = jnp.where(left, entries, -jnp.inf).max(1, keepdims=True)
         column = run.astype(jnp.int32) * length + at.astype(jnp.int32)
-        return (jnp.where(number == run, following, maxima), best, run, at), (best, column)
+        maxima = jnp.where(number == run, following, maxima)
+        return (maxima, best, run, at), (best[:, 0], column[:, 0])
 
     none = jnp.full((rows, 1), -1, jnp.float32)
     start: tuple[Array, ...] = (runs.max(2), none.astype(values.dtype), none, none)
     found, places = jax.lax.scan(take, start, length=k)[1]
-    return found[..., 0], jnp.minimum(places[..., 0], columns - 1)
+    return found, jnp.minimum(places, columns - 1)
 
 
 def has_neighbours(k: Any, max_k: int, where: Array) -> Array:
