@@ -24,7 +24,7 @@ from mljax.ops.distances import centre, column_correlations, column_cosines
 from mljax.ops.neighbours import Queries, nearest
 from mljax.ops.rows import finite_rows, masked, row_squares
 from mljax.ops.sparse import Features, two_way
-from mljax.runtime import budget, buffers
+from mljax.runtime import budget, buffers, placement
 from mljax.runtime.cache import jit
 from mljax.runtime.stages import made_of_stages, stage
 from mljax.solvers import fista as proximal
@@ -35,6 +35,7 @@ __all__ = ["Clustering", "fista", "kmeans", "label_correlations", "neighbours"]
 _KINDS = ("cosine", "pearson")
 
 
+@placement.gathering
 def neighbours(
     x: ArrayLike, k: int, *, queries: ArrayLike | None = None, where: ArrayLike | None = None
 ) -> Int[Array, "m k"]:
@@ -90,6 +91,7 @@ class Clustering(NamedTuple):
     groups: Int[Array, " n"]
 
 
+@placement.gathering
 def kmeans(
     x: ArrayLike, clusters: int, *, key: Array, where: ArrayLike | None = None
 ) -> Clustering:
@@ -130,6 +132,7 @@ def _kmeans(x: Features, where: Array, key: Array, clusters: int) -> Clustering:
     return Clustering(jnp.where(valid, centres, jnp.nan), jnp.where(valid & where, groups, -1))
 
 
+@placement.gathering
 def label_correlations(
     y: ArrayLike,
     *,

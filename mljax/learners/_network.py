@@ -12,6 +12,7 @@ from mljax.learners.arguments import Checked
 from mljax.metrics._formulas import Counted
 from mljax.metrics.registry import Metric, training_loss
 from mljax.ops.products import matmul
+from mljax.runtime import placement
 
 
 class Layer(NamedTuple):
@@ -26,7 +27,7 @@ def loss_of(loss: Metric, y: Array, logits: Array, counted: Counted) -> Array:
     """The number to minimise. A metric in which higher is better counts as 1 − metric."""
     weighting = row_weights.given(counted.weight, counted.known)
     loss.require(weighting, "loss")
-    value = loss.function(y, logits, where=counted.where, **weighting)
+    value = placement.call_own(loss.function, y, logits, where=counted.where, **weighting)
     if jnp.shape(value) != ():
         raise ValueError(
             f"loss must give a scalar, but {loss.name} gives shape {jnp.shape(value)}. "

@@ -22,13 +22,15 @@ from mljax.learners.arguments import (
     StepLimit,
     Unused,
 )
-from mljax.learners.contract import TiedAxes
+from mljax.learners.contract import Setting, TiedAxes
 from mljax.learners.declaration import learner
 from mljax.learners.training_arguments import History
+from mljax.messages import warning
 from mljax.messages.reprs import shown_by_shape
 from mljax.ops.products import shifted_product
 from mljax.ops.rows import with_weight
 from mljax.ops.sparse import Features
+from mljax.runtime import placement
 from mljax.runtime.cache import jit
 from mljax.solvers import svm
 
@@ -45,9 +47,16 @@ class Params(_Fields, svm.Diagnostics):
     __slots__ = ()
 
 
+def _prepare(x: Features, solver: str) -> Setting:
+    if solver == "smo" and placement.is_sharded(x):
+        warning.warn('BR with solver="smo" gathers the sharded rows. The default solver does not.')
+    return {}
+
+
 @learner(
     "br",
     title="BR",
+    prepare=_prepare,
     decide=_svm_parts.DECISION,
     nan_in="machines.bias",
     sequential=_svm_parts.SEQUENTIAL,

@@ -49,7 +49,7 @@ from mljax.ops.rows import (
     with_weight,
 )
 from mljax.ops.sparse import Features, Rows
-from mljax.runtime import budget
+from mljax.runtime import budget, placement
 from mljax.runtime.stages import stage
 
 __all__ = ["fit", "predict", "scores", "threshold", "transform"]
@@ -286,6 +286,7 @@ def _dropped(x: Features, lots: Array, dropout: Array) -> Features:
     return jnp.where(is_kept, x, 0) / (1 - dropout)
 
 
+@placement.gathering
 @budget.applied()
 def transform(params: Params, x: ArrayLike) -> Float[Array, "m dimensions"]:
     """The rows in the learned space, in which ML-KNN takes Euclidean distances."""

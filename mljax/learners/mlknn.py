@@ -27,7 +27,7 @@ from mljax.ops.rows import finite_rows, masked, taken
 from mljax.ops.shared import Shared
 from mljax.ops.shared_neighbours import kept
 from mljax.ops.sparse import Features, Rows
-from mljax.runtime import budget
+from mljax.runtime import budget, placement
 
 __all__ = ["fit", "predict", "scores", "soft_votes", "threshold"]
 
@@ -116,6 +116,7 @@ def scores(params: Params, x: Features, shared: Shared | None = None) -> Float[A
     return jnp.where(is_finite[:, None], posterior, jnp.nan)
 
 
+@placement.gathering
 @budget.applied()
 def soft_votes(
     z: ArrayLike,

@@ -5,10 +5,13 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any, Concatenate, Generic, ParamSpec, Protocol
 
+import jax.numpy as jnp
 from jax import Array
 
 from mljax import checks
+from mljax.metrics._inputs import TopK
 from mljax.runtime import placement
+from mljax.runtime.cache import jit
 
 Hard = ParamSpec("Hard")
 Soft = ParamSpec("Soft")
@@ -58,9 +61,21 @@ class Family(Generic[Hard, Soft]):
         return declare
 
 
+def _needs_host(value: Any) -> bool:
+    """Whether it is a top k, is sparse, or has whole numbers that float32 would merge."""
+    if placement.is_sharded(value) and jnp.issubdtype(value.dtype, jnp.integer):
+        return bool(_largest(value) >= 2**24)
+    return isinstance(value, TopK) or hasattr(value, "toarray")
+
+
+@jit
+def _largest(values: Array) -> Array:
+    return jnp.abs(values.astype(jnp.float32)).max()
+
+
 def _public(measure: Callable, definition: Definition, module: str, name: str, doc: Any) -> Any:
     """`measure` with the definition filled in, as if it were written under that name."""
-    signature, placed = inspect.signature(measure), placement.measuring(measure)
+    signature, placed = inspect.signature(measure), placement.measuring(measure, _needs_host)
     signature = signature.replace(parameters=list(signature.parameters.values())[1:])
 
     def metric(*args: Any, **keywords: Any) -> Array:

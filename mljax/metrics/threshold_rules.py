@@ -17,6 +17,7 @@ from mljax.metrics import _cuts, _inputs, _ranks, _targets, registry
 from mljax.metrics import expected_f1 as expected
 from mljax.metrics._formulas import Counted
 from mljax.metrics._targets import Target
+from mljax.runtime import placement
 from mljax.runtime.cache import jit
 
 
@@ -39,6 +40,7 @@ class ExpectedF1(NamedTuple):
 AnyCut = Cut | ExpectedF1
 
 
+@placement.gathering
 def apply(cut: AnyCut, scores: ArrayLike) -> Array:
     """The boolean predictions of `cut`. Labels that tie for the last top place all get it.
 
@@ -66,6 +68,7 @@ def apply(cut: AnyCut, scores: ArrayLike) -> Array:
     return _apply(cut, _inputs.floats(values), most)
 
 
+@placement.gathering
 def fixed(
     y: ArrayLike,
     scores: ArrayLike,
@@ -93,6 +96,7 @@ def fixed(
     return Cut(jnp.broadcast_to(value, (*batch, value.shape[-1])).astype(values.dtype))
 
 
+@placement.gathering
 def pcut(
     y: ArrayLike,
     scores: ArrayLike,
@@ -110,6 +114,7 @@ def pcut(
     return _fitted(partial(_cuts.common, _cuts.CARDINALITY), y, scores, counted)
 
 
+@placement.gathering
 def rcut(
     y: ArrayLike,
     scores: ArrayLike,
@@ -135,6 +140,7 @@ def rcut(
     return Cut(top=top if valid is None else jnp.where(valid, top, 0))  # An integer has no NaN.
 
 
+@placement.gathering
 def scut(
     y: ArrayLike,
     scores: ArrayLike,
@@ -152,6 +158,7 @@ def scut(
     return _fitted(partial(_cuts.per_label, _cuts.objective_of("label_f1")), y, scores, counted)
 
 
+@placement.gathering
 def best(
     y: ArrayLike,
     scores: ArrayLike,
@@ -179,6 +186,7 @@ def best(
     return _fitted(search, y, scores, counted)
 
 
+@placement.gathering
 def expected_f1(
     y: ArrayLike,
     scores: ArrayLike,
@@ -205,6 +213,7 @@ def expected_f1(
     return ExpectedF1(jnp.full(_inputs.batch_shape(y, values, counted), empty_f1, values.dtype))
 
 
+@placement.gathering
 def precision(
     y: ArrayLike,
     scores: ArrayLike,
@@ -228,6 +237,7 @@ def precision(
     return _reached(_targets.checked("precision", target, per_label), y, scores, counted)
 
 
+@placement.gathering
 def recall(
     y: ArrayLike,
     scores: ArrayLike,

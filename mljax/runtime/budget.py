@@ -27,6 +27,8 @@ _estimates: ContextVar[list[int] | None] = ContextVar("estimates", default=None)
 class OverBudget(ValueError):
     """A job would need more memory than the budget allows."""
 
+    estimate = 0  # In bytes.
+
 
 @contextmanager
 def memory_budget(size: str | float | None) -> Iterator[None]:
@@ -125,12 +127,14 @@ def require(estimate: int, job: str) -> None:
         estimates.append(estimate)
     if estimate > total():
         own = f", of which JAX itself takes {memory.shown(_runtime())}" if _runtime() else ""
-        raise OverBudget(
+        refusal = OverBudget(
             f"{job} needs about {memory.shown(estimate)} of memory{own}, and the budget is "
             f"{memory.shown(total())}. {_how_to_raise(estimate)}, pass sparse features as "
             "scipy.sparse, or use fewer rows, labels or clusters (ratio). For very many labels, "
             "pass them as scipy.sparse to lazy_ridge or mlknn."
         )
+        refusal.estimate = estimate
+        raise refusal
 
 
 def _how_to_raise(estimate: int) -> str:

@@ -17,7 +17,7 @@ import numpy as np
 from jax import Array
 from jax.sharding import AxisType, Mesh, NamedSharding, PartitionSpec, get_abstract_mesh
 
-from mljax.runtime import buffers
+from mljax.runtime import buffers, shards
 
 # From a function's results and the number of rows, the tree of each one's axis of rows, or of -1.
 RowAxes = Callable[[Any, int], Any]
@@ -25,24 +25,24 @@ RowAxes = Callable[[Any, int], Any]
 Arguments = ParamSpec("Arguments")
 Values = TypeVar("Values")
 
-_keeps_shards = ContextVar("keeps_shards", default=False)
+_callers_mesh: ContextVar[Any] = ContextVar("callers_mesh", default=None)
 
 
 def is_sharded(value: Any) -> bool:
     """Whether it is known that no device holds all of `value`."""
     if isinstance(value, jax.core.Tracer):
         sharding = jax.typeof(value).sharding
-        return any(sharding.spec) and sharding.shard_shape(value.shape) != value.shape
+        return any(sharding.mesh.shape[name] > 1 for name in jax.tree.leaves([*sharding.spec]))
     return _mesh_of(value) is not None and not value.is_fully_replicated
 
 
 def keeps_shards() -> bool:
-    return _keeps_shards.get()
+    return _callers_mesh.get() is not None
 
 
 def stays(value: Any) -> bool:
     """Whether checks must leave `value` on its devices, as if it were traced."""
-    return isinstance(value, jax.core.Tracer) or (_keeps_shards.get() and is_sharded(value))
+    return isinstance(value, jax.core.Tracer) or (keeps_shards() and is_sharded(value))
 
 
 def on_host(value: Any) -> Any:
@@ -128,8 +128,7 @@ def following(
     """
     own, arrays = _arrays(rows), _arrays((rows, others))
     lead = next(chain(filter(is_sharded, own), filter(_mesh_of, own)), None)  # Results follow it.
-    meshes = (*map(_mesh_of, (lead, *arrays)), get_abstract_mesh())
-    mesh = next((mesh for mesh in meshes if mesh is not None and not mesh.empty), None)
+    mesh = _common_mesh([each for each in (lead, *arrays) if _mesh_of(each)])
     if buffers.is_traced():
         on_mesh = mesh is not None and bool(mesh.auto_axes or mesh.explicit_axes)
     else:
@@ -137,8 +136,8 @@ def following(
 
     if on_mesh:
         others = jax.tree.map(on_host, others) if checks_others else others
-        with _automatic(mesh) as entered:
-            results = function(*jax.tree.map(entered, (rows, others)))
+        with on_device_of(()), _automatic(mesh) as automatic:
+            results = function(*jax.tree.map(partial(_entered, automatic), (rows, others)))
         return _placed(results, mesh, lead, row_axes)
     if buffers.is_traced():
         with on_device_of(arrays if mesh is None else ()):
@@ -152,14 +151,21 @@ def following(
     return results if lead is None else _placed(results, mesh, lead, row_axes)
 
 
-def measuring(function: Callable[Arguments, Values]) -> Callable[Arguments, Values]:
-    """`function`, such as a metric, which follows all its arguments and leaves them sharded."""
+def measuring(
+    function: Callable[Arguments, Values], gathers: Callable[[Any], bool] = lambda _: False
+) -> Callable[Arguments, Values]:
+    """`function`, such as a metric, which follows all its arguments.
+
+    It leaves them sharded, unless it `gathers` because of one of them.
+    """
 
     @wraps(function)
     def followed(*args: Arguments.args, **keywords: Arguments.kwargs) -> Values:
         given = args, keywords
-        values = following(lambda given, _: function(*given[0], **given[1]), given, ())
-        if not buffers.is_traced() and any(map(is_sharded, _arrays(given))) and _has_nan(values):
+        are_sharded = not buffers.is_traced() and any(map(is_sharded, _arrays(given)))
+        is_whole = are_sharded and any(map(gathers, (*args, *keywords.values())))
+        values = following(_applied(function), given, (), gathers=is_whole)
+        if are_sharded and not is_whole and _has_nan(values):
             # Bad values made it NaN, as they do if traced. On the host, the checks can name them.
             with on_device_of(given):
                 own, named = jax.tree.map(on_host, given)
@@ -169,31 +175,74 @@ def measuring(function: Callable[Arguments, Values]) -> Callable[Arguments, Valu
     return followed
 
 
+def gathering(function: Callable[Arguments, Values]) -> Callable[Arguments, Values]:
+    """`function`, which follows all its arguments, but needs all their rows in one place."""
+    return measuring(function, lambda _: True)
+
+
+def call_own(function: Callable, *args: Any, **keywords: Any) -> Any:
+    """Call a user's function, which may hold arrays that only go with the user's explicit axes."""
+    try:
+        return function(*args, **keywords)
+    except (TypeError, ValueError, NotImplementedError):
+        theirs = _callers_mesh.get().explicit_axes if keeps_shards() else ()
+        if not (axes := tuple(name for name in theirs if name in get_abstract_mesh().auto_axes)):
+            raise
+    return jax.sharding.explicit_axes(_applied(function), axes=axes, in_sharding=PartitionSpec())(
+        (args, keywords)
+    )
+
+
+def _applied(function: Callable) -> Callable:
+    """`function`, given the pair of its positional and keyword arguments."""
+    return lambda given, *_: function(*given[0], **given[1])
+
+
 def _has_nan(values: Any) -> bool:
     return any(jnp.isnan(leaf).any() for leaf in _arrays(values))
 
 
+def _common_mesh(arrays: list[Any]) -> Any:
+    """The first one's, or else the current one. It has its devices, if an array shows them."""
+    if not arrays:
+        return None if get_abstract_mesh().empty else get_abstract_mesh()
+    mesh = _mesh_of(arrays[0])
+    alike = (each.sharding for each in arrays if _is_committed(each) and _mesh_of(each) == mesh)
+    return next((each.mesh for each in alike if isinstance(each, NamedSharding)), mesh)
+
+
 @contextmanager
-def _automatic(mesh: Any) -> Iterator[Callable[[Any], Any]]:
-    """Make the explicit axes automatic. It gives the function that does so for an array."""
+def _automatic(mesh: Any) -> Iterator[Any]:
+    """Make the explicit axes automatic, and give that mesh."""
     kinds = [AxisType.Auto if kind == AxisType.Explicit else kind for kind in mesh.axis_types]
     automatic = mesh.update(axis_types=tuple(kinds))
-
-    def entered(leaf: Any) -> Any:
-        if (own := _mesh_of(leaf)) is None or not own.explicit_axes:
-            return leaf
-        if isinstance(leaf, jax.core.Tracer):  # On an automatic axis, this moves nothing.
-            return jax.sharding.reshard(leaf, NamedSharding(automatic, PartitionSpec()))
-        devices = leaf.sharding.mesh.update(axis_types=automatic.axis_types)
-        with jax.core.eval_context():  # Unlike `reshard`, it makes no copy.
-            return jax.device_put(leaf, NamedSharding(devices, leaf.sharding.spec))
-
-    token = _keeps_shards.set(True)
+    token = _callers_mesh.set(_callers_mesh.get() or mesh)
     try:
-        with jax.sharding.use_abstract_mesh(automatic):
-            yield entered
+        with jax.sharding.use_abstract_mesh(automatic.abstract_mesh):
+            yield automatic
     finally:
-        _keeps_shards.reset(token)
+        _callers_mesh.reset(token)
+
+
+def _entered(mesh: Any, leaf: Any) -> Any:
+    """`leaf` as an array of the automatic `mesh`, if it has a place of its own."""
+    own = _mesh_of(leaf)
+    if isinstance(leaf, jax.core.Tracer):  # On an automatic axis, `reshard` moves nothing.
+        whole = NamedSharding(mesh.abstract_mesh, PartitionSpec())
+        return jax.sharding.reshard(leaf, whole) if own and own.explicit_axes else leaf
+    if not (isinstance(leaf, Array) and leaf.committed):
+        return leaf
+    if not isinstance(mesh, Mesh) or mesh.manual_axes:
+        return on_host(leaf)
+    if isinstance(leaf.sharding, NamedSharding) and own.shape_tuple == mesh.shape_tuple:
+        place = NamedSharding(mesh, leaf.sharding.spec)
+    else:
+        rows = shards.axes(len(leaf)) if is_sharded(leaf) else ()
+        place = NamedSharding(mesh, PartitionSpec(rows) if rows else PartitionSpec())
+    with jax.core.eval_context():  # Unlike `reshard`, it makes no copy of what is there already.
+        leaf = jax.device_put(leaf, place)
+    # A `jit` that only closes over such arrays would not learn of their devices.
+    return jax.lax.with_sharding_constraint(leaf, place) if buffers.is_traced() else leaf
 
 
 def _placed(results: Any, mesh: Any, lead: Any, row_axes: RowAxes) -> Any:
@@ -201,14 +250,13 @@ def _placed(results: Any, mesh: Any, lead: Any, row_axes: RowAxes) -> Any:
     is_traced = buffers.is_traced()
     if is_traced and not mesh.explicit_axes:
         return results
-    if not is_traced:
-        devices = (_arrays(results)[0] if lead is None else lead).sharding.mesh
-        mesh = devices.update(axis_types=mesh.axis_types)
     rows, over = _rows_of(lead)
 
     def placed(leaf: Any, axis: int) -> Any:
         spec = PartitionSpec(*[None] * axis, over) if over and axis >= 0 else PartitionSpec()
-        return (jax.sharding.reshard if is_traced else _put)(leaf, NamedSharding(mesh, spec))
+        if is_traced and isinstance(leaf, Array):
+            return jax.sharding.reshard(leaf, NamedSharding(mesh, spec))
+        return _put(leaf, NamedSharding(mesh, spec))
 
     return jax.tree.map(placed, results, row_axes(results, rows))
 

@@ -217,6 +217,11 @@ def compiled(
     known = _programs.setdefault(traced.jaxpr, {})
     key = (common, varying, devices if len(devices) > 1 else ())
     if key not in known:
+        if any(not result.sharding.mesh.empty for result in traced.jaxpr.out_avals):
+            raise ValueError(
+                "A function of your own holds a JAX array of a mesh, but this call runs on one "
+                "device. Have it hold a NumPy array instead, as from np.asarray."
+            )
         known[key] = Program(traced, *key)
     return known[key]
 

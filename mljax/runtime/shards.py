@@ -20,7 +20,7 @@ Axes = tuple[str, ...]
 
 def axes(rows: int) -> Axes:
     """The axes of the mesh over which so many rows are spread: all that divide them evenly."""
-    mesh, free, chosen = get_abstract_mesh(), _free_axes(), set()
+    mesh, (_, free), chosen = get_abstract_mesh(), _usable_axes(), set()
     for name in sorted(free, key=lambda name: -mesh.shape[name]):
         if mesh.shape[name] > 1 and rows and rows % mesh.shape[name] == 0:
             chosen.add(name)
@@ -28,16 +28,24 @@ def axes(rows: int) -> Axes:
     return tuple(name for name in free if name in chosen)
 
 
-def _free_axes() -> Axes:
-    """The automatic ones, except those along which `vmap` has a sharded batch."""
+def _usable_axes() -> tuple[Axes, Axes]:
+    """The automatic axes that `shard_map` may take, and of those, the ones that are free for rows.
+
+    A batch of `vmap` can lie along an axis, which shows only within a `shard_map`. An explicit one
+    is then missing, and a new batch varies along a `spmd_axis_name`.
+    """
     if not (automatic := get_abstract_mesh().auto_axes):
-        return ()
-    taken: list[str] = []  # By `shard_map`, which alone knows of those.
-    note = jax.shard_map(
-        lambda: taken.extend(get_abstract_mesh().manual_axes), in_specs=(), out_specs=None
-    )
-    jax.eval_shape(note)
-    return tuple(name for name in automatic if name in taken)
+        return (), ()
+    usable: list[str] = []
+    batched: list[str] = []
+
+    def note() -> None:
+        usable.extend(name for name in automatic if name in get_abstract_mesh().manual_axes)
+        batch = jax.vmap(lambda: jnp.zeros(()), axis_size=1)()
+        batched.extend(jax.typeof(batch).manual_axis_type.varying)
+
+    jax.eval_shape(jax.shard_map(note, in_specs=(), out_specs=None))
+    return tuple(usable), tuple(name for name in usable if name not in batched)
 
 
 def count(over: Axes) -> int:
@@ -57,7 +65,7 @@ def on_each(function: Callable, in_spec: PartitionSpec, out_spec: PartitionSpec)
     Other arrays that it needs, whole, are bound by `jax.tree_util.Partial`. A closure's would
     keep the type that they have outside.
     """
-    if not (names := frozenset(_free_axes())):
+    if not (names := frozenset(_usable_axes()[0])):
         return function
     leaves, tree = jax.tree.flatten(function)
     bound = {place: leaf for place, leaf in enumerate(leaves) if isinstance(leaf, Array)}

@@ -117,3 +117,13 @@ def test_sweeps_and_estimators_take_sharded_rows_under_a_mesh(mesh):
     with jax.set_mesh(mesh):
         for found, values in zip(results(*by_rows(mesh, X, Y)), expected, strict=True):
             assert_allclose(found, values, atol=1e-6)
+
+
+def test_a_refusal_gives_the_smaller_of_the_two_estimates(monkeypatch):
+    needs, require = [], budget.require
+    monkeypatch.setattr(
+        budget, "require", lambda need, job: needs.append(need) or require(need, job)
+    )
+    with mljax.memory_budget("701MB"), pytest.raises(budget.OverBudget) as refusal:
+        mljax.sweep("llsf", *LARGE, masks(ROWS))
+    assert needs[-1] != needs[-2] and refusal.value.estimate == min(needs[-2:])

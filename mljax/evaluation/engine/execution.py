@@ -290,16 +290,18 @@ def _prepare(
 
     try:
         batches = list(starmap(scheduled, _groups(learner, plan.settings, columns)))
-    except budget.OverBudget:
+    except budget.OverBudget as refusal:
         if plan.shared.work is not None:
             plan.shared.work = None  # Each split does its own, which may fit.
-        elif _can_shard(plan):
-            sharded = placement.spread_over(device.local_devices(), plan.x, _even_rows(plan))
-            plan = replace(plan, x=sharded, recipe=plan.recipe._replace(is_sharded=True))
-            all_splits = splits_of(plan)
-        else:
+            return _prepare(plan, all_splits, rows, columns, capacity, rules, learner)
+        if not _can_shard(plan):
             raise
-        return _prepare(plan, all_splits, rows, columns, capacity, rules, learner)
+        sharded = placement.spread_over(device.local_devices(), plan.x, _even_rows(plan))
+        plan = replace(plan, x=sharded, recipe=plan.recipe._replace(is_sharded=True))
+        try:
+            return _prepare(plan, splits_of(plan), rows, columns, capacity, rules, learner)
+        except budget.OverBudget as second:  # Devices that share their memory may need more.
+            raise min(refusal, second, key=lambda each: each.estimate) from None
     finished = (
         (rows, members[part].tolist(), measured)
         for members, schedule in batches

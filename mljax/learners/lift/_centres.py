@@ -23,7 +23,7 @@ from mljax.ops.loops import batch_max, vmap_as_loop
 from mljax.ops.products import matmul
 from mljax.ops.rows import masked, row_squares
 from mljax.ops.sparse import Features
-from mljax.runtime import budget
+from mljax.runtime import budget, placement
 from mljax.runtime.cache import jit
 from mljax.runtime.row_blocks import map_rows
 from mljax.runtime.stages import stage
@@ -186,6 +186,7 @@ def _over_queries(
     return moved()
 
 
+@placement.gathering
 @budget.applied()
 def transform(
     params: Params | Clusters, x: ArrayLike, label: ArrayLike

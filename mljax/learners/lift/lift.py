@@ -30,7 +30,7 @@ from mljax.learners.declaration import learner
 from mljax.learners.lift import _centres, _clustering
 from mljax.learners.lift._centres import Clusters, Params, centres, transform
 from mljax.learners.training_arguments import History
-from mljax.runtime import budget
+from mljax.runtime import budget, placement
 from mljax.runtime.stages import made_of_stages
 
 __all__ = ["centres", "cluster", "fit", "predict", "scores", "threshold", "transform"]
@@ -87,6 +87,7 @@ def fit(
     return _centres.classify(task, _clustering.cluster(task), options)
 
 
+@placement.gathering
 def cluster(
     x: ArrayLike,
     y: ArrayLike,
