@@ -126,6 +126,7 @@ def following(
         gathers: Whether the function needs all the rows in one place.
         checks_others: Whether it gets the `others` on the host, where it can check their values.
     """
+    rows, others = jax.tree.map(_retyped, (rows, others))
     own, arrays = _arrays(rows), _arrays((rows, others))
     lead = next(chain(filter(is_sharded, own), filter(_mesh_of, own)), None)  # Results follow it.
     mesh = _common_mesh([each for each in (lead, *arrays) if _mesh_of(each)])
@@ -188,9 +189,8 @@ def call_own(function: Callable, *args: Any, **keywords: Any) -> Any:
         theirs = _callers_mesh.get().explicit_axes if keeps_shards() else ()
         if not (axes := tuple(name for name in theirs if name in get_abstract_mesh().auto_axes)):
             raise
-    return jax.sharding.explicit_axes(_applied(function), axes=axes, in_sharding=PartitionSpec())(
-        (args, keywords)
-    )
+    whole = jax.sharding.explicit_axes(_applied(function), axes=axes, in_sharding=PartitionSpec())
+    return whole((args, keywords))
 
 
 def _applied(function: Callable) -> Callable:
@@ -207,8 +207,8 @@ def _common_mesh(arrays: list[Any]) -> Any:
     if not arrays:
         return None if get_abstract_mesh().empty else get_abstract_mesh()
     mesh = _mesh_of(arrays[0])
-    alike = (each.sharding for each in arrays if _is_committed(each) and _mesh_of(each) == mesh)
-    return next((each.mesh for each in alike if isinstance(each, NamedSharding)), mesh)
+    alike = (each for each in arrays if _is_committed(each) and _mesh_of(each) == mesh)
+    return next((each.sharding.mesh for each in alike), mesh)
 
 
 @contextmanager
@@ -230,11 +230,11 @@ def _entered(mesh: Any, leaf: Any) -> Any:
     if isinstance(leaf, jax.core.Tracer):  # On an automatic axis, `reshard` moves nothing.
         whole = NamedSharding(mesh.abstract_mesh, PartitionSpec())
         return jax.sharding.reshard(leaf, whole) if own and own.explicit_axes else leaf
-    if not (isinstance(leaf, Array) and leaf.committed):
+    if not _is_committed(leaf):
         return leaf
     if not isinstance(mesh, Mesh) or mesh.manual_axes:
         return on_host(leaf)
-    if isinstance(leaf.sharding, NamedSharding) and own.shape_tuple == mesh.shape_tuple:
+    if own and own.shape_tuple == mesh.shape_tuple:
         place = NamedSharding(mesh, leaf.sharding.spec)
     else:
         rows = shards.axes(len(leaf)) if is_sharded(leaf) else ()
@@ -286,8 +286,16 @@ def _arrays(tree: Any) -> list[Any]:
     return [leaf for leaf in jax.tree.leaves(tree) if isinstance(leaf, Array)]
 
 
-def _is_committed(array: Array) -> bool:
-    return not isinstance(array, jax.core.Tracer) and array.committed
+def _is_committed(value: Any) -> bool:
+    return isinstance(value, Array) and not isinstance(value, jax.core.Tracer) and value.committed
+
+
+def _retyped(leaf: Any) -> Any:
+    """JAX leaves a mesh in the type of an array that `device_put` has moved to one device."""
+    if not (_is_committed(leaf) and _mesh_of(leaf)) or isinstance(leaf.sharding, NamedSharding):
+        return leaf
+    with jax.core.eval_context():
+        return jax.device_put(np.array(leaf), leaf.sharding)
 
 
 def _mesh_of(value: Any) -> Any:

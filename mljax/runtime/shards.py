@@ -7,6 +7,7 @@ there is one shard, and nothing here has any effect.
 
 import math
 from collections.abc import Callable
+from contextlib import suppress
 from itertools import starmap
 from typing import Any
 
@@ -44,7 +45,8 @@ def _usable_axes() -> tuple[Axes, Axes]:
         batch = jax.vmap(lambda: jnp.zeros(()), axis_size=1)()
         batched.extend(jax.typeof(batch).manual_axis_type.varying)
 
-    jax.eval_shape(jax.shard_map(note, in_specs=(), out_specs=None))
+    with suppress(ValueError):  # Newer releases of JAX raise it if no axis is left.
+        jax.eval_shape(jax.shard_map(note, in_specs=(), out_specs=None))
     return tuple(usable), tuple(name for name in usable if name not in batched)
 
 

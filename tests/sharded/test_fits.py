@@ -29,7 +29,8 @@ from tests.sharded.support import (
     is_everywhere,
 )
 
-SPREAD = {"br": {"tol": 1e-12}, "llsf": {}, "mlknn": {}, "mlp": {"steps": 20, "hidden": 7}}
+# With 20 steps, one shard's logits of all the steps would be as large as x.
+SPREAD = {"br": {"tol": 1e-12}, "llsf": {}, "mlknn": {}, "mlp": {"steps": 21, "hidden": 7}}
 each_learner = pytest.mark.parametrize("name", SPREAD)
 
 

@@ -70,6 +70,14 @@ def test_params_go_to_the_queries(name, explicit):
     assert mljax.top_k(name, params, X[:0], 2).labels.shape == (0, 2)
 
 
+def test_rows_may_be_moved_from_a_mesh_to_one_device(mesh):
+    second = jax.devices()[1]
+    x = jax.device_put(by_rows(mesh, X), second)
+    scores = llsf.scores(llsf.fit(x, Y), x)
+    assert scores.devices() == {second}
+    assert_array_equal(scores, llsf.scores(llsf.fit(X, Y), X))
+
+
 def costly(costs):
     return lambda y, logits, *, where: jnp.mean((logits - y) ** 2 * costs, where=where[:, None])
 
