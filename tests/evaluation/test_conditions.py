@@ -279,10 +279,16 @@ def test_a_capacity_sees_no_hidden_label_and_whole_splits_keep_their_own():
 @pytest.mark.slow
 @pytest.mark.parametrize("name", ["emotions", "yeast"])
 @pytest.mark.parametrize("method", ["mlknn", "br"])
-def test_curves_fall_on_the_benchmarks(catalog, name, method):
+def test_curves_fall_on_the_benchmarks(catalog, x64, name, method):
+    # Two solves that stop at the default `tol` can order a pair of close labels either way. Among
+    # the few test rows of emotions, one such pair moves the average precision by up to 0.004.
+    exact = {"tol": 1e-8} if (method, name) == ("br", "emotions") else {}
     data = mljax.data.load(name)
-    splits = mljax.splits.holdout(KEY, len(data.y))
-    run = partial(mljax.sweep, method, data.x, data.y, splits, key=KEY, scale="standard")
+    features, splits = data.x.astype(float), mljax.splits.holdout(KEY, len(data.y))
+    grid = {option: [value] for option, value in exact.items()}
+    run = partial(
+        mljax.sweep, method, features, data.y, splits, grid=grid, key=KEY, scale="standard"
+    )
     plain = run(metrics=[metrics.average_precision]).metrics["average_precision"]
     for rates in ({"hidden_labels": [0, 0.4, 0.8]}, {"flipped_labels": [0, 0.2, 0.4]}):
         result = run(conditions=rates, metrics="average_precision")
@@ -290,8 +296,8 @@ def test_curves_fall_on_the_benchmarks(catalog, name, method):
         for value, (train, _, (y, where, known)) in zip(
             values, runs(result, splits, data.y), strict=True
         ):
-            x = StandardScaler().fit(data.x[where]).transform(data.x)
-            scores = module.scores(module.fit(x, y, where=where, known=known), x)
+            x = StandardScaler().fit(features[where]).transform(features)
+            scores = module.scores(module.fit(x, y, where=where, known=known, **exact), x)
             assert_allclose(
                 value, metrics.average_precision(data.y, scores, where=~train), atol=2e-3
             )
