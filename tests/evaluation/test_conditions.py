@@ -279,15 +279,17 @@ def test_a_capacity_sees_no_hidden_label_and_whole_splits_keep_their_own():
 @pytest.mark.slow
 @pytest.mark.parametrize("name", ["emotions", "yeast"])
 @pytest.mark.parametrize("method", ["mlknn", "br"])
-def test_curves_fall_on_the_benchmarks(catalog, x64, name, method):
-    # Two solves that stop at the default `tol` can order a pair of close labels either way. Among
-    # the few test rows of emotions, one such pair moves the average precision by up to 0.004.
-    exact = {"tol": 1e-8} if (method, name) == ("br", "emotions") else {}
+def test_curves_fall_on_the_benchmarks(catalog, request, name, method):
     data = mljax.data.load(name)
-    features, splits = data.x.astype(float), mljax.splits.holdout(KEY, len(data.y))
-    grid = {option: [value] for option, value in exact.items()}
+    features, exact = data.x, {}
+    if (method, name) == ("br", "emotions"):
+        # Two solves that stop at the default `tol` can order a pair of close labels either way.
+        # Among so few test rows, one such pair moves the average precision by up to 0.004.
+        request.getfixturevalue("x64")
+        features, exact = data.x.astype(float), {"tol": 1e-8}
+    splits = mljax.splits.holdout(KEY, len(data.y))
     run = partial(
-        mljax.sweep, method, features, data.y, splits, grid=grid, key=KEY, scale="standard"
+        mljax.sweep, method, features, data.y, splits, grid=[exact], key=KEY, scale="standard"
     )
     plain = run(metrics=[metrics.average_precision]).metrics["average_precision"]
     for rates in ({"hidden_labels": [0, 0.4, 0.8]}, {"flipped_labels": [0, 0.2, 0.4]}):
